@@ -1,0 +1,1 @@
+"""Attention-based image search in one file."""
