@@ -1,0 +1,32 @@
+"""The small JPEG that is stored with each image."""
+
+import cv2
+
+from attnindex.images.decoding import Picture, decode, fit
+from attnindex.images.source import read
+
+PREVIEW_SIDE = 320  # The working size, so that an image can be described again from its preview.
+MAX_PREVIEW_BYTES = 16_000  # With its record's header, a preview fits four 4 KiB pages.
+BEST_QUALITY, WORST_QUALITY = 75, 20  # Below the worst, fewer pixels look better than coarser ones.
+
+
+def encode_preview(picture: Picture) -> bytes:
+    """Return a JPEG of at most `PREVIEW_SIDE` pixels a side and `MAX_PREVIEW_BYTES`."""
+    pixels = cv2.cvtColor(picture.pixels, cv2.COLOR_RGB2BGR)
+    side, quality = PREVIEW_SIDE, BEST_QUALITY
+    while True:
+        if max(pixels.shape[:2]) > side:
+            size = fit((pixels.shape[1], pixels.shape[0]), side)
+            pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+        data = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+        if len(data) <= MAX_PREVIEW_BYTES:
+            return data.tobytes()
+        if quality == WORST_QUALITY:
+            side = side * 3 // 4
+        # Length falls more slowly than quality; with this power the second try nearly always fits.
+        quality = max(int(quality * (MAX_PREVIEW_BYTES / len(data)) ** 1.4) - 2, WORST_QUALITY)
+
+
+def decode_preview(data: bytes, size: tuple[int, int]) -> Picture:
+    """Decode a stored preview, as the picture of an image whose full size is `size`."""
+    return Picture(decode(read(data), PREVIEW_SIDE).pixels, size)

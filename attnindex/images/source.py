@@ -1,0 +1,152 @@
+"""Taking a private copy of an image in any of its input forms."""
+
+import hashlib
+import io
+import os
+import stat
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from attnindex.errors import ImageError
+from attnindex.images.colour import ArrayError, Cropper, array_cropper, pil_cropper, profile_of, strips
+from attnindex.images.formats import decoder_errors
+from attnindex.images.limits import MAX_JPEG_PIXELS, check_file_size, check_size
+from attnindex.images.orientation import Orientation, orientation_of
+
+ImageInput: TypeAlias = (
+    str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray
+)
+
+DIGEST_BYTES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    """Pixels that came decoded, with what is still to be done to them."""
+
+    pixels: np.ndarray
+    orientation: Orientation
+    profile: bytes
+
+
+@dataclass(frozen=True)
+class Source:
+    """An image's content, independent of the caller's object and of later changes to the file.
+
+    Attributes
+    ----------
+    name
+        What messages call it.
+    path
+        The absolute path, if it was given as one.
+    nbytes, mtime_ns
+        The content's length, and the file's modification time (0 without a path).
+    digest
+        A hash of the content: the same for a path, its bytes and its file object.
+    """
+
+    name: str
+    path: str | None
+    nbytes: int
+    mtime_ns: int
+    digest: bytes
+    content: bytes | Raster = field(repr=False, compare=False)
+
+
+def read(image: ImageInput | Source) -> Source:
+    """Read and hash `image`, without decoding a file. A `Source` is returned as it is."""
+    if isinstance(image, Source):
+        return image
+    if isinstance(image, str | os.PathLike):
+        return _from_path(image)
+    if isinstance(image, bytes | bytearray | memoryview):
+        check_file_size("<bytes>", memoryview(image).nbytes)
+        return _encoded("<bytes>", bytes(image))
+    if isinstance(image, np.ndarray):
+        return _from_array(np.asarray(image))
+    if isinstance(image, Image.Image):
+        return _from_pil(image)
+    if hasattr(image, "read"):
+        return _from_file(image)
+    raise TypeError(
+        "an image is a path, encoded bytes, a binary file, a PIL image or a NumPy array, "
+        f"not {type(image).__name__}"
+    )
+
+
+def _encoded(name: str, data: bytes, path: str | None = None, mtime_ns: int = 0) -> Source:
+    # Most processors have instructions for SHA-256, which makes it hashlib's fastest.
+    return Source(name, path, len(data), mtime_ns, hashlib.sha256(data).digest()[:DIGEST_BYTES], data)
+
+
+def _from_path(given: str | os.PathLike[str]) -> Source:
+    # Unlike pathlib, these fold ".." without following links, and allow a file named "~draft.jpg".
+    path = os.path.abspath(os.path.expanduser(os.fsdecode(given)))  # noqa: PTH100, PTH111
+    try:
+        status = Path(path).stat()
+        if not stat.S_ISREG(status.st_mode):
+            kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
+            raise ImageError(f"{path}: this is {kind}, not an image file")
+        check_file_size(path, status.st_size)
+        return _encoded(path, Path(path).read_bytes(), path, status.st_mtime_ns)
+    except (OSError, ValueError) as error:
+        raise ImageError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _from_file(file: IO[bytes]) -> Source:
+    """Read a seekable file from its start, as Pillow does, and put its position back."""
+    if isinstance(file, io.TextIOBase):
+        raise TypeError("an image file must be opened in binary mode ('rb')")
+    name = file.name if isinstance(getattr(file, "name", None), str) else "<file>"
+    content = io.BytesIO()
+    try:
+        position = file.tell() if hasattr(file, "seekable") and file.seekable() else None
+        if position is not None:
+            file.seek(0, os.SEEK_END)
+            check_file_size(name, file.tell())
+            file.seek(0)
+        while chunk := file.read(2**20):
+            content.write(chunk)
+            check_file_size(name, content.tell())
+        if position is not None:
+            file.seek(position)
+    except (OSError, ValueError) as error:
+        raise ImageError(f"{name}: the file cannot be read ({error})") from error
+    return _encoded(name, content.getvalue())
+
+
+def _from_array(array: np.ndarray) -> Source:
+    name = "<array>"
+    if not (array.ndim == 2 or (array.ndim == 3 and 1 <= array.shape[2] <= 4)) or not array.size:
+        raise ArrayError(
+            f"{name}: the shape must be (height, width), with 3 or 4 channels or none, not {array.shape}"
+        )
+    size = array.shape[1], array.shape[0]
+    check_size(name, size, MAX_JPEG_PIXELS)
+    return _decoded(name, Raster(_copy(array_cropper(name, array), size), Orientation(), b""))
+
+
+def _from_pil(image: Image.Image) -> Source:
+    name = os.fsdecode(getattr(image, "filename", None) or "<PIL image>")
+    check_size(name, image.size, MAX_JPEG_PIXELS)
+    with decoder_errors(name):
+        pixels = _copy(pil_cropper(name, image), image.size)
+    return _decoded(name, Raster(pixels, orientation_of(image), profile_of(image)))
+
+
+def _copy(crop: Cropper, size: tuple[int, int]) -> np.ndarray:
+    pixels = np.empty((size[1], size[0], *crop((0, 0, 1, 1)).shape[2:]), np.uint8)
+    for strip in strips((0, 0, *size)):
+        pixels[strip[1] : strip[3]] = crop(strip)
+    return pixels
+
+
+def _decoded(name: str, raster: Raster) -> Source:
+    digest = hashlib.sha256(repr((raster.pixels.shape, *vars(raster.orientation).values())).encode())
+    digest.update(raster.profile)
+    digest.update(raster.pixels.data)
+    return Source(name, None, raster.pixels.nbytes, 0, digest.digest()[:DIGEST_BYTES], raster)
