@@ -1,0 +1,168 @@
+"""What searches return: plain values that can show themselves in a notebook."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self, SupportsIndex, TypeVar, overload
+
+import numpy as np
+
+from attnindex.errors import Error
+from attnindex.images import Box, Picture
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A stored image that matches: `score` is in 0..1, and `box` is where, in an image of `size`."""
+
+    key: str
+    score: float
+    box: Box
+    metadata: Mapping[str, Any] = field(hash=False)
+    size: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Member:
+    """One region of a group: its `box` in the image stored under `key`, whose full size is `size`."""
+
+    key: str
+    box: Box
+    size: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Group:
+    """Similar regions, the most typical first."""
+
+    members: Sequence[Member]
+
+    @property
+    def representative(self) -> Member:
+        """The most typical member."""
+        return self.members[0]
+
+
+@dataclass(frozen=True)
+class Match:
+    """A place in a scene that looks like the example, with a `score` in 0..1."""
+
+    box: Box
+    score: float
+
+
+class _Illustrated(list[Item]):
+    """A list that fetches previews only when it is shown. A pickled copy has none."""
+
+    def __init__(
+        self, items: Iterable[Item] = (), *, preview: Callable[[str], bytes | None] | None = None
+    ) -> None:
+        super().__init__(items)
+        self._preview = preview
+
+    @overload
+    def __getitem__(self, position: SupportsIndex) -> Item: ...
+    @overload
+    def __getitem__(self, position: slice) -> Self: ...
+    def __getitem__(self, position: SupportsIndex | slice) -> Item | Self:
+        if isinstance(position, slice):
+            return type(self)(super().__getitem__(position), preview=self._preview)
+        return super().__getitem__(position)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (list(self),)
+
+    def thumbnail(self, key: str) -> bytes | None:
+        """Return the JPEG preview of `key`, or None if it or the index is no longer there."""
+        try:
+            return self._preview(key) if self._preview else None
+        except (Error, KeyError, ValueError):
+            return None
+
+
+class Hits(_Illustrated[Hit]):
+    """A list of hits, best first."""
+
+    def _repr_html_(self) -> str:
+        from attnindex.display.pages import hits_fragment
+
+        return hits_fragment(self)
+
+
+class Groups(_Illustrated[Group]):
+    """A list of groups."""
+
+    def _repr_html_(self) -> str:
+        from attnindex.display.pages import groups_fragment
+
+        return groups_fragment(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """An attended part of an image.
+
+    Attributes
+    ----------
+    attention
+        How strongly it draws attention, in 0..1.
+    area
+        Its share of the image, in 0..1.
+    mask
+        A boolean grid laid over `box`, at any resolution.
+    """
+
+    box: Box
+    attention: float
+    area: float
+    mask: np.ndarray = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two matched regions, as positions in an explanation's lists, and their `weight` in the score."""
+
+    query_region: int
+    stored_region: int
+    weight: float
+    similarity: float
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """Why the image under `key` got its `score` and `box`.
+
+    Attributes
+    ----------
+    query_picture, stored_picture
+        Both images at working size. The stored one is None in an index without previews.
+    query_attention, stored_attention, top_down_attention
+        float32 maps in 0..1, at any resolution. The last is the stored image's, once the query has steered it.
+    query_regions, stored_regions, pairs
+        The regions of each, and which were matched with which.
+    """
+
+    key: str
+    score: float
+    box: Box
+    query_picture: Picture
+    stored_picture: Picture | None
+    query_attention: np.ndarray = field(repr=False)
+    stored_attention: np.ndarray = field(repr=False)
+    top_down_attention: np.ndarray = field(repr=False)
+    query_regions: Sequence[Region]
+    stored_regions: Sequence[Region]
+    pairs: Sequence[Pair]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the explanation as one picture, in the format that the suffix names."""
+        from attnindex.display.explanation import draw_explanation
+
+        draw_explanation(self).save(os.path.expanduser(path))  # noqa: PTH111
+
+    def _repr_png_(self) -> bytes:
+        from attnindex.display.explanation import explanation_png
+
+        return explanation_png(self)
