@@ -79,5 +79,5 @@ def _identify(name: str, data: bytes) -> ImageFile.ImageFile:
     for plugin in _PLUGINS:
         module = importlib.import_module(f"PIL.{plugin}ImagePlugin")
         if module._accept(data[:16]) is True:
-            return getattr(module, f"{plugin.replace('2K', '2k')}ImageFile")(io.BytesIO(data))
+            return getattr(module, f"{plugin}ImageFile")(io.BytesIO(data))
     raise ImageError(f"{name}: not a JPEG, PNG, WebP, AVIF, HEIC, GIF, TIFF, BMP, JPEG 2000 or PNM image")

@@ -60,7 +60,7 @@ def orientation_of(image: Image.Image) -> Orientation:
     such block, and Pillow turns it while loading.
     """
     try:
-        block = image.info.get("exif", b"").removeprefix(b"Exif\0\0")
+        block = (image.info.get("exif") or b"").removeprefix(b"Exif\0\0")
         order = "<" if block.startswith(b"II") else ">"
         (start,) = struct.unpack_from(order + "I", block, 4)
         (count,) = struct.unpack_from(order + "H", block, start)
