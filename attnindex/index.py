@@ -1,0 +1,311 @@
+"""The index: the front through which everything is used."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from attnindex import ingest
+from attnindex.errors import PresetError
+from attnindex.images import ImageInput
+from attnindex.ingest import Item, Progress, Report
+from attnindex.store import FORMAT_VERSION, Entry, Header, Recipe, Remove, Snapshot, Store, check_store
+
+if TYPE_CHECKING:
+    from attnindex.presets import Preset
+
+
+def _load_preset(name: str, model: object) -> Preset:
+    from attnindex.presets import load_preset  # It brings in numba, which upkeep does not need.
+
+    return load_preset(name, model)
+
+
+class Index:
+    """A collection of images in one file, searchable by example. Get one from `Index.open`.
+
+    Threads may share an index, and any number of processes may have the same file open.
+    """
+
+    def __init__(self, store: Store, *, preset: Preset | None, pinned: bool, previews: bool | None) -> None:
+        self._store = store
+        self._preset = preset
+        self._pinned = pinned  # The caller named a preset or a model, so no other is adopted.
+        self._previews = previews
+
+    @classmethod
+    def open(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        preset: str | None = None,
+        model: object = None,
+        previews: bool | None = None,
+        readonly: bool = False,
+        create: bool = True,
+    ) -> Self:
+        """Open the index at `path`, creating it if there is none.
+
+        Parameters
+        ----------
+        preset, model
+            How images are described; `model` is for the "neural" preset. A new index takes "default",
+            and an existing one its own. Naming another raises `PresetError`.
+        previews
+            Whether a small JPEG of each added image is kept, for `explain`, `rebuild` and the browser.
+            A new index remembers the choice, which is True unless given.
+        readonly
+            Refuse changes, and create no file.
+        create
+            If False, a missing index is an error.
+        """
+        loaded = None
+
+        def new_header() -> Header:
+            nonlocal loaded
+            loaded = _load_preset("default" if preset is None else preset, model)
+            return Header(ingest.recipe_of(loaded), previews is None or bool(previews))
+
+        store = Store(path, readonly=readonly, new_header=new_header if create and not readonly else None)
+        try:
+            with store.reading() as snapshot:
+                stored = snapshot.header.recipe
+            pinned = preset is not None or model is not None
+            if pinned:
+                loaded = loaded or _load_like(stored, preset, model)
+                if not _is_like(stored, loaded):
+                    raise _mismatch(store, stored, loaded)
+        except BaseException:
+            store.close()
+            raise
+        return cls(store, preset=loaded, pinned=pinned, previews=previews)
+
+    def close(self) -> None:
+        """Let go of the file. Nothing is lost without this: every change is durable on return."""
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<attnindex.Index {self._store.path!r}>"
+
+    # Adding and removing
+
+    def add(
+        self, image: ImageInput, key: str | None = None, metadata: Mapping[Any, Any] | None = None
+    ) -> str:
+        """Store an image, and return its key.
+
+        Parameters
+        ----------
+        image
+            A path, encoded bytes, a binary file, a PIL image, or a grey, RGB or RGBA array.
+        key
+            By default a file's absolute path, or else a hash of the content. An image that is already
+            under this key is replaced.
+        metadata
+            A dict of plain values. If None, a replaced image's metadata is kept.
+        """
+        return ingest.add_one(self._store, self._describer(), key, image, metadata)
+
+    def add_many(
+        self,
+        images: Iterable[Item] | Mapping[str, ImageInput],
+        *,
+        workers: int | None = None,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+    ) -> Report:
+        """Store many images, committing in batches. Bad ones are reported, and stored ones skipped.
+
+        Parameters
+        ----------
+        images
+            Images, `(key, image)` or `(key, image, metadata)` tuples, or a mapping of keys to images.
+        workers
+            The number of threads that describe images; by default one for each core, up to 8.
+        executor
+            Describes the images instead of threads. `workers` then says how many workers it has.
+        progress
+            Called with the number of images done, and their total or None.
+        """
+        describer = self._describer()
+        return ingest.add_many(
+            self._store, describer, images, workers=workers, executor=executor, progress=progress
+        )
+
+    def sync(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        prune: bool = False,
+        workers: int | None = None,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+    ) -> Report:
+        """Add the new and changed images under `folder`, and follow the moved ones.
+
+        With `prune`, also remove the entries of deleted files, except under a folder that is empty or
+        cannot be read. The other options are those of `add_many`.
+        """
+        return ingest.sync(
+            self._store,
+            self._describer(),
+            folder,
+            prune=prune,
+            workers=workers,
+            executor=executor,
+            progress=progress,
+        )
+
+    def remove(self, key: str) -> None:
+        """Remove the image under `key`, or raise KeyError."""
+        if not (isinstance(key, str) and self._store.write(Remove([key]))):
+            raise KeyError(key)
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Make this thread's changes in a `with` block one commit, or none if the block raises.
+
+        Reads in the block see its changes. Other writers wait; other readers see the last commit.
+        A nested block that raises undoes only its own changes.
+        """
+        return self._store.transaction()
+
+    # Looking up
+
+    def get(self, key: str) -> Entry:
+        """Return the metadata, size and path stored under `key`, or raise KeyError."""
+        with self._store.reading() as snapshot:
+            return snapshot.entry(snapshot.id_of(key))
+
+    def preview(self, key: str) -> bytes | None:
+        """Return the small JPEG of the image under `key`, if one is kept."""
+        with self._store.reading() as snapshot:
+            return snapshot.preview(snapshot.id_of(key))
+
+    def keys(self, *, offset: int = 0, limit: int | None = None) -> list[str]:
+        """Return the keys in sorted order: all of them, or up to `limit` after the first `offset`."""
+        if operator.index(offset) < 0 or (limit is not None and operator.index(limit) < 0):
+            raise ValueError("offset and limit cannot be negative")
+        with self._store.reading() as snapshot:
+            if limit is None:
+                return snapshot.all_keys()[offset:]
+            return list(islice(snapshot.keys(offset=offset), min(limit, snapshot.count)))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __len__(self) -> int:
+        with self._store.reading() as snapshot:
+            return snapshot.count
+
+    def __contains__(self, key: object) -> bool:
+        with self._store.reading() as snapshot:
+            return snapshot.find(key) is not None
+
+    def info(self) -> dict[str, Any]:
+        """Return the index's settings and size, as plain values."""
+        with self._store.reading() as snapshot:
+            return {
+                "path": self._store.path,
+                **snapshot.header.recipe._asdict(),
+                "images": snapshot.count,
+                "previews": snapshot.header.previews,
+                "format": FORMAT_VERSION,
+                "bytes": Path(self._store.path).stat().st_size,
+            }
+
+    # Upkeep
+
+    def check(self) -> list[str]:
+        """Verify the file's structure, checksums and statistics; return the problems, if any."""
+        return check_store(self._store)
+
+    def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a compact copy of the last commit to `path`, while others go on reading and writing."""
+        self._store.backup(path, overwrite=overwrite)
+
+    def compact(self) -> None:
+        """Give the space of removed images back to the disk. Writers wait meanwhile; readers do not."""
+        self._store.compact()
+
+    def merge(self, other: Index | str | os.PathLike[str], *, progress: Progress | None = None) -> Report:
+        """Copy in all images of another index of the same preset. They replace any under the same keys."""
+        self._store.check_writable()
+        previews = self._keeps_previews()
+        if isinstance(other, Index):
+            return ingest.merge(self._store, other._store, previews=previews, progress=progress)
+        with closing(Store(other, readonly=True)) as store:
+            return ingest.merge(self._store, store, previews=previews, progress=progress)
+
+    def rebuild(
+        self,
+        preset: str | None = None,
+        *,
+        model: object = None,
+        workers: int | None = None,
+        progress: Progress | None = None,
+    ) -> Report:
+        """Describe every image again, from its original if that is unchanged, or else from its preview.
+
+        Keys and metadata stay. The index changes all at once at the end, or not at all.
+        """
+        self._store.check_writable()
+        with self._store.reading() as snapshot:
+            header = snapshot.header
+        loaded = self._preset
+        if not (
+            loaded and model is None and preset in (None, loaded.name) and _is_like(header.recipe, loaded)
+        ):
+            loaded = _load_like(header.recipe, preset, model)
+        describer = ingest.Describer(loaded, header.previews)
+        report = ingest.rebuild(self._store, describer, workers=workers, progress=progress)
+        self._preset = loaded
+        return report
+
+    @contextmanager
+    def _reading(self) -> Iterator[tuple[Snapshot, Preset]]:
+        """Yield the current content, and the preset that describes images in the same way."""
+        with self._store.reading() as snapshot:
+            stored, preset = snapshot.header.recipe, self._preset
+            if preset is None or not (self._pinned or _is_like(stored, preset)):
+                preset = self._preset = _load_like(stored, None, None)
+            if ingest.recipe_of(preset) != stored:
+                raise _mismatch(self._store, stored, preset)
+            yield snapshot, preset
+
+    def _keeps_previews(self) -> bool:
+        with self._store.reading() as snapshot:
+            return snapshot.header.previews if self._previews is None else self._previews
+
+    def _describer(self) -> ingest.Describer:
+        self._store.check_writable()
+        with self._reading() as (_, preset):
+            return ingest.Describer(preset, self._keeps_previews())
+
+
+def _load_like(stored: Recipe, preset: str | None, model: object) -> Preset:
+    """Load a preset, taking from `stored` whatever the caller left open."""
+    name = stored.preset if preset is None else preset
+    return _load_preset(name, stored.model if model is None and name == stored.preset else model)
+
+
+def _is_like(stored: Recipe, preset: Preset) -> bool:
+    return (preset.name, preset.model) == (stored.preset, stored.model)
+
+
+def _mismatch(store: Store, stored: Recipe, preset: Preset) -> PresetError:
+    return PresetError(
+        f"{store.path}: the index was made with {stored}, not {ingest.recipe_of(preset)}; "
+        "use rebuild to describe its images again"
+    )

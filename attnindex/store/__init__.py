@@ -1,0 +1,27 @@
+"""The index file: the only part of attnindex that knows LMDB. docs/format.md describes the layout."""
+
+from attnindex.store.changes import Move, Put, Remove
+from attnindex.store.checking import check_file, check_store
+from attnindex.store.metadata import pack_metadata
+from attnindex.store.records import Entry, Header, Origin, Recipe, Record, check_key
+from attnindex.store.snapshot import Snapshot
+from attnindex.store.store import Store
+from attnindex.store.tables import FORMAT_VERSION
+
+__all__ = [
+    "FORMAT_VERSION",
+    "Entry",
+    "Header",
+    "Move",
+    "Origin",
+    "Put",
+    "Recipe",
+    "Record",
+    "Remove",
+    "Snapshot",
+    "Store",
+    "check_file",
+    "check_key",
+    "check_store",
+    "pack_metadata",
+]

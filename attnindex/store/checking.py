@@ -1,0 +1,84 @@
+"""Finding everything that is wrong with an index file, however damaged it is."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+
+import numpy as np
+
+from attnindex.description import Description
+from attnindex.errors import DamagedIndexError, StoreError
+from attnindex.store import codes, pages
+from attnindex.store.connection import translated
+from attnindex.store.metadata import field_keys
+from attnindex.store.snapshot import Snapshot
+from attnindex.store.store import Store
+from attnindex.store.tables import DIGESTS, ENTRIES, FIELDS, KEYS, MAPS, PREVIEWS, REGIONS, id_key
+
+_MAX_PROBLEMS = 100
+
+
+def check_file(path: str | os.PathLike[str]) -> list[str]:
+    """Return the problems of the index at `path`, even one that will not open; none if it is sound."""
+    with closing(Store(path, readonly=True)) as store:
+        return check_store(store)
+
+
+def check_store(store: Store) -> list[str]:
+    store.check_open()
+    try:
+        with translated(store.path, OSError):
+            pages.measure(store.path)  # Before the lock, which a pipe or a device would not survive.
+            with store.locked(shared=True):
+                pages.refuse_if_cut(store.path, pages.measure(store.path))
+                problems = pages.structural_problems(store.path)
+        if not problems:  # Only now is it safe to let LMDB walk the file.
+            with store.reading() as snapshot:
+                problems.extend(islice(_content_problems(snapshot), _MAX_PROBLEMS))
+    except StoreError as error:
+        return [str(error)]
+    return problems
+
+
+def _content_problems(snapshot: Snapshot) -> Iterator[str]:
+    tables, header = snapshot.tables, snapshot.header
+    damaged = f"{tables.path}: the index is damaged:"
+    ids = [int.from_bytes(key) for key in tables.cursor(ENTRIES).iternext(values=False)]
+    sums, fields, previews, complete = np.zeros((), np.int64), 0, 0, True
+    for image_id in ids:
+        image = ""
+        try:
+            entry = snapshot.entry(image_id)
+            image = f" (image {entry.key!r})"
+            description = Description(snapshot.regions([image_id])[0], snapshot.maps(image_id), np.empty(0))
+            sums = sums + description.tally()
+            previews += tables.find(PREVIEWS, id_key(image_id)) is not None
+            tables.get(DIGESTS, entry.digest + id_key(image_id))
+            if snapshot.find(entry.key) != image_id:
+                raise DamagedIndexError(f"{damaged} a key does not lead to its image")
+            for field in field_keys(entry.metadata):
+                fields += 1
+                if not tables.cursor(FIELDS).set_key_dup(field, id_key(image_id)):
+                    raise tables.damaged(FIELDS, field, "is missing")
+        except DamagedIndexError as error:
+            complete = False
+            yield f"{error}{image}"
+
+    try:
+        blocks = codes.read_blocks(tables, header.code_bytes, header.count, verified={})
+        if [image_id for block in blocks for image_id in block[:, 0].tolist()] != ids:
+            yield f"{damaged} the codes are not those of the images"
+        if complete and snapshot.statistics.sums.tolist() != (sums.tolist() if ids else []):
+            yield f"{damaged} the statistics are not the sum over the images"
+    except DamagedIndexError as error:
+        yield str(error)
+
+    expected = dict.fromkeys([KEYS, ENTRIES, REGIONS, MAPS, DIGESTS], header.count)
+    if complete:
+        expected |= {FIELDS: fields, PREVIEWS: previews}
+    for table, size in expected.items():
+        if tables.size(table) != size:
+            yield str(tables.miscounted(table, tables.size(table), size))
+    if ids and ids[-1] >= header.next_id:
+        yield f"{damaged} the next id is already in use"

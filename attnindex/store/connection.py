@@ -1,0 +1,180 @@
+"""One open LMDB environment, and the translation of its errors."""
+
+import errno
+import itertools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import lmdb
+
+from attnindex.errors import DamagedIndexError, StoreError
+from attnindex.store import pages
+from attnindex.store.locking import FileLock, identity
+from attnindex.store.snapshot import Memory
+from attnindex.store.tables import FORMAT, FORMAT_NAME, FORMAT_VERSION, META, TABLES, Tables, open_tables
+
+_HEADROOM = 2**21  # With a quarter of the file's size, the room that a map has to grow into.
+_MAX_READERS = 254  # At one moment, over all processes; more wait their turn.
+_DAMAGE = (
+    lmdb.CorruptedError,
+    lmdb.PageNotFoundError,
+    lmdb.InvalidError,
+    lmdb.IncompatibleError,
+    lmdb.NotFoundError,
+    lmdb.BadTxnError,
+    lmdb.BadDbiError,
+    lmdb.BadValsizeError,
+    lmdb.CursorFullError,
+    lmdb.PageFullError,
+)
+
+serials = itertools.count()
+
+
+def lock_path(path: str) -> str:
+    return path + "-lock"
+
+
+@contextmanager
+def translated(path: str, *others: type[OSError]) -> Iterator[None]:
+    """Raise LMDB's errors, and those of the classes `others`, as errors that name the file."""
+    try:
+        yield
+    except _DAMAGE as error:
+        raise DamagedIndexError(f"{path}: the index is damaged: {error}") from error
+    except Exception as error:
+        if not isinstance(error, (lmdb.Error, *others)):
+            raise
+        code = getattr(error, "errno", None) or getattr(error, "code", 0)
+        cause = os.strerror(code) if code > 0 else str(error)
+        if code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):  # LMDB calls a short write EIO.
+            cause = f"the write failed, and nothing was changed; is the disk full? ({cause})"
+        raise StoreError(f"{path}: {cause}") from error
+
+
+def open_environment(
+    path: str, *, write: bool, lock: bool, map_size: int, mode: int = 0o666
+) -> lmdb.Environment:
+    return lmdb.open(
+        path,
+        map_size=map_size + -map_size % 2**16,
+        subdir=False,
+        readonly=not write,
+        lock=lock,
+        mode=mode,
+        max_dbs=len(TABLES),
+        max_readers=_MAX_READERS,
+        max_spare_txns=0,
+        lib_version=0,
+    )
+
+
+class Connection:
+    """An index file, mapped.
+
+    `locked` says that the caller holds the file's lock, as it must to `write`. A reader registers in
+    LMDB's lock file if it can; one that cannot is not `registered`, and keeps writers out as it reads.
+    """
+
+    def __init__(self, path: str, *, write: bool, locked: bool, map_size: int) -> None:
+        self.path = path
+        self.writable = write
+        self.serial = next(serials)
+        self.memory = Memory()
+        self.status = Path(path).stat()
+        self.identity = self.status.st_dev, self.status.st_ino
+        self._lock_identity = identity(lock_path(path))
+        size = self._sound_size(locked)
+        self.map_size = max(map_size, size + size // 4 + _HEADROOM)
+        self.registered = write or os.access(lock_path(path), os.R_OK | os.W_OK)
+        self._open()
+        try:
+            if self.registered and not self.lock_file_agrees():
+                # It belongs to a file that was at this path before, which some process still has open.
+                self.environment.close()
+                self.registered = write
+                if write:
+                    Path(lock_path(path)).unlink()
+                self._open()
+            if write:
+                self._lock_identity = identity(lock_path(path))
+            with nullcontext() if self.registered or locked else FileLock(path, shared=True, wait=False):
+                self._check_format()
+                self.databases = open_tables(self.environment)
+        except BaseException:
+            self.environment.close()
+            raise
+
+    def _sound_size(self, locked: bool) -> int:
+        extent = pages.measure(self.path)
+        if extent.size < extent.claimed:
+            # LMDB does not write pages that a transaction took and freed again. Writers pad the file
+            # after such a commit, but one may have been killed first.
+            with nullcontext() if locked else FileLock(self.path, shared=True, wait=False):
+                extent = pages.measure(self.path)
+                pages.refuse_if_cut(self.path, extent)
+        return extent.claimed
+
+    def _open(self) -> None:
+        mode = self.status.st_mode & 0o666 | 0o600
+        self.environment = open_environment(
+            self.path, write=self.writable, lock=self.registered, map_size=self.map_size, mode=mode
+        )
+
+    def lock_file_agrees(self) -> bool:
+        """Tell whether the lock file, from which LMDB learns of the last commit, names the right one."""
+        with self.environment.begin(write=self.writable) as transaction:
+            return transaction.id() - self.writable == self.environment.info()["last_txnid"]
+
+    def _check_format(self) -> None:
+        try:
+            meta = self.environment.open_db(META, create=False)
+        except (lmdb.NotFoundError, lmdb.IncompatibleError):
+            raise StoreError(f"{self.path}: not an attnindex file, or a damaged one") from None
+        with self.environment.begin() as transaction:
+            stamp = transaction.get(FORMAT, b"", meta)
+        version = stamp.removeprefix(FORMAT_NAME)
+        if version == stamp or not version.isdigit():
+            raise StoreError(f"{self.path}: not an attnindex file, or a damaged one")
+        if int(version) != FORMAT_VERSION:
+            raise StoreError(
+                f"{self.path}: the index has format {int(version)}, and this version of attnindex "
+                f"reads format {FORMAT_VERSION}; upgrade attnindex"
+            )
+
+    @property
+    def files(self) -> set[tuple[int, int]]:
+        return {self.identity, self._lock_identity or self.identity}
+
+    def is_at_path(self) -> bool:
+        return identity(self.path) == self.identity
+
+    def is_current(self) -> bool:
+        """Tell whether the path still leads to the mapped file, uncut, and to the same lock file."""
+        try:
+            status = os.stat(self.path)  # noqa: PTH116
+        except OSError:
+            return False
+        return (
+            (status.st_dev, status.st_ino) == self.identity
+            and status.st_size >= self.status.st_size
+            and identity(lock_path(self.path)) == self._lock_identity
+        )
+
+    def begin(self, *, write: bool = False, parent: Tables | None = None) -> Tables:
+        outer = parent.transaction if parent else None
+        transaction = self.environment.begin(parent=outer, write=write, buffers=True)
+        return Tables(self.path, transaction, self.databases)
+
+    def after_commit(self) -> None:
+        """Pad the file to the length that its header claims, so that a shorter one is known to be cut."""
+        claimed = (self.environment.info()["last_pgno"] + 1) * self.environment.stat()["psize"]
+        self.status = os.stat(self.path)  # noqa: PTH116
+        if self.status.st_size < claimed:
+            os.truncate(self.path, claimed)
+
+    def close(self) -> None:
+        self.memory.blocks = None
+        self.environment.close()

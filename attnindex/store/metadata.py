@@ -1,0 +1,88 @@
+"""Users' metadata: what is accepted, how it is encoded, and how its fields are found again."""
+
+import numbers
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import msgpack
+import numpy as np
+from xxhash import xxh3_64_digest
+
+MAX_METADATA_BYTES = 2**20
+MAX_METADATA_DEPTH = 32
+
+_SMALLEST, _LARGEST = -(2**63), 2**64 - 1  # What a MessagePack integer holds.
+
+# File names that are not UTF-8 reach Python as text with lone surrogates.
+TEXT_ERRORS = "surrogatepass"
+
+
+def pack(value: object) -> bytes:
+    return msgpack.packb(value, unicode_errors=TEXT_ERRORS)
+
+
+def unpack(data: bytes | memoryview) -> Any:
+    return msgpack.unpackb(data, unicode_errors=TEXT_ERRORS, strict_map_key=False)
+
+
+def pack_metadata(metadata: Mapping[Any, Any] | None) -> bytes | None:
+    """Encode `metadata`, refusing whatever would not come back as it went in."""
+    if metadata is None:
+        return None
+    if not isinstance(metadata, Mapping):
+        raise TypeError(f"metadata must be a dict, not {type(metadata).__name__}")
+    fields = dict(metadata)
+    # The walk stops at the limit, so that a huge or endless structure is refused before it is encoded.
+    if _measure(fields, 1, MAX_METADATA_BYTES) < 0 or len(data := pack(fields)) > MAX_METADATA_BYTES:
+        raise ValueError(f"metadata is limited to {MAX_METADATA_BYTES:,} bytes")
+    return data
+
+
+def _measure(value: Any, depth: int, room: int) -> int:
+    """Check the types in `value`, and return `room` less a lower bound on its encoded size."""
+    kind = type(value)
+    if kind is dict or kind is list:
+        if depth > MAX_METADATA_DEPTH:
+            raise ValueError(f"metadata is limited to {MAX_METADATA_DEPTH} levels of nesting")
+        for item in value:
+            room = _measure(item, depth + 1, room)
+            if kind is dict:
+                room = _measure(value[item], depth + 1, room)
+            if room < 0:
+                break
+    elif kind is str or kind is bytes:
+        room -= len(value)
+    elif kind is int:
+        if not _SMALLEST <= value <= _LARGEST:
+            raise ValueError("an integer in metadata must fit in 64 bits; store a larger one as text")
+    elif not (value is None or kind is bool or kind is float):
+        raise TypeError(
+            f"metadata holds a {kind.__name__}, which would not come back as one; "
+            "use plain dict, list, str, bytes, int, float, bool and None"
+        )
+    return room - 1
+
+
+def field_key(name: object, value: object) -> bytes:
+    """Hash one top-level field. Fields that Python holds equal hash alike; a few others do too."""
+    return xxh3_64_digest(xxh3_64_digest(_canonical(name)) + _canonical(value))
+
+
+def field_keys(metadata: Mapping[Any, Any]) -> set[bytes]:
+    return {field_key(name, value) for name, value in metadata.items()}
+
+
+def _canonical(value: Any) -> bytes:
+    if isinstance(value, str):
+        return b"s" + value.encode(errors=TEXT_ERRORS)
+    if isinstance(value, bytes | bytearray):
+        return b"b" + value
+    if isinstance(value, numbers.Number | np.bool_):
+        try:
+            number = complex(value).real  # type: ignore[arg-type]
+        except OverflowError:
+            return b"o"
+        # Adding zero turns -0.0 into 0.0. NaN has many encodings, and equals nothing.
+        return b"n" + struct.pack("<d", number + 0.0) if number == number else b"o"
+    return b"z" if value is None else b"o"

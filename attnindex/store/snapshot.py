@@ -1,0 +1,153 @@
+"""One consistent view of an index, for reading."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from attnindex.description import Description, Statistics, region_dtype
+from attnindex.store import codes
+from attnindex.store.metadata import field_key, pack, unpack
+from attnindex.store.records import Entry, Header, Record, decode_maps, key_prefix, table_key, whole_key
+from attnindex.store.tables import (
+    DIGESTS,
+    ENTRIES,
+    FIELDS,
+    HEADER,
+    ID_BYTES,
+    KEYS,
+    MAPS,
+    META,
+    PREVIEWS,
+    REGIONS,
+    STATISTICS,
+    Tables,
+    id_key,
+)
+
+
+@dataclass
+class Memory:
+    """What the snapshots of one memory map share. It is dropped with the map."""
+
+    cache: dict[Any, Any] = field(default_factory=dict)
+    verified: codes.Verified = field(default_factory=dict)
+    # The same version of a file lies at the same addresses, so its views serve every snapshot of it.
+    blocks: tuple[Hashable, list[np.ndarray]] | None = None
+
+
+class Snapshot:
+    """The content of an index at one moment.
+
+    Everything returned is a copy, except the arrays of `code_blocks`, which must not outlive the snapshot.
+
+    Attributes
+    ----------
+    version
+        Equal for two snapshots only if their content is.
+    cache
+        A place for derived things, shared by all snapshots of the open file.
+    """
+
+    def __init__(self, tables: Tables, version: Hashable, memory: Memory) -> None:
+        self.tables = tables
+        self.version = version
+        self.cache = memory.cache
+        self.header = Header.decode(tables.get(META, HEADER))
+        self.count = self.header.count
+        self._memory = memory
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        return Statistics(np.array(unpack(self.tables.get(META, STATISTICS)), np.int64))
+
+    def code_blocks(self) -> Iterator[np.ndarray]:
+        """Iterate over uint64 arrays with one row [id, code] for each image, in id order."""
+        known = self._memory.blocks
+        if known is None or known[0] != self.version:
+            blocks = codes.read_blocks(self.tables, self.header.code_bytes, self.count, self._memory.verified)
+            known = self._memory.blocks = self.version, blocks
+        return iter(known[1])
+
+    def ids(self) -> np.ndarray:
+        """Return the ids of all images, in order."""
+        columns = [block[:, 0] for block in self.code_blocks()]
+        return np.concatenate(columns, dtype=np.int64) if columns else np.empty(0, np.int64)
+
+    def regions(self, ids: Iterable[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the regions of these images in one array; image i has `rows[offsets[i]:offsets[i + 1]]`."""
+        get, dtype = self.tables.get, region_dtype(self.header.descriptor_bytes)
+        numbers = ids.tolist() if isinstance(ids, np.ndarray) else map(int, ids)
+        parts = [get(REGIONS, number.to_bytes(ID_BYTES)) for number in numbers]
+        offsets = np.cumsum([0, *map(len, parts)], dtype=np.int64) // dtype.itemsize
+        return np.frombuffer(bytearray().join(parts), dtype), offsets
+
+    def maps(self, image_id: int) -> dict[str, np.ndarray]:
+        return decode_maps(self.tables.get(MAPS, id_key(image_id)))
+
+    def description(self, image_id: int) -> Description:
+        code = codes.read_code(self.tables, int(image_id), self.header.code_bytes)
+        return Description(self.regions([image_id])[0], self.maps(image_id), code)
+
+    def entry(self, image_id: int) -> Entry:
+        return Entry.decode(self.tables.get(ENTRIES, id_key(image_id)))
+
+    def preview(self, image_id: int) -> bytes | None:
+        payload = self.tables.find(PREVIEWS, id_key(image_id))
+        return None if payload is None else bytes(payload)
+
+    def record(self, image_id: int) -> Record:
+        """Return all that is stored for an image, in the form in which another index takes it."""
+        entry = self.entry(image_id)
+        metadata = pack(entry.metadata) if entry.metadata else None
+        description, preview = self.description(image_id), self.preview(image_id)
+        return Record(entry.key, metadata, entry.size, entry.origin, description, preview)
+
+    def find(self, key: object) -> int | None:
+        """Return the id stored under `key`, if there is one."""
+        payload = self.tables.find(KEYS, table_key(key)) if isinstance(key, str) else None
+        return None if payload is None else int.from_bytes(payload)
+
+    def id_of(self, key: str) -> int:
+        image_id = self.find(key)
+        if image_id is None:
+            raise KeyError(key)
+        return image_id
+
+    def lookup(self, key: str) -> Entry | None:
+        image_id = self.find(key)
+        return None if image_id is None else self.entry(image_id)
+
+    def keys(self, prefix: str = "", *, offset: int = 0) -> Iterator[str]:
+        """Yield the keys that start with `prefix`, in sorted order."""
+        for stored, payload in self.tables.scan(KEYS, key_prefix(prefix), skip=offset):
+            key = whole_key(stored)
+            if key is None:
+                key = self.entry(int.from_bytes(payload)).key
+            if key.startswith(prefix):
+                yield key
+
+    def all_keys(self) -> list[str]:
+        keys = list(self.keys())
+        if len(keys) != self.count:
+            raise self.tables.miscounted(KEYS, len(keys), self.count)
+        return keys
+
+    def with_digest(self, digest: bytes) -> Iterator[int]:
+        """Yield the ids of the images whose content hash starts with `digest`."""
+        return (int.from_bytes(key[-ID_BYTES:]) for key, _ in self.tables.scan(DIGESTS, digest))
+
+    def sample(self, n: int) -> np.ndarray:
+        """Return the ids of a uniform sample of up to `n` images, whatever the order they were added in."""
+        return np.fromiter(islice(self.with_digest(b""), n), np.int64)
+
+    def having(self, name: object, value: object) -> np.ndarray:
+        """Return the sorted ids of the images whose metadata has `name == value`, and maybe of others."""
+        key = field_key(name, value)
+        found = self.tables.cursor(FIELDS).getmulti(
+            [key], dupdata=True, dupfixed_bytes=ID_BYTES, keyfixed=True
+        )
+        return np.frombuffer(found, ">i8")[1::2].astype(np.int64)  # Pairs of the key and an id.

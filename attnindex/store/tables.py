@@ -1,0 +1,106 @@
+"""The tables of an index file, and the checksum that ends every record."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import lmdb
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
+
+from attnindex.errors import DamagedIndexError
+
+FORMAT_VERSION = 1
+FORMAT_NAME = b"attnindex "
+
+META, KEYS, ENTRIES, REGIONS, MAPS = b"meta", b"keys", b"entries", b"regions", b"maps"
+PREVIEWS, DIGESTS, FIELDS, CODES = b"previews", b"digests", b"fields", b"codes"
+TABLES = (META, KEYS, ENTRIES, REGIONS, MAPS, PREVIEWS, DIGESTS, FIELDS, CODES)
+
+# The records of META.
+FORMAT, HEADER, STATISTICS = b"format", b"header", b"statistics"
+
+CHECKSUM_BYTES = 8
+ID_BYTES = 8
+
+# LMDB's own object for an open table has no public name.
+Databases = Mapping[bytes, Any]
+
+
+def id_key(image_id: int) -> bytes:
+    """Return an id as big-endian bytes, which sort as the numbers do."""
+    return int(image_id).to_bytes(ID_BYTES)
+
+
+def checksum(table: bytes, key: bytes, payload: bytes | memoryview) -> bytes:
+    """Hash a record together with its place, so that a sound record in the wrong place fails too."""
+    return xxh3_64_digest(payload, xxh3_64_intdigest(table + key))
+
+
+def open_tables(environment: lmdb.Environment, *, create: bool = False) -> Databases:
+    return {
+        table: environment.open_db(table, create=create, dupsort=table == FIELDS, dupfixed=table == FIELDS)
+        for table in TABLES
+    }
+
+
+class Tables:
+    """Checked access to the records of one LMDB transaction.
+
+    Payloads are views of the memory map: they die with the transaction, or at its next write.
+    """
+
+    def __init__(self, path: str, transaction: "lmdb.Transaction[memoryview]", databases: Databases) -> None:
+        self.path = path
+        self.transaction = transaction
+        self.databases = databases
+
+    def damaged(self, table: bytes, key: bytes, fault: str) -> DamagedIndexError:
+        place = f"record {key[:24].hex()} of the table {table.decode()!r}"
+        return DamagedIndexError(f"{self.path}: the index is damaged: {place} {fault}")
+
+    def miscounted(self, table: bytes, found: int, expected: int) -> DamagedIndexError:
+        fault = f"the table {table.decode()!r} has {found} items, not {expected}"
+        return DamagedIndexError(f"{self.path}: the index is damaged: {fault}")
+
+    def unsealed(self, table: bytes, key: bytes, value: memoryview) -> memoryview:
+        payload = value[:-CHECKSUM_BYTES]
+        if checksum(table, key, payload) != value[-CHECKSUM_BYTES:]:
+            raise self.damaged(table, key, "fails its checksum")
+        return payload
+
+    def find(self, table: bytes, key: bytes) -> memoryview | None:
+        value = self.transaction.get(key, None, self.databases[table])
+        return None if value is None else self.unsealed(table, key, value)
+
+    def get(self, table: bytes, key: bytes) -> memoryview:
+        """Return a record that has to be there."""
+        value = self.transaction.get(key, None, self.databases[table])
+        if value is None:
+            raise self.damaged(table, key, "is missing")
+        return self.unsealed(table, key, value)
+
+    def put(self, table: bytes, key: bytes, payload: bytes, *, last: bool = False) -> None:
+        """Store a record. With `last`, its key is the highest, so LMDB fills pages to the brim."""
+        value = payload + checksum(table, key, payload)
+        if not last and len(self.transaction.get(key, b"", self.databases[table])) > len(value):
+            self.delete(table, key)  # LMDB may write a shorter value in place, and keep its spare pages.
+        if not self.transaction.put(key, value, append=last, db=self.databases[table]):
+            raise self.damaged(table, key, "is out of order")
+
+    def delete(self, table: bytes, key: bytes) -> None:
+        self.transaction.delete(key, db=self.databases[table])
+
+    def cursor(self, table: bytes) -> "lmdb.Cursor[memoryview]":
+        return self.transaction.cursor(self.databases[table])
+
+    def size(self, table: bytes) -> int:
+        return self.transaction.stat(self.databases[table])["entries"]
+
+    def scan(self, table: bytes, prefix: bytes = b"", *, skip: int = 0) -> Iterator[tuple[bytes, memoryview]]:
+        """Yield the keys that start with `prefix` and their payloads, in order, after `skip` of them."""
+        cursor = self.cursor(table)
+        found = cursor.set_range(prefix) if prefix else cursor.first()
+        while found and skip:
+            found, skip = cursor.next(), skip - 1
+        while found and (key := bytes(cursor.key())).startswith(prefix):
+            yield key, self.unsealed(table, key, cursor.value())
+            found = cursor.next()
