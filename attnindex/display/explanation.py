@@ -1,0 +1,122 @@
+"""The picture of an explanation: regions, attention and matched pairs."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from PIL import Image, ImageColor
+
+from attnindex.display.drawing import BLANK, INK, MARGIN, MUTED, Placed, Sheet, encode, scaled
+from attnindex.images import Picture
+from attnindex.results import Explanation, Pair, Region
+
+WIDTH = 1040
+LARGE, SMALL, CROP = (490, 370), (320, 240), (64, 64)
+PAIRS_SHOWN = 10  # Further pairs carry next to no weight.
+PAIR_HEIGHT = 78
+# After Okabe and Ito, so that colour-blind readers can tell them apart. Green is kept for the match.
+COLOURS = ("#56b4e9", "#f0e442", "#e69f00", "#cc79a7", "#ffffff", "#ff7043", "#a78bfa", "#5eead4")
+
+
+def draw_explanation(explanation: Explanation) -> Image.Image:
+    """Draw both images with their regions, the three attention maps, and the heaviest pairs."""
+    query, stored = explanation.query_picture, explanation.stored_picture or _blank(explanation)
+    pairs = sorted(explanation.pairs, key=lambda pair: -pair.weight)[:PAIRS_SHOWN]
+    large, small = (max(scaled(p.size, room)[1] for p in (query, stored)) for room in (LARGE, SMALL))
+    maps_top = 84 + large + 46
+    pairs_top = maps_top + small + 50
+    sheet = Sheet(WIDTH, pairs_top + (len(pairs) + 1) // 2 * PAIR_HEIGHT + 10)
+    sheet.text((MARGIN, 16), f"Score {explanation.score:.3f}", size=22)
+    sheet.text((170, 22), explanation.key, size=16, colour=MUTED, width=WIDTH - 170 - MARGIN)
+
+    right = WIDTH - MARGIN - LARGE[0]
+    sheet.text((MARGIN, 60), "Query and its regions")
+    _draw_regions(sheet, sheet.place(query, (MARGIN, 84), LARGE), explanation.query_regions, "Q")
+    missing = "" if explanation.stored_picture else " (no preview is stored)"
+    sheet.text((right, 60), f"Stored image and its regions; the match is boxed{missing}")
+    placed = sheet.place(stored, (right, 84), LARGE)
+    sheet.outline(placed.locate(explanation.box))
+    _draw_regions(sheet, placed, explanation.stored_regions, "S")
+
+    maps = [
+        ("Query: attention", query, explanation.query_attention),
+        ("Stored: attention before the query", stored, explanation.stored_attention),
+        ("Stored: top-down attention, given the query", stored, explanation.top_down_attention),
+    ]
+    for column, (title, picture, attention) in enumerate(maps):
+        x = MARGIN + column * (SMALL[0] + MARGIN)
+        sheet.text((x, maps_top - 24), title)
+        sheet.place(_heat(picture, attention), (x, maps_top), SMALL)
+
+    title = "Matched pairs" if pairs else "No regions were matched"
+    if len(pairs) < len(explanation.pairs):
+        title += f": the heaviest {len(pairs)} of {len(explanation.pairs)}"
+    sheet.text((MARGIN, pairs_top - 26), title)
+    for position, pair in enumerate(pairs):
+        x, y = (right if position % 2 else MARGIN), pairs_top + position // 2 * PAIR_HEIGHT
+        sheet.place(_cut_out(query, explanation.query_regions[pair.query_region]), (x, y), CROP)
+        sheet.place(_cut_out(stored, explanation.stored_regions[pair.stored_region]), (x + 70, y), CROP)
+        _draw_weight(sheet, x + 148, y, pair)
+    return sheet.image
+
+
+def explanation_png(explanation: Explanation) -> bytes:
+    """Return the picture as a PNG."""
+    return encode(draw_explanation(explanation), "PNG")
+
+
+def _blank(explanation: Explanation) -> Picture:
+    """Stand in for a stored image that has no preview; its regions say how large it is."""
+    boxes = [explanation.box, *(region.box for region in explanation.stored_regions)]
+    size = max(box[2] for box in boxes), max(box[3] for box in boxes)
+    return Picture(np.full((*scaled(size, SMALL)[::-1], 3), 150, np.uint8), size)
+
+
+def _stretch(grid: np.ndarray, width: int, height: int) -> np.ndarray:
+    return cv2.resize(grid.astype(np.float32), (width, height), interpolation=cv2.INTER_LINEAR)
+
+
+def _heat(picture: Picture, attention: np.ndarray) -> Picture:
+    grey = cv2.cvtColor(picture.pixels, cv2.COLOR_RGB2GRAY)
+    level = (_stretch(attention, *grey.shape[::-1]).clip(0, 1) * 255).astype(np.uint8)
+    heat = cv2.applyColorMap(level, cv2.COLORMAP_INFERNO)[..., ::-1]
+    return Picture((0.68 * heat + 0.32 * grey[..., None]).astype(np.uint8), picture.size)
+
+
+def _draw_regions(sheet: Sheet, placed: Placed, regions: Sequence[Region], letter: str) -> None:
+    labels: list[tuple[int, int, str]] = []
+    for number, region in enumerate(regions):
+        colour = COLOURS[number % len(COLOURS)]
+        x0, y0, x1, y1 = placed.locate(region.box)
+        mask = (_stretch(region.mask, x1 - x0 + 1, y1 - y0 + 1) >= 0.5).astype(np.uint8)
+        contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(x0, y0))[0]
+        for contour in contours:
+            sheet.draw.line([*contour.ravel().tolist(), *contour[0, 0].tolist()], colour, 2)
+        x, y = max(contours, key=cv2.contourArea)[0, 0].tolist() if contours else (x0, y0)
+        x = min(x, placed.left + placed.width - 28)
+        while any(abs(x - left) < 28 and abs(y - top) < 17 for left, top, _ in labels):
+            y += 17
+        labels.append((x, y, colour))
+    for number, (x, y, colour) in enumerate(labels, 1):
+        sheet.draw.rounded_rectangle((x, y, x + 27, y + 16), 3, colour, INK)
+        sheet.text((x + 3, y + 1), f"{letter}{number}", size=12)
+
+
+def _cut_out(picture: Picture, region: Region) -> Picture:
+    """Return the region's pixels, with the rest of its box faded."""
+    height, width = picture.pixels.shape[:2]
+    x0, y0, x1, y1 = Placed(0, 0, width, height, picture.size).locate(region.box)
+    pixels = picture.pixels[min(y0, height - 1) : y1 + 1, min(x0, width - 1) : x1 + 1]
+    size = pixels.shape[1], pixels.shape[0]
+    share = 0.15 + 0.85 * _stretch(region.mask, *size)[..., None]
+    return Picture((pixels * share + np.array(ImageColor.getrgb(BLANK)) * (1 - share)).astype(np.uint8), size)
+
+
+def _draw_weight(sheet: Sheet, x: int, y: int, pair: Pair) -> None:
+    length = 320
+    sheet.text((x, y + 2), f"Q{pair.query_region + 1} with S{pair.stored_region + 1}")
+    sheet.text(
+        (x, y + 40), f"weight {pair.weight:.2f}, similarity {pair.similarity:.2f}", size=13, colour=MUTED
+    )
+    sheet.draw.rectangle((x, y + 25, x + length, y + 33), BLANK)
+    sheet.draw.rectangle((x, y + 25, x + length * min(max(pair.weight, 0), 1), y + 33), "#2f6fed")

@@ -1,0 +1,44 @@
+"""Keys and metadata as text that is safe to show."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+# Control characters would drive a terminal, and surrogates (a file name's stray bytes) cannot be encoded.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Return `text` on one line, with backslash escapes for what cannot be shown."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def shortened(text: str, length: int) -> str:
+    """Return the printable end of `text`: the end of a path says most."""
+    text = printable(text)
+    return text if len(text) <= length else "…" + text[1 - length :]
+
+
+def jsonable(value: Any) -> Any:
+    """Return `value` as strict JSON can hold it: bytes as hex, and NaN, infinity and the rest as text."""
+    if isinstance(value, Mapping):
+        return {str(jsonable(name)): jsonable(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    if isinstance(value, bytes):
+        return value.hex()
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return str(value)
+
+
+def metadata_text(metadata: Mapping[str, Any] | None) -> str:
+    """Return metadata as printable JSON, or nothing if there is none."""
+    return printable(json.dumps(jsonable(metadata), ensure_ascii=False)) if metadata else ""
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 image" or "2,000 images"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
