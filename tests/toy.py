@@ -57,7 +57,9 @@ def save(path, seed):
 
 
 def fill(index, seeds):
-    return index.add_many(((f"k{seed}", picture(seed), {"n": seed}) for seed in seeds), workers=1)
+    return index.add_many(
+        ((f"k{seed}", picture(seed), {"n": seed, "toy": True}) for seed in seeds), workers=1
+    )
 
 
 def content(index):

@@ -20,7 +20,9 @@ from attnindex.store.tables import (
     META,
     PREVIEWS,
     REGIONS,
+    SAMPLED_LEAVES,
     STATISTICS,
+    TABLES,
     id_key,
 )
 
@@ -52,6 +54,7 @@ Change = Put | Remove | Move
 
 def apply(change: Change, snapshot: Snapshot) -> list[str]:
     """Write `change` to the transaction behind `snapshot`, and return the keys that it took effect on."""
+    snapshot.tables.inspect(TABLES, SAMPLED_LEAVES)
     writer = _Writer(snapshot)
     match change:
         case Put(recipe, records):
@@ -88,7 +91,8 @@ class _Writer:
 
         key = id_key(image_id)
         tables.put(KEYS, table_key(record.key), key)
-        tables.put(ENTRIES, key, Entry(record.key, metadata, record.size, *record.origin).encode(), last=True)
+        entry = Entry(record.key, metadata, record.size, *record.origin, record.preview is not None)
+        tables.put(ENTRIES, key, entry.encode(), last=True)
         tables.put(REGIONS, key, description.regions.tobytes(), last=True)
         tables.put(MAPS, key, encode_maps(description.maps), last=True)
         if record.preview is not None:
@@ -123,7 +127,7 @@ class _Writer:
             # Another process may have removed or replaced the image since the move was planned.
             if image_id is not None and (entry := self._read.entry(image_id)).digest == origin.digest:
                 self._tables.delete(KEYS, table_key(old_key))
-                lifted.append((image_id, Entry(str(origin.path), entry.metadata, entry.size, *origin)))
+                lifted.append((image_id, replace(entry, key=str(origin.path), **origin._asdict())))
         for image_id, entry in lifted:
             self.remove(entry.key)
             self._tables.put(KEYS, table_key(entry.key), id_key(image_id))

@@ -28,11 +28,8 @@ def check_file(path: str | os.PathLike[str]) -> list[str]:
 def check_store(store: Store) -> list[str]:
     store.check_open()
     try:
-        with translated(store.path, OSError):
-            pages.measure(store.path)  # Before the lock, which a pipe or a device would not survive.
-            with store.locked(shared=True):
-                pages.refuse_if_cut(store.path, pages.measure(store.path))
-                problems = pages.structural_problems(store.path)
+        with translated(store.path, OSError), store.locked(shared=True):
+            problems = pages.structural_problems(store.path)
         if not problems:  # Only now is it safe to let LMDB walk the file.
             with store.reading() as snapshot:
                 problems.extend(islice(_content_problems(snapshot), _MAX_PROBLEMS))
@@ -53,7 +50,7 @@ def _content_problems(snapshot: Snapshot) -> Iterator[str]:
             image = f" (image {entry.key!r})"
             description = Description(snapshot.regions([image_id])[0], snapshot.maps(image_id), np.empty(0))
             sums = sums + description.tally()
-            previews += tables.find(PREVIEWS, id_key(image_id)) is not None
+            previews += snapshot.preview(image_id) is not None
             tables.get(DIGESTS, entry.digest + id_key(image_id))
             if snapshot.find(entry.key) != image_id:
                 raise DamagedIndexError(f"{damaged} a key does not lead to its image")

@@ -86,6 +86,7 @@ def read_blocks(tables: Tables, code_bytes: int, count: int, verified: Verified)
     """Return every block as an aligned, read-only array of words, in place in the map where it can be."""
     row_bytes = ID_BYTES + code_bytes
     blocks, rows = [], 0
+    tables.inspect((CODES,))
     for view, value in tables.cursor(CODES):
         key, seal = bytes(view), bytes(value[-CHECKSUM_BYTES:])
         if verified.get(key) != seal:

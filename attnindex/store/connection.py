@@ -10,13 +10,14 @@ from pathlib import Path
 import lmdb
 
 from attnindex.errors import DamagedIndexError, StoreError
-from attnindex.store import pages
 from attnindex.store.locking import FileLock, identity
+from attnindex.store.pages import read_pages
 from attnindex.store.snapshot import Memory
 from attnindex.store.tables import FORMAT, FORMAT_NAME, FORMAT_VERSION, META, TABLES, Tables, open_tables
 
 _HEADROOM = 2**21  # With a quarter of the file's size, the room that a map has to grow into.
 _MAX_READERS = 254  # At one moment, over all processes; more wait their turn.
+_MAX_REMEMBERED = 10_000  # Inspections: there is one for each metadata value ever filtered on.
 _DAMAGE = (
     lmdb.CorruptedError,
     lmdb.PageNotFoundError,
@@ -83,6 +84,7 @@ class Connection:
         self.writable = write
         self.serial = next(serials)
         self.memory = Memory()
+        self._inspected: set[object] = set()
         self.status = Path(path).stat()
         self.identity = self.status.st_dev, self.status.st_ino
         self._lock_identity = identity(lock_path(path))
@@ -108,14 +110,27 @@ class Connection:
             raise
 
     def _sound_size(self, locked: bool) -> int:
-        extent = pages.measure(self.path)
-        if extent.size < extent.claimed:
-            # LMDB does not write pages that a transaction took and freed again. Writers pad the file
-            # after such a commit, but one may have been killed first.
-            with nullcontext() if locked else FileLock(self.path, shared=True, wait=False):
-                extent = pages.measure(self.path)
-                pages.refuse_if_cut(self.path, extent)
-        return extent.claimed
+        with read_pages(self.path) as pages:
+            if pages.size >= pages.claimed:
+                return pages.claimed
+        # LMDB does not write pages that a transaction took and freed again. Writers pad the file after such
+        # a commit, but one may have been killed first.
+        with (
+            nullcontext() if locked else FileLock(self.path, shared=True, wait=False),
+            read_pages(self.path) as pages,
+        ):
+            pages.refuse_if_cut()
+            return pages.claimed
+
+    def inspect(self, tables: tuple[bytes, ...], limit: int | None = None, key: bytes | None = None) -> None:
+        """Look over pages before LMDB steps through them, once. The caller has a transaction open."""
+        if (tables, limit, key) not in self._inspected:
+            with translated(self.path, OSError), read_pages(self.path) as pages:
+                for table in tables if pages.identity == self.identity else ():
+                    pages.inspect(table, limit=limit, key=key)
+            if len(self._inspected) > _MAX_REMEMBERED:
+                self._inspected.clear()
+            self._inspected.add((tables, limit, key))
 
     def _open(self) -> None:
         mode = self.status.st_mode & 0o666 | 0o600
@@ -166,7 +181,7 @@ class Connection:
     def begin(self, *, write: bool = False, parent: Tables | None = None) -> Tables:
         outer = parent.transaction if parent else None
         transaction = self.environment.begin(parent=outer, write=write, buffers=True)
-        return Tables(self.path, transaction, self.databases)
+        return Tables(self.path, transaction, self.databases, self.inspect)
 
     def after_commit(self) -> None:
         """Pad the file to the length that its header claims, so that a shorter one is known to be cut."""

@@ -18,8 +18,9 @@ from attnindex.store.tables import (
     HEADER,
     META,
     STATISTICS,
-    Tables,
+    TABLES,
     open_tables,
+    sealed,
 )
 
 
@@ -43,15 +44,15 @@ def draft(beside: str, *, name: str | None = None) -> Iterator[str]:
 def write_empty(path: str, header: Header, *, mode: int = 0o666) -> None:
     with open_environment(path, write=True, lock=False, map_size=2**21, mode=mode) as environment:
         databases = open_tables(environment, create=True)
-        with environment.begin(write=True, buffers=True) as transaction:
+        with environment.begin(write=True) as transaction:
             transaction.put(FORMAT, FORMAT_NAME + b"%d" % FORMAT_VERSION, db=databases[META])
-            tables = Tables(path, transaction, databases)
-            tables.put(META, HEADER, header.encode())
-            tables.put(META, STATISTICS, pack([]))
+            for key, payload in ((HEADER, header.encode()), (STATISTICS, pack([]))):
+                transaction.put(key, sealed(META, key, payload), db=databases[META])
 
 
 def write_copy(connection: Connection, path: str) -> None:
     """Copy the last commit, without its free pages."""
+    connection.inspect(TABLES)
     with Path(path).open("xb") as file:
         with suppress(PermissionError):  # Some file systems have no modes.
             shutil.copymode(connection.path, path)

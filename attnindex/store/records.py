@@ -71,6 +71,8 @@ class Entry:
         The absolute path of the file, if the image was added from a path.
     nbytes, mtime_ns, digest
         The length, modification time and hash of the content when it was added.
+    has_preview
+        Whether a preview is kept.
     """
 
     key: str
@@ -80,6 +82,7 @@ class Entry:
     nbytes: int = field(repr=False)
     mtime_ns: int = field(repr=False)
     digest: bytes = field(repr=False)
+    has_preview: bool = field(repr=False)
 
     @property
     def origin(self) -> Origin:
@@ -87,7 +90,7 @@ class Entry:
 
     def encode(self) -> bytes:
         path = True if self.path == self.key else self.path  # The usual case is not stored twice.
-        return pack([self.key, self.metadata, *self.size, path, self.nbytes, self.mtime_ns, self.digest])
+        return pack([self.key, self.metadata, *self.size, path, *self.origin[1:], self.has_preview])
 
     @classmethod
     def decode(cls, payload: memoryview) -> "Entry":

@@ -96,8 +96,9 @@ class Snapshot:
         return Entry.decode(self.tables.get(ENTRIES, id_key(image_id)))
 
     def preview(self, image_id: int) -> bytes | None:
-        payload = self.tables.find(PREVIEWS, id_key(image_id))
-        return None if payload is None else bytes(payload)
+        return (
+            bytes(self.tables.get(PREVIEWS, id_key(image_id))) if self.entry(image_id).has_preview else None
+        )
 
     def record(self, image_id: int) -> Record:
         """Return all that is stored for an image, in the form in which another index takes it."""
@@ -123,6 +124,7 @@ class Snapshot:
 
     def keys(self, prefix: str = "", *, offset: int = 0) -> Iterator[str]:
         """Yield the keys that start with `prefix`, in sorted order."""
+        self.tables.inspect((KEYS,))
         for stored, payload in self.tables.scan(KEYS, key_prefix(prefix), skip=offset):
             key = whole_key(stored)
             if key is None:
@@ -137,16 +139,22 @@ class Snapshot:
         return keys
 
     def with_digest(self, digest: bytes) -> Iterator[int]:
-        """Yield the ids of the images whose content hash starts with `digest`."""
-        return (int.from_bytes(key[-ID_BYTES:]) for key, _ in self.tables.scan(DIGESTS, digest))
+        """Yield the ids of the images whose content hash is `digest`."""
+        self.tables.inspect((DIGESTS,))
+        return self._by_digest(digest)
+
+    def _by_digest(self, prefix: bytes) -> Iterator[int]:
+        return (int.from_bytes(key[-ID_BYTES:]) for key, _ in self.tables.scan(DIGESTS, prefix))
 
     def sample(self, n: int) -> np.ndarray:
         """Return the ids of a uniform sample of up to `n` images, whatever the order they were added in."""
-        return np.fromiter(islice(self.with_digest(b""), n), np.int64)
+        self.tables.inspect((DIGESTS,), n // 16 + 2)  # A leaf is at least a quarter full: over 16 records.
+        return np.fromiter(islice(self._by_digest(b""), n), np.int64)
 
     def having(self, name: object, value: object) -> np.ndarray:
         """Return the sorted ids of the images whose metadata has `name == value`, and maybe of others."""
         key = field_key(name, value)
+        self.tables.inspect((FIELDS,), None, key)
         found = self.tables.cursor(FIELDS).getmulti(
             [key], dupdata=True, dupfixed_bytes=ID_BYTES, keyfixed=True
         )

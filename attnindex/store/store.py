@@ -12,8 +12,8 @@ from pathlib import Path
 import lmdb
 from xxhash import xxh3_64_hexdigest
 
-from attnindex.errors import StoreError
-from attnindex.store import files
+from attnindex.errors import DamagedIndexError, StoreError
+from attnindex.store import files, pages
 from attnindex.store.changes import Change
 from attnindex.store.connection import lock_path, translated
 from attnindex.store.handle import Handle, closed
@@ -47,6 +47,8 @@ class Store:
                 with files.draft(self.path) as draft, suppress(FileExistsError):
                     files.write_empty(draft, new_header())
                     files.publish(draft, self.path)
+            if not Path(self.path).is_file():
+                raise StoreError(f"{self.path}: not an attnindex file: it is a folder or a device")
             self._handle = Handle.acquire(self.path)
         self._release = weakref.finalize(self, self._handle.release)
         self._release.atexit = False
@@ -204,6 +206,8 @@ class Store:
 
     def compact(self) -> None:
         with self._replacing("compaction") as draft, translated(self.path, OSError):
+            for problem in pages.structural_problems(self.path):  # A copy would destroy the evidence.
+                raise DamagedIndexError(problem)
             self._copy(draft)
 
     @contextmanager

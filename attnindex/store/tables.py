@@ -1,6 +1,6 @@
 """The tables of an index file, and the checksum that ends every record."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import lmdb
@@ -21,6 +21,9 @@ FORMAT, HEADER, STATISTICS = b"format", b"header", b"statistics"
 CHECKSUM_BYTES = 8
 ID_BYTES = 8
 
+# How much of each table is inspected before work whose cost must not depend on the size of the index.
+SAMPLED_LEAVES = 64
+
 # LMDB's own object for an open table has no public name.
 Databases = Mapping[bytes, Any]
 
@@ -35,6 +38,10 @@ def checksum(table: bytes, key: bytes, payload: bytes | memoryview) -> bytes:
     return xxh3_64_digest(payload, xxh3_64_intdigest(table + key))
 
 
+def sealed(table: bytes, key: bytes, payload: bytes) -> bytes:
+    return payload + checksum(table, key, payload)
+
+
 def open_tables(environment: lmdb.Environment, *, create: bool = False) -> Databases:
     return {
         table: environment.open_db(table, create=create, dupsort=table == FIELDS, dupfixed=table == FIELDS)
@@ -46,10 +53,18 @@ class Tables:
     """Checked access to the records of one LMDB transaction.
 
     Payloads are views of the memory map: they die with the transaction, or at its next write.
+    A cursor that steps into a wiped page ends the process, so a scan is preceded by a call of `inspect`.
     """
 
-    def __init__(self, path: str, transaction: "lmdb.Transaction[memoryview]", databases: Databases) -> None:
+    def __init__(
+        self,
+        path: str,
+        transaction: "lmdb.Transaction[memoryview]",
+        databases: Databases,
+        inspect: Callable[..., None],
+    ) -> None:
         self.path = path
+        self.inspect = inspect
         self.transaction = transaction
         self.databases = databases
 
@@ -69,7 +84,17 @@ class Tables:
 
     def find(self, table: bytes, key: bytes) -> memoryview | None:
         value = self.transaction.get(key, None, self.databases[table])
-        return None if value is None else self.unsealed(table, key, value)
+        if value is not None:
+            return self.unsealed(table, key, value)
+        # A damaged key would hide its record, which would then lie next to where it should be.
+        self.inspect((table,), SAMPLED_LEAVES)
+        cursor = self.cursor(table)
+        found = cursor.set_range(key)
+        if found:
+            self.unsealed(table, bytes(cursor.key()), cursor.value())
+        if cursor.prev() if found else cursor.last():
+            self.unsealed(table, bytes(cursor.key()), cursor.value())
+        return None
 
     def get(self, table: bytes, key: bytes) -> memoryview:
         """Return a record that has to be there."""
@@ -80,7 +105,7 @@ class Tables:
 
     def put(self, table: bytes, key: bytes, payload: bytes, *, last: bool = False) -> None:
         """Store a record. With `last`, its key is the highest, so LMDB fills pages to the brim."""
-        value = payload + checksum(table, key, payload)
+        value = sealed(table, key, payload)
         if not last and len(self.transaction.get(key, b"", self.databases[table])) > len(value):
             self.delete(table, key)  # LMDB may write a shorter value in place, and keep its spare pages.
         if not self.transaction.put(key, value, append=last, db=self.databases[table]):
