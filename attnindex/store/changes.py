@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from attnindex.errors import PresetError
-from attnindex.store import codes
-from attnindex.store.metadata import field_keys, pack, unpack
+from attnindex.store import codes, fields
+from attnindex.store.metadata import pack, unpack
 from attnindex.store.records import Entry, Origin, Recipe, Record, encode_maps, table_key
 from attnindex.store.snapshot import Snapshot
 from attnindex.store.tables import (
     DIGESTS,
     ENTRIES,
-    FIELDS,
     HEADER,
     KEYS,
     MAPS,
@@ -54,7 +53,7 @@ Change = Put | Remove | Move
 
 def apply(change: Change, snapshot: Snapshot) -> list[str]:
     """Write `change` to the transaction behind `snapshot`, and return the keys that it took effect on."""
-    snapshot.tables.inspect(TABLES, SAMPLED_LEAVES)
+    snapshot.tables.inspect(TABLES, limit=SAMPLED_LEAVES)
     writer = _Writer(snapshot)
     match change:
         case Put(recipe, records):
@@ -98,8 +97,7 @@ class _Writer:
         if record.preview is not None:
             tables.put(PREVIEWS, key, record.preview, last=True)
         tables.put(DIGESTS, record.origin.digest + key, b"")
-        for field in field_keys(metadata):
-            tables.transaction.put(field, key, db=tables.databases[FIELDS])
+        fields.add_fields(tables, metadata, image_id)
         codes.append_code(tables, image_id, description.code)
         self._count(1, description.tally())
         return record.key
@@ -115,8 +113,7 @@ class _Writer:
         for table in (ENTRIES, REGIONS, MAPS, PREVIEWS):
             tables.delete(table, key)
         tables.delete(DIGESTS, entry.digest + key)
-        for field in field_keys(entry.metadata):
-            tables.transaction.delete(field, key, db=tables.databases[FIELDS])
+        fields.remove_fields(tables, entry.metadata, image_id)
         codes.remove_code(tables, image_id, self._header.code_bytes)
         return entry
 

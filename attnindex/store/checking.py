@@ -1,6 +1,7 @@
 """Finding everything that is wrong with an index file, however damaged it is."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
@@ -11,7 +12,7 @@ from attnindex.description import Description
 from attnindex.errors import DamagedIndexError, StoreError
 from attnindex.store import codes, pages
 from attnindex.store.connection import translated
-from attnindex.store.metadata import field_keys
+from attnindex.store.fields import list_item, list_keys
 from attnindex.store.snapshot import Snapshot
 from attnindex.store.store import Store
 from attnindex.store.tables import DIGESTS, ENTRIES, FIELDS, KEYS, MAPS, PREVIEWS, REGIONS, id_key
@@ -42,7 +43,8 @@ def _content_problems(snapshot: Snapshot) -> Iterator[str]:
     tables, header = snapshot.tables, snapshot.header
     damaged = f"{tables.path}: the index is damaged:"
     ids = [int.from_bytes(key) for key in tables.cursor(ENTRIES).iternext(values=False)]
-    sums, fields, previews, complete = np.zeros((), np.int64), 0, 0, True
+    sums, previews, complete = np.zeros((), np.int64), 0, True
+    lists: dict[bytes, bytearray] = defaultdict(bytearray)
     for image_id in ids:
         image = ""
         try:
@@ -54,10 +56,8 @@ def _content_problems(snapshot: Snapshot) -> Iterator[str]:
             tables.get(DIGESTS, entry.digest + id_key(image_id))
             if snapshot.find(entry.key) != image_id:
                 raise DamagedIndexError(f"{damaged} a key does not lead to its image")
-            for field in field_keys(entry.metadata):
-                fields += 1
-                if not tables.cursor(FIELDS).set_key_dup(field, id_key(image_id)):
-                    raise tables.damaged(FIELDS, field, "is missing")
+            for key in list_keys(entry.metadata, image_id):
+                lists[key] += list_item(image_id)
         except DamagedIndexError as error:
             complete = False
             yield f"{error}{image}"
@@ -68,12 +68,14 @@ def _content_problems(snapshot: Snapshot) -> Iterator[str]:
             yield f"{damaged} the codes are not those of the images"
         if complete and snapshot.statistics.sums.tolist() != (sums.tolist() if ids else []):
             yield f"{damaged} the statistics are not the sum over the images"
+        if complete and any(tables.get(FIELDS, key) != items for key, items in lists.items()):
+            yield f"{damaged} the lists of metadata fields are not those of the images"
     except DamagedIndexError as error:
         yield str(error)
 
     expected = dict.fromkeys([KEYS, ENTRIES, REGIONS, MAPS, DIGESTS], header.count)
     if complete:
-        expected |= {FIELDS: fields, PREVIEWS: previews}
+        expected |= {FIELDS: len(lists), PREVIEWS: previews}
     for table, size in expected.items():
         if tables.size(table) != size:
             yield str(tables.miscounted(table, tables.size(table), size))

@@ -122,15 +122,15 @@ class Connection:
             pages.refuse_if_cut()
             return pages.claimed
 
-    def inspect(self, tables: tuple[bytes, ...], limit: int | None = None, key: bytes | None = None) -> None:
+    def inspect(self, tables: tuple[bytes, ...], *, limit: int | None = None, prefix: bytes = b"") -> None:
         """Look over pages before LMDB steps through them, once. The caller has a transaction open."""
-        if (tables, limit, key) not in self._inspected:
+        if (tables, limit, prefix) not in self._inspected:
             with translated(self.path, OSError), read_pages(self.path) as pages:
                 for table in tables if pages.identity == self.identity else ():
-                    pages.inspect(table, limit=limit, key=key)
+                    pages.inspect(table, limit=limit, prefix=prefix)
             if len(self._inspected) > _MAX_REMEMBERED:
                 self._inspected.clear()
-            self._inspected.add((tables, limit, key))
+            self._inspected.add((tables, limit, prefix))
 
     def _open(self) -> None:
         mode = self.status.st_mode & 0o666 | 0o600

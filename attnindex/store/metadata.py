@@ -1,13 +1,9 @@
-"""Users' metadata: what is accepted, how it is encoded, and how its fields are found again."""
+"""Users' metadata: what is accepted, and how it is encoded."""
 
-import numbers
-import struct
 from collections.abc import Mapping
 from typing import Any
 
 import msgpack
-import numpy as np
-from xxhash import xxh3_64_digest
 
 MAX_METADATA_BYTES = 2**20
 MAX_METADATA_DEPTH = 32
@@ -62,27 +58,3 @@ def _measure(value: Any, depth: int, room: int) -> int:
             "use plain dict, list, str, bytes, int, float, bool and None"
         )
     return room - 1
-
-
-def field_key(name: object, value: object) -> bytes:
-    """Hash one top-level field. Fields that Python holds equal hash alike; a few others do too."""
-    return xxh3_64_digest(xxh3_64_digest(_canonical(name)) + _canonical(value))
-
-
-def field_keys(metadata: Mapping[Any, Any]) -> set[bytes]:
-    return {field_key(name, value) for name, value in metadata.items()}
-
-
-def _canonical(value: Any) -> bytes:
-    if isinstance(value, str):
-        return b"s" + value.encode(errors=TEXT_ERRORS)
-    if isinstance(value, bytes | bytearray):
-        return b"b" + value
-    if isinstance(value, numbers.Number | np.bool_):
-        try:
-            number = complex(value).real  # type: ignore[arg-type]
-        except OverflowError:
-            return b"o"
-        # Adding zero turns -0.0 into 0.0. NaN has many encodings, and equals nothing.
-        return b"n" + struct.pack("<d", number + 0.0) if number == number else b"o"
-    return b"z" if value is None else b"o"

@@ -5,6 +5,7 @@ It would adopt an empty file, and end the process on a cut one, or on stepping i
 
 import os
 import struct
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -20,11 +21,11 @@ from attnindex.errors import DamagedIndexError, StoreError
 _META = struct.Struct("=16xII16xI36xQ40xQQQ")
 _PAGE = struct.Struct("=Q2xHHH")  # Any other page: its number, flags, and the bounds of its unused middle.
 _NODE = struct.Struct("=IHH")  # The value's size (or a child page), flags, and the key's size.
-_TREE = struct.Struct("=40xQ")  # A value that is itself a tree ends with its root.
+_TABLE = struct.Struct("=40xQ")  # A table's description ends with its root.
 _MAGIC, _VERSION = 0xBEEFC0DE, 1
 _PAGE_SIZES = [2**power for power in range(12, 17)]
-_BRANCH, _LEAF, _PACKED_LEAF = 0x01, 0x02, 0x22
-_OVERFLOWS, _IS_TREE = 0x01, 0x02
+_BRANCH, _LEAF = 0x01, 0x02
+_OVERFLOWS = 0x01
 _NO_PAGE = 2**64 - 1
 _NONSENSE = (struct.error, ValueError, OverflowError, IndexError, RecursionError)
 
@@ -66,16 +67,15 @@ class Pages:
             f"{self._path}: the index is cut short: it has {self.size:,} of {self.claimed:,} bytes"
         )
 
-    def inspect(self, table: bytes, *, limit: int | None = None, key: bytes | None = None) -> None:
-        """Check the headers of a table's pages: all, those of the first `limit` leaves, or one key's.
-
-        The values of a key are checked too if they form a tree.
-        """
+    def inspect(self, table: bytes, *, limit: int | None, prefix: bytes) -> None:
+        """Check the headers of the pages that a scan for `prefix` may enter, up to `limit` leaves."""
         try:
-            for root in self._subtrees(self._root, table):
-                for tree in [root] if key is None else self._subtrees(root, key):
-                    for _ in islice(self._leaves(tree), limit):
-                        pass
+            for leaf in self._leaves(self._root):
+                for node in _nodes(leaf):
+                    if node.key == table:
+                        root = _TABLE.unpack_from(leaf, node.start)[0]
+                        for _ in islice(self._leaves(root, prefix), limit):
+                            pass
         except _NONSENSE as error:
             raise DamagedIndexError(f"{self._path}: the index is damaged: a page cannot be read") from error
 
@@ -83,28 +83,23 @@ class Pages:
         self._file.seek(page * self._page_size + offset)
         return self._file.read(size)
 
-    def _leaves(self, number: int, key: bytes | None = None) -> Iterator[bytes]:
-        """Yield the leaves of a tree in order, or the one in which `key` belongs."""
+    def _leaves(self, number: int, prefix: bytes = b"") -> Iterator[bytes]:
+        """Yield the leaves of a tree in order, or those around the keys that start with `prefix`."""
         if number == _NO_PAGE:
             return
         page = self._read(number, self._page_size) if number * self._page_size < self.size else b""
         own, flags, lower, upper = _PAGE.unpack_from(page)
-        if own != number or flags not in (_BRANCH, _LEAF, _PACKED_LEAF) or not lower <= upper <= len(page):
+        if own != number or flags not in (_BRANCH, _LEAF) or not lower <= upper <= len(page):
             raise DamagedIndexError(f"{self._path}: the index is damaged: page {number} has been overwritten")
         if flags != _BRANCH:
             yield page
             return
         children = list(_nodes(page))
-        if key is not None:
-            children = [children[0], *(child for child in children[1:] if child.key <= key)][-1:]
-        for child in children:
-            yield from self._leaves(child.flags << 32 | child.size, key)
-
-    def _subtrees(self, root: int, key: bytes) -> Iterator[int]:
-        for leaf in self._leaves(root, key):
-            for node in _nodes(leaf):
-                if node.key == key and node.flags & _IS_TREE:
-                    yield _TREE.unpack_from(leaf, node.start)[0]
+        starts = [child.key[: len(prefix)] for child in children]
+        # A scan also looks at the record before its first, and at the one after its last.
+        first, last = bisect_left(starts, prefix, 1) - 2, bisect_right(starts, prefix, 1)
+        for child in children[max(first, 0) : last + 1]:
+            yield from self._leaves(child.flags << 32 | child.size, prefix)
 
     def _free_pages(self) -> Iterator[int]:
         for leaf in self._leaves(self._free_root):

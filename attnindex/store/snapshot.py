@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from attnindex.description import Description, Statistics, region_dtype
-from attnindex.store import codes
-from attnindex.store.metadata import field_key, pack, unpack
+from attnindex.store import codes, fields
+from attnindex.store.metadata import pack, unpack
 from attnindex.store.records import Entry, Header, Record, decode_maps, key_prefix, table_key, whole_key
 from attnindex.store.tables import (
     DIGESTS,
     ENTRIES,
-    FIELDS,
     HEADER,
     ID_BYTES,
     KEYS,
@@ -148,14 +147,11 @@ class Snapshot:
 
     def sample(self, n: int) -> np.ndarray:
         """Return the ids of a uniform sample of up to `n` images, whatever the order they were added in."""
-        self.tables.inspect((DIGESTS,), n // 16 + 2)  # A leaf is at least a quarter full: over 16 records.
+        self.tables.inspect(
+            (DIGESTS,), limit=n // 16 + 2
+        )  # A leaf is at least a quarter full: over 16 records.
         return np.fromiter(islice(self._by_digest(b""), n), np.int64)
 
     def having(self, name: object, value: object) -> np.ndarray:
         """Return the sorted ids of the images whose metadata has `name == value`, and maybe of others."""
-        key = field_key(name, value)
-        self.tables.inspect((FIELDS,), None, key)
-        found = self.tables.cursor(FIELDS).getmulti(
-            [key], dupdata=True, dupfixed_bytes=ID_BYTES, keyfixed=True
-        )
-        return np.frombuffer(found, ">i8")[1::2].astype(np.int64)  # Pairs of the key and an id.
+        return fields.ids_having(self.tables, name, value)

@@ -43,10 +43,7 @@ def sealed(table: bytes, key: bytes, payload: bytes) -> bytes:
 
 
 def open_tables(environment: lmdb.Environment, *, create: bool = False) -> Databases:
-    return {
-        table: environment.open_db(table, create=create, dupsort=table == FIELDS, dupfixed=table == FIELDS)
-        for table in TABLES
-    }
+    return {table: environment.open_db(table, create=create) for table in TABLES}
 
 
 class Tables:
@@ -86,14 +83,8 @@ class Tables:
         value = self.transaction.get(key, None, self.databases[table])
         if value is not None:
             return self.unsealed(table, key, value)
-        # A damaged key would hide its record, which would then lie next to where it should be.
-        self.inspect((table,), SAMPLED_LEAVES)
-        cursor = self.cursor(table)
-        found = cursor.set_range(key)
-        if found:
-            self.unsealed(table, bytes(cursor.key()), cursor.value())
-        if cursor.prev() if found else cursor.last():
-            self.unsealed(table, bytes(cursor.key()), cursor.value())
+        self.inspect((table,), limit=SAMPLED_LEAVES)
+        next(self.scan(table, key), None)  # Raises if the record is there under a damaged key.
         return None
 
     def get(self, table: bytes, key: bytes) -> memoryview:
@@ -121,11 +112,20 @@ class Tables:
         return self.transaction.stat(self.databases[table])["entries"]
 
     def scan(self, table: bytes, prefix: bytes = b"", *, skip: int = 0) -> Iterator[tuple[bytes, memoryview]]:
-        """Yield the keys that start with `prefix` and their payloads, in order, after `skip` of them."""
+        """Yield the keys that start with `prefix` and their payloads, in order, after `skip` of them.
+
+        The records on either side are verified too, since a damaged key leaves its record where it was.
+        """
         cursor = self.cursor(table)
+        if prefix and (cursor.prev() if cursor.set_range(prefix) else cursor.last()):
+            self.unsealed(table, bytes(cursor.key()), cursor.value())
         found = cursor.set_range(prefix) if prefix else cursor.first()
         while found and skip:
             found, skip = cursor.next(), skip - 1
-        while found and (key := bytes(cursor.key())).startswith(prefix):
-            yield key, self.unsealed(table, key, cursor.value())
+        while found:
+            key = bytes(cursor.key())
+            payload = self.unsealed(table, key, cursor.value())
+            if not key.startswith(prefix):
+                return
+            yield key, payload
             found = cursor.next()
