@@ -138,6 +138,8 @@ class Explanation:
     ----------
     query_picture, stored_picture
         Both images at working size. The stored one is None in an index without previews.
+    stored_size
+        The stored image's full width and height.
     query_attention, stored_attention, top_down_attention
         float32 maps in 0..1, at any resolution. The last is the stored image's, once the query has steered it.
     query_regions, stored_regions, pairs
@@ -149,6 +151,7 @@ class Explanation:
     box: Box
     query_picture: Picture
     stored_picture: Picture | None
+    stored_size: tuple[int, int]
     query_attention: np.ndarray = field(repr=False)
     stored_attention: np.ndarray = field(repr=False)
     top_down_attention: np.ndarray = field(repr=False)

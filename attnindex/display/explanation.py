@@ -20,7 +20,7 @@ COLOURS = ("#56b4e9", "#f0e442", "#e69f00", "#cc79a7", "#ffffff", "#ff7043", "#a
 
 def draw_explanation(explanation: Explanation) -> Image.Image:
     """Draw both images with their regions, the three attention maps, and the heaviest pairs."""
-    query, stored = explanation.query_picture, explanation.stored_picture or _blank(explanation)
+    query, stored = explanation.query_picture, explanation.stored_picture or _blank(explanation.stored_size)
     pairs = sorted(explanation.pairs, key=lambda pair: -pair.weight)[:PAIRS_SHOWN]
     large, small = (max(scaled(p.size, room)[1] for p in (query, stored)) for room in (LARGE, SMALL))
     maps_top = 84 + large + 46
@@ -65,10 +65,8 @@ def explanation_png(explanation: Explanation) -> bytes:
     return encode(draw_explanation(explanation), "PNG")
 
 
-def _blank(explanation: Explanation) -> Picture:
-    """Stand in for a stored image that has no preview; its regions say how large it is."""
-    boxes = [explanation.box, *(region.box for region in explanation.stored_regions)]
-    size = max(box[2] for box in boxes), max(box[3] for box in boxes)
+def _blank(size: tuple[int, int]) -> Picture:
+    """Stand in for a stored image that has no preview."""
     return Picture(np.full((*scaled(size, SMALL)[::-1], 3), 150, np.uint8), size)
 
 
