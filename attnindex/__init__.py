@@ -15,14 +15,14 @@ if TYPE_CHECKING:
     from attnindex.ingest import Failure, Report
     from attnindex.inspection import find_regions, saliency_map
     from attnindex.locating import locate
-    from attnindex.search import Hit
+    from attnindex.results import Hit
     from attnindex.store import Entry, check_file
 
 # Each name is imported on first use, so that importing the package loads neither NumPy nor numba.
 _HOMES = {
     "Entry": "store",
     "Failure": "ingest",
-    "Hit": "search",
+    "Hit": "results",
     "Index": "index",
     "Report": "ingest",
     "check_file": "store",

@@ -8,7 +8,8 @@ import numpy as np
 
 MAP_COUNT = 42  # Itti-Koch centre-surround maps: 6 of intensity, 12 of colour, 24 of orientation.
 MASK_SIDE = 16  # A stored mask is a grid of 16 x 16 bits laid over the region's box.
-UNIT = 65535  # Boxes, areas, attention values and map maxima are stored as multiples of 1 / UNIT.
+UNIT = 65535  # Boxes, areas and attention values are stored as multiples of 1 / UNIT.
+MAP_RANGE = 2.0  # No feature map exceeds this; their maxima are stored as multiples of MAP_RANGE / UNIT.
 
 # Every description starts with the whole picture and with everything attended; objects follow.
 SCENE, ATTENDED, FIRST_OBJECT = 0, 1, 2
@@ -23,7 +24,6 @@ def region_dtype(width: int) -> np.dtype:
             ("attention", "<u2"),
             ("area", "<u2"),
             ("winner", "u1"),
-            ("role", "u1"),
             ("responses", "u1", (MAP_COUNT,)),
             ("mask", "u1", (MASK_SIDE * MASK_SIDE // 8,)),
             ("descriptor", "u1", (width,)),
@@ -52,8 +52,8 @@ class Description:
 
     def tally(self) -> np.ndarray:
         """Return this image's share of the dataset statistics, as int64."""
-        attended = self.regions["descriptor"][ATTENDED].astype(np.int64)
-        return np.concatenate([[1], self.maps["maxima"], attended, attended**2], dtype=np.int64)
+        descriptors = self.regions["descriptor"][:FIRST_OBJECT].ravel()
+        return np.concatenate([[1], self.maps["maxima"], descriptors], dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -65,3 +65,12 @@ class Statistics:
     @property
     def count(self) -> int:
         return int(self.sums[0]) if len(self.sums) else 0
+
+    @property
+    def maxima(self) -> np.ndarray:
+        """The mean over images of each feature map's maximum (Özyer, eq. 3.10)."""
+        return self.sums[1 : 1 + MAP_COUNT] * (MAP_RANGE / UNIT / self.count)
+
+    def mean(self, region: int) -> np.ndarray:
+        """Return the mean stored descriptor of the `SCENE` or the `ATTENDED` regions."""
+        return self.sums[1 + MAP_COUNT :].reshape(FIRST_OBJECT, -1)[region] / self.count

@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from attnindex import ingest
 from attnindex.errors import PresetError
-from attnindex.images import ImageInput
+from attnindex.images import ImageInput, read
 from attnindex.ingest import Item, Progress, Report
+from attnindex.results import Explanation, Hits
+from attnindex.search.shortlist import Where
 from attnindex.store import FORMAT_VERSION, Entry, Header, Recipe, Remove, Snapshot, Store, check_store
 
 if TYPE_CHECKING:
@@ -180,6 +182,70 @@ class Index:
         A nested block that raises undoes only its own changes.
         """
         return self._store.transaction()
+
+    # Searching
+
+    def query(
+        self,
+        image: ImageInput,
+        k: int = 10,
+        *,
+        box: Iterable[float] | None = None,
+        focus: str = "object",
+        where: Where | None = None,
+        exact: bool = False,
+        ignore: Iterable[Iterable[float]] = (),
+        attention: str | None = None,
+        significance: str | None = None,
+        features: str | None = None,
+        query_regions: int | None = None,
+        stored_regions: int | None = None,
+    ) -> Hits:
+        """Return the `k` stored images that best match the object in `image`, best first.
+
+        Parameters
+        ----------
+        box
+            Look for what is inside (x0, y0, x1, y1), in pixels of the image as displayed.
+        focus
+            "scene" matches the whole picture, not its objects.
+        where
+            Rank only images whose metadata has these values, or for which this function is true.
+        exact
+            Rank every image in full, with no shortlist.
+        ignore
+            Boxes of the image to pay no attention to.
+        attention, significance, features, query_regions, stored_regions
+            The variants of Özyer's thesis. One that the preset cannot serve raises ValueError.
+        """
+        from attnindex.search.answering import Options, find
+
+        options = Options(focus, attention, significance, features, query_regions, stored_regions)
+        source = read(image)
+        with self._reading() as (snapshot, preset):
+            query = preset.query(source, options, box, ignore)
+            return Hits(
+                find(snapshot, preset.matching, query, k, where=where, exact=exact), preview=self.preview
+            )
+
+    def explain(
+        self,
+        image: ImageInput,
+        key: str,
+        *,
+        box: Iterable[float] | None = None,
+        ignore: Iterable[Iterable[float]] = (),
+        **options: Any,
+    ) -> Explanation:
+        """Show how `image` matches the image under `key`. The options are those of `query` that compare."""
+        from attnindex.search.answering import Options
+        from attnindex.search.explaining import explain
+
+        source = read(image)
+        with self._reading() as (snapshot, preset):
+            return explain(
+                snapshot, preset.matching, preset.query(source, Options(**options), box, ignore), key
+            )
 
     # Looking up
 

@@ -1,0 +1,1 @@
+"""Models of visual attention: from pixels to a map of where to look."""

@@ -1,0 +1,1 @@
+"""From the pixels of a region to the numbers by which it is compared."""

@@ -1,0 +1,62 @@
+"""The compact code that a query scans: the signs of each region's descriptor, after a fixed rotation.
+
+The share of signs on which two vectors agree estimates the angle between them (Charikar, "Similarity
+Estimation Techniques from Rounding Algorithms"). Nothing here is learnt from the collection, so a
+code never has to be made again.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from attnindex.description import FIRST_OBJECT, SCENE, UNIT
+
+WORDS = 5  # Of 64 signs, for each region.
+SLOTS = FIRST_OBJECT + 8  # Regions in a code; one more word holds the attention of its 8 objects.
+CODE_WORDS = SLOTS * WORDS + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """How a preset's descriptors become signs.
+
+    Attributes
+    ----------
+    typical
+        A descriptor near the middle of most collections. Signs say most about directions from there.
+    weights, scene_weights
+        What each number of a descriptor is multiplied by.
+    """
+
+    typical: np.ndarray
+    weights: np.ndarray
+    scene_weights: np.ndarray
+
+    def rotate(self, descriptors: np.ndarray) -> np.ndarray:
+        """Return the rotated vectors of an image's regions, the scene first."""
+        centred = descriptors - self.typical
+        vectors = centred * self.weights
+        vectors[SCENE] = centred[SCENE] * self.scene_weights
+        return vectors @ rotation(descriptors.shape[1])
+
+    def encode(self, regions: np.ndarray) -> np.ndarray:
+        """Return the code of an image's region rows, as uint8."""
+        regions = regions[:SLOTS]
+        code = np.zeros(CODE_WORDS * 8, np.uint8)
+        signs = np.packbits(self.rotate(regions["descriptor"]) > 0)
+        code[: len(signs)] = signs
+        attention = regions["attention"][FIRST_OBJECT:]
+        code[-8:][: len(attention)] = np.ceil(np.sqrt(attention / UNIT) * 255)
+        return code
+
+
+@cache
+def rotation(width: int) -> np.ndarray:
+    """Return a (width, 64 * WORDS) matrix with orthonormal rows or columns, the same on every machine."""
+    shape = max(width, 64 * WORDS), min(width, 64 * WORDS)
+    noise = np.frombuffer(hashlib.shake_128(b"attnindex").digest(shape[0] * shape[1]), np.int8) + 0.5
+    basis, triangle = np.linalg.qr(noise.reshape(shape))
+    basis *= np.sign(np.diag(triangle))  # This makes the factorisation unique.
+    return np.ascontiguousarray(basis if width > 64 * WORDS else basis.T, dtype=np.float32)

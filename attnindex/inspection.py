@@ -1,0 +1,54 @@
+"""Attention and regions of one image, with no index."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from attnindex.attention.feature_maps import feature_maps
+from attnindex.attention.itti_koch import attend
+from attnindex.attention.objectness import objectness, to_unit
+from attnindex.description import ATTENDED, FIRST_OBJECT, UNIT
+from attnindex.images import ImageInput, decode, read
+from attnindex.presets import load_preset
+from attnindex.presets.preset import WORKING_SIDE, at_side
+from attnindex.regions.packing import box_of
+from attnindex.results import Region
+
+
+def _itti_koch(pixels: np.ndarray) -> np.ndarray:
+    return attend(feature_maps(pixels)).saliency
+
+
+def _default(pixels: np.ndarray) -> np.ndarray:
+    return objectness(pixels, _itti_koch(pixels)).weights
+
+
+MODELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "default": _default,
+    "itti-koch": _itti_koch,
+}
+
+
+def saliency_map(image: ImageInput, model: str = "default") -> np.ndarray:
+    """Return how much each pixel draws attention: float32 in 0..1, at the image's displayed size."""
+    if model not in MODELS:
+        raise ValueError(f"there is no model {model!r}; choose from {', '.join(map(repr, MODELS))}")
+    picture = decode(read(image), WORKING_SIDE)
+    values = to_unit(MODELS[model](at_side(picture.pixels, WORKING_SIDE)))
+    result = cv2.resize(values, picture.size)
+    return result.clip(0, 1, out=result)
+
+
+def find_regions(image: ImageInput, preset: str = "default") -> list[Region]:
+    """Return the objects that a preset finds in an image, the most attended first.
+
+    Where nothing stands out, the one region is all that is attended, which may be the whole image.
+    """
+    loaded = load_preset(preset)
+    picture = decode(read(image), loaded.side)
+    segments = loaded.look(picture).segments
+    return [
+        Region(box_of(np.multiply(s.box, UNIT), picture.size), float(s.attention), s.area, s.mask)
+        for s in segments[FIRST_OBJECT:] or [segments[ATTENDED]]
+    ]

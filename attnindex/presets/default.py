@@ -1,0 +1,65 @@
+"""The default preset: whole objects by attention and border cues, described by colour, shape and texture."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from attnindex.attention.feature_maps import feature_maps
+from attnindex.attention.itti_koch import attend
+from attnindex.attention.objectness import objectness
+from attnindex.descriptors.appearance import TYPICAL, describe_appearance, part_weights
+from attnindex.descriptors.colour import is_grey
+from attnindex.descriptors.sketch import Sketch
+from attnindex.presets.preset import Preset
+from attnindex.regions.objects import find_objects
+from attnindex.regions.percept import Percept
+from attnindex.search.query import Matching, Options, Query
+from attnindex.search.space import CentredSpace
+from attnindex.search.steering import attend_by_responses, stored_attention
+from attnindex.store import Snapshot
+
+OBJECTS = 8  # With the scene and the attended region, an image's rows then fill one page of the store.
+
+# Shape and texture vary less between images than colour does, so they need more weight to be heard.
+SKETCH = Sketch(
+    TYPICAL,
+    weights=part_weights(colour=1, shape=1.6, texture=1.8, aspect=0.22),
+    scene_weights=part_weights(colour=1, shape=0.8, texture=2.3, aspect=0),
+)
+_COLOURLESS = part_weights(colour=0, shape=1, texture=1, aspect=1)
+
+
+def perceive(pixels: np.ndarray) -> Percept:
+    attention = attend(feature_maps(pixels))
+    maps = objectness(pixels, attention.saliency)
+    return Percept.of(pixels, attention, maps.weights, find_objects(maps, OBJECTS))
+
+
+def _descriptors(percepts: Sequence[Percept]) -> list[np.ndarray]:
+    return [describe_appearance(percept.pixels, percept.segments) for percept in percepts]
+
+
+def _space(snapshot: Snapshot, options: Options, query: Query | None) -> CentredSpace:
+    space = CentredSpace.of(snapshot, options, SKETCH)
+    if query is not None and is_grey(query.percept.pixels):
+        # A grey photo says nothing of its object's colour, and must not just find other grey things.
+        return replace(space, weights=space.weights * _COLOURLESS)
+    return space
+
+
+MATCHING = Matching(
+    SKETCH,
+    _space,
+    attend_by_responses,
+    stored_attention,
+    attended_share=0.5,
+    temperature=0.18,  # Gentle: in a whole photo, scraps of background match each other too.
+    box_temperature=0.07,
+)
+
+
+@cache
+def load() -> Preset:
+    return Preset("default", 1, perceive, _descriptors, MATCHING)

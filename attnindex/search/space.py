@@ -1,0 +1,62 @@
+"""Cosine similarity about the collection's mean: what most images share says little about any one."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from attnindex.description import ATTENDED, SCENE
+from attnindex.descriptors.sketch import Sketch
+from attnindex.jit import kernel
+from attnindex.search.batch import Batch
+from attnindex.search.query import Options
+from attnindex.store import Snapshot
+
+PRIOR_IMAGES = 10  # The mean starts at the typical descriptor, as if this many such images were stored.
+
+
+@dataclass(frozen=True, eq=False)
+class CentredSpace:
+    """A region's vector is `(descriptor - centre) * weights`, scaled to length 1."""
+
+    centre: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, options: Options, sketch: Sketch) -> Self:
+        region, weights = (
+            (SCENE, sketch.scene_weights) if options.focus == "scene" else (ATTENDED, sketch.weights)
+        )
+        trust = snapshot.count / (snapshot.count + PRIOR_IMAGES)
+        centre = trust * snapshot.statistics.mean(region) + (1 - trust) * sketch.typical
+        return cls(centre.astype(np.float32), weights)
+
+    def vectors(self, batch: Batch) -> np.ndarray:
+        vectors = (batch.rows["descriptor"] - self.centre) * self.weights
+        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+
+    def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
+        packed = batch.rows.view(np.uint8).reshape(len(batch.rows), -1)
+        return _cosines(packed, self.centre, self.weights, self.vectors(query)[used])
+
+
+@kernel
+def _cosines(packed: np.ndarray, centre: np.ndarray, weights: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Compare the descriptor that ends each packed row with unit `queries`.
+
+    Unlike a matrix product, this gives a row the same bits wherever it lies, so equal images tie.
+    """
+    width = len(centre)
+    out, vector = np.empty((len(packed), len(queries)), np.float32), np.empty(width, np.float32)
+    for row in range(len(packed)):
+        descriptor, energy = packed[row, packed.shape[1] - width :], np.float32(1e-18)
+        for i in range(width):
+            vector[i] = (np.float32(descriptor[i]) - centre[i]) * weights[i]
+            energy += vector[i] * vector[i]
+        scale = np.float32(1) / np.sqrt(energy)
+        for column in range(len(queries)):
+            query, product = queries[column], np.float32(0)
+            for i in range(width):
+                product += vector[i] * query[i]
+            out[row, column] = product * scale
+    return out
