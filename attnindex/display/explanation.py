@@ -12,7 +12,7 @@ from attnindex.results import Explanation, Pair, Region
 
 WIDTH = 1040
 LARGE, SMALL, CROP = (490, 370), (320, 240), (64, 64)
-PAIRS_SHOWN = 10  # Further pairs carry next to no weight.
+PAIRS_SHOWN, LEAST_WEIGHT = 10, 0.005  # Further pairs would only crowd the picture.
 PAIR_HEIGHT = 78
 # After Okabe and Ito, so that colour-blind readers can tell them apart. Green is kept for the match.
 COLOURS = ("#56b4e9", "#f0e442", "#e69f00", "#cc79a7", "#ffffff", "#ff7043", "#a78bfa", "#5eead4")
@@ -22,6 +22,7 @@ def draw_explanation(explanation: Explanation) -> Image.Image:
     """Draw both images with their regions, the three attention maps, and the heaviest pairs."""
     query, stored = explanation.query_picture, explanation.stored_picture or _blank(explanation.stored_size)
     pairs = sorted(explanation.pairs, key=lambda pair: -pair.weight)[:PAIRS_SHOWN]
+    pairs = [pair for pair in pairs if pair.weight >= LEAST_WEIGHT]
     large, small = (max(scaled(p.size, room)[1] for p in (query, stored)) for room in (LARGE, SMALL))
     maps_top = 84 + large + 46
     pairs_top = maps_top + small + 50
@@ -31,12 +32,13 @@ def draw_explanation(explanation: Explanation) -> Image.Image:
 
     right = WIDTH - MARGIN - LARGE[0]
     sheet.text((MARGIN, 60), "Query and its regions")
-    _draw_regions(sheet, sheet.place(query, (MARGIN, 84), LARGE), explanation.query_regions, "Q")
+    placed = sheet.place(query, (MARGIN, 84), LARGE)
+    _draw_regions(sheet, placed, explanation.query_regions, "Q", {pair.query_region for pair in pairs})
     missing = "" if explanation.stored_picture else " (no preview is stored)"
     sheet.text((right, 60), f"Stored image and its regions; the match is boxed{missing}")
     placed = sheet.place(stored, (right, 84), LARGE)
     sheet.outline(placed.locate(explanation.box))
-    _draw_regions(sheet, placed, explanation.stored_regions, "S")
+    _draw_regions(sheet, placed, explanation.stored_regions, "S", {pair.stored_region for pair in pairs})
 
     maps = [
         ("Query: attention", query, explanation.query_attention),
@@ -81,23 +83,30 @@ def _heat(picture: Picture, attention: np.ndarray) -> Picture:
     return Picture((0.68 * heat + 0.32 * grey[..., None]).astype(np.uint8), picture.size)
 
 
-def _draw_regions(sheet: Sheet, placed: Placed, regions: Sequence[Region], letter: str) -> None:
-    labels: list[tuple[int, int, str]] = []
+def _draw_regions(
+    sheet: Sheet, placed: Placed, regions: Sequence[Region], letter: str, named: set[int]
+) -> None:
+    """Outline every region, and name those in the listed pairs."""
+    labels: list[tuple[int, int, str, str]] = []
     for number, region in enumerate(regions):
         colour = COLOURS[number % len(COLOURS)]
         x0, y0, x1, y1 = placed.locate(region.box)
         mask = (_stretch(region.mask, x1 - x0 + 1, y1 - y0 + 1) >= 0.5).astype(np.uint8)
         contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(x0, y0))[0]
         for contour in contours:
-            sheet.draw.line([*contour.ravel().tolist(), *contour[0, 0].tolist()], colour, 2)
+            sheet.draw.line(
+                [*contour.ravel().tolist(), *contour[0, 0].tolist()], colour, 2 if number in named else 1
+            )
+        if number not in named:
+            continue
         x, y = max(contours, key=cv2.contourArea)[0, 0].tolist() if contours else (x0, y0)
         x = min(x, placed.left + placed.width - 28)
-        while any(abs(x - left) < 28 and abs(y - top) < 17 for left, top, _ in labels):
+        while any(abs(x - left) < 28 and abs(y - top) < 17 for left, top, *_ in labels):
             y += 17
-        labels.append((x, y, colour))
-    for number, (x, y, colour) in enumerate(labels, 1):
+        labels.append((x, y, colour, f"{letter}{number + 1}"))
+    for x, y, colour, name in labels:
         sheet.draw.rounded_rectangle((x, y, x + 27, y + 16), 3, colour, INK)
-        sheet.text((x + 3, y + 1), f"{letter}{number}", size=12)
+        sheet.text((x + 3, y + 1), name, size=12)
 
 
 def _cut_out(picture: Picture, region: Region) -> Picture:

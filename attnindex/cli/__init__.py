@@ -1,0 +1,58 @@
+"""The command line: a thin layer over the library, which each command imports only when it runs."""
+
+import io
+import sys
+from typing import Any, NoReturn
+
+import click
+
+from attnindex.cli import adding, searching, showing, upkeep
+from attnindex.cli.output import FAILED, INTERRUPTED, MISUSED, note
+from attnindex.errors import Error
+
+
+class _Commands(click.Group):
+    """Turns every expected failure into one line on stderr and an exit code."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A key may not fit the terminal's encoding.
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            sys.exit(super().main(*args, **kwargs | {"standalone_mode": False}))
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            sys.exit(MISUSED)
+        except click.UsageError as error:
+            hint = f" (see {error.ctx.command_path} --help)" if error.ctx else ""
+            _fail(" ".join(error.format_message().split()).rstrip(".") + hint, MISUSED)
+        except click.Abort:
+            _fail("interrupted", INTERRUPTED)
+        except (Error, click.ClickException) as error:
+            _fail(str(error), FAILED)
+        except KeyError as error:
+            _fail(f"no image is stored under the key {error.args[0]}", FAILED)
+        except OSError as error:
+            _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), FAILED)
+        except (TypeError, ValueError) as error:
+            _fail(str(error), MISUSED)
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    note(f"error: {message}")
+    sys.exit(code)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[*adding.COMMANDS, *searching.COMMANDS, *showing.COMMANDS, *upkeep.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="attnindex")
+def main() -> None:
+    """Find the same object in other photos, whatever its background. An index is one file.
+
+    \b
+    Example:
+      attnindex add photos.attn ~/Pictures
+      attnindex query photos.attn cat.jpg -k 5
+    """
