@@ -3,8 +3,10 @@
 import errno
 import itertools
 import os
+import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import lmdb
@@ -36,6 +38,24 @@ serials = itertools.count()
 
 def lock_path(path: str) -> str:
     return path + "-lock"
+
+
+def copy_access(source: str, target: str) -> None:
+    """Give `target` the permissions and the owner of `source`, as far as this user and file system allow."""
+    with suppress(PermissionError):
+        shutil.copymode(source, target)
+        if sys.platform != "win32":
+            status = Path(source).stat()
+            os.chown(target, -1, status.st_gid)
+            os.chown(target, status.st_uid, -1)
+
+
+def create_lock_file(path: str) -> None:
+    """Give an index an empty lock file with its own permissions, unless it has one or cannot have one."""
+    with suppress(OSError):
+        if identity(lock_path(path)) is None and os.access(path, os.W_OK):
+            Path(lock_path(path)).touch(0o600, exist_ok=False)
+            copy_access(path, lock_path(path))
 
 
 @contextmanager
@@ -87,36 +107,48 @@ class Connection:
         self._inspected: set[object] = set()
         self.status = Path(path).stat()
         self.identity = self.status.st_dev, self.status.st_ino
-        self._lock_identity = identity(lock_path(path))
-        size = self._sound_size(locked)
+        self._locked = locked
+        size = self._sound_size()
         self.map_size = max(map_size, size + size // 4 + _HEADROOM)
         self.registered = write or os.access(lock_path(path), os.R_OK | os.W_OK)
         self._open()
         try:
             if self.registered and not self.lock_file_agrees():
-                # It belongs to a file that was at this path before, which some process still has open.
-                self.environment.close()
-                self.registered = write
-                if write:
-                    Path(lock_path(path)).unlink()
-                self._open()
-            if write:
-                self._lock_identity = identity(lock_path(path))
-            with nullcontext() if self.registered or locked else FileLock(path, shared=True, wait=False):
+                with self._without_writers(shared=False):
+                    self._mend_lock_file()
+            with nullcontext() if self.registered else self._without_writers(shared=True):
                 self._check_format()
                 self.databases = open_tables(self.environment)
         except BaseException:
             self.environment.close()
             raise
 
-    def _sound_size(self, locked: bool) -> int:
+    def _without_writers(self, *, shared: bool) -> AbstractContextManager[object]:
+        return nullcontext() if self._locked else FileLock(self.path, shared=shared, wait=False)
+
+    def _mend_lock_file(self) -> None:
+        """Reopen with a lock file that agrees with the index, or else with none."""
+        self.environment.close()
+        self.registered = os.access(self.path, os.W_OK) and os.access(Path(self.path).parent, os.W_OK)
+        if self.registered:
+            # If a writer was killed as it committed, LMDB catches up when the next one begins.
+            self._open(write=True)
+            agrees = self.lock_file_agrees()
+            self.environment.close()
+            if not agrees:  # It belongs to an earlier file at this path, which some process still has open.
+                Path(lock_path(self.path)).unlink()
+        elif self.writable:
+            raise StoreError(f"{lock_path(self.path)}: this lock file is out of date, and cannot be replaced")
+        self._open()
+
+    def _sound_size(self) -> int:
         with read_pages(self.path) as pages:
             if pages.size >= pages.claimed:
                 return pages.claimed
         # LMDB does not write pages that a transaction took and freed again. Writers pad the file after such
         # a commit, but one may have been killed first.
         with (
-            nullcontext() if locked else FileLock(self.path, shared=True, wait=False),
+            self._without_writers(shared=True),
             read_pages(self.path) as pages,
         ):
             pages.refuse_if_cut()
@@ -132,16 +164,19 @@ class Connection:
                 self._inspected.clear()
             self._inspected.add((tables, limit, prefix))
 
-    def _open(self) -> None:
-        mode = self.status.st_mode & 0o666 | 0o600
+    def _open(self, *, write: bool = False) -> None:
+        if self.registered:
+            create_lock_file(self.path)
+        self._lock_identity = identity(lock_path(self.path))
         self.environment = open_environment(
-            self.path, write=self.writable, lock=self.registered, map_size=self.map_size, mode=mode
+            self.path, write=write or self.writable, lock=self.registered, map_size=self.map_size
         )
 
     def lock_file_agrees(self) -> bool:
         """Tell whether the lock file, from which LMDB learns of the last commit, names the right one."""
-        with self.environment.begin(write=self.writable) as transaction:
-            return transaction.id() - self.writable == self.environment.info()["last_txnid"]
+        write = not self.environment.flags()["readonly"]
+        with self.environment.begin(write=write) as transaction:
+            return transaction.id() - write == self.environment.info()["last_txnid"]
 
     def _check_format(self) -> None:
         try:

@@ -1,14 +1,12 @@
 """Making whole index files. Each is written under another name, and appears complete or not at all."""
 
 import os
-import shutil
-import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from attnindex.store.connection import Connection, lock_path, open_environment
+from attnindex.store.connection import Connection, copy_access, lock_path, open_environment
 from attnindex.store.metadata import pack
 from attnindex.store.records import Header
 from attnindex.store.tables import (
@@ -54,8 +52,8 @@ def write_copy(connection: Connection, path: str) -> None:
     """Copy the last commit, without its free pages."""
     connection.inspect(TABLES)
     with Path(path).open("xb") as file:
-        with suppress(PermissionError):  # Some file systems have no modes.
-            shutil.copymode(connection.path, path)
+        with suppress(PermissionError):  # As private as the index, and writable even if that is not.
+            Path(path).chmod(connection.status.st_mode & 0o666 | 0o600)
         connection.environment.copyfd(file.fileno(), compact=True)
         os.fsync(file.fileno())
 
@@ -73,12 +71,7 @@ def publish(finished: str, path: str) -> None:
 
 def replace(finished: str, path: str) -> None:
     """Put a finished file in the place of another, with the same owner and permissions where allowed."""
-    with suppress(PermissionError):
-        shutil.copymode(path, finished)
-        if sys.platform != "win32":
-            status = Path(path).stat()
-            os.chown(finished, -1, status.st_gid)
-            os.chown(finished, status.st_uid, -1)
+    copy_access(path, finished)
     Path(finished).replace(path)
     _sync_folder(path)
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from attnindex.errors import StoreError
-from attnindex.store.connection import Connection, lock_path
+from attnindex.store.connection import Connection, create_lock_file, lock_path
 from attnindex.store.locking import FileLock, identity
 from attnindex.store.snapshot import Snapshot
 
@@ -70,6 +70,11 @@ class Handle:
         connection, self._connection, self._retired = self._connection, None, False
         if connection:
             connection.close()
+
+    def invite_readers(self) -> None:
+        """See to it that there is a lock file: readers without one could keep a writer out for good."""
+        with _guard:  # Closing the new file would drop the locks of a connection made meanwhile.
+            create_lock_file(self.path)
 
     def retire(self, connection: Connection) -> None:
         """Have `connection` replaced before the next use."""

@@ -116,7 +116,9 @@ class Store:
         """Raise now what a write would raise, before work is spent on it."""
         thread = self._handle.thread
         if self._transaction is None and thread.lock:
-            raise StoreError(f"{self.path}: this thread is already writing the file, through another Index")
+            raise StoreError(
+                f"{self.path}: this thread is in a rebuild, or in a transaction of another Index"
+            )
         if self.readonly:
             raise StoreError(f"{self.path}: the index was opened read-only")
         if thread.reading:
@@ -131,6 +133,8 @@ class Store:
             return
         with translated(self.path, OSError):
             try:
+                if not shared:
+                    self._handle.invite_readers()
                 lock = FileLock(self.path, shared=shared)
             except FileNotFoundError:
                 raise self._gone() from None
@@ -167,7 +171,7 @@ class Store:
                 transaction.begin_level()
             else:
                 transaction = self._thread.transaction = stack.enter_context(self._new_transaction())
-                transaction.snapshot()  # Connects now, so that readers see that there is a writer.
+                transaction.snapshot()  # Begins now, so that a file that cannot be written fails here.
             try:
                 yield
                 if not self._release.alive:

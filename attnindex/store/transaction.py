@@ -38,6 +38,7 @@ class Transaction:
         self._levels: list[Tables] = []  # Empty while the journal has yet to be played.
         self._connected = ExitStack()
         self._map_size = 0
+        self._version = next(serials)
         self._process = os.getpid()
 
     def snapshot(self) -> Snapshot:
@@ -72,6 +73,7 @@ class Transaction:
     def commit(self) -> None:
         """Commit the innermost level: to its parent, or to the disk."""
         self._attempt(self._commit_level)
+        self._version = next(serials)
         self._starts.pop()
 
     def roll_back(self) -> None:

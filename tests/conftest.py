@@ -1,0 +1,62 @@
+"""Fixtures for the tests of the store, which use the toy presets."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+import toy
+
+import attnindex.index
+from attnindex import Index
+
+
+@pytest.fixture
+def toy_path(tmp_path, monkeypatch):
+    """Where to make an index, with the toy presets in place."""
+    monkeypatch.setattr(attnindex.index, "_load_preset", toy.load)
+    return tmp_path / "toy.attn"
+
+
+@pytest.fixture
+def toy_index(toy_path):
+    with Index.open(toy_path) as index:
+        yield index
+
+
+class Script(subprocess.Popen):
+    def line(self):
+        return self.stdout.readline().strip()
+
+    def finish(self):
+        output, _ = self.communicate(timeout=120)
+        assert self.returncode == 0, output
+        return output.strip()
+
+
+@pytest.fixture
+def spawn(toy_path):
+    """Start code in another process, in which `path`, `toy`, `Index` and `attnindex` are defined."""
+    scripts = []
+    prelude = (
+        "import os, sys, attnindex, toy; from attnindex import Index; toy.install(); path = sys.argv[1]\n"
+    )
+    search_path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+
+    def start(code):
+        script = Script(
+            [sys.executable, "-u", "-c", prelude + textwrap.dedent(code), str(toy_path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"PYTHONPATH": search_path, "OPENBLAS_NUM_THREADS": "1"},
+        )
+        scripts.append(script)
+        return script
+
+    yield start
+    for script in scripts:
+        with script:
+            script.kill()

@@ -1,0 +1,169 @@
+"""Files that are cut, foreign, newer or damaged."""
+
+import mmap
+import os
+import random
+import struct
+
+import lmdb
+import pytest
+from toy import content, fill
+
+import attnindex
+from attnindex import Index, check_file
+from attnindex.store import Remove
+from attnindex.store.connection import Connection
+from attnindex.store.metadata import pack
+from attnindex.store.pages import read_pages
+from attnindex.store.tables import TABLES, sealed
+
+PAGE = mmap.PAGESIZE
+
+
+@pytest.fixture
+def sound(toy_index, tmp_path):
+    """The path of a closed index with no free pages."""
+    fill(toy_index, range(20))
+    toy_index.backup(tmp_path / "sound.attn")
+    return tmp_path / "sound.attn"
+
+
+def edit(path, table, change):
+    """Call `change(cursor)` on a table, behind the store's back."""
+    with lmdb.open(str(path), subdir=False, max_dbs=16, lock=False, lib_version=0) as environment:
+        database = environment.open_db(table)
+        with environment.begin(database, write=True) as transaction:
+            change(transaction.cursor())
+
+
+def assert_refused(path, cause):
+    before = path.read_bytes(), sorted(path.parent.iterdir())
+    with pytest.raises(attnindex.StoreError, match=cause) as error:
+        Index.open(path)
+    assert str(path) in str(error.value) and check_file(path)
+    assert (path.read_bytes(), sorted(path.parent.iterdir())) == before
+
+
+@pytest.mark.parametrize("keep", [1, 100, PAGE, 2 * PAGE, 10 * PAGE, -PAGE, -1])
+def test_a_cut_file_is_refused_and_left_alone(sound, keep):
+    sound.write_bytes(sound.read_bytes()[:keep])
+    assert_refused(sound, "cut short|damaged")
+
+
+@pytest.mark.parametrize(
+    "data", [b"", b"SQLite format 3\0" * 1000, bytes(9 * PAGE)], ids=["empty", "text", "zeros"]
+)
+def test_a_foreign_file_is_refused_and_left_alone(toy_path, data):
+    toy_path.write_bytes(data)
+    assert_refused(toy_path, "not an attnindex file")
+
+
+@pytest.mark.parametrize("table", [b"theirs", b"meta"])
+def test_another_programs_lmdb_file_is_refused(toy_path, table):
+    edit(toy_path, table, lambda cursor: cursor.put(b"format", b"1"))
+    assert_refused(toy_path, "not an attnindex file")
+
+
+def test_a_newer_format_is_refused(sound):
+    edit(sound, b"meta", lambda cursor: cursor.put(b"format", b"attnindex 2"))
+    assert_refused(sound, "format 2.*upgrade")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows does not cut a mapped file")
+def test_a_file_cut_while_it_is_open(toy_index, toy_path):
+    fill(toy_index, range(20))
+    os.truncate(toy_path, 3 * PAGE)
+    with pytest.raises(attnindex.DamagedIndexError, match="cut short"):
+        toy_index.get("k1")
+    assert "cut short" in toy_index.check()[0]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="on Windows, a file is as long as its map")
+def test_a_file_that_lacks_only_free_pages_is_sound(toy_path, monkeypatch):
+    monkeypatch.setattr(Connection, "after_commit", lambda _: None)  # As if killed just after the commit.
+    with Index.open(toy_path) as index:
+        for seed in range(3):
+            fill(index, [seed])
+        with index.transaction():
+            index._store.write(Remove(fill(index, range(10, 100)).added))
+    with read_pages(str(toy_path)) as pages:
+        assert pages.size < pages.claimed
+    assert len(Index.open(toy_path)) == 3 and check_file(toy_path) == []
+
+
+def flip(cursor):
+    cursor.last()
+    cursor.put(cursor.key(), bytes([cursor.value()[0] ^ 1]) + cursor.value()[1:])
+
+
+def drop(cursor):
+    cursor.last()
+    cursor.delete()
+
+
+def misplace(cursor):
+    cursor.last()
+    key, value = cursor.item()
+    cursor.delete()
+    cursor.put(key[:-1] + bytes([key[-1] ^ 64]), value)
+
+
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("change", [flip, drop, misplace])
+def test_check_finds_any_changed_record(sound, table, change):
+    assert check_file(sound) == []
+    edit(sound, table, change)
+    assert check_file(sound)
+
+
+@pytest.mark.parametrize("table", [b"meta", b"entries", b"regions", b"maps", b"previews", b"codes"])
+@pytest.mark.parametrize("change", [flip, drop, misplace])
+def test_a_changed_record_is_never_served(sound, table, change):
+    edit(sound, table, change)
+    with pytest.raises(attnindex.DamagedIndexError, match=r"sound\.attn"):
+        content(Index.open(sound))
+
+
+def test_a_damaged_key_does_not_pass_for_a_missing_one(sound):
+    edit(sound, b"keys", misplace)
+    with pytest.raises(attnindex.DamagedIndexError):
+        Index.open(sound).get("k9")
+
+
+def test_check_recomputes_the_statistics(sound):
+    edit(sound, b"meta", lambda cursor: cursor.put(b"statistics", sealed(b"meta", b"statistics", pack([20]))))
+    assert "statistics" in check_file(sound)[0]
+
+
+def test_rebuild_repairs_what_is_derived(sound, toy_index):
+    edit(sound, b"codes", flip)
+    edit(sound, b"regions", drop)
+    with Index.open(sound) as index:
+        index.rebuild()
+        assert index.check() == [] and index.get("k19") == toy_index.get("k19")
+
+
+def test_no_overwritten_page_ends_the_process(toy_index, toy_path, spawn):
+    fill(toy_index, range(200))
+    toy_index.compact()
+    data, chance = toy_path.read_bytes(), random.Random(0)
+    heads = [struct.unpack_from("=Q2xH", data, start) for start in range(0, len(data), PAGE)]
+    trees = [number for number, head in enumerate(heads) if head in ((number, 1), (number, 2))]
+    assert len(trees) > 20
+    for number in [1, *trees]:
+        page = chance.choice(
+            [bytes(PAGE), bytes(PAGE), chance.randbytes(PAGE), data[trees[0] * PAGE :][:PAGE][::-1]]
+        )
+        toy_path.with_name(f"{number}.bad").write_bytes(
+            data[: number * PAGE] + page + data[(number + 1) * PAGE :]
+        )
+    script = spawn("""
+        import contextlib, pathlib
+        for file in pathlib.Path(path).parent.glob("*.bad"):
+            assert attnindex.check_file(file)
+            backup = lambda index: index.backup(path + ".copy", overwrite=True)
+            for use in (toy.content, Index.keys, backup, Index.compact, lambda index: index.remove("k100")):
+                with contextlib.suppress(attnindex.StoreError), Index.open(file) as index:
+                    use(index)
+    """)
+    script.finish()

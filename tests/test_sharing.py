@@ -1,0 +1,288 @@
+"""One file under many objects, threads, processes and users."""
+
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from toy import content, fill, picture
+
+import attnindex
+from attnindex import Index
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, links, or the deleting of open files")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
+
+
+@posix
+def test_every_name_of_a_file_leads_to_the_same_index(toy_index, toy_path, monkeypatch):
+    monkeypatch.chdir(toy_path.parent)
+    Path("soft").symlink_to(toy_path)
+    Path("hard").hardlink_to(toy_path)
+    names = [toy_path.name, "soft", "hard", os.fsencode(toy_path)]
+    others = [Index.open(name) for name in names]
+    reader = Index.open(toy_path, readonly=True)
+    monkeypatch.chdir("/")
+    for seed, index in enumerate(others * 2):
+        fill(index, [seed])
+        assert len(reader) == len(toy_index) == seed + 1
+    others[0].close()
+    assert toy_index.check() == []
+
+
+def test_threads_read_while_others_write_grow_and_compact(toy_index, toy_path):
+    done = threading.Event()
+
+    def read():
+        counts = []
+        while not done.wait(0.002):
+            with Index.open(toy_path, readonly=True) as index, index._reading() as (snapshot, _):
+                assert len(snapshot.regions(snapshot.ids())[1]) == snapshot.statistics.count + 1
+                counts.append(len(index))
+        return counts
+
+    def write(start):
+        for first in range(start, start + 400, 100):
+            fill(toy_index, range(first, first + 100))
+        toy_index.compact()
+
+    with ThreadPoolExecutor(5) as pool:
+        readers = [pool.submit(read) for _ in range(3)]
+        try:
+            list(pool.map(write, [0, 400]))
+        finally:
+            done.set()
+        assert all(reader.result() == sorted(reader.result()) for reader in readers)
+    assert len(toy_index) == 800 and toy_index.check() == []
+
+
+def test_a_reader_sees_another_process_grow_the_file(toy_index, spawn):
+    assert len(toy_index) == 0
+    spawn("toy.fill(Index.open(path), range(900))").finish()
+    assert len(content(toy_index)[0]) == 900
+
+
+def test_an_open_transaction_holds_up_no_reader_and_dies_with_its_process(toy_path, spawn, tmp_path):
+    writer = spawn("""
+        index = Index.open(path)
+        toy.fill(index, [1])
+        with index.transaction():
+            toy.fill(index, [2])
+            print("inside")
+            input()
+    """)
+    assert writer.line() == "inside"
+    with Index.open(toy_path) as index:
+        index.backup(tmp_path / "copy")
+        assert index.keys() == Index.open(tmp_path / "copy").keys() == ["k1"]
+        writer.kill()
+        fill(index, [3])
+        assert index.keys() == ["k1", "k3"] and index.check() == []
+
+
+def test_a_dead_reader_does_not_make_the_file_grow(toy_index, toy_path, spawn):
+    fill(toy_index, range(5))
+    reader = spawn("with Index.open(path)._reading(): print('reading'); input()")
+    assert reader.line() == "reading"
+    reader.kill()
+    reader.wait()
+    for _ in range(60):
+        toy_index.add(picture(0), key="again")
+    assert toy_index._store._handle._connection.environment.info()["last_pgno"] < 100
+
+
+def test_more_readers_than_slots_wait_their_turn(toy_path, monkeypatch):
+    monkeypatch.setattr("attnindex.store.connection._MAX_READERS", 2)
+    with Index.open(toy_path) as index, ThreadPoolExecutor(8) as pool:
+        fill(index, [1])
+
+        def read(_):
+            with index._reading() as (snapshot, _):
+                threading.Event().wait(0.01)
+                return snapshot.count
+
+        assert list(pool.map(read, range(16))) == [1] * 16
+
+
+@posix
+def test_a_forked_child_uses_the_inherited_index(spawn):
+    script = spawn("""
+        import threading
+        index = Index.open(path)
+        toy.fill(index, [0])
+
+        def child(seed):
+            if not (pid := os.fork()):
+                assert "uncommitted" not in index
+                toy.fill(index, range(seed, seed + 300))
+                Index.open(path).add(toy.picture(0), key=f"child {seed}")
+                os._exit(0)
+            return pid
+
+        def hold():
+            with index.transaction():
+                index.add(toy.picture(0), key="held")
+                inside.set()
+                leave.wait()
+
+        children = [child(1000)]
+        with index._reading():
+            children.append(child(2000))
+        try:
+            with index.transaction():
+                index.add(toy.picture(0), key="uncommitted")
+                children.append(child(3000))
+                if not (pid := os.fork()):
+                    sys.exit()  # Unwinds through the parent's transaction.
+                os.waitpid(pid, 0)
+                assert "uncommitted" in index
+                raise LookupError
+        except LookupError:
+            pass
+        inside, leave = threading.Event(), threading.Event()
+        threading.Thread(target=hold).start()
+        inside.wait()
+        children.append(child(4000))
+        leave.set()
+        print([os.waitpid(pid, 0)[1] for pid in children], len(index), index.check())
+    """)
+    assert script.finish() == "[0, 0, 0, 0] 1206 []"
+
+
+@posix
+@pytest.mark.parametrize("with_lock_file", [False, True])
+def test_an_index_deleted_and_made_again(toy_index, toy_path, spawn, with_lock_file):
+    for seed in range(3):
+        fill(toy_index, [seed])
+    other = spawn(
+        "index = Index.open(path); print(len(index)); input(); toy.fill(index, [8]); print(len(index))"
+    )
+    assert other.line() == "3"
+    toy_path.unlink()
+    if with_lock_file:
+        Path(f"{toy_path}-lock").unlink()
+    for call in (toy_index.keys, lambda: toy_index.remove("k0")):
+        with pytest.raises(attnindex.StoreError, match="deleted"):
+            call()
+    with Index.open(toy_path) as fresh:
+        assert fresh.keys() == []
+        fill(fresh, [7])
+        other.stdin.write("\n")
+        assert other.finish() == "2"
+        assert fresh.keys() == toy_index.keys() == ["k7", "k8"] and fresh.check() == []
+
+
+@posix
+@pytest.mark.parametrize("commits", [1, 2])
+def test_a_file_moved_over_an_open_index_is_served_whole(toy_index, toy_path, spawn, commits):
+    fill(toy_index, [0])
+    holder = spawn("index = Index.open(path); print(len(index)); input()")
+    assert holder.line() == "1"
+    with Index.open(toy_path.with_name("new")) as new:
+        for seed in range(5 + commits):
+            fill(new, [seed])
+    toy_path.with_name("new").replace(toy_path)
+    assert len(toy_index) == 5 + commits
+
+
+@posix
+def test_a_renamed_index_opens_under_its_new_name(toy_index, toy_path):
+    fill(toy_index, [1])
+    assert Index.open(toy_path.rename(toy_path.with_name("renamed"))).keys() == ["k1"]
+
+
+@posix
+def test_a_transaction_on_a_deleted_file_is_not_acknowledged(toy_index, toy_path):
+    with pytest.raises(attnindex.StoreError, match="deleted"), toy_index.transaction():
+        fill(toy_index, [1])
+        toy_path.unlink()
+
+
+def test_read_only_changes_and_creates_nothing(toy_index, tmp_path):
+    fill(toy_index, [1])
+    (tmp_path / "media").mkdir()
+    copy = tmp_path / "media" / "copy.attn"
+    toy_index.backup(copy)
+    before = copy.read_bytes()
+    with Index.open(copy, readonly=True) as index:
+        assert content(index) == content(toy_index) and index.check() == []
+        for call in (index.compact, index.rebuild, lambda: index.remove("k1"), lambda: fill(index, [2])):
+            with pytest.raises(attnindex.StoreError, match="read-only"):
+                call()
+        assert list(copy.parent.iterdir()) == [copy] and copy.read_bytes() == before
+        fill(Index.open(copy), [2])
+        assert index.keys() == ["k1", "k2"]
+
+
+@posix
+def test_a_user_who_can_write_nothing_reads(toy_index, toy_path, spawn):
+    fill(toy_index, [1])
+    with tempfile.TemporaryDirectory() as folder:
+        for suffix in ("", "-lock"):
+            Path(shutil.copy(f"{toy_path}{suffix}", folder)).chmod(0o444)
+        Path(folder).chmod(0o555)
+        script = spawn(f"""
+            toy.fill(Index.open(path), [2])  # Imports all that is needed, while that is allowed.
+            if os.getuid() == 0:
+                os.setuid(65534)
+            index = Index.open({folder!r} + "/toy.attn")
+            print(index.keys(), index.check())
+            try:
+                index.remove("k1")
+            except attnindex.StoreError as error:
+                print(error)
+        """)
+        listing, error = script.finish().splitlines()
+    assert listing == "['k1'] []" and "toy.attn: Permission denied" in error
+
+
+@linux
+def test_a_full_disk_is_an_error_and_leaves_a_sound_index(toy_path, spawn):
+    script = spawn("""
+        import resource
+        index = Index.open(path)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (700_000, resource.RLIM_INFINITY))
+        for seed in range(1000):
+            try:
+                index.add(toy.picture(seed))
+            except attnindex.StoreError as error:
+                assert "disk full" in str(error) and path in str(error)
+                break
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, resource.RLIM_INFINITY))
+        for call in (index.compact, index.rebuild, lambda: index.backup(path + ".copy"), lambda: toy.fill(index, range(9))):
+            try:
+                call()
+            except attnindex.StoreError as error:
+                print("disk full" in str(error))
+        assert 0 < len(index) == seed and index.check() == []
+        resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        toy.fill(index, range(9))
+        assert len(index) == seed + 9 and index.check() == []
+    """)
+    assert script.finish().split() == ["True"] * 4
+    assert sorted(path.name for path in toy_path.parent.iterdir()) == ["toy.attn", "toy.attn-lock"]
+
+
+@linux
+def test_the_map_fits_in_a_small_address_space(spawn):
+    script = spawn("""
+        import resource
+        toy.fill(Index.open(path), [0])
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**26,) * 2)
+        with Index.open(path) as index:
+            with index.transaction():
+                toy.fill(index, range(700))
+            print(len(index))
+    """)
+    assert script.finish() == "700"
+
+
+def test_the_environment_cannot_choose_another_lmdb_format(spawn, toy_path, monkeypatch):
+    monkeypatch.setenv("LMDB_DEFAULT_LIB_VERSION", "1")
+    spawn("toy.fill(Index.open(path), [1])").finish()
+    assert toy_path.read_bytes()[20:24] == (1).to_bytes(4, sys.byteorder)

@@ -1,0 +1,158 @@
+"""Backup, compact, merge and rebuild."""
+
+import os
+from dataclasses import replace
+
+import pytest
+import toy
+from toy import content, fill, picture, save
+
+import attnindex
+from attnindex import Index
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs modes, or the replacing of open files")
+
+
+def test_a_backup_is_an_equal_index(toy_index, tmp_path):
+    fill(toy_index, range(400))
+    toy_index.backup(tmp_path / "copy")
+    with Index.open(tmp_path / "copy") as copy:
+        assert content(copy) == content(toy_index) and copy.check() == []
+
+
+def test_a_backup_overwrites_only_when_asked_and_never_the_index(toy_index, toy_path, tmp_path):
+    fill(toy_index, [1])
+    (tmp_path / "taken").write_text("precious")
+    with pytest.raises(attnindex.StoreError, match="exists"):
+        toy_index.backup(tmp_path / "taken")
+    assert (tmp_path / "taken").read_text() == "precious"
+    for itself in (toy_path, f"{toy_path}-lock"):
+        with pytest.raises(attnindex.StoreError, match="itself"):
+            toy_index.backup(itself, overwrite=True)
+    with pytest.raises(attnindex.StoreError, match="nowhere"):
+        toy_index.backup(tmp_path / "nowhere" / "copy")
+    toy_index.backup(tmp_path / "taken", overwrite=True)
+    assert Index.open(tmp_path / "taken").keys() == toy_index.keys() == ["k1"]
+
+
+@posix
+def test_compact_shrinks_the_file_and_keeps_its_content_and_mode(toy_index, toy_path):
+    fill(toy_index, range(200))
+    with toy_index.transaction():
+        for seed in range(20, 200):
+            toy_index.remove(f"k{seed}")
+    toy_path.chmod(0o640)
+    before, size = content(toy_index), toy_path.stat().st_size
+    toy_index.compact()
+    assert content(toy_index) == before and toy_index.check() == []
+    assert toy_path.stat().st_size < size / 4 and toy_path.stat().st_mode & 0o777 == 0o640
+
+
+@posix
+def test_compact_loses_no_write_of_another_process(toy_index, spawn):
+    writer = spawn("""
+        index = Index.open(path)
+        print("open")
+        for seed in range(150):
+            assert index.add(toy.picture(seed)) in index
+    """)
+    assert writer.line() == "open"
+    while writer.poll() is None:
+        toy_index.compact()
+        toy_index.check()
+    writer.finish()
+    assert len(toy_index) == 150 and toy_index.check() == []
+
+
+def test_merged_shards_equal_one_index(toy_index, tmp_path):
+    with Index.open(tmp_path / "whole") as whole, Index.open(tmp_path / "shard") as shard:
+        fill(whole, range(300))
+        fill(toy_index, range(20))
+        toy_index.add(picture(999), key="k15")
+        fill(shard, range(10, 300))
+        assert len(toy_index.merge(shard).added) == 290
+        assert content(toy_index) == content(whole) and toy_index.check() == []
+    with Index.open(tmp_path / "small", previews=False) as small:
+        small.merge(tmp_path / "shard")
+        assert small.get("k10").metadata["n"] == 10 and small.preview("k10") is None
+
+
+def test_merge_refuses_itself_another_preset_and_a_missing_file(toy_index, toy_path, tmp_path):
+    for itself in (toy_index, toy_path):
+        with pytest.raises(ValueError, match="itself"):
+            toy_index.merge(itself)
+    with pytest.raises(attnindex.PresetError, match="rebuild"):
+        toy_index.merge(Index.open(tmp_path / "other", preset="other"))
+    with pytest.raises(attnindex.StoreError, match="no such index"):
+        toy_index.merge(tmp_path / "mistyped")
+
+
+def test_rebuild_uses_unchanged_originals_and_else_previews(toy_index, tmp_path):
+    kept, edited, deleted = (save(tmp_path / f"{seed}.png", seed) for seed in range(3))
+    toy_index.add_many([(None, path, {"path": path}) for path in (kept, edited, deleted)])
+    before = {key: (toy_index.get(key), toy_index.preview(key)) for key in toy_index}
+    save(tmp_path / "1.png", 9)
+    (tmp_path / "2.png").unlink()
+    assert len(toy_index.rebuild("other").added) == 3
+    assert {key: (toy_index.get(key), toy_index.preview(key)) for key in toy_index} == before
+    with Index.open(tmp_path / "fresh", preset="other") as fresh:
+        fresh.add_many({kept: kept, edited: before[edited][1], deleted: before[deleted][1]})
+        assert [image[1] for image in map(content(fresh)[0].get, before)] == [
+            image[1] for image in map(content(toy_index)[0].get, before)
+        ]
+    assert toy_index.info()["preset"] == "other" and toy_index.check() == []
+
+
+def test_a_rebuild_that_stops_changes_nothing(toy_path):
+    def interrupt(done, total):
+        if done == total:
+            raise KeyboardInterrupt
+
+    with Index.open(toy_path) as index:
+        fill(index, range(300))
+        before = content(index)
+        with pytest.raises(KeyboardInterrupt):
+            index.rebuild("other", progress=interrupt)
+        assert content(index) == before
+        Index.open(toy_path, previews=False).add(picture(0), key="no preview")
+        with pytest.raises(attnindex.ImageError, match="'no preview' has no preview"):
+            index.rebuild("other")
+        assert len(index) == 301 and index.info()["preset"] == "default"
+    assert sorted(path.name for path in toy_path.parent.iterdir()) == ["toy.attn", "toy.attn-lock"]
+
+
+def test_what_a_killed_rebuild_left_is_cleared_by_the_next(toy_index, toy_path, spawn):
+    fill(toy_index, range(5))
+    spawn("Index.open(path).rebuild('other', progress=lambda *_: os._exit(0))").finish()
+    assert len(list(toy_path.parent.iterdir())) > 2 and toy_index.info()["preset"] == "default"
+    toy_index.rebuild()
+    assert len(list(toy_path.parent.iterdir())) == 2
+
+
+@posix
+def test_a_rebuild_by_another_process_is_noticed(toy_index, toy_path, spawn):
+    fill(toy_index, [1])
+    pinned = Index.open(toy_path, preset="default")
+
+    def late():
+        spawn("Index.open(path).rebuild('other')").finish()
+        yield picture(2)
+
+    with pytest.raises(attnindex.PresetError, match="rebuild"):
+        toy_index.add_many(late())
+    with pytest.raises(attnindex.PresetError, match="rebuild"):
+        pinned.add(picture(2))
+    toy_index.add(picture(2))
+    assert len(pinned) == 2 and toy_index.check() == []
+
+
+def test_an_index_of_an_older_revision_asks_for_a_rebuild(toy_index, toy_path, monkeypatch):
+    fill(toy_index, [1])
+    monkeypatch.setattr("attnindex.index._load_preset", lambda *names: replace(toy.load(*names), revision=2))
+    with Index.open(toy_path, preset="default") as index:
+        assert index.get("k1").metadata["n"] == 1
+        with pytest.raises(attnindex.PresetError, match=r"revision 1.*rebuild"):
+            index.add(picture(2))
+        index.rebuild()
+        index.add(picture(2))
+        assert index.info()["revision"] == 2
