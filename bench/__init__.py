@@ -1,0 +1,1 @@
+"""Measurements of attnindex and its peers. Run each as `python -m bench.NAME`."""
