@@ -154,6 +154,23 @@ def test_a_forked_child_uses_the_inherited_index(spawn):
 
 
 @posix
+def test_a_forked_child_leaves_the_reads_of_its_parent_protected(spawn):
+    script = spawn("""
+        index = Index.open(path)
+        keys = toy.fill(index, range(50)).added
+        before = toy.content(index)
+        with index._reading():
+            if not (pid := os.fork()):
+                for start in range(100, 400, 50):
+                    index.add_many(zip(keys, map(toy.picture, range(start, start + 50))), workers=1)
+                os._exit(0)
+            print(os.waitpid(pid, 0)[1], toy.content(index) == before)
+        print(toy.content(index) == before)
+    """)
+    assert script.finish().split() == ["0", "True", "False"]
+
+
+@posix
 @pytest.mark.parametrize("with_lock_file", [False, True])
 def test_an_index_deleted_and_made_again(toy_index, toy_path, spawn, with_lock_file):
     for seed in range(3):
@@ -253,7 +270,8 @@ def test_a_full_disk_is_an_error_and_leaves_a_sound_index(toy_path, spawn):
                 assert "disk full" in str(error) and path in str(error)
                 break
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, resource.RLIM_INFINITY))
-        for call in (index.compact, index.rebuild, lambda: index.backup(path + ".copy"), lambda: toy.fill(index, range(9))):
+        backup, fill = lambda: index.backup(path + ".copy"), lambda: toy.fill(index, range(9))
+        for call in (index.compact, index.rebuild, backup, fill):
             try:
                 call()
             except attnindex.StoreError as error:

@@ -1,5 +1,6 @@
 """One open LMDB environment, and the translation of its errors."""
 
+import ctypes
 import errno
 import itertools
 import os
@@ -10,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 
 import lmdb
+from lmdb import _envid
 
 from attnindex.errors import DamagedIndexError, StoreError
 from attnindex.store.locking import FileLock, identity
@@ -224,6 +226,19 @@ class Connection:
         self.status = os.stat(self.path)  # noqa: PTH116
         if self.status.st_size < claimed:
             os.truncate(self.path, claimed)
+
+    def leave_to_parent(self) -> None:
+        """In a forked child, give up a connection that was in use at the fork, without ever closing it.
+
+        Closing would end the parent's transactions, or wait for threads that the child does not have.
+        A second connection is safe, as a child inherits none of LMDB's locks, but the binding would take
+        the files for open: so this process gets its own names for them in the binding's list.
+        """
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.environment))  # Not even at exit.
+        names, files = _envid.env_keys, self.files
+        _envid.env_keys = lambda path, subdir: tuple(
+            (*name, os.getpid()) if name[1:] in files else name for name in names(path, subdir)
+        )
 
     def close(self) -> None:
         self.memory.blocks = None

@@ -159,7 +159,9 @@ def _after_fork_in_child() -> None:
     global _guard
     _guard = threading.Condition(threading.RLock())
     for handle in list(_handles.values()):
-        if handle._connection:
+        if handle._connection and handle._users:
+            handle._connection.leave_to_parent()
+        elif handle._connection:
             _inherited.append(handle._connection)
         handle._forget_threads()
 
