@@ -56,7 +56,9 @@ def decode(source: Source, side: int, box: Iterable[float] | None = None) -> Pic
         orientation, profile = raster.orientation, raster.profile
         stored = raster.pixels.shape[1], raster.pixels.shape[0]
         plan = _plan(stored, orientation, side, crop_box)
-        pixels = _reduce(lambda b: raster.pixels[b[1] : b[3], b[0] : b[2]], plan.box, plan.factor)
+        pixels = _reduce(
+            lambda b: raster.pixels[b[1] : b[3], b[0] : b[2]], plan.box, plan.factor, plan.target
+        )
     else:
         with open_encoded(source.name, source.content) as image:
             orientation, profile = orientation_of(image), profile_of(image)
@@ -67,11 +69,11 @@ def decode(source: Source, side: int, box: Iterable[float] | None = None) -> Pic
                 image.draft(None, (image.width // scale, image.height // scale))
             x0, y0, x1, y1 = plan.box
             scaled = x0 // scale, y0 // scale, -(-x1 // scale), -(-y1 // scale)
-            pixels = _reduce(pil_cropper(source.name, image), scaled, max(plan.factor // scale, 1))
+            pixels = _reduce(
+                pil_cropper(source.name, image), scaled, max(plan.factor // scale, 1), plan.target
+            )
     if pixels.shape[1::-1] != plan.target:
         pixels = cv2.resize(pixels, plan.target, interpolation=cv2.INTER_AREA)
-    elif not (pixels.flags.owndata and pixels.flags.writeable):  # The next steps work in place.
-        pixels = pixels.copy()
     return Picture(orientation.apply(to_srgb(pixels, profile)), plan.size)
 
 
@@ -94,14 +96,14 @@ def _plan(stored: tuple[int, int], orientation: Orientation, side: int, box: Box
     )
 
 
-def _reduce(crop: Cropper, box: Box, factor: int) -> np.ndarray:
-    """Average the pixels in `box` over blocks of `factor` x `factor`, a strip at a time."""
-    parts = list(strips(box, factor))
-    if len(parts) == 1 and factor == 1:
-        return crop(box)
+def _reduce(crop: Cropper, box: Box, factor: int, target: tuple[int, int]) -> np.ndarray:
+    """Average the pixels in `box` over blocks of `factor` x `factor`, a strip at a time, into a new array."""
+    whole = (box[2] - box[0]) // target[0]
+    if (target[0] * whole, target[1] * whole) == (box[2] - box[0], box[3] - box[1]):
+        factor = whole  # Straight to the final size, with no full-size array.
     width, height = -((box[0] - box[2]) // factor), -((box[1] - box[3]) // factor)
     result = np.empty((height, width, *crop((0, 0, 1, 1)).shape[2:]), np.uint8)
-    for part in parts:
+    for part in strips(box, factor):
         pixels = crop(part)
         below, right = -pixels.shape[0] % factor, -pixels.shape[1] % factor
         if below or right:
