@@ -1,4 +1,4 @@
-"""Fixtures for the tests of the store, which use the toy presets."""
+"""The --require-all option, and fixtures for the tests of the store, which use the toy presets."""
 
 import os
 import subprocess
@@ -11,6 +11,17 @@ import toy
 
 import attnindex.index
 from attnindex import Index
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-all", action="store_true", help="fail if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--require-all") and reporter.stats.get("skipped"):
+        reporter.write_line("\n--require-all: tests were skipped", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture

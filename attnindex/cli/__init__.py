@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 from typing import Any, NoReturn
 
 import click
@@ -17,6 +18,7 @@ class _Commands(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # A key may not fit the terminal's encoding.
             sys.stdout.reconfigure(errors="backslashreplace")
+        warnings.filterwarnings("ignore", module="PIL")  # A damaged file gets its own line, with its name.
         try:
             sys.exit(super().main(*args, **kwargs | {"standalone_mode": False}))
         except click.exceptions.NoArgsIsHelpError as error:
