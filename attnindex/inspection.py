@@ -8,6 +8,7 @@ import numpy as np
 from attnindex.attention.feature_maps import feature_maps
 from attnindex.attention.itti_koch import attend
 from attnindex.attention.objectness import objectness, to_unit
+from attnindex.attention.sift_map import sift_map
 from attnindex.description import ATTENDED, FIRST_OBJECT, UNIT
 from attnindex.images import ImageInput, decode, read
 from attnindex.presets import load_preset
@@ -27,6 +28,7 @@ def _default(pixels: np.ndarray) -> np.ndarray:
 MODELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "default": _default,
     "itti-koch": _itti_koch,
+    "sift": sift_map,
 }
 
 
@@ -48,7 +50,11 @@ def find_regions(image: ImageInput, preset: str = "default") -> list[Region]:
     loaded = load_preset(preset)
     picture = decode(read(image), loaded.side)
     segments = loaded.look(picture).segments
+    objects = segments[FIRST_OBJECT:]
+    if repeating := loaded.matching.repeating:
+        path = np.array([segment.attention for segment in objects])
+        objects = objects[: np.count_nonzero(~repeating(path, path[:1], np.arange(len(path))))]
     return [
         Region(box_of(np.multiply(s.box, UNIT), picture.size), float(s.attention), s.area, s.mask)
-        for s in segments[FIRST_OBJECT:] or [segments[ATTENDED]]
+        for s in objects or [segments[ATTENDED]]
     ]

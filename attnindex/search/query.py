@@ -97,6 +97,11 @@ class Matching:
         The significance of the region that holds everything attended; objects share the rest.
     temperature, box_temperature
         Top-down attention multiplies a region's significance by exp(similarity / temperature).
+        Infinity leaves it as it is.
+    unsketched
+        The `features` that the sketch says too little about to make a shortlist.
+    repeating
+        Ends an image's scan path when no count of regions is asked for: see `regions.growing.repeating`.
     """
 
     sketch: Sketch
@@ -109,3 +114,5 @@ class Matching:
     defaults: Options = field(default_factory=lambda: Options(significance="av"))
     attentions: tuple[str, ...] = ATTENTIONS
     features: tuple[str, ...] = ()
+    unsketched: tuple[str, ...] = ()
+    repeating: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray] | None = None

@@ -18,6 +18,7 @@ from attnindex.store import Snapshot
 
 CHUNK = 1024  # Images compared at once, which bounds the memory of an exact search.
 SCANNED_REGIONS = 3  # The query's most significant regions stand for it in the scan.
+SHARPNESS = 0.1  # Stands for the temperature in placing the match, under a preset that scores with none.
 
 # When the user points at one object, any stored region may be it, however little it stands out.
 BOX_POWER = 0.5  # On the attention values of stored objects.
@@ -66,23 +67,33 @@ class Search:
 
     def scan(self) -> tuple[np.ndarray, np.ndarray]:
         """Return every image's id and its cost by the codes."""
+        if self.query.options.features in self.matching.unsketched:
+            return self._scan_regions()
         leading = np.argsort(-self.significance, kind="stable")[:SCANNED_REGIONS]
         rotated = self.matching.sketch.rotate(self.query.description.regions["descriptor"])[
             self.used[leading]
         ]
         return scan(self.snapshot, rotated, self.significance[leading], scene=self._scene)
 
+    def _scan_regions(self) -> tuple[np.ndarray, np.ndarray]:
+        """Take costs from the regions themselves, as they were attended when described."""
+        ids = self.snapshot.ids()
+        batches = (Batch.load(self.snapshot, ids[at : at + CHUNK]) for at in range(0, len(ids), CHUNK))
+        return ids, -np.concatenate([self._compare(b, self.matching.value(b)).scores for b in batches])
+
     def compare(self, batch: Batch) -> Comparison:
+        return self._compare(batch, self.matching.attend(self.snapshot, self.query, batch))
+
+    def _compare(self, batch: Batch, attention: np.ndarray) -> Comparison:
         matching, query = self.matching, self.query
-        attention = matching.attend(self.snapshot, query, batch)
         prior = self._significances(batch, attention, query.options.stored_regions, boxed=query.boxed)
         similarity = self.space.similarities(batch, query.batch, self.used)
         temperature = matching.box_temperature if query.boxed else matching.temperature
         closeness, steered, credit = match(similarity, batch.offsets, prior, self.significance, temperature)
         # The attended region spans all objects, so without a box it locates the match only if no object can.
-        located = (
-            steered if query.boxed else np.where(batch.positions >= FIRST_OBJECT, steered, 1e-30 * steered)
-        )
+        located = steered if temperature < np.inf else (credit * np.exp(similarity / SHARPNESS)).sum(axis=1)
+        if not query.boxed:
+            located = np.where(batch.positions >= FIRST_OBJECT, located, 1e-30 * located)
         return Comparison(similarity, credit, prior, steered, (1 + closeness) / 2, batch.best(located))
 
     def judge(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
@@ -96,7 +107,10 @@ class Search:
             return (batch.positions == SCENE).astype(float)
         options, share = self.query.options, self.matching.attended_share
         values = criterion(
-            options.significance, batch, strongest(batch, attention, count), self.snapshot.count
+            options.significance,
+            batch,
+            strongest(batch, attention, count, self.matching),
+            self.snapshot.count,
         )
         if options.significance in ("rf-ipf", "av-ipf"):
             values = values * self._rarity().of(batch)
@@ -111,7 +125,7 @@ class Search:
         return derived(
             snapshot,
             ("rarity", options.features),
-            lambda: Rarity.learn(snapshot, self.matching.space(snapshot, options, None)),
+            lambda: Rarity.learn(snapshot, self.matching, self.matching.space(snapshot, options, None)),
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from attnindex.description import ATTENDED, FIRST_OBJECT, UNIT
 from attnindex.search.batch import Batch
-from attnindex.search.query import Space
+from attnindex.search.query import Matching, Space
 from attnindex.store import Snapshot
 
 CLUSTERS = 30  # The thesis' choice of k.
@@ -23,11 +23,12 @@ class Rarity:
     ipf: np.ndarray
 
     @classmethod
-    def learn(cls, snapshot: Snapshot, space: Space) -> Self:
+    def learn(cls, snapshot: Snapshot, matching: Matching, space: Space) -> Self:
         from sklearn.cluster import KMeans
 
         batch = Batch.load(snapshot, snapshot.sample(SAMPLE))
-        regions = batch.positions >= ATTENDED
+        objects = strongest(batch, matching.value(batch), None, matching)
+        regions = significances(batch, objects, matching.attended_share) > 0
         vectors = space.vectors(batch)[regions]
         count = min(CLUSTERS, len(np.unique(vectors.round(4), axis=0)))
         model = KMeans(count, n_init=1, max_iter=30, random_state=0).fit(vectors)
@@ -50,12 +51,19 @@ def criterion(name: str | None, batch: Batch, attention: np.ndarray, images: int
     return area if name == "ap" else np.log1p(np.e * area * images)
 
 
-def strongest(batch: Batch, attention: np.ndarray, count: int | None) -> np.ndarray:
-    """Return `attention` for the `count` most attended objects of each image, and 0 for other rows."""
+def strongest(batch: Batch, attention: np.ndarray, count: int | None, matching: Matching) -> np.ndarray:
+    """Return `attention` for the `count` most attended objects of each image, and 0 for other rows.
+
+    With no count, they are those before the preset's fixations repeat.
+    """
     attention = attention * (batch.positions >= FIRST_OBJECT)
     if count is not None:
         order = np.lexsort((-attention, batch.owners))
         attention[order[batch.positions >= count]] = 0
+    elif matching.repeating:
+        order = np.lexsort((-attention, batch.owners))
+        path = attention[order]
+        attention[order[matching.repeating(path, path[batch.offsets[batch.owners]], batch.positions)]] = 0
     return attention
 
 

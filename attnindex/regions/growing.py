@@ -1,0 +1,96 @@
+"""Regions grown from fixations in their winning feature maps (Özyer, section 3.5; Walther and Koch)."""
+
+import math
+
+import cv2
+import numpy as np
+
+from attnindex.attention.itti_koch import FOCUS_RADIUS, SILENCE, Attention
+from attnindex.jit import kernel
+from attnindex.regions.segment import Segment, from_mask
+
+GROWTH = 0.5  # A region takes in what has this share of the response at its fixation; 0.1 floods the picture.
+RECOVERY = 0.15  # The share of the inhibition that fades at each fixation: the thesis' cycles of 4 to 7.
+FAINTEST = 0.1  # Eq. 3.45 measures saliency in units of this.
+
+
+def grow_regions(attention: Attention, count: int) -> list[Segment]:
+    """Return the regions of up to `count` fixations. Each is inhibited before the next is chosen."""
+    remaining = attention.saliency.copy()
+    height, width = remaining.shape
+    segments: list[Segment] = []
+    while len(segments) < count:
+        y, x = divmod(int(remaining.argmax()), width)
+        if remaining[y, x] <= SILENCE:
+            break
+        point = np.array([[(x + 0.5) / width, (y + 0.5) / height]])
+        winner = attention.winners(point, attention.maps.at(point))[0]
+        mask = grow(cv2.resize(attention.maps[winner], (width, height)), x, y)
+        found = from_mask(mask, remaining, float(attention_value(remaining[y, x])))
+        segments.append(Segment(found.box, found.weights, found.attention, (point[0, 0], point[0, 1])))
+        _inhibit(remaining, mask, x, y)
+    return segments
+
+
+def grow(values: np.ndarray, x: int, y: int) -> np.ndarray:
+    """Return the mask of the cells that join (x, y) through values of at least `GROWTH` times its own."""
+    mask = (values >= GROWTH * values[y, x]).view(np.uint8)
+    cv2.floodFill(mask, None, (x, y), 2)
+    return mask == 2
+
+
+def attention_value(saliency: np.ndarray) -> np.ndarray:
+    """Return eq. 3.45, log(saliency) + 1, in a form that stays within 0..1 for faint regions too."""
+    return np.log1p(saliency / FAINTEST) / math.log1p(1 / FAINTEST)
+
+
+def saliency_of(value: np.ndarray) -> np.ndarray:
+    """Return the saliency that has this attention value."""
+    return np.expm1(value * math.log1p(1 / FAINTEST)) * FAINTEST
+
+
+def repeating(values: np.ndarray, first: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Say which fixations come too late: after so many `steps`, the `first` has recovered and wins again."""
+    return saliency_of(values) < saliency_of(first) * (1 - (1 - RECOVERY) ** steps)
+
+
+@kernel
+def revisit(conspicuity: np.ndarray, masks: np.ndarray, features: np.ndarray, count: int) -> np.ndarray:
+    """Scan new conspicuity maps, and return the saliency at which each known region is fixated, or 0.
+
+    A fixation takes the first region left that holds it, and if it can, one that was grown in the
+    feature that now wins there. `masks` and `features` give these for each region.
+    """
+    _, height, width = conspicuity.shape
+    remaining = (conspicuity[0] + conspicuity[1] + conspicuity[2]) / np.float32(3)
+    found = np.zeros(len(masks))
+    while count > 0:
+        y, x = divmod(remaining.argmax(), width)
+        if remaining[y, x] <= SILENCE:
+            break
+        feature, chosen = conspicuity[:, y, x].argmax(), -1
+        for region in range(len(masks)):
+            if found[region] == 0 and masks[region, y, x]:
+                if features[region] == feature:
+                    chosen = region
+                    break
+                if chosen < 0:
+                    chosen = region
+        if chosen < 0:
+            _inhibit(remaining, np.zeros((height, width), np.bool_), x, y)
+            continue
+        found[chosen] = remaining[y, x]
+        _inhibit(remaining, masks[chosen], x, y)
+        count -= 1
+    return found
+
+
+@kernel
+def _inhibit(saliency: np.ndarray, mask: np.ndarray, x: int, y: int) -> None:
+    """Silence a region, and the focus of attention around its fixation."""
+    height, width = saliency.shape
+    reach = (FOCUS_RADIUS * max(height, width)) ** 2
+    for row in range(height):
+        for column in range(width):
+            if mask[row, column] or (row - y) ** 2 + (column - x) ** 2 <= reach:
+                saliency[row, column] = 0

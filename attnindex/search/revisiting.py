@@ -1,0 +1,45 @@
+"""Attending to stored images anew, from their coarse feature maps, with no decoding."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from attnindex.attention.coarse_maps import encode_maps, restore_maps
+from attnindex.attention.feature_maps import FEATURE
+from attnindex.attention.itti_koch import attend
+from attnindex.description import FIRST_OBJECT
+from attnindex.regions.growing import attention_value, revisit
+from attnindex.regions.percept import Percept
+from attnindex.search.batch import Batch
+from attnindex.search.query import Query
+from attnindex.search.steering import map_gains, stored_attention, stored_peaks
+from attnindex.store import Snapshot
+
+
+def keep_maps(percept: Percept) -> Mapping[str, np.ndarray]:
+    """Return the coarse feature maps, and the mask of each object on their grid."""
+    levels = encode_maps(percept.attention.maps)
+    masks = np.array([s.on_grid(levels.shape[1:]) > 0.5 for s in percept.segments[FIRST_OBJECT:]], bool)
+    return {"levels": levels, "masks": np.packbits(masks)}
+
+
+def attend_by_maps(snapshot: Snapshot, query: Query, batch: Batch) -> np.ndarray:
+    """Recompute each image's saliency map; return the attention value of the regions that it fixates."""
+    if query.options.attention == "itti-koch":  # This is the map that the regions came from.
+        return stored_attention(batch)
+    kept = [batch.maps(image) for image in range(len(batch))]
+    maxima, local_maxima = stored_peaks(kept)
+    gains = map_gains(snapshot, query, maxima, local_maxima)
+    saliency, features = np.zeros(len(batch.rows)), FEATURE[batch.rows["winner"]]
+    for image, arrays in enumerate(kept):
+        objects = slice(batch.offsets[image] + FIRST_OBJECT, batch.offsets[image + 1])
+        count, levels = objects.stop - objects.start, arrays["levels"]
+        masks = np.unpackbits(arrays["masks"], count=count * levels[0].size).view(bool)
+        attention = attend(restore_maps(levels, maxima[image], local_maxima[image]), gains[image])
+        saliency[objects] = revisit(
+            attention.conspicuity,
+            masks.reshape(count, *levels.shape[1:]),
+            features[objects],
+            min(query.options.stored_regions or count, count),
+        )
+    return attention_value(saliency)
