@@ -116,7 +116,7 @@ def test_check_finds_any_changed_record(sound, table, change):
     assert check_file(sound)
 
 
-@pytest.mark.parametrize("table", [b"meta", b"entries", b"regions", b"maps", b"previews", b"codes"])
+@pytest.mark.parametrize("table", [b"meta", b"entries", b"regions", b"previews", b"codes"])
 @pytest.mark.parametrize("change", [flip, drop, misplace])
 def test_a_changed_record_is_never_served(sound, table, change):
     edit(sound, table, change)

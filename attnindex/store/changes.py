@@ -15,7 +15,6 @@ from attnindex.store.tables import (
     ENTRIES,
     HEADER,
     KEYS,
-    MAPS,
     META,
     PREVIEWS,
     REGIONS,
@@ -23,6 +22,7 @@ from attnindex.store.tables import (
     STATISTICS,
     TABLES,
     id_key,
+    maps_key,
 )
 
 
@@ -93,7 +93,7 @@ class _Writer:
         entry = Entry(record.key, metadata, record.size, *record.origin, record.preview is not None)
         tables.put(ENTRIES, key, entry.encode(), last=True)
         tables.put(REGIONS, key, description.regions.tobytes(), last=True)
-        tables.put(MAPS, key, encode_maps(description.maps), last=True)
+        tables.put(ENTRIES, maps_key(image_id), encode_maps(description.maps), last=True)
         if record.preview is not None:
             tables.put(PREVIEWS, key, record.preview, last=True)
         tables.put(DIGESTS, record.origin.digest + key, b"")
@@ -110,8 +110,9 @@ class _Writer:
         entry, key = self._read.entry(image_id), id_key(image_id)
         self._count(-1, self._read.description(image_id).tally())
         tables.delete(KEYS, table_key(user_key))
-        for table in (ENTRIES, REGIONS, MAPS, PREVIEWS):
+        for table in (ENTRIES, REGIONS, PREVIEWS):
             tables.delete(table, key)
+        tables.delete(ENTRIES, maps_key(image_id))
         tables.delete(DIGESTS, entry.digest + key)
         fields.remove_fields(tables, entry.metadata, image_id)
         codes.remove_code(tables, image_id, self._header.code_bytes)

@@ -15,7 +15,7 @@ from attnindex.store.connection import translated
 from attnindex.store.fields import list_item, list_keys
 from attnindex.store.snapshot import Snapshot
 from attnindex.store.store import Store
-from attnindex.store.tables import DIGESTS, ENTRIES, FIELDS, KEYS, MAPS, PREVIEWS, REGIONS, id_key
+from attnindex.store.tables import DIGESTS, ENTRIES, FIELDS, ID_BYTES, KEYS, PREVIEWS, REGIONS, id_key
 
 _MAX_PROBLEMS = 100
 
@@ -42,7 +42,9 @@ def check_store(store: Store) -> list[str]:
 def _content_problems(snapshot: Snapshot) -> Iterator[str]:
     tables, header = snapshot.tables, snapshot.header
     damaged = f"{tables.path}: the index is damaged:"
-    ids = [int.from_bytes(key) for key in tables.cursor(ENTRIES).iternext(values=False)]
+    ids = [
+        int.from_bytes(key) for key in tables.cursor(ENTRIES).iternext(values=False) if len(key) == ID_BYTES
+    ]
     sums, previews, complete = np.zeros((), np.int64), 0, True
     lists: dict[bytes, bytearray] = defaultdict(bytearray)
     for image_id in ids:
@@ -73,7 +75,7 @@ def _content_problems(snapshot: Snapshot) -> Iterator[str]:
     except DamagedIndexError as error:
         yield str(error)
 
-    expected = dict.fromkeys([KEYS, ENTRIES, REGIONS, MAPS, DIGESTS], header.count)
+    expected = dict.fromkeys([KEYS, REGIONS, DIGESTS], header.count) | {ENTRIES: 2 * header.count}
     if complete:
         expected |= {FIELDS: len(lists), PREVIEWS: previews}
     for table, size in expected.items():

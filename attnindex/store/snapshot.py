@@ -18,13 +18,13 @@ from attnindex.store.tables import (
     HEADER,
     ID_BYTES,
     KEYS,
-    MAPS,
     META,
     PREVIEWS,
     REGIONS,
     STATISTICS,
     Tables,
     id_key,
+    maps_key,
 )
 
 
@@ -85,7 +85,7 @@ class Snapshot:
         return np.frombuffer(bytearray().join(parts), dtype), offsets
 
     def maps(self, image_id: int) -> dict[str, np.ndarray]:
-        return decode_maps(self.tables.get(MAPS, id_key(image_id)))
+        return decode_maps(self.tables.get(ENTRIES, maps_key(image_id)))
 
     def description(self, image_id: int) -> Description:
         code = codes.read_code(self.tables, int(image_id), self.header.code_bytes)

@@ -11,9 +11,9 @@ from attnindex.errors import DamagedIndexError
 FORMAT_VERSION = 1
 FORMAT_NAME = b"attnindex "
 
-META, KEYS, ENTRIES, REGIONS, MAPS = b"meta", b"keys", b"entries", b"regions", b"maps"
+META, KEYS, ENTRIES, REGIONS = b"meta", b"keys", b"entries", b"regions"
 PREVIEWS, DIGESTS, FIELDS, CODES = b"previews", b"digests", b"fields", b"codes"
-TABLES = (META, KEYS, ENTRIES, REGIONS, MAPS, PREVIEWS, DIGESTS, FIELDS, CODES)
+TABLES = (META, KEYS, ENTRIES, REGIONS, PREVIEWS, DIGESTS, FIELDS, CODES)
 
 # The records of META.
 FORMAT, HEADER, STATISTICS = b"format", b"header", b"statistics"
@@ -31,6 +31,11 @@ Databases = Mapping[bytes, Any]
 def id_key(image_id: int) -> bytes:
     """Return an id as big-endian bytes, which sort as the numbers do."""
     return int(image_id).to_bytes(ID_BYTES)
+
+
+def maps_key(image_id: int) -> bytes:
+    """Return the key of an image's maps in ENTRIES. A table of their own would cost each commit two pages."""
+    return id_key(image_id) + b"m"
 
 
 def checksum(table: bytes, key: bytes, payload: bytes | memoryview) -> bytes:
