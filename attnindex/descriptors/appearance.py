@@ -7,14 +7,22 @@ import numpy as np
 
 from attnindex.descriptors.colour import COLOUR_BINS, colour_histograms, white_balance
 from attnindex.descriptors.patches import PATCH_SIDE, cut_patches
-from attnindex.descriptors.shape import GRADIENT_BINS, gradient_histograms
-from attnindex.descriptors.texture import TEXTURE_BINS, texture_histograms
+from attnindex.descriptors.shape import GRID_BINS, RING_BINS, gradient_histograms
+from attnindex.descriptors.texture import TEXTURE_BINS, TINT_BINS, texture_histograms
+from attnindex.jit import kernel
 from attnindex.regions.segment import Segment
 
 ASPECT_BINS, ASPECT_STEP = 5, 0.62  # Soft bins of the log of a box's aspect ratio, which patches lose.
 COLOUR_POWER = 0.42  # A little below the square root, so that a small patch of a telling colour counts.
 
-PARTS = {"colour": COLOUR_BINS, "shape": GRADIENT_BINS, "texture": TEXTURE_BINS, "aspect": ASPECT_BINS}
+PARTS = {
+    "colour": COLOUR_BINS,
+    "grid": GRID_BINS,
+    "rings": RING_BINS,
+    "texture": TEXTURE_BINS,
+    "tint": TINT_BINS,
+    "aspect": ASPECT_BINS,
+}
 
 # Roughly the mean descriptor of everyday photos: warm hues and sky blue are common, the middle of a box
 # holds more edges than its corners, and patterns grow busier with their radius.
@@ -23,15 +31,14 @@ _PATTERNS = [
     [67, 34, 30, 40, 27, 14, 9, 9, 3, 29],
     [60, 37, 29, 35, 28, 16, 12, 12, 7, 39],
     [50, 36, 29, 30, 26, 19, 18, 22, 14, 49],
+    *[[85, 41, 35, 36, 28, 17, 14, 14, 8, 39]] * 2,
 ]
 TYPICAL = np.concatenate(
     [
         np.outer(_HUES, [1.15, 1.05, 1.1, 1.1, 0.7, 0.9]).ravel(),
         [13, 25, 31, 38, 41, 24],
-        21
-        * np.einsum("y,x,o", *[[0.91, 1.09, 1.09, 0.91]] * 2, [1.08, 0.96, 0.96, 0.96] * 2)
-        .transpose(2, 1, 0)
-        .ravel(),
+        np.outer([25, 29, 30, 36, 30, 35, 25, 29], [1.1, 0.97, 0.97, 0.97] * 2).ravel(),
+        np.outer([30, 50, 61, 54], [0.82, 1.12, 1.04, 1.04, 1.12, 0.82]).ravel(),
         np.repeat(_PATTERNS, 2, axis=0).ravel(),
         [4, 53, 173, 90, 15],
     ],
@@ -49,25 +56,35 @@ def quantise(histograms: np.ndarray, power: float = 0.5) -> np.ndarray:
 
     With square roots, the dot product of two rows is their Bhattacharyya coefficient.
     """
-    roots = histograms**power
-    lengths = np.sqrt(np.square(roots).sum(axis=1, keepdims=True))
-    return (roots * (255 / (lengths + 1e-12)) + 0.5).astype(np.uint8)
+    return _quantise(np.ascontiguousarray(histograms, np.float32), np.float32(power))
+
+
+@kernel
+def _quantise(histograms: np.ndarray, power: np.float32) -> np.ndarray:
+    count, width = histograms.shape
+    out, roots = np.empty((count, width), np.uint8), np.empty(width, np.float32)
+    for row in range(count):
+        energy = 1e-24
+        for i in range(width):
+            value = max(histograms[row, i], np.float32(0))
+            roots[i] = np.sqrt(value) if power == 0.5 or value == 0 else value**power
+            energy += roots[i] * roots[i]
+        for i in range(width):
+            out[row, i] = roots[i] * (255 / np.sqrt(energy)) + 0.5
+    return out
 
 
 def describe_appearance(pixels: np.ndarray, segments: Sequence[Segment]) -> np.ndarray:
     """Return one uint8 row of `PARTS` for each segment of an RGB picture."""
     patches, weights = cut_patches(pixels, segments)
-    grey = cv2.cvtColor(patches.reshape(-1, PATCH_SIDE, 3), cv2.COLOR_RGB2GRAY).reshape(weights.shape)
-    x0, y0, x1, y1 = np.array([segment.box for segment in segments]).T
-    aspect = (
-        np.log((x1 - x0) * pixels.shape[1] / ((y1 - y0) * pixels.shape[0])) / ASPECT_STEP + ASPECT_BINS // 2
-    )
-    aspects = np.maximum(1 - abs(aspect.clip(0, ASPECT_BINS - 1)[:, None] - np.arange(ASPECT_BINS)), 0)
-    return np.hstack(
-        [
-            quantise(colour_histograms(patches, weights, white_balance(pixels)), COLOUR_POWER),
-            quantise(gradient_histograms(grey, weights)),
-            quantise(texture_histograms(grey, weights)),
-            quantise(aspects),
-        ]
-    )
+    planes = np.array(cv2.split(cv2.cvtColor(patches.reshape(-1, PATCH_SIDE, 3), cv2.COLOR_RGB2YCrCb)))
+    planes = planes.reshape(3, *weights.shape)
+    colour = quantise(colour_histograms(patches, weights, white_balance(pixels)), COLOUR_POWER)
+    others = *gradient_histograms(planes[0], weights), *texture_histograms(planes, weights)
+    return np.hstack([colour, *map(quantise, others), quantise(_aspects(pixels.shape, segments))])
+
+
+def _aspects(shape: tuple[int, ...], segments: Sequence[Segment]) -> np.ndarray:
+    ratios = [(x1 - x0) * shape[1] / ((y1 - y0) * shape[0]) for x0, y0, x1, y1 in (s.box for s in segments)]
+    at = np.minimum(np.maximum(np.log(ratios) / ASPECT_STEP + ASPECT_BINS // 2, 0), ASPECT_BINS - 1)
+    return np.maximum(1 - abs(at[:, None] - np.arange(ASPECT_BINS)), 0)

@@ -56,13 +56,13 @@ def colour_histograms(patches: np.ndarray, weights: np.ndarray, gains: np.ndarra
                 bright, deep = min(max((value - DIM) / (BRIGHT - DIM), 0.0), 1.0), depth - int(depth)
                 for step in range(2):
                     share = coloured * (hue - int(hue) if step else 1 - (hue - int(hue)))
-                    at = np.uint32(
+                    first = np.uint32(
                         (np.uint32(hue + step) % np.uint32(HUES) * SATURATIONS + int(depth)) * VALUES
                     )
-                    bins[at] += share * (1 - deep) * (1 - bright)
-                    bins[at + 1] += share * (1 - deep) * bright
-                    bins[at + 2] += share * deep * (1 - bright)
-                    bins[at + 3] += share * deep * bright
+                    bins[first] += share * (1 - deep) * (1 - bright)
+                    bins[first + 1] += share * (1 - deep) * bright
+                    bins[first + 2] += share * deep * (1 - bright)
+                    bins[first + 3] += share * deep * bright
     return out
 
 

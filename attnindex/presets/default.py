@@ -25,10 +25,11 @@ OBJECTS = 8  # With the scene and the attended region, an image's rows then fill
 # Shape and texture vary less between images than colour does, so they need more weight to be heard.
 SKETCH = Sketch(
     TYPICAL,
-    weights=part_weights(colour=1, shape=1.6, texture=1.8, aspect=0.22),
-    scene_weights=part_weights(colour=1, shape=0.8, texture=2.3, aspect=0),
+    weights=part_weights(colour=1, grid=1.9, rings=1.2, texture=1.45, tint=1, aspect=0.22),
+    scene_weights=part_weights(colour=1, grid=1.3, rings=0.7, texture=1.7, tint=1.5, aspect=0),
 )
-_COLOURLESS = part_weights(colour=0, shape=1, texture=1, aspect=1)
+# A trace of the colour histogram stays, so that its grey bins tell black from white.
+_COLOURLESS = part_weights(colour=0.15, grid=1, rings=1, texture=1, tint=0, aspect=1)
 
 
 def perceive(pixels: np.ndarray) -> Percept:
