@@ -346,7 +346,7 @@ class Index:
             stored, preset = snapshot.header.recipe, self._preset
             if preset is None or not (self._pinned or _is_like(stored, preset)):
                 preset = self._preset = _load_like(stored, None, None)
-            if ingest.recipe_of(preset) != stored:
+            if not ingest.recipe_of(preset).agrees_with(stored):
                 raise _mismatch(self._store, stored, preset)
             yield snapshot, preset
 
@@ -367,7 +367,7 @@ def _load_like(stored: Recipe, preset: str | None, model: object) -> Preset:
 
 
 def _is_like(stored: Recipe, preset: Preset) -> bool:
-    return (preset.name, preset.model) == (stored.preset, stored.model)
+    return preset.name == stored.preset and stored.same_model(ingest.recipe_of(preset))
 
 
 def _mismatch(store: Store, stored: Recipe, preset: Preset) -> PresetError:

@@ -14,7 +14,7 @@ def merge(store: Store, other: Store, *, previews: bool, progress: Progress | No
         recipe = snapshot.header.recipe
 
     def check_recipe(theirs: Snapshot) -> None:
-        if theirs.header.recipe != recipe:
+        if not theirs.header.recipe.agrees_with(recipe):
             raise PresetError(
                 f"{other.path} uses {theirs.header.recipe}, but {store.path} uses {recipe}; "
                 "rebuild() one of them before merging"

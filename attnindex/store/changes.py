@@ -57,7 +57,7 @@ def apply(change: Change, snapshot: Snapshot) -> list[str]:
     writer = _Writer(snapshot)
     match change:
         case Put(recipe, records):
-            if recipe != snapshot.header.recipe:
+            if not recipe.agrees_with(snapshot.header.recipe):
                 raise PresetError(
                     f"{snapshot.tables.path}: the index uses {snapshot.header.recipe}, but these images "
                     f"were described with {recipe}; rebuild() changes an index's preset"

@@ -1,6 +1,7 @@
 """What is stored about an index and about each image, and its encoding."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,12 +15,32 @@ MAX_KEY_LENGTH = 2**15  # Characters; the longest path that any system allows.
 _KEY_PREFIX_BYTES = 400  # LMDB keys hold 511 bytes; a longer key is cut here, and a hash of it follows.
 
 
+FINGERPRINT_BITS = 128
+_FINGERPRINT_SLACK = 3  # Bits that rounding may flip. Those of different models differ in about half.
+
+
+def split_model(model: str) -> tuple[str, str | None]:
+    """Split a recorded model, `NAME@FINGERPRINT`. Any other text is a name with no fingerprint."""
+    found = re.fullmatch(rf"(.+)@([0-9a-f]{{{FINGERPRINT_BITS // 4}}})", model, re.DOTALL)
+    return (found[1], found[2]) if found else (model, None)
+
+
 class Recipe(NamedTuple):
     """What makes descriptions comparable with each other."""
 
     preset: str
     revision: int
     model: str | None
+
+    def same_model(self, other: "Recipe") -> bool:
+        """Compare by fingerprint, so that a model stays the same when it is moved or renamed."""
+        ours, theirs = (split_model(recipe.model or "")[1] for recipe in (self, other))
+        if ours is None or theirs is None:
+            return self.model == other.model
+        return (int(ours, 16) ^ int(theirs, 16)).bit_count() <= _FINGERPRINT_SLACK
+
+    def agrees_with(self, other: "Recipe") -> bool:
+        return (self.preset, self.revision) == (other.preset, other.revision) and self.same_model(other)
 
     def __str__(self) -> str:
         model = f", model {self.model!r}" if self.model else ""
