@@ -20,7 +20,6 @@ def pytest_addoption(parser):
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if session.config.getoption("--require-all") and reporter.stats.get("skipped"):
-        reporter.write_line("\n--require-all: tests were skipped", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
