@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from attnindex.attention.feature_maps import FeatureMaps
+from attnindex.attention.feature_maps import CHANNEL_COUNT, FeatureMaps
+from attnindex.attention.itti_koch import normalise
 from attnindex.description import MAP_RANGE, UNIT
 
 STEP = MAP_RANGE / UNIT  # Of a stored maximum.
@@ -14,7 +15,8 @@ def coarsen(maps: FeatureMaps) -> FeatureMaps:
     size = maps.stacks[-1].shape[:0:-1]
     stack = np.stack([cv2.resize(m, size, interpolation=cv2.INTER_AREA) for s in maps.stacks for m in s])
     maxima = stack.max(axis=(1, 2))
-    return FeatureMaps.measure(_stacks(_levels(stack, maxima), np.round(maxima / STEP) * STEP))
+    rounded = _levels(stack, maxima) * (np.round(maxima / STEP) * STEP / 255)[:, None, None]
+    return FeatureMaps.measure(tuple(np.split(rounded, len(maps.stacks))))
 
 
 def encode_maps(maps: FeatureMaps) -> np.ndarray:
@@ -22,15 +24,15 @@ def encode_maps(maps: FeatureMaps) -> np.ndarray:
     return _levels(np.concatenate(maps.stacks), maps.maxima)
 
 
-def restore_maps(levels: np.ndarray, maxima: np.ndarray, local_maxima: np.ndarray) -> FeatureMaps:
-    """Undo `encode_maps`."""
-    return FeatureMaps(_stacks(levels, maxima), maxima, local_maxima)
+def conspicuities(levels: np.ndarray, maxima: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Return what `attend` gives as `conspicuity`, for the encoded maps of many images of one shape."""
+    count, _, height, width = levels.shape
+    factors = (gains * maxima / 255).astype(np.float32).reshape(count, -1, CHANNEL_COUNT)
+    sums = np.einsum("isc,iscyx->icyx", factors, levels.reshape(*factors.shape, height, width))
+    orientations = normalise(sums[:, 3:].reshape(-1, height, width)).reshape(count, -1, height, width)
+    features = np.stack([sums[:, 0], sums[:, 1] + sums[:, 2], orientations.sum(axis=1)], axis=1)
+    return normalise(features.reshape(-1, height, width)).reshape(features.shape)
 
 
 def _levels(stack: np.ndarray, maxima: np.ndarray) -> np.ndarray:
     return (stack * (255 / np.maximum(maxima, STEP / 2))[:, None, None] + 0.5).astype(np.uint8)
-
-
-def _stacks(levels: np.ndarray, maxima: np.ndarray) -> tuple[np.ndarray, ...]:
-    values = levels * (maxima / 255).astype(np.float32)[:, None, None]
-    return tuple(values.reshape(3, -1, *levels.shape[1:]))

@@ -92,5 +92,5 @@ def _inhibit(saliency: np.ndarray, mask: np.ndarray, x: int, y: int) -> None:
     reach = (FOCUS_RADIUS * max(height, width)) ** 2
     for row in range(height):
         for column in range(width):
-            if mask[row, column] or (row - y) ** 2 + (column - x) ** 2 <= reach:
+            if mask[row, column] or (row - y) * (row - y) + (column - x) * (column - x) <= reach:
                 saliency[row, column] = 0

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from attnindex.attention.coarse_maps import encode_maps, restore_maps
+from attnindex.attention.coarse_maps import conspicuities, encode_maps
 from attnindex.attention.feature_maps import FEATURE
-from attnindex.attention.itti_koch import attend
 from attnindex.description import FIRST_OBJECT
 from attnindex.regions.growing import attention_value, revisit
 from attnindex.regions.percept import Percept
@@ -31,15 +30,13 @@ def attend_by_maps(snapshot: Snapshot, query: Query, batch: Batch) -> np.ndarray
     maxima, local_maxima = stored_peaks(kept)
     gains = map_gains(snapshot, query, maxima, local_maxima)
     saliency, features = np.zeros(len(batch.rows)), FEATURE[batch.rows["winner"]]
-    for image, arrays in enumerate(kept):
-        objects = slice(batch.offsets[image] + FIRST_OBJECT, batch.offsets[image + 1])
-        count, levels = objects.stop - objects.start, arrays["levels"]
-        masks = np.unpackbits(arrays["masks"], count=count * levels[0].size).view(bool)
-        attention = attend(restore_maps(levels, maxima[image], local_maxima[image]), gains[image])
-        saliency[objects] = revisit(
-            attention.conspicuity,
-            masks.reshape(count, *levels.shape[1:]),
-            features[objects],
-            min(query.options.stored_regions or count, count),
-        )
+    for shape in {arrays["levels"].shape[1:] for arrays in kept}:
+        images = [image for image, arrays in enumerate(kept) if arrays["levels"].shape[1:] == shape]
+        levels = np.stack([kept[image]["levels"] for image in images])
+        for image, maps in zip(images, conspicuities(levels, maxima[images], gains[images]), strict=True):
+            objects = slice(batch.offsets[image] + FIRST_OBJECT, batch.offsets[image + 1])
+            count = objects.stop - objects.start
+            masks = np.unpackbits(kept[image]["masks"], count=count * maps[0].size).view(bool)
+            wanted = min(query.options.stored_regions or count, count)
+            saliency[objects] = revisit(maps, masks.reshape(count, *shape), features[objects], wanted)
     return attention_value(saliency)
