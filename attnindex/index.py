@@ -194,6 +194,9 @@ class Index:
         focus: str = "object",
         where: Where | None = None,
         exact: bool = False,
+        relevant: Iterable[str] = (),
+        irrelevant: Iterable[str] = (),
+        feedback: str | None = None,
         ignore: Iterable[Iterable[float]] = (),
         attention: str | None = None,
         significance: str | None = None,
@@ -213,20 +216,24 @@ class Index:
             Rank only images whose metadata has these values, or for which this function is true.
         exact
             Rank every image in full, with no shortlist.
+        relevant, irrelevant
+            The keys of all images marked so far. They score 1 and 0, and the others are ranked anew.
+        feedback
+            How to learn from marks: "move", "svm" (the default) or "swarm".
         ignore
             Boxes of the image to pay no attention to.
         attention, significance, features, query_regions, stored_regions
             The variants of Özyer's thesis. One that the preset cannot serve raises ValueError.
         """
-        from attnindex.search.answering import Options, find
+        from attnindex.search.answering import Marks, Options, find
 
         options = Options(focus, attention, significance, features, query_regions, stored_regions)
         source = read(image)
         with self._reading() as (snapshot, preset):
             query = preset.query(source, options, box, ignore)
-            return Hits(
-                find(snapshot, preset.matching, query, k, where=where, exact=exact), preview=self.preview
-            )
+            marks = Marks.read(snapshot, relevant, irrelevant, feedback)
+            hits = find(snapshot, preset.matching, query, k, where=where, exact=exact, marks=marks)
+            return Hits(hits, preview=self.preview)
 
     def explain(
         self,

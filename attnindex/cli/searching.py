@@ -26,10 +26,12 @@ if TYPE_CHECKING:
 
 ATTENTIONS = ["itti-koch", "bottom-up", "top-down-normalization", "top-down-weighting"]
 SIGNIFICANCES = ["av", "ap", "rf-ipf", "av-ipf"]
+LEARNERS = ["move", "svm", "swarm"]
 METHODS = ["kmeans", "fuzzy", "hierarchical", "subtractive"]
 EXAMPLE_SIDE, SCENE_SIDE = 640, 2400  # Twice the size on the page, for dense screens.
 
 _box = click.option("--box", type=BoxType(), help="Look for what is inside this box of the image.")
+_features = click.option("--features", metavar="NAME", help="The region features of the abir or roi preset.")
 _matching = options.together(
     _box,
     click.option(
@@ -42,7 +44,7 @@ _matching = options.together(
         "--query-regions", type=click.IntRange(1), help="Use at most this many regions of the query."
     ),
     click.option("--stored-regions", type=click.IntRange(1), help="The same for each stored image."),
-    click.option("--features", metavar="NAME", help="The region features of the abir preset."),
+    _features,
     options.model,
 )
 
@@ -77,6 +79,7 @@ def print_hits(hits: Hits) -> None:
 )
 @click.option("--relevant", multiple=True, metavar="KEY", help="Mark a hit as right; repeatable.")
 @click.option("--irrelevant", multiple=True, metavar="KEY", help="Mark a hit as wrong; repeatable.")
+@click.option("--feedback", type=click.Choice(LEARNERS), help="How to learn from the marks.")
 @click.option("--exact", is_flag=True, help="Rank every image in full, with no shortlist.")
 @_matching
 @click.option("--paths", is_flag=True, help="Print only each hit's file, or its key if it has none.")
@@ -169,6 +172,7 @@ def explain(
 @options.index_path
 @click.option("-n", type=click.IntRange(1), help="How many groups; by default, as many as the data suggests.")
 @click.option("--method", type=click.Choice(METHODS), help="The clustering algorithm.")
+@_features
 @click.option("--members", type=click.IntRange(1), help="List at most this many members of each group.")
 @options.together(options.as_json, options.html)
 def cluster(path: str, members: int | None, as_json: bool, html: str | None, **asked: Any) -> None:

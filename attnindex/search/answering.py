@@ -4,19 +4,28 @@ import operator
 from collections.abc import Mapping
 
 from attnindex.results import Hit
+from attnindex.search.feedback.marks import Marks
+from attnindex.search.feedback.round import Round
 from attnindex.search.query import Matching, Options, Query
 from attnindex.search.ranking import Search, rank
 from attnindex.search.shortlist import Where, shortlist
 from attnindex.store import Snapshot
 
-__all__ = ["Options", "find"]
+__all__ = ["Marks", "Options", "find"]
 
 SHORTLIST = 500  # Images ranked in full, at least; and this many for each hit that is asked for:
 SHORTLIST_PER_HIT = 4
 
 
 def find(
-    snapshot: Snapshot, matching: Matching, query: Query, k: int, *, where: Where | None, exact: bool
+    snapshot: Snapshot,
+    matching: Matching,
+    query: Query,
+    k: int,
+    *,
+    where: Where | None,
+    exact: bool,
+    marks: Marks | None = None,
 ) -> list[Hit]:
     """Return the `k` best hits among the images that pass `where`."""
     if operator.index(k) < 1:
@@ -27,4 +36,10 @@ def find(
         return []
     search = Search(snapshot, matching, query)
     size = None if exact else max(SHORTLIST, SHORTLIST_PER_HIT * k)
+    if marks is not None:
+        learnt = Round(search, marks)
+        # Marks reach new images through the codes. Features that have none are ranked in full.
+        coded = query.options.features not in matching.unsketched
+        size = size + len(marks.ids) if size and coded else None
+        return learnt.rank(shortlist(snapshot, where, size, learnt.scan), k)
     return rank(snapshot, shortlist(snapshot, where, size, search.scan), search.judge, k)

@@ -1,0 +1,31 @@
+"""The three ways to learn from marks."""
+
+from collections.abc import Callable
+
+from attnindex.search.feedback.bags import unit
+from attnindex.search.feedback.examples import Decision, Examples
+from attnindex.search.feedback.svm import Settings, train
+from attnindex.search.feedback.swarm import choose
+
+Learner = Callable[[Examples], Decision]
+
+AWAY = 0.5  # Of the irrelevant mean. It is near the query, so all of it would leave mostly noise.
+
+
+def move(examples: Examples) -> Decision:
+    """Move the query to the mean of the relevant images, and away from the irrelevant ones (Rocchio)."""
+    away = AWAY * examples.wrong.sum(axis=0) / max(len(examples.wrong), 1)
+    query = unit(examples.right.mean(axis=0) - away)
+    return lambda images: 3 * images @ query - 1  # Relevant images have a cosine of about 2/3.
+
+
+def svm(examples: Examples) -> Decision:
+    return train(examples, Settings())
+
+
+def swarm(examples: Examples) -> Decision:
+    return train(*choose(examples))
+
+
+LEARNERS: dict[str, Learner] = {"move": move, "svm": svm, "swarm": swarm}
+DEFAULT_LEARNER = "svm"
