@@ -17,7 +17,8 @@ CHANNEL = np.arange(MAP_COUNT) % CHANNEL_COUNT
 INTENSITY, COLOUR, ORIENTATION = 0, 1, 2
 FEATURE = np.array([INTENSITY, COLOUR, COLOUR, ORIENTATION, ORIENTATION, ORIENTATION, ORIENTATION])[CHANNEL]
 
-GABOR_RADIUS, GABOR_PERIOD, GABOR_SIGMA = 4, 7.0, 2.33  # The values in common use; the papers give none.
+# The usual period of 7 is for pictures over twice the working size; here it blurs bars into their neighbours.
+GABOR_RADIUS, GABOR_PERIOD, GABOR_SIGMA = 4, 2.8, 2.0
 PEAK_FLOOR = 0.1  # Local maxima below this share of the map's maximum are noise, not rivals.
 
 

@@ -5,7 +5,8 @@ import numpy as np
 from attnindex.jit import kernel
 
 HUES, SATURATIONS, VALUES, GREYS = 20, 3, 2, 6
-COLOUR_BINS = HUES * SATURATIONS * VALUES + GREYS
+HUE_BINS = HUES * SATURATIONS * VALUES
+COLOUR_BINS = HUE_BINS + GREYS
 
 DARKNESS = 20.0  # Added to the value when dividing by it: the hue of a dark pixel is mostly noise.
 GREY, TINTED, VIVID = 0.06, 0.2, 0.75  # Saturations: all grey, all in the first bin, all in the last.
@@ -39,7 +40,7 @@ def colour_histograms(patches: np.ndarray, weights: np.ndarray, gains: np.ndarra
                 saturation, value = chroma / (most + DARKNESS), most / 255
                 coloured = weight * min(max((saturation - GREY) / (TINTED - GREY), 0.0), 1.0)
                 grey = min(value, 0.9999) * (GREYS - 1)
-                at = COLOUR_BINS - GREYS + int(grey)
+                at = HUE_BINS + int(grey)
                 bins[at] += (weight - coloured) * (1 - (grey - int(grey)))
                 bins[at + 1] += (weight - coloured) * (grey - int(grey))
                 if coloured == 0:
@@ -64,9 +65,3 @@ def colour_histograms(patches: np.ndarray, weights: np.ndarray, gains: np.ndarra
                     bins[first + 2] += share * deep * (1 - bright)
                     bins[first + 3] += share * deep * bright
     return out
-
-
-def is_grey(pixels: np.ndarray) -> bool:
-    """Say whether an RGB picture has no colour at all, beyond what compression adds."""
-    r, g, b = pixels[::2, ::2].astype(np.int16).transpose(2, 0, 1)
-    return bool(max(abs(r - g).max(), abs(g - b).max()) <= 3)

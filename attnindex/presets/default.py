@@ -1,7 +1,6 @@
 """The default preset: whole objects by attention and border cues, described by colour, shape and texture."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,11 +9,12 @@ from attnindex.attention.feature_maps import feature_maps
 from attnindex.attention.itti_koch import attend
 from attnindex.attention.objectness import objectness
 from attnindex.descriptors.appearance import TYPICAL, describe_appearance, part_weights
-from attnindex.descriptors.colour import is_grey
+from attnindex.descriptors.colour import HUE_BINS
 from attnindex.descriptors.sketch import Sketch
 from attnindex.presets.preset import Preset
 from attnindex.regions.objects import find_objects
 from attnindex.regions.percept import Percept
+from attnindex.search.greys import GreyAwareSpace
 from attnindex.search.query import Matching, Options, Query
 from attnindex.search.space import CentredSpace
 from attnindex.search.steering import attend_by_responses, stored_attention
@@ -42,12 +42,8 @@ def _descriptors(percepts: Sequence[Percept]) -> list[np.ndarray]:
     return [describe_appearance(percept.pixels, percept.segments) for percept in percepts]
 
 
-def _space(snapshot: Snapshot, options: Options, query: Query | None) -> CentredSpace:
-    space = CentredSpace.of(snapshot, options, SKETCH)
-    if query is not None and is_grey(query.percept.pixels):
-        # A grey photo says nothing of its object's colour, and must not just find other grey things.
-        return replace(space, weights=space.weights * _COLOURLESS)
-    return space
+def _space(snapshot: Snapshot, options: Options, _: Query | None) -> GreyAwareSpace:
+    return GreyAwareSpace(CentredSpace.of(snapshot, options, SKETCH), _COLOURLESS, HUE_BINS)
 
 
 MATCHING = Matching(
@@ -58,6 +54,7 @@ MATCHING = Matching(
     attended_share=0.5,
     temperature=0.18,  # Gentle: in a whole photo, scraps of background match each other too.
     box_temperature=0.07,
+    crops=True,
 )
 
 

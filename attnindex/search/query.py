@@ -97,6 +97,8 @@ class Matching:
         The significance of the region that holds everything attended; objects share the rest.
     temperature, box_temperature
         Top-down attention multiplies a region's significance by exp(similarity / temperature).
+    crops
+        Whether a query with no box is also read as a tight crop of an object.
         Infinity leaves it as it is.
     unsketched
         The `features` that the sketch says too little about to make a shortlist.
@@ -114,5 +116,6 @@ class Matching:
     defaults: Options = field(default_factory=lambda: Options(significance="av"))
     attentions: tuple[str, ...] = ATTENTIONS
     features: tuple[str, ...] = ()
+    crops: bool = False
     unsketched: tuple[str, ...] = ()
     repeating: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray] | None = None

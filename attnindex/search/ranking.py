@@ -9,6 +9,7 @@ from attnindex.description import FIRST_OBJECT, SCENE
 from attnindex.regions.packing import box_of
 from attnindex.results import Hit
 from attnindex.search.batch import Batch
+from attnindex.search.crops import as_crop
 from attnindex.search.derived import derived
 from attnindex.search.irm import match
 from attnindex.search.query import Matching, Query
@@ -62,7 +63,8 @@ class Search:
         self._scene = query.options.focus == "scene"
         batch = query.batch
         weights = self._significances(batch, matching.value(batch), query.options.query_regions, boxed=False)
-        self.used = np.flatnonzero(weights)
+        self._crops = matching.crops and not (query.boxed or self._scene)
+        self.used = np.flatnonzero((weights > 0) | (batch.positions == SCENE) & self._crops)
         self.significance = weights[self.used]
 
     def scan(self) -> tuple[np.ndarray, np.ndarray]:
@@ -94,7 +96,15 @@ class Search:
         located = steered if temperature < np.inf else (credit * np.exp(similarity / SHARPNESS)).sum(axis=1)
         if not query.boxed:
             located = np.where(batch.positions >= FIRST_OBJECT, located, 1e-30 * located)
-        return Comparison(similarity, credit, prior, steered, (1 + closeness) / 2, batch.best(located))
+        matches = batch.best(located)
+        if self._crops:
+            cropped, rows = as_crop(batch, similarity[:, SCENE], attention * (prior > 0))
+            better = cropped > closeness
+            closeness[better], matches[better] = cropped[better], rows[better]
+            outdone = better[batch.owners]
+            credit[outdone] = steered[outdone] = 0
+            credit[rows[better], SCENE] = steered[rows[better]] = 1
+        return Comparison(similarity, credit, prior, steered, (1 + closeness) / 2, matches)
 
     def judge(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         comparison = self.compare(batch)

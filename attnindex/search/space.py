@@ -36,8 +36,10 @@ class CentredSpace:
         return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
 
     def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
-        packed = batch.rows.view(np.uint8).reshape(len(batch.rows), -1)
-        return _cosines(packed, self.centre, self.weights, self.vectors(query)[used])
+        return self.cosines(batch.rows, self.vectors(query)[used])
+
+    def cosines(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        return _cosines(rows.view(np.uint8).reshape(len(rows), -1), self.centre, self.weights, vectors)
 
 
 @kernel

@@ -1,0 +1,150 @@
+import cv2
+import numpy as np
+import pytest
+from scipy import ndimage
+from skimage import data
+from staging import RED, iou, staged
+
+from attnindex import saliency_map
+from attnindex.attention import feature_maps as fm
+from attnindex.attention.barrier import TURNS, barrier_distance
+from attnindex.attention.itti_koch import FOCUS_RADIUS, attend, fixations, normalise
+from attnindex.attention.objectness import NOISE, border_contrast
+
+ODD = (208, 112)  # The centre of the item that differs.
+
+
+def search_display(draw, ground=128):
+    picture = np.full((256, 320, 3), ground, np.uint8)
+    for y in range(16, 256, 32):
+        for x in range(16, 320, 32):
+            draw(picture, x, y, (x, y) == ODD)
+    return picture
+
+
+def disc(usual, odd):
+    return lambda picture, x, y, is_odd: cv2.circle(picture, (x, y), 9, odd if is_odd else usual, cv2.FILLED)
+
+
+def bar(picture, x, y, is_odd):
+    dx, dy = (11, 0) if is_odd else (0, 11)
+    cv2.line(picture, (x - dx, y - dy), (x + dx, y + dy), (255, 255, 255), 4)
+
+
+@pytest.mark.parametrize(
+    ("picture", "feature"),
+    [
+        (search_display(disc((60, 190, 60), (190, 60, 60)), 103), fm.COLOUR),
+        (search_display(disc((70, 70, 70), (255, 255, 255)), 30), fm.INTENSITY),
+        (search_display(bar, 0), fm.ORIENTATION),
+    ],
+    ids=["colour", "intensity", "orientation"],
+)
+def test_the_odd_one_pops_out_by_its_own_feature(picture, feature):
+    first = fixations(attend(fm.feature_maps(picture)), 1)[0]
+    assert np.hypot(first.x * 320 - ODD[0], first.y * 256 - ODD[1]) < 16
+    assert fm.FEATURE[first.winner] == feature
+
+
+def test_fixations_weaken_and_do_not_return():
+    stops = fixations(attend(fm.feature_maps(data.astronaut()[::2, ::2])), 6)
+    assert len(stops) == 6
+    assert [s.saliency for s in stops] == sorted((s.saliency for s in stops), reverse=True)
+    gaps = [np.hypot(a.x - b.x, a.y - b.y) for i, a in enumerate(stops) for b in stops[:i]]
+    assert min(gaps) > 0.9 * FOCUS_RADIUS
+
+
+def test_a_flat_picture_draws_no_fixation():
+    assert fixations(attend(fm.feature_maps(np.full((240, 320, 3), (200, 40, 90), np.uint8))), 3) == []
+
+
+def test_feature_maps_equal_a_plain_computation():
+    pixels = np.ascontiguousarray(data.coffee()[:240, :320])
+    r, g, b = cv2.pyrDown(cv2.pyrDown(pixels)).transpose(2, 0, 1) / 255
+    red, green, blue = (np.maximum(x - (y + z) / 2, 0) for x, y, z in [(r, g, b), (g, r, b), (b, r, g)])
+    yellow = np.maximum((r + g) / 2 - abs(r - g) / 2 - b, 0)
+    level, levels = [(r + g + b) / 3, red - green, blue - yellow], []
+    filters = [np.outer(y[0] + 1j * y[1], x[0] + 1j * x[1]) for x, y in fm._GABOR.astype(float)]
+    for _ in range(7):
+        energy = [abs(ndimage.correlate(level[0] + 0j, f.conj(), mode="nearest")) for f in filters]
+        levels.append(level + energy)
+        level = [cv2.pyrDown(channel) for channel in level]
+    maps = fm.feature_maps(pixels)
+    for index in range(42):
+        centre = levels[index // 14][index % 7]
+        surround = levels[index // 14 + 3 + index % 14 // 7][index % 7]
+        np.testing.assert_allclose(
+            maps[index], abs(centre - cv2.resize(surround, centre.shape[::-1])), atol=1e-5
+        )
+
+
+def test_peaks_equal_a_plain_search():
+    stack = np.random.default_rng(0).random((3, 20, 30), np.float32) ** 4
+    cross = ndimage.generate_binary_structure(2, 1)
+    for values, (top, mean) in zip(stack, fm.peaks(stack).T, strict=True):
+        local = (values == ndimage.maximum_filter(values, footprint=cross))[1:-1, 1:-1]
+        others = [v for v in values[1:-1, 1:-1][local] if fm.PEAK_FLOOR * values.max() <= v < values.max()]
+        assert (top, mean) == pytest.approx((values.max(), np.mean(others)))
+
+
+def test_normalisation_promotes_a_lone_peak():
+    stack = np.zeros((2, 9, 9), np.float32)
+    stack[:, 4, 4] = 0.5
+    stack[1, 2, 2] = stack[1, 6, 6] = 0.4
+    assert normalise(stack)[:, 4, 4] == pytest.approx([1, 0.2**2])
+
+
+def test_barrier_distance_equals_plain_sweeps():
+    values = np.random.default_rng(1).integers(0, 255, (9, 13, 3), np.uint8)
+    seeds = np.ones((9, 13), bool)
+    seeds[1:-1, 1:-1] = False
+    low, high = (
+        np.where(seeds[..., None], values, 0).astype(int),
+        np.where(seeds[..., None], values, 255).astype(int),
+    )
+    for turn in range(TURNS + 1):
+        v, lo, hi = (a.swapaxes(0, turn % 2) for a in (values, low, high))
+        down = [(y, y - 1) for y in range(1, len(v))]
+        for y, before in down + [(b, a) for a, b in reversed(down)]:
+            least, most = np.minimum(lo[before], v[y]), np.maximum(hi[before], v[y])
+            better = most - least < hi[y] - lo[y]
+            lo[y][better], hi[y][better] = least[better], most[better]
+    np.testing.assert_array_equal(barrier_distance(values, seeds), high - low)
+
+
+def test_a_ring_encloses_its_flat_inside():
+    values = np.full((40, 40, 3), 100, np.uint8)
+    cv2.circle(values, (20, 20), 10, (160, 100, 70), 3)
+    seeds = np.zeros((40, 40), bool)
+    seeds[0] = True
+    distance = barrier_distance(values, seeds)
+    assert distance[20, 20].tolist() == [60, 0, 30]
+    assert not distance[37, 20].any()
+
+
+def test_border_contrast_is_the_mahalanobis_distance():
+    lab = np.random.default_rng(2).integers(0, 255, (12, 16, 3), np.uint8)
+    distances = []
+    for strip in lab[:3], lab[-3:], lab[:, :3], lab[:, -3:]:
+        colours = strip.reshape(-1, 3).astype(float)
+        offsets = lab - colours.mean(axis=0)
+        precision = np.linalg.inv(np.cov(colours.T, bias=True) + np.diag(NOISE))
+        distances.append(np.sqrt(((offsets @ precision) * offsets).sum(axis=2)))
+    np.testing.assert_allclose(border_contrast(lab, 3)[0], np.min(distances, axis=0), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "box", [(200, 120, 440, 360), (-60, 140, 180, 380)], ids=["inside", "cut by the frame"]
+)
+def test_the_default_map_covers_the_whole_object(box):
+    saliency = saliency_map(staged(0, (RED, box), size=(640, 480)))
+    assert (saliency.shape, saliency.dtype) == ((480, 640), np.float32)
+    assert saliency.min() >= 0
+    assert 0.9 < saliency.max() <= 1
+    x, y, width, height = cv2.boundingRect((saliency > 0.2).view(np.uint8))
+    assert iou((x, y, x + width, y + height), np.maximum(box, 0)) > 0.8
+
+
+def test_an_unknown_model_is_refused():
+    with pytest.raises(ValueError, match="itti-koch"):
+        saliency_map(data.coffee(), model="itti")

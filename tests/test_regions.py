@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+from staging import BLUE, GREEN, RED, iou, staged
+
+from attnindex import find_regions
+from attnindex.regions import components as c
+from attnindex.regions import objects
+
+BOXES = [(20, 30, 100, 110), (130, 140, 200, 210), (220, 40, 290, 110)]
+
+
+def random_layer(seed):
+    random = np.random.default_rng(seed)
+    layer = ndimage.gaussian_filter(random.random((24, 32), np.float32), 1.5)
+    layer = (layer - layer.min()) / np.ptp(layer)
+    return layer, random.integers(0, 255, (24, 32, 3), np.uint8), random.random((24, 32), np.float32)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_components_equal_labelling_at_each_level(seed):
+    layer, lab, saliency = random_layer(seed)
+    steps = [np.sqrt(abs(np.diff(lab.astype(int), axis=axis)) @ [1, 3, 3]) for axis in (0, 1)]
+    expected = {}
+    for level in range(c.LOWEST, c.LEVELS):  # A component that has not grown is kept at its highest level.
+        labels, _ = ndimage.label(layer >= level / c.LEVELS)
+        for number, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
+            mask = labels == number
+            perimeter = sum(np.diff(np.pad(mask, 1), axis=axis).sum() for axis in (0, 1))
+            edge = sum(steps[axis][np.diff(mask, axis=axis)].sum() for axis in (0, 1))
+            box = columns.start, rows.start, columns.stop, rows.stop
+            if mask.sum() >= c.SMALLEST:
+                expected[mask.tobytes()] = [*box, mask.sum(), perimeter, edge, saliency[mask].sum(), level]
+    found = c.components(layer, c.edge_strengths(lab), saliency)[:, : c.SEED]
+    np.testing.assert_allclose(sorted(found.tolist()), sorted(expected.values()), rtol=1e-3)
+
+
+def test_winners_inhibit_the_boxes_that_overlap_them():
+    boxes = np.array([[0, 0, 10, 10], [1, 0, 11, 10], [20, 0, 30, 10], [40, 0, 50, 10]], np.float32)
+    odds = np.array([1.0, 2.0, 0.0, 1.9 - objects.REACH])
+    assert objects._winners(boxes, odds, 8).tolist() == [1, 2]
+    assert objects._winners(boxes, odds, 1).tolist() == [1]
+
+
+def test_log_odds_favour_a_compact_well_outlined_salient_component():
+    good = [0, 0, 30, 30, 800, 120, 900, 50, 8, 0]
+    thin, sparse, faint, dull = (
+        [*good[:i], v, *good[i + 1 :]] for i, v in [(2, 120), (4, 200), (6, 300), (7, 1)]
+    )
+    odds = objects._log_odds(np.array([good, thin, sparse, faint, dull], np.float32), 128 * 96, 100.0)
+    assert (odds[1:] < odds[0] - 1).all()
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_each_object_is_one_of_the_first_regions(count):
+    regions = find_regions(staged(count, *zip([RED, GREEN, BLUE], BOXES[:count], strict=False)))
+    for box in BOXES[:count]:
+        region = max(regions[:count], key=lambda region: iou(region.box, box))
+        assert iou(region.box, box) > 0.8
+        assert region.mask.mean() == pytest.approx(np.pi / 4, abs=0.12)
+    assert [r.attention for r in regions] == sorted((r.attention for r in regions), reverse=True)
+
+
+def test_a_small_object_is_found_in_a_large_picture():
+    box = (900, 200, 970, 270)
+    assert iou(find_regions(staged(4, (RED, box), size=(1280, 960)))[0].box, box) > 0.5
+
+
+def test_a_flat_picture_is_one_region():
+    assert [region.box for region in find_regions(np.zeros((30, 40), np.uint8))] == [(0, 0, 40, 30)]
