@@ -15,7 +15,7 @@ from attnindex import ingest
 from attnindex.errors import PresetError
 from attnindex.images import ImageInput, read
 from attnindex.ingest import Item, Progress, Report
-from attnindex.results import Explanation, Hits
+from attnindex.results import Explanation, Groups, Hits
 from attnindex.search.shortlist import Where
 from attnindex.store import FORMAT_VERSION, Entry, Header, Recipe, Remove, Snapshot, Store, check_store
 
@@ -253,6 +253,27 @@ class Index:
             return explain(
                 snapshot, preset.matching, preset.query(source, Options(**options), box, ignore), key
             )
+
+    def cluster(self, n: int | None = None, *, method: str = "kmeans", features: str | None = None) -> Groups:
+        """Group the similar regions of all images, the largest group first.
+
+        Every image is in a group, and one with several objects may be in several.
+
+        Parameters
+        ----------
+        n
+            The number of groups; by default, as many as the regions fall into best. There are fewer
+            if there are not as many different regions.
+        method
+            "kmeans", "fuzzy", "hierarchical" (up to 10,000 regions) or "subtractive".
+        features
+            What is compared, as in `query`.
+        """
+        from attnindex.grouping.groups import Options, group
+
+        with self._reading() as (snapshot, preset):
+            options = Options(features=features).checked(preset.matching, preset.name)
+            return Groups(group(snapshot, preset.matching, options, n, method), preview=self.preview)
 
     # Looking up
 

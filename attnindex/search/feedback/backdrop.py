@@ -8,13 +8,12 @@ import numpy as np
 from attnindex.description import SCENE
 from attnindex.search.batch import Batch
 from attnindex.search.derived import derived
-from attnindex.search.feedback.bags import Bags, unit
+from attnindex.search.feedback.bags import Bags
 from attnindex.search.ranking import Search
 from attnindex.search.significance import significances, strongest
+from attnindex.search.sphere import Sphere, unit
 
 SAMPLE = 256  # Images from which the spread of regions is learnt.
-LIFT = 0.3  # A constant coordinate, so that scaling to length 1 loses nothing of a short descriptor.
-LEAST_SPREAD = 0.05  # Regions that differ by less are copies, and their noise is not stretched.
 
 # Whitening adds this many mean variances to each one; more in a sample that is small for its width.
 SHRINKAGE, SHRINKAGE_PER_WIDTH = 3.0, 2.0
@@ -32,8 +31,7 @@ class Backdrop:
 
     ids: np.ndarray
     bags: Bags
-    centre: np.ndarray
-    spread: float
+    sphere: Sphere
     whitening: np.ndarray
 
     @classmethod
@@ -54,25 +52,13 @@ class Backdrop:
             objects = strongest(batch, matching.value(batch), None, matching)
             prior = significances(batch, objects, matching.attended_share)
         vectors = search.space.vectors(batch)
-        centre = vectors[prior > 0].mean(axis=0)
-        spread = max(float(np.square(vectors[prior > 0] - centre).sum(axis=1).mean()) ** 0.5, LEAST_SPREAD)
-        vectors = _lifted(vectors, centre, spread)
+        sphere = Sphere.around(vectors[prior > 0])
+        vectors = sphere.place(vectors)
         seen = vectors[prior > 0].astype(float)
         variances, axes = np.linalg.eigh(seen.T @ seen)
         shrinkage = SHRINKAGE + SHRINKAGE_PER_WIDTH * len(variances) / len(ids)
         whitening = axes / np.sqrt(variances / variances.mean() + shrinkage)
-        return cls(ids, Bags(vectors, batch.offsets, prior), centre, spread, whitening)
-
-    def lift(self, vectors: np.ndarray) -> np.ndarray:
-        """Return the vectors of a preset's space as unit vectors about the collection's centre."""
-        return _lifted(vectors, self.centre, self.spread)
+        return cls(ids, Bags(vectors, batch.offsets, prior), sphere, whitening)
 
     def whiten(self, pooled: np.ndarray) -> np.ndarray:
         return unit(pooled @ self.whitening)
-
-
-def _lifted(vectors: np.ndarray, centre: np.ndarray, spread: float) -> np.ndarray:
-    lifted = np.empty((len(vectors), len(centre) + 1), np.float32)
-    np.subtract(vectors, centre, out=lifted[:, :-1])
-    lifted[:, -1] = LIFT * spread
-    return unit(lifted)

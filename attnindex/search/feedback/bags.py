@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from attnindex.jit import kernel
+from attnindex.search.sphere import unit
 
 PASSES = 3  # Of choosing the wanted regions; they hardly change after the second.
 REPULSION = 0.25  # How far attention turns away from what the irrelevant images show.
@@ -37,11 +38,6 @@ class Bags:
         targets = np.atleast_2d(targets).astype(np.float32)
         significance, sums = _attend(self.vectors, self.offsets, self.prior, targets, temperature)
         return significance, unit(sums)
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    """Scale along the last axis to length 1. Zero stays zero."""
-    return vectors / np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors)), 1e-9)[..., None]
 
 
 def wanted_targets(bags: Bags, right: int, temperature: float) -> tuple[np.ndarray, np.ndarray]:

@@ -8,11 +8,12 @@ from attnindex.description import FIRST_OBJECT, SCENE
 from attnindex.results import Hit
 from attnindex.search.batch import Batch
 from attnindex.search.feedback.backdrop import Backdrop
-from attnindex.search.feedback.bags import Bags, unit, wanted_targets
+from attnindex.search.feedback.bags import Bags, wanted_targets
 from attnindex.search.feedback.examples import Examples
 from attnindex.search.feedback.marks import Marks
 from attnindex.search.ranking import Search, rank
 from attnindex.search.scan import scan
+from attnindex.search.sphere import unit
 
 TEMPERATURE, BOX_TEMPERATURE = 0.2, 0.09  # Of top-down attention; a box says that one region is wanted.
 SCENE_SHARE = 0.2  # Marks may be about the whole picture, so it is a candidate beside the regions.
@@ -81,4 +82,4 @@ class Round:
     def _bags(self, batch: Batch, prior: np.ndarray, *, whole: bool) -> Bags:
         if whole and not self._search.query.boxed:
             prior = prior + SCENE_SHARE * (batch.positions == SCENE)
-        return Bags(self._backdrop.lift(self._search.space.vectors(batch)), batch.offsets, prior)
+        return Bags(self._backdrop.sphere.place(self._search.space.vectors(batch)), batch.offsets, prior)

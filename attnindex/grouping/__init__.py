@@ -1,0 +1,1 @@
+"""Grouping a collection by its objects, after Marques, Mayron, Borba and Gamba."""

@@ -1,0 +1,122 @@
+"""The four ways to cluster (Marques et al., section 4.2.2), and the choice of how many groups.
+
+Each takes points in random order and a count of at most the distinct ones, and returns a label for each.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+FITTED = 20_000  # Centres are fitted to this many points, and the others join the nearest.
+PAIRED = 2_000  # Points for the steps that compare all pairs: subtractive seeding and the silhouette.
+LINKED = 10_000  # The most points for hierarchical clustering, whose distances then take 800 MB.
+RESTARTS, RESTART_WORK = 10, 2_000_000  # k-means starts anew, less often past this many distances.
+CHUNK = 2048
+
+FUZZINESS = 1.2  # In many dimensions the usual 2 draws all centres to the middle.
+FUZZY_STEPS, FUZZY_TOLERANCE = 50, 1e-3
+RADIUS, SQUASH = 1.3, 1.25  # Chiu's r_a for unit vectors, and r_b / r_a.
+
+COUNTS = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 21, 25, 30, 36, 44, 54, 64)  # Tried, given no count.
+ALIKE = 0.02  # Points with less variance than this are one group.
+
+
+def kmeans(points: np.ndarray, count: int) -> np.ndarray:
+    return nearest(points, _centres(points[:FITTED], count))
+
+
+def fuzzy(points: np.ndarray, count: int) -> np.ndarray:
+    """Fuzzy c-means (Bezdek), started from k-means. A point goes where its membership is highest."""
+    fitted = points[:FITTED]
+    centres = _centres(fitted, count)
+    for _ in range(FUZZY_STEPS):
+        weights = memberships(fitted, centres) ** FUZZINESS
+        before, centres = centres, weights.T @ fitted / weights.sum(axis=0)[:, None]
+        if abs(centres - before).max() < FUZZY_TOLERANCE:
+            break
+    return nearest(points, centres)
+
+
+def memberships(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Return how much each point belongs to each centre. Rows sum to 1."""
+    squares = _squared_distances(points, centres) + 1e-6
+    closeness = (squares.min(axis=1, keepdims=True) / squares) ** (1 / (FUZZINESS - 1)) + 1e-12
+    return closeness / closeness.sum(axis=1, keepdims=True)
+
+
+def hierarchical(points: np.ndarray, count: int) -> np.ndarray:
+    """Agglomerative clustering with Ward's linkage."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.spatial.distance import pdist
+
+    tree = linkage(pdist(points), "ward")
+    # Cutting by the order of merges, not their height, gives the count even where heights tie.
+    return fcluster(tree, count, "maxclust_monocrit", monocrit=np.arange(len(tree), dtype=float)) - 1
+
+
+def subtractive(points: np.ndarray, count: int) -> np.ndarray:
+    """k-means, started from the peaks of density that subtractive clustering (Chiu) finds."""
+    fitted = points[:FITTED]
+    distinct, first, copies = np.unique(fitted, axis=0, return_index=True, return_counts=True)
+    sample = np.argsort(first)[:PAIRED]
+    return nearest(points, _centres(fitted, count, density_peaks(distinct[sample], copies[sample], count)))
+
+
+def density_peaks(points: np.ndarray, copies: np.ndarray, count: int) -> np.ndarray:
+    """Return the densest point, then the densest once that one's share is subtracted, and so on."""
+    exponents = -4 / RADIUS**2 * _squared_distances(points, points)
+    potential, peaks = np.exp(exponents) @ copies, []
+    for _ in range(count):
+        peaks.append(peak := potential.argmax())
+        potential -= max(potential[peak], 0) * np.exp(exponents[peak] / SQUASH**2)
+        potential[peak] = -np.inf
+    return points[peaks]
+
+
+METHODS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
+    "kmeans": kmeans,
+    "fuzzy": fuzzy,
+    "hierarchical": hierarchical,
+    "subtractive": subtractive,
+}
+
+
+def distinct_count(points: np.ndarray) -> int:
+    return len(np.unique(points[:FITTED], axis=0))
+
+
+def natural_count(points: np.ndarray) -> int:
+    """Return the number of groups at which a sample's silhouette is highest."""
+    from scipy.cluster.hierarchy import cut_tree, linkage
+    from scipy.spatial.distance import pdist, squareform
+    from sklearn.metrics import silhouette_score
+
+    sample = points[:PAIRED]
+    if sample.var(axis=0).sum() < ALIKE:
+        return 1
+    most = min(distinct_count(sample), len(sample) - 1)
+    counts = [count for count in COUNTS if count <= most]
+    if not counts:
+        return len(sample)
+    # One tree gives every count, where k-means would need a run for each.
+    distances = pdist(sample)
+    cuts, square = cut_tree(linkage(distances, "ward"), counts).T, squareform(distances)
+    return counts[np.argmax([silhouette_score(square, labels, metric="precomputed") for labels in cuts])]
+
+
+def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    chunks = (points[start : start + CHUNK] for start in range(0, len(points), CHUNK))
+    return np.concatenate([_squared_distances(chunk, centres).argmin(axis=1) for chunk in chunks])
+
+
+def _centres(points: np.ndarray, count: int, seeds: np.ndarray | None = None) -> np.ndarray:
+    from sklearn.cluster import KMeans
+
+    restarts = int(np.clip(RESTART_WORK // (len(points) * count), 1, RESTARTS))
+    start, restarts = ("k-means++", restarts) if seeds is None else (seeds, 1)
+    return KMeans(count, init=start, n_init=restarts, random_state=0).fit(points).cluster_centers_
+
+
+def _squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    squares = np.square(points).sum(axis=1)[:, None] - 2 * points @ others.T
+    return np.maximum(squares + np.square(others).sum(axis=1), 0)
