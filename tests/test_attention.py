@@ -60,7 +60,9 @@ def test_a_flat_picture_draws_no_fixation():
 
 def test_feature_maps_equal_a_plain_computation():
     pixels = np.ascontiguousarray(data.coffee()[:240, :320])
-    r, g, b = cv2.pyrDown(cv2.pyrDown(pixels)).transpose(2, 0, 1) / 255
+    r, g, b = (
+        cv2.pyrDown(cv2.resize(pixels, (160, 120), interpolation=cv2.INTER_AREA)).transpose(2, 0, 1) / 255
+    )
     red, green, blue = (np.maximum(x - (y + z) / 2, 0) for x, y, z in [(r, g, b), (g, r, b), (b, r, g)])
     yellow = np.maximum((r + g) / 2 - abs(r - g) / 2 - b, 0)
     level, levels = [(r + g + b) / 3, red - green, blue - yellow], []

@@ -1,11 +1,13 @@
 """The default attention map: Itti-Koch says where to look, two border cues how far the object goes."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from attnindex.attention.barrier import barrier_distance
+from attnindex.attention.feature_maps import halve
 from attnindex.jit import kernel
 
 GRID_SIDE = 128  # Regions are found at this size; 160 found no more of them.
@@ -37,22 +39,25 @@ class Objectness:
 def objectness(pixels: np.ndarray, saliency: np.ndarray) -> Objectness:
     """Join the Itti-Koch `saliency` of an RGB picture at working size with the border cues."""
     width, height = (max(round(side * GRID_SIDE / max(pixels.shape[:2])), 1) for side in pixels.shape[1::-1])
-    lab = cv2.cvtColor(cv2.resize(cv2.pyrDown(pixels), (width, height)), cv2.COLOR_RGB2Lab)
+    lab = cv2.cvtColor(cv2.resize(halve(pixels), (width, height)), cv2.COLOR_RGB2Lab)
     nearest, typical = border_contrast(lab, max(height, width) // STRIP + 1)
     seeds = typical < FOREIGN
     seeds[1:-1, 1:-1] = False
-    light, a, b = cv2.split(barrier_distance(lab, seeds).astype(np.float32))
-    colour = a + b
+    light, a, b = cv2.split(barrier_distance(lab, seeds))
+    colour = np.add(a, b, dtype=np.float32)
     barrier = to_unit(light + CHROMA_WEIGHT * colour)
     saliency = to_unit(cv2.resize(saliency, (width, height)))
     nearest = to_unit(nearest)
     contrast = nearest + to_unit(typical)
-    centre = np.outer(
-        *(np.exp(-CENTRE_BIAS * np.linspace(-0.5, 0.5, n, dtype=np.float32) ** 2) for n in (height, width))
-    )
-    weights = barrier * barrier * np.sqrt(saliency) * contrast * centre
+    weights = barrier * barrier * np.sqrt(saliency) * contrast * _centre_bias(height, width)
     layers = to_unit(colour), nearest, to_unit(np.sqrt(barrier * contrast))
     return Objectness(lab, saliency, layers, to_unit(weights))
+
+
+@lru_cache(maxsize=16)
+def _centre_bias(height: int, width: int) -> np.ndarray:
+    y, x = (np.linspace(-0.5, 0.5, length, dtype=np.float32) for length in (height, width))
+    return np.exp(-CENTRE_BIAS * (y[:, None] ** 2 + x**2))
 
 
 def to_unit(values: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ BALANCE = 0.35  # How much of the estimated colour cast is removed; a background
 
 def white_balance(pixels: np.ndarray) -> np.ndarray:
     """Return gains for R, G and B from the fourth-power means of the picture ("shades of grey")."""
-    sample = pixels[::4, ::4].reshape(-1, 3).T.astype(np.float32, order="C")
+    sample = pixels[3::8, 3::8].reshape(-1, 3).T.astype(np.float32, order="C")
     light = np.square(np.square(sample)).mean(axis=1) ** 0.25 + 1
     return (light.mean() / light) ** BALANCE
 

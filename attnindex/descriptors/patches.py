@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from attnindex.attention.feature_maps import halve
 from attnindex.regions.segment import Segment, cells_of
 
 PATCH_SIDE = 48  # 64 and 96 were no more accurate.
@@ -17,11 +18,12 @@ def cut_patches(pixels: np.ndarray, segments: Sequence[Segment]) -> tuple[np.nda
     weights = np.empty((len(segments), PATCH_SIDE, PATCH_SIDE), np.float32)
     pyramid = [pixels]
     for segment, patch, weight in zip(segments, patches, weights, strict=True):
-        height, width, _ = pixels[cells_of(segment.box, pixels.shape)].shape
+        x0, y0, x1, y1 = segment.box
+        side = math.sqrt((x1 - x0) * pixels.shape[1] * (y1 - y0) * pixels.shape[0])
         # Bilinear sampling aliases when it skips pixels, so large boxes are cut from a reduced copy.
-        level = max(int(math.log2(math.sqrt(width * height) / PATCH_SIDE) + 0.4), 0)
+        level = max(int(math.log2(side / PATCH_SIDE) + 0.4), 0)
         while len(pyramid) <= level:
-            pyramid.append(cv2.resize(pyramid[-1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+            pyramid.append(halve(pyramid[-1]))
         source = pyramid[level]
         cv2.resize(source[cells_of(segment.box, source.shape)], (PATCH_SIDE, PATCH_SIDE), patch)
         cv2.resize(segment.weights, (PATCH_SIDE, PATCH_SIDE), weight)
