@@ -27,15 +27,11 @@ if TYPE_CHECKING:
 ATTENTIONS = ["itti-koch", "bottom-up", "top-down-normalization", "top-down-weighting"]
 SIGNIFICANCES = ["av", "ap", "rf-ipf", "av-ipf"]
 LEARNERS = ["move", "svm", "swarm"]
-LEARNERS = ["move", "svm", "swarm"]
 METHODS = ["kmeans", "fuzzy", "hierarchical", "subtractive"]
 EXAMPLE_SIDE, SCENE_SIDE = 640, 2400  # Twice the size on the page, for dense screens.
 
 _box = click.option("--box", type=BoxType(), help="Look for what is inside this box of the image.")
 _features = click.option("--features", metavar="NAME", help="The region features of the abir or roi preset.")
-_features = click.option(
-    "--features", metavar="NAME", help="What is compared, if the preset offers a choice."
-)
 _matching = options.together(
     _box,
     click.option(
@@ -83,7 +79,6 @@ def print_hits(hits: Hits) -> None:
 )
 @click.option("--relevant", multiple=True, metavar="KEY", help="Mark a hit as right; repeatable.")
 @click.option("--irrelevant", multiple=True, metavar="KEY", help="Mark a hit as wrong; repeatable.")
-@click.option("--feedback", type=click.Choice(LEARNERS), help="How to learn from the marks.")
 @click.option("--feedback", type=click.Choice(LEARNERS), help="How to learn from the marks.")
 @click.option("--exact", is_flag=True, help="Rank every image in full, with no shortlist.")
 @_matching
@@ -177,7 +172,6 @@ def explain(
 @options.index_path
 @click.option("-n", type=click.IntRange(1), help="How many groups; by default, as many as the data suggests.")
 @click.option("--method", type=click.Choice(METHODS), help="The clustering algorithm.")
-@_features
 @_features
 @click.option("--members", type=click.IntRange(1), help="List at most this many members of each group.")
 @options.together(options.as_json, options.html)
