@@ -16,7 +16,8 @@ from attnindex.store.locking import FileLock, identity
 from attnindex.store.snapshot import Snapshot
 
 # Held only briefly. It is re-entrant because the garbage collector may release a handle at any point.
-_guard = threading.Condition(threading.RLock())
+_guard = threading.RLock()
+_idle = threading.Condition(_guard)  # Notified when a connection's last user leaves.
 _handles: dict[str, "Handle"] = {}
 _inherited: list[Connection] = []
 
@@ -86,9 +87,9 @@ class Handle:
         with _guard:
             while self._users:
                 self._retired = True
-                _guard.wait()
+                _idle.wait()
             self._disconnect()
-            _guard.notify_all()
+            _idle.notify_all()
 
     @contextmanager
     def connected(self, *, write: bool = False, map_size: int = 0) -> Iterator[Connection]:
@@ -104,11 +105,11 @@ class Handle:
                 self._users.add(user)
             yield thread.connection
         finally:
+            thread.connection = None
             with _guard:
-                thread.connection = None
                 self._users.discard(user)
                 if not self._users:
-                    _guard.notify_all()
+                    _idle.notify_all()
                     self._close_if_unused()
 
     def _current(self, write: bool, map_size: int) -> Connection:
@@ -127,7 +128,7 @@ class Handle:
             if connection:
                 self._retired = True  # New readers now wait too, or a busy index would never drain.
                 if self._users:
-                    _guard.wait()
+                    _idle.wait()
                 else:
                     self._disconnect()
             elif rival := self._rival():
@@ -156,8 +157,9 @@ def closed(path: str) -> StoreError:
 
 
 def _after_fork_in_child() -> None:
-    global _guard
-    _guard = threading.Condition(threading.RLock())
+    global _guard, _idle
+    _guard = threading.RLock()
+    _idle = threading.Condition(_guard)
     for handle in list(_handles.values()):
         if handle._connection and handle._users:
             handle._connection.leave_to_parent()

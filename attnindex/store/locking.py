@@ -72,6 +72,7 @@ class FileLock:
         if not self._file.closed:
             with self._file:
                 _unlock(self._file.fileno())
+            _files.discard(self._file)
 
     def __enter__(self) -> "FileLock":
         return self

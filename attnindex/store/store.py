@@ -6,7 +6,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import lmdb
@@ -72,42 +72,57 @@ class Store:
     def reading(self) -> Iterator[Snapshot]:
         """Yield the last commit, or this thread's open transaction."""
         transaction, thread = self._transaction, self._handle.thread
-        was_reading = thread.reading
-        with translated(self.path), ExitStack() as stack:
-            snapshot = transaction.snapshot() if transaction else thread.snapshot or self._begin_read(stack)
+        # Here and below, state is reset first thing in a `finally`, where Ctrl-C cannot skip it.
+        with (
+            translated(self.path),
+            nullcontext(transaction.snapshot()) if transaction else self._last_commit() as snapshot,
+        ):
+            outermost = not thread.reading
             try:
                 thread.reading = True
                 yield snapshot
             finally:
-                thread.reading = was_reading
+                if outermost:
+                    thread.reading = False
 
-    def _begin_read(self, stack: ExitStack) -> Snapshot:
-        handle, thread = self._handle, self._handle.thread
+    @contextmanager
+    def _last_commit(self) -> Iterator[Snapshot]:
+        thread = self._handle.thread
+        if thread.snapshot:
+            yield thread.snapshot
+            return
         while True:
-            connection = None
-            with translated(self.path, OSError), ExitStack() as attempt:
-                try:
-                    connection = attempt.enter_context(handle.connected())
-                    if not (connection.registered or thread.lock):
-                        attempt.enter_context(FileLock(self.path, shared=True, wait=False))
-                    tables = connection.begin()
-                    attempt.callback(tables.transaction.abort)
-                    # Had the file been replaced just now, its lock file could have misled us.
-                    if thread.lock or connection.is_at_path():
-                        version = connection.serial, tables.transaction.id()
-                        attempt.callback(setattr, thread, "snapshot", None)
-                        thread.snapshot = Snapshot(tables, version, connection.memory)
-                        stack.push(attempt.pop_all())
-                        return thread.snapshot
-                except FileNotFoundError:
-                    raise self._gone() from None
-                except lmdb.ReadersFullError:
-                    if connection:
-                        connection.environment.reader_check()
-                except (lmdb.MapResizedError, BlockingIOError):
-                    if connection:
-                        handle.retire(connection)
+            with ExitStack() as stack:
+                if snapshot := self._try_to_read(stack):
+                    try:
+                        thread.snapshot = snapshot
+                        yield snapshot
+                        return
+                    finally:
+                        thread.snapshot = None
             time.sleep(_RETRY_SECONDS)
+
+    def _try_to_read(self, stack: ExitStack) -> Snapshot | None:
+        handle, connection = self._handle, None
+        with translated(self.path, OSError):
+            try:
+                connection = stack.enter_context(handle.connected())
+                if not (connection.registered or handle.thread.lock):
+                    stack.enter_context(FileLock(self.path, shared=True, wait=False))
+                tables = connection.begin()
+                stack.callback(tables.transaction.abort)
+                # Had the file been replaced just now, its lock file could have misled us.
+                if handle.thread.lock or connection.is_at_path():
+                    return Snapshot(tables, (connection.serial, tables.transaction.id()), connection.memory)
+            except FileNotFoundError:
+                raise self._gone() from None
+            except lmdb.ReadersFullError:
+                if connection:
+                    connection.environment.reader_check()
+            except (lmdb.MapResizedError, BlockingIOError):
+                if connection:
+                    handle.retire(connection)
+        return None
 
     def _gone(self) -> StoreError:
         return StoreError(f"{self.path}: the index was deleted or moved while it was open")
@@ -166,21 +181,23 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         self.check_writable()
-        with ExitStack() as stack:
-            if transaction := self._transaction:
-                transaction.begin_level()
-            else:
-                transaction = self._thread.transaction = stack.enter_context(self._new_transaction())
-                transaction.snapshot()  # Begins now, so that a file that cannot be written fails here.
+        outer = self._transaction
+        with nullcontext(outer) if outer else self._new_transaction() as transaction:
+            depth = transaction.depth if outer else 0
             try:
+                self._thread.transaction = transaction
+                if outer:
+                    transaction.begin_level()
+                else:
+                    transaction.snapshot()  # Begins now, so that a file that cannot be written fails here.
                 yield
                 if not self._release.alive:
                     raise StoreError(
                         f"{self.path}: the index was closed inside a transaction, which is undone"
                     )
-                transaction.commit()
+                transaction.commit(depth)
             except BaseException:
-                transaction.roll_back()
+                transaction.roll_back(depth)
                 raise
 
     def _check_idle(self, action: str) -> None:

@@ -5,8 +5,9 @@ import pickle
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 import lmdb
 
@@ -32,7 +33,6 @@ class Transaction:
 
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
-        self._journal = tempfile.SpooledTemporaryFile(_JOURNAL_MEMORY, dir=str(Path(handle.path).parent))  # noqa: SIM115
         self._end = 0
         self._starts = [0]  # Where each open level begins in the journal.
         self._levels: list[Tables] = []  # Empty while the journal has yet to be played.
@@ -40,6 +40,10 @@ class Transaction:
         self._map_size = 0
         self._version = next(serials)
         self._process = os.getpid()
+
+    @cached_property
+    def _journal(self) -> IO[bytes]:
+        return tempfile.SpooledTemporaryFile(_JOURNAL_MEMORY, dir=str(Path(self._handle.path).parent))
 
     def snapshot(self) -> Snapshot:
         return self._attempt(self._view)
@@ -66,28 +70,42 @@ class Transaction:
 
         return self._attempt(step)
 
+    @property
+    def depth(self) -> int:
+        return len(self._starts)
+
     def begin_level(self) -> None:
-        self._attempt(self._begin_level)
-        self._starts.append(self._end)
+        def step() -> None:
+            self._begin_level()
+            self._starts.append(self._end)
 
-    def commit(self) -> None:
-        """Commit the innermost level: to its parent, or to the disk."""
-        self._attempt(self._commit_level)
-        self._version = next(serials)
-        self._starts.pop()
+        self._attempt(step)
 
-    def roll_back(self) -> None:
-        """Undo the innermost level."""
-        self._end = self._starts.pop()
+    def commit(self, depth: int) -> None:
+        """Commit the levels above `depth`: to their parent, or to the disk."""
+
+        def step() -> None:
+            self._version = next(serials)
+            self._commit_level()
+            self._starts.pop()
+
+        while self.depth > depth:
+            self._attempt(step)
+
+    def roll_back(self, depth: int) -> None:
+        """Undo the levels above `depth`."""
         self._version = next(serials)
-        if self._levels and not self.inherited:
+        while self.depth > depth:
+            self._end = self._starts.pop()
+        while len(self._levels) > depth and not self.inherited:
             self._levels.pop().transaction.abort()
 
     def close(self) -> None:
         if not self.inherited:
             self._abandon()
-            with suppress(OSError):  # Closing flushes, which fails again on a full disk.
-                self._journal.close()
+            if "_journal" in vars(self):
+                with suppress(OSError):  # Closing flushes, which fails again on a full disk.
+                    self._journal.close()
 
     @property
     def inherited(self) -> bool:
@@ -133,11 +151,13 @@ class Transaction:
     def _play_journal(self) -> None:
         self._connect()
         self._version = next(serials)
-        self._journal.seek(0)
+        position = 0
         for end in [*self._starts[1:], self._end]:
             self._begin_level()
-            while self._journal.tell() < end:
+            while position < end:
+                self._journal.seek(position)
                 self._write(pickle.load(self._journal))
+                position = self._journal.tell()
 
     def _connect(self) -> None:
         while True:
