@@ -67,7 +67,7 @@ class Labelled:
         """Read a folder in either layout. `mode` is one of `MODES`, and says how it is queried."""
         folder = Path(folder).expanduser().resolve()
         if (folder / "labels.csv").is_file():
-            data = cls(folder.name, folder / "images", _read_table(folder / "labels.csv"), mode)
+            data = cls(folder.name, folder / "images", read_table(folder / "labels.csv"), mode)
         else:
             data = cls(folder.name, folder, _read_subfolders(folder), mode)
         if not data.queries:
@@ -205,7 +205,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join([line(header), "|" + "---|" * len(header), *map(line, rows)])
 
 
-def _read_table(path: Path) -> dict[str, list[Label]]:
+def read_table(path: Path) -> dict[str, list[Label]]:
     labels: dict[str, list[Label]] = {}
     with path.open(newline="", encoding="utf-8-sig") as file:
         rows = csv.DictReader(file)

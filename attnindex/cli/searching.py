@@ -205,7 +205,7 @@ def cluster(path: str, members: int | None, as_json: bool, html: str | None, **a
 @click.argument("scene")
 @_count("matches")
 @_box
-@click.option("--mask", metavar="IMAGE", help="An image of the example's size that is white on the object.")
+@click.option("--mask", metavar="IMAGE", help="An image of the scene's proportions, white where to look.")
 @options.together(options.as_json, options.html)
 def locate(
     example: str, scene: str, k: int, box: tuple | None, mask: str | None, as_json: bool, html: str | None
@@ -217,12 +217,11 @@ def locate(
       attnindex locate plane.png airport.jpg -k 20 --html planes.html
     """
     import attnindex
-    from attnindex.images import MAX_SIDE, decode
+    from attnindex.images import decode
 
     sample, whole = read_image(example), read_image(scene)
-    outline = decode(read_image(mask), MAX_SIDE).pixels.max(axis=2) > 127 if mask else None
     announce_compiling()
-    matches = attnindex.locate(sample, whole, k=k, box=box, mask=outline)
+    matches = attnindex.locate(sample, whole, k=k, box=box, mask=read_image(mask) if mask else None)
     if html:
         from attnindex.display.pages import matches_fragment
 

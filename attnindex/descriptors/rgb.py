@@ -9,8 +9,13 @@ from attnindex.regions.segment import Segment, cells_of
 
 def rgb_histograms(pixels: np.ndarray, segments: Sequence[Segment], levels: int) -> np.ndarray:
     """Return for each segment a float32 row of `levels ** 3` shares that sum to 1; blue varies fastest."""
+    return histograms(rgb_bins(pixels, levels), segments, levels**3)
+
+
+def rgb_bins(pixels: np.ndarray, levels: int) -> np.ndarray:
+    """Return the bin of each pixel."""
     red, green, blue = (pixels.astype(np.uint16) * levels >> 8).transpose(2, 0, 1)
-    return histograms((red * levels + green) * levels + blue, segments, levels**3)
+    return (red * levels + green) * levels + blue
 
 
 def histograms(bins: np.ndarray, segments: Sequence[Segment], count: int) -> np.ndarray:

@@ -1,0 +1,88 @@
+"""From fixations to ranked regions. A pose is a row of x, y, zoom and angle: where the example would lie."""
+
+import math
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from attnindex.descriptors.appearance import COLOUR_POWER, PARTS, TYPICAL, quantise
+from attnindex.descriptors.colour import colour_histograms
+from attnindex.descriptors.patches import PATCH_SIDE
+from attnindex.descriptors.shape import gradient_histograms
+from attnindex.descriptors.texture import texture_histograms
+from attnindex.locating.pyramid import Pyramid
+from attnindex.locating.template import Template, oval_of
+
+# How much the pattern's correlation and each descriptor count in a score; found on labelled boxes.
+PATTERN_WEIGHT = 0.35
+PART_WEIGHTS = {"colour": 0.15, "grid": 0.22, "rings": 0.08, "texture": 0.15, "tint": 0.05}
+
+FIRST_MOVES = (0.04, 0.04, 0.08, 0.09)  # Of the size, the log of the zoom, and radians: a third of the steps.
+ROUNDS = 3  # Of moves, which shrink when none helps.
+OVERLAP = 0.5  # Two boxes are one object if they share this much of the smaller.
+
+
+class Judge:
+    """Scores poses in a scene by how much they look like the example."""
+
+    def __init__(self, example: Pyramid, template: Template, scene: Pyramid) -> None:
+        self._size, self._template, self._scene = np.array(example.size), template, scene
+        self._wanted = self._describe(example, np.array([[*self._size / 2, 1, 0]]))
+
+    def scores(self, poses: np.ndarray) -> np.ndarray:
+        """Return a score in 0..1 for each pose."""
+        total = PATTERN_WEIGHT * np.array([self._template.correlation(self._scene, *pose) for pose in poses])
+        for name, vectors in self._describe(self._scene, poses).items():
+            total += PART_WEIGHTS[name] * (vectors * self._wanted[name]).sum(axis=1)
+        return ((1 + total) / 2).clip(0, 1)
+
+    def refine(self, pose: np.ndarray, allowed: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Return the `allowed` pose near this one at which the pattern agrees best."""
+        reach = math.sqrt(self._size.prod()) * pose[2]
+        moves = np.diag(np.multiply(FIRST_MOVES, (reach, reach, pose[2], 1)))
+        best = self._template.correlation(self._scene, *pose)
+        for _ in range(ROUNDS):
+            for move in moves:
+                tries = np.array([pose + move, pose - move])
+                found = [(self._template.correlation(self._scene, *p), p) for p in tries[allowed(tries)]]
+                value, better = max(found, key=lambda pair: pair[0], default=(best, pose))
+                if value > best:
+                    best, pose = value, better
+                else:
+                    move /= 2
+        return pose
+
+    def boxes(self, poses: np.ndarray) -> np.ndarray:
+        """Return the upright box, in whole pixels inside the scene, of the oval at each pose."""
+        (width, height), cos, sin = self._size, np.cos(poses[:, 3]), np.sin(poses[:, 3])
+        sides = np.column_stack([np.hypot(width * cos, height * sin), np.hypot(width * sin, height * cos)])
+        reach = np.maximum(sides * poses[:, 2:3] / 2, 1)
+        corners = np.hstack([poses[:, :2] - reach, poses[:, :2] + reach])
+        return corners.round().clip(0, self._scene.size * 2).astype(int)
+
+    def _describe(self, picture: Pyramid, poses: np.ndarray) -> dict[str, np.ndarray]:
+        """Return each part of the default descriptor as unit vectors about its typical value."""
+        shape = PATCH_SIDE, PATCH_SIDE
+        patches = np.array([picture.view(x, y, self._size * zoom, shape, turn) for x, y, zoom, turn in poses])
+        weights = np.tile(oval_of(PATCH_SIDE), (len(poses), 1, 1))
+        planes = np.array(cv2.split(cv2.cvtColor(np.concatenate(patches), cv2.COLOR_RGB2YCrCb)))
+        planes = planes.reshape(3, *weights.shape)
+        colour = quantise(colour_histograms(patches, weights**2, np.ones(3, np.float32)), COLOUR_POWER)
+        others = *gradient_histograms(planes[0], weights), *texture_histograms(planes, weights)
+        typical = dict(zip(PARTS, np.split(TYPICAL, np.cumsum(list(PARTS.values()))), strict=False))
+        parts = zip(PART_WEIGHTS, (colour, *map(quantise, others)), strict=True)
+        centred = {name: part - typical[name] for name, part in parts}
+        return {name: v / np.linalg.norm(v, axis=1, keepdims=True) for name, v in centred.items()}
+
+
+def distinct(boxes: np.ndarray, scores: np.ndarray, count: int) -> list[int]:
+    """Return up to `count` of the best boxes, each inhibiting those that are the same object."""
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    left, kept = np.argsort(-scores, kind="stable"), list[int]()
+    while len(left) and len(kept) < count:
+        best, left = int(left[0]), left[1:]
+        kept.append(best)
+        shared = np.minimum(boxes[left, 2:], boxes[best, 2:]) - np.maximum(boxes[left, :2], boxes[best, :2])
+        left = left[shared.clip(0).prod(axis=1) <= OVERLAP * np.minimum(areas[left], areas[best])]
+    return kept
