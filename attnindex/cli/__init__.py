@@ -19,8 +19,9 @@ class _Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):  # A key may not fit the terminal's encoding.
             sys.stdout.reconfigure(errors="backslashreplace")
         warnings.filterwarnings("ignore", module="PIL")  # A damaged file gets its own line, with its name.
+        kwargs["standalone_mode"] = False
         try:
-            sys.exit(super().main(*args, **kwargs | {"standalone_mode": False}))
+            sys.exit(super().main(*args, **kwargs))
         except click.exceptions.NoArgsIsHelpError as error:
             error.show()
             sys.exit(MISUSED)

@@ -17,10 +17,6 @@ from attnindex.images.formats import decoder_errors
 from attnindex.images.limits import MAX_JPEG_PIXELS, check_file_size, check_size
 from attnindex.images.orientation import Orientation, orientation_of
 
-ImageInput: TypeAlias = (
-    str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray
-)
-
 DIGEST_BYTES = 16
 
 
@@ -57,7 +53,12 @@ class Source:
     content: bytes | Raster = field(repr=False, compare=False)
 
 
-def read(image: ImageInput | Source) -> Source:
+ImageInput: TypeAlias = (
+    str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray | Source
+)
+
+
+def read(image: ImageInput) -> Source:
     """Read and hash `image`, without decoding a file. A `Source` is returned as it is."""
     if isinstance(image, Source):
         return image

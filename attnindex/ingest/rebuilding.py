@@ -29,7 +29,7 @@ def _jobs(store: Store, keys: list[str]) -> Iterator[Job]:
         with store.reading() as snapshot:
             image_id = snapshot.id_of(key)
             entry, preview = snapshot.entry(image_id), snapshot.preview(image_id)
-        source = _original(entry)
+        source = read_original(entry)
         if source is None and preview is None:
             raise ImageError(
                 f"{store.path}: {key!r} has no preview, and no unchanged original to describe; "
@@ -38,7 +38,8 @@ def _jobs(store: Store, keys: list[str]) -> Iterator[Job]:
         yield Job(key, pack_metadata(entry.metadata), entry.origin, source, preview, entry.size)
 
 
-def _original(entry: Entry) -> Source | None:
+def read_original(entry: Entry) -> Source | None:
+    """Return the file of `entry`, if it still is the image that was indexed."""
     with suppress(ImageError):
         if entry.path is not None and (source := read(entry.path)).digest == entry.digest:
             return source

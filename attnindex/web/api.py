@@ -14,9 +14,9 @@ from flask import Blueprint, Response, abort, request
 from attnindex.display.explanation import explanation_png
 from attnindex.display.pages import data_uri, picture_jpeg
 from attnindex.display.text import metadata_text, printable
-from attnindex.errors import ImageError
 from attnindex.images import Box, Source, decode, displayed_size, read
 from attnindex.index import Index
+from attnindex.ingest.rebuilding import read_original
 from attnindex.results import Groups, Member
 
 PAGE = 60  # Images in one answer.
@@ -167,12 +167,8 @@ def _query(index: Index, asked: Json) -> tuple[Source, Json]:
 
 
 def _stored(index: Index, key: str) -> Source:
-    """Return the original if it still is the image that was indexed, else the preview."""
-    entry = index.get(key)
-    if entry.path:
-        with suppress(ImageError):
-            if (source := read(entry.path)).digest == entry.digest:
-                return source
+    if source := read_original(index.get(key)):
+        return source
     if jpeg := index.preview(key):
         return read(jpeg)
     abort(404, "This image has no preview, and its file is gone or has changed. Drop a copy here instead.")

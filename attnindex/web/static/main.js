@@ -27,10 +27,12 @@ function chooseGrouping() {
   grouping = { method: $("#method").value, n: $("#count").value };
 }
 
-function showGroups() {
+// The server cannot drop a grouping once begun, so only one is asked for at a time.
+async function showGroups() {
   chooseGrouping();
   const chosen = grouping;
-  groups.show({
+  $("#grouping button").disabled = true;
+  await groups.show({
     busy: "Grouping regions. A large collection takes a while the first time…",
     empty: "There are no regions to group.",
     load: (offset) => get("groups", { ...chosen, offset }),
@@ -42,6 +44,7 @@ function showGroups() {
         element("div", { className: "grid" }, ...head.map(pickable)),
       ),
   });
+  $("#grouping button").disabled = false;
 }
 
 function showMembers(number) {
