@@ -141,7 +141,7 @@ class Explanation:
     stored_size
         The stored image's full width and height.
     query_attention, stored_attention, top_down_attention
-        float32 maps in 0..1, at any resolution. The last is the stored image's, once the query has steered it.
+        float32 maps in 0..1, at any resolution. The last is the stored image's, steered by the query.
     query_regions, stored_regions, pairs
         The regions of each, and which were matched with which.
     """
