@@ -29,7 +29,7 @@ SKETCH = Sketch(
     scene_weights=part_weights(colour=1, grid=1.3, rings=0.7, texture=1.7, tint=1.5, aspect=0),
 )
 # A trace of the colour histogram stays, so that its grey bins tell black from white.
-_COLOURLESS = part_weights(colour=0.15, grid=1, rings=1, texture=1, tint=0, aspect=1)
+COLOURLESS = part_weights(colour=0.15, grid=1, rings=1, texture=1, tint=0, aspect=1)
 
 
 def perceive(pixels: np.ndarray) -> Percept:
@@ -43,7 +43,7 @@ def _descriptors(percepts: Sequence[Percept]) -> list[np.ndarray]:
 
 
 def _space(snapshot: Snapshot, options: Options, _: Query | None) -> GreyAwareSpace:
-    return GreyAwareSpace(CentredSpace.of(snapshot, options, SKETCH), _COLOURLESS, HUE_BINS)
+    return GreyAwareSpace(CentredSpace.of(snapshot, options, SKETCH), COLOURLESS, HUE_BINS)
 
 
 MATCHING = Matching(
