@@ -1,0 +1,101 @@
+"""The files of a pretrained network: finding them, fetching them once, and telling them from others."""
+
+import logging
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import xxhash
+from tqdm import tqdm
+
+from attnindex.errors import PresetError
+
+# Nothing else of a repository is fetched or read, so neither its code nor a pickle can run.
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def require_extra() -> None:
+    if not all(map(find_spec, ("torch", "transformers"))):
+        raise PresetError(
+            'the preset "neural" needs PyTorch and transformers: pip install "attnindex[neural]". '
+            "An application can pass its own function as model= instead"
+        )
+
+
+def is_hub_name(name: str) -> bool:
+    return bool(_HUB_NAME.fullmatch(name)) and not Path(name).is_dir()
+
+
+def find_checkpoint(name: str) -> Path:
+    """Return the folder of a model, given that folder or a name on Hugging Face."""
+    require_extra()
+    if is_hub_name(name):
+        return _cached(name)
+    folder = Path(name)
+    if not folder.is_dir():
+        raise PresetError(f"there is no model folder {name}; if it has moved, pass its new place as model=")
+    for file in CONFIG, WEIGHTS:
+        if not (folder / file).is_file():
+            raise PresetError(f"{folder} has no {file}; a model folder holds {CONFIG} and {WEIGHTS}")
+    return folder
+
+
+def fingerprint(folder: Path) -> str:
+    """Hash the tensors, not their file, which differs from one `save_pretrained` to another."""
+    from safetensors import SafetensorError, deserialize
+
+    try:
+        tensors = dict(deserialize((folder / WEIGHTS).read_bytes()))
+    except (OSError, SafetensorError) as error:
+        raise PresetError(f"{folder / WEIGHTS} cannot be read: {error}") from error
+    digest = xxhash.xxh3_128()
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor['dtype']} {tensor['shape']}".encode())
+        digest.update(tensor["data"])
+    return digest.hexdigest()
+
+
+@contextmanager
+def unlogged(library: str) -> Iterator[None]:
+    """Drop what this thread logs to the handler with which an imported `library` prints by itself."""
+    thread = threading.get_ident()
+
+    def of_others(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    with ExitStack() as stack:
+        for handler in logging.getLogger(library).handlers:
+            handler.addFilter(of_others)
+            stack.callback(handler.removeFilter, of_others)
+        yield
+
+
+class _NoBar(tqdm):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **{**options, "disable": True})
+
+
+def _cached(name: str) -> Path:
+    """Return the model's folder in the Hugging Face cache. The network is used only if it is not there."""
+    from huggingface_hub import hf_hub_download
+
+    def fetch(**options: Any) -> Path:
+        folder = Path(hf_hub_download(name, CONFIG, **options)).parent
+        hf_hub_download(name, WEIGHTS, revision=folder.name, **options)  # The folder is named for its commit.
+        return folder
+
+    try:
+        with unlogged("huggingface_hub"):
+            with suppress(FileNotFoundError):
+                return fetch(local_files_only=True)
+            return fetch(tqdm_class=_NoBar)
+    except Exception as error:  # The hub's client lets the errors of its HTTP library through.
+        raise PresetError(
+            f"the model {name!r} is not a folder, and cannot be downloaded from Hugging Face: {error}"
+        ) from error
