@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from attnindex.attention.feature_maps import centre_surround, opponent_channels
-from attnindex.attention.itti_koch import attend
 from attnindex.regions.segment import cells_of
 
-REDUCED_SIDE = 640  # The saliency map has this size too, so that a small object still leaves a mark.
+REDUCED_SIDE = 1024  # The saliency map has this size too, so that a small object still leaves a mark.
 BUDGET = 1000  # Areas that one search looks at, over all scales. It bounds the time.
 
 
@@ -21,18 +20,25 @@ def salient_areas(
     The scene, of `size`, is tiled with each side. Where the budget does not reach to all tiles that
     touch the `mask`, the most salient are taken. `sides` must be falling, as large tiles are few.
     """
-    saliency = attend(centre_surround(opponent_channels(reduced))).saliency
-    (width, height), left = size, BUDGET
+    (width, height), left, saliency = size, BUDGET, None
     for scale, side in enumerate(sides):
         tiles = []
         for row, column in np.ndindex(math.ceil(height / side), math.ceil(width / side)):
             x, y = column * side, row * side
             window = x / width, y / height, (x + side) / width, (y + side) / height
             if _touched(mask, window).any():
-                tiles.append((-saliency[cells_of(window, saliency.shape)].max(), x + side / 2, y + side / 2))
-        tiles = sorted(tiles)[: left // (len(sides) - scale)]
+                tiles.append((window, x + side / 2, y + side / 2))
+        if len(tiles) > (share := left // (len(sides) - scale)):
+            saliency = _saliency(reduced) if saliency is None else saliency
+            peaks = np.array([saliency[cells_of(window, saliency.shape)].max() for window, _, _ in tiles])
+            tiles = [tiles[index] for index in np.argsort(-peaks, kind="stable")[:share]]
         left -= len(tiles)
         yield from ((scale, x, y) for _, x, y in tiles)
+
+
+def _saliency(pixels: np.ndarray) -> np.ndarray:
+    """Sum the finest feature maps. N(.) would suppress the very maps in which many like objects peak."""
+    return centre_surround(opponent_channels(pixels)).stacks[0].sum(axis=0)
 
 
 def _touched(grid: np.ndarray, window: tuple[float, float, float, float]) -> np.ndarray:
