@@ -7,8 +7,10 @@ import numpy as np
 
 from attnindex.attention.feature_maps import feature_maps
 from attnindex.attention.itti_koch import attend
+from attnindex.attention.li import li_attention
 from attnindex.attention.objectness import objectness, to_unit
 from attnindex.attention.sift_map import sift_map
+from attnindex.attention.stentiford import stentiford
 from attnindex.description import ATTENDED, FIRST_OBJECT, UNIT
 from attnindex.images import ImageInput, decode, read
 from attnindex.presets import load_preset
@@ -29,6 +31,8 @@ MODELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "default": _default,
     "itti-koch": _itti_koch,
     "sift": sift_map,
+    "stentiford": stentiford,
+    "li": lambda pixels: li_attention(pixels).saliency,
 }
 
 

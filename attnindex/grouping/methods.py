@@ -18,6 +18,8 @@ FUZZY_STEPS, FUZZY_TOLERANCE = 50, 1e-3
 RADIUS, SQUASH = 1.3, 1.25  # Chiu's r_a for unit vectors, and r_b / r_a.
 
 COUNTS = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 21, 25, 30, 36, 44, 54, 64)  # Tried, given no count.
+FEW = 12  # Past this, no more than the root of twice the points are tried, so that groups stay a summary.
+GROUP_COST = 0.001  # Of silhouette, which alone favours a group for every few near copies.
 ALIKE = 0.02  # Points with less variance than this are one group.
 
 
@@ -94,14 +96,15 @@ def natural_count(points: np.ndarray) -> int:
     sample = points[:PAIRED]
     if sample.var(axis=0).sum() < ALIKE:
         return 1
-    most = min(distinct_count(sample), len(sample) - 1)
+    most = min(distinct_count(sample), len(sample) - 1, max((2 * len(points)) ** 0.5, FEW))
     counts = [count for count in COUNTS if count <= most]
     if not counts:
         return len(sample)
     # One tree gives every count, where k-means would need a run for each.
     distances = pdist(sample)
     cuts, square = cut_tree(linkage(distances, "ward"), counts).T, squareform(distances)
-    return counts[np.argmax([silhouette_score(square, labels, metric="precomputed") for labels in cuts])]
+    silhouettes = [silhouette_score(square, labels, metric="precomputed") for labels in cuts]
+    return counts[np.argmax(silhouettes - GROUP_COST * np.array(counts))]
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
