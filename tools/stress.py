@@ -70,18 +70,19 @@ def changed(state, changes):
     return {key: number for key, number in (state | changes).items() if number is not None}
 
 
-def kill_writer(path, seed, delay):
-    """Start a writer, kill it `delay` seconds after it is ready, and count the commits it acknowledged."""
+def kill_writer(path, seed, commits, delay):
+    """Start a writer, kill it `delay` seconds after some `commits`, and count all it acknowledged."""
     receiver, sender = PROCESSES.Pipe(duplex=False)
     writer = PROCESSES.Process(target=write_until_killed, args=(path, seed, sender))
     writer.start()
     sender.close()
-    receiver.recv_bytes()
+    for _ in range(1 + commits):  # The first message says that it is ready.
+        receiver.recv_bytes()
     time.sleep(delay)
     require(writer.is_alive(), "the writer failed")
     writer.kill()
     writer.join()
-    acknowledged = 0
+    acknowledged = commits
     with receiver, suppress(EOFError):
         while receiver.recv_bytes():
             acknowledged += 1
@@ -123,7 +124,7 @@ def kills(rounds, seed):
             if number == rounds // 2:
                 bystander.start()
             writer_seed = chance.getrandbits(64)
-            acknowledged = kill_writer(path, writer_seed, chance.uniform(0, 0.15))
+            acknowledged = kill_writer(path, writer_seed, chance.randrange(6), chance.uniform(0, 0.1))
             *done, last = itertools.islice(operations(writer_seed), acknowledged + 1)
             for changes in done:
                 state = changed(state, changes)
