@@ -19,6 +19,17 @@ CODE_WORDS = SLOTS * WORDS + 1
 
 
 @dataclass(frozen=True, eq=False)
+class Greys:
+    """A photo is grey if its scene's `hues` are all 0. Its descriptors are then multiplied by `weights`."""
+
+    hues: slice
+    weights: np.ndarray
+
+    def among(self, scenes: np.ndarray) -> np.ndarray:
+        return ~scenes[..., self.hues].any(axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
 class Sketch:
     """How a preset's descriptors become signs.
 
@@ -28,17 +39,22 @@ class Sketch:
         A descriptor near the middle of most collections. Signs say most about directions from there.
     weights, scene_weights
         What each number of a descriptor is multiplied by.
+    greys
+        If given, the colour of a grey photo is left out.
     """
 
     typical: np.ndarray
     weights: np.ndarray
     scene_weights: np.ndarray
+    greys: Greys | None = None
 
     def rotate(self, descriptors: np.ndarray) -> np.ndarray:
         """Return the rotated vectors of an image's regions, the scene first."""
         centred = descriptors - self.typical
         vectors = centred * self.weights
         vectors[SCENE] = centred[SCENE] * self.scene_weights
+        if self.greys and self.greys.among(descriptors[SCENE]):
+            vectors *= self.greys.weights
         return vectors @ rotation(descriptors.shape[1])
 
     def encode(self, regions: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from attnindex.attention.itti_koch import attend
 from attnindex.attention.objectness import objectness
 from attnindex.descriptors.appearance import TYPICAL, describe_appearance, part_weights
 from attnindex.descriptors.colour import HUE_BINS
-from attnindex.descriptors.sketch import Sketch
+from attnindex.descriptors.sketch import Greys, Sketch
 from attnindex.presets.preset import Preset
 from attnindex.regions.objects import find_objects
 from attnindex.regions.percept import Percept
@@ -22,14 +22,15 @@ from attnindex.store import Snapshot
 
 OBJECTS = 8  # With the scene and the attended region, an image's rows then fill one page of the store.
 
+# A trace of the colour histogram stays, so that its grey bins tell black from white.
+GREYS = Greys(slice(HUE_BINS), part_weights(colour=0.15, grid=1, rings=1, texture=1, tint=0, aspect=1))
 # Shape and texture vary less between images than colour does, so they need more weight to be heard.
 SKETCH = Sketch(
     TYPICAL,
     weights=part_weights(colour=1, grid=1.9, rings=1.2, texture=1.45, tint=1, aspect=0.22),
     scene_weights=part_weights(colour=1, grid=1.3, rings=0.7, texture=1.7, tint=1.5, aspect=0),
+    greys=GREYS,
 )
-# A trace of the colour histogram stays, so that its grey bins tell black from white.
-COLOURLESS = part_weights(colour=0.15, grid=1, rings=1, texture=1, tint=0, aspect=1)
 
 
 def perceive(pixels: np.ndarray) -> Percept:
@@ -43,7 +44,7 @@ def _descriptors(percepts: Sequence[Percept]) -> list[np.ndarray]:
 
 
 def _space(snapshot: Snapshot, options: Options, _: Query | None) -> GreyAwareSpace:
-    return GreyAwareSpace(CentredSpace.of(snapshot, options, SKETCH), COLOURLESS, HUE_BINS)
+    return GreyAwareSpace(CentredSpace.of(snapshot, options, SKETCH), GREYS)
 
 
 MATCHING = Matching(

@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from attnindex.descriptors.appearance import describe_appearance
-from attnindex.descriptors.colour import HUE_BINS
 from attnindex.descriptors.dinov2 import Dinov2
 from attnindex.descriptors.network import FUNCTION, AbsentFunction, Network, OwnFunction
 from attnindex.descriptors.pooling import POOLED, SCALE, ZERO, pool
@@ -35,12 +34,13 @@ def _joined(appearance: np.ndarray, features: float) -> np.ndarray:
     return np.concatenate([appearance, np.full(POOLED, features), [0]], dtype=np.float32)
 
 
+GREYS = replace(default.GREYS, weights=_joined(default.GREYS.weights, 1))
 SKETCH = Sketch(
     _joined(default.SKETCH.typical, ZERO),
     weights=_joined(APPEARANCE * default.SKETCH.weights, 255 / SCALE),
     scene_weights=_joined(SCENE_APPEARANCE * default.SKETCH.scene_weights, 255 / SCALE),
+    greys=GREYS,
 )
-_COLOURLESS = _joined(default.COLOURLESS, 1)
 
 
 def _descriptors(network: Network, percepts: Sequence[Percept]) -> list[np.ndarray]:
@@ -54,7 +54,7 @@ def _descriptors(network: Network, percepts: Sequence[Percept]) -> list[np.ndarr
 
 
 def _space(snapshot: Snapshot, options: Options, _: Query | None) -> GreyAwareSpace:
-    return GreyAwareSpace(CentredSpace.of(snapshot, options, SKETCH), _COLOURLESS, HUE_BINS)
+    return GreyAwareSpace(CentredSpace.of(snapshot, options, SKETCH), GREYS)
 
 
 def _standing_out(batch: Batch) -> np.ndarray:

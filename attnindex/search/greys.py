@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from attnindex.descriptors.sketch import Greys
 from attnindex.search.batch import Batch
 from attnindex.search.space import CentredSpace
 
@@ -12,20 +13,16 @@ DISCOUNT = 0.8  # Without colour, wrong images look more alike too; they must no
 
 @dataclass(frozen=True, eq=False)
 class GreyAwareSpace:
-    """The space `full`, in which a descriptor's first `hue_bins` numbers are all 0 for a grey scene.
-
-    For a pair with a grey photo, each number's weight is multiplied by `colourless`.
-    """
+    """The space `full`, but blind to colour for a pair with a grey photo."""
 
     full: CentredSpace
-    colourless: np.ndarray
-    hue_bins: int
+    greys: Greys
 
     def vectors(self, batch: Batch) -> np.ndarray:
         return self.full.vectors(batch)
 
     def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
-        blind = replace(self.full, weights=self.full.weights * self.colourless)
+        blind = replace(self.full, weights=self.full.weights * self.greys.weights)
         if self._grey(query)[0]:
             return blind.similarities(batch, query, used)
         result = self.full.similarities(batch, query, used)
@@ -35,4 +32,4 @@ class GreyAwareSpace:
         return result
 
     def _grey(self, batch: Batch) -> np.ndarray:
-        return ~batch.rows["descriptor"][batch.offsets[:-1], : self.hue_bins].any(axis=1)
+        return self.greys.among(batch.rows["descriptor"][batch.offsets[:-1]])

@@ -18,7 +18,6 @@ from attnindex.search.significance import Rarity, criterion, significances, stro
 from attnindex.store import Snapshot
 
 CHUNK = 1024  # Images compared at once, which bounds the memory of an exact search.
-SCANNED_REGIONS = 3  # The query's most significant regions stand for it in the scan.
 SHARPNESS = 0.1  # Stands for the temperature in placing the match, under a preset that scores with none.
 
 # When the user points at one object, any stored region may be it, however little it stands out.
@@ -71,11 +70,18 @@ class Search:
         """Return every image's id and its cost by the codes."""
         if self.query.options.features in self.matching.unsketched:
             return self._scan_regions()
-        leading = np.argsort(-self.significance, kind="stable")[:SCANNED_REGIONS]
-        rotated = self.matching.sketch.rotate(self.query.description.regions["descriptor"])[
-            self.used[leading]
-        ]
-        return scan(self.snapshot, rotated, self.significance[leading], scene=self._scene)
+        matching, boxed = self.matching, self.query.boxed
+        pointed = boxed and matching.attended_share > 0
+        return scan(
+            self.snapshot,
+            matching.sketch.rotate(self.query.description.regions["descriptor"])[self.used],
+            self.significance,
+            scene=self._scene,
+            temperature=matching.box_temperature if boxed else matching.temperature,
+            shares=(BOX_SCENE_SHARE, BOX_ATTENDED_SHARE) if pointed else (0, matching.attended_share),
+            power=BOX_POWER if pointed else 1,
+            crop=self._crops,
+        )
 
     def _scan_regions(self) -> tuple[np.ndarray, np.ndarray]:
         """Take costs from the regions themselves, as they were attended when described."""
