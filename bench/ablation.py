@@ -56,6 +56,7 @@ def ablated(data: Labelled, name: str) -> Iterator[Index]:
 
 def _centred(preset: Preset, centre: np.ndarray) -> Preset:
     def space(*arguments):
-        return replace(preset.matching.space(*arguments), centre=centre)
+        usual = preset.matching.space(*arguments)
+        return replace(usual, full=replace(usual.full, centre=centre))
 
     return replace(preset, matching=replace(preset.matching, space=space))

@@ -26,7 +26,7 @@ from attnindex.descriptors.network import Features
 from attnindex.errors import PresetError
 
 SIDE = 224  # Every picture is resampled to this square, so that none is cropped and all can share a batch.
-MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])  # Of ImageNet.
+MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)  # Of ImageNet.
 ARCHITECTURES = {"dinov2": "Dinov2Model", "dinov2_with_registers": "Dinov2WithRegistersModel"}
 
 # By process id, because a forked child must not wait for a lock that a thread of its parent holds.
@@ -118,7 +118,7 @@ def _load(network: Dinov2) -> Any:
                 dtype="float32",
                 output_loading_info=True,
             )
-    except (OSError, RuntimeError, ValueError) as error:
+    except Exception as error:  # The errors for a bad configuration have no other common base.
         raise PresetError(f"the model in {folder} cannot be loaded: {error}") from error
     if missing := report["missing_keys"]:  # transformers has filled them with random numbers.
         raise PresetError(

@@ -102,7 +102,7 @@ def _test_card() -> np.ndarray:
         )
         for side, share in ((80, 2), (16, 4), (4, 4))
     ]
-    return np.sum(layers, axis=0, dtype=np.uint8)
+    return layers[0] + layers[1] + layers[2]
 
 
 def _fingerprint(features: Features) -> str:
