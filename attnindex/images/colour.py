@@ -12,7 +12,7 @@ from attnindex.errors import ImageError
 from attnindex.images.boxes import Box
 
 BACKGROUND = 255  # Transparency shows white, as on a page and in most flattened copies.
-STRIP_PIXELS = 2**16  # Images are converted in strips: small temporaries stay in cache, and fault no pages.
+STRIP_PIXELS = 2**17  # Images are converted in strips: small temporaries stay in cache, and fault no pages.
 FLOAT_SLACK = 0.02  # Resampling overshoots 0..1 slightly.
 
 _SPACES = {1: ("GRAY", "L"), 3: ("RGB ", "RGB"), 4: ("CMYK", "CMYK")}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from attnindex.images.boxes import Box, check_box
 from attnindex.images.colour import Cropper, pil_cropper, profile_of, strips, to_srgb
@@ -56,24 +57,16 @@ def decode(source: Source, side: int, box: Iterable[float] | None = None) -> Pic
         orientation, profile = raster.orientation, raster.profile
         stored = raster.pixels.shape[1], raster.pixels.shape[0]
         plan = _plan(stored, orientation, side, crop_box)
-        pixels = _reduce(
-            lambda b: raster.pixels[b[1] : b[3], b[0] : b[2]], plan.box, plan.factor, plan.target
-        )
+        pixels = _reduce(lambda b: raster.pixels[b[1] : b[3], b[0] : b[2]], plan.box, plan.factor)
     else:
         with open_encoded(source.name, source.content) as image:
             orientation, profile = orientation_of(image), profile_of(image)
             plan = _plan(image.size, orientation, side, crop_box)
-            scale = 1
-            if image.format == "JPEG":
-                scale = max(plan.factor, 2 if image.width * image.height > MAX_PIXELS else 1)
-                image.draft(None, (image.width // scale, image.height // scale))
-            x0, y0, x1, y1 = plan.box
-            scaled = x0 // scale, y0 // scale, -(-x1 // scale), -(-y1 // scale)
-            pixels = _reduce(
-                pil_cropper(source.name, image), scaled, max(plan.factor // scale, 1), plan.target
-            )
+            pixels = _decode_reduced(source.name, image, plan)
     if pixels.shape[1::-1] != plan.target:
-        pixels = cv2.resize(pixels, plan.target, interpolation=cv2.INTER_AREA)
+        # Below a factor of 2, bilinear sampling skips no pixel, and is many times faster than averaging.
+        near = max(pixels.shape[:2]) < 2 * max(plan.target)
+        pixels = cv2.resize(pixels, plan.target, interpolation=cv2.INTER_LINEAR if near else cv2.INTER_AREA)
     return Picture(orientation.apply(to_srgb(pixels, profile)), plan.size)
 
 
@@ -86,9 +79,7 @@ def fit(size: tuple[int, int], side: int) -> tuple[int, int]:
 def _plan(stored: tuple[int, int], orientation: Orientation, side: int, box: Box | None) -> _Plan:
     x0, y0, x1, y1 = orientation.stored_box(box, orientation.size(stored)) if box else (0, 0, *stored)
     size = x1 - x0, y1 - y0
-    factor = 1
-    if stored[0] * stored[1] > EXACT_PIXELS:
-        factor = next((f for f in (8, 4, 2) if max(size) >= f * side and min(size) >= f), 1)
+    factor = next((f for f in (8, 4, 2) if max(size) >= f * side and min(size) >= f), 1)
     # The box grows to the grid of blocks that a JPEG decoder reduces.
     right, bottom = min(x1 + -x1 % factor, stored[0]), min(y1 + -y1 % factor, stored[1])
     return _Plan(
@@ -96,18 +87,31 @@ def _plan(stored: tuple[int, int], orientation: Orientation, side: int, box: Box
     )
 
 
-def _reduce(crop: Cropper, box: Box, factor: int, target: tuple[int, int]) -> np.ndarray:
-    """Average the pixels in `box` over blocks of `factor` x `factor`, a strip at a time, into a new array."""
-    whole = (box[2] - box[0]) // target[0]
-    if (target[0] * whole, target[1] * whole) == (box[2] - box[0], box[3] - box[1]):
-        factor = whole  # Straight to the final size, with no full-size array.
-    width, height = -((box[0] - box[2]) // factor), -((box[1] - box[3]) // factor)
-    result = np.empty((height, width, *crop((0, 0, 1, 1)).shape[2:]), np.uint8)
+def _decode_reduced(name: str, image: Image.Image, plan: _Plan) -> np.ndarray:
+    scale, count = 1, image.width * image.height
+    if image.format == "JPEG" and count > EXACT_PIXELS:
+        scale = max(plan.factor, 2 if count > MAX_PIXELS else 1)
+        image.draft(None, (image.width // scale, image.height // scale))
+    elif plan.factor > 1 and image.mode == "RGB" and not image.has_transparency_data:
+        scale, image = 2, image.reduce(2)  # It rounds as `_reduce` does, and leaves less to convert.
+    x0, y0, x1, y1 = plan.box
+    scaled = x0 // scale, y0 // scale, -(-x1 // scale), -(-y1 // scale)
+    return _reduce(pil_cropper(name, image), scaled, max(plan.factor // scale, 1))
+
+
+def _reduce(crop: Cropper, box: Box, factor: int) -> np.ndarray:
+    """Halve the pixels in `box` until they are reduced by `factor`, a strip at a time, into a new array."""
+    result = None
     for part in strips(box, factor):
         pixels = crop(part)
-        below, right = -pixels.shape[0] % factor, -pixels.shape[1] % factor
-        if below or right:
-            pixels = cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_REPLICATE)
-        top, rows = (part[1] - box[1]) // factor, len(pixels) // factor
-        result[top : top + rows] = cv2.resize(pixels, (width, rows), interpolation=cv2.INTER_AREA)
+        for _ in range(factor.bit_length() - 1):
+            if pixels.shape[0] % 2 or pixels.shape[1] % 2:
+                pixels = cv2.copyMakeBorder(
+                    pixels, 0, pixels.shape[0] % 2, 0, pixels.shape[1] % 2, cv2.BORDER_REPLICATE
+                )
+            pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        if result is None:
+            result = np.empty((-((box[1] - box[3]) // factor), *pixels.shape[1:]), np.uint8)
+        result[(part[1] - box[1]) // factor :][: len(pixels)] = pixels
+    assert result is not None
     return result
