@@ -1,0 +1,97 @@
+"""Where the time of one add and one query goes, by pytest-benchmark. Each round takes the next photo."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import count, cycle
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import imagehash
+import pytest
+from PIL import Image
+
+from attnindex import Index
+from attnindex.attention.feature_maps import feature_maps
+from attnindex.attention.itti_koch import attend
+from attnindex.attention.objectness import objectness
+from attnindex.descriptors.appearance import describe_appearance
+from attnindex.images import decode, encode_preview, read
+from attnindex.ingest.describing import Describer, Job, origin_of, recipe_of
+from attnindex.presets import default
+from attnindex.regions.objects import find_objects
+from attnindex.regions.packing import pack
+from attnindex.search.answering import SHORTLIST, Options, find
+from attnindex.search.batch import Batch
+from attnindex.search.ranking import Search
+from attnindex.search.shortlist import shortlist
+from attnindex.store import Put
+from bench.speed.variations import typical_jpegs
+
+PRESET = default.load()
+KEYS = map(str, count())
+
+
+def _commit(photo: Any) -> None:
+    photo.index._store.write(Put(recipe_of(PRESET), [replace(photo.record, key=next(KEYS))]))
+
+
+ADD: dict[str, Callable[[Any], object]] = {
+    "read and decode": lambda p: decode(read(p.file), PRESET.side),
+    "42 maps and Itti-Koch": lambda p: attend(feature_maps(p.pixels)),
+    "border cues": lambda p: objectness(p.pixels, p.percept.attention.saliency),
+    "regions": lambda p: find_objects(p.maps, default.OBJECTS),
+    "descriptors": lambda p: describe_appearance(p.pixels, p.percept.segments),
+    "rows and code": lambda p: default.SKETCH.encode(
+        pack(p.percept.segments, p.descriptors, p.percept.attention)
+    ),
+    "preview": lambda p: encode_preview(p.query.picture),
+    "durable commit": _commit,
+    "all of add": lambda p: p.index.add(p.file, next(KEYS)),
+    "pHash": lambda p: imagehash.phash(Image.open(p.file)),
+}
+QUERY: dict[str, Callable[[Any], object]] = {
+    "decode and describe": lambda p: PRESET.query(read(p.file), Options(), None, ()),
+    "scan": lambda p: p.search.scan(),
+    "fetch the shortlist": lambda p: Batch.load(p.search.snapshot, p.ids),
+    "top-down and IRM": lambda p: p.search.compare(p.batch),
+    "all of the search": lambda p: find(
+        p.search.snapshot, PRESET.matching, p.query, 10, where=None, exact=False
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def photos(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory) -> Iterator[list[Any]]:
+    def prepared(file: Path) -> SimpleNamespace:
+        source = read(file)
+        query = PRESET.query(source, Options(), None, ())
+        percept, search = query.percept, Search(snapshot, PRESET.matching, query)
+        ids = shortlist(snapshot, None, SHORTLIST, search.scan)
+        return SimpleNamespace(
+            file=file,
+            index=index,
+            query=query,
+            percept=percept,
+            pixels=percept.pixels,
+            maps=objectness(percept.pixels, percept.attention.saliency),
+            descriptors=query.description.regions["descriptor"],
+            record=Describer(PRESET, True)([Job("", None, origin_of(source), source)])[0],
+            search=search,
+            ids=ids,
+            batch=Batch.load(snapshot, ids),
+        )
+
+    with (
+        Index.open(tmp_path_factory.mktemp("stages") / "added.attn") as index,
+        Index.open(pytestconfig.getoption("--index"), readonly=True) as large,
+        large._reading() as (snapshot, _),
+    ):
+        yield [prepared(file) for file in typical_jpegs(pytestconfig.getoption("--data"), 40)]
+
+
+@pytest.mark.parametrize(("group", "stage"), [*(("add", s) for s in ADD), *(("query", s) for s in QUERY)])
+def test_stage(benchmark: Any, photos: list[Any], group: str, stage: str) -> None:
+    work, turns = (ADD | QUERY)[stage], cycle(photos)
+    benchmark.group = group
+    benchmark.pedantic(lambda: work(next(turns)), rounds=200, warmup_rounds=5)

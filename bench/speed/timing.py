@@ -1,0 +1,22 @@
+"""Timing rivals in turn, so that a change in the machine's load hits all alike."""
+
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+
+def seconds(work: Callable[..., object], *arguments: Any) -> float:
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
+def race(items: Iterable[Any], *rivals: Callable[[Any], object]) -> list[float]:
+    """Return each rival's median milliseconds over the items."""
+    return (1e3 * np.median([[seconds(rival, item) for rival in rivals] for item in items], axis=0)).tolist()
+
+
+def report(work: str, ours: float, peer: str, theirs: float, unit: str = "ms") -> None:
+    print(f"{work}: {ours:,.2f} {unit}; {peer}: {theirs:,.2f} {unit}; ratio {ours / theirs:.2f}", flush=True)
