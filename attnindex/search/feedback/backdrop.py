@@ -9,6 +9,7 @@ from attnindex.description import SCENE
 from attnindex.search.batch import Batch
 from attnindex.search.derived import derived
 from attnindex.search.feedback.bags import Bags
+from attnindex.search.query import Space
 from attnindex.search.ranking import Search
 from attnindex.search.significance import significances, strongest
 from attnindex.search.sphere import Sphere, unit
@@ -16,7 +17,7 @@ from attnindex.search.sphere import Sphere, unit
 SAMPLE = 256  # Images from which the spread of regions is learnt.
 
 # Whitening adds this many mean variances to each one; more in a sample that is small for its width.
-SHRINKAGE, SHRINKAGE_PER_WIDTH = 3.0, 2.0
+SHRINKAGE, SHRINKAGE_PER_WIDTH = 3.0, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +32,16 @@ class Backdrop:
 
     ids: np.ndarray
     bags: Bags
+    space: Space
     sphere: Sphere
     whitening: np.ndarray
 
     @classmethod
     def of(cls, search: Search) -> Self:
-        snapshot, options = search.snapshot, search.query.options
-        # A space may depend on the query. What it makes of one image tells whether it is the same.
-        probe = search.space.vectors(Batch.load(snapshot, snapshot.sample(1))).tobytes()
-        name = "backdrop", options.focus, options.features
-        return derived(snapshot, name, lambda: cls._learn(search), basis=(snapshot.version, probe))
+        options = search.query.options
+        return derived(
+            search.snapshot, ("backdrop", options.focus, options.features), lambda: cls._learn(search)
+        )
 
     @classmethod
     def _learn(cls, search: Search) -> Self:
@@ -51,14 +52,18 @@ class Backdrop:
         else:
             objects = strongest(batch, matching.value(batch), None, matching)
             prior = significances(batch, objects, matching.attended_share)
-        vectors = search.space.vectors(batch)
+        space = matching.space(search.snapshot, search.query.options, None)
+        vectors = space.vectors(batch)
         sphere = Sphere.around(vectors[prior > 0])
         vectors = sphere.place(vectors)
         seen = vectors[prior > 0].astype(float)
         variances, axes = np.linalg.eigh(seen.T @ seen)
         shrinkage = SHRINKAGE + SHRINKAGE_PER_WIDTH * len(variances) / len(ids)
         whitening = axes / np.sqrt(variances / variances.mean() + shrinkage)
-        return cls(ids, Bags(vectors, batch.offsets, prior), sphere, whitening)
+        return cls(ids, Bags(vectors, batch.offsets, prior), space, sphere, whitening)
+
+    def bags_of(self, batch: Batch, prior: np.ndarray) -> Bags:
+        return Bags(self.sphere.place(self.space.vectors(batch)), batch.offsets, prior)
 
     def whiten(self, pooled: np.ndarray) -> np.ndarray:
         return unit(pooled @ self.whitening)

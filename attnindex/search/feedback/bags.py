@@ -9,7 +9,9 @@ from attnindex.jit import kernel
 from attnindex.search.sphere import unit
 
 PASSES = 3  # Of choosing the wanted regions; they hardly change after the second.
-REPULSION = 0.25  # How far attention turns away from what the irrelevant images show.
+
+# How far attention turns away from what the irrelevant images show; more if nothing else is marked.
+REPULSION, LONE_REPULSION = 0.25, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +51,12 @@ def wanted_targets(bags: Bags, right: int, temperature: float) -> tuple[np.ndarr
     for _ in range(PASSES):
         pooled = bags.attend(targets, temperature)[1]
         total = pooled[:right].sum(axis=0)
-        away = REPULSION * pooled[right:].sum(axis=0) / max(len(bags) - right, 1)
-        targets[:] = shared = unit(total / right - away)
+        away = pooled[right:].sum(axis=0) / max(len(bags) - right, 1)
+        targets[:] = shared = unit(total / right - REPULSION * away)
         if right > 1:
-            targets[:right] = unit((total - pooled[:right]) / (right - 1) - away)
+            targets[:right] = unit((total - pooled[:right]) / (right - 1) - REPULSION * away)
         else:
-            targets[0] = -away
+            targets[0] = -LONE_REPULSION * away
     return shared, targets
 
 

@@ -11,6 +11,9 @@ Learner = Callable[[Examples], Decision]
 
 AWAY = 0.5  # Of the irrelevant mean. It is near the query, so all of it would leave mostly noise.
 
+# An SVM rates the likes of one stray mark as high as those of many that agree. The moved query does not.
+MOVED_SHARE = 0.15
+
 
 def move(examples: Examples) -> Decision:
     """Move the query to the mean of the relevant images, and away from the irrelevant ones (Rocchio)."""
@@ -20,11 +23,17 @@ def move(examples: Examples) -> Decision:
 
 
 def svm(examples: Examples) -> Decision:
-    return train(examples, Settings())
+    return _steadied(train(examples, Settings()), examples)
 
 
 def swarm(examples: Examples) -> Decision:
-    return train(*choose(examples))
+    kept, settings = choose(examples)
+    return _steadied(train(kept, settings), kept)
+
+
+def _steadied(machine: Decision, examples: Examples) -> Decision:
+    moved = move(examples)
+    return lambda images: (1 - MOVED_SHARE) * machine(images) + MOVED_SHARE * moved(images)
 
 
 LEARNERS: dict[str, Learner] = {"move": move, "svm": svm, "swarm": swarm}

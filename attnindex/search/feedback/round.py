@@ -4,19 +4,21 @@ from functools import partial
 
 import numpy as np
 
-from attnindex.description import FIRST_OBJECT, SCENE
+from attnindex.description import FIRST_OBJECT, SCENE, UNIT
 from attnindex.results import Hit
 from attnindex.search.batch import Batch
 from attnindex.search.feedback.backdrop import Backdrop
-from attnindex.search.feedback.bags import Bags, wanted_targets
+from attnindex.search.feedback.bags import wanted_targets
 from attnindex.search.feedback.examples import Examples
 from attnindex.search.feedback.marks import Marks
 from attnindex.search.ranking import Search, rank
 from attnindex.search.scan import scan
 from attnindex.search.sphere import unit
 
-TEMPERATURE, BOX_TEMPERATURE = 0.2, 0.09  # Of top-down attention; a box says that one region is wanted.
+TEMPERATURE, BOX_TEMPERATURE = 0.25, 0.09  # Of top-down attention; a box says that one region is wanted.
+MARKED_TEMPERATURE = 0.12  # Sharper in marked images, where the wanted region is known to be.
 SCENE_SHARE = 0.2  # Marks may be about the whole picture, so it is a candidate beside the regions.
+SPLIT = 8.0  # Two equal objects leave exp(-SPLIT / 2) of the weight on the regions that span both.
 UNMARKED = 100  # Images of the backdrop that stand for what the user did not ask for.
 PLAIN_WEIGHT = 0.5  # Of the score without feedback, which steadies the ranking while marks are few.
 SCAN_AWAY = 0.5  # Of the irrelevant mean, in the direction that the scan looks for.
@@ -34,10 +36,11 @@ class Round:
         self._marked = Batch.load(search.snapshot, marks.ids)
         asked = np.zeros(len(search.query.description.regions))
         asked[search.used] = search.significance
-        bags = self._bags(search.query.batch, asked, whole=False)
-        bags += self._bags(self._marked, search.compare(self._marked).prior, whole=True)
-        self._target, targets = wanted_targets(bags, right, temperature)
-        self._wanted, pooled = bags.attend(targets, temperature)
+        found = self._with_scene(self._marked, search.compare(self._marked).prior)
+        bags = backdrop.bags_of(search.query.batch, _singled_out(search.query.batch, asked))
+        bags += backdrop.bags_of(self._marked, _singled_out(self._marked, found))
+        self._target, targets = wanted_targets(bags, right, MARKED_TEMPERATURE)
+        self._wanted, pooled = bags.attend(targets, MARKED_TEMPERATURE)
         unmarked = backdrop.bags.attend(self._target, temperature)[1][~np.isin(backdrop.ids, marks.ids)]
         examples = Examples(*map(backdrop.whiten, (pooled[:right], pooled[right:], unmarked[:UNMARKED])))
         self._weights = examples.feature_weights()
@@ -72,14 +75,26 @@ class Round:
 
     def _judge(self, lowest: float, highest: float, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         plain = self._search.compare(batch)
-        steered, pooled = self._bags(batch, plain.prior, whole=True).attend(self._target, self._temperature)
+        bags = self._backdrop.bags_of(batch, self._with_scene(batch, plain.prior))
+        steered, pooled = bags.attend(self._target, self._temperature)
         values = self._decision(unit(self._backdrop.whiten(pooled) * self._weights))
         scores = (1 + np.tanh((values + PLAIN_WEIGHT * (plain.scores - 0.5)) / 2)) / 2
         if not self._search.query.boxed:  # As in a plain search, an object locates the match if one can.
             steered = np.where(batch.positions >= FIRST_OBJECT, steered, 1e-30 * steered)
         return scores.clip(lowest, highest), batch.best(steered)
 
-    def _bags(self, batch: Batch, prior: np.ndarray, *, whole: bool) -> Bags:
-        if whole and not self._search.query.boxed:
-            prior = prior + SCENE_SHARE * (batch.positions == SCENE)
-        return Bags(self._backdrop.sphere.place(self._search.space.vectors(batch)), batch.offsets, prior)
+    def _with_scene(self, batch: Batch, prior: np.ndarray) -> np.ndarray:
+        return prior if self._search.query.boxed else prior + SCENE_SHARE * (batch.positions == SCENE)
+
+
+def _singled_out(batch: Batch, prior: np.ndarray) -> np.ndarray:
+    """Turn from the scene and the attended region to the objects, in images where they span several.
+
+    Pictures of two things resemble each other as wholes, which would hide the one thing that they share.
+    """
+    boxes, objects = batch.rows["box"] / UNIT, prior * (batch.positions >= FIRST_OBJECT)
+    shares = batch.shares(objects)
+    leading = boxes[batch.best(objects)[batch.owners]]
+    apart = (np.maximum(boxes[:, :2], leading[:, :2]) >= np.minimum(boxes[:, 2:], leading[:, 2:])).any(axis=1)
+    elsewhere = np.add.reduceat(shares * apart, batch.offsets[:-1])[batch.owners]
+    return np.where(batch.positions < FIRST_OBJECT, prior * np.exp(-SPLIT * elsewhere), prior)
