@@ -189,3 +189,12 @@ def test_the_swarm_drops_contradicting_marks():
     near, far = unit(here + noise[:10]), unit(there + noise[10:])
     kept, _ = choose(Examples(near[:3], np.vstack([near[3:5], far[:6]]), far[6:]))
     assert len(kept.right) == 3 and (kept.wrong @ here < 0.5).all()
+
+
+def test_marks_and_groups_work_with_a_network(tmp_path):
+    def network(rgb):
+        return np.sin(rgb[10::20, 10::20] / 255 @ np.random.default_rng(0).normal(0, 3, (3, 24)))
+
+    with filled(tmp_path / "i.attn", PHOTOS, preset="neural", model=network) as index:
+        assert colours(index.query(BOTH, 6, relevant=["blue0"], irrelevant=["red0"])) == {"blue"}
+        assert [len(colours(group.members)) for group in index.cluster(4)] == [1] * 4

@@ -130,6 +130,10 @@ def test_clear_groups_are_counted_and_seeded(count):
     assert len(set(labels[methods.nearest(peaks, points)])) == count
 
 
+def test_points_with_no_groups_are_split_by_their_number():
+    assert methods.natural_count(unit(np.random.default_rng(0).normal(size=(200, 32)))) == 10
+
+
 def test_memberships_follow_bezdeks_formula():
     points = blobs(3)[0].astype(float)
     centres = 0.5 * points[:3]

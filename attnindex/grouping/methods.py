@@ -20,6 +20,7 @@ RADIUS, SQUASH = 1.3, 1.25  # Chiu's r_a for unit vectors, and r_b / r_a.
 COUNTS = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 21, 25, 30, 36, 44, 54, 64)  # Tried, given no count.
 FEW = 12  # Past this, no more than the root of twice the points are tried, so that groups stay a summary.
 GROUP_COST = 0.001  # Of silhouette, which alone favours a group for every few near copies.
+FAINT = 0.15  # Below this silhouette the points form no clear groups, and the count goes by their number.
 ALIKE = 0.02  # Points with less variance than this are one group.
 
 
@@ -88,7 +89,7 @@ def distinct_count(points: np.ndarray) -> int:
 
 
 def natural_count(points: np.ndarray) -> int:
-    """Return the number of groups at which a sample's silhouette is highest."""
+    """Return the number of groups at which a sample's silhouette is highest, if any is clear."""
     from scipy.cluster.hierarchy import cut_tree, linkage
     from scipy.spatial.distance import pdist, squareform
     from sklearn.metrics import silhouette_score
@@ -104,6 +105,8 @@ def natural_count(points: np.ndarray) -> int:
     distances = pdist(sample)
     cuts, square = cut_tree(linkage(distances, "ward"), counts).T, squareform(distances)
     silhouettes = [silhouette_score(square, labels, metric="precomputed") for labels in cuts]
+    if max(silhouettes) < FAINT:
+        return min(max(round((len(points) / 2) ** 0.5), 2), counts[-1])
     return counts[np.argmax(silhouettes - GROUP_COST * np.array(counts))]
 
 

@@ -56,7 +56,9 @@ class Round:
         right, wrong = pooled[: self._right], pooled[self._right :]
         direction = right.mean(axis=0) - SCAN_AWAY * wrong.sum(axis=0) / max(len(wrong), 1)
         scene = search.query.options.focus == "scene"
-        ids, costs = scan(search.snapshot, direction[None], np.ones(1), scene=scene)
+        ids, costs = scan(
+            search.snapshot, direction[None], np.ones(1), scene=scene, temperature=self._temperature
+        )
         costs[np.searchsorted(ids, self._marks.relevant)] = costs.min()
         return ids, costs
 
