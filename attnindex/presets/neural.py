@@ -26,6 +26,7 @@ BATCH = 4  # A tenth faster than single pictures on a CPU; larger batches gain n
 
 # The weight of the default's descriptor. The network knows kinds of things, and colour tells them apart.
 APPEARANCE, SCENE_APPEARANCE = 0.55, 0.2
+BOX_FEATURES = 0.6  # The network sees a box enlarged, unlike stored objects, so its features count less.
 STANDING_OUT_POWER = 4  # On how much a region stands out to the network, as a factor on its attention.
 
 
@@ -41,6 +42,7 @@ SKETCH = Sketch(
     scene_weights=_joined(SCENE_APPEARANCE * default.SKETCH.scene_weights, 255 / SCALE),
     greys=GREYS,
 )
+_BOX_WEIGHTS = _joined(np.ones_like(default.SKETCH.weights), BOX_FEATURES)
 
 
 def _descriptors(network: Network, percepts: Sequence[Percept]) -> list[np.ndarray]:
@@ -53,8 +55,11 @@ def _descriptors(network: Network, percepts: Sequence[Percept]) -> list[np.ndarr
     ]
 
 
-def _space(snapshot: Snapshot, options: Options, _: Query | None) -> GreyAwareSpace:
-    return GreyAwareSpace(CentredSpace.of(snapshot, options, SKETCH), GREYS)
+def _space(snapshot: Snapshot, options: Options, query: Query | None) -> GreyAwareSpace:
+    space = CentredSpace.of(snapshot, options, SKETCH)
+    if query is not None and query.boxed:
+        space = replace(space, weights=space.weights * _BOX_WEIGHTS)
+    return GreyAwareSpace(space, GREYS)
 
 
 def _standing_out(batch: Batch) -> np.ndarray:
