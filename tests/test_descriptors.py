@@ -94,4 +94,4 @@ def test_the_descriptor_survives_mirroring_and_scaling():
 
 @pytest.mark.parametrize("width", [40, 319, 500])
 def test_the_rotation_is_orthonormal(width):
-    assert np.linalg.svd(rotation(width), compute_uv=False) == pytest.approx(1, abs=1e-4)
+    assert np.linalg.svd(rotation(width, 192), compute_uv=False) == pytest.approx(1, abs=1e-4)

@@ -8,11 +8,11 @@ import numpy as np
 from attnindex.attention.objectness import GRID_SIDE, to_unit
 from attnindex.description import ATTENDED, FIRST_OBJECT, SCENE
 from attnindex.descriptors.network import Features
-from attnindex.descriptors.sketch import WORDS, rotation
+from attnindex.descriptors.sketch import rotation
 from attnindex.regions.segment import Segment
 
 # Features of any width are turned into this many numbers. From DINOv2's 384, that lost no accuracy.
-POOLED = 64 * WORDS
+POOLED = 320
 ZERO, SCALE = 128, 400  # A number of a unit vector is stored as ZERO + SCALE times it: 5.7 deviations fit.
 
 BORDER_PATCHES = 64  # At most this many stand for the background.
@@ -36,7 +36,7 @@ def pool(features: Features, segments: Sequence[Segment]) -> tuple[np.ndarray, n
     vectors = _unit(cover @ patches.reshape(-1, depth))
     if segments[SCENE].weights.all():  # Otherwise the user ignores a part, which the summary has seen.
         vectors[:FIRST_OBJECT] += SUMMARY * _unit(features.summary)
-    stored = np.rint(ZERO + SCALE * _unit(vectors @ rotation(depth))).clip(0, 255)
+    stored = np.rint(ZERO + SCALE * _unit(vectors @ rotation(depth, POOLED))).clip(0, 255)
     return stored.astype(np.uint8), np.rint(255 * standing_out).clip(1, 255).astype(np.uint8)
 
 

@@ -68,14 +68,14 @@ def _fine_histograms(grey: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray,
             bearings[i] = _half_turns(outward, around) * single(BEARINGS - 1.001)
         for y in range(1, side - 1):
             for x in range(1, side - 1):
-                i, pixel = np.uint64((y - 1) * side + x), np.uint64(y * side + x)
-                cell, ring, strength = _CELL[pixel], _RING[pixel], strengths[i]
-                low = np.uint8(angles[i])
-                upper = strength * (angles[i] - single(low))
+                at, pixel = np.uint64((y - 1) * side + x), np.uint64(y * side + x)
+                cell, ring, strength = _CELL[pixel], _RING[pixel], strengths[at]
+                low = np.uint8(angles[at])
+                upper = strength * (angles[at] - single(low))
                 cells[index, cell, low & (ORIENTATIONS - 1)] += strength - upper
                 cells[index, cell, (low + 1) & (ORIENTATIONS - 1)] += upper
-                low = np.uint8(bearings[i])
-                upper = strength * (bearings[i] - single(low))
+                low = np.uint8(bearings[at])
+                upper = strength * (bearings[at] - single(low))
                 rings[index, ring, low] += strength - upper
                 rings[index, ring, np.uint8(low + 1)] += upper
     return cells, rings

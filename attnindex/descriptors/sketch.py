@@ -13,7 +13,7 @@ import numpy as np
 
 from attnindex.description import FIRST_OBJECT, SCENE, UNIT
 
-WORDS = 5  # Of 64 signs, for each region.
+WORDS = 3  # Of 64 signs, for each region. A row of the scan, with its id, is then 256 bytes.
 SLOTS = FIRST_OBJECT + 8  # Regions in a code; one more word holds the attention of its 8 objects.
 CODE_WORDS = SLOTS * WORDS + 1
 
@@ -26,7 +26,7 @@ class Greys:
     weights: np.ndarray
 
     def among(self, scenes: np.ndarray) -> np.ndarray:
-        return ~scenes[..., self.hues].any(axis=-1)
+        return np.logical_not(scenes[..., self.hues].any(axis=-1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +48,15 @@ class Sketch:
     scene_weights: np.ndarray
     greys: Greys | None = None
 
-    def rotate(self, descriptors: np.ndarray) -> np.ndarray:
-        """Return the rotated vectors of an image's regions, the scene first."""
+    def rotate(self, descriptors: np.ndarray, *, scene: bool = True) -> np.ndarray:
+        """Return the rotated vectors of an image's regions. The first is weighted as a `scene`, or not."""
         centred = descriptors - self.typical
         vectors = centred * self.weights
-        vectors[SCENE] = centred[SCENE] * self.scene_weights
+        if scene:
+            vectors[SCENE] = centred[SCENE] * self.scene_weights
         if self.greys and self.greys.among(descriptors[SCENE]):
             vectors *= self.greys.weights
-        return vectors @ rotation(descriptors.shape[1])
+        return vectors @ rotation(descriptors.shape[1], 64 * WORDS)
 
     def encode(self, regions: np.ndarray) -> np.ndarray:
         """Return the code of an image's region rows, as uint8."""
@@ -69,10 +70,10 @@ class Sketch:
 
 
 @cache
-def rotation(width: int) -> np.ndarray:
-    """Return a (width, 64 * WORDS) matrix with orthonormal rows or columns, the same on every machine."""
-    shape = max(width, 64 * WORDS), min(width, 64 * WORDS)
+def rotation(width: int, columns: int) -> np.ndarray:
+    """Return a (width, columns) matrix with orthonormal rows or columns, the same on every machine."""
+    shape = max(width, columns), min(width, columns)
     noise = np.frombuffer(hashlib.shake_128(b"attnindex").digest(shape[0] * shape[1]), np.int8) + 0.5
     basis, triangle = np.linalg.qr(noise.reshape(shape))
     basis *= np.sign(np.diag(triangle))  # This makes the factorisation unique.
-    return np.ascontiguousarray(basis if width > 64 * WORDS else basis.T, dtype=np.float32)
+    return np.ascontiguousarray(basis if width > columns else basis.T, dtype=np.float32)

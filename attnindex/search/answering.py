@@ -13,7 +13,7 @@ from attnindex.store import Snapshot
 
 __all__ = ["Marks", "Options", "find"]
 
-SHORTLIST = 250  # Images ranked in full, at least; and this many for each hit that is asked for:
+SHORTLIST = 200  # Images ranked in full, at least; and this many for each hit that is asked for:
 SHORTLIST_PER_HIT = 4
 
 

@@ -74,7 +74,9 @@ class Search:
         pointed = boxed and matching.attended_share > 0
         return scan(
             self.snapshot,
-            matching.sketch.rotate(self.query.description.regions["descriptor"])[self.used],
+            matching.sketch.rotate(self.query.description.regions["descriptor"], scene=self._scene)[
+                self.used
+            ],
             self.significance,
             scene=self._scene,
             temperature=matching.box_temperature if boxed else matching.temperature,

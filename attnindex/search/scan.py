@@ -15,19 +15,19 @@ from attnindex.jit import kernel
 from attnindex.search.crops import DOUBT, FAINTNESS, SHARED_SCENE
 from attnindex.store import Snapshot
 
-KEPT = 38  # Of each 64 numbers, a query compares the largest; the signs of the rest are mostly noise.
-GLANCED_REGIONS = 7  # Of the query; the first pass reads two words of each stored region.
-SIGNS_PER_NAT = 1.8  # In the first pass, a region with 1/e of the significance counts as this much farther.
-CROP_SIGNIFICANCE = 0.02  # What the first pass gives to the reading of the query as a crop.
-FAINTEST = 7  # The first pass skips objects whose faintness alone makes them this many signs farther.
+PROBES = 7  # The query's most significant regions, which the first pass compares by two words.
+SIGNS_PER_NAT = 2.0  # In the first pass, a region with 1/e of the significance counts as this much farther.
+CROP_SIGNIFICANCE = 0.05  # What the first pass gives to the reading of the query as a crop.
+
 SECOND_SHARE, SECOND_LEAST, SECOND_MOST = 0.04, 2000, 12_000  # The images of the second pass.
+KEPT = 120  # There a query compares its largest numbers alone; the signs of the rest are mostly noise.
 WARMEST = 0.25  # The temperature of the second pass, under presets whose top-down attention is gentler.
 
-# The cosine that a number of differing signs stands for; the slope is measured on Gaussian vectors.
-_COSINE = (1.07 * (1 - 2 * np.arange(KEPT * WORDS + 1) / (KEPT * WORDS))).astype(np.float32)
+# The cosine that a number of differing signs stands for; the slope is that of Gaussian vectors.
+_COSINE = (1.07 * (1 - 2 * np.arange(KEPT + 1) / KEPT)).astype(np.float32)
 _ATTENTION = ((np.arange(256) / 255) ** 2).astype(np.float32)  # What each stored attention byte stands for.
 _NATS = -np.log(_ATTENTION.clip(1e-9))
-_FAR = 255
+_FAR = 127  # A handicap that rules a region out. With the most signs that can differ, it fits a byte.
 
 
 def scan(
@@ -55,30 +55,34 @@ def scan(
     crop
         The first region is the whole query, and is also compared as a tight crop.
     """
-    ranks = np.argsort(np.argsort(-abs(rotated).reshape(len(rotated), WORDS, 64)))
-    largest = ranks.reshape(rotated.shape) < KEPT
+    largest = np.argsort(np.argsort(-abs(rotated))) < KEPT
     signs, masks = (np.packbits(bits, axis=1).view(np.uint64) for bits in (rotated > 0, largest))
-    shares, power = ((1.0, 0.0), 1.0) if scene else (shares, power)
+    shares = (1.0, 0.0) if scene else shares
     blocks = list(snapshot.code_blocks())
 
     glanced = np.where((np.arange(len(weights)) == 0) & crop, CROP_SIGNIFICANCE, weights)
-    leading = np.resize(np.argsort(-glanced, kind="stable"), GLANCED_REGIONS)
-    handicaps = (-SIGNS_PER_NAT * np.log(glanced[leading].clip(1e-9))).round().astype(np.uint64)
-    probes = np.column_stack([signs[leading, :2], masks[leading, :2], handicaps])
-    faintness = (SIGNS_PER_NAT * power * _NATS).round().astype(np.int64)
-    first, last = SCENE if scene or shares[SCENE] else ATTENDED, SCENE if scene else SLOTS - 1
+    leading = np.resize(np.argsort(-glanced, kind="stable"), PROBES)
+    faint = -SIGNS_PER_NAT * np.log(glanced[leading].clip(1e-9) / glanced.max())
+    probes = np.column_stack([signs[leading, :2], faint.round().astype(np.uint64)]).ravel()
+    # A handicap for each attention byte, then for the scene and the attended region.
+    handicaps = np.concatenate([SIGNS_PER_NAT * power * _NATS + 0.5, [0, 0]]).astype(np.int64)
+    handicaps[[0] if shares[SCENE] else [0, 256 + SCENE]] = _FAR
+    if scene:
+        handicaps[np.arange(len(handicaps)) != 256 + SCENE] = _FAR
     ids, rough, done = np.empty(snapshot.count, np.int64), np.empty(snapshot.count, np.uint8), 0
-    tally = np.zeros(_FAR + 1, np.int64)
+    tally = np.zeros(256, np.int64)
     for block in blocks:
-        done = _glance(block, probes, faintness, first, last, ids, rough, tally, done)
+        done = _glance(block, probes, handicaps, not scene, ids, rough, tally, done)
 
     second = min(max(SECOND_SHARE * snapshot.count, SECOND_LEAST), SECOND_MOST)
     limit = int(np.searchsorted(tally.cumsum(), second))
-    boost = np.exp((_COSINE - 1) / min(temperature, WARMEST))
+    boost = np.exp((_COSINE - 1) / np.float32(min(temperature, WARMEST)))
     priors = np.concatenate([_ATTENTION**power, shares], dtype=np.float32)
-    costs, weights, done = np.empty(snapshot.count, np.float32), weights.astype(np.float32), 0
+    query = signs, masks, weights.astype(np.float32), boost, priors
+    costs, chosen, start, done = rough + np.float32(2), np.flatnonzero(rough <= limit), 0, 0
     for block in blocks:
-        done = _imitate(block, signs, masks, weights, boost, priors, crop, rough, limit, costs, done)
+        done = _imitate(block, start, chosen, done, *query, crop, costs)
+        start += len(block)
     return ids, costs
 
 
@@ -95,37 +99,51 @@ def _attention_byte(word: np.uint64, slot: int) -> np.uint64:
 
 
 @kernel
+def _nearest(row: np.ndarray, slot: int, probes: np.ndarray, count: int) -> np.int64:
+    a, b, best = row[1 + slot * WORDS], row[2 + slot * WORDS], np.uint64(255)
+    for at in range(0, 3 * count, 3):
+        best = min(best, _popcount(a ^ probes[at]) + _popcount(b ^ probes[at + 1]) + probes[at + 2])
+    return np.int64(best)
+
+
+@kernel
 def _glance(
     block: np.ndarray,
     probes: np.ndarray,
-    faintness: np.ndarray,
-    first: int,
-    last: int,
+    handicaps: np.ndarray,
+    relative: bool,
     ids: np.ndarray,
     rough: np.ndarray,
     tally: np.ndarray,
     done: int,
 ) -> int:
-    """Write the distance of each image's best pair. A probe is two words of signs, their masks, a handicap."""
-    flat = probes.ravel()
+    """Write the distance of each image's best pair. A probe is two words of signs and a handicap.
+
+    Objects' handicaps can be `relative` to the strongest one's. The loops have fixed bounds and no
+    exits, so that they unroll: skipping absent regions cost more in wrong branches than it saved.
+    """
     for image in range(len(block)):
         row = block[image]
-        attention, nearest = row[1 + SLOTS * WORDS], np.int64(_FAR)
-        strongest = faintness[_attention_byte(attention, FIRST_OBJECT)]
-        for slot in range(first, last + 1):
-            handicap = 0
-            if slot >= FIRST_OBJECT:
-                byte = _attention_byte(attention, slot)
-                handicap = max(faintness[byte] - strongest, 0)
-                if byte == 0 or handicap >= FAINTEST:
-                    break
-            a, b, best = row[1 + slot * WORDS], row[2 + slot * WORDS], np.uint64(_FAR)
-            for at in range(0, 5 * GLANCED_REGIONS, 5):
-                differing = _popcount((a ^ flat[at]) & flat[at + 2]) + _popcount(
-                    (b ^ flat[at + 1]) & flat[at + 3]
-                )
-                best = min(best, differing + flat[at + 4])
-            nearest = min(nearest, np.int64(best) + handicap)
+        attention, objects = row[1 + SLOTS * WORDS], np.int64(255)
+        # A pair of two faint regions seldom decides, so fainter objects meet fewer probes.
+        for slot in range(FIRST_OBJECT, 4):
+            objects = min(
+                objects, _nearest(row, slot, probes, PROBES) + handicaps[_attention_byte(attention, slot)]
+            )
+        for slot in range(4, 7):
+            objects = min(
+                objects, _nearest(row, slot, probes, 4) + handicaps[_attention_byte(attention, slot)]
+            )
+        for slot in range(7, SLOTS):
+            objects = min(
+                objects, _nearest(row, slot, probes, 2) + handicaps[_attention_byte(attention, slot)]
+            )
+        strongest = _attention_byte(attention, FIRST_OBJECT)
+        nearest = min(
+            max(objects - handicaps[strongest] * (relative & (strongest > 0)), 0),
+            _nearest(row, SCENE, probes, 1) + handicaps[256 + SCENE],
+            _nearest(row, ATTENDED, probes, 5) + handicaps[256 + ATTENDED],
+        )
         ids[done + image], rough[done + image] = row[0], nearest
         tally[nearest] += 1
     return done + len(block)
@@ -134,50 +152,48 @@ def _glance(
 @kernel
 def _imitate(
     block: np.ndarray,
+    start: int,
+    chosen: np.ndarray,
+    done: int,
     signs: np.ndarray,
     masks: np.ndarray,
     weights: np.ndarray,
     boost: np.ndarray,
     priors: np.ndarray,
     crop: bool,
-    rough: np.ndarray,
-    limit: int,
     costs: np.ndarray,
-    done: int,
 ) -> int:
-    """Write minus the mean similarity of pairs under top-down attention, or past `limit` the rough cost.
+    """For the `chosen` images in a block, write minus the mean similarity of pairs under top-down attention.
 
     `priors` holds the weight of each attention byte, then the shares of the scene and the attended region.
     """
     single = np.float32
-    for image in range(len(block)):
-        if rough[done + image] > limit:
-            costs[done + image] = 2 + rough[done + image]
-            continue
-        row = block[image]
+    prior, counts = np.empty(SLOTS, single), np.empty(SLOTS, np.uint64)
+    while done < len(chosen) and chosen[done] < start + len(block):
+        row = block[chosen[done] - start]
         attention, objects = row[1 + SLOTS * WORDS], single(0)
         for slot in range(FIRST_OBJECT, SLOTS):
-            objects += priors[_attention_byte(attention, slot)]
-        scale = (single(1) - priors[256 + SCENE] - priors[256 + ATTENDED]) / max(objects, single(1e-12))
-        total, weighted, cropped, shared = single(1e-30), single(0), single(-2), single(0)
-        for slot in range(SLOTS):
-            byte = _attention_byte(attention, max(slot, FIRST_OBJECT))
-            if slot >= FIRST_OBJECT and byte == 0:
-                break
-            prior = priors[byte] * scale if slot >= FIRST_OBJECT else priors[256 + slot]
-            if slot == ATTENDED and objects == 0:
-                prior = single(1) - priors[256 + SCENE]
-            for region in range(len(weights)):
+            prior[slot] = priors[_attention_byte(attention, slot)]
+            objects += prior[slot]
+        rest = single(1) - priors[256 + SCENE] - priors[256 + ATTENDED]
+        for slot in range(FIRST_OBJECT, SLOTS):
+            prior[slot] *= rest / max(objects, single(1e-12))
+        prior[SCENE], prior[ATTENDED] = priors[256 + SCENE], priors[256 + ATTENDED] + rest * (objects == 0)
+        total, weighted = single(1e-30), single(0)
+        for region in range(len(weights) - 1, -1, -1):  # The first comes last, to leave its counts.
+            sign, mask, support, closeness = signs[region], masks[region], single(0), single(0)
+            for slot in range(SLOTS):
                 differing = np.uint64(0)
                 for word in range(WORDS):
-                    differing += _popcount(
-                        (row[1 + slot * WORDS + word] ^ signs[region, word]) & masks[region, word]
-                    )
-                joint = prior * weights[region] * boost[differing]
-                total, weighted = total + joint, weighted + joint * _COSINE[differing]
-                if region == 0 and slot == SCENE:
-                    shared = single(SHARED_SCENE) * max(_COSINE[differing], single(0))
-                elif region == 0 and slot >= FIRST_OBJECT:
-                    cropped = max(cropped, _COSINE[differing] - single(FAINTNESS) * _NATS[byte])
-        costs[done + image] = -max(weighted / total, cropped - shared - single(DOUBT) if crop else single(-2))
-    return done + len(block)
+                    differing += _popcount((row[1 + slot * WORDS + word] ^ sign[word]) & mask[word])
+                joint, counts[slot] = prior[slot] * boost[differing], differing
+                support, closeness = support + joint, closeness + joint * _COSINE[differing]
+            total, weighted = total + weights[region] * support, weighted + weights[region] * closeness
+        score = weighted / total
+        doubt = single(DOUBT) + single(SHARED_SCENE) * max(_COSINE[counts[SCENE]], single(0))
+        for slot in range(FIRST_OBJECT, SLOTS if crop else 0):
+            faintness = single(FAINTNESS) * _NATS[_attention_byte(attention, slot)]
+            score = max(score, _COSINE[counts[slot]] - faintness - doubt)
+        costs[chosen[done]] = -score
+        done += 1
+    return done

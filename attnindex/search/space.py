@@ -49,16 +49,22 @@ def _cosines(packed: np.ndarray, centre: np.ndarray, weights: np.ndarray, querie
     Unlike a matrix product, this gives a row the same bits wherever it lies, so equal images tie.
     """
     width = len(centre)
-    out, vector = np.empty((len(packed), len(queries)), np.float32), np.empty(width, np.float32)
+    padded = width + -width % 32  # The last few numbers of a loop would otherwise cost as much as the rest.
+    out, vector = np.empty((len(packed), len(queries)), np.float32), np.zeros(padded, np.float32)
+    wide = np.zeros((len(queries), padded), np.float32)
+    for column in range(len(queries)):
+        for i in range(width):
+            wide[column, i] = queries[column, i]
     for row in range(len(packed)):
         descriptor, energy = packed[row, packed.shape[1] - width :], np.float32(1e-18)
         for i in range(width):
             vector[i] = (np.float32(descriptor[i]) - centre[i]) * weights[i]
+        for i in range(padded):
             energy += vector[i] * vector[i]
         scale = np.float32(1) / np.sqrt(energy)
         for column in range(len(queries)):
-            query, product = queries[column], np.float32(0)
-            for i in range(width):
-                product += vector[i] * query[i]
+            product = np.float32(0)
+            for i in range(padded):
+                product += vector[i] * wide[column, i]
             out[row, column] = product * scale
     return out
