@@ -21,7 +21,7 @@ from attnindex.images import decode, read
 from attnindex.presets.preset import WORKING_SIDE, at_side
 from attnindex.regions.seeded import seeded_regions
 from attnindex.results import Group, Member
-from attnindex.search.colour_space import HISTOGRAMS
+from attnindex.search.spaces.histograms import HISTOGRAMS
 from bench.labelled import FOUND_IOU, Box, Label, Labelled, indexed, iou, parse_with_folders, table
 
 THRESHOLDS = range(70, 251, 20)  # On the saliency map, scaled to 0..255.

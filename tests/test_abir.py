@@ -150,8 +150,7 @@ def test_an_infinite_temperature_leaves_significances_alone():
 
 @pytest.mark.parametrize("features", abir.MATCHING.features)
 def test_the_shortlist_keeps_the_best_images(index, monkeypatch, features):
-    monkeypatch.setattr(answering, "SHORTLIST", 4)
-    monkeypatch.setattr(answering, "SHORTLIST_PER_HIT", 2)
+    monkeypatch.setattr(answering, "shortlist_size", lambda _, k: max(4, 2 * k))
     query = data.coffee()[20:260, 30:350]
     assert index.query(query, 2, features=features) == index.query(query, 2, features=features, exact=True)
 

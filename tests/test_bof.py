@@ -10,7 +10,8 @@ import attnindex
 from attnindex import Index
 from attnindex.attention.li import compete, global_contrast, receptive_fields
 from attnindex.regions.by_area import regions_by_area
-from attnindex.search import answering, codebook
+from attnindex.search import answering
+from attnindex.search.spaces import codebook
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -81,8 +82,7 @@ def test_regions_are_weighted_by_area():
 def test_turned_things_are_found_by_their_words(index, name, monkeypatch):
     query = showing(7, (name, (100, 50, 240, 190)))
     assert kinds(index.query(query, 3)) == {name}
-    monkeypatch.setattr(answering, "SHORTLIST", 4)
-    monkeypatch.setattr(answering, "SHORTLIST_PER_HIT", 1)
+    monkeypatch.setattr(answering, "shortlist_size", lambda _, k: max(4, k))
     assert kinds(index.query(query, 2)) == {name}
 
 

@@ -6,7 +6,7 @@ from staging import BLUE, GREEN, RED, backdrop, iou, somewhere, staged
 
 from attnindex import Index
 from attnindex.grouping import choosing, groups, methods
-from attnindex.search.sphere import unit
+from attnindex.search.spaces.sphere import unit
 
 pytestmark = pytest.mark.filterwarnings("error")
 

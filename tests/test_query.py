@@ -101,8 +101,7 @@ def test_a_grey_photo_and_its_colour_original_find_each_other(empty):
 
 @pytest.mark.parametrize("size", [3, 500], ids=["scanned", "whole"])
 def test_where_filters_before_ranking(index, monkeypatch, size):
-    monkeypatch.setattr(answering, "SHORTLIST", size)
-    monkeypatch.setattr(answering, "SHORTLIST_PER_HIT", 1)
+    monkeypatch.setattr(answering, "shortlist_size", lambda _, k: max(size, k))
     everything = index.query(PHOTOS["red-0"], k=99, exact=True)
     assert index.query(PHOTOS["red-0"], where={"shelf": 3}) == [h for h in everything if h.key[-1] == "3"]
     assert [hit.key for hit in index.query(PHOTOS["red-0"], where={"shelf": 3.0, "colour": "blue"})] == [
@@ -118,15 +117,13 @@ def test_where_filters_before_ranking(index, monkeypatch, size):
 
 @pytest.mark.parametrize("options", [{}, {"box": LEFT}, {"focus": "scene"}])
 def test_the_shortlist_keeps_the_best_hits(index, monkeypatch, options):
-    monkeypatch.setattr(answering, "SHORTLIST", 8)
-    monkeypatch.setattr(answering, "SHORTLIST_PER_HIT", 1)
+    monkeypatch.setattr(answering, "shortlist_size", lambda _, k: max(8, k))
     query = staged(3, (GREEN, LEFT))
     assert index.query(query, k=2, **options) == index.query(query, k=2, exact=True, **options)
 
 
 def test_ties_go_by_key_even_past_the_shortlist(empty, monkeypatch):
-    monkeypatch.setattr(answering, "SHORTLIST", 2)
-    monkeypatch.setattr(answering, "SHORTLIST_PER_HIT", 1)
+    monkeypatch.setattr(answering, "shortlist_size", lambda _, k: max(2, k))
     for key in "fdbeac":
         empty.add(PAIR, key=key)
     assert [hit.key for hit in empty.query(PHOTOS["red-0"], k=2)] == ["a", "b"]

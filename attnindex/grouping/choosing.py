@@ -10,7 +10,7 @@ from attnindex.jit import kernel
 from attnindex.search.batch import Batch
 from attnindex.search.query import Matching, Space
 from attnindex.search.significance import strongest
-from attnindex.search.sphere import Sphere, unit
+from attnindex.search.spaces.sphere import Sphere, unit
 from attnindex.store import Snapshot
 
 CHUNK = 512  # Images handled at once. The first chunk is the sample in which regions may recur.

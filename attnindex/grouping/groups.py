@@ -9,7 +9,7 @@ from attnindex.grouping.methods import LINKED, METHODS, PAIRED, distinct_count, 
 from attnindex.regions.packing import box_of
 from attnindex.results import Group, Member
 from attnindex.search.query import Matching, Options
-from attnindex.search.sphere import unit
+from attnindex.search.spaces.sphere import unit
 from attnindex.store import Snapshot
 
 __all__ = ["Options", "group"]

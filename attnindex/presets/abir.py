@@ -15,9 +15,9 @@ from attnindex.descriptors.sketch import Sketch
 from attnindex.presets.preset import Preset
 from attnindex.regions.growing import grow_regions, repeating
 from attnindex.regions.percept import Percept
-from attnindex.search.feature_space import SPACES, FeatureSpace
 from attnindex.search.query import Matching, Options, Query
 from attnindex.search.revisiting import attend_by_maps, keep_maps
+from attnindex.search.spaces.features import SPACES, FeatureSpace
 from attnindex.search.steering import stored_attention
 from attnindex.store import Snapshot
 

@@ -11,8 +11,8 @@ from attnindex.descriptors.sketch import Sketch
 from attnindex.presets.preset import Preset
 from attnindex.regions.by_area import regions_by_area
 from attnindex.regions.percept import Percept
-from attnindex.search.codebook import codebook
 from attnindex.search.query import Matching, Options
+from attnindex.search.spaces.codebook import codebook
 from attnindex.search.steering import attend_by_responses, stored_attention
 
 # The codebook changes with the collection, so the codes are made of each region's mean feature.
@@ -38,6 +38,7 @@ MATCHING = Matching(
     temperature=0.18,
     box_temperature=0.07,
     defaults=Options(significance="ap"),
+    shortlist=2000,
 )
 
 

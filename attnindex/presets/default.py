@@ -14,9 +14,9 @@ from attnindex.descriptors.sketch import Greys, Sketch
 from attnindex.presets.preset import Preset
 from attnindex.regions.objects import find_objects
 from attnindex.regions.percept import Percept
-from attnindex.search.greys import GreyAwareSpace
 from attnindex.search.query import Matching, Options, Query
-from attnindex.search.space import CentredSpace
+from attnindex.search.spaces.centred import CentredSpace
+from attnindex.search.spaces.greys import GreyAwareSpace
 from attnindex.search.steering import attend_by_responses, stored_attention
 from attnindex.store import Snapshot
 
@@ -56,6 +56,7 @@ MATCHING = Matching(
     temperature=0.18,  # Gentle: in a whole photo, scraps of background match each other too.
     box_temperature=0.07,
     crops=True,
+    shortlist=200,
 )
 
 

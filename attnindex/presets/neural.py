@@ -16,9 +16,9 @@ from attnindex.presets import default
 from attnindex.presets.preset import Preset
 from attnindex.regions.percept import Percept
 from attnindex.search.batch import Batch
-from attnindex.search.greys import GreyAwareSpace
 from attnindex.search.query import Options, Query
-from attnindex.search.space import CentredSpace
+from attnindex.search.spaces.centred import CentredSpace
+from attnindex.search.spaces.greys import GreyAwareSpace
 from attnindex.store import Snapshot, split_model
 
 DEFAULT_MODEL = "facebook/dinov2-small"
@@ -74,7 +74,7 @@ def _value(batch: Batch) -> np.ndarray:
     return default.MATCHING.value(batch) * _standing_out(batch)
 
 
-MATCHING = replace(default.MATCHING, sketch=SKETCH, space=_space, attend=_attend, value=_value)
+MATCHING = replace(default.MATCHING, sketch=SKETCH, space=_space, attend=_attend, value=_value, shortlist=600)
 
 
 def load(model: object = DEFAULT_MODEL) -> Preset:

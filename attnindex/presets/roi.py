@@ -15,9 +15,9 @@ from attnindex.descriptors.sketch import Sketch
 from attnindex.presets.preset import Preset
 from attnindex.regions.percept import Percept
 from attnindex.regions.seeded import seeded_regions
-from attnindex.search.colour_space import HISTOGRAMS, ColourSpace
 from attnindex.search.query import Matching, Options, Query
-from attnindex.search.space import CentredSpace
+from attnindex.search.spaces.centred import CentredSpace
+from attnindex.search.spaces.histograms import HISTOGRAMS, ColourSpace
 from attnindex.search.steering import attend_by_responses, stored_attention
 from attnindex.store import Snapshot
 

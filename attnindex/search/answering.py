@@ -13,8 +13,11 @@ from attnindex.store import Snapshot
 
 __all__ = ["Marks", "Options", "find"]
 
-SHORTLIST = 200  # Images ranked in full, at least; and this many for each hit that is asked for:
-SHORTLIST_PER_HIT = 4
+SHORTLIST_PER_HIT = 8  # A long list of hits needs a longer shortlist than the preset's.
+
+
+def shortlist_size(matching: Matching, k: int) -> int:
+    return max(matching.shortlist, SHORTLIST_PER_HIT * k)
 
 
 def find(
@@ -35,7 +38,7 @@ def find(
     if not snapshot.count:
         return []
     search = Search(snapshot, matching, query)
-    size = None if exact else max(SHORTLIST, SHORTLIST_PER_HIT * k)
+    size = None if exact else shortlist_size(matching, k)
     if marks is not None:
         learnt = Round(search, marks)
         # Marks reach new images through the codes. Features that have none are ranked in full.

@@ -97,9 +97,11 @@ class Matching:
         The significance of the region that holds everything attended; objects share the rest.
     temperature, box_temperature
         Top-down attention multiplies a region's significance by exp(similarity / temperature).
+        Infinity leaves it as it is.
+    shortlist
+        How many images are ranked in full. The less of the score that the codes hold, the more it takes.
     crops
         Whether a query with no box is also read as a tight crop of an object.
-        Infinity leaves it as it is.
     unsketched
         The `features` that the sketch says too little about to make a shortlist.
     repeating
@@ -117,5 +119,6 @@ class Matching:
     attentions: tuple[str, ...] = ATTENTIONS
     features: tuple[str, ...] = ()
     crops: bool = False
+    shortlist: int = 600
     unsketched: tuple[str, ...] = ()
     repeating: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray] | None = None

@@ -21,7 +21,7 @@ from attnindex.ingest.describing import Describer, Job, origin_of, recipe_of
 from attnindex.presets import default
 from attnindex.regions.objects import find_objects
 from attnindex.regions.packing import pack
-from attnindex.search.answering import SHORTLIST, Options, find
+from attnindex.search.answering import Options, find
 from attnindex.search.batch import Batch
 from attnindex.search.ranking import Search
 from attnindex.search.shortlist import shortlist
@@ -67,7 +67,7 @@ def photos(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
         source = read(file)
         query = PRESET.query(source, Options(), None, ())
         percept, search = query.percept, Search(snapshot, PRESET.matching, query)
-        ids = shortlist(snapshot, None, SHORTLIST, search.scan)
+        ids = shortlist(snapshot, None, PRESET.matching.shortlist, search.scan)
         return SimpleNamespace(
             file=file,
             index=index,

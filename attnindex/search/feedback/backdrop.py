@@ -12,7 +12,7 @@ from attnindex.search.feedback.bags import Bags
 from attnindex.search.query import Space
 from attnindex.search.ranking import Search
 from attnindex.search.significance import significances, strongest
-from attnindex.search.sphere import Sphere, unit
+from attnindex.search.spaces.sphere import Sphere, unit
 
 SAMPLE = 256  # Images from which the spread of regions is learnt.
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from attnindex.search.feedback.examples import Decision, Examples
 from attnindex.search.feedback.svm import Settings, train
 from attnindex.search.feedback.swarm import choose
-from attnindex.search.sphere import unit
+from attnindex.search.spaces.sphere import unit
 
 Learner = Callable[[Examples], Decision]
 

@@ -13,7 +13,7 @@ from attnindex.search.feedback.examples import Examples
 from attnindex.search.feedback.marks import Marks
 from attnindex.search.ranking import Search, rank
 from attnindex.search.scan import scan
-from attnindex.search.sphere import unit
+from attnindex.search.spaces.sphere import unit
 
 TEMPERATURE, BOX_TEMPERATURE = 0.25, 0.09  # Of top-down attention; a box says that one region is wanted.
 MARKED_TEMPERATURE = 0.12  # Sharper in marked images, where the wanted region is known to be.

@@ -8,9 +8,9 @@ import xxhash
 from attnindex.descriptors.local import LENGTH, unpacked
 from attnindex.search.batch import Batch
 from attnindex.search.derived import derived
-from attnindex.search.feature_space import distances
 from attnindex.search.query import Options, Query
-from attnindex.search.sphere import unit
+from attnindex.search.spaces.features import distances
+from attnindex.search.spaces.sphere import unit
 from attnindex.store import Snapshot
 
 WORDS = 256

@@ -6,7 +6,7 @@ import numpy as np
 
 from attnindex.descriptors.sketch import Greys
 from attnindex.search.batch import Batch
-from attnindex.search.space import CentredSpace
+from attnindex.search.spaces.centred import CentredSpace
 
 DISCOUNT = 0.8  # Without colour, wrong images look more alike too; they must not crowd out colour ones.
 

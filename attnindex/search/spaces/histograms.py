@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from attnindex.search.batch import Batch
-from attnindex.search.feature_space import distances
-from attnindex.search.sphere import unit
+from attnindex.search.spaces.features import distances
+from attnindex.search.spaces.sphere import unit
 
 HISTOGRAMS = {
     "hmmd256": slice(0, 256),

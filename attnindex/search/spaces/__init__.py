@@ -1,0 +1,1 @@
+"""The spaces in which the presets compare regions."""

@@ -1,0 +1,98 @@
+"""The manual's examples run, its links lead somewhere, and it names all of the API."""
+
+import inspect
+import re
+import shlex
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from dask.distributed import LocalCluster
+from PIL import Image
+from skimage import data
+
+import attnindex
+from attnindex import Index
+from attnindex.cli import main
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+# The neural page needs a model, and the format page has a formula; each has a test of its own.
+RUNNABLE = [name for name in PAGES if name not in ("neural.md", "format.md")]
+NAMES = ["cat", "kitten", "new", "shelf", "street", "apple", "a", "b", "c"]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text(encoding="utf-8"), re.S | re.M)
+
+
+def commands(page):
+    lines = [
+        line for block in blocks(page, "sh") for line in block.splitlines() if line.startswith("attnindex ")
+    ]
+    return [
+        shlex.split(line.split("|")[0], comments=True)[1:]
+        for line in lines
+        if not re.search("browse|demo", line)
+    ]
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch):
+    """A working folder with the files that the examples name."""
+    monkeypatch.chdir(tmp_path)
+    for variable in "HOME", "USERPROFILE":
+        monkeypatch.setenv(variable, str(tmp_path))
+    Path("Pictures").mkdir()
+    photos = [data.chelsea(), data.coffee(), data.astronaut()]
+    for number, name in enumerate(NAMES):
+        Image.fromarray(photos[number % 3][number * 9 :]).resize((640, 480)).save(f"{name}.jpg")
+    Image.fromarray(photos[0]).save("Pictures/cat.png")
+    Image.fromarray(photos[2]).resize((820, 300)).save("airport.jpg")
+    Image.new("L", (82, 30), 255).save("apron.png")
+    paths = [f"{name}.jpg" for name in NAMES]
+    for shard, path in ("north.attn", "a.jpg"), ("south.attn", "b.jpg"):
+        with Index.open(shard) as index:
+            index.add(path)
+    with Index.open("photos.attn") as index:
+        index.add_many([*paths, ("sku-1", "cat.jpg")])
+        yield {"index": index, "paths": paths, "rows": [SimpleNamespace(sku="sku-9", photo="a.jpg", shelf=1)]}
+
+
+@pytest.mark.parametrize("page", [page for page in RUNNABLE if blocks(page, "python")])
+def test_python_examples_run(page, desk):
+    names = {"attnindex": attnindex, "Index": Index, **desk}
+    for block in blocks(page, "python"):
+        if "scheduler_address" in block:
+            with LocalCluster(1, processes=False, dashboard_address=None) as cluster:
+                exec(block, names | {"scheduler_address": cluster})
+        else:
+            exec(block, names)
+    assert desk["index"].check() == []
+
+
+@pytest.mark.parametrize("page", [page for page in RUNNABLE if commands(page)])
+def test_command_examples_run(page, desk):
+    for arguments in commands(page):
+        with pytest.raises(SystemExit) as stop:
+            main(arguments)
+        assert not stop.value.code, arguments
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(
+        r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page].read_text(encoding="utf-8")
+    ):
+        path = PAGES[page].parent / target if target else PAGES[page]
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
+
+
+def test_the_api_page_names_everything_public():
+    text = PAGES["api.md"].read_text(encoding="utf-8")
+    methods = [name for name in vars(Index) if not name.startswith("_")]
+    options = {option for name in methods for option in inspect.signature(getattr(Index, name)).parameters}
+    assert [name for name in {*attnindex.__all__, *methods, *options} - {"self"} if name not in text] == []
