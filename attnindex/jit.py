@@ -7,11 +7,12 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
+# Sums and maxima may be reordered, so that they vectorise. No kernel is given a NaN.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
+    "no_cfunc_wrapper": True,  # Nothing calls them from C, and the wrapper takes time to compile.
     "error_model": "numpy",
-    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "fastmath": {"reassoc", "contract", "nsz", "arcp", "nnan"},
 }
 
 

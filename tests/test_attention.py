@@ -9,7 +9,7 @@ from attnindex import saliency_map
 from attnindex.attention import feature_maps as fm
 from attnindex.attention.barrier import TURNS, barrier_distance
 from attnindex.attention.itti_koch import FOCUS_RADIUS, attend, fixations, normalise
-from attnindex.attention.objectness import NOISE, border_contrast
+from attnindex.attention.objectness import NOISE, _combine, border_contrast
 
 ODD = (208, 112)  # The centre of the item that differs.
 
@@ -150,3 +150,28 @@ def test_the_default_map_covers_the_whole_object(box):
 def test_an_unknown_model_is_refused():
     with pytest.raises(ValueError, match="itti-koch"):
         saliency_map(data.coffee(), model="itti")
+
+
+def test_the_cues_combine_by_their_formula():
+    random = np.random.default_rng(3)
+    distance = random.integers(0, 255, (6, 9, 3), np.uint8)
+    nearest, typical, saliency, centre = random.random((4, 6, 9), np.float32)
+    barrier, contrast = distance @ [1, 4, 4], nearest / nearest.max() + typical / typical.max()
+    plain = [
+        barrier**2 * saliency**0.5 * contrast * centre,
+        distance @ [0, 1, 1],
+        nearest,
+        (barrier * contrast) ** 0.5,
+    ]
+    np.testing.assert_allclose(
+        _combine(distance, nearest, typical, saliency, centre), [m / m.max() for m in plain], rtol=1e-4
+    )
+
+
+def test_saliency_equals_plain_across_scale_addition():
+    maps = fm.feature_maps(data.astronaut()[::2, ::2])
+    sums = np.zeros((7, 64, 64), np.float32)
+    for index in range(42):
+        sums[index % 7] += cv2.resize(normalise(maps[index][None])[0], (64, 64))
+    conspicuity = normalise(np.array([sums[0], sums[1] + sums[2], normalise(sums[3:]).sum(axis=0)]))
+    np.testing.assert_allclose(attend(maps).saliency, conspicuity.mean(axis=0), atol=1e-4)

@@ -68,3 +68,16 @@ def test_a_small_object_is_found_in_a_large_picture():
 
 def test_a_flat_picture_is_one_region():
     assert [region.box for region in find_regions(np.zeros((30, 40), np.uint8))] == [(0, 0, 40, 30)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_flooding_equals_labelling(seed):
+    layer, lab, saliency = random_layer(seed)
+    for row in c.components(layer, c.edge_strengths(lab), saliency).astype(int).tolist():
+        x0, y0, x1, y1 = row[:4]
+        level, mask = row[c.LEVEL] / c.LEVELS, np.zeros((y1 - y0, x1 - x0), np.float32)
+        x, y = objects._flood(layer, level, row[c.SEED], saliency, x0, y0, mask)
+        labels, _ = ndimage.label(layer >= level)
+        expected = labels == labels.flat[row[c.SEED]]
+        np.testing.assert_array_equal(mask, expected[y0:y1, x0:x1])
+        assert saliency[y, x] == saliency[expected].max()

@@ -131,45 +131,62 @@ def _add_orientations(channels: np.ndarray, gabor: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def _add_enlarged(small: np.ndarray, large: np.ndarray) -> None:
+    """Add one map to a larger one, enlarging it bilinearly."""
+    (rows, columns), (height, width) = small.shape, large.shape
+    wide = np.empty((rows, width), np.float32)
+    for x in range(width):
+        at = max((x + 0.5) * columns / width - 0.5, 0.0)
+        left = int(at)
+        right, share = np.uint64(left + (left < columns - 1)), np.float32(at - left)
+        for y in range(rows):
+            wide[y, x] = small[y, np.uint64(left)] * (np.float32(1) - share) + share * small[y, right]
+    for y in range(height):
+        at = max((y + 0.5) * rows / height - 0.5, 0.0)
+        top = int(at)
+        below, share = top + (top < rows - 1), np.float32(at - top)
+        for x in range(width):
+            large[y, x] += wide[top, x] + share * (wide[below, x] - wide[top, x])
+
+
+@kernel
 def _differences(centre: np.ndarray, near: np.ndarray, far: np.ndarray) -> np.ndarray:
-    """Return |centre - surround| for two surrounds, each enlarged bilinearly."""
+    """Return |centre - surround| for two surrounds."""
     _, height, width = centre.shape
-    out = np.empty((2 * CHANNEL_COUNT, height, width), np.float32)
+    out = np.zeros((2 * CHANNEL_COUNT, height, width), np.float32)
     for index in range(2 * CHANNEL_COUNT):
         channel = index % CHANNEL_COUNT
-        surround = near[channel] if index < CHANNEL_COUNT else far[channel]
-        rows, columns = surround.shape
-        wide = np.empty((rows, width), np.float32)
-        for x in range(width):
-            at = max((x + 0.5) * columns / width - 0.5, 0.0)
-            left = int(at)
-            right = min(left + 1, columns - 1)
-            for y in range(rows):
-                wide[y, x] = surround[y, left] + (at - left) * (surround[y, right] - surround[y, left])
+        _add_enlarged(near[channel] if index < CHANNEL_COUNT else far[channel], out[index])
         for y in range(height):
-            at = max((y + 0.5) * rows / height - 0.5, 0.0)
-            top = int(at)
-            below, share = min(top + 1, rows - 1), np.float32(at - top)
             for x in range(width):
-                value = wide[top, x] + share * (wide[below, x] - wide[top, x])
-                out[index, y, x] = abs(centre[channel, y, x] - value)
+                out[index, y, x] = abs(centre[channel, y, x] - out[index, y, x])
     return out
+
+
+@kernel
+def add_across_scales(stack: np.ndarray, gains: np.ndarray, sums: np.ndarray) -> None:
+    """Add one centre scale's maps, times their `gains`, to the sums of intensity, colour, 4 orientations."""
+    _, height, width = stack.shape
+    mixed = np.zeros((len(sums), height, width), np.float32)
+    for index in range(2 * CHANNEL_COUNT):
+        channel, gain = index % CHANNEL_COUNT, np.float32(gains[index])
+        target = channel - (channel > 1)
+        for y in range(height):
+            for x in range(width):
+                mixed[target, y, x] += gain * stack[index, y, x]
+    for target in range(len(sums)):
+        _add_enlarged(mixed[target], sums[target])
 
 
 @kernel
 def peaks(stack: np.ndarray) -> np.ndarray:
     """Return the maximum of each non-negative map, and the mean of its other local maxima."""
     count, height, width = stack.shape
-    out = np.zeros((2, count), np.float32)
+    out = np.empty((2, count), np.float32)
     for index in range(count):
-        flat = stack[index].reshape(height * width)
-        # Non-negative floats order as their bits do, and an integer maximum vectorises.
-        bits, highest = flat.view(np.int32), np.zeros(1, np.int32)
-        most = np.int32(0)
-        for i in range(height * width):
-            most = max(most, bits[i])
-        highest[0] = most
-        top = highest.view(np.float32)[0]
+        top = np.float32(0)
+        for value in stack[index].ravel():
+            top = value if value > top else top
         floor, total, found = np.float32(PEAK_FLOOR) * top, np.float32(0), np.float32(0)
         for y in range(1, height - 1):
             above, row, below = stack[index, y - 1], stack[index, y], stack[index, y + 1]

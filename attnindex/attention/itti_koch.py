@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from attnindex.attention.feature_maps import CHANNEL, CHANNEL_COUNT, FEATURE, FeatureMaps, peaks
+from attnindex.attention.feature_maps import FEATURE, FeatureMaps, add_across_scales, peaks
 
 SILENCE = 2e-3  # Half a grey level: weaker contrast is rounding, and is not stretched to full range.
 FOCUS_RADIUS = 1 / 12  # Of the picture's longer side; the size of the inhibited disc, as in Itti et al.
@@ -56,20 +56,12 @@ def attend(maps: FeatureMaps, gains: np.ndarray | None = None) -> Attention:
     """
     if gains is None:
         gains = normalisation_gains(maps.maxima, maps.local_maxima)
-    # Both colour channels go to one sum, so there are six: intensity, colour and four orientations.
-    mixing = np.where(_SUMS, gains, 0).astype(np.float32).reshape(6, 3, 2 * CHANNEL_COUNT)
-    _, height, width = maps.stacks[0].shape
-    sums = np.zeros((6, height, width), np.float32)
-    for centre, stack in enumerate(maps.stacks):
-        mixed = (mixing[:, centre] @ stack.reshape(len(stack), -1)).reshape(6, *stack.shape[1:])
-        for total, part in zip(sums, mixed, strict=True):
-            total += part if part.shape == total.shape else cv2.resize(part, (width, height))
+    sums = np.zeros((6, *maps.stacks[0].shape[1:]), np.float32)
+    for stack, part in zip(maps.stacks, gains.astype(np.float32).reshape(3, -1), strict=True):
+        add_across_scales(stack, part, sums)
     sums[2] = normalise(sums[2:]).sum(axis=0)
     conspicuity = normalise(sums[:3])
     return Attention(maps, gains, conspicuity, conspicuity.sum(axis=0) / 3)
-
-
-_SUMS = np.arange(6)[:, None] == np.array([0, 1, 1, 2, 3, 4, 5])[CHANNEL]
 
 
 def fixations(attention: Attention, count: int) -> list[Fixation]:

@@ -43,15 +43,9 @@ def objectness(pixels: np.ndarray, saliency: np.ndarray) -> Objectness:
     nearest, typical = border_contrast(lab, max(height, width) // STRIP + 1)
     seeds = typical < FOREIGN
     seeds[1:-1, 1:-1] = False
-    light, a, b = cv2.split(barrier_distance(lab, seeds))
-    colour = np.add(a, b, dtype=np.float32)
-    barrier = to_unit(light + CHROMA_WEIGHT * colour)
     saliency = to_unit(cv2.resize(saliency, (width, height)))
-    nearest = to_unit(nearest)
-    contrast = nearest + to_unit(typical)
-    weights = barrier * barrier * np.sqrt(saliency) * contrast * _centre_bias(height, width)
-    layers = to_unit(colour), nearest, to_unit(np.sqrt(barrier * contrast))
-    return Objectness(lab, saliency, layers, to_unit(weights))
+    maps = _combine(barrier_distance(lab, seeds), nearest, typical, saliency, _centre_bias(height, width))
+    return Objectness(lab, saliency, tuple(maps[1:]), maps[0])
 
 
 @lru_cache(maxsize=16)
@@ -65,29 +59,72 @@ def to_unit(values: np.ndarray) -> np.ndarray:
     return values * np.float32(1 / max(float(values.max()), 1e-30))
 
 
+@kernel
+def _highest(values: np.ndarray) -> np.float32:
+    """Return the maximum of a map, or a trace if it is all zero."""
+    top = np.float32(1e-30)
+    for value in values.ravel():
+        top = value if value > top else top
+    return top
+
+
+@kernel
+def _combine(
+    distance: np.ndarray, nearest: np.ndarray, typical: np.ndarray, saliency: np.ndarray, centre: np.ndarray
+) -> np.ndarray:
+    """Return the weights, then the layers of colour barrier, nearest contrast and both cues, each up to 1."""
+    height, width = saliency.shape
+    out = np.empty((4, height, width), np.float32)
+    near, usual = _highest(nearest), _highest(typical)
+    for y in range(height):
+        for x in range(width):
+            colour = np.float32(distance[y, x, 1]) + np.float32(distance[y, x, 2])
+            out[1, y, x], out[3, y, x] = (
+                colour,
+                np.float32(distance[y, x, 0]) + np.float32(CHROMA_WEIGHT) * colour,
+            )
+        for x in range(width):
+            barrier, contrast = out[3, y, x], nearest[y, x] / near + typical[y, x] / usual
+            out[0, y, x] = barrier * barrier * np.sqrt(saliency[y, x]) * contrast * centre[y, x]
+            out[2, y, x], out[3, y, x] = nearest[y, x], np.sqrt(barrier * contrast)
+    for index in range(4):
+        top = _highest(out[index])
+        for y in range(height):
+            for x in range(width):
+                out[index, y, x] /= top
+    return out
+
+
+@kernel
 def border_contrast(lab: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
     """Return each pixel's Mahalanobis distance to the nearest border strip, and to a typical one.
 
     The typical one is the mean of the four scaled distances without the largest, as in Zhang et al.
     """
-    planes = np.ascontiguousarray(lab.transpose(2, 0, 1), dtype=np.float32)
     height, width, _ = lab.shape
+    planes, distances = np.empty((3, height, width), np.float32), np.empty((4, height, width), np.float32)
+    for y in range(height):
+        for x in range(width):
+            planes[0, y, x], planes[1, y, x], planes[2, y, x] = lab[y, x, 0], lab[y, x, 1], lab[y, x, 2]
     down, across = min(depth, height), min(depth, width)
-    strips = (
-        (0, 0, width, down),
-        (0, height - down, width, height),
-        (0, 0, across, height),
-        (width - across, 0, width, height),
-    )
-    distances = np.stack([_mahalanobis(planes, *strip) for strip in strips])
-    nearest = distances.min(axis=0)
-    distances /= np.maximum(distances.max(axis=(1, 2), keepdims=True), 1e-6)
-    return nearest, (distances.sum(axis=0) - distances.max(axis=0)) / 3
+    for strip in range(4):  # Top, bottom, left, right.
+        x0, x1 = (width - across) * (strip == 3), across if strip == 2 else width
+        y0, y1 = (height - down) * (strip == 1), down if strip == 0 else height
+        _mahalanobis(planes, x0, y0, x1, y1, distances[strip])
+    tops = _highest(distances[0]), _highest(distances[1]), _highest(distances[2]), _highest(distances[3])
+    nearest, typical = np.empty((height, width), np.float32), np.empty((height, width), np.float32)
+    for y in range(height):
+        for x in range(width):
+            a, b, c, d = distances[0, y, x], distances[1, y, x], distances[2, y, x], distances[3, y, x]
+            nearest[y, x] = min(min(a, b), min(c, d))
+            a, b, c, d = a / tops[0], b / tops[1], c / tops[2], d / tops[3]
+            typical[y, x] = (a + b + c + d - max(max(a, b), max(c, d))) / np.float32(3)
+    return nearest, typical
 
 
 @kernel
-def _mahalanobis(planes: np.ndarray, x0: int, y0: int, x1: int, y1: int) -> np.ndarray:
-    """Return the distance of every pixel to the Gaussian that fits the colours in a box."""
+def _mahalanobis(planes: np.ndarray, x0: int, y0: int, x1: int, y1: int, out: np.ndarray) -> None:
+    """Write the distance of every pixel to the Gaussian that fits the colours in a box."""
     _, height, width = planes.shape
     ml = ma = mb = ll = la = lb = aa = ab = bb = 0.0
     share = 1 / ((x1 - x0) * (y1 - y0))
@@ -104,11 +141,9 @@ def _mahalanobis(planes: np.ndarray, x0: int, y0: int, x1: int, y1: int) -> np.n
     c21 = (ab * share - ma * mb - c20 * c10) / c11
     c22 = np.sqrt(bb * share - mb * mb + NOISE[2] - c20 * c20 - c21 * c21)
     single = np.float32
-    out = np.empty((height, width), np.float32)
     for y in range(height):
         for x in range(width):
             u = (planes[0, y, x] - single(ml)) * single(1 / c00)
             v = (planes[1, y, x] - single(ma) - single(c10) * u) * single(1 / c11)
             w = (planes[2, y, x] - single(mb) - single(c20) * u - single(c21) * v) * single(1 / c22)
             out[y, x] = np.sqrt(u * u + v * v + w * w)
-    return out

@@ -23,7 +23,7 @@ from attnindex.store import Snapshot
 OBJECTS = 8  # With the scene and the attended region, an image's rows then fill one page of the store.
 
 # A trace of the colour histogram stays, so that its grey bins tell black from white.
-GREYS = Greys(slice(HUE_BINS), part_weights(colour=0.15, grid=1, rings=1, texture=1, tint=0, aspect=1))
+GREYS = Greys(slice(HUE_BINS), part_weights(colour=0.1, grid=1, rings=1, texture=1, tint=0, aspect=1))
 # Shape and texture vary less between images than colour does, so they need more weight to be heard.
 SKETCH = Sketch(
     TYPICAL,

@@ -1,6 +1,7 @@
 """The default regions: of all components of the objectness layers, those that look most like objects."""
 
-import cv2
+import math
+
 import numpy as np
 
 from attnindex.attention.objectness import Objectness
@@ -16,7 +17,7 @@ from attnindex.regions.components import (
     components,
     edge_strengths,
 )
-from attnindex.regions.segment import Segment, cut
+from attnindex.regions.segment import Segment
 
 # The log-odds that a component is an object. The weights are a logistic fit to labelled boxes, rounded.
 BIAS = -6.5
@@ -38,15 +39,55 @@ def find_objects(maps: Objectness, count: int) -> list[Segment]:
     rows = np.concatenate(found)
     layers = np.repeat(np.arange(len(found)), [len(part) for part in found])
     odds = _log_odds(rows, height * width, float(maps.saliency.sum()))
+    winners = _winners(rows, odds, count)
     segments = []
-    for index in _winners(rows, odds, count):
-        row = rows[index].astype(int).tolist()
+    for row, layer, value in zip(
+        rows[winners].astype(int).tolist(), layers[winners], odds[winners].tolist(), strict=True
+    ):
         x0, y0, x1, y1 = row[:4]
-        mask = (maps.layers[layers[index]][y0:y1, x0:x1] >= row[LEVEL] / LEVELS).view(np.uint8)
-        cv2.floodFill(mask, None, (row[SEED] % width - x0, row[SEED] // width - y0), 2)
-        attention = 1 / (1 + np.exp(-odds[index]))
-        segments.append(cut((mask >> 1).astype(np.float32), (x0, y0, x1, y1), maps.saliency, attention))
+        mask = np.zeros((y1 - y0, x1 - x0), np.float32)
+        x, y = _flood(maps.layers[layer], row[LEVEL] / LEVELS, row[SEED], maps.saliency, x0, y0, mask)
+        box, fixation = (
+            (x0 / width, y0 / height, x1 / width, y1 / height),
+            ((x + 0.5) / width, (y + 0.5) / height),
+        )
+        segments.append(Segment(box, mask, 1 / (1 + math.exp(-value)), fixation))
     return segments
+
+
+@kernel
+def _flood(
+    layer: np.ndarray, level: float, seed: int, saliency: np.ndarray, x0: int, y0: int, mask: np.ndarray
+) -> tuple[int, int]:
+    """Mark the component of `seed` in a `mask` that starts at (x0, y0); return its most salient (x, y)."""
+    height, width = mask.shape
+    waiting, count = np.empty(2 * mask.size + 1, np.int64), 1
+    peak_y, peak_x = seed // layer.shape[1], seed % layer.shape[1]
+    waiting[0] = (peak_y - y0) << 16 | (peak_x - x0)
+    while count:
+        count -= 1
+        y, x = waiting[count] >> 16, waiting[count] & 0xFFFF
+        if mask[y, x]:
+            continue
+        while x > 0 and layer[y0 + y, x0 + x - 1] >= level:
+            x -= 1
+        above = below = False
+        while (
+            x < width and layer[y0 + y, x0 + x] >= level
+        ):  # Fill one run, and queue the runs that it touches.
+            mask[y, x] = 1
+            if saliency[y0 + y, x0 + x] > saliency[peak_y, peak_x]:
+                peak_y, peak_x = y0 + y, x0 + x
+            up, down = (
+                y > 0 and layer[y0 + y - 1, x0 + x] >= level,
+                y < height - 1 and layer[y0 + y + 1, x0 + x] >= level,
+            )
+            if up and not above:
+                waiting[count], count = (y - 1) << 16 | x, count + 1
+            if down and not below:
+                waiting[count], count = (y + 1) << 16 | x, count + 1
+            above, below, x = up, down, x + 1
+    return peak_x, peak_y
 
 
 @kernel
@@ -69,11 +110,11 @@ def _log_odds(rows: np.ndarray, pixels: int, saliency: float) -> np.ndarray:
 @kernel
 def _winners(boxes: np.ndarray, odds: np.ndarray, count: int) -> np.ndarray:
     """Winner-take-all over boxes, with inhibition of those that overlap a winner."""
-    alive, winners, found = np.ones(len(odds), np.bool_), np.empty(count, np.int64), 0
+    inhibited, winners, found = np.zeros(len(odds), np.int64), np.empty(count, np.int64), 0
     while found < count:
         best = -1
         for index in range(len(odds)):
-            if alive[index] and (best < 0 or odds[index] > odds[best]):
+            if not inhibited[index] and (best < 0 or odds[index] > odds[best]):
                 best = index
         if best < 0 or (found > 0 and odds[best] < odds[winners[0]] - REACH):
             break
@@ -84,5 +125,5 @@ def _winners(boxes: np.ndarray, odds: np.ndarray, count: int) -> np.ndarray:
             b = boxes[index]
             both = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
             if both > OVERLAP * ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - both):
-                alive[index] = False
+                inhibited[index] = 1
     return winners[:found]

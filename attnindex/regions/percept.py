@@ -56,7 +56,7 @@ class Percept:
         for window in windows:
             kept[cells_of(window, kept.shape)] = 0
         scene, _, *objects = self.segments
-        scene = _masked(scene, kept)
+        scene = _masked(replace(scene, weights=np.ones_like(kept[cells_of(scene.box, kept.shape)])), kept)
         if not scene.weights.any():
             raise ValueError("the ignored boxes cover all of the query")
         weights = to_unit(self.weights * scene.on_grid(kept.shape))

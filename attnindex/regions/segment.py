@@ -76,7 +76,8 @@ def from_mask(mask: np.ndarray, saliency: np.ndarray, attention: float) -> Segme
 def whole(saliency: np.ndarray) -> Segment:
     """Return the segment of the entire picture."""
     height, width = saliency.shape
-    return cut(np.ones_like(saliency), (0, 0, width, height), saliency, 1.0)
+    x, y = cv2.minMaxLoc(saliency)[3]
+    return Segment(WHOLE, np.ones((1, 1), np.float32), 1.0, ((x + 0.5) / width, (y + 0.5) / height))
 
 
 def soft(weights: np.ndarray, saliency: np.ndarray) -> Segment:

@@ -34,9 +34,11 @@ class Recipe(NamedTuple):
 
     def same_model(self, other: "Recipe") -> bool:
         """Compare by fingerprint, so that a model stays the same when it is moved or renamed."""
+        if self.model == other.model:
+            return True
         ours, theirs = (split_model(recipe.model or "")[1] for recipe in (self, other))
         if ours is None or theirs is None:
-            return self.model == other.model
+            return False
         return (int(ours, 16) ^ int(theirs, 16)).bit_count() <= _FINGERPRINT_SLACK
 
     def agrees_with(self, other: "Recipe") -> bool:

@@ -4,11 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from attnindex.description import SCENE
 from attnindex.descriptors.sketch import Greys
 from attnindex.search.batch import Batch
 from attnindex.search.spaces.centred import CentredSpace
 
 DISCOUNT = 0.8  # Without colour, wrong images look more alike too; they must not crowd out colour ones.
+# Regions follow colour, so a grey copy has others than its original, and is known by its whole scene.
+# As the scenes' similarity goes over the first range, all pairs move this share of the way to 1.
+COPY = (0.92, 0.98), (0.0, 0.8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +27,14 @@ class GreyAwareSpace:
 
     def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
         blind = replace(self.full, weights=self.full.weights * self.greys.weights)
-        if self._grey(query)[0]:
-            return blind.similarities(batch, query, used)
-        result = self.full.similarities(batch, query, used)
-        rows = np.flatnonzero(self._grey(batch)[batch.owners])
-        if len(rows):
-            result[rows] = DISCOUNT * blind.cosines(batch.rows[rows], blind.vectors(query)[used])
+        grey_query = self._grey(query)[0]
+        result = (blind if grey_query else self.full).similarities(batch, query, used)
+        mixed = self._grey(batch) != grey_query
+        if mixed.any():
+            rows, vectors = mixed[batch.owners], blind.vectors(query)
+            pairs = result[rows] if grey_query else DISCOUNT * blind.cosines(batch.rows[rows], vectors[used])
+            scenes = blind.cosines(batch.rows[batch.offsets[:-1] + SCENE], vectors[[SCENE]])
+            result[rows] = pairs + (1 - pairs) * np.interp(scenes, *COPY)[batch.owners[rows]]
         return result
 
     def _grey(self, batch: Batch) -> np.ndarray:
