@@ -28,7 +28,13 @@ def stored():
     words = np.array(
         [[7 + i, *SKETCH.encode(rows).view(np.uint64)] for i, rows in enumerate(images)], np.uint64
     )
-    return images, SimpleNamespace(count=len(images), code_blocks=lambda: np.split(words, [1, 40]))
+    return images, SimpleNamespace(
+        count=len(images),
+        version=0,
+        cache={},
+        ids=lambda: words[:, 0],
+        code_blocks=lambda: np.split(words, [1, 40]),
+    )
 
 
 def plain_score(rows, rotated, weights, crop):

@@ -4,18 +4,17 @@ A first pass glances at part of each code for the one best pair of regions. A se
 per cent that look best imitates the real score. Both count signs that differ from the query's.
 """
 
-from typing import Any
-
 import numpy as np
-from numba.extending import intrinsic
 
 from attnindex.description import ATTENDED, FIRST_OBJECT, SCENE
 from attnindex.descriptors.sketch import SLOTS, WORDS
 from attnindex.jit import kernel
+from attnindex.search.codes import ROW_BYTES, Codes, popcount, prefetch, word
 from attnindex.search.crops import DOUBT, FAINTNESS, SHARED_SCENE
+from attnindex.search.derived import derived
 from attnindex.store import Snapshot
 
-PROBES = 7  # The query's most significant regions, which the first pass compares by two words.
+PROBES = 6  # The query's most significant regions, which the first pass compares by two words.
 SIGNS_PER_NAT = 2.0  # In the first pass, a region with 1/e of the significance counts as this much farther.
 CROP_SIGNIFICANCE = 0.05  # What the first pass gives to the reading of the query as a crop.
 
@@ -58,7 +57,7 @@ def scan(
     largest = np.argsort(np.argsort(-abs(rotated))) < KEPT
     signs, masks = (np.packbits(bits, axis=1).view(np.uint64) for bits in (rotated > 0, largest))
     shares = (1.0, 0.0) if scene else shares
-    blocks = list(snapshot.code_blocks())
+    codes = derived(snapshot, "codes", lambda: Codes.of(snapshot))
 
     glanced = np.where((np.arange(len(weights)) == 0) & crop, CROP_SIGNIFICANCE, weights)
     leading = np.resize(np.argsort(-glanced, kind="stable"), PROBES)
@@ -69,109 +68,94 @@ def scan(
     handicaps[[0] if shares[SCENE] else [0, 256 + SCENE]] = _FAR
     if scene:
         handicaps[np.arange(len(handicaps)) != 256 + SCENE] = _FAR
-    ids, rough, done = np.empty(snapshot.count, np.int64), np.empty(snapshot.count, np.uint8), 0
-    tally = np.zeros(256, np.int64)
-    for block in blocks:
-        done = _glance(block, probes, handicaps, not scene, ids, rough, tally, done)
+    rough, tally = np.empty(snapshot.count, np.uint8), np.zeros(256, np.int64)
+    _glance(codes.starts, codes.offsets, probes, handicaps, not scene, rough, tally)
 
     second = min(max(SECOND_SHARE * snapshot.count, SECOND_LEAST), SECOND_MOST)
-    limit = int(np.searchsorted(tally.cumsum(), second))
+    chosen = np.flatnonzero(rough <= int(np.searchsorted(tally.cumsum(), second)))
     boost = np.exp((_COSINE - 1) / np.float32(min(temperature, WARMEST)))
     priors = np.concatenate([_ATTENTION**power, shares], dtype=np.float32)
-    query = signs, masks, weights.astype(np.float32), boost, priors
-    costs, chosen, start, done = rough + np.float32(2), np.flatnonzero(rough <= limit), 0, 0
-    for block in blocks:
-        done = _imitate(block, start, chosen, done, *query, crop, costs)
-        start += len(block)
-    return ids, costs
-
-
-def _count_bits(_context: Any, word: Any) -> Any:
-    return word(word), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
-
-
-_popcount: Any = intrinsic(_count_bits)
+    costs = np.add(rough, 2, dtype=np.float32)
+    costs[chosen] = -_imitate(
+        codes.rows(chosen), signs, masks, weights.astype(np.float32), boost, priors, crop
+    )
+    return codes.ids, costs
 
 
 @kernel
-def _attention_byte(word: np.uint64, slot: int) -> np.uint64:
-    return (word >> np.uint64(8 * (slot - FIRST_OBJECT))) & np.uint64(255)
+def _attention_byte(attention: np.uint64, slot: int) -> np.uint64:
+    return (attention >> np.uint64(8 * (slot - FIRST_OBJECT))) & np.uint64(255)
 
 
 @kernel
-def _nearest(row: np.ndarray, slot: int, probes: np.ndarray, count: int) -> np.int64:
-    a, b, best = row[1 + slot * WORDS], row[2 + slot * WORDS], np.uint64(255)
+def _nearest(row: int, slot: int, probes: np.ndarray, count: int) -> np.int64:
+    a, b, best = word(row, 1 + slot * WORDS), word(row, 2 + slot * WORDS), np.uint64(255)
     for at in range(0, 3 * count, 3):
-        best = min(best, _popcount(a ^ probes[at]) + _popcount(b ^ probes[at + 1]) + probes[at + 2])
+        best = min(best, popcount(a ^ probes[at]) + popcount(b ^ probes[at + 1]) + probes[at + 2])
     return np.int64(best)
 
 
 @kernel
 def _glance(
-    block: np.ndarray,
+    starts: np.ndarray,
+    offsets: np.ndarray,
     probes: np.ndarray,
     handicaps: np.ndarray,
     relative: bool,
-    ids: np.ndarray,
     rough: np.ndarray,
     tally: np.ndarray,
-    done: int,
-) -> int:
+) -> None:
     """Write the distance of each image's best pair. A probe is two words of signs and a handicap.
 
     Objects' handicaps can be `relative` to the strongest one's. The loops have fixed bounds and no
     exits, so that they unroll: skipping absent regions cost more in wrong branches than it saved.
     """
-    for image in range(len(block)):
-        row = block[image]
-        attention, objects = row[1 + SLOTS * WORDS], np.int64(255)
-        # A pair of two faint regions seldom decides, so fainter objects meet fewer probes.
-        for slot in range(FIRST_OBJECT, 4):
-            objects = min(
-                objects, _nearest(row, slot, probes, PROBES) + handicaps[_attention_byte(attention, slot)]
-            )
-        for slot in range(4, 7):
-            objects = min(
-                objects, _nearest(row, slot, probes, 4) + handicaps[_attention_byte(attention, slot)]
-            )
-        for slot in range(7, SLOTS):
-            objects = min(
-                objects, _nearest(row, slot, probes, 2) + handicaps[_attention_byte(attention, slot)]
-            )
-        strongest = _attention_byte(attention, FIRST_OBJECT)
-        nearest = min(
-            max(objects - handicaps[strongest] * (relative & (strongest > 0)), 0),
-            _nearest(row, SCENE, probes, 1) + handicaps[256 + SCENE],
-            _nearest(row, ATTENDED, probes, 5) + handicaps[256 + ATTENDED],
-        )
-        ids[done + image], rough[done + image] = row[0], nearest
-        tally[nearest] += 1
-    return done + len(block)
+    for block in range(len(starts)):
+        for image in range(offsets[block], offsets[block + 1]):
+            row = starts[block] + ROW_BYTES * (image - offsets[block])
+            attention, objects = word(row, 1 + SLOTS * WORDS), np.int64(255)
+            # A pair of two faint regions seldom decides, so fainter objects meet fewer probes.
+            for slot in range(FIRST_OBJECT, 4):
+                objects = min(
+                    objects, _nearest(row, slot, probes, PROBES) + handicaps[_attention_byte(attention, slot)]
+                )
+            for slot in range(4, 6):
+                objects = min(
+                    objects, _nearest(row, slot, probes, 3) + handicaps[_attention_byte(attention, slot)]
+                )
+            for slot in range(6, SLOTS):
+                objects = min(
+                    objects, _nearest(row, slot, probes, 1) + handicaps[_attention_byte(attention, slot)]
+                )
+            strongest = attention & np.uint64(255)
+            nearest = max(objects - handicaps[strongest] * (relative & (strongest > 0)), 0)
+            nearest = min(nearest, _nearest(row, SCENE, probes, 1) + handicaps[256 + SCENE])
+            nearest = min(nearest, _nearest(row, ATTENDED, probes, 3) + handicaps[256 + ATTENDED])
+            rough[np.uint64(image)] = nearest
+            tally[np.uint64(nearest)] += 1
 
 
 @kernel
 def _imitate(
-    block: np.ndarray,
-    start: int,
-    chosen: np.ndarray,
-    done: int,
+    rows: np.ndarray,
     signs: np.ndarray,
     masks: np.ndarray,
     weights: np.ndarray,
     boost: np.ndarray,
     priors: np.ndarray,
     crop: bool,
-    costs: np.ndarray,
-) -> int:
-    """For the `chosen` images in a block, write minus the mean similarity of pairs under top-down attention.
+) -> np.ndarray:
+    """Return the mean similarity of pairs under top-down attention, for the rows at these addresses.
 
     `priors` holds the weight of each attention byte, then the shares of the scene and the attended region.
     """
     single = np.float32
+    scores = np.empty(len(rows), single)
     prior, counts = np.empty(SLOTS, single), np.empty(SLOTS, np.uint64)
-    while done < len(chosen) and chosen[done] < start + len(block):
-        row = block[chosen[done] - start]
-        attention, objects = row[1 + SLOTS * WORDS], single(0)
+    for image in range(len(rows)):
+        row = rows[image]
+        prefetch(rows[min(image + 4, len(rows) - 1)])  # These rows lie far apart.
+        attention, objects = word(row, 1 + SLOTS * WORDS), single(0)
         for slot in range(FIRST_OBJECT, SLOTS):
             prior[slot] = priors[_attention_byte(attention, slot)]
             objects += prior[slot]
@@ -181,11 +165,13 @@ def _imitate(
         prior[SCENE], prior[ATTENDED] = priors[256 + SCENE], priors[256 + ATTENDED] + rest * (objects == 0)
         total, weighted = single(1e-30), single(0)
         for region in range(len(weights) - 1, -1, -1):  # The first comes last, to leave its counts.
-            sign, mask, support, closeness = signs[region], masks[region], single(0), single(0)
+            support, closeness = single(0), single(0)
             for slot in range(SLOTS):
                 differing = np.uint64(0)
-                for word in range(WORDS):
-                    differing += _popcount((row[1 + slot * WORDS + word] ^ sign[word]) & mask[word])
+                for at in range(WORDS):
+                    differing += popcount(
+                        (word(row, 1 + slot * WORDS + at) ^ signs[region, at]) & masks[region, at]
+                    )
                 joint, counts[slot] = prior[slot] * boost[differing], differing
                 support, closeness = support + joint, closeness + joint * _COSINE[differing]
             total, weighted = total + weights[region] * support, weighted + weights[region] * closeness
@@ -194,6 +180,5 @@ def _imitate(
         for slot in range(FIRST_OBJECT, SLOTS if crop else 0):
             faintness = single(FAINTNESS) * _NATS[_attention_byte(attention, slot)]
             score = max(score, _COSINE[counts[slot]] - faintness - doubt)
-        costs[chosen[done]] = -score
-        done += 1
-    return done
+        scores[image] = score
+    return scores

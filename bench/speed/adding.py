@@ -1,6 +1,7 @@
 """The cost of adding images, in time and on disk."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import imagehash
 from PIL import Image
 
 from attnindex import Index
-from bench.speed.timing import race, report, seconds
+from bench.speed.timing import race, report
 
 
 def against_phash(scratch: Path, files: Sequence[Path]) -> None:
@@ -25,11 +26,11 @@ def against_phash(scratch: Path, files: Sequence[Path]) -> None:
 
 
 def workers(scratch: Path, files: Sequence[Path]) -> None:
-    def rate(number: int, turn: int) -> float:
+    def add(number: int, turn: int) -> None:
         with Index.open(scratch / f"workers-{number}-{turn}.attn") as index:
-            return len(files) / seconds(lambda: index.add_many(files, workers=number))
+            index.add_many(files[:300], workers=number)
 
-    one, two = map(max, zip(*((rate(1, turn), rate(2, turn)) for turn in range(3)), strict=True))
+    one, two = (1e3 * len(files[:300]) / ms for ms in race(range(7), partial(add, 1), partial(add, 2)))
     report("add_many, 2 workers", two, "1 worker", one, "images/s")
 
 

@@ -12,7 +12,7 @@ from attnindex.search.spaces.centred import CentredSpace
 DISCOUNT = 0.8  # Without colour, wrong images look more alike too; they must not crowd out colour ones.
 # Regions follow colour, so a grey copy has others than its original, and is known by its whole scene.
 # As the scenes' similarity goes over the first range, all pairs move this share of the way to 1.
-COPY = (0.92, 0.98), (0.0, 0.8)
+COPY = (0.96, 0.99), (0.0, 0.8)
 
 
 @dataclass(frozen=True, eq=False)
