@@ -95,3 +95,9 @@ def test_the_descriptor_survives_mirroring_and_scaling():
 @pytest.mark.parametrize("width", [40, 319, 500])
 def test_the_rotation_is_orthonormal(width):
     assert np.linalg.svd(rotation(width, 192), compute_uv=False) == pytest.approx(1, abs=1e-4)
+
+
+def test_white_balance_undoes_a_cast_but_not_a_coloured_background():
+    lamp, lawn = (np.full((40, 40, 3), rgb, np.uint8) for rgb in [(220, 200, 170), (60, 160, 40)])
+    assert np.ptp(lamp[0, 0] * colour.white_balance(lamp)) < 20
+    assert colour.white_balance(lawn) == pytest.approx(1)

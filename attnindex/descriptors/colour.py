@@ -11,13 +11,17 @@ COLOUR_BINS = HUE_BINS + GREYS
 DARKNESS = 20.0  # Added to the value when dividing by it: the hue of a dark pixel is mostly noise.
 GREY, TINTED, VIVID = 0.06, 0.2, 0.75  # Saturations: all grey, all in the first bin, all in the last.
 DIM, BRIGHT = 0.2, 0.9  # The centres of the two value bins.
-BALANCE = 0.35  # How much of the estimated colour cast is removed; a background can look like one.
+NEUTRAL = 0.42  # A more saturated pixel is a coloured thing, such as a lawn, and says nothing of the light.
+WHITE_SHARE = 0.01  # The light is taken for white where less of the picture than this is bright and neutral.
+BALANCE = 0.7  # How much of the estimated colour cast is removed.
 
 
 def white_balance(pixels: np.ndarray) -> np.ndarray:
-    """Return gains for R, G and B from the fourth-power means of the picture ("shades of grey")."""
-    sample = pixels[3::8, 3::8].reshape(-1, 3).T.astype(np.float32, order="C")
-    light = np.square(np.square(sample)).mean(axis=1) ** 0.25 + 1
+    """Return gains for R, G and B that undo the mean tint of the bright, nearly grey pixels."""
+    sample = pixels[3::8, 3::8].reshape(-1, 3).T.astype(np.float32, order="C") + 1
+    most = sample.max(axis=0)
+    weights = np.maximum(sample.min(axis=0) / most - (1 - NEUTRAL), 0) * most**2 / (NEUTRAL * 256**2)
+    light = sample @ (3 * weights / sample.sum(axis=0)) + WHITE_SHARE * len(most)
     return (light.mean() / light) ** BALANCE
 
 

@@ -28,7 +28,7 @@ GREYS = Greys(slice(HUE_BINS), part_weights(colour=0.1, grid=1, rings=1, texture
 SKETCH = Sketch(
     TYPICAL,
     weights=part_weights(colour=1, grid=1.9, rings=1.2, texture=1.45, tint=1, aspect=0.22),
-    scene_weights=part_weights(colour=1, grid=1.3, rings=0.7, texture=1.7, tint=1.5, aspect=0),
+    scene_weights=part_weights(colour=1, grid=1.3, rings=1.2, texture=1.9, tint=1.3, aspect=0),
     greys=GREYS,
 )
 

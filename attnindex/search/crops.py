@@ -8,7 +8,7 @@ import numpy as np
 from attnindex.description import FIRST_OBJECT
 from attnindex.search.batch import Batch
 
-DOUBT = 0.08  # Taken off the similarity, since most queries are not crops.
+DOUBT = 0.1  # Taken off the similarity, since most queries are not crops.
 SHARED_SCENE = 0.5  # A query that resembles a whole stored picture shares its background, not a region.
 FAINTNESS = 0.03  # Taken off for each factor of e by which a stored object's attention is below 1.
 
