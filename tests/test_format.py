@@ -1,4 +1,4 @@
-"""The committed index of tools/make_fixture.py, read by attnindex and as docs/format.md says to."""
+"""The committed indexes of tools/make_fixture.py, read by attnindex and as docs/format.md says to."""
 
 import shutil
 from pathlib import Path
@@ -15,13 +15,15 @@ from attnindex import Index
 NAMES = ["astronaut", "chelsea", "coffee", "rocket"]
 
 
-@pytest.fixture
-def path(tmp_path):
-    return shutil.copy(Path(__file__).parent / "data" / "format-1.attn", tmp_path)
+def copy_of(preset, folder):
+    return shutil.copy(Path(__file__).parent / "data" / f"format-1-{preset}.attn", folder)
 
 
-def test_the_committed_index_opens_and_answers(path):
-    with Index.open(path) as index:
+@pytest.mark.parametrize("preset", ["default", "abir", "roi", "bof"])
+def test_the_committed_index_opens_and_answers(tmp_path, preset):
+    with Index.open(copy_of(preset, tmp_path)) as index:
+        # Today's description of a photo is still the stored one, but for rounding on other machines.
+        assert np.median([index.query(getattr(data, name)(), k=1)[0].score for name in NAMES]) > 0.98
         assert index.check() == [] and index.keys() == NAMES
         assert index.get("coffee").metadata == {"number": 2, "tags": ["coffee", "é"]}
         for _ in ("as committed", "from its previews"):
@@ -30,7 +32,9 @@ def test_the_committed_index_opens_and_answers(path):
             index.rebuild()
 
 
-def test_a_reader_can_be_written_from_the_documentation(path):
+def test_a_reader_can_be_written_from_the_documentation(tmp_path):
+    path = copy_of("default", tmp_path)
+
     def read(table, key):
         database = environment.open_db(table, create=False)
         with environment.begin(database) as transaction:
