@@ -194,10 +194,10 @@ class Index:
         focus: str = "object",
         where: Where | None = None,
         exact: bool = False,
-        relevant: Iterable[str] = (),
-        irrelevant: Iterable[str] = (),
+        relevant: Iterable[str] | None = None,
+        irrelevant: Iterable[str] | None = None,
         feedback: str | None = None,
-        ignore: Iterable[Iterable[float]] = (),
+        ignore: Iterable[Iterable[float]] | None = None,
         attention: str | None = None,
         significance: str | None = None,
         features: str | None = None,
@@ -241,7 +241,7 @@ class Index:
         key: str,
         *,
         box: Iterable[float] | None = None,
-        ignore: Iterable[Iterable[float]] = (),
+        ignore: Iterable[Iterable[float]] | None = None,
         **options: Any,
     ) -> Explanation:
         """Show how `image` matches the image under `key`. The options are those of `query` that compare."""

@@ -8,7 +8,7 @@ import numpy as np
 from attnindex.attention.feature_maps import feature_maps
 from attnindex.attention.itti_koch import attend
 from attnindex.attention.li import li_attention
-from attnindex.attention.objectness import objectness, to_unit
+from attnindex.attention.objectness import objectness
 from attnindex.attention.sift_map import sift_map
 from attnindex.attention.stentiford import stentiford
 from attnindex.description import ATTENDED, FIRST_OBJECT, UNIT
@@ -17,6 +17,8 @@ from attnindex.presets import load_preset
 from attnindex.presets.preset import WORKING_SIDE, at_side
 from attnindex.regions.packing import box_of
 from attnindex.results import Region
+
+ROUNDING = 1e-9  # A map with nothing higher is of a flat picture, and stays dark.
 
 
 def _itti_koch(pixels: np.ndarray) -> np.ndarray:
@@ -41,8 +43,8 @@ def saliency_map(image: ImageInput, model: str = "default") -> np.ndarray:
     if model not in MODELS:
         raise ValueError(f"there is no model {model!r}; choose from {', '.join(map(repr, MODELS))}")
     picture = decode(read(image), WORKING_SIDE)
-    values = to_unit(MODELS[model](at_side(picture.pixels, WORKING_SIDE)))
-    result = cv2.resize(values, picture.size)
+    values = MODELS[model](at_side(picture.pixels, WORKING_SIDE))
+    result = cv2.resize(values / max(float(values.max()), ROUNDING), picture.size)
     return result.clip(0, 1, out=result)
 
 

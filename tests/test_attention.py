@@ -147,6 +147,11 @@ def test_the_default_map_covers_the_whole_object(box):
     assert iou((x, y, x + width, y + height), np.maximum(box, 0)) > 0.8
 
 
+@pytest.mark.parametrize("model", ["default", "itti-koch", "sift", "stentiford", "li"])
+def test_the_map_of_a_flat_picture_is_dark(model):
+    assert saliency_map(np.full((60, 60, 3), 200, np.uint8), model=model).max() < 1e-3
+
+
 def test_an_unknown_model_is_refused():
     with pytest.raises(ValueError, match="itti-koch"):
         saliency_map(data.coffee(), model="itti")

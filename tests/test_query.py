@@ -59,6 +59,7 @@ def test_a_box_a_crop_or_an_ignored_box_picks_one_of_two_objects(index):
     assert colours(index.query(PAIR, k=5, box=LEFT)) == {"red"}
     assert colours(index.query(PAIR, k=5, box=RIGHT)) == {"blue"}
     assert colours(index.query(PAIR[80:170, 200:290], k=5)) == {"blue"}
+    assert colours(index.query(PAIR[80:170, 200:290], k=5, box=(0, 0, 90, 90))) == {"blue"}
     assert colours(index.query(PAIR, k=5, ignore=[RIGHT])) == {"red"}
 
 

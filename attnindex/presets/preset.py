@@ -59,7 +59,11 @@ class Preset:
         return self.perceive(at_side(picture.pixels, self.side))
 
     def query(
-        self, source: Source, options: Options, box: Iterable[float] | None, ignore: Iterable[Iterable[float]]
+        self,
+        source: Source,
+        options: Options,
+        box: Iterable[float] | None,
+        ignore: Iterable[Iterable[float]] | None,
     ) -> Query:
         """Describe a query image, or the part of it in `box`, leaving out what is in the `ignore` boxes."""
         options = options.checked(self.matching, self.name)
@@ -70,7 +74,7 @@ class Preset:
         percept = self.look(picture)
         if target is not None:
             percept = percept.within(_window(target, seen))
-        windows = [_window(check_box(ignored, size), seen) for ignored in ignore]
+        windows = [_window(check_box(ignored, size), seen) for ignored in (() if ignore is None else ignore)]
         if windows := [(x0, y0, x1, y1) for x0, y0, x1, y1 in windows if x0 < x1 and y0 < y1]:
             percept = percept.without(windows)
         return Query(picture, percept, self._describe([percept])[0], target is not None, options)

@@ -12,6 +12,7 @@ from attnindex.attention.objectness import to_unit
 from attnindex.regions.segment import Segment, Window, cells_of, cut, soft, whole
 
 TRACE = 1e-3  # Every pixel of a user's box keeps this weight, so that a box on plain background works.
+UNSURE = 0.5  # The same for a box that is the whole picture: with no background, the object may fill it.
 IGNORED_SHARE = 0.5  # A region with more than this share inside ignored boxes drops out.
 
 
@@ -45,7 +46,8 @@ class Percept:
         rows, columns = cells_of(window, self.weights.shape)
         inside = self.weights[rows, columns]
         # The user has said that an object is here, so its duller parts count for more than usual.
-        weights = np.sqrt(to_unit(inside)).clip(TRACE)
+        framed = window[0] <= 0 and window[1] <= 0 and window[2] >= 1 and window[3] >= 1
+        weights = np.sqrt(to_unit(inside)).clip(UNSURE if framed else TRACE)
         target = cut(weights, (columns.start, rows.start, columns.stop, rows.stop), self.weights, 1.0)
         segments = replace(target, weights=np.ones_like(weights)), target
         return replace(self, weights=target.on_grid(self.weights.shape), segments=segments)

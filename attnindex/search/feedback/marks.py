@@ -20,7 +20,11 @@ class Marks:
 
     @classmethod
     def read(
-        cls, snapshot: Snapshot, relevant: Iterable[str], irrelevant: Iterable[str], feedback: str | None
+        cls,
+        snapshot: Snapshot,
+        relevant: Iterable[str] | None,
+        irrelevant: Iterable[str] | None,
+        feedback: str | None,
     ) -> Self | None:
         """Check the feedback options of `Index.query`. Return None if nothing is marked."""
         if feedback not in (None, *LEARNERS):
@@ -38,7 +42,9 @@ class Marks:
         return np.concatenate([self.relevant, self.irrelevant])
 
 
-def _keys(name: str, marked: Iterable[str]) -> set[str]:
+def _keys(name: str, marked: Iterable[str] | None) -> set[str]:
+    if marked is None:
+        return set()
     if isinstance(marked, str | bytes) or not isinstance(marked, Iterable):
         raise TypeError(f"{name} takes a list of keys, such as {name}=[hit.key], not {type(marked).__name__}")
     keys = list(marked)
