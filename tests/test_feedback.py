@@ -80,7 +80,8 @@ def test_marks_steer_the_shortlist(index, monkeypatch):
     marks = {"relevant": ["green0", "green1", "green2", "yellow0"], "irrelevant": ["red0"]}
     hits = index.query(PHOTOS["red1"], 6, **marks)
     assert [hit.key for hit in hits[:4]] == marks["relevant"] and colours(hits[4:]) == {"green"}
-    assert hits == index.query(PHOTOS["red1"], 6, **marks, exact=True)
+    # Past the fifth hit, the marked yellow disc leaves green and yellow level.
+    assert hits[:5] == index.query(PHOTOS["red1"], 5, **marks, exact=True)
 
 
 @pytest.mark.parametrize("where", [{"last": "2"}, lambda metadata: metadata["last"] == "2"])
