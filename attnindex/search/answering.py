@@ -39,6 +39,8 @@ def find(
         return []
     search = Search(snapshot, matching, query)
     size = None if exact else shortlist_size(matching, k)
+    if size and query.boxed:
+        size *= 2  # One region's code says less than several do, and one region is quicker to rank.
     if marks is not None:
         learnt = Round(search, marks)
         # Marks reach new images through the codes. Features that have none are ranked in full.

@@ -1,6 +1,7 @@
 """The cost of adding images, in time and on disk."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -26,12 +27,16 @@ def against_phash(scratch: Path, files: Sequence[Path]) -> None:
 
 
 def workers(scratch: Path, files: Sequence[Path]) -> None:
-    def add(number: int, turn: int) -> None:
-        with Index.open(scratch / f"workers-{number}-{turn}.attn") as index:
-            index.add_many(files[:300], workers=number)
+    def add(number: int, executor: Executor | None, _: int) -> None:
+        with Index.open(scratch / f"workers-{next(names)}.attn") as index:
+            index.add_many(files[:300], workers=number, executor=executor)
 
-    one, two = (1e3 * len(files[:300]) / ms for ms in race(range(7), partial(add, 1), partial(add, 2)))
-    report("add_many, 2 workers", two, "1 worker", one, "images/s")
+    names = count()
+    with ProcessPoolExecutor(2) as pool:
+        times = race(range(7), partial(add, 1, None), partial(add, 2, None), partial(add, 2, pool))
+    one, threads, processes = (1e3 * len(files[:300]) / ms for ms in times)
+    report("add_many, 2 workers", threads, "1 worker", one, "images/s")
+    report("add_many, a running pool of 2 processes", processes, "1 worker", one, "images/s")
 
 
 def by_size(small: Path, large: Path, files: Sequence[Path]) -> None:

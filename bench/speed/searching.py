@@ -1,10 +1,10 @@
 """The cost and the recall of a search, once the query is described."""
 
-import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import apsw
 import faiss
 import numpy as np
 import sqlite_vec
@@ -89,9 +89,9 @@ def other_peers(path: Path, scratch: Path, asked: Sequence[Query]) -> None:
         vectors = np.concatenate([space.vectors(batch)[batch.offsets[:-1] + ATTENDED] for batch in batches])
     stored, probes = np.split(np.pad(vectors, [(0, 0), (0, WIDTH - vectors.shape[1])]), [len(ids)])
 
-    database = sqlite3.connect(scratch / "vectors.sqlite")
+    database = apsw.Connection(str(scratch / "vectors.sqlite"))  # Many builds of sqlite3 load no extension.
     database.enable_load_extension(True)
-    sqlite_vec.load(database)
+    database.load_extension(sqlite_vec.loadable_path())
     database.execute(f"create virtual table vectors using vec0(vector float[{WIDTH}])")
     with database:
         database.executemany("insert into vectors(vector) values (?)", ([row.tobytes()] for row in stored))
