@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from attnindex.results import Hit
 from attnindex.search.feedback.marks import Marks
-from attnindex.search.feedback.round import Round
 from attnindex.search.query import Matching, Options, Query
 from attnindex.search.ranking import Search, rank
 from attnindex.search.shortlist import Where, shortlist
@@ -42,6 +41,8 @@ def find(
     if size and query.boxed:
         size *= 2  # One region's code says less than several do, and one region is quicker to rank.
     if marks is not None:
+        from attnindex.search.feedback.round import Round  # A plain first query should not wait for this.
+
         learnt = Round(search, marks)
         # Marks reach new images through the codes. Features that have none are ranked in full.
         coded = query.options.features not in matching.unsketched
