@@ -104,7 +104,7 @@ def read_image(argument: str) -> Source:
 
 def stored_key(index: Index, argument: str) -> str:
     """Return the key that `argument` is, or else the one that it has as a relative path."""
-    from attnindex.ingest.walking import absolute
+    from attnindex.images import absolute
 
     for key in argument, absolute(argument):
         if key in index:

@@ -77,11 +77,19 @@ def _quantise(histograms: np.ndarray, power: np.float32) -> np.ndarray:
 def describe_appearance(pixels: np.ndarray, segments: Sequence[Segment]) -> np.ndarray:
     """Return one uint8 row of `PARTS` for each segment of an RGB picture."""
     patches, weights = cut_patches(pixels, segments)
+    parts = describe_patches(patches, weights, weights, white_balance(pixels))
+    return np.hstack([*parts, quantise(_aspects(pixels.shape, segments))])
+
+
+def describe_patches(
+    patches: np.ndarray, weights: np.ndarray, colour_weights: np.ndarray, gains: np.ndarray
+) -> list[np.ndarray]:
+    """Return the `PARTS` of RGB patches, but for the aspect, which they have lost."""
     planes = np.array(cv2.split(cv2.cvtColor(patches.reshape(-1, PATCH_SIDE, 3), cv2.COLOR_RGB2YCrCb)))
     planes = planes.reshape(3, *weights.shape)
-    colour = quantise(colour_histograms(patches, weights, white_balance(pixels)), COLOUR_POWER)
+    colour = quantise(colour_histograms(patches, colour_weights, gains), COLOUR_POWER)
     others = *gradient_histograms(planes[0], weights), *texture_histograms(planes, weights)
-    return np.hstack([colour, *map(quantise, others), quantise(_aspects(pixels.shape, segments))])
+    return [colour, *map(quantise, others)]
 
 
 def _aspects(shape: tuple[int, ...], segments: Sequence[Segment]) -> np.ndarray:

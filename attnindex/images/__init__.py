@@ -5,7 +5,7 @@ from attnindex.images.decoding import Picture, decode, displayed_size, fit
 from attnindex.images.formats import SUFFIXES
 from attnindex.images.limits import MAX_FILE_BYTES, MAX_JPEG_PIXELS, MAX_PIXELS, MAX_SIDE
 from attnindex.images.preview import MAX_PREVIEW_BYTES, PREVIEW_SIDE, decode_preview, encode_preview
-from attnindex.images.source import ImageInput, Source, read
+from attnindex.images.source import ImageInput, Source, absolute, read
 
 __all__ = [
     "MAX_FILE_BYTES",
@@ -19,6 +19,7 @@ __all__ = [
     "ImageInput",
     "Picture",
     "Source",
+    "absolute",
     "check_box",
     "decode",
     "decode_preview",

@@ -79,14 +79,19 @@ def read(image: ImageInput) -> Source:
     )
 
 
+def absolute(path: str | os.PathLike[str]) -> str:
+    """Return the name under which a file is stored: absolute, with links left as they are."""
+    # Unlike pathlib, these fold ".." without following links, and allow a file named "~draft.jpg".
+    return os.path.abspath(os.path.expanduser(os.fsdecode(path)))  # noqa: PTH100, PTH111
+
+
 def _encoded(name: str, data: bytes, path: str | None = None, mtime_ns: int = 0) -> Source:
     # Most processors have instructions for SHA-256, which makes it hashlib's fastest.
     return Source(name, path, len(data), mtime_ns, hashlib.sha256(data).digest()[:DIGEST_BYTES], data)
 
 
 def _from_path(given: str | os.PathLike[str]) -> Source:
-    # Unlike pathlib, these fold ".." without following links, and allow a file named "~draft.jpg".
-    path = os.path.abspath(os.path.expanduser(os.fsdecode(given)))  # noqa: PTH100, PTH111
+    path = absolute(given)
     try:
         status = Path(path).stat()
         if not stat.S_ISREG(status.st_mode):

@@ -8,11 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from attnindex.errors import ImageError
-from attnindex.images import ImageInput, read
+from attnindex.images import ImageInput, absolute, read
 from attnindex.ingest.describing import Describer, Job, origin_of, recipe_of
 from attnindex.ingest.pipeline import count_workers, ingest
 from attnindex.ingest.report import Counter, Progress, Report, failure
-from attnindex.ingest.walking import absolute
 from attnindex.store import Put, Store, check_key, pack_metadata
 
 Metadata: TypeAlias = Mapping[Any, Any] | None

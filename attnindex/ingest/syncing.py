@@ -10,11 +10,11 @@ from functools import cache
 from pathlib import Path
 
 from attnindex.errors import Error, ImageError
-from attnindex.images import Source, read
+from attnindex.images import Source, absolute, read
 from attnindex.ingest.describing import Describer, Job, origin_of
 from attnindex.ingest.pipeline import COMMIT_IMAGES, count_workers, ingest
 from attnindex.ingest.report import Counter, Failure, Progress, Report, failure
-from attnindex.ingest.walking import absolute, holds_something, walk
+from attnindex.ingest.walking import holds_something, walk
 from attnindex.store import Move, Origin, Remove, Store
 
 

@@ -6,18 +6,13 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from attnindex.images import SUFFIXES
+from attnindex.images import SUFFIXES, absolute
 from attnindex.ingest.report import Failure, failure
 
 # Bins and thumbnail caches whose names do not start with a dot.
 _SYSTEM_FOLDERS = frozenset(
     ["$recycle.bin", "recycler", "system volume information", "lost+found", "__macosx", "@eadir", "#recycle"]
 )
-
-
-def absolute(path: str | os.PathLike[str]) -> str:
-    """Return the name under which a file is stored: absolute, with links left as they are."""
-    return os.path.abspath(os.path.expanduser(os.fsdecode(path)))  # noqa: PTH100, PTH111
 
 
 def walk(

@@ -3,14 +3,10 @@
 import math
 from collections.abc import Callable
 
-import cv2
 import numpy as np
 
-from attnindex.descriptors.appearance import COLOUR_POWER, PARTS, TYPICAL, quantise
-from attnindex.descriptors.colour import colour_histograms
+from attnindex.descriptors.appearance import PARTS, TYPICAL, describe_patches
 from attnindex.descriptors.patches import PATCH_SIDE
-from attnindex.descriptors.shape import gradient_histograms
-from attnindex.descriptors.texture import texture_histograms
 from attnindex.locating.pyramid import Pyramid
 from attnindex.locating.template import Template, oval_of
 
@@ -66,12 +62,9 @@ class Judge:
         shape = PATCH_SIDE, PATCH_SIDE
         patches = np.array([picture.view(x, y, self._size * zoom, shape, turn) for x, y, zoom, turn in poses])
         weights = np.tile(oval_of(PATCH_SIDE), (len(poses), 1, 1))
-        planes = np.array(cv2.split(cv2.cvtColor(np.concatenate(patches), cv2.COLOR_RGB2YCrCb)))
-        planes = planes.reshape(3, *weights.shape)
-        colour = quantise(colour_histograms(patches, weights**2, np.ones(3, np.float32)), COLOUR_POWER)
-        others = *gradient_histograms(planes[0], weights), *texture_histograms(planes, weights)
+        described = describe_patches(patches, weights, weights**2, np.ones(3, np.float32))
         typical = dict(zip(PARTS, np.split(TYPICAL, np.cumsum(list(PARTS.values()))), strict=False))
-        parts = zip(PART_WEIGHTS, (colour, *map(quantise, others)), strict=True)
+        parts = zip(PART_WEIGHTS, described, strict=True)
         centred = {name: part - typical[name] for name, part in parts}
         return {name: v / np.linalg.norm(v, axis=1, keepdims=True) for name, v in centred.items()}
 

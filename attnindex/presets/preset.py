@@ -14,6 +14,7 @@ from attnindex.regions.segment import Window
 from attnindex.search.query import Matching, Options, Query
 
 WORKING_SIDE = 320
+CONTEXT = 0.2  # Of a query's box, seen around it on each side to tell the object from its background.
 
 
 def _nothing(_: Percept) -> Mapping[str, np.ndarray]:
@@ -34,8 +35,6 @@ class Preset:
         For each of several percepts, one uint8 row for each of its segments.
     keep
         The further arrays of an image that `matching` needs.
-    context
-        How much of a query's box is seen around it on each side, to tell the object from its background.
     batch
         How many pictures `descriptors` likes to get at once.
     """
@@ -48,7 +47,6 @@ class Preset:
     keep: Callable[[Percept], Mapping[str, np.ndarray]] = _nothing
     model: str | None = None
     side: int = WORKING_SIDE
-    context: float = 0.2
     batch: int = 1
 
     def describe(self, pictures: Sequence[Picture]) -> list[Description]:
@@ -67,22 +65,20 @@ class Preset:
     ) -> Query:
         """Describe a query image, or the part of it in `box`, leaving out what is in the `ignore` boxes."""
         options = options.checked(self.matching, self.name)
-        size = displayed_size(source)
-        target = None if box is None else check_box(box, size)
-        seen = (0, 0, *size) if target is None else self._surroundings(target, size)
-        picture = decode(source, self.side, None if target is None else seen)
-        percept = self.look(picture)
-        if target is not None:
-            percept = percept.within(_window(target, seen))
+        if box is None:
+            picture = decode(source, self.side)
+            size, seen = picture.size, (0, 0, *picture.size)
+            percept = self.look(picture)
+        else:
+            size = displayed_size(source)
+            target = check_box(box, size)
+            seen = _surroundings(target, size)
+            picture = decode(source, self.side, seen)
+            percept = self.look(picture).within(_window(target, seen))
         windows = [_window(check_box(ignored, size), seen) for ignored in (() if ignore is None else ignore)]
         if windows := [(x0, y0, x1, y1) for x0, y0, x1, y1 in windows if x0 < x1 and y0 < y1]:
             percept = percept.without(windows)
-        return Query(picture, percept, self._describe([percept])[0], target is not None, options)
-
-    def _surroundings(self, box: Box, size: tuple[int, int]) -> Box:
-        x0, y0, x1, y1 = box
-        across, down = self.context * (x1 - x0), self.context * (y1 - y0)
-        return check_box((x0 - across, y0 - down, x1 + across, y1 + down), size)
+        return Query(picture, percept, self._describe([percept])[0], box is not None, options)
 
     def _describe(self, percepts: Sequence[Percept]) -> list[Description]:
         descriptions = []
@@ -100,6 +96,12 @@ def at_side(pixels: np.ndarray, side: int) -> np.ndarray:
     height, width = pixels.shape[:2]
     size = [max(round(length * side / max(height, width)), 8) for length in (width, height)]
     return pixels if size == [width, height] else cv2.resize(pixels, size)
+
+
+def _surroundings(box: Box, size: tuple[int, int]) -> Box:
+    x0, y0, x1, y1 = box
+    across, down = CONTEXT * (x1 - x0), CONTEXT * (y1 - y0)
+    return check_box((x0 - across, y0 - down, x1 + across, y1 + down), size)
 
 
 def _window(box: Box, frame: Box) -> Window:

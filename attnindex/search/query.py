@@ -34,7 +34,7 @@ class Options:
         """Refuse what the preset cannot serve, and fill in its defaults."""
         offered = {
             "focus": FOCUSES,
-            "attention": matching.attentions,
+            "attention": ATTENTIONS,
             "significance": SIGNIFICANCES,
             "features": matching.features,
         }
@@ -116,7 +116,6 @@ class Matching:
     temperature: float
     box_temperature: float
     defaults: Options = field(default_factory=lambda: Options(significance="av"))
-    attentions: tuple[str, ...] = ATTENTIONS
     features: tuple[str, ...] = ()
     crops: bool = False
     shortlist: int = 600

@@ -14,15 +14,19 @@ from attnindex.search.derived import derived
 from attnindex.search.irm import match
 from attnindex.search.query import Matching, Query
 from attnindex.search.scan import scan
-from attnindex.search.significance import Rarity, criterion, significances, strongest
+from attnindex.search.significance import (
+    BOX_ATTENDED_SHARE,
+    BOX_POWER,
+    BOX_SCENE_SHARE,
+    Rarity,
+    criterion,
+    significances,
+    strongest,
+)
 from attnindex.store import Snapshot
 
 CHUNK = 1024  # Images compared at once, which bounds the memory of an exact search.
 SHARPNESS = 0.1  # Stands for the temperature in placing the match, under a preset that scores with none.
-
-# When the user points at one object, any stored region may be it, however little it stands out.
-BOX_POWER = 0.5  # On the attention values of stored objects.
-BOX_ATTENDED_SHARE, BOX_SCENE_SHARE = 0.2, 0.02  # The scene is the object in a tightly cropped photo.
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,11 +104,8 @@ class Search:
         similarity = self.space.similarities(batch, query.batch, self.used)
         temperature = matching.box_temperature if query.boxed else matching.temperature
         closeness, steered, credit = match(similarity, batch.offsets, prior, self.significance, temperature)
-        # The attended region spans all objects, so without a box it locates the match only if no object can.
         located = steered if temperature < np.inf else (credit * np.exp(similarity / SHARPNESS)).sum(axis=1)
-        if not query.boxed:
-            located = np.where(batch.positions >= FIRST_OBJECT, located, 1e-30 * located)
-        matches = batch.best(located)
+        matches = self.matches(batch, located)
         if self._crops:
             cropped, rows = as_crop(batch, similarity[:, SCENE], attention * (prior > 0))
             better = cropped > closeness
@@ -113,6 +114,13 @@ class Search:
             credit[outdone] = steered[outdone] = 0
             credit[rows[better], SCENE] = steered[rows[better]] = 1
         return Comparison(similarity, credit, prior, steered, (1 + closeness) / 2, matches)
+
+    def matches(self, batch: Batch, weights: np.ndarray) -> np.ndarray:
+        """Return the row that is where each image's match is, given how much each row counts in it."""
+        # The attended region spans all objects, so without a box it locates the match only if no object can.
+        if not self.query.boxed:
+            weights = np.where(batch.positions >= FIRST_OBJECT, weights, 1e-30 * weights)
+        return batch.best(weights)
 
     def judge(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         comparison = self.compare(batch)

@@ -12,6 +12,7 @@ from attnindex.jit import kernel
 from attnindex.search.codes import ROW_BYTES, Codes, popcount, prefetch, word
 from attnindex.search.crops import DOUBT, FAINTNESS, SHARED_SCENE
 from attnindex.search.derived import derived
+from attnindex.search.significance import BOX_ATTENDED_SHARE, BOX_POWER, BOX_SCENE_SHARE
 from attnindex.store import Snapshot
 
 PROBES = 6  # The query's most significant regions, which the first pass compares by two words.
@@ -36,8 +37,8 @@ def scan(
     *,
     scene: bool,
     temperature: float = 0.1,
-    shares: tuple[float, float] = (0.02, 0.2),
-    power: float = 0.5,
+    shares: tuple[float, float] = (BOX_SCENE_SHARE, BOX_ATTENDED_SHARE),
+    power: float = BOX_POWER,
     crop: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return all ids in order, and for each a cost that is lower for a likelier match.

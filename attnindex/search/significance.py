@@ -13,6 +13,10 @@ from attnindex.store import Snapshot
 CLUSTERS = 30  # The thesis' choice of k.
 SAMPLE = 1000  # Images from which picture frequencies are counted; a smaller collection is counted whole.
 
+# When the user points at one object, any stored region may be it, however little it stands out.
+BOX_POWER = 0.5  # On the attention values of stored objects.
+BOX_ATTENDED_SHARE, BOX_SCENE_SHARE = 0.2, 0.02  # The scene is the object in a tightly cropped photo.
+
 
 @dataclass(frozen=True, eq=False)
 class Rarity:

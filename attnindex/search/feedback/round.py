@@ -81,9 +81,7 @@ class Round:
         steered, pooled = bags.attend(self._target, self._temperature)
         values = self._decision(unit(self._backdrop.whiten(pooled) * self._weights))
         scores = (1 + np.tanh((values + PLAIN_WEIGHT * (plain.scores - 0.5)) / 2)) / 2
-        if not self._search.query.boxed:  # As in a plain search, an object locates the match if one can.
-            steered = np.where(batch.positions >= FIRST_OBJECT, steered, 1e-30 * steered)
-        return scores.clip(lowest, highest), batch.best(steered)
+        return scores.clip(lowest, highest), self._search.matches(batch, steered)
 
     def _with_scene(self, batch: Batch, prior: np.ndarray) -> np.ndarray:
         return prior if self._search.query.boxed else prior + SCENE_SHARE * (batch.positions == SCENE)
