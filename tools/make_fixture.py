@@ -1,30 +1,79 @@
-"""Make the small indexes that the tests open, to notice a change of the file format or of the descriptors.
+"""Make the indexes that the tests open, to notice a change of the file format, descriptors or codes.
 
     python tools/make_fixture.py
 
 Run it only for a new format version. It replaces no file: the old ones stand for what users have.
 """
 
+import json
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+from PIL import Image, ImageOps
 from skimage import data
 
 from attnindex import Index
 from attnindex.store import FORMAT_VERSION
 
+TESTS = Path(__file__).parents[1] / "tests"
+sys.path.append(str(TESTS))
+
+import released  # noqa: E402
+
 PHOTOS = ("astronaut", "chelsea", "coffee", "rocket")  # All in the public domain, or CC0.
-FOLDER = Path(__file__).parents[1] / "tests" / "data"
 PRESETS = ("default", "abir", "roi", "bof")
+LISTED = 20  # Hits kept for each query: enough to hold the first few after a small change of the scores.
+
+
+def make_photos(preset: str, target: Path) -> None:
+    """Index four photos, with previews."""
+    with TemporaryDirectory() as folder, Index.open(Path(folder, "new.attn"), preset=preset) as index:
+        for number, name in enumerate(PHOTOS):
+            index.add(getattr(data, name)(), key=name, metadata={"number": number, "tags": [name, "é"]})
+        index.backup(target)
+
+
+def make_scenes(views: int, target: Path, **options: object) -> None:
+    """Index some `views` of each demo scene but the queries, and write the queries' hits beside the index."""
+    random = np.random.default_rng(0)
+    with (
+        TemporaryDirectory() as folder,
+        Index.open(Path(folder, "new.attn"), previews=False, **options) as index,
+    ):
+        scenes = released.scenes(Path(folder))
+        with index.transaction():
+            for name in sorted(scenes.keys() - released.QUERIES.keys()):
+                for view in range(views):
+                    picture, thing = scenes[name]
+                    index.add(_view(picture, view, random), f"{name}-{view}", {"object": thing, "view": view})
+        hits = {
+            name: {hit.key: [hit.score, *hit.box] for hit in index.query(scenes[name][0], LISTED, **asked)}
+            for name, asked in released.QUERIES.items()
+        }
+        index.backup(target)
+    target.with_suffix(".json").write_text(json.dumps(hits) + "\n")
+
+
+def _view(picture: Image.Image, view: int, random: np.random.Generator) -> Image.Image:
+    picture = ImageOps.crop(picture, tuple(random.integers(0, 40, 4).tolist())).rotate(
+        90 * (view // 2), expand=True
+    )
+    return ImageOps.mirror(picture) if view % 2 else picture
 
 
 def main() -> None:
-    FOLDER.mkdir(exist_ok=True)
+    def path(name: str) -> Path:
+        return TESTS / "data" / f"format-{FORMAT_VERSION}-{name}.attn"
+
     for preset in PRESETS:
-        with TemporaryDirectory() as folder, Index.open(Path(folder, "new.attn"), preset=preset) as index:
-            for number, name in enumerate(PHOTOS):
-                index.add(getattr(data, name)(), key=name, metadata={"number": number, "tags": [name, "é"]})
-            index.backup(FOLDER / f"format-{FORMAT_VERSION}-{preset}.attn")
+        if not path(preset).exists():
+            make_photos(preset, path(preset))
+    if not path("scenes").exists():
+        make_scenes(8, path("scenes"))  # More images than the shortlist holds, so that the codes decide.
+    if not path("scenes-neural").exists():
+        make_scenes(1, path("scenes-neural"), preset="neural", model=released.network)
 
 
 if __name__ == "__main__":
