@@ -12,12 +12,12 @@ from attnindex.errors import ImageError
 from attnindex.images.boxes import Box
 
 BACKGROUND = 255  # Transparency shows white, as on a page and in most flattened copies.
-STRIP_PIXELS = 2**17  # Images are converted in strips: small temporaries stay in cache, and fault no pages.
+STRIP_PIXELS = 2**17  # Images are converted in strips, so that temporary arrays stay small.
 FLOAT_SLACK = 0.02  # Resampling overshoots 0..1 slightly.
 
 _SPACES = {1: ("GRAY", "L"), 3: ("RGB ", "RGB"), 4: ("CMYK", "CMYK")}
 
-#: Gives the opaque uint8 pixels in a box: grey, RGB, or CMYK that waits for its profile.
+#: Gives the opaque uint8 pixels in a box: grey, RGB, or CMYK if there is a profile to convert it with.
 Cropper = Callable[[Box], np.ndarray]
 
 
@@ -115,7 +115,7 @@ def _apply(transform: ImageCms.ImageCmsTransform, pixels: np.ndarray) -> np.ndar
 
 @lru_cache(maxsize=16)
 def _transform(profile: bytes, channels: int) -> ImageCms.ImageCmsTransform | None:
-    """Return the way to sRGB, or None if the profile is sRGB, damaged, or for other channels."""
+    """Return the transform to sRGB, or None if the profile is sRGB, damaged, or for other channels."""
     if not profile:
         return None
     space, mode = _SPACES[channels]
@@ -126,7 +126,7 @@ def _transform(profile: bytes, channels: int) -> ImageCms.ImageCmsTransform | No
         transform = ImageCms.buildTransform(parsed, ImageCms.createProfile("sRGB"), mode, "RGB")
     except (OSError, ValueError, ImageCms.PyCMSError):
         return None
-    if mode == "RGB":  # sRGB goes by many names, so it is known by what it does.
+    if mode == "RGB":  # sRGB profiles have many names, so test whether the transform changes colours.
         probe = (np.indices((6, 6, 6)).reshape(3, 6, 36).transpose(1, 2, 0) * 51).astype(np.uint8)
         if np.abs(_apply(transform, probe).astype(int) - probe).mean() < 0.5:
             return None

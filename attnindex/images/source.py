@@ -22,7 +22,7 @@ DIGEST_BYTES = 16
 
 @dataclass(frozen=True, eq=False)
 class Raster:
-    """Pixels that came decoded, with what is still to be done to them."""
+    """The pixels of an array or a PIL image, with the orientation and ICC profile still to be applied."""
 
     pixels: np.ndarray
     orientation: Orientation
