@@ -1,21 +1,14 @@
 """Finding everything that is wrong with an index file, however damaged it is."""
 
 import os
-from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 
-import numpy as np
-
-from attnindex.description import Description
-from attnindex.errors import DamagedIndexError, StoreError
-from attnindex.store import codes, pages
+from attnindex.errors import StoreError
+from attnindex.store import pages
 from attnindex.store.connection import translated
-from attnindex.store.fields import list_item, list_keys
-from attnindex.store.snapshot import Snapshot
+from attnindex.store.consistency import content_problems
 from attnindex.store.store import Store
-from attnindex.store.tables import DIGESTS, ENTRIES, FIELDS, ID_BYTES, KEYS, PREVIEWS, REGIONS, id_key
 
 _MAX_PROBLEMS = 100
 
@@ -33,53 +26,7 @@ def check_store(store: Store) -> list[str]:
             problems = pages.structural_problems(store.path)
         if not problems:  # Only now is it safe to let LMDB walk the file.
             with store.reading() as snapshot:
-                problems.extend(islice(_content_problems(snapshot), _MAX_PROBLEMS))
+                problems.extend(islice(content_problems(snapshot), _MAX_PROBLEMS))
     except StoreError as error:
         return [str(error)]
     return problems
-
-
-def _content_problems(snapshot: Snapshot) -> Iterator[str]:
-    tables, header = snapshot.tables, snapshot.header
-    damaged = f"{tables.path}: the index is damaged:"
-    ids = [
-        int.from_bytes(key) for key in tables.cursor(ENTRIES).iternext(values=False) if len(key) == ID_BYTES
-    ]
-    sums, previews, complete = np.zeros((), np.int64), 0, True
-    lists: dict[bytes, bytearray] = defaultdict(bytearray)
-    for image_id in ids:
-        image = ""
-        try:
-            entry = snapshot.entry(image_id)
-            image = f" (image {entry.key!r})"
-            description = Description(snapshot.regions([image_id])[0], snapshot.maps(image_id), np.empty(0))
-            sums = sums + description.tally()
-            previews += snapshot.preview(image_id) is not None
-            tables.get(DIGESTS, entry.digest + id_key(image_id))
-            if snapshot.find(entry.key) != image_id:
-                raise DamagedIndexError(f"{damaged} a key does not lead to its image")
-            for key in list_keys(entry.metadata, image_id):
-                lists[key] += list_item(image_id)
-        except DamagedIndexError as error:
-            complete = False
-            yield f"{error}{image}"
-
-    try:
-        blocks = codes.read_blocks(tables, header.code_bytes, header.count, verified={})
-        if [image_id for block in blocks for image_id in block[:, 0].tolist()] != ids:
-            yield f"{damaged} the codes are not those of the images"
-        if complete and snapshot.statistics.sums.tolist() != (sums.tolist() if ids else []):
-            yield f"{damaged} the statistics are not the sum over the images"
-        if complete and any(tables.get(FIELDS, key) != items for key, items in lists.items()):
-            yield f"{damaged} the lists of metadata fields are not those of the images"
-    except DamagedIndexError as error:
-        yield str(error)
-
-    expected = dict.fromkeys([KEYS, REGIONS, DIGESTS], header.count) | {ENTRIES: 2 * header.count}
-    if complete:
-        expected |= {FIELDS: len(lists), PREVIEWS: previews}
-    for table, size in expected.items():
-        if tables.size(table) != size:
-            yield str(tables.miscounted(table, tables.size(table), size))
-    if ids and ids[-1] >= header.next_id:
-        yield f"{damaged} the next id is already in use"

@@ -36,6 +36,7 @@ _DAMAGE = (
 )
 
 serials = itertools.count()
+_left_to_parent: set[tuple[int, int]] = set()  # Files that were in use when this process was forked.
 
 
 def lock_path(path: str) -> str:
@@ -77,21 +78,39 @@ def translated(path: str, *others: type[OSError]) -> Iterator[None]:
         raise StoreError(f"{path}: {cause}") from error
 
 
+@contextmanager
+def _reopening_allowed() -> Iterator[None]:
+    """Let a forked child open files that it inherited open, and cannot close.
+
+    That is safe, as a child inherits none of LMDB's locks, but py-lmdb 3 refuses it and has no public way
+    round. So for the length of one call, the child gives those files other names in py-lmdb's private list.
+    """
+    names = _envid.env_keys
+    _envid.env_keys = lambda path, subdir: tuple(
+        (*name, os.getpid()) if name[1:] in _left_to_parent else name for name in names(path, subdir)
+    )
+    try:
+        yield
+    finally:
+        _envid.env_keys = names
+
+
 def open_environment(
     path: str, *, write: bool, lock: bool, map_size: int, mode: int = 0o666
 ) -> lmdb.Environment:
-    return lmdb.open(
-        path,
-        map_size=map_size + -map_size % 2**16,
-        subdir=False,
-        readonly=not write,
-        lock=lock,
-        mode=mode,
-        max_dbs=len(TABLES),
-        max_readers=_MAX_READERS,
-        max_spare_txns=0,
-        lib_version=0,
-    )
+    with _reopening_allowed() if _left_to_parent else nullcontext():
+        return lmdb.open(
+            path,
+            map_size=map_size + -map_size % 2**16,
+            subdir=False,
+            readonly=not write,
+            lock=lock,
+            mode=mode,
+            max_dbs=len(TABLES),
+            max_readers=_MAX_READERS,
+            max_spare_txns=0,
+            lib_version=0,
+        )
 
 
 class Connection:
@@ -231,14 +250,9 @@ class Connection:
         """In a forked child, give up a connection that was in use at the fork, without ever closing it.
 
         Closing would end the parent's transactions, or wait for threads that the child does not have.
-        A second connection is safe, as a child inherits none of LMDB's locks, but the binding would take
-        the files for open: so this process gets its own names for them in the binding's list.
         """
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.environment))  # Not even at exit.
-        names, files = _envid.env_keys, self.files
-        _envid.env_keys = lambda path, subdir: tuple(
-            (*name, os.getpid()) if name[1:] in files else name for name in names(path, subdir)
-        )
+        _left_to_parent.update(self.files)
 
     def close(self) -> None:
         self.memory.blocks = None

@@ -1,7 +1,7 @@
-"""What all users of one index file in a process share, since LMDB opens a file only once in each.
+"""Sharing one connection to an index file among all the threads and `Index` objects of a process.
 
-Any change of the mapping (growth, a replaced file, the first write) is a new `Connection`, made when no
-thread is using the old one.
+LMDB may open a file only once in a process. So when the file outgrows its map, is replaced, or is first
+written, the threads that are using the connection finish, it is closed, and a new one is opened.
 """
 
 import os
@@ -72,9 +72,9 @@ class Handle:
         if connection:
             connection.close()
 
-    def invite_readers(self) -> None:
-        """See to it that there is a lock file: readers without one could keep a writer out for good."""
-        with _guard:  # Closing the new file would drop the locks of a connection made meanwhile.
+    def create_lock_file(self) -> None:
+        """Create the lock file. Without it readers lock the index itself, and can starve a writer."""
+        with _guard:  # Closing any descriptor of a file drops the process's POSIX locks on it.
             create_lock_file(self.path)
 
     def retire(self, connection: Connection) -> None:
@@ -126,24 +126,24 @@ class Handle:
             if not self._owners:
                 raise closed(self.path)
             if connection:
-                self._retired = True  # New readers now wait too, or a busy index would never drain.
+                self._retired = True  # New readers wait too, or a busy connection would never be idle.
                 if self._users:
                     _idle.wait()
                 else:
                     self._disconnect()
-            elif rival := self._rival():
-                if rival.thread.connection:
-                    raise StoreError(f"{self.path}: this thread is using the same file as {rival.path}")
-                rival.disconnect()
+            elif alias := self._alias():
+                if alias.thread.connection:
+                    raise StoreError(f"{self.path}: this thread is using the same file as {alias.path}")
+                alias.disconnect()
             else:
-                # Closing a lock file drops all of a process's locks on it, so this cannot wait till later.
+                # Close the parent's connections first: later, that would drop the new one's POSIX locks.
                 while _inherited:
                     _inherited.pop().close()
                 self._connection = Connection(
                     self.path, write=write, locked=self.thread.lock is not None, map_size=map_size
                 )
 
-    def _rival(self) -> "Handle | None":
+    def _alias(self) -> "Handle | None":
         """Find a handle that has this file open under another name: a hard link, or its name of before."""
         files = {identity(self.path), identity(lock_path(self.path))}
         handles = list(_handles.values())

@@ -149,7 +149,7 @@ class Store:
         with translated(self.path, OSError):
             try:
                 if not shared:
-                    self._handle.invite_readers()
+                    self._handle.create_lock_file()
                 lock = FileLock(self.path, shared=shared)
             except FileNotFoundError:
                 raise self._gone() from None
