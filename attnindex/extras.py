@@ -1,0 +1,34 @@
+"""Saying which extra to install, when a feature's library is missing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from attnindex.errors import Error
+
+# Only the edge wheel has this folder, which holds its compiled kernels.
+PREBUILT = Path(__file__).parent / "_prebuilt"
+
+
+class MissingExtraError(Error, ImportError):
+    """A feature needs a library that is not installed."""
+
+
+def advice(extra: str, feature: str) -> str:
+    """Return the line that tells a user how to install what `feature` needs."""
+    if PREBUILT.is_dir():
+        requirement = f"attnindex-edge[{extra}]"
+    else:  # Here the libraries of "full" are plain dependencies.
+        requirement = "attnindex" if extra == "full" else f"attnindex[{extra}]"
+    return f"{feature} needs an extra: pip install '{requirement}'"
+
+
+@contextmanager
+def needs(extra: str, feature: str) -> Iterator[None]:
+    """Within the block, turn the import of a missing library into a `MissingExtraError`."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] == __package__:
+            raise
+        raise MissingExtraError(advice(extra, feature), name=error.name) from error

@@ -1,0 +1,62 @@
+"""The one way in which loops are compiled: by numba on first use, or ahead of time in the edge wheel.
+
+A kernel's annotations are its signature::
+
+    @kernel
+    def scale(image: Array2[f32], gain: float, out: Out2[f32]) -> None: ...
+
+Importing this package does not import numba. docs/contributing.md has the rules for writing a kernel.
+"""
+
+from attnindex.jit.intrinsics import popcount, prefetch, word
+from attnindex.jit.kernels import helper, kernel, on_compile, warmup
+from attnindex.jit.signatures import (
+    Array1,
+    Array2,
+    Array3,
+    Array4,
+    Out1,
+    Out2,
+    Out3,
+    Out4,
+    bool_,
+    f32,
+    f64,
+    i8,
+    i16,
+    i32,
+    i64,
+    u8,
+    u16,
+    u32,
+    u64,
+)
+
+__all__ = [
+    "Array1",
+    "Array2",
+    "Array3",
+    "Array4",
+    "Out1",
+    "Out2",
+    "Out3",
+    "Out4",
+    "bool_",
+    "f32",
+    "f64",
+    "helper",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "kernel",
+    "on_compile",
+    "popcount",
+    "prefetch",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+    "warmup",
+    "word",
+]

@@ -1,0 +1,103 @@
+"""Compiling kernels with numba. The edge wheel imports this only if its own library is unusable."""
+
+import functools
+import pickle
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from numba import types
+from numba.core import serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.registry import CPUDispatcher
+
+from attnindex.jit import cache, instructions
+from attnindex.jit.kernels import Helper, Intrinsic, Kernel, compile_listeners, loading
+from attnindex.jit.signatures import Parameter
+
+_REORDER = {"reassoc", "contract", "nsz", "arcp", "nnan"}
+
+
+class _Dispatcher(CPUDispatcher):
+    def compile(self, signature: Any) -> Any:
+        with loading:
+            return super().compile(signature)
+
+
+class _Cache(NullCache):
+    """Takes the place of numba's cache, which misses changes in other files and fails on a bad file."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+
+    def _entry(self, signature: Any, context: Any) -> cache.Entry:
+        versions = (sys.version, np.__version__, numba.__version__, llvmlite.__version__)
+        config = numba.config
+        settings = (int(config.OPT), config.BOUNDSCHECK, config.LOOP_VECTORIZE, config.SLP_VECTORIZE)
+        return cache.Entry(
+            self.kernel, repr((signature, context.codegen().magic_tuple(), settings)), versions
+        )
+
+    def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
+        context.refresh()
+        if (data := self._entry(signature, context).read()) is not None:
+            return CompileResult._rebuild(context, *pickle.loads(data))
+        for listener in list(compile_listeners):
+            listener()
+        return None
+
+    def save_overload(self, signature: Any, result: CompileResult) -> None:
+        if not result.library.has_dynamic_globals:  # Those are addresses in this process.
+            self._entry(signature, result.target_context).write(serialize.dumps(result._reduce()))
+
+
+def _new_dispatcher(source: Helper, *, from_python: bool) -> _Dispatcher:
+    options = {
+        "nopython": True,
+        "nogil": True,
+        "error_model": "numpy",
+        "fastmath": _REORDER if source.reorder else False,
+        "no_cpython_wrapper": not from_python,
+        "no_cfunc_wrapper": True,
+    }
+    return _Dispatcher(source.function, targetoptions=options)
+
+
+@functools.cache
+def callee(source: Helper) -> _Dispatcher:
+    """Return the dispatcher for calls from kernels. Its code becomes part of each caller's."""
+    return _new_dispatcher(source, from_python=False)
+
+
+def callee_type(source: Helper) -> types.Type:
+    if isinstance(source, Intrinsic):
+        instruction = getattr(instructions, source.function.__name__)
+        return CPUDispatcher.targetdescr.typing_context.resolve_value_type(instruction)
+    return types.Dispatcher(callee(source))
+
+
+@functools.cache
+def dispatcher(kernel: Kernel) -> _Dispatcher:
+    """Return the dispatcher for calls from Python, which caches its code on disk."""
+    made = _new_dispatcher(kernel, from_python=True)
+    made._cache = _Cache(kernel)
+    return made
+
+
+def numba_type(parameter: Parameter) -> types.Type:
+    element = numba.from_dtype(parameter.dtype)
+    if not parameter.ndim:
+        return element
+    return types.Array(element, parameter.ndim, "C", readonly=not parameter.written)
+
+
+def compile_kernel(kernel: Kernel) -> Callable[..., Any]:
+    """Return the kernel's entry point. It does not check its arguments."""
+    assert kernel.parameters is not None
+    if numba.config.DISABLE_JIT:
+        return kernel.function
+    return dispatcher(kernel).compile(tuple(map(numba_type, kernel.parameters)))

@@ -1,0 +1,134 @@
+"""The decorators `kernel` and `helper`, and the choice between prebuilt code and numba."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar, overload
+
+from attnindex.extras import needs
+from attnindex.jit.signatures import checker, declared_parameters
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+PACKAGE = Path(__file__).parents[1]
+
+# Held while a kernel is loaded or compiled. A fork waits for it, since the child of a thread that was
+# compiling would inherit numba's locks taken, and hang.
+loading = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=loading.acquire, after_in_parent=loading.release, after_in_child=loading.release
+    )
+
+compile_listeners: list[Callable[[], object]] = []
+
+
+class Helper:
+    """A function that kernels can call, for any types. Called from Python, it runs as plain Python."""
+
+    def __init__(self, function: Callable[..., Any], reorder: bool = False) -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.reorder = function, reorder
+        self.name = f"{function.__module__}.{function.__qualname__}"
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What numba takes this object for, when a kernel names it."""
+        return _compiler(self).callee_type(self)
+
+
+class Intrinsic(Helper):
+    """A helper whose compiled form is an instruction, in `instructions.py` under the same name."""
+
+
+class Kernel(Helper):
+    """A function that runs compiled when Python calls it."""
+
+    def __init__(self, function: Callable[..., Any], reorder: bool = False) -> None:
+        self.parameters = declared_parameters(function)
+        super().__init__(function, reorder or self.parameters is None)
+        self._run: Callable[..., Any] | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        return (self._run or self.load())(arguments)
+
+    def load(self) -> Callable[..., Any]:
+        """Find or compile the machine code. Return a function of the tuple of arguments."""
+        with loading:
+            if self._run is None:
+                self._run = self._load()
+            return self._run
+
+    def _load(self) -> Callable[..., Any]:
+        if self.parameters is None:
+            dispatcher = _compiler(self).dispatcher(self)
+            return lambda arguments: dispatcher(*arguments)
+        check = checker(self.function.__name__, self.parameters)
+        run = _compiler(self).compile_kernel(self)
+        return lambda arguments: run(*check(arguments))
+
+
+def _compiler(wanted: Helper) -> ModuleType:
+    with loading, needs("full", f"the kernel {wanted.name}"):
+        return import_module("attnindex.jit.compiler")
+
+
+@overload
+def kernel(function: Function, /) -> Function: ...
+@overload
+def kernel(*, reorder: bool) -> Callable[[Function], Function]: ...
+def kernel(function: Any = None, /, *, reorder: bool = False) -> Any:
+    """Run `function` as machine code: serial, free of the GIL, and for the annotated types alone.
+
+    Arithmetic is strict IEEE, so that every processor gives the same bits. `reorder` lets sums be
+    reordered and fused so that they vectorise, and assumes that there is no NaN: it is for scores.
+
+    Kernels are never `parallel`: that kills forked children and aborts under threads.
+    """
+    return Kernel(function, reorder) if function else functools.partial(Kernel, reorder=reorder)
+
+
+@overload
+def helper(function: Function, /) -> Function: ...
+@overload
+def helper(*, reorder: bool) -> Callable[[Function], Function]: ...
+def helper(function: Any = None, /, *, reorder: bool = False) -> Any:
+    """Let kernels call `function`, with whatever types they pass. `reorder` is as for `kernel`."""
+    return Helper(function, reorder) if function else functools.partial(Helper, reorder=reorder)
+
+
+def all_kernels() -> list[Kernel]:
+    """Import each module of the package that defines a kernel, and return the kernels by name."""
+    found: dict[str, Kernel] = {}
+    for path in PACKAGE.rglob("*.py"):
+        if b"\n@kernel" in path.read_bytes():
+            parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
+            module = import_module(".".join(parts).removesuffix(".__init__"))
+            found |= {each.name: each for each in vars(module).values() if isinstance(each, Kernel)}
+    return [found[name] for name in sorted(found)]
+
+
+def warmup() -> int:
+    """Compile and cache every kernel now, so that no later call waits. Return how many there are."""
+    kernels = [each for each in all_kernels() if each.parameters is not None]
+    for each in kernels:
+        each.load()
+    return len(kernels)
+
+
+@contextmanager
+def on_compile(listener: Callable[[], object]) -> Iterator[None]:
+    """Within the block, call `listener` before each kernel that is not cached and must be compiled."""
+    compile_listeners.append(listener)
+    try:
+        yield
+    finally:
+        compile_listeners.remove(listener)
