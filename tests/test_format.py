@@ -1,6 +1,8 @@
 """The committed indexes of tools/make_fixture.py, read by attnindex and as docs/format.md says to."""
 
 import shutil
+import struct
+from contextlib import contextmanager
 from pathlib import Path
 
 import lmdb
@@ -32,25 +34,57 @@ def test_the_committed_index_opens_and_answers(tmp_path, preset):
             index.rebuild()
 
 
+@contextmanager
+def plain_reader(path):
+    """Yield a function that returns a whole table as a dict, using nothing of attnindex."""
+
+    def read(table):
+        with environment.begin(environment.open_db(table, create=False)) as transaction:
+            records = {key: value for key, value in transaction.cursor() if key != b"format"}
+        for key, value in records.items():
+            seed = xxhash.xxh3_64_intdigest(table + key)
+            assert value[-8:] == xxhash.xxh3_64_digest(value[:-8], seed=seed)
+        return {key: value[:-8] for key, value in records.items()}
+
+    with lmdb.open(str(path), subdir=False, readonly=True, max_dbs=16) as environment:
+        yield read
+
+
 def test_a_reader_can_be_written_from_the_documentation(tmp_path):
-    path = copy_of("default", tmp_path)
-
-    def read(table, key):
-        database = environment.open_db(table, create=False)
-        with environment.begin(database) as transaction:
-            value = transaction.get(key)
-        assert value[-8:] == xxhash.xxh3_64_digest(value[:-8], seed=xxhash.xxh3_64_intdigest(table + key))
-        return value[:-8]
-
-    with lmdb.open(path, subdir=False, readonly=True, max_dbs=8) as environment:
-        header = msgpack.unpackb(read(b"meta", b"header"))
-        image_id = read(b"keys", b"kcoffee")
-        key, metadata, width, height, *_ = msgpack.unpackb(read(b"entries", image_id))
+    with plain_reader(copy_of("default", tmp_path)) as read:
+        header = msgpack.unpackb(read(b"meta")[b"header"])
+        image_id = read(b"keys")[b"kcoffee"]
+        key, metadata, width, height, *_ = msgpack.unpackb(read(b"entries")[image_id])
         assert (key, metadata["number"], width, height, header["count"]) == ("coffee", 2, 600, 400, 4)
-        assert read(b"previews", image_id).startswith(b"\xff\xd8")
-        rows = np.frombuffer(read(b"codes", (1).to_bytes(8)), "<u8").reshape(
-            -1, 1 + header["code_bytes"] // 8
-        )
-        assert rows[:, 0].tolist() == [1, 2, 3, 4]
+        assert read(b"previews")[image_id].startswith(b"\xff\xd8")
+        rows = np.frombuffer(read(b"codes")[(1).to_bytes(8)], "<u8")
+        assert rows.reshape(-1, 1 + header["code_bytes"] // 8)[:, 0].tolist() == [1, 2, 3, 4]
         field = xxhash.xxh3_64_digest(xxhash.xxh3_64_digest(b"snumber") + b"n" + np.array(2, "<f8").tobytes())
-        assert read(b"fields", field + bytes(8)) == b"\3\0"
+        assert read(b"fields")[field + bytes(8)] == b"\3\0"
+
+
+def test_regions_and_statistics_decode_as_documented(tmp_path):
+    path = copy_of("default", tmp_path)
+    with plain_reader(path) as read:
+        meta, keys, entries, regions = map(read, (b"meta", b"keys", b"entries", b"regions"))
+    # Box, attention, area, winner, responses, mask and descriptor.
+    row = struct.Struct(f"<4HHHB42s32s{msgpack.unpackb(meta[b'header'])['descriptor_bytes']}s")
+    rows = {image_id: list(row.iter_unpack(payload)) for image_id, payload in regions.items()}
+
+    sums = 0
+    for image_id, (scene, attended, *_) in rows.items():
+        dtype, shape, maxima = msgpack.unpackb(entries[image_id + b"m"])["maxima"]
+        assert shape == [42] and scene[:4] == (0, 0, 65535, 65535)
+        sums += np.array([1, *np.frombuffer(maxima, dtype), *scene[-1], *attended[-1]], np.int64)
+        parts = np.split(np.array(list(scene[-1])), np.cumsum([126, 64, 24, 60, 40]))
+        assert [np.linalg.norm(part) for part in parts] == pytest.approx([255] * 6, abs=3)
+    assert msgpack.unpackb(meta[b"statistics"]) == sums.tolist()
+
+    with Index.open(path) as index:
+        shown = index.explain(data.coffee(), "coffee").stored_regions
+    objects = rows[keys[b"kcoffee"]][2:]
+    assert objects
+    for region, (*box, attention, area, _, _, mask, _) in zip(shown[-len(objects) :], objects, strict=True):
+        assert region.box == pytest.approx(np.multiply(box, [600, 400] * 2) / 65535, abs=1)
+        assert (region.attention, region.area) == pytest.approx((attention / 65535, area / 65535))
+        assert region.mask.tolist() == np.unpackbits(np.frombuffer(mask, np.uint8)).reshape(16, 16).tolist()

@@ -145,7 +145,7 @@ def test_a_snapshot_of_many_blocks_agrees_with_its_images(toy_index):
             if seed % 10:
                 toy_index.remove(f"k{seed}")
     with toy_index._reading() as (snapshot, _):
-        blocks, ids = list(snapshot.code_blocks()), snapshot.ids()
+        blocks, ids = snapshot.codes.blocks, snapshot.ids()
         assert len(blocks) <= 3, "thinned blocks are joined"
         assert all(block.flags.aligned and not block.flags.writeable for block in blocks)
         assert [snapshot.entry(image_id).key for image_id in ids] == [f"k{n}" for n in range(0, 700, 10)]

@@ -65,7 +65,7 @@ def fill(index, seeds):
 def content(index):
     """Return all that a query could depend on, by key."""
     with index._reading() as (snapshot, _):
-        codes = {int(row[0]): row[1:].tobytes() for block in snapshot.code_blocks() for row in block}
+        codes = {int(row[0]): row[1:].tobytes() for block in snapshot.codes.blocks for row in block}
         images = {}
         for image_id in snapshot.ids():
             entry, regions = snapshot.entry(image_id), snapshot.regions([image_id])[0]

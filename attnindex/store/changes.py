@@ -106,7 +106,7 @@ class _Writer:
         image_id, tables = self._read.find(user_key), self._tables
         if image_id is None:
             return None
-        self._read.header = self._header  # The sizes may have been learnt in this very change.
+        self._read.header = self._header  # The first add, which sets the sizes, may be in this change.
         entry, key = self._read.entry(image_id), id_key(image_id)
         self._count(-1, self._read.description(image_id).tally())
         tables.delete(KEYS, table_key(user_key))

@@ -3,19 +3,44 @@
 A block's key is an id no higher than its first row's, and higher than any in the block before it.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from attnindex.store.blocks import WORD, Verified, read_blocks
 from attnindex.store.tables import CHECKSUM_BYTES, CODES, ID_BYTES, Tables, id_key
 
-WORD = np.dtype("<u8")
-
-# New rows go to a block of one page, so that an add rewrites one page, and needs no run of free ones.
+# New rows go to a last block that fits one page (less LMDB's 16-byte page header). An add then rewrites
+# only that page, and LMDB need not find several free pages in a row.
 _TAIL_BYTES = 4096 - 16 - CHECKSUM_BYTES
-# Small blocks are joined up to this size, at which a scan's cost per block no longer shows.
+# Small blocks are joined up to this size, at which a scan's overhead for each block is negligible.
 _BLOCK_BYTES = 16 * 4096 - 16 - CHECKSUM_BYTES
 
-# Blocks that passed their checksum, as key -> checksum.
-Verified = dict[bytes, bytes]
+
+@dataclass(frozen=True, eq=False)
+class Codes:
+    """The codes of all images, where they lie in the memory map. Valid only while its snapshot is open.
+
+    Attributes
+    ----------
+    blocks
+        uint64 arrays with one row [id, code] for each image.
+    starts, offsets
+        Block `i` lies at the address `starts[i]`, and holds the images `offsets[i]:offsets[i + 1]`.
+    ids
+        The id of each image, in rising order.
+    """
+
+    blocks: list[np.ndarray]
+    starts: np.ndarray
+    offsets: np.ndarray
+    ids: np.ndarray
+    row_bytes: int
+
+    def rows(self, images: np.ndarray) -> np.ndarray:
+        """Return the addresses of the rows of these images, given by their positions in `ids`."""
+        block = np.searchsorted(self.offsets, images, side="right") - 1
+        return self.starts[block] + self.row_bytes * (images - self.offsets[block])
 
 
 def append_code(tables: Tables, image_id: int, code: np.ndarray) -> None:
@@ -82,25 +107,14 @@ def remove_code(tables: Tables, image_id: int, code_bytes: int) -> None:
             return
 
 
-def read_blocks(tables: Tables, code_bytes: int, count: int, verified: Verified) -> list[np.ndarray]:
-    """Return every block as an aligned, read-only array of words, in place in the map where it can be."""
-    row_bytes = ID_BYTES + code_bytes
-    blocks, rows = [], 0
-    tables.inspect((CODES,))
-    for view, value in tables.cursor(CODES):
-        key, seal = bytes(view), bytes(value[-CHECKSUM_BYTES:])
-        if verified.get(key) != seal:
-            tables.unsealed(CODES, key, value)
-            verified[key] = seal
-        shape = (len(value) - CHECKSUM_BYTES) // row_bytes, row_bytes // WORD.itemsize
-        block = np.ndarray(shape, WORD, value)
-        if not block.flags.aligned:  # A small value lies among others in its page.
-            block = block.copy()
-            block.flags.writeable = False
-        blocks.append(block)
-        rows += shape[0]
-    if rows != count:
-        raise tables.miscounted(CODES, rows, count)
-    if len(verified) > 2 * len(blocks):
-        verified.clear()  # Mostly blocks that are gone.
-    return blocks
+def read_codes(tables: Tables, code_bytes: int, count: int, verified: Verified) -> Codes:
+    """Return all codes, which must be those of `count` images."""
+    row_words = (ID_BYTES + code_bytes) // WORD.itemsize
+    _, arrays, starts, lengths = read_blocks(tables, CODES, verified)
+    offsets = np.concatenate([[0], np.cumsum(lengths // row_words)], dtype=np.int64)
+    if offsets[-1] != count:
+        raise tables.miscounted(CODES, offsets[-1], count)
+    blocks = [array.reshape(-1, row_words) for array in arrays]
+    ids = np.concatenate([np.empty(0, WORD), *(block[:, 0] for block in blocks)]).view(np.int64)
+    ids.flags.writeable = False
+    return Codes(blocks, starts, offsets, ids, ID_BYTES + code_bytes)

@@ -39,8 +39,7 @@ def content_problems(snapshot: Snapshot) -> Iterator[str]:
             yield f"{error}{image}"
 
     try:
-        blocks = codes.read_blocks(tables, header.code_bytes, header.count, verified={})
-        if [image_id for block in blocks for image_id in block[:, 0].tolist()] != ids:
+        if codes.read_codes(tables, header.code_bytes, header.count, verified={}).ids.tolist() != ids:
             yield f"{damaged} the codes are not those of the images"
         if complete and snapshot.statistics.sums.tolist() != (sums.tolist() if ids else []):
             yield f"{damaged} the statistics are not the sum over the images"

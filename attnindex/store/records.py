@@ -26,7 +26,7 @@ def split_model(model: str) -> tuple[str, str | None]:
 
 
 class Recipe(NamedTuple):
-    """What makes descriptions comparable with each other."""
+    """How images were described. Descriptions are comparable only if their recipes agree."""
 
     preset: str
     revision: int

@@ -1,18 +1,21 @@
 """One consistent view of an index, for reading."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from attnindex.description import Description, Statistics, region_dtype
-from attnindex.store import codes, fields
+from attnindex.store import fields
+from attnindex.store.blocks import Verified
+from attnindex.store.codes import Codes, read_code, read_codes
 from attnindex.store.metadata import pack, unpack
 from attnindex.store.records import Entry, Header, Record, decode_maps, key_prefix, table_key, whole_key
 from attnindex.store.tables import (
+    CODES,
     DIGESTS,
     ENTRIES,
     HEADER,
@@ -27,21 +30,24 @@ from attnindex.store.tables import (
     maps_key,
 )
 
+View = TypeVar("View")
+
 
 @dataclass
 class Memory:
     """What the snapshots of one memory map share. It is dropped with the map."""
 
     cache: dict[Any, Any] = field(default_factory=dict)
-    verified: codes.Verified = field(default_factory=dict)
-    # The same version of a file lies at the same addresses, so its views serve every snapshot of it.
-    blocks: tuple[Hashable, list[np.ndarray]] | None = None
+    verified: dict[bytes, Verified] = field(default_factory=dict)
+    # A version of the file, and views of its blocks by table. One version always lies at the same
+    # addresses, so all snapshots of it can use the views.
+    blocks: tuple[Hashable, dict[bytes, Any]] | None = None
 
 
 class Snapshot:
     """The content of an index at one moment.
 
-    Everything returned is a copy, except the arrays of `code_blocks`, which must not outlive the snapshot.
+    Everything returned is a copy, except the blocks of `codes`, which must not outlive the snapshot.
 
     Attributes
     ----------
@@ -63,18 +69,25 @@ class Snapshot:
     def statistics(self) -> Statistics:
         return Statistics(np.array(unpack(self.tables.get(META, STATISTICS)), np.int64))
 
-    def code_blocks(self) -> Iterator[np.ndarray]:
-        """Iterate over uint64 arrays with one row [id, code] for each image, in id order."""
+    @property
+    def codes(self) -> Codes:
+        """The ids and codes of all images. It is read once for each version of the file."""
+        return self._mapped(CODES, partial(read_codes, self.tables, self.header.code_bytes, self.count))
+
+    def _mapped(self, table: bytes, read: Callable[[Verified], View]) -> View:
         known = self._memory.blocks
         if known is None or known[0] != self.version:
-            blocks = codes.read_blocks(self.tables, self.header.code_bytes, self.count, self._memory.verified)
-            known = self._memory.blocks = self.version, blocks
-        return iter(known[1])
+            known = self._memory.blocks = self.version, {}
+        if table not in known[1]:
+            known[1][table] = read(self._memory.verified.setdefault(table, {}))
+        return known[1][table]
+
+    def code_blocks(self) -> Iterator[np.ndarray]:
+        return iter(self.codes.blocks)
 
     def ids(self) -> np.ndarray:
-        """Return the ids of all images, in order."""
-        columns = [block[:, 0] for block in self.code_blocks()]
-        return np.concatenate(columns, dtype=np.int64) if columns else np.empty(0, np.int64)
+        """Return the ids of all images, in order, as a read-only array."""
+        return self.codes.ids
 
     def regions(self, ids: Iterable[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the regions of these images in one array; image i has `rows[offsets[i]:offsets[i + 1]]`."""
@@ -88,7 +101,7 @@ class Snapshot:
         return decode_maps(self.tables.get(ENTRIES, maps_key(image_id)))
 
     def description(self, image_id: int) -> Description:
-        code = codes.read_code(self.tables, int(image_id), self.header.code_bytes)
+        code = read_code(self.tables, int(image_id), self.header.code_bytes)
         return Description(self.regions([image_id])[0], self.maps(image_id), code)
 
     def entry(self, image_id: int) -> Entry:
@@ -147,9 +160,8 @@ class Snapshot:
 
     def sample(self, n: int) -> np.ndarray:
         """Return the ids of a uniform sample of up to `n` images, whatever the order they were added in."""
-        self.tables.inspect(
-            (DIGESTS,), limit=n // 16 + 2
-        )  # A leaf is at least a quarter full: over 16 records.
+        # Digests are random, so the first n are a sample. A leaf page holds at least 16 of them.
+        self.tables.inspect((DIGESTS,), limit=n // 16 + 2)
         return np.fromiter(islice(self._by_digest(b""), n), np.int64)
 
     def having(self, name: object, value: object) -> np.ndarray:
