@@ -12,7 +12,7 @@ from attnindex.errors import DamagedIndexError, Error, ImageError, PresetError, 
 
 if TYPE_CHECKING:
     from attnindex.index import Index
-    from attnindex.ingest import Failure, Report
+    from attnindex.ingest.report import Failure, Report
     from attnindex.inspection import find_regions, saliency_map
     from attnindex.locating import locate
     from attnindex.results import Hit
@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that importing the package loads neither NumPy nor numba.
 _HOMES = {
     "Entry": "store",
-    "Failure": "ingest",
+    "Failure": "ingest.report",
     "Hit": "results",
     "Index": "index",
-    "Report": "ingest",
+    "Report": "ingest.report",
     "check_file": "store",
     "find_regions": "inspection",
     "locate": "locating",

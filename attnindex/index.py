@@ -11,12 +11,16 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from attnindex import ingest
 from attnindex.errors import PresetError
 from attnindex.images import ImageInput, read
-from attnindex.ingest import Item, Progress, Report
+from attnindex.ingest.add import Item, add_many, add_one
+from attnindex.ingest.jobs import Describer, recipe_of
+from attnindex.ingest.merge import merge
+from attnindex.ingest.rebuild import rebuild
+from attnindex.ingest.report import Progress, Report
+from attnindex.ingest.sync import sync
 from attnindex.results import Explanation, Groups, Hits
-from attnindex.search.shortlist import Where
+from attnindex.search.candidates import Where
 from attnindex.store import FORMAT_VERSION, Entry, Header, Recipe, Remove, Snapshot, Store, check_store
 
 if TYPE_CHECKING:
@@ -72,7 +76,7 @@ class Index:
         def new_header() -> Header:
             nonlocal loaded
             loaded = _load_preset("default" if preset is None else preset, model)
-            return Header(ingest.recipe_of(loaded), previews is None or bool(previews))
+            return Header(recipe_of(loaded), previews is None or bool(previews))
 
         store = Store(path, readonly=readonly, new_header=new_header if create and not readonly else None)
         try:
@@ -118,7 +122,7 @@ class Index:
         metadata
             A dict of plain values. If None, a replaced image's metadata is kept.
         """
-        return ingest.add_one(self._store, self._describer(), key, image, metadata)
+        return add_one(self._store, self._describer(), key, image, metadata)
 
     def add_many(
         self,
@@ -142,9 +146,7 @@ class Index:
             Called with the number of images done, and their total or None.
         """
         describer = self._describer()
-        return ingest.add_many(
-            self._store, describer, images, workers=workers, executor=executor, progress=progress
-        )
+        return add_many(self._store, describer, images, workers=workers, executor=executor, progress=progress)
 
     def sync(
         self,
@@ -160,7 +162,7 @@ class Index:
         With `prune`, also remove the entries of deleted files, except under a folder that is empty or
         cannot be read. The other options are those of `add_many`.
         """
-        return ingest.sync(
+        return sync(
             self._store,
             self._describer(),
             folder,
@@ -225,7 +227,7 @@ class Index:
         attention, significance, features, query_regions, stored_regions
             The variants of Özyer's thesis. One that the preset cannot serve raises ValueError.
         """
-        from attnindex.search.answering import Marks, Options, find
+        from attnindex.retrieval import Marks, Options, find
 
         options = Options(focus, attention, significance, features, query_regions, stored_regions)
         source = read(image)
@@ -245,8 +247,8 @@ class Index:
         **options: Any,
     ) -> Explanation:
         """Show how `image` matches the image under `key`. The options are those of `query` that compare."""
-        from attnindex.search.answering import Options
-        from attnindex.search.explaining import explain
+        from attnindex.retrieval import Options
+        from attnindex.search.explain import explain
 
         source = read(image)
         with self._reading() as (snapshot, preset):
@@ -338,9 +340,9 @@ class Index:
         self._store.check_writable()
         previews = self._keeps_previews()
         if isinstance(other, Index):
-            return ingest.merge(self._store, other._store, previews=previews, progress=progress)
+            return merge(self._store, other._store, previews=previews, progress=progress)
         with closing(Store(other, readonly=True)) as store:
-            return ingest.merge(self._store, store, previews=previews, progress=progress)
+            return merge(self._store, store, previews=previews, progress=progress)
 
     def rebuild(
         self,
@@ -362,8 +364,8 @@ class Index:
             loaded and model is None and preset in (None, loaded.name) and _is_like(header.recipe, loaded)
         ):
             loaded = _load_like(header.recipe, preset, model)
-        describer = ingest.Describer(loaded, header.previews)
-        report = ingest.rebuild(self._store, describer, workers=workers, progress=progress)
+        describer = Describer(loaded, header.previews)
+        report = rebuild(self._store, describer, workers=workers, progress=progress)
         self._preset = loaded
         return report
 
@@ -374,7 +376,7 @@ class Index:
             stored, preset = snapshot.header.recipe, self._preset
             if preset is None or not (self._pinned or _is_like(stored, preset)):
                 preset = self._preset = _load_like(stored, None, None)
-            if not ingest.recipe_of(preset).agrees_with(stored):
+            if not recipe_of(preset).agrees_with(stored):
                 raise _mismatch(self._store, stored, preset)
             yield snapshot, preset
 
@@ -382,10 +384,10 @@ class Index:
         with self._store.reading() as snapshot:
             return snapshot.header.previews if self._previews is None else self._previews
 
-    def _describer(self) -> ingest.Describer:
+    def _describer(self) -> Describer:
         self._store.check_writable()
         with self._reading() as (_, preset):
-            return ingest.Describer(preset, self._keeps_previews())
+            return Describer(preset, self._keeps_previews())
 
 
 def _load_like(stored: Recipe, preset: str | None, model: object) -> Preset:
@@ -395,11 +397,11 @@ def _load_like(stored: Recipe, preset: str | None, model: object) -> Preset:
 
 
 def _is_like(stored: Recipe, preset: Preset) -> bool:
-    return preset.name == stored.preset and stored.same_model(ingest.recipe_of(preset))
+    return preset.name == stored.preset and stored.same_model(recipe_of(preset))
 
 
 def _mismatch(store: Store, stored: Recipe, preset: Preset) -> PresetError:
     return PresetError(
-        f"{store.path}: the index was made with {stored}, not {ingest.recipe_of(preset)}; "
+        f"{store.path}: the index was made with {stored}, not {recipe_of(preset)}; "
         "use rebuild to describe its images again"
     )

@@ -7,12 +7,12 @@ import numpy as np
 
 from attnindex.attention.feature_maps import feature_maps
 from attnindex.attention.itti_koch import attend
-from attnindex.attention.li import li_attention
 from attnindex.attention.objectness import objectness
-from attnindex.attention.sift_map import sift_map
-from attnindex.attention.stentiford import stentiford
 from attnindex.description import ATTENDED, FIRST_OBJECT, UNIT
 from attnindex.images import ImageInput, decode, read
+from attnindex.papers.li.saliency import li_attention
+from attnindex.papers.marques.stentiford import stentiford
+from attnindex.papers.ozyer.sift_map import sift_map
 from attnindex.presets import load_preset
 from attnindex.presets.preset import WORKING_SIDE, at_side
 from attnindex.regions.packing import box_of

@@ -86,7 +86,7 @@ class Hits(_Illustrated[Hit]):
     """A list of hits, best first."""
 
     def _repr_html_(self) -> str:
-        from attnindex.display.pages import hits_fragment
+        from attnindex.display.html import hits_fragment
 
         return hits_fragment(self)
 
@@ -95,7 +95,7 @@ class Groups(_Illustrated[Group]):
     """A list of groups."""
 
     def _repr_html_(self) -> str:
-        from attnindex.display.pages import groups_fragment
+        from attnindex.display.html import groups_fragment
 
         return groups_fragment(self)
 

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from attnindex import Index
+from attnindex.feedback.learners import LEARNERS
 from attnindex.presets import NAMES
-from attnindex.search.feedback.learners import LEARNERS
 from bench.labelled import Labelled, indexed, parse_with_folders, table
 
 MARKS = 10

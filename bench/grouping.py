@@ -15,13 +15,13 @@ import numpy as np
 
 from attnindex.attention.feature_maps import feature_maps
 from attnindex.attention.itti_koch import attend
-from attnindex.attention.stentiford import stentiford
 from attnindex.grouping.methods import METHODS
 from attnindex.images import decode, read
+from attnindex.papers.marques.matcher import HISTOGRAMS
+from attnindex.papers.marques.seeded_regions import seeded_regions
+from attnindex.papers.marques.stentiford import stentiford
 from attnindex.presets.preset import WORKING_SIDE, at_side
-from attnindex.regions.seeded import seeded_regions
 from attnindex.results import Group, Member
-from attnindex.search.spaces.histograms import HISTOGRAMS
 from bench.labelled import FOUND_IOU, Box, Label, Labelled, indexed, iou, parse_with_folders, table
 
 THRESHOLDS = range(70, 251, 20)  # On the saliency map, scaled to 0..255.

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 
 from attnindex import Hit
-from attnindex.descriptors.dinov2 import Dinov2
 from attnindex.images import ImageInput, check_box, decode, displayed_size, read
-from attnindex.presets.neural import DEFAULT_MODEL
+from attnindex.presets.neural.dinov2 import Dinov2
+from attnindex.presets.neural.preset import DEFAULT_MODEL
 from attnindex.presets.preset import WORKING_SIDE, at_side
 from bench.labelled import Box, Labelled, Result, evaluate
 

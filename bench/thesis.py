@@ -14,9 +14,9 @@ import numpy as np
 
 from attnindex import Index
 from attnindex.images import decode, read
-from attnindex.presets.abir import MATCHING
+from attnindex.papers.ozyer.preset import MATCHING
 from attnindex.presets.preset import WORKING_SIDE, at_side
-from attnindex.search.query import ATTENTIONS
+from attnindex.search.matcher import ATTENTIONS
 from bench import thesis_baselines as baselines
 from bench.labelled import Labelled, indexed, parse_with_folders, table
 

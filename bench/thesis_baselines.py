@@ -15,15 +15,15 @@ from sklearn.cluster import spectral_clustering
 
 from attnindex.attention.itti_koch import attend, normalisation_gains
 from attnindex.attention.objectness import to_unit
-from attnindex.attention.sift_map import sift_map
-from attnindex.descriptors.basic import LEVELS
 from attnindex.descriptors.rgb import rgb_histograms
 from attnindex.images import fit
-from attnindex.presets.abir import perceive
-from attnindex.regions.growing import grow_regions
+from attnindex.papers.ozyer.basic_features import LEVELS
+from attnindex.papers.ozyer.preset import perceive
+from attnindex.papers.ozyer.region_growing import grow_regions
+from attnindex.papers.ozyer.sift_map import sift_map
+from attnindex.papers.ozyer.top_down import map_weights, reference_gains
 from attnindex.regions.segment import Segment, from_mask
 from attnindex.search.irm import match
-from attnindex.search.steering import map_weights, reference_gains
 
 Scorer = Callable[[int], np.ndarray]
 Regions = tuple[np.ndarray, np.ndarray]  # Roots of histograms, and significances before they are scaled.

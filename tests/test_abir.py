@@ -11,18 +11,17 @@ from skimage import data
 from thesis_plain import irm_distance, photos
 
 import attnindex
-from attnindex import Index
+from attnindex import Index, retrieval
 from attnindex.attention.feature_maps import FEATURE
 from attnindex.description import FIRST_OBJECT, UNIT
-from attnindex.descriptors.basic import describe_basics
 from attnindex.descriptors.rgb import rgb_histograms
 from attnindex.images import Picture
-from attnindex.presets import abir
-from attnindex.regions.growing import grow, revisit, saliency_of
+from attnindex.papers.ozyer import preset as abir
+from attnindex.papers.ozyer.basic_features import describe_basics
+from attnindex.papers.ozyer.region_growing import grow, revisit, saliency_of
 from attnindex.regions.segment import Segment
-from attnindex.search import answering
 from attnindex.search.irm import match
-from attnindex.search.query import ATTENTIONS
+from attnindex.search.matcher import ATTENTIONS
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +69,7 @@ def test_revisiting_follows_a_plain_scan():
 def test_unsteered_maps_fixate_the_stored_regions_in_their_order(index, monkeypatch):
     query = photos()["coffee-left"]
     expected = index.query(query, 12, attention="itti-koch")
-    monkeypatch.setattr("attnindex.search.steering.map_weights", lambda *_: np.ones(42))
+    monkeypatch.setattr("attnindex.papers.ozyer.top_down.map_weights", lambda *_: np.ones(42))
     found = index.query(query, 12, attention="top-down-weighting")
     assert [(hit.key, hit.box) for hit in found] == [(hit.key, hit.box) for hit in expected]
     assert [hit.score for hit in found] == pytest.approx([hit.score for hit in expected], abs=1e-3)
@@ -150,7 +149,7 @@ def test_an_infinite_temperature_leaves_significances_alone():
 
 @pytest.mark.parametrize("features", abir.MATCHING.features)
 def test_the_shortlist_keeps_the_best_images(index, monkeypatch, features):
-    monkeypatch.setattr(answering, "shortlist_size", lambda _, k: max(4, 2 * k))
+    monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: max(4, 2 * k))
     query = data.coffee()[20:260, 30:350]
     assert index.query(query, 2, features=features) == index.query(query, 2, features=features, exact=True)
 

@@ -7,11 +7,10 @@ from skimage import data
 from staging import RED, backdrop, iou, staged
 
 import attnindex
-from attnindex import Index
-from attnindex.attention.li import compete, global_contrast, receptive_fields
-from attnindex.regions.by_area import regions_by_area
-from attnindex.search import answering
-from attnindex.search.spaces import codebook
+from attnindex import Index, retrieval
+from attnindex.papers.li import codebook
+from attnindex.papers.li.regions_by_area import regions_by_area
+from attnindex.papers.li.saliency import compete, global_contrast, receptive_fields
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -82,7 +81,7 @@ def test_regions_are_weighted_by_area():
 def test_turned_things_are_found_by_their_words(index, name, monkeypatch):
     query = showing(7, (name, (100, 50, 240, 190)))
     assert kinds(index.query(query, 3)) == {name}
-    monkeypatch.setattr(answering, "shortlist_size", lambda _, k: max(4, k))
+    monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: max(4, k))
     assert kinds(index.query(query, 2)) == {name}
 
 

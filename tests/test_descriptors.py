@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from skimage import data
 
-from attnindex.descriptors import colour, shape, texture
+from attnindex.descriptors import hsv as colour
+from attnindex.descriptors import shape, texture
 from attnindex.descriptors.appearance import PARTS, TYPICAL, describe_appearance, quantise
 from attnindex.descriptors.patches import PATCH_SIDE as SIDE
 from attnindex.descriptors.sketch import rotation

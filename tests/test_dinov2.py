@@ -16,8 +16,8 @@ from skimage import data
 
 from attnindex import Index, PresetError
 from attnindex.demo import compose_scenes
-from attnindex.descriptors import dinov2
-from attnindex.presets.neural import BATCH, DEFAULT_MODEL
+from attnindex.presets.neural import dinov2
+from attnindex.presets.neural.preset import BATCH, DEFAULT_MODEL
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")

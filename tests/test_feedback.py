@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 from staging import BLUE, GREEN, RED, YELLOW, iou, somewhere, staged
 
-from attnindex import Index
-from attnindex.search import answering
-from attnindex.search.feedback.bags import Bags
-from attnindex.search.feedback.examples import Examples
-from attnindex.search.feedback.learners import LEARNERS
-from attnindex.search.feedback.swarm import choose, left_out_values, minimise
+from attnindex import Index, retrieval
+from attnindex.feedback.bags import Bags
+from attnindex.feedback.examples import Examples
+from attnindex.feedback.learners import LEARNERS
+from attnindex.feedback.swarm import choose, left_out_values, minimise
 from attnindex.search.spaces.sphere import unit
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -76,7 +75,7 @@ def test_marks_tell_which_region_of_a_marked_image_is_wanted(tmp_path):
 
 
 def test_marks_steer_the_shortlist(index, monkeypatch):
-    monkeypatch.setattr(answering, "shortlist_size", lambda _, k: max(4, k))
+    monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: max(4, k))
     marks = {"relevant": ["green0", "green1", "green2", "yellow0"], "irrelevant": ["red0"]}
     hits = index.query(PHOTOS["red1"], 6, **marks)
     assert [hit.key for hit in hits[:4]] == marks["relevant"] and colours(hits[4:]) == {"green"}

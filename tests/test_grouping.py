@@ -5,7 +5,7 @@ import pytest
 from staging import BLUE, GREEN, RED, backdrop, iou, somewhere, staged
 
 from attnindex import Index
-from attnindex.grouping import choosing, groups, methods
+from attnindex.grouping import groups, methods, selection
 from attnindex.search.spaces.sphere import unit
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -67,7 +67,7 @@ def test_the_order_of_adds_does_not_matter(index, tmp_path, method):
 
 @each_method
 def test_an_index_larger_than_the_samples_is_grouped_whole(index, monkeypatch, method):
-    monkeypatch.setattr(choosing, "CHUNK", 12)
+    monkeypatch.setattr(selection, "CHUNK", 12)
     monkeypatch.setattr(methods, "FITTED", 14)
     monkeypatch.setattr(methods, "CHUNK", 5)
     assert keys(index.cluster(3, method=method)) == EXPECTED
@@ -147,8 +147,8 @@ def test_support_agrees_with_a_plain_reference():
     offsets, owners = np.cumsum([0, *random.integers(1, 4, 9)]), np.arange(12)
     similarity = random.uniform(-1, 1, (12, offsets[-1])).astype(np.float32)
     closest = np.maximum.reduceat(similarity, offsets[:-1], axis=1).clip(0) * (1 - np.eye(12, 9))
-    expected = np.sort(closest)[:, -choosing.NEIGHBOURS :].mean(axis=1)
-    np.testing.assert_allclose(choosing.support(similarity, offsets, owners), expected, atol=1e-6)
+    expected = np.sort(closest)[:, -selection.NEIGHBOURS :].mean(axis=1)
+    np.testing.assert_allclose(selection.support(similarity, offsets, owners), expected, atol=1e-6)
 
 
 def test_a_part_of_a_kept_object_and_a_weak_region_are_passed_over():
@@ -156,7 +156,7 @@ def test_a_part_of_a_kept_object_and_a_weak_region_are_passed_over():
         [[1, 1, 2, 2], [0, 0, 4, 4], [5, 5, 6, 6], [7, 7, 8, 8], [9, 0, 10, 1], [0, 0, 4, 4]], float
     )
     merit, attention = np.array([9, 10, 1, 1, 5, 0.1]), np.array([1, 0.9, 0.1, 0.8, 0.1, 1])
-    assert np.flatnonzero(choosing._distinct(np.array([0, 5, 6]), boxes, merit, attention)).tolist() == [
+    assert np.flatnonzero(selection._distinct(np.array([0, 5, 6]), boxes, merit, attention)).tolist() == [
         1,
         3,
         4,

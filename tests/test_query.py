@@ -7,8 +7,7 @@ from PIL import Image
 from skimage import data
 from staging import BLUE, GREEN, RED, YELLOW, backdrop, iou, somewhere, staged
 
-from attnindex import ImageError, Index
-from attnindex.search import answering
+from attnindex import ImageError, Index, retrieval
 
 COLOURS = {"red": RED, "green": GREEN, "blue": BLUE, "yellow": YELLOW}
 SEEDS = {f"{name}-{n}": 10 * row + n for row, name in enumerate(COLOURS) for n in range(5)}
@@ -102,7 +101,7 @@ def test_a_grey_photo_and_its_colour_original_find_each_other(empty):
 
 @pytest.mark.parametrize("size", [3, 500], ids=["scanned", "whole"])
 def test_where_filters_before_ranking(index, monkeypatch, size):
-    monkeypatch.setattr(answering, "shortlist_size", lambda _, k: max(size, k))
+    monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: max(size, k))
     everything = index.query(PHOTOS["red-0"], k=99, exact=True)
     assert index.query(PHOTOS["red-0"], where={"shelf": 3}) == [h for h in everything if h.key[-1] == "3"]
     assert [hit.key for hit in index.query(PHOTOS["red-0"], where={"shelf": 3.0, "colour": "blue"})] == [
@@ -118,13 +117,13 @@ def test_where_filters_before_ranking(index, monkeypatch, size):
 
 @pytest.mark.parametrize("options", [{}, {"box": LEFT}, {"focus": "scene"}])
 def test_the_shortlist_keeps_the_best_hits(index, monkeypatch, options):
-    monkeypatch.setattr(answering, "shortlist_size", lambda _, k: max(8, k))
+    monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: max(8, k))
     query = staged(3, (GREEN, LEFT))
     assert index.query(query, k=2, **options) == index.query(query, k=2, exact=True, **options)
 
 
 def test_ties_go_by_key_even_past_the_shortlist(empty, monkeypatch):
-    monkeypatch.setattr(answering, "shortlist_size", lambda _, k: max(2, k))
+    monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: max(2, k))
     for key in "fdbeac":
         empty.add(PAIR, key=key)
     assert [hit.key for hit in empty.query(PHOTOS["red-0"], k=2)] == ["a", "b"]

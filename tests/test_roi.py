@@ -9,9 +9,9 @@ from staging import BLUE, RED, iou, staged
 
 import attnindex
 from attnindex import Index
-from attnindex.attention.stentiford import FORKS, TOLERANCE, mismatches
-from attnindex.descriptors.hmmd import SUBSPACES, hmmd_cells
-from attnindex.regions.seeded import SQUARE_SHARE, seeded_regions
+from attnindex.papers.marques.hmmd import SUBSPACES, hmmd_cells
+from attnindex.papers.marques.seeded_regions import SQUARE_SHARE, seeded_regions
+from attnindex.papers.marques.stentiford import FORKS, TOLERANCE, mismatches
 
 pytestmark = pytest.mark.filterwarnings("error")
 

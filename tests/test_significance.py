@@ -9,10 +9,10 @@ from thesis_plain import photos
 
 from attnindex import Index
 from attnindex.description import UNIT, region_dtype
-from attnindex.presets.abir import MATCHING
-from attnindex.regions.growing import FAINTEST, attention_value, saliency_of
+from attnindex.papers.ozyer.preset import MATCHING
+from attnindex.papers.ozyer.region_growing import FAINTEST, attention_value, saliency_of
 from attnindex.search.batch import Batch
-from attnindex.search.query import ATTENTIONS, SIGNIFICANCES
+from attnindex.search.matcher import ATTENTIONS, SIGNIFICANCES
 from attnindex.search.significance import criterion, significances, strongest
 
 PRESETS = ["default", "abir"]

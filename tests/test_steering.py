@@ -7,12 +7,12 @@ import pytest
 from thesis_plain import conspicuity, normalised, normalised_to, photos
 
 from attnindex import Index
-from attnindex.attention.coarse_maps import conspicuities, encode_maps
 from attnindex.attention.feature_maps import COLOUR, FEATURE
 from attnindex.attention.itti_koch import SILENCE, attend, fixations, normalisation_gains
-from attnindex.presets.abir import perceive
-from attnindex.search.query import ATTENTIONS, Options
-from attnindex.search.steering import map_gains, map_weights, reference_gains
+from attnindex.papers.ozyer.coarse_maps import conspicuities, encode_maps
+from attnindex.papers.ozyer.preset import perceive
+from attnindex.papers.ozyer.top_down import map_gains, map_weights, reference_gains
+from attnindex.search.matcher import ATTENTIONS, Options
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import pytest
 from toy import ToyPreset, picture, save
 
 import attnindex
-from attnindex.ingest import walk
+from attnindex.ingest.folders import walk
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links")
 
@@ -36,7 +36,7 @@ def test_unchanged_files_are_not_read(toy_index, root, monkeypatch):
     os.utime(root / "a.png", (0, 0))
     monkeypatch.delattr(ToyPreset, "describe")
     assert counts(toy_index.sync(root)) == {"unchanged": 4}
-    monkeypatch.delattr("attnindex.ingest.syncing.read")
+    monkeypatch.delattr("attnindex.ingest.sync.read")
     assert counts(toy_index.sync(root)) == {"unchanged": 4}
 
 

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import click
 
-from attnindex.cli import adding, searching, showing, upkeep
+from attnindex.cli import add_commands, browse_commands, search_commands, upkeep_commands
 from attnindex.cli.output import FAILED, INTERRUPTED, MISUSED, note
 from attnindex.errors import Error
 
@@ -47,7 +47,12 @@ def _fail(message: str, code: int) -> NoReturn:
 
 @click.group(
     cls=_Commands,
-    commands=[*adding.COMMANDS, *searching.COMMANDS, *showing.COMMANDS, *upkeep.COMMANDS],
+    commands=[
+        *add_commands.COMMANDS,
+        *search_commands.COMMANDS,
+        *browse_commands.COMMANDS,
+        *upkeep_commands.COMMANDS,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="attnindex")

@@ -15,7 +15,7 @@ import click
 from attnindex.display.text import jsonable, printable
 
 if TYPE_CHECKING:
-    from attnindex.ingest import Progress, Report
+    from attnindex.ingest.report import Progress, Report
 
 FAILED, MISUSED, PARTLY_FAILED, INTERRUPTED = 1, 2, 3, 130
 
@@ -57,7 +57,7 @@ def box_text(box: Sequence[float]) -> str:
 
 
 def write_page(path: str, title: str, *fragments: str) -> None:
-    from attnindex.display.pages import page
+    from attnindex.display.html import page
 
     Path(path).expanduser().write_text(page(title, *fragments), encoding="utf-8")
     note(f"wrote {path}")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from attnindex.descriptors.colour import COLOUR_BINS, colour_histograms, white_balance
+from attnindex.descriptors.hsv import COLOUR_BINS, colour_histograms, white_balance
 from attnindex.descriptors.patches import PATCH_SIDE, cut_patches
 from attnindex.descriptors.shape import GRID_BINS, RING_BINS, gradient_histograms
 from attnindex.descriptors.texture import TEXTURE_BINS, TINT_BINS, texture_histograms

@@ -4,11 +4,11 @@ import operator
 
 import numpy as np
 
-from attnindex.grouping.choosing import Regions, choose_regions
 from attnindex.grouping.methods import LINKED, METHODS, PAIRED, distinct_count, natural_count
+from attnindex.grouping.selection import Regions, choose_regions
 from attnindex.regions.packing import box_of
 from attnindex.results import Group, Member
-from attnindex.search.query import Matching, Options
+from attnindex.search.matcher import Matching, Options
 from attnindex.search.spaces.sphere import unit
 from attnindex.store import Snapshot
 

@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
-from attnindex.ingest.describing import Describer, Job, recipe_of
+from attnindex.ingest.jobs import Describer, Job, recipe_of
 from attnindex.ingest.report import Counter, Failure, Report
 from attnindex.store import Put, Record, Store
 

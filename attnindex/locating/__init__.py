@@ -13,7 +13,7 @@ import numpy as np
 
 from attnindex.images import ImageInput, decode, displayed_size, fit, read
 from attnindex.locating.areas import REDUCED_SIDE, salient_areas
-from attnindex.locating.judging import Judge, distinct
+from attnindex.locating.poses import Judge, distinct
 from attnindex.locating.pyramid import Pyramid
 from attnindex.locating.template import OBJECT_SIDE, Template, object_size
 from attnindex.results import Match

@@ -15,5 +15,8 @@ def load_preset(name: str, model: object = None) -> Preset:
         raise ValueError(f"there is no preset {name!r}; choose from {', '.join(map(repr, NAMES))}")
     if model is not None and name != "neural":
         raise ValueError(f'the preset {name!r} uses no model; pass preset="neural" with one')
-    load = import_module(f"{__name__}.{name}").load
+    folder = {"abir": "papers.ozyer", "roi": "papers.marques", "bof": "papers.li"}.get(
+        name, f"presets.{name}"
+    )
+    load = import_module(f"attnindex.{folder}.preset").load
     return load() if model is None else load(model)

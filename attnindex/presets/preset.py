@@ -11,7 +11,7 @@ from attnindex.images import Box, Picture, Source, check_box, decode, displayed_
 from attnindex.regions.packing import pack
 from attnindex.regions.percept import Percept
 from attnindex.regions.segment import Window
-from attnindex.search.query import Matching, Options, Query
+from attnindex.search.matcher import Matching, Options, Query
 
 WORKING_SIDE = 320
 CONTEXT = 0.2  # Of a query's box, seen around it on each side to tell the object from its background.

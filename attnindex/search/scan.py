@@ -9,7 +9,7 @@ import numpy as np
 from attnindex.description import ATTENDED, FIRST_OBJECT, SCENE
 from attnindex.descriptors.sketch import SLOTS, WORDS
 from attnindex.jit import kernel
-from attnindex.search.codes import ROW_BYTES, Codes, popcount, prefetch, word
+from attnindex.search.code_rows import ROW_BYTES, Codes, popcount, prefetch, word
 from attnindex.search.crops import DOUBT, FAINTNESS, SHARED_SCENE
 from attnindex.search.derived import derived
 from attnindex.search.significance import BOX_ATTENDED_SHARE, BOX_POWER, BOX_SCENE_SHARE

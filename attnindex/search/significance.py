@@ -7,7 +7,7 @@ import numpy as np
 
 from attnindex.description import ATTENDED, FIRST_OBJECT, UNIT
 from attnindex.search.batch import Batch
-from attnindex.search.query import Matching, Space
+from attnindex.search.matcher import Matching, Space
 from attnindex.store import Snapshot
 
 CLUSTERS = 30  # The thesis' choice of k.

@@ -12,11 +12,11 @@ from typing import Any
 from flask import Blueprint, Response, abort, request
 
 from attnindex.display.explanation import explanation_png
-from attnindex.display.pages import data_uri, picture_jpeg
+from attnindex.display.html import data_uri, picture_jpeg
 from attnindex.display.text import metadata_text, printable
 from attnindex.images import Box, Source, decode, displayed_size, read
 from attnindex.index import Index
-from attnindex.ingest.rebuilding import read_original
+from attnindex.ingest.rebuild import read_original
 from attnindex.results import Groups, Member
 
 PAGE = 60  # Images in one answer.

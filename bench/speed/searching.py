@@ -13,9 +13,9 @@ from attnindex import Hit, Index
 from attnindex.description import ATTENDED
 from attnindex.images import read
 from attnindex.presets import load_preset
-from attnindex.search.answering import Options, find
+from attnindex.retrieval import Options, find
 from attnindex.search.batch import Batch
-from attnindex.search.query import Query
+from attnindex.search.matcher import Query
 from bench.speed.timing import race, report, seconds
 from bench.speed.variations import variation
 

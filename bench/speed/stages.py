@@ -17,14 +17,14 @@ from attnindex.attention.itti_koch import attend
 from attnindex.attention.objectness import objectness
 from attnindex.descriptors.appearance import describe_appearance
 from attnindex.images import decode, encode_preview, read
-from attnindex.ingest.describing import Describer, Job, origin_of, recipe_of
-from attnindex.presets import default
+from attnindex.ingest.jobs import Describer, Job, origin_of, recipe_of
+from attnindex.presets.default import preset as default
 from attnindex.regions.objects import find_objects
 from attnindex.regions.packing import pack
-from attnindex.search.answering import Options, find
+from attnindex.retrieval import Options, find
 from attnindex.search.batch import Batch
-from attnindex.search.ranking import Search
-from attnindex.search.shortlist import shortlist
+from attnindex.search.candidates import shortlist
+from attnindex.search.scoring import Search
 from attnindex.store import Put
 from bench.speed.variations import typical_jpegs
 

@@ -9,7 +9,7 @@ from attnindex.description import ATTENDED, SCENE
 from attnindex.descriptors.sketch import Sketch
 from attnindex.jit import kernel
 from attnindex.search.batch import Batch
-from attnindex.search.query import Options
+from attnindex.search.matcher import Options
 from attnindex.store import Snapshot
 
 PRIOR_IMAGES = 10  # The mean starts at the typical descriptor, as if this many such images were stored.

@@ -1,0 +1,161 @@
+"""Commands that change which images an index holds."""
+
+import os
+import sys
+from pathlib import Path
+from typing import IO, Any
+
+import click
+
+from attnindex.cli import options
+from attnindex.cli.options import open_index
+from attnindex.cli.output import announce_compiling, print_json, print_report, progress_bar
+from attnindex.display.text import counted
+
+_bulk = options.together(options.creation, options.workers, options.as_json, options.quiet)
+
+
+@click.command()
+@options.index_path
+@click.argument("images", nargs=-1)
+@click.option("--key", help="Store a single image under this key, instead of its absolute path.")
+@click.option(
+    "-m",
+    "--metadata",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=options.parse_fields,
+    help="Metadata for every image; repeat it, or give a JSON object.",
+)
+@click.option(
+    "--files-from",
+    type=click.File("rb"),
+    help="Also add the paths in this file (- is stdin), one a line or each ended by NUL.",
+)
+@_bulk
+def add(
+    path: str,
+    images: tuple[str, ...],
+    key: str | None,
+    metadata: dict[str, Any] | None,
+    files_from: IO[bytes] | None,
+    workers: int | None,
+    as_json: bool,
+    quiet: bool,
+    **creation: Any,
+) -> None:
+    """Add image files and whole folders, creating INDEX if needed.
+
+    An image of - is read from stdin. A bad file is reported, and the others are still added.
+
+    \b
+    Example:
+      attnindex add photos.attn ~/Pictures cat.jpg
+      attnindex add shop.attn mug.jpg --key sku-1 -m shelf=3
+    """
+    from attnindex.ingest.folders import walk
+    from attnindex.ingest.report import Failure
+
+    if not images and not files_from:
+        raise click.UsageError("name an image or a folder to add")
+    unreadable: list[Failure] = []
+    sources: list[Any] = []
+    for name in [*images, *(_listed(files_from) if files_from else [])]:
+        if name == "-":
+            sources.append(sys.stdin.buffer)
+        else:
+            is_folder = os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112 (these never raise)
+            sources.extend(walk(name, on_error=unreadable.append) if is_folder else [name])
+    if key is not None and len(sources) != 1:
+        raise click.UsageError(f"--key names one image, but there are {len(sources):,}")
+    announce_compiling()
+    index = open_index(path, **creation)
+    with progress_bar("Adding", quiet=quiet) as progress:
+        items = [(key, source, metadata) for source in sources]
+        report = index.add_many(items, workers=workers, progress=progress)
+    report.failed.extend(unreadable)
+    print_report(report, as_json=as_json, quiet=quiet)
+
+
+def _listed(file: IO[bytes]) -> list[str]:
+    data = file.read().removeprefix(b"\xef\xbb\xbf")
+    return [os.fsdecode(name) for name in (data.split(b"\0") if b"\0" in data else data.splitlines()) if name]
+
+
+@click.command()
+@options.index_path
+@click.argument("folder")
+@click.option("--prune", is_flag=True, help="Also remove the entries of files that were deleted.")
+@_bulk
+def sync(
+    path: str, folder: str, prune: bool, workers: int | None, as_json: bool, quiet: bool, **creation: Any
+) -> None:
+    """Bring INDEX up to date with FOLDER.
+
+    Unchanged files are not read, and moved ones keep their metadata. After Ctrl-C, run it again to go on.
+
+    \b
+    Example:
+      attnindex sync photos.attn ~/Pictures --prune
+    """
+    if not Path(folder).expanduser().is_dir():  # Before an index is created for it.
+        raise click.ClickException(f"{folder}: there is no such folder, so nothing was changed")
+    announce_compiling()
+    index = open_index(path, **creation)
+    with progress_bar("Syncing", quiet=quiet) as progress:
+        report = index.sync(folder, prune=prune, workers=workers, progress=progress)
+    print_report(report, as_json=as_json, quiet=quiet)
+
+
+@click.command()
+@options.index_path
+@click.argument("keys", nargs=-1, required=True)
+@options.as_json
+def remove(path: str, keys: tuple[str, ...], as_json: bool) -> None:
+    """Remove images by key or by path. The files themselves stay.
+
+    If any key is missing, nothing is removed.
+
+    \b
+    Example:
+      attnindex remove photos.attn cat.jpg sku-1
+    """
+    index = open_index(path, create=False)
+    with index.transaction():
+        found = list(dict.fromkeys(options.stored_key(index, key) for key in keys))
+        for key in found:
+            index.remove(key)
+    if as_json:
+        print_json({"removed": found})
+    else:
+        click.echo(f"removed {counted(len(found), 'image')}")
+
+
+@click.command()
+@options.index_path
+@click.argument("others", nargs=-1, required=True)
+@options.as_json
+@options.quiet
+def merge(path: str, others: tuple[str, ...], as_json: bool, quiet: bool) -> None:
+    """Copy the images of OTHERS into INDEX, creating it if needed.
+
+    All must have the same preset. Under the same key, the later image replaces the earlier.
+
+    \b
+    Example:
+      attnindex merge all.attn shard-1.attn shard-2.attn
+    """
+    from attnindex.ingest.report import Report
+
+    shards = [open_index(other, readonly=True) for other in others]
+    first = shards[0].info()
+    like_first = {name: first[name] for name in ("preset", "model", "previews")}
+    index = open_index(path, **({} if Path(path).expanduser().exists() else like_first))
+    report = Report()
+    for shard in shards:
+        with progress_bar("Merging", quiet=quiet) as progress:
+            report.added.extend(index.merge(shard, progress=progress).added)
+    print_report(report, as_json=as_json, quiet=quiet)
+
+
+COMMANDS = [add, sync, remove, merge]

@@ -1,0 +1,90 @@
+"""Adding images that the caller names."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from concurrent.futures import Executor
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from attnindex.errors import ImageError
+from attnindex.images import ImageInput, absolute, read
+from attnindex.ingest.jobs import Describer, Job, origin_of, recipe_of
+from attnindex.ingest.pipeline import count_workers, ingest
+from attnindex.ingest.report import Counter, Progress, Report, failure
+from attnindex.store import Put, Store, check_key, pack_metadata
+
+Metadata: TypeAlias = Mapping[Any, Any] | None
+Item: TypeAlias = ImageInput | tuple[str | None, ImageInput] | tuple[str | None, ImageInput, Metadata]
+
+
+def _job(key: str | None, image: ImageInput, metadata: Metadata = None) -> Job:
+    key, packed = None if key is None else check_key(key), pack_metadata(metadata)
+    source = read(image)
+    return Job(source.path or source.digest.hex() if key is None else key, packed, origin_of(source), source)
+
+
+def add_one(
+    store: Store, describer: Describer, key: str | None, image: ImageInput, metadata: Metadata
+) -> str:
+    job = _job(key, image, metadata)
+    store.write(Put(recipe_of(describer.preset), describer.describe([(job, describer.decode(job))])))
+    return job.key
+
+
+def add_many(
+    store: Store,
+    describer: Describer,
+    images: Iterable[Item] | Mapping[str, ImageInput],
+    *,
+    workers: int | None,
+    executor: Executor | None,
+    progress: Progress | None,
+) -> Report:
+    one_array = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4
+    if one_array or isinstance(images, str | bytes | bytearray | os.PathLike) or hasattr(images, "read"):
+        raise TypeError("add_many takes a collection of images; use add for one image, and sync for a folder")
+    report = Report()
+    counter = Counter(progress, len(images) if isinstance(images, Sized) else None)
+    items = iter(images.items() if isinstance(images, Mapping) else images)
+    jobs = _jobs(store, items, report, counter)
+    ingest(store, jobs, describer, report, counter, workers=count_workers(workers), executor=executor)
+    return report
+
+
+def _jobs(store: Store, items: Iterator[Any], report: Report, counter: Counter) -> Iterator[Job]:
+    # Images are read here, not by the workers: the caller may reuse a buffer or close a file once the next
+    # item is asked for, and a remote worker may not see these paths.
+    queued = set()
+    for position, item in enumerate(items):
+        parts = item if isinstance(item, tuple) else (None, item)
+        try:
+            if len(parts) not in (2, 3):
+                raise TypeError("an item is an image, (key, image) or (key, image, metadata)")
+            job = _job(*parts)
+        except (ImageError, TypeError, ValueError) as error:
+            report.failed.append(failure(_name(parts, position), error))
+        else:
+            if job.key in queued or not _is_stored(store, job):
+                queued.add(job.key)
+                yield job
+                continue
+            report.unchanged.append(job.key)
+        counter.step()
+
+
+def _name(parts: tuple[Any, ...], position: int) -> str:
+    key, image = (*parts, None, None)[:2]
+    if isinstance(image, str | os.PathLike):
+        return absolute(image)
+    return key if isinstance(key, str) else f"<item {position}>"
+
+
+def _is_stored(store: Store, job: Job) -> bool:
+    with store.reading() as snapshot:
+        entry = snapshot.lookup(job.key)
+    return (
+        entry is not None
+        and (entry.digest, entry.path) == (job.origin.digest, job.origin.path)
+        and (job.metadata is None or job.metadata == pack_metadata(entry.metadata))
+    )

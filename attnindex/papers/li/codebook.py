@@ -1,0 +1,80 @@
+"""Bags of visual words (Li et al., section 3.2), over a codebook that is learnt from the collection."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xxhash
+
+from attnindex.papers.li.local_features import LENGTH, unpacked
+from attnindex.papers.ozyer.matcher import distances
+from attnindex.search.batch import Batch
+from attnindex.search.derived import derived
+from attnindex.search.matcher import Options, Query
+from attnindex.search.spaces.sphere import unit
+from attnindex.store import Snapshot
+
+WORDS = 256
+SAMPLE, SAMPLED_FEATURES = 128, 12_000  # Images and features from which the words are learnt.
+STEPS = 8  # Of k-means; the words hardly improve after that.
+PRIOR_REGIONS = 30  # The mean bag starts at zero, as if this many empty ones were stored.
+REMEMBERED = 50_000  # Images whose words are kept, at about 400 bytes each.
+
+
+class Codebook:
+    """The space of the preset "bof": square roots of word counts, about their mean in the collection."""
+
+    def __init__(self, sample: Batch) -> None:
+        features = [sample.maps(image)["features"] for image in range(len(sample))]
+        self.words = learn_words(unpacked(np.concatenate(features)))
+        self._known: dict[bytes, np.ndarray] = {}
+        self._centre = self._roots(sample).sum(axis=0) / (len(sample.rows) + PRIOR_REGIONS)
+
+    def vectors(self, batch: Batch) -> np.ndarray:
+        return unit(self._roots(batch) - self._centre)
+
+    def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
+        return 1 - distances(self.vectors(batch), self.vectors(query)[used]) ** 2 / 2
+
+    def _roots(self, batch: Batch) -> np.ndarray:
+        counts = np.concatenate(
+            [self._bags(batch.maps(image)) for image in range(len(batch))], dtype=np.float32
+        )
+        counts[:, -1] = ~counts.any(axis=1)  # One more word, for regions with no features.
+        return unit(np.sqrt(counts))
+
+    def _bags(self, kept: Mapping[str, np.ndarray]) -> np.ndarray:
+        digest = xxhash.xxh3_128_digest(kept["features"].tobytes())
+        words = self._known.get(digest)
+        if words is None:
+            if len(self._known) >= REMEMBERED:
+                self._known.clear()
+            closeness = unpacked(kept["features"]) @ self.words.T - np.square(self.words).sum(axis=1) / 2
+            words = self._known[digest] = closeness.argmax(axis=1).astype(np.uint8)
+        return bags(words, kept["membership"], len(self.words) + 1)
+
+
+def bags(words: np.ndarray, membership: np.ndarray, count: int) -> np.ndarray:
+    """Return how much of each of `count` words each region holds."""
+    cells = words + count * np.arange(len(membership))[:, None]
+    return np.bincount(cells.ravel(), membership.ravel(), count * len(membership)).reshape(-1, count)
+
+
+def learn_words(features: np.ndarray) -> np.ndarray:
+    """Return up to `WORDS` k-means centres, and at least one."""
+    from sklearn.cluster import KMeans
+
+    if not len(features):
+        return np.zeros((1, LENGTH), np.float32)
+    shuffled = np.random.default_rng(0).permutation(np.unique(features, axis=0))[:SAMPLED_FEATURES]
+    if len(shuffled) <= WORDS:
+        return shuffled
+    model = KMeans(WORDS, init=shuffled[:WORDS], n_init=1, max_iter=STEPS, random_state=0).fit(shuffled)
+    # On a grid of eighths, products with features are exact in float32, whatever sums them.
+    return (model.cluster_centers_ * 8).round() / 8
+
+
+def codebook(snapshot: Snapshot, _options: Options, _query: Query | None) -> Codebook:
+    """Return the codebook, learnt again only if the sample has changed, which in a large index is rare."""
+    sample = Batch.load(snapshot, snapshot.sample(SAMPLE))
+    basis = xxhash.xxh3_128_digest(sample.rows.tobytes())
+    return derived(snapshot, "codebook", lambda: Codebook(sample), basis=basis)

@@ -1,0 +1,1 @@
+"""Marques et al., "An Attention-Driven Model for Grouping Similar Images": the preset "roi"."""

@@ -1,0 +1,1 @@
+"""Özyer, "Attention Based Image Retrieval": the preset "abir", and the variants that every preset offers."""

@@ -1,0 +1,56 @@
+"""The working of one match, in a form that can be drawn."""
+
+import cv2
+import numpy as np
+
+from attnindex.attention.objectness import GRID_SIDE, to_unit
+from attnindex.description import UNIT
+from attnindex.images import decode_preview, fit
+from attnindex.regions.packing import box_of, mask_of, region_of
+from attnindex.regions.segment import Segment
+from attnindex.results import Explanation, Pair
+from attnindex.search.batch import Batch
+from attnindex.search.matcher import Matching, Query
+from attnindex.search.scoring import Search, rounded
+from attnindex.store import Snapshot
+
+LEAST_CREDIT = 1e-9  # Less is rounding error.
+
+
+def explain(snapshot: Snapshot, matching: Matching, query: Query, key: str) -> Explanation:
+    """Explain the score of the image under `key`."""
+    image_id = snapshot.id_of(key)
+    size, preview = snapshot.entry(image_id).size, snapshot.preview(image_id)
+    batch = Batch.load(snapshot, np.array([image_id]))
+    search, picture = Search(snapshot, matching, query), query.picture
+    comparison = search.compare(batch)
+    used = np.flatnonzero(comparison.prior)
+    rows, credit, similarity = batch.rows[used], comparison.credit[used], comparison.similarity[used]
+    return Explanation(
+        key=key,
+        score=float(rounded(comparison.scores)[0]),
+        box=box_of(batch.rows["box"][comparison.matches[0]], size),
+        query_picture=picture,
+        stored_picture=None if preview is None else decode_preview(preview, size),
+        stored_size=size,
+        query_attention=query.percept.weights,
+        stored_attention=_painted(rows, comparison.prior[used], size),
+        top_down_attention=_painted(rows, comparison.steered[used], size),
+        query_regions=[region_of(row, picture.size) for row in query.description.regions[search.used]],
+        stored_regions=[region_of(row, size) for row in rows],
+        pairs=[
+            Pair(j, i, float(credit[i, j]), float(rounded((1 + similarity[i, j : j + 1]) / 2)[0]))
+            for i, j in np.argwhere(credit > LEAST_CREDIT).tolist()
+        ],
+    )
+
+
+def _painted(rows: np.ndarray, significance: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Return the map in which each stored region's mask is painted with its significance."""
+    shape = fit(size, GRID_SIDE)[::-1]
+    total = np.zeros(shape, np.float32)
+    for row, value in zip(rows, significance.tolist(), strict=True):
+        total += value * Segment(
+            tuple(row["box"] / UNIT), mask_of(row).astype(np.float32), 1, (0, 0)
+        ).on_grid(shape)
+    return to_unit(cv2.GaussianBlur(total, (0, 0), 1))
