@@ -5,7 +5,6 @@
 >>> hits = index.query("kitten.jpg", k=5)
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from attnindex.errors import DamagedIndexError, Error, ImageError, PresetError, StoreError
@@ -14,22 +13,10 @@ if TYPE_CHECKING:
     from attnindex.index import Index
     from attnindex.ingest.report import Failure, Report
     from attnindex.inspection import find_regions, saliency_map
+    from attnindex.integrity import check_file
     from attnindex.locating import locate
     from attnindex.results import Hit
-    from attnindex.store import Entry, check_file
-
-# Each name is imported on first use, so that importing the package loads neither NumPy nor numba.
-_HOMES = {
-    "Entry": "store",
-    "Failure": "ingest.report",
-    "Hit": "results",
-    "Index": "index",
-    "Report": "ingest.report",
-    "check_file": "store",
-    "find_regions": "inspection",
-    "locate": "locating",
-    "saliency_map": "inspection",
-}
+    from attnindex.store import Entry
 
 __all__ = [
     "DamagedIndexError",
@@ -56,6 +43,22 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:  # Type checkers would accept any misspelt name of a module that has this.
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        """Import each name on first use, so that importing the package loads neither NumPy nor numba."""
+        match name:
+            case "Index":
+                import attnindex.index as home
+            case "Failure" | "Report":
+                import attnindex.ingest.report as home
+            case "find_regions" | "saliency_map":
+                import attnindex.inspection as home
+            case "check_file":
+                import attnindex.integrity as home
+            case "locate":
+                import attnindex.locating as home
+            case "Hit":
+                import attnindex.results as home
+            case "Entry":
+                import attnindex.store as home
+            case _:
+                raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(home, name)

@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 from attnindex.display.drawing import draw_rows
+from attnindex.display.views import Hits
 from attnindex.images import PREVIEW_SIDE, Box, decode, read
 from attnindex.index import Index
-from attnindex.results import Hits
 
 SIZE = (480, 360)
 HITS_SHOWN = 5

@@ -11,26 +11,22 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from attnindex.display.views import DrawnExplanation, Groups, Hits
 from attnindex.errors import PresetError
 from attnindex.images import ImageInput, read
 from attnindex.ingest.add import Item, add_many, add_one
-from attnindex.ingest.jobs import Describer, recipe_of
+from attnindex.ingest.jobs import recipe_of
 from attnindex.ingest.merge import merge
 from attnindex.ingest.rebuild import rebuild
 from attnindex.ingest.report import Progress, Report
 from attnindex.ingest.sync import sync
-from attnindex.results import Explanation, Groups, Hits
-from attnindex.search.candidates import Where
-from attnindex.store import FORMAT_VERSION, Entry, Header, Recipe, Remove, Snapshot, Store, check_store
+from attnindex.integrity import check_index
+from attnindex.registry import load_preset
+from attnindex.search.filters import Where
+from attnindex.store import FORMAT_VERSION, Entry, Header, Recipe, Remove, Snapshot, Store
 
 if TYPE_CHECKING:
-    from attnindex.presets import Preset
-
-
-def _load_preset(name: str, model: object) -> Preset:
-    from attnindex.presets import load_preset  # It brings in numba, which upkeep does not need.
-
-    return load_preset(name, model)
+    from attnindex.presets.preset import Preset
 
 
 class Index:
@@ -75,7 +71,7 @@ class Index:
 
         def new_header() -> Header:
             nonlocal loaded
-            loaded = _load_preset("default" if preset is None else preset, model)
+            loaded = load_preset("default" if preset is None else preset, model)
             return Header(recipe_of(loaded), previews is None or bool(previews))
 
         store = Store(path, readonly=readonly, new_header=new_header if create and not readonly else None)
@@ -122,7 +118,8 @@ class Index:
         metadata
             A dict of plain values. If None, a replaced image's metadata is kept.
         """
-        return add_one(self._store, self._describer(), key, image, metadata)
+        preset, previews = self._adding()
+        return add_one(self._store, preset, image, key, metadata, previews=previews)
 
     def add_many(
         self,
@@ -145,8 +142,16 @@ class Index:
         progress
             Called with the number of images done, and their total or None.
         """
-        describer = self._describer()
-        return add_many(self._store, describer, images, workers=workers, executor=executor, progress=progress)
+        preset, previews = self._adding()
+        return add_many(
+            self._store,
+            preset,
+            images,
+            previews=previews,
+            workers=workers,
+            executor=executor,
+            progress=progress,
+        )
 
     def sync(
         self,
@@ -162,10 +167,12 @@ class Index:
         With `prune`, also remove the entries of deleted files, except under a folder that is empty or
         cannot be read. The other options are those of `add_many`.
         """
+        preset, previews = self._adding()
         return sync(
             self._store,
-            self._describer(),
+            preset,
             folder,
+            previews=previews,
             prune=prune,
             workers=workers,
             executor=executor,
@@ -227,14 +234,17 @@ class Index:
         attention, significance, features, query_regions, stored_regions
             The variants of Özyer's thesis. One that the preset cannot serve raises ValueError.
         """
-        from attnindex.retrieval import Marks, Options, find
+        from attnindex.feedback.marks import Marks
+        from attnindex.query import Options
+        from attnindex.retrieval import find, load_matcher
 
         options = Options(focus, attention, significance, features, query_regions, stored_regions)
         source = read(image)
         with self._reading() as (snapshot, preset):
-            query = preset.query(source, options, box, ignore)
+            matcher = load_matcher(preset.name, options)
+            query = preset.query(source, box, ignore)
             marks = Marks.read(snapshot, relevant, irrelevant, feedback)
-            hits = find(snapshot, preset.matching, query, k, where=where, exact=exact, marks=marks)
+            hits = find(snapshot, matcher, query, k, where=where, exact=exact, marks=marks)
             return Hits(hits, preview=self.preview)
 
     def explain(
@@ -245,16 +255,17 @@ class Index:
         box: Iterable[float] | None = None,
         ignore: Iterable[Iterable[float]] | None = None,
         **options: Any,
-    ) -> Explanation:
+    ) -> DrawnExplanation:
         """Show how `image` matches the image under `key`. The options are those of `query` that compare."""
-        from attnindex.retrieval import Options
+        from attnindex.query import Options
+        from attnindex.retrieval import load_matcher, make_scorer
         from attnindex.search.explain import explain
 
         source = read(image)
         with self._reading() as (snapshot, preset):
-            return explain(
-                snapshot, preset.matching, preset.query(source, Options(**options), box, ignore), key
-            )
+            matcher = load_matcher(preset.name, Options(**options))
+            query, image_id = preset.query(source, box, ignore), snapshot.id_of(key)
+            return DrawnExplanation(**vars(explain(make_scorer(snapshot, matcher, query), image_id)))
 
     def cluster(self, n: int | None = None, *, method: str = "kmeans", features: str | None = None) -> Groups:
         """Group the similar regions of all images, the largest group first.
@@ -271,11 +282,13 @@ class Index:
         features
             What is compared, as in `query`.
         """
-        from attnindex.grouping.groups import Options, group
+        from attnindex.grouping.groups import group
+        from attnindex.query import Options
+        from attnindex.retrieval import load_matcher
 
         with self._reading() as (snapshot, preset):
-            options = Options(features=features).checked(preset.matching, preset.name)
-            return Groups(group(snapshot, preset.matching, options, n, method), preview=self.preview)
+            matcher = load_matcher(preset.name, Options(features=features))
+            return Groups(group(snapshot, matcher, n, method), preview=self.preview)
 
     # Looking up
 
@@ -324,8 +337,8 @@ class Index:
     # Upkeep
 
     def check(self) -> list[str]:
-        """Verify the file's structure, checksums and statistics; return the problems, if any."""
-        return check_store(self._store)
+        """Verify the file's structure, checksums, statistics and codes; return the problems, if any."""
+        return check_index(self._store)
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a compact copy of the last commit to `path`, while others go on reading and writing."""
@@ -364,8 +377,7 @@ class Index:
             loaded and model is None and preset in (None, loaded.name) and _is_like(header.recipe, loaded)
         ):
             loaded = _load_like(header.recipe, preset, model)
-        describer = Describer(loaded, header.previews)
-        report = rebuild(self._store, describer, workers=workers, progress=progress)
+        report = rebuild(self._store, loaded, previews=header.previews, workers=workers, progress=progress)
         self._preset = loaded
         return report
 
@@ -384,16 +396,17 @@ class Index:
         with self._store.reading() as snapshot:
             return snapshot.header.previews if self._previews is None else self._previews
 
-    def _describer(self) -> Describer:
+    def _adding(self) -> tuple[Preset, bool]:
+        """Return the preset for new images, and whether their previews are kept."""
         self._store.check_writable()
         with self._reading() as (_, preset):
-            return Describer(preset, self._keeps_previews())
+            return preset, self._keeps_previews()
 
 
 def _load_like(stored: Recipe, preset: str | None, model: object) -> Preset:
     """Load a preset, taking from `stored` whatever the caller left open."""
     name = stored.preset if preset is None else preset
-    return _load_preset(name, stored.model if model is None and name == stored.preset else model)
+    return load_preset(name, stored.model if model is None and name == stored.preset else model)
 
 
 def _is_like(stored: Recipe, preset: Preset) -> bool:

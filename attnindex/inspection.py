@@ -8,14 +8,14 @@ import numpy as np
 from attnindex.attention.feature_maps import feature_maps
 from attnindex.attention.itti_koch import attend
 from attnindex.attention.objectness import objectness
-from attnindex.description import ATTENDED, FIRST_OBJECT, UNIT
+from attnindex.description import ATTENDED, UNIT
 from attnindex.images import ImageInput, decode, read
 from attnindex.papers.li.saliency import li_attention
 from attnindex.papers.marques.stentiford import stentiford
 from attnindex.papers.ozyer.sift_map import sift_map
-from attnindex.presets import load_preset
 from attnindex.presets.preset import WORKING_SIDE, at_side
 from attnindex.regions.packing import box_of
+from attnindex.registry import load_preset
 from attnindex.results import Region
 
 ROUNDING = 1e-9  # A map with nothing higher is of a flat picture, and stays dark.
@@ -55,12 +55,8 @@ def find_regions(image: ImageInput, preset: str = "default") -> list[Region]:
     """
     loaded = load_preset("default" if preset == "neural" else preset)  # The same regions, with no download.
     picture = decode(read(image), loaded.side)
-    segments = loaded.look(picture).segments
-    objects = segments[FIRST_OBJECT:]
-    if repeating := loaded.matching.repeating:
-        path = np.array([segment.attention for segment in objects])
-        objects = objects[: np.count_nonzero(~repeating(path, path[:1], np.arange(len(path))))]
+    percept = loaded.look(picture)
     return [
         Region(box_of(np.multiply(s.box, UNIT), picture.size), float(s.attention), s.area, s.mask)
-        for s in objects or [segments[ATTENDED]]
+        for s in loaded.objects(percept) or [percept.segments[ATTENDED]]
     ]

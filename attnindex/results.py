@@ -1,6 +1,5 @@
-"""What searches return: plain values that can show themselves in a notebook."""
+"""What searches return: plain values. `display/views.py` adds the ways to show them."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, SupportsIndex, TypeVar, overload
@@ -53,7 +52,7 @@ class Match:
     score: float
 
 
-class _Illustrated(list[Item]):
+class Illustrated(list[Item]):
     """A list that fetches previews only when it is shown. A pickled copy has none."""
 
     def __init__(
@@ -80,24 +79,6 @@ class _Illustrated(list[Item]):
             return self._preview(key) if self._preview else None
         except (Error, KeyError, ValueError):
             return None
-
-
-class Hits(_Illustrated[Hit]):
-    """A list of hits, best first."""
-
-    def _repr_html_(self) -> str:
-        from attnindex.display.html import hits_fragment
-
-        return hits_fragment(self)
-
-
-class Groups(_Illustrated[Group]):
-    """A list of groups."""
-
-    def _repr_html_(self) -> str:
-        from attnindex.display.html import groups_fragment
-
-        return groups_fragment(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,14 +139,3 @@ class Explanation:
     query_regions: Sequence[Region]
     stored_regions: Sequence[Region]
     pairs: Sequence[Pair]
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the explanation as one picture, in the format that the suffix names."""
-        from attnindex.display.explanation import draw_explanation
-
-        draw_explanation(self).save(os.path.expanduser(path))  # noqa: PTH111
-
-    def _repr_png_(self) -> bytes:
-        from attnindex.display.explanation import explanation_png
-
-        return explanation_png(self)

@@ -1,51 +1,91 @@
-"""The way of a query, from its description to its hits."""
+"""The stages of a search, from a described query to its hits."""
 
 import operator
-from collections.abc import Mapping
 
 from attnindex.feedback.marks import Marks
+from attnindex.presets.default.matcher import DefaultMatcher
+from attnindex.query import Options, Query
 from attnindex.results import Hit
-from attnindex.search.candidates import Where, shortlist
-from attnindex.search.matcher import Matching, Options, Query
-from attnindex.search.scoring import Search, rank
+from attnindex.search.candidates import find_candidates
+from attnindex.search.filters import Filter, Where
+from attnindex.search.hits import best_hits
+from attnindex.search.matcher import Matcher
+from attnindex.search.scoring import Ranker, Scorer
 from attnindex.store import Snapshot
-
-__all__ = ["Marks", "Options", "find"]
 
 SHORTLIST_PER_HIT = 8  # A long list of hits needs a longer shortlist than the preset's.
 
 
-def shortlist_size(matching: Matching, k: int) -> int:
-    return max(matching.shortlist, SHORTLIST_PER_HIT * k)
-
-
 def find(
     snapshot: Snapshot,
-    matching: Matching,
+    matcher: Matcher,
     query: Query,
     k: int,
     *,
-    where: Where | None,
-    exact: bool,
+    where: Where | None = None,
+    exact: bool = False,
     marks: Marks | None = None,
 ) -> list[Hit]:
     """Return the `k` best hits among the images that pass `where`."""
     if operator.index(k) < 1:
         raise ValueError(f"k must be at least 1, not {k}")
-    if not (where is None or isinstance(where, Mapping) or callable(where)):
-        raise TypeError(f"where takes a dict of metadata values or a function, not {type(where).__name__}")
+    allowed = Filter(snapshot, where)
     if not snapshot.count:
         return []
-    search = Search(snapshot, matching, query)
-    size = None if exact else shortlist_size(matching, k)
-    if size and query.boxed:
-        size *= 2  # One region's code says less than several do, and one region is quicker to rank.
-    if marks is not None:
-        from attnindex.feedback.reranking import Round  # A plain first query should not wait for this.
+    # One region's code says less than several do, and one region is quicker to score.
+    size = shortlist_size(matcher, k) * (2 if query.boxed else 1)
 
-        learnt = Round(search, marks)
-        # Marks reach new images through the codes. Features that have none are ranked in full.
-        coded = query.options.features not in matching.unsketched
-        size = size + len(marks.ids) if size and coded else None
-        return learnt.rank(shortlist(snapshot, where, size, learnt.scan), k)
-    return rank(snapshot, shortlist(snapshot, where, size, search.scan), search.judge, k)
+    ranker = _with_feedback(make_scorer(snapshot, matcher, query), marks)
+    ids = allowed.ids() if exact else find_candidates(allowed, size, [ranker.candidates])
+    scores = ranker.score(ids)
+    return best_hits(snapshot, scores, k)
+
+
+def shortlist_size(matcher: Matcher, k: int) -> int:
+    return max(matcher.shortlist, SHORTLIST_PER_HIT * k)
+
+
+def make_scorer(snapshot: Snapshot, matcher: Matcher, query: Query) -> Scorer:
+    if matcher.options.has_variants:
+        from attnindex.papers.ozyer.variants import VariantScorer
+
+        return VariantScorer(snapshot, matcher, query)
+    return Scorer(snapshot, matcher, query)
+
+
+def _with_feedback(scorer: Scorer, marks: Marks | None) -> Ranker:
+    if marks is not None:
+        from attnindex.feedback.reranking import FeedbackRanker
+
+        return FeedbackRanker(scorer, marks)
+    return scorer
+
+
+def load_matcher(preset: str, options: Options) -> Matcher:
+    """Return how a preset compares regions under `options`; refuse those that it cannot serve."""
+    matcher = _matcher(preset, options)
+    if options.has_variants:
+        from attnindex.papers.ozyer.variants import check_variants
+
+        check_variants(options, preset, matcher.features)
+    return matcher
+
+
+def _matcher(name: str, options: Options) -> Matcher:
+    if name == "neural":
+        from attnindex.presets.neural.matcher import NeuralMatcher
+
+        return NeuralMatcher(options)
+    if name == "abir":
+        from attnindex.papers.ozyer.matcher import AbirMatcher
+
+        return AbirMatcher(options)
+    if name == "roi":
+        from attnindex.papers.marques.matcher import RoiMatcher
+
+        return RoiMatcher(options)
+    if name == "bof":
+        from attnindex.papers.li.matcher import BofMatcher
+
+        return BofMatcher(options)
+    return DefaultMatcher(options)

@@ -12,7 +12,7 @@ from functools import partial
 from tqdm import tqdm
 
 from attnindex import Error, Index
-from attnindex.presets import NAMES
+from attnindex.registry import NAMES
 from bench.ablation import ABLATIONS, ablated
 from bench.hard_cases import CASES, applies, plain
 from bench.labelled import Labelled, Result, evaluate, indexed, measure, parse_with_folders, table

@@ -14,7 +14,7 @@ import numpy as np
 
 from attnindex import Index
 from attnindex.feedback.learners import LEARNERS
-from attnindex.presets import NAMES
+from attnindex.registry import NAMES
 from bench.labelled import Labelled, indexed, parse_with_folders, table
 
 MARKS = 10

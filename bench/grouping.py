@@ -17,7 +17,7 @@ from attnindex.attention.feature_maps import feature_maps
 from attnindex.attention.itti_koch import attend
 from attnindex.grouping.methods import METHODS
 from attnindex.images import decode, read
-from attnindex.papers.marques.matcher import HISTOGRAMS
+from attnindex.papers.marques.layout import HISTOGRAMS
 from attnindex.papers.marques.seeded_regions import seeded_regions
 from attnindex.papers.marques.stentiford import stentiford
 from attnindex.presets.preset import WORKING_SIDE, at_side

@@ -14,9 +14,9 @@ import numpy as np
 
 from attnindex import Index
 from attnindex.images import decode, read
-from attnindex.papers.ozyer.preset import MATCHING
+from attnindex.papers.ozyer.matcher import AbirMatcher
+from attnindex.papers.ozyer.variants import ATTENTIONS
 from attnindex.presets.preset import WORKING_SIDE, at_side
-from attnindex.search.matcher import ATTENTIONS
 from bench import thesis_baselines as baselines
 from bench.labelled import Labelled, indexed, parse_with_folders, table
 
@@ -133,7 +133,7 @@ def afresh(trials: Sequence[Trial]) -> str:
 
 TABLES: dict[str, tuple[str, Callable[[Sequence[Trial]], str]]] = {
     "attention": ("Table 4.1", partial(vary, "attention", ATTENTION)),
-    "features": ("Table 4.7", partial(vary, "features", dict.fromkeys(MATCHING.features) | FEATURES)),
+    "features": ("Table 4.7", partial(vary, "features", dict.fromkeys(AbirMatcher.features) | FEATURES)),
     "significance": ("Table 4.10", partial(vary, "significance", SIGNIFICANCE)),
     "segmentation": ("Table 4.11", segmentation),
     "sift": ("Table 4.15", sift),

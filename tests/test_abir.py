@@ -18,10 +18,11 @@ from attnindex.descriptors.rgb import rgb_histograms
 from attnindex.images import Picture
 from attnindex.papers.ozyer import preset as abir
 from attnindex.papers.ozyer.basic_features import describe_basics
+from attnindex.papers.ozyer.matcher import AbirMatcher
 from attnindex.papers.ozyer.region_growing import grow, revisit, saliency_of
+from attnindex.papers.ozyer.variants import ATTENTIONS
 from attnindex.regions.segment import Segment
 from attnindex.search.irm import match
-from attnindex.search.matcher import ATTENTIONS
 
 
 @pytest.fixture(scope="module")
@@ -124,10 +125,10 @@ def plain_vector(row, features):
     )
 
 
-@pytest.mark.parametrize("features", abir.MATCHING.features)
+@pytest.mark.parametrize("features", AbirMatcher.features)
 def test_scores_are_irm_on_euclidean_distances(index, features):
     def regions(key, count):
-        (description,) = abir.load().describe([Picture(photos()[key], photos()[key].shape[1::-1])])
+        (description,) = abir.AbirPreset().describe([Picture(photos()[key], photos()[key].shape[1::-1])])
         rows = description.regions[FIRST_OBJECT:][:count]
         return [plain_vector(row, features) for row in rows], rows["attention"] / rows["attention"].sum()
 
@@ -147,7 +148,7 @@ def test_an_infinite_temperature_leaves_significances_alone():
     assert score == pytest.approx(-irm_distance(-similarity, stored, query), abs=1e-6)
 
 
-@pytest.mark.parametrize("features", abir.MATCHING.features)
+@pytest.mark.parametrize("features", AbirMatcher.features)
 def test_the_shortlist_keeps_the_best_images(index, monkeypatch, features):
     monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: max(4, 2 * k))
     query = data.coffee()[20:260, 30:350]

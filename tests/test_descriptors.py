@@ -6,9 +6,10 @@ from skimage import data
 
 from attnindex.descriptors import hsv as colour
 from attnindex.descriptors import shape, texture
-from attnindex.descriptors.appearance import PARTS, TYPICAL, describe_appearance, quantise
+from attnindex.descriptors.appearance import ASPECT_BINS, describe_appearance, quantise
 from attnindex.descriptors.patches import PATCH_SIDE as SIDE
 from attnindex.descriptors.sketch import rotation
+from attnindex.presets.default.layout import HUES, PARTS, TYPICAL
 from attnindex.regions.segment import whole
 
 RANDOM = np.random.default_rng(0)
@@ -102,3 +103,15 @@ def test_white_balance_undoes_a_cast_but_not_a_coloured_background():
     lamp, lawn = (np.full((40, 40, 3), rgb, np.uint8) for rgb in [(220, 200, 170), (60, 160, 40)])
     assert np.ptp(lamp[0, 0] * colour.white_balance(lamp)) < 20
     assert colour.white_balance(lawn) == pytest.approx(1)
+
+
+def test_the_stored_layout_is_that_of_the_histograms():
+    shapes = shape.GRID_BINS, shape.RING_BINS
+    assert [*PARTS.values()] == [
+        colour.COLOUR_BINS,
+        *shapes,
+        texture.TEXTURE_BINS,
+        texture.TINT_BINS,
+        ASPECT_BINS,
+    ]
+    assert HUES.stop == colour.HUE_BINS

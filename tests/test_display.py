@@ -10,7 +10,8 @@ from skimage import data
 
 from attnindex import Index
 from attnindex.display.drawing import MATCH
-from attnindex.results import Group, Groups, Hit, Hits, Member
+from attnindex.display.views import Groups, Hits
+from attnindex.results import Group, Hit, Member
 
 MARKUP = '"><img src=x onerror=alert(1)>'
 

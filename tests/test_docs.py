@@ -91,8 +91,16 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
 
 
-def test_the_api_page_names_everything_public():
+def test_the_api_page_gives_each_call_with_all_of_its_options():
     text = PAGES["api.md"].read_text(encoding="utf-8")
-    methods = [name for name in vars(Index) if not name.startswith("_")]
-    options = {option for name in methods for option in inspect.signature(getattr(Index, name)).parameters}
-    assert [name for name in {*attnindex.__all__, *methods, *options} - {"self"} if name not in text] == []
+    assert [name for name in attnindex.__all__ if not re.search(rf"`{name}[`(.]", text)] == []
+    calls = {name: getattr(Index, name) for name in vars(Index) if not name.startswith("_")}
+    calls |= {name: getattr(attnindex, name) for name in attnindex.__all__ if name.islower()}
+    first_cells = " ".join(re.findall(r"^\| ([^|]*)\|", text, re.M))
+    for name, call in calls.items():
+        shown = " ".join(re.findall(rf"`(?:Index\.)?{name}(\(.*?\))`", text))
+        assert shown, f"{name} is missing"
+        named = set(re.findall(r"\w+", shown))
+        if "**options" in shown:  # Each then heads a row of a table.
+            named |= set(re.findall(r"`(\w+)`", first_cells))
+        assert set(inspect.signature(call).parameters) - {"self"} <= named, name

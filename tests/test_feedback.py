@@ -9,7 +9,7 @@ from attnindex.feedback.bags import Bags
 from attnindex.feedback.examples import Examples
 from attnindex.feedback.learners import LEARNERS
 from attnindex.feedback.swarm import choose, left_out_values, minimise
-from attnindex.search.spaces.sphere import unit
+from attnindex.vectors import unit
 
 pytestmark = pytest.mark.filterwarnings("error")
 

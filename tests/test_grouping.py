@@ -6,7 +6,7 @@ from staging import BLUE, GREEN, RED, backdrop, iou, somewhere, staged
 
 from attnindex import Index
 from attnindex.grouping import groups, methods, selection
-from attnindex.search.spaces.sphere import unit
+from attnindex.vectors import unit
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -156,7 +156,7 @@ def test_a_part_of_a_kept_object_and_a_weak_region_are_passed_over():
         [[1, 1, 2, 2], [0, 0, 4, 4], [5, 5, 6, 6], [7, 7, 8, 8], [9, 0, 10, 1], [0, 0, 4, 4]], float
     )
     merit, attention = np.array([9, 10, 1, 1, 5, 0.1]), np.array([1, 0.9, 0.1, 0.8, 0.1, 1])
-    assert np.flatnonzero(selection._distinct(np.array([0, 5, 6]), boxes, merit, attention)).tolist() == [
+    assert selection._distinct(np.array([0, 5, 6]), boxes, merit, attention).tolist() == [
         1,
         3,
         4,

@@ -8,6 +8,7 @@ from skimage import data
 from staging import BLUE, GREEN, RED, YELLOW, backdrop, iou, somewhere, staged
 
 from attnindex import ImageError, Index, retrieval
+from attnindex.query import Options, Query
 
 COLOURS = {"red": RED, "green": GREEN, "blue": BLUE, "yellow": YELLOW}
 SEEDS = {f"{name}-{n}": 10 * row + n for row, name in enumerate(COLOURS) for n in range(5)}
@@ -115,11 +116,33 @@ def test_where_filters_before_ranking(index, monkeypatch, size):
         assert index.query(PHOTOS["red-0"], k=3, where=where) == []
 
 
+@pytest.fixture(scope="module")
+def crowd(tmp_path_factory):
+    """Discs of 400 colours. A shortlist of 40 taken at random would hold a tenth of the best hits."""
+    shades = np.random.default_rng(0).integers(0, 256, (400, 3)).tolist()
+    with Index.open(tmp_path_factory.mktemp("crowd") / "crowd.attn", previews=False) as index:
+        index.add_many((staged(n, (shade, somewhere(n))) for n, shade in enumerate(shades)), workers=1)
+        yield index
+
+
 @pytest.mark.parametrize("options", [{}, {"box": LEFT}, {"focus": "scene"}])
-def test_the_shortlist_keeps_the_best_hits(index, monkeypatch, options):
-    monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: max(8, k))
-    query = staged(3, (GREEN, LEFT))
-    assert index.query(query, k=2, **options) == index.query(query, k=2, exact=True, **options)
+def test_the_shortlist_keeps_the_best_hits(crowd, monkeypatch, options):
+    monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 40)
+    monkeypatch.setattr("attnindex.search.scan.SECOND_LEAST", 200)  # So that both passes leave images out.
+    queries = [staged(900 + n, (colour, LEFT)) for n, colour in enumerate(2 * [*COLOURS.values()])]
+    kept = [
+        hit in crowd.query(query, k=3, **options)
+        for query in queries
+        for hit in crowd.query(query, k=3, exact=True, **options)
+    ]
+    assert np.mean(kept) >= 0.8
+
+
+def test_a_stored_description_is_a_query_with_no_picture(index):
+    with index._reading() as (snapshot, preset):
+        query = Query(snapshot.description(snapshot.id_of("red-2")))
+        hits = retrieval.find(snapshot, retrieval.load_matcher(preset.name, Options()), query, 10)
+    assert [hit.key for hit in hits] == [hit.key for hit in index.query(PHOTOS["red-2"])]
 
 
 def test_ties_go_by_key_even_past_the_shortlist(empty, monkeypatch):

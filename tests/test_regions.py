@@ -6,6 +6,7 @@ from staging import BLUE, GREEN, RED, iou, staged
 from attnindex import find_regions
 from attnindex.regions import components as c
 from attnindex.regions import objects
+from attnindex.regions.suppression import suppress
 
 BOXES = [(20, 30, 100, 110), (130, 140, 200, 210), (220, 40, 290, 110)]
 
@@ -35,11 +36,24 @@ def test_components_equal_labelling_at_each_level(seed):
     np.testing.assert_allclose(sorted(found.tolist()), sorted(expected.values()), rtol=1e-3)
 
 
-def test_winners_inhibit_the_boxes_that_overlap_them():
-    boxes = np.array([[0, 0, 10, 10], [1, 0, 11, 10], [20, 0, 30, 10], [40, 0, 50, 10]], np.float32)
-    odds = np.array([1.0, 2.0, 0.0, 1.9 - objects.REACH])
-    assert objects._winners(boxes, odds, 8).tolist() == [1, 2]
-    assert objects._winners(boxes, odds, 1).tolist() == [1]
+@pytest.mark.parametrize("of_smaller", [False, True])
+def test_suppression_equals_a_plain_computation(of_smaller):
+    def overlap(a, b):
+        areas, joint = [(x1 - x0) * (y1 - y0) for x0, y0, x1, y1 in (a, b)], iou(a, b)
+        return joint * sum(areas) / (1 + joint) / min(areas) if of_smaller else joint
+
+    random = np.random.default_rng(0)
+    boxes, scores, kept = (
+        random.uniform(0, 9, (80, 2, 2)).cumsum(axis=1).reshape(-1, 4),
+        random.integers(9, size=80),
+        [],
+    )
+    for index in np.argsort(-scores, kind="stable"):
+        if all(overlap(boxes[index], boxes[other]) <= 0.4 for other in kept):
+            kept.append(index)
+    assert 3 < len(kept) < 80
+    for count in 0, 3, 99:
+        assert suppress(boxes, scores, count, 0.4, of_smaller=of_smaller).tolist() == kept[:count]
 
 
 def test_log_odds_favour_a_compact_well_outlined_salient_component():

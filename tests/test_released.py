@@ -2,14 +2,21 @@
 
 import json
 import shutil
+import subprocess
+import sys
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import released
 from released import QUERIES, K
-from staging import iou
+from staging import RED, iou, staged
 
-from attnindex import Index
+from attnindex import Index, check_file
+from attnindex.descriptors import sketch
+from attnindex.registry import SKETCHES
+from attnindex.store import Put
 
 DATA = Path(__file__).parent / "data"
 MODELS = {"scenes": None, "scenes-neural": released.network}
@@ -49,3 +56,48 @@ def test_the_stored_codes_lead_to_the_best_hits(tmp_path, scenes):
             for focus in "object", "scene":
                 best = index.query(picture, K, focus=focus, exact=True)
                 assert index.query(picture, K, focus=focus) == best
+
+
+@pytest.mark.parametrize("name", [*MODELS, "default", "abir", "roi", "bof"])
+def test_the_stored_codes_follow_from_the_regions_under_this_rotation_alone(tmp_path, monkeypatch, name):
+    path, rotation = shutil.copy(DATA / f"format-1-{name}.attn", tmp_path), sketch.rotation
+    assert check_file(path) == []
+    monkeypatch.setattr(sketch, "rotation", lambda *shape: rotation(*shape)[:, ::-1])
+    (problem,) = check_file(path)
+    assert "do not follow from their regions" in problem
+
+
+@pytest.mark.parametrize(
+    "spoilt", [slice(None), slice(24, 26), slice(-8, None)], ids=["all", "signs", "attention"]
+)
+def test_check_finds_a_zeroed_code_that_has_a_right_checksum(tmp_path, spoilt):
+    with Index.open(tmp_path / "new.attn") as index:
+        index.add(staged(0, (RED, (30, 70, 120, 160))), key="disc")
+        with index._store.reading() as snapshot:
+            recipe, record = snapshot.header.recipe, snapshot.record(snapshot.id_of("disc"))
+        code = record.description.code.copy()
+        code[spoilt] = 0
+        index._store.write(Put(recipe, [replace(record, description=replace(record.description, code=code))]))
+        (problem,) = index.check()
+    assert "'disc'" in problem
+
+
+def test_only_a_sign_that_rounding_decides_may_differ(tmp_path):
+    with opened("scenes", tmp_path) as index, index._store.reading() as snapshot:
+        images = [snapshot.regions([image_id])[0] for image_id in snapshot.ids()]
+    coder = SKETCHES["default"]
+    regions = min(images, key=lambda rows: abs(coder.rotate(rows["descriptor"])).min())
+    sizes = abs(coder.rotate(regions["descriptor"])).ravel()
+    for bit, allowed in (sizes.argmin(), True), (np.argsort(sizes)[len(sizes) // 10], False):
+        bits = np.unpackbits(coder.encode(regions))
+        bits[bit] ^= 1
+        assert coder.is_code_of(np.packbits(bits), regions) == allowed
+
+
+def test_upkeep_loads_neither_numba_nor_a_model(tmp_path):
+    code = """import sys, attnindex
+index = attnindex.Index.open(sys.argv[1], readonly=True)
+assert index.check() == [] and index.keys() and index.info()
+assert not {"numba", "torch", "attnindex.presets.preset"} & set(sys.modules)"""
+    path = shutil.copy(DATA / "format-1-scenes-neural.attn", tmp_path)
+    subprocess.run([sys.executable, "-c", code, path], check=True)

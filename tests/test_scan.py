@@ -46,9 +46,9 @@ def plain_score(rows, rotated, weights, crop):
     score = np.average(cosine, weights=np.outer(prior, weights) * np.exp(cosine / 0.2))
     as_crop = (
         cosine[2:, 0]
-        + crops.FAINTNESS * np.log(objects)
-        - crops.SHARED_SCENE * max(cosine[0, 0], 0)
-        - crops.DOUBT
+        + crops.FAINT_PENALTY * np.log(objects)
+        - crops.SCENE_PENALTY * max(cosine[0, 0], 0)
+        - crops.CROP_PENALTY
     )
     return max([score, *as_crop]) if crop else score
 

@@ -9,11 +9,12 @@ from thesis_plain import photos
 
 from attnindex import Index
 from attnindex.description import UNIT, region_dtype
-from attnindex.papers.ozyer.preset import MATCHING
+from attnindex.papers.ozyer.matcher import AbirMatcher
 from attnindex.papers.ozyer.region_growing import FAINTEST, attention_value, saliency_of
+from attnindex.papers.ozyer.variants import ATTENTIONS, SIGNIFICANCES, criterion, strongest
+from attnindex.query import Options
 from attnindex.search.batch import Batch
-from attnindex.search.matcher import ATTENTIONS, SIGNIFICANCES
-from attnindex.search.significance import criterion, significances, strongest
+from attnindex.search.significance import significances
 
 PRESETS = ["default", "abir"]
 
@@ -43,14 +44,14 @@ def test_region_frequency_follows_the_equation_and_stays_positive():
 def test_significances_sum_to_one_and_counts_keep_the_strongest():
     batch = batch_of([0.1, 0.2, 0.3], [], [0.4])
     attention = np.array([1, 1, 0.2, 0.5, 0.3, 1, 1, 1, 1, 0.7])
-    values = significances(batch, strongest(batch, attention, 2, MATCHING), 0.2)
+    values = significances(batch, strongest(batch, attention, 2), 0.2)
     np.testing.assert_allclose(values, [0, 0.2, 0, 0.5, 0.3, 0, 1, 0, 0.2, 0.8])
 
 
 def test_the_automatic_count_ends_when_the_first_fixation_wins_again():
     batch = batch_of([0.1] * 4, [0.1] * 3)
     attention = attention_value(np.array([1, 1, 0.1, 0.8, 0.7, 0.3, 1, 1, 0.5, 0.01, 0.005]))
-    assert np.flatnonzero(strongest(batch, attention, None, MATCHING)).tolist() == [3, 4, 5, 8]
+    assert np.flatnonzero(AbirMatcher(Options()).objects(batch, attention)).tolist() == [3, 4, 5, 8]
 
 
 def credits(explanation):

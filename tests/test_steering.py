@@ -10,15 +10,16 @@ from attnindex import Index
 from attnindex.attention.feature_maps import COLOUR, FEATURE
 from attnindex.attention.itti_koch import SILENCE, attend, fixations, normalisation_gains
 from attnindex.papers.ozyer.coarse_maps import conspicuities, encode_maps
-from attnindex.papers.ozyer.preset import perceive
+from attnindex.papers.ozyer.preset import AbirPreset
 from attnindex.papers.ozyer.top_down import map_gains, map_weights, reference_gains
-from attnindex.search.matcher import ATTENTIONS, Options
+from attnindex.papers.ozyer.variants import ATTENTIONS
+from attnindex.query import Options
 
 
 @pytest.fixture(scope="module")
 def percepts():
     """The equations have no floor, so photos with a map that counts as silent are left out."""
-    found = [perceive(pixels) for pixels in photos().values() if pixels.shape[0] == 240]
+    found = [AbirPreset().perceive(pixels) for pixels in photos().values() if pixels.shape[0] == 240]
     return [percept for percept in found if percept.attention.maps.maxima.min() > SILENCE]
 
 
@@ -52,8 +53,9 @@ def test_recomputed_maps_follow_the_equations(percepts, attention):
     maps = [percept.attention.maps for percept in stored]
     maxima, local_maxima = np.array([m.maxima for m in maps]), np.array([m.local_maxima for m in maps])
     gains = map_gains(
-        SimpleNamespace(statistics=SimpleNamespace(maxima=mean_maxima)),
-        SimpleNamespace(percept=query, options=Options(attention=attention, query_regions=3)),
+        SimpleNamespace(maxima=mean_maxima),
+        Options(attention=attention, query_regions=3),
+        query,
         maxima,
         local_maxima,
     )
@@ -90,7 +92,7 @@ def test_a_blank_query_leaves_attention_as_it_is(percepts):
 def test_only_what_is_asked_about_sets_the_weights():
     pixels = np.full((240, 320, 3), 100, np.uint8)
     pixels[100:140, 40:80], pixels[100:140, 240:280] = (220, 40, 40), 255
-    percept, left = perceive(pixels), (0, 0, 0.5, 1)
+    percept, left = AbirPreset().perceive(pixels), (0, 0, 0.5, 1)
     assert set(FEATURE[map_weights(percept.within(left), 1) > 1]) == {COLOUR}
     assert COLOUR not in FEATURE[map_weights(percept.without([left]), 1) > 1]
 

@@ -148,7 +148,7 @@ def test_a_rebuild_by_another_process_is_noticed(toy_index, toy_path, spawn):
 
 def test_an_index_of_an_older_revision_asks_for_a_rebuild(toy_index, toy_path, monkeypatch):
     fill(toy_index, [1])
-    monkeypatch.setattr("attnindex.index._load_preset", lambda *names: replace(toy.load(*names), revision=2))
+    monkeypatch.setattr("attnindex.index.load_preset", lambda *names: replace(toy.load(*names), revision=2))
     with Index.open(toy_path, preset="default") as index:
         assert index.get("k1").metadata["n"] == 1
         with pytest.raises(attnindex.PresetError, match=r"revision 1.*rebuild"):

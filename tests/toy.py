@@ -42,7 +42,7 @@ def load(name, model=None):
 
 def install():
     """Use the toy presets for the rest of this process."""
-    attnindex.index._load_preset = load
+    attnindex.index.load_preset = load
 
 
 def picture(seed):

@@ -21,8 +21,8 @@ from attnindex.cli.output import (
 from attnindex.display.text import metadata_text
 
 if TYPE_CHECKING:
+    from attnindex.display.views import Hits
     from attnindex.images import Source
-    from attnindex.results import Hits
 
 ATTENTIONS = ["itti-koch", "bottom-up", "top-down-normalization", "top-down-weighting"]
 SIGNIFICANCES = ["av", "ap", "rf-ipf", "av-ipf"]

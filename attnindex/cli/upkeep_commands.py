@@ -82,7 +82,7 @@ def get(path: str, key: str, as_json: bool) -> None:
 @options.index_path
 @options.as_json
 def check(path: str, as_json: bool) -> None:
-    """Verify the structure, checksums and statistics of INDEX.
+    """Verify the structure, checksums, statistics and codes of INDEX.
 
     Prints each problem and exits with 1, or prints "ok".
 
@@ -90,7 +90,7 @@ def check(path: str, as_json: bool) -> None:
     Example:
       attnindex check photos.attn
     """
-    from attnindex.store import check_file
+    from attnindex.integrity import check_file
 
     problems = check_file(path)
     if as_json:

@@ -5,50 +5,15 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from attnindex.descriptors.hsv import COLOUR_BINS, colour_histograms, white_balance
+from attnindex.descriptors.hsv import colour_histograms, white_balance
 from attnindex.descriptors.patches import PATCH_SIDE, cut_patches
-from attnindex.descriptors.shape import GRID_BINS, RING_BINS, gradient_histograms
-from attnindex.descriptors.texture import TEXTURE_BINS, TINT_BINS, texture_histograms
+from attnindex.descriptors.shape import gradient_histograms
+from attnindex.descriptors.texture import texture_histograms
 from attnindex.jit import kernel
 from attnindex.regions.segment import Segment
 
 ASPECT_BINS, ASPECT_STEP = 5, 0.62  # Soft bins of the log of a box's aspect ratio, which patches lose.
 COLOUR_POWER = 0.42  # A little below the square root, so that a small patch of a telling colour counts.
-
-PARTS = {
-    "colour": COLOUR_BINS,
-    "grid": GRID_BINS,
-    "rings": RING_BINS,
-    "texture": TEXTURE_BINS,
-    "tint": TINT_BINS,
-    "aspect": ASPECT_BINS,
-}
-
-# Roughly the mean descriptor of everyday photos: warm hues and sky blue are common, the middle of a box
-# holds more edges than its corners, and patterns grow busier with their radius.
-_HUES = [24, 27, 26, 22, 13, 7, 4, 3, 3, 3, 4, 8, 11, 8, 4, 2, 2, 2, 4, 11]
-_PATTERNS = [
-    [67, 34, 30, 40, 27, 14, 9, 9, 3, 29],
-    [60, 37, 29, 35, 28, 16, 12, 12, 7, 39],
-    [50, 36, 29, 30, 26, 19, 18, 22, 14, 49],
-    *[[85, 41, 35, 36, 28, 17, 14, 14, 8, 39]] * 2,
-]
-TYPICAL = np.concatenate(
-    [
-        np.outer(_HUES, [1.15, 1.05, 1.1, 1.1, 0.7, 0.9]).ravel(),
-        [13, 25, 31, 38, 41, 24],
-        np.outer([25, 29, 30, 36, 30, 35, 25, 29], [1.1, 0.97, 0.97, 0.97] * 2).ravel(),
-        np.outer([30, 50, 61, 54], [0.82, 1.12, 1.04, 1.04, 1.12, 0.82]).ravel(),
-        np.repeat(_PATTERNS, 2, axis=0).ravel(),
-        [4, 53, 173, 90, 15],
-    ],
-    dtype=np.float32,
-)
-
-
-def part_weights(**weights: float) -> np.ndarray:
-    """Return a weight for each number of the descriptor from one for each part."""
-    return np.repeat([weights[name] for name in PARTS], list(PARTS.values())).astype(np.float32)
 
 
 def quantise(histograms: np.ndarray, power: float = 0.5) -> np.ndarray:
@@ -75,7 +40,7 @@ def _quantise(histograms: np.ndarray, power: np.float32) -> np.ndarray:
 
 
 def describe_appearance(pixels: np.ndarray, segments: Sequence[Segment]) -> np.ndarray:
-    """Return one uint8 row of `PARTS` for each segment of an RGB picture."""
+    """Return one uint8 row for each segment. `presets/default/layout.py` names its parts."""
     patches, weights = cut_patches(pixels, segments)
     parts = describe_patches(patches, weights, weights, white_balance(pixels))
     return np.hstack([*parts, quantise(_aspects(pixels.shape, segments))])
@@ -84,7 +49,7 @@ def describe_appearance(pixels: np.ndarray, segments: Sequence[Segment]) -> np.n
 def describe_patches(
     patches: np.ndarray, weights: np.ndarray, colour_weights: np.ndarray, gains: np.ndarray
 ) -> list[np.ndarray]:
-    """Return the `PARTS` of RGB patches, but for the aspect, which they have lost."""
+    """Return the parts of the descriptors of RGB patches, but for the aspect, which they have lost."""
     planes = np.array(cv2.split(cv2.cvtColor(patches.reshape(-1, PATCH_SIDE, 3), cv2.COLOR_RGB2YCrCb)))
     planes = planes.reshape(3, *weights.shape)
     colour = quantise(colour_histograms(patches, colour_weights, gains), COLOUR_POWER)

@@ -12,10 +12,12 @@ from functools import cache
 import numpy as np
 
 from attnindex.description import FIRST_OBJECT, SCENE, UNIT
+from attnindex.vectors import unit
 
 WORDS = 3  # Of 64 signs, for each region. A row of the scan, with its id, is then 256 bytes.
 SLOTS = FIRST_OBJECT + 8  # Regions in a code; one more word holds the attention of its 8 objects.
 CODE_WORDS = SLOTS * WORDS + 1
+ROUNDING = 1e-4  # Of a rotated vector's length: a number this near 0 may get either sign on another machine.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,7 @@ class Greys:
     hues: slice
     weights: np.ndarray
 
-    def among(self, scenes: np.ndarray) -> np.ndarray:
+    def is_grey(self, scenes: np.ndarray) -> np.ndarray:
         return np.logical_not(scenes[..., self.hues].any(axis=-1))
 
 
@@ -41,12 +43,15 @@ class Sketch:
         What each number of a descriptor is multiplied by.
     greys
         If given, the colour of a grey photo is left out.
+    revision
+        Raised whenever an image would get descriptors or a code that older ones cannot be compared with.
     """
 
     typical: np.ndarray
     weights: np.ndarray
     scene_weights: np.ndarray
     greys: Greys | None = None
+    revision: int = 1
 
     def rotate(self, descriptors: np.ndarray, *, scene: bool = True) -> np.ndarray:
         """Return the rotated vectors of an image's regions. The first is weighted as a `scene`, or not."""
@@ -54,7 +59,7 @@ class Sketch:
         vectors = centred * self.weights
         if scene:
             vectors[SCENE] = centred[SCENE] * self.scene_weights
-        if self.greys and self.greys.among(descriptors[SCENE]):
+        if self.greys and self.greys.is_grey(descriptors[SCENE]):
             vectors *= self.greys.weights
         return vectors @ rotation(descriptors.shape[1], 64 * WORDS)
 
@@ -67,6 +72,14 @@ class Sketch:
         attention = regions["attention"][FIRST_OBJECT:]
         code[-8:][: len(attention)] = np.ceil(np.sqrt(attention / UNIT) * 255)
         return code
+
+    def is_code_of(self, code: np.ndarray, regions: np.ndarray) -> bool:
+        """Tell whether `code` is what `encode` gives, but for signs that rounding decides."""
+        differing = np.unpackbits(code ^ self.encode(regions))
+        if differing.any():
+            unsure = abs(unit(self.rotate(regions["descriptor"][:SLOTS]))).ravel() < ROUNDING
+            differing[np.flatnonzero(unsure)] = 0
+        return not differing.any()
 
 
 @cache

@@ -9,7 +9,7 @@ from PIL import Image
 from attnindex.display.drawing import MATCH, encode
 from attnindex.display.text import counted, metadata_text, printable, shortened
 from attnindex.images import Box, Picture
-from attnindex.results import Groups, Hits, Match
+from attnindex.results import Group, Hit, Illustrated, Match
 
 # Each thumbnail takes up to 21 KB of text, so a notebook shows only the head of a long result.
 NOTEBOOK_HITS, NOTEBOOK_GROUPS, NOTEBOOK_MEMBERS = 48, 20, 8
@@ -60,7 +60,7 @@ def picture_fragment(title: str, picture: Picture, box: Box | None) -> str:
     return _section(f"<h3>{escape(title)}</h3>{frame}")
 
 
-def hits_fragment(hits: Hits, most: int = NOTEBOOK_HITS) -> str:
+def hits_fragment(hits: Illustrated[Hit], most: int = NOTEBOOK_HITS) -> str:
     """Show the first `most` hits with their boxes."""
     cards = [
         _card(
@@ -76,7 +76,9 @@ def hits_fragment(hits: Hits, most: int = NOTEBOOK_HITS) -> str:
     return _section(_cards(counted(len(hits), "hit"), cards, len(hits)))
 
 
-def groups_fragment(groups: Groups, most: int = NOTEBOOK_GROUPS, members: int = NOTEBOOK_MEMBERS) -> str:
+def groups_fragment(
+    groups: Illustrated[Group], most: int = NOTEBOOK_GROUPS, members: int = NOTEBOOK_MEMBERS
+) -> str:
     """Show the first `members` of each of the first `most` groups."""
     parts = [f"<p>{counted(len(groups), 'group')}{_shown(min(most, len(groups)), len(groups))}</p>"]
     for number, group in enumerate(groups[:most], 1):

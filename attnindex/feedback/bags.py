@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from attnindex.jit import kernel
-from attnindex.search.spaces.sphere import unit
+from attnindex.vectors import unit
 
 PASSES = 3  # Of choosing the wanted regions; they hardly change after the second.
 

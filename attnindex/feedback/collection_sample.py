@@ -1,4 +1,4 @@
-"""What the collection is like as a whole: the ground against which a few marks stand out."""
+"""A sample of the collection: it stands for the unmarked images, and gives the spread of their regions."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,9 +10,9 @@ from attnindex.feedback.bags import Bags
 from attnindex.search.batch import Batch
 from attnindex.search.derived import derived
 from attnindex.search.matcher import Space
-from attnindex.search.scoring import Search
-from attnindex.search.significance import significances, strongest
-from attnindex.search.spaces.sphere import Sphere, unit
+from attnindex.search.scoring import Scorer
+from attnindex.search.spaces.sphere import Sphere
+from attnindex.vectors import unit
 
 SAMPLE = 256  # Images from which the spread of regions is learnt.
 
@@ -21,7 +21,7 @@ SHRINKAGE, SHRINKAGE_PER_WIDTH = 3.0, 1.0
 
 
 @dataclass(frozen=True, eq=False)
-class Backdrop:
+class CollectionSample:
     """A sample of the collection, and the change of coordinates that makes every preset's space alike.
 
     Attributes
@@ -37,22 +37,20 @@ class Backdrop:
     whitening: np.ndarray
 
     @classmethod
-    def of(cls, search: Search) -> Self:
-        options = search.query.options
+    def of(cls, scorer: Scorer) -> Self:
+        options = scorer.matcher.options
         return derived(
-            search.snapshot, ("backdrop", options.focus, options.features), lambda: cls._learn(search)
+            scorer.snapshot,
+            ("collection sample", options.focus, options.features),
+            lambda: cls._learn(scorer),
         )
 
     @classmethod
-    def _learn(cls, search: Search) -> Self:
-        ids, matching = search.snapshot.sample(SAMPLE), search.matching
-        batch = Batch.load(search.snapshot, ids)
-        if search.query.options.focus == "scene":
-            prior = (batch.positions == SCENE).astype(float)
-        else:
-            objects = strongest(batch, matching.value(batch), None, matching)
-            prior = significances(batch, objects, matching.attended_share)
-        space = matching.space(search.snapshot, search.query.options, None)
+    def _learn(cls, scorer: Scorer) -> Self:
+        ids = scorer.snapshot.sample(SAMPLE)
+        batch = Batch.load(scorer.snapshot, ids)
+        prior = (batch.positions == SCENE).astype(float) if scorer.scene else scorer.matcher.prior(batch)
+        space = scorer.matcher.space(scorer.snapshot)
         vectors = space.vectors(batch)
         sphere = Sphere.around(vectors[prior > 0])
         vectors = sphere.place(vectors)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from attnindex.search.spaces.sphere import unit
+from attnindex.vectors import unit
 
 PRIOR_MARKS = 15  # A feature is taken to vary as in the collection, with the weight of this many marks.
 NOISE = 0.03  # Of the mean variance; keeps a feature that nothing varies in from any weight.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from attnindex.feedback.examples import Decision, Examples
 from attnindex.feedback.svm import Settings, train
 from attnindex.feedback.swarm import choose
-from attnindex.search.spaces.sphere import unit
+from attnindex.vectors import unit
 
 Learner = Callable[[Examples], Decision]
 

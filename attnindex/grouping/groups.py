@@ -8,19 +8,15 @@ from attnindex.grouping.methods import LINKED, METHODS, PAIRED, distinct_count, 
 from attnindex.grouping.selection import Regions, choose_regions
 from attnindex.regions.packing import box_of
 from attnindex.results import Group, Member
-from attnindex.search.matcher import Matching, Options
-from attnindex.search.spaces.sphere import unit
+from attnindex.search.matcher import Matcher
 from attnindex.store import Snapshot
-
-__all__ = ["Options", "group"]
+from attnindex.vectors import unit
 
 GRID = 256  # Points are rounded to 1 / GRID, so that two are either equal or told apart in float32.
 LEAST_FIT = 0.8  # Of the median in its group. A region that fits worse is a scrap, unless its image's best.
 
 
-def group(
-    snapshot: Snapshot, matching: Matching, options: Options, n: int | None, method: str
-) -> list[Group]:
+def group(snapshot: Snapshot, matcher: Matcher, n: int | None, method: str) -> list[Group]:
     """Return `n` groups, the largest first, or fewer if there are not as many different regions."""
     if n is not None and operator.index(n) < 1:
         raise ValueError(f"n must be at least 1, not {n}")
@@ -30,7 +26,7 @@ def group(
     if not snapshot.count:
         return []
     ids = snapshot.sample(snapshot.count)
-    regions = choose_regions(snapshot, matching, matching.space(snapshot, options, None), ids)
+    regions = choose_regions(snapshot, matcher, matcher.space(snapshot), ids)
     _check_size(len(regions.points), n, method)
     points = (regions.points * GRID).round() / GRID
     count = min(natural_count(points) if n is None else operator.index(n), distinct_count(points))

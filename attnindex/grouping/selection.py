@@ -7,11 +7,12 @@ import numpy as np
 
 from attnindex.description import ATTENDED, UNIT
 from attnindex.jit import kernel
+from attnindex.regions.suppression import suppress
 from attnindex.search.batch import Batch
-from attnindex.search.matcher import Matching, Space
-from attnindex.search.significance import strongest
-from attnindex.search.spaces.sphere import Sphere, unit
+from attnindex.search.matcher import Matcher, Space
+from attnindex.search.spaces.sphere import Sphere
 from attnindex.store import Snapshot
+from attnindex.vectors import unit
 
 CHUNK = 512  # Images handled at once. The first chunk is the sample in which regions may recur.
 AXES = 64  # Principal axes kept; more gave no purer groups.
@@ -44,8 +45,8 @@ class _Candidates:
     vectors: np.ndarray
 
     @classmethod
-    def of(cls, batch: Batch, matching: Matching, space: Space) -> Self:
-        attention = strongest(batch, matching.value(batch), None, matching)
+    def of(cls, batch: Batch, matcher: Matcher, space: Space) -> Self:
+        attention = matcher.objects(batch, matcher.attention(batch))
         highest = np.maximum.reduceat(attention, batch.offsets[:-1])
         attended = batch.offsets[:-1] + ATTENDED
         attention[attended[highest == 0]] = 1  # With no object, all that is attended stands for one.
@@ -59,15 +60,15 @@ class _Candidates:
         return cls(offsets, owners, boxes[rows], attention[rows], blended)
 
 
-def choose_regions(snapshot: Snapshot, matching: Matching, space: Space, ids: np.ndarray) -> Regions:
+def choose_regions(snapshot: Snapshot, matcher: Matcher, space: Space, ids: np.ndarray) -> Regions:
     """Return at least one region of each of these images, which come in random order."""
-    sample = _Candidates.of(Batch.load(snapshot, ids[:CHUNK]), matching, space)
+    sample = _Candidates.of(Batch.load(snapshot, ids[:CHUNK]), matcher, space)
     sphere = Sphere.around(sample.vectors)
     placed = sphere.place(sample.vectors)
     axes = np.linalg.eigh((placed.T @ placed).astype(float))[1][:, -AXES:].astype(np.float32)
     reference, parts = unit(placed @ axes), []
     for start in range(0, len(ids), CHUNK):
-        found = _Candidates.of(Batch.load(snapshot, ids[start : start + CHUNK]), matching, space)
+        found = _Candidates.of(Batch.load(snapshot, ids[start : start + CHUNK]), matcher, space)
         points, owners = unit(sphere.place(found.vectors) @ axes), start + found.owners
         merit = found.attention * np.exp(
             SUPPORT_WEIGHT * support(points @ reference.T, sample.offsets, owners)
@@ -104,26 +105,10 @@ def support(similarity: np.ndarray, offsets: np.ndarray, owners: np.ndarray) -> 
     return out
 
 
-@kernel
 def _distinct(offsets: np.ndarray, boxes: np.ndarray, merit: np.ndarray, attention: np.ndarray) -> np.ndarray:
-    """Keep each image's regions in order of merit, passing over weak ones and those on a kept object."""
-    kept, waiting = np.zeros(len(merit), np.bool_), np.ones(len(merit), np.bool_)
-    for image in range(len(offsets) - 1):
-        start, stop, highest = offsets[image], offsets[image + 1], 0.0
-        while True:
-            best = -1
-            for row in range(start, stop):
-                if waiting[row] and (best < 0 or merit[row] > merit[best]):
-                    best = row
-            if best < 0:
-                break
-            waiting[best], highest = False, max(highest, merit[best])
-            if merit[best] < LEAST_MERIT * highest and attention[best] < LEAST_ATTENTION:
-                continue
-            kept[best], a = True, boxes[best]
-            for row in range(start, stop):
-                b = boxes[row]
-                both = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
-                if both > OVERLAP * min((a[2] - a[0]) * (a[3] - a[1]), (b[2] - b[0]) * (b[3] - b[1])):
-                    waiting[row] = False
-    return kept
+    """Return, in order, the rows that are neither weak nor on the same object as a better one."""
+    kept = []
+    for rows in np.split(np.arange(len(merit)), offsets[1:-1]):
+        rows = rows[(merit[rows] >= LEAST_MERIT * merit[rows].max()) | (attention[rows] >= LEAST_ATTENTION)]
+        kept.append(rows[suppress(boxes[rows], merit[rows], len(rows), OVERLAP, of_smaller=True)])
+    return np.sort(np.concatenate(kept))

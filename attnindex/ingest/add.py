@@ -1,42 +1,54 @@
 """Adding images that the caller names."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Executor
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from attnindex.errors import ImageError
-from attnindex.images import ImageInput, absolute, read
-from attnindex.ingest.jobs import Describer, Job, origin_of, recipe_of
+from attnindex.images import ImageInput, Source, absolute, decode, encode_preview, read
+from attnindex.ingest.jobs import Job, origin_of, recipe_of
 from attnindex.ingest.pipeline import count_workers, ingest
 from attnindex.ingest.report import Counter, Progress, Report, failure
-from attnindex.store import Put, Store, check_key, pack_metadata
+from attnindex.store import Put, Record, Store, check_key, pack_metadata
+
+if TYPE_CHECKING:
+    from attnindex.presets.preset import Preset
 
 Metadata: TypeAlias = Mapping[Any, Any] | None
 Item: TypeAlias = ImageInput | tuple[str | None, ImageInput] | tuple[str | None, ImageInput, Metadata]
 
 
-def _job(key: str | None, image: ImageInput, metadata: Metadata = None) -> Job:
+def add_one(
+    store: Store, preset: Preset, image: ImageInput, key: str | None, metadata: Metadata, *, previews: bool
+) -> str:
+    """Describe and store one image, and return its key."""
+    key, packed, source = _read(key, image, metadata)
+    picture = decode(source, preset.side)
+    (description,) = preset.describe([picture])
+    preview = encode_preview(picture) if previews else None
+    record = Record(key, packed, picture.size, origin_of(source), description, preview)
+    store.write(Put(recipe_of(preset), [record]))
+    return key
+
+
+def _read(key: str | None, image: ImageInput, metadata: Metadata = None) -> tuple[str, bytes | None, Source]:
+    """Check the arguments; return the key or its default, the packed metadata, and the image's content."""
     key, packed = None if key is None else check_key(key), pack_metadata(metadata)
     source = read(image)
-    return Job(source.path or source.digest.hex() if key is None else key, packed, origin_of(source), source)
-
-
-def add_one(
-    store: Store, describer: Describer, key: str | None, image: ImageInput, metadata: Metadata
-) -> str:
-    job = _job(key, image, metadata)
-    store.write(Put(recipe_of(describer.preset), describer.describe([(job, describer.decode(job))])))
-    return job.key
+    return source.path or source.digest.hex() if key is None else key, packed, source
 
 
 def add_many(
     store: Store,
-    describer: Describer,
+    preset: Preset,
     images: Iterable[Item] | Mapping[str, ImageInput],
     *,
+    previews: bool,
     workers: int | None,
     executor: Executor | None,
     progress: Progress | None,
@@ -48,7 +60,7 @@ def add_many(
     counter = Counter(progress, len(images) if isinstance(images, Sized) else None)
     items = iter(images.items() if isinstance(images, Mapping) else images)
     jobs = _jobs(store, items, report, counter)
-    ingest(store, jobs, describer, report, counter, workers=count_workers(workers), executor=executor)
+    ingest(store, jobs, preset, previews, report, counter, workers=count_workers(workers), executor=executor)
     return report
 
 
@@ -61,10 +73,11 @@ def _jobs(store: Store, items: Iterator[Any], report: Report, counter: Counter) 
         try:
             if len(parts) not in (2, 3):
                 raise TypeError("an item is an image, (key, image) or (key, image, metadata)")
-            job = _job(*parts)
+            key, packed, source = _read(*parts)
         except (ImageError, TypeError, ValueError) as error:
             report.failed.append(failure(_name(parts, position), error))
         else:
+            job = Job(key, packed, origin_of(source), source)
             if job.key in queued or not _is_stored(store, job):
                 queued.add(job.key)
                 yield job

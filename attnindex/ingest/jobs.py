@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from attnindex.errors import ImageError
-from attnindex.images import Picture, Source, decode, decode_preview, encode_preview
+from attnindex.images import Source, decode, decode_preview, encode_preview
 from attnindex.ingest.report import Failure, failure
 from attnindex.store import Origin, Recipe, Record
 
 if TYPE_CHECKING:
-    from attnindex.presets import Preset
+    from attnindex.presets.preset import Preset
 
 
 @dataclass(frozen=True)
@@ -38,33 +38,23 @@ def origin_of(source: Source) -> Origin:
     return Origin(source.path, source.nbytes, source.mtime_ns, source.digest)
 
 
-@dataclass(frozen=True)
-class Describer:
-    """A picklable function from jobs to records."""
-
-    preset: Preset
-    previews: bool
-
-    def __call__(self, jobs: Sequence[Job]) -> list[Record | Failure]:
-        failures: list[Record | Failure] = []
-        decoded = []
-        for job in jobs:
-            try:
-                decoded.append((job, self.decode(job)))
-            except ImageError as error:
-                failures.append(failure(job.origin.path or job.key, error))
-        return failures + list(self.describe(decoded)) if decoded else failures
-
-    def decode(self, job: Job) -> Picture:
-        if job.source is not None:
-            return decode(job.source, self.preset.side)
-        assert job.preview is not None
-        return decode_preview(job.preview, job.size)
-
-    def describe(self, decoded: Sequence[tuple[Job, Picture]]) -> list[Record]:
-        descriptions = self.preset.describe([picture for _, picture in decoded])
-        records = []
-        for (job, picture), description in zip(decoded, descriptions, strict=True):
-            preview = job.preview or (encode_preview(picture) if self.previews else None)
-            records.append(Record(job.key, job.metadata, picture.size, job.origin, description, preview))
-        return records
+def describe_jobs(preset: Preset, previews: bool, jobs: Sequence[Job]) -> list[Record | Failure]:
+    """Do for several images what `add_one` does before it writes. This runs in the workers."""
+    results: list[Record | Failure] = []
+    decoded = []
+    for job in jobs:
+        try:
+            picture = (
+                decode(job.source, preset.side)
+                if job.source
+                else decode_preview(job.preview or b"", job.size)
+            )
+        except ImageError as error:
+            results.append(failure(job.origin.path or job.key, error))
+        else:
+            decoded.append((job, picture))
+    descriptions = preset.describe([picture for _, picture in decoded]) if decoded else []
+    for (job, picture), description in zip(decoded, descriptions, strict=True):
+        preview = job.preview or (encode_preview(picture) if previews else None)
+        results.append(Record(job.key, job.metadata, picture.size, job.origin, description, preview))
+    return results

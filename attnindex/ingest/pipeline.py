@@ -1,5 +1,7 @@
 """Streaming jobs through workers into a store, in order, in batches and in bounded memory."""
 
+from __future__ import annotations
+
 import operator
 import os
 import time
@@ -7,10 +9,15 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
+from typing import TYPE_CHECKING
 
-from attnindex.ingest.jobs import Describer, Job, recipe_of
+from attnindex.ingest.jobs import Job, describe_jobs, recipe_of
 from attnindex.ingest.report import Counter, Failure, Report
 from attnindex.store import Put, Record, Store
+
+if TYPE_CHECKING:
+    from attnindex.presets.preset import Preset
 
 MAX_DEFAULT_WORKERS = 8  # Beyond this, the one thread that reads files and writes the index is the limit.
 COMMIT_IMAGES = 256  # Enough to hide the cost of syncing to disk.
@@ -32,7 +39,8 @@ def count_workers(workers: int | None) -> int:
 def ingest(
     store: Store,
     jobs: Iterable[Job],
-    describer: Describer,
+    preset: Preset,
+    previews: bool,
     report: Report,
     counter: Counter,
     *,
@@ -46,10 +54,10 @@ def ingest(
     def commit() -> None:
         records, batch[:] = batch[:], []
         if records:
-            report.added.extend(store.write(Put(recipe_of(describer.preset), records)))
+            report.added.extend(store.write(Put(recipe_of(preset), records)))
 
     try:
-        with closing(_described(jobs, describer, workers, executor)) as results:
+        with closing(_described(jobs, preset, previews, workers, executor)) as results:
             for result in results:
                 if isinstance(result, Failure):
                     report.failed.append(result)
@@ -64,14 +72,15 @@ def ingest(
 
 
 def _described(
-    jobs: Iterable[Job], describer: Describer, workers: int, executor: Executor | None
+    jobs: Iterable[Job], preset: Preset, previews: bool, workers: int, executor: Executor | None
 ) -> Generator[Record | Failure, None, None]:
+    describe, batch = partial(describe_jobs, preset, previews), preset.batch
     if executor is None and workers == 1:
-        for chunk, _ in _chunks(jobs, describer.preset.batch, _BYTES_IN_FLIGHT):
-            yield from describer(chunk)
+        for chunk, _ in _chunks(jobs, batch, _BYTES_IN_FLIGHT):
+            yield from describe(chunk)
         return
     pending: deque[tuple[Future[list[Record | Failure]], int]] = deque()
-    chunks = _chunks(jobs, max(describer.preset.batch, _CHUNK_IMAGES), _BYTES_IN_FLIGHT // (2 * workers))
+    chunks = _chunks(jobs, max(batch, _CHUNK_IMAGES), _BYTES_IN_FLIGHT // (2 * workers))
     with ExitStack() as stack:
         if executor is None:
             executor = stack.enter_context(ThreadPoolExecutor(workers, thread_name_prefix="attnindex"))
@@ -85,7 +94,7 @@ def _described(
             except (Exception, KeyboardInterrupt) as error:  # What the caller already handed over is kept.
                 interruption = error
                 break
-            pending.append((executor.submit(describer, chunk), nbytes))
+            pending.append((executor.submit(describe, chunk), nbytes))
             while pending and (
                 pending[0][0].done()
                 or len(pending) > workers * _CHUNKS_PER_WORKER

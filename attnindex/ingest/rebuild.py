@@ -1,23 +1,37 @@
 """Describing every image of an index again, into a new file that then takes its place."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from attnindex.errors import ImageError
 from attnindex.images import Source, read
-from attnindex.ingest.jobs import Describer, Job, recipe_of
+from attnindex.ingest.jobs import Job, recipe_of
 from attnindex.ingest.pipeline import count_workers, ingest
 from attnindex.ingest.report import Counter, Progress, Report
 from attnindex.store import Entry, Header, Store, pack_metadata
 
+if TYPE_CHECKING:
+    from attnindex.presets.preset import Preset
 
-def rebuild(store: Store, describer: Describer, *, workers: int | None, progress: Progress | None) -> Report:
+
+def rebuild(
+    store: Store, preset: Preset, *, previews: bool, workers: int | None, progress: Progress | None
+) -> Report:
     report, workers = Report(), count_workers(workers)
-    with store.successor(Header(recipe_of(describer.preset), describer.previews)) as successor:
+    with store.successor(Header(recipe_of(preset), previews)) as successor:
         with store.reading() as snapshot:
             keys = snapshot.all_keys()
         ingest(
-            successor, _jobs(store, keys), describer, report, Counter(progress, len(keys)), workers=workers
+            successor,
+            _jobs(store, keys),
+            preset,
+            previews,
+            report,
+            Counter(progress, len(keys)),
+            workers=workers,
         )
         for source, reason in report.failed:
             raise ImageError(f"{source}: {reason}; the index was not rebuilt")

@@ -3,26 +3,33 @@
 Only entries whose key is the path of their own file are ever moved or pruned.
 """
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from attnindex.errors import Error, ImageError
 from attnindex.images import Source, absolute, read
 from attnindex.ingest.folders import holds_something, walk
-from attnindex.ingest.jobs import Describer, Job, origin_of
+from attnindex.ingest.jobs import Job, origin_of
 from attnindex.ingest.pipeline import COMMIT_IMAGES, count_workers, ingest
 from attnindex.ingest.report import Counter, Failure, Progress, Report, failure
 from attnindex.store import Move, Origin, Remove, Store
 
+if TYPE_CHECKING:
+    from attnindex.presets.preset import Preset
+
 
 def sync(
     store: Store,
-    describer: Describer,
+    preset: Preset,
     folder: str | os.PathLike[str],
     *,
+    previews: bool,
     prune: bool,
     workers: int | None,
     executor: Executor | None,
@@ -38,7 +45,7 @@ def sync(
     paths = list(walk(root, on_error=report.failed.append))
     counter = Counter(progress, len(paths))
     jobs = _Comparison(store, report, counter).jobs(paths)
-    ingest(store, jobs, describer, report, counter, workers=workers, executor=executor)
+    ingest(store, jobs, preset, previews, report, counter, workers=workers, executor=executor)
     if prune:
         _prune(store, root, set(paths), report)
     return report

@@ -13,9 +13,10 @@ import numpy as np
 
 from attnindex.images import ImageInput, decode, displayed_size, fit, read
 from attnindex.locating.areas import REDUCED_SIDE, salient_areas
-from attnindex.locating.poses import Judge, distinct
+from attnindex.locating.poses import PoseScorer
 from attnindex.locating.pyramid import Pyramid
 from attnindex.locating.template import OBJECT_SIDE, Template, object_size
+from attnindex.regions.suppression import suppress
 from attnindex.results import Match
 
 __all__ = ["locate"]
@@ -27,6 +28,7 @@ SCENE_SHARE = 1 / 16  # or to this share of the scene, since the example may be 
 SMALLEST = 10  # but not below this many pixels, which show no pattern.
 REGIONS, REGIONS_PER_MATCH = 300, 10  # Fixations that are described, at least; and for each match asked for.
 REFINED = 20  # The best regions are fitted more closely.
+OVERLAP = 0.5  # Two boxes are one object if they share this much of the smaller.
 BATCH = 256  # Regions described at once, which bounds the memory.
 
 
@@ -68,13 +70,14 @@ def locate(
     if not len(poses):
         return []
 
-    judge = Judge(sample, template, whole)
-    scores = np.concatenate([judge.scores(poses[at : at + BATCH]) for at in range(0, len(poses), BATCH)])
-    best = np.array(distinct(judge.boxes(poses), scores, REFINED))
-    refined = np.array([judge.refine(pose, allowed) for pose in poses[best]])
-    poses, scores = np.vstack([poses, refined]), np.concatenate([scores, judge.scores(refined)])
-    boxes = judge.boxes(poses)
-    return [Match(tuple(boxes[i].tolist()), round(float(scores[i]), 6)) for i in distinct(boxes, scores, k)]
+    scorer = PoseScorer(sample, template, whole)
+    scores = np.concatenate([scorer.scores(poses[at : at + BATCH]) for at in range(0, len(poses), BATCH)])
+    best = suppress(scorer.boxes(poses), scores, REFINED, OVERLAP, of_smaller=True)
+    refined = np.array([scorer.refine(pose, allowed) for pose in poses[best]])
+    poses, scores = np.vstack([poses, refined]), np.concatenate([scores, scorer.scores(refined)])
+    boxes = scorer.boxes(poses)
+    best = suppress(boxes, scores, k, OVERLAP, of_smaller=True)
+    return [Match(tuple(boxes[i].tolist()), round(float(scores[i]), 6)) for i in best]
 
 
 def _zooms(example: tuple[int, int], scene: tuple[int, int]) -> list[float]:

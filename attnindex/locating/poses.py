@@ -1,14 +1,16 @@
-"""From fixations to ranked regions. A pose is a row of x, y, zoom and angle: where the example would lie."""
+"""Scoring and refining poses. A pose is a row of x, y, zoom and angle: where the example would lie."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from attnindex.descriptors.appearance import PARTS, TYPICAL, describe_patches
+from attnindex.descriptors.appearance import describe_patches
 from attnindex.descriptors.patches import PATCH_SIDE
 from attnindex.locating.pyramid import Pyramid
 from attnindex.locating.template import Template, oval_of
+from attnindex.presets.default.layout import PARTS, TYPICAL
+from attnindex.vectors import unit
 
 # How much the pattern's correlation and each descriptor count in a score; found on labelled boxes.
 PATTERN_WEIGHT = 0.35
@@ -16,10 +18,9 @@ PART_WEIGHTS = {"colour": 0.15, "grid": 0.22, "rings": 0.08, "texture": 0.15, "t
 
 FIRST_MOVES = (0.04, 0.04, 0.08, 0.09)  # Of the size, the log of the zoom, and radians: a third of the steps.
 ROUNDS = 3  # Of moves, which shrink when none helps.
-OVERLAP = 0.5  # Two boxes are one object if they share this much of the smaller.
 
 
-class Judge:
+class PoseScorer:
     """Scores poses in a scene by how much they look like the example."""
 
     def __init__(self, example: Pyramid, template: Template, scene: Pyramid) -> None:
@@ -65,17 +66,4 @@ class Judge:
         described = describe_patches(patches, weights, weights**2, np.ones(3, np.float32))
         typical = dict(zip(PARTS, np.split(TYPICAL, np.cumsum(list(PARTS.values()))), strict=False))
         parts = zip(PART_WEIGHTS, described, strict=True)
-        centred = {name: part - typical[name] for name, part in parts}
-        return {name: v / np.linalg.norm(v, axis=1, keepdims=True) for name, v in centred.items()}
-
-
-def distinct(boxes: np.ndarray, scores: np.ndarray, count: int) -> list[int]:
-    """Return up to `count` of the best boxes, each inhibiting those that are the same object."""
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    left, kept = np.argsort(-scores, kind="stable"), list[int]()
-    while len(left) and len(kept) < count:
-        best, left = int(left[0]), left[1:]
-        kept.append(best)
-        shared = np.minimum(boxes[left, 2:], boxes[best, 2:]) - np.maximum(boxes[left, :2], boxes[best, :2])
-        left = left[shared.clip(0).prod(axis=1) <= OVERLAP * np.minimum(areas[left], areas[best])]
-    return kept
+        return {name: unit(part - typical[name]) for name, part in parts}

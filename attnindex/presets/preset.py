@@ -1,53 +1,51 @@
-"""A preset: one function for each stage, and the way of a picture through them."""
+"""The steps from a picture to its description, which every preset shares."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 
 import cv2
 import numpy as np
 
-from attnindex.description import MAP_RANGE, UNIT, Description
+from attnindex.description import FIRST_OBJECT, MAP_RANGE, UNIT, Description
+from attnindex.descriptors.sketch import Sketch
 from attnindex.images import Box, Picture, Source, check_box, decode, displayed_size
+from attnindex.query import Query
 from attnindex.regions.packing import pack
 from attnindex.regions.percept import Percept
-from attnindex.regions.segment import Window
-from attnindex.search.matcher import Matching, Options, Query
+from attnindex.regions.segment import Segment, Window
 
 WORKING_SIDE = 320
 CONTEXT = 0.2  # Of a query's box, seen around it on each side to tell the object from its background.
 
 
-def _nothing(_: Percept) -> Mapping[str, np.ndarray]:
-    return {}
-
-
-@dataclass(frozen=True, eq=False)
-class Preset:
-    """How images are described and matched. Its functions are module-level, so that it pickles.
-
-    Attributes
-    ----------
-    revision
-        Raised whenever the same image would get a description that older ones cannot be compared with.
-    perceive
-        From RGB pixels at working size to attention and regions.
-    descriptors
-        For each of several percepts, one uint8 row for each of its segments.
-    keep
-        The further arrays of an image that `matching` needs.
-    batch
-        How many pictures `descriptors` likes to get at once.
-    """
+class Preset(ABC):
+    """How images are described. A preset pickles, so that other processes can describe with it."""
 
     name: str
-    revision: int
-    perceive: Callable[[np.ndarray], Percept]
-    descriptors: Callable[[Sequence[Percept]], list[np.ndarray]]
-    matching: Matching
-    keep: Callable[[Percept], Mapping[str, np.ndarray]] = _nothing
+    sketch: Sketch
     model: str | None = None
-    side: int = WORKING_SIDE
-    batch: int = 1
+    side = WORKING_SIDE
+    batch = 1  # How many pictures `descriptors` is best given at once.
+
+    @property
+    def revision(self) -> int:
+        return self.sketch.revision
+
+    @abstractmethod
+    def perceive(self, pixels: np.ndarray) -> Percept:
+        """Return the attention and regions of RGB pixels at working size."""
+
+    @abstractmethod
+    def descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
+        """Return, for each percept, one uint8 row for each of its segments."""
+
+    def extra_maps(self, percept: Percept) -> Mapping[str, np.ndarray]:
+        """Return the further arrays of an image that are stored for this preset's matcher."""
+        return {}
+
+    def objects(self, percept: Percept) -> Sequence[Segment]:
+        """Return the objects that take part in a match, the most attended first."""
+        return percept.segments[FIRST_OBJECT:]
 
     def describe(self, pictures: Sequence[Picture]) -> list[Description]:
         return self._describe([self.look(picture) for picture in pictures])
@@ -59,12 +57,10 @@ class Preset:
     def query(
         self,
         source: Source,
-        options: Options,
-        box: Iterable[float] | None,
-        ignore: Iterable[Iterable[float]] | None,
+        box: Iterable[float] | None = None,
+        ignore: Iterable[Iterable[float]] | None = None,
     ) -> Query:
         """Describe a query image, or the part of it in `box`, leaving out what is in the `ignore` boxes."""
-        options = options.checked(self.matching, self.name)
         if box is None:
             picture = decode(source, self.side)
             size, seen = picture.size, (0, 0, *picture.size)
@@ -78,7 +74,7 @@ class Preset:
         windows = [_window(check_box(ignored, size), seen) for ignored in (() if ignore is None else ignore)]
         if windows := [(x0, y0, x1, y1) for x0, y0, x1, y1 in windows if x0 < x1 and y0 < y1]:
             percept = percept.without(windows)
-        return Query(picture, percept, self._describe([percept])[0], box is not None, options)
+        return Query(self._describe([percept])[0], box is not None, picture, percept)
 
     def _describe(self, percepts: Sequence[Percept]) -> list[Description]:
         descriptions = []
@@ -86,8 +82,8 @@ class Preset:
             regions, maps = pack(percept.segments, descriptors, percept.attention), percept.attention.maps
             peaks = np.array([maps.maxima, maps.local_maxima]) * (UNIT / MAP_RANGE) + 0.5
             maxima, local_maxima = peaks.clip(max=UNIT).astype("<u2")
-            kept = {"maxima": maxima, "local_maxima": local_maxima, **self.keep(percept)}
-            descriptions.append(Description(regions, kept, self.matching.sketch.encode(regions)))
+            kept = {"maxima": maxima, "local_maxima": local_maxima, **self.extra_maps(percept)}
+            descriptions.append(Description(regions, kept, self.sketch.encode(regions)))
         return descriptions
 
 

@@ -18,6 +18,7 @@ from attnindex.regions.components import (
     edge_strengths,
 )
 from attnindex.regions.segment import Segment
+from attnindex.regions.suppression import suppress
 
 # The log-odds that a component is an object. The weights are a logistic fit to labelled boxes, rounded.
 BIAS = -6.5
@@ -39,7 +40,8 @@ def find_objects(maps: Objectness, count: int) -> list[Segment]:
     rows = np.concatenate(found)
     layers = np.repeat(np.arange(len(found)), [len(part) for part in found])
     odds = _log_odds(rows, height * width, float(maps.saliency.sum()))
-    winners = _winners(rows, odds, count)
+    winners = suppress(rows[:, :4], odds, count, OVERLAP)
+    winners = winners[odds[winners] >= odds.max(initial=-np.inf) - REACH]
     segments = []
     for row, layer, value in zip(
         rows[winners].astype(int).tolist(), layers[winners], odds[winners].tolist(), strict=True
@@ -72,9 +74,8 @@ def _flood(
         while x > 0 and layer[y0 + y, x0 + x - 1] >= level:
             x -= 1
         above = below = False
-        while (
-            x < width and layer[y0 + y, x0 + x] >= level
-        ):  # Fill one run, and queue the runs that it touches.
+        # Fill one run, and queue the runs that it touches.
+        while x < width and layer[y0 + y, x0 + x] >= level:
             mask[y, x] = 1
             if saliency[y0 + y, x0 + x] > saliency[peak_y, peak_x]:
                 peak_y, peak_x = y0 + y, x0 + x
@@ -105,25 +106,3 @@ def _log_odds(rows: np.ndarray, pixels: int, saliency: float) -> np.ndarray:
             + SALIENCY_WEIGHT * np.log(row[SALIENCY] / (saliency + 1e-6) + 1e-4)
         )
     return out
-
-
-@kernel
-def _winners(boxes: np.ndarray, odds: np.ndarray, count: int) -> np.ndarray:
-    """Winner-take-all over boxes, with inhibition of those that overlap a winner."""
-    inhibited, winners, found = np.zeros(len(odds), np.int64), np.empty(count, np.int64), 0
-    while found < count:
-        best = -1
-        for index in range(len(odds)):
-            if not inhibited[index] and (best < 0 or odds[index] > odds[best]):
-                best = index
-        if best < 0 or (found > 0 and odds[best] < odds[winners[0]] - REACH):
-            break
-        winners[found] = best
-        found += 1
-        a = boxes[best]
-        for index in range(len(odds)):
-            b = boxes[index]
-            both = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
-            if both > OVERLAP * ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - both):
-                inhibited[index] = 1
-    return winners[:found]

@@ -1,1 +1,1 @@
-"""From a described query to ranked hits: scan, shortlist, top-down attention, region matching."""
+"""The parts of a search: filters, candidates, scoring and hits. `retrieval.py` runs them in order."""

@@ -1,54 +1,33 @@
-"""Choosing the images that are ranked in full: by metadata, and by the cost from the scan."""
+"""Choosing the images that are worth scoring in full."""
 
-from collections.abc import Callable, Mapping
-from functools import reduce
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from attnindex.store import Snapshot
+from attnindex.search.filters import Filter
 
-Where = Mapping[Any, Any] | Callable[[Mapping[Any, Any]], object]
-Scan = Callable[[], tuple[np.ndarray, np.ndarray]]
-
-_MISSING = object()
+# Given a filter and the size of the shortlist, returns the ids of some likely matches that pass the filter.
+CandidateSource = Callable[[Filter, int], np.ndarray]
 
 
-def shortlist(snapshot: Snapshot, where: Where | None, size: int | None, scan: Scan) -> np.ndarray:
-    """Return the ids of the `size` cheapest images that pass `where`, or of all of them if it is None.
+def find_candidates(allowed: Filter, size: int, sources: Iterable[CandidateSource]) -> np.ndarray:
+    """Return the sorted ids that any source proposes, or all that are allowed if they fit the shortlist."""
+    if allowed.most <= size:
+        return allowed.ids()
+    return np.unique(np.concatenate([source(allowed, size) for source in sources]))
+
+
+def cheapest(ids: np.ndarray, costs: np.ndarray, allowed: Filter, size: int) -> np.ndarray:
+    """Return at least `size` allowed ids with the lowest costs, given all ids in order and a cost for each.
 
     Images that tie with the last are taken too, so the choice does not depend on the order of adds.
     """
-    pool = None
-    if isinstance(where, Mapping) and where:
-        pool = reduce(_common, sorted((snapshot.having(*field) for field in where.items()), key=len))
-    passes = _test(snapshot, where)
-    if size is None or (snapshot.count if pool is None else len(pool)) <= size:
-        return passes(snapshot.ids() if pool is None else pool)
-    ids, costs = scan()
-    if pool is not None:
-        ids, costs = pool, costs[np.searchsorted(ids, pool)]
+    if allowed.pool is not None:
+        ids, costs = allowed.pool, costs[np.searchsorted(ids, allowed.pool)]
     # Metadata is read for the cheapest images first, in growing rounds, until enough have passed.
     found, reach, floor = np.empty(0, np.int64), size, -np.inf
     while len(found) < size and floor < np.inf:
         ceiling = np.partition(costs, reach - 1)[reach - 1] if reach < len(costs) else np.inf
-        found = np.concatenate([found, passes(ids[(costs > floor) & (costs <= ceiling)])])
+        found = np.concatenate([found, allowed.keep(ids[(costs > floor) & (costs <= ceiling)])])
         floor, reach = ceiling, 2 * reach
     return found
-
-
-def _common(few: np.ndarray, many: np.ndarray) -> np.ndarray:
-    return few[many[np.searchsorted(many, few).clip(max=len(many) - 1)] == few]
-
-
-def _test(snapshot: Snapshot, where: Where | None) -> Callable[[np.ndarray], np.ndarray]:
-    """Return the function that keeps the ids whose metadata passes `where`."""
-    if where is None:
-        return lambda ids: ids
-
-    def holds(metadata: Mapping[Any, Any]) -> bool:
-        if isinstance(where, Mapping):
-            return all(metadata.get(name, _MISSING) == value for name, value in where.items())
-        return bool(where(metadata))
-
-    return lambda ids: ids[np.array([holds(snapshot.entry(i).metadata) for i in ids.tolist()], bool)]

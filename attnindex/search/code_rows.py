@@ -1,6 +1,6 @@
 """Reading codes by their address in the memory map.
 
-A scan is then one call of a kernel. Handing it each block as an array cost a fifth of its time.
+A scan is then one call of a kernel. Passing each block as an array would take a fifth longer.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The working of one match, in a form that can be drawn."""
+"""The regions, attention maps and pairs behind one hit's score."""
 
 import cv2
 import numpy as np
@@ -10,33 +10,32 @@ from attnindex.regions.packing import box_of, mask_of, region_of
 from attnindex.regions.segment import Segment
 from attnindex.results import Explanation, Pair
 from attnindex.search.batch import Batch
-from attnindex.search.matcher import Matching, Query
-from attnindex.search.scoring import Search, rounded
-from attnindex.store import Snapshot
+from attnindex.search.scoring import Scorer, rounded
 
 LEAST_CREDIT = 1e-9  # Less is rounding error.
 
 
-def explain(snapshot: Snapshot, matching: Matching, query: Query, key: str) -> Explanation:
-    """Explain the score of the image under `key`."""
-    image_id = snapshot.id_of(key)
+def explain(scorer: Scorer, image_id: int) -> Explanation:
+    """Explain the score of one stored image."""
+    snapshot, query = scorer.snapshot, scorer.query
+    picture, percept = query.picture, query.percept
+    assert picture and percept, "only the query of a picture can be explained"
     size, preview = snapshot.entry(image_id).size, snapshot.preview(image_id)
     batch = Batch.load(snapshot, np.array([image_id]))
-    search, picture = Search(snapshot, matching, query), query.picture
-    comparison = search.compare(batch)
+    comparison = scorer.compare(batch)
     used = np.flatnonzero(comparison.prior)
     rows, credit, similarity = batch.rows[used], comparison.credit[used], comparison.similarity[used]
     return Explanation(
-        key=key,
+        key=snapshot.entry(image_id).key,
         score=float(rounded(comparison.scores)[0]),
         box=box_of(batch.rows["box"][comparison.matches[0]], size),
         query_picture=picture,
         stored_picture=None if preview is None else decode_preview(preview, size),
         stored_size=size,
-        query_attention=query.percept.weights,
+        query_attention=percept.weights,
         stored_attention=_painted(rows, comparison.prior[used], size),
         top_down_attention=_painted(rows, comparison.steered[used], size),
-        query_regions=[region_of(row, picture.size) for row in query.description.regions[search.used]],
+        query_regions=[region_of(row, picture.size) for row in query.description.regions[scorer.used]],
         stored_regions=[region_of(row, size) for row in rows],
         pairs=[
             Pair(j, i, float(credit[i, j]), float(rounded((1 + similarity[i, j : j + 1]) / 2)[0]))

@@ -1,73 +1,17 @@
-"""A query, its options, and the stages by which a preset matches it."""
+"""What a preset decides about a search: where regions are compared, and how much each counts."""
 
-import operator
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Protocol, Self
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
-from attnindex.description import Description
+from attnindex.description import FIRST_OBJECT, UNIT
 from attnindex.descriptors.sketch import Sketch
-from attnindex.images import Picture
-from attnindex.regions.percept import Percept
+from attnindex.query import Options
 from attnindex.search.batch import Batch
+from attnindex.search.significance import significances
 from attnindex.store import Snapshot
-
-FOCUSES = ("object", "scene")
-ATTENTIONS = ("itti-koch", "bottom-up", "top-down-normalization", "top-down-weighting")
-SIGNIFICANCES = ("av", "ap", "rf-ipf", "av-ipf")
-
-
-@dataclass(frozen=True)
-class Options:
-    """How to compare; see `Index.query`. None leaves the choice to the preset."""
-
-    focus: str = "object"
-    attention: str | None = None
-    significance: str | None = None
-    features: str | None = None
-    query_regions: int | None = None
-    stored_regions: int | None = None
-
-    def checked(self, matching: "Matching", preset: str) -> Self:
-        """Refuse what the preset cannot serve, and fill in its defaults."""
-        offered = {
-            "focus": FOCUSES,
-            "attention": ATTENTIONS,
-            "significance": SIGNIFICANCES,
-            "features": matching.features,
-        }
-        for name, choices in offered.items():
-            value = getattr(self, name)
-            if value not in choices and (value is not None or name == "focus"):
-                takes = f"one of {', '.join(map(repr, choices))}" if choices else "no value"
-                raise ValueError(f"{name}={value!r}: under the preset {preset!r} it takes {takes}")
-        for name in ("query_regions", "stored_regions"):
-            if getattr(self, name) is not None and operator.index(getattr(self, name)) < 1:
-                raise ValueError(f"{name} must be at least 1")
-        for name in ("attention", "significance", "query_regions", "stored_regions"):
-            if self.focus == "scene" and getattr(self, name) is not None:
-                raise ValueError(f'{name} weighs regions, and focus="scene" matches none')
-        unset = {
-            name: value for name, value in vars(matching.defaults).items() if getattr(self, name) is None
-        }
-        return replace(self, **unset)
-
-
-@dataclass(frozen=True, eq=False)
-class Query:
-    """A described query. If it is `boxed`, the user has located the object, and `picture` is around it."""
-
-    picture: Picture
-    percept: Percept
-    description: Description
-    boxed: bool
-    options: Options
-
-    @property
-    def batch(self) -> Batch:
-        return Batch.of(self.description)
 
 
 class Space(Protocol):
@@ -80,44 +24,53 @@ class Space(Protocol):
         """Return (regions of `batch`, `used` regions of `query`) float32 similarities in -1..1."""
 
 
-@dataclass(frozen=True)
-class Matching:
-    """The stages and settings of a preset's search.
+class Matcher(ABC):
+    """A preset's way to compare regions, under the `options` of one query.
 
     Attributes
     ----------
-    space
-        Makes the space from the collection, the options, and the query if there is one.
-    attend
-        Gives each region of a batch its attention value under the query's `attention` option, or 0 if
-        it is not attended.
-    value
-        Gives the regions of a batch their attention values as they were when described.
+    shortlist
+        How many candidates are scored. The less of the score that the codes hold, the more it takes.
     attended_share
         The significance of the region that holds everything attended; objects share the rest.
     temperature, box_temperature
         Top-down attention multiplies a region's significance by exp(similarity / temperature).
         Infinity leaves it as it is.
-    shortlist
-        How many images are ranked in full. The less of the score that the codes hold, the more it takes.
     crops
-        Whether a query with no box is also read as a tight crop of an object.
-    unsketched
-        The `features` that the sketch says too little about to make a shortlist.
-    repeating
-        Ends an image's scan path when no count of regions is asked for: see `regions.growing.repeating`.
+        Whether a query with no box is also compared as a tight crop of an object.
+    defaults, features
+        The variants that a paper's preset stands for, and the values of `features=` that it offers.
     """
 
     sketch: Sketch
-    space: Callable[[Snapshot, Options, Query | None], Space]
-    attend: Callable[[Snapshot, Query, Batch], np.ndarray]
-    value: Callable[[Batch], np.ndarray]
-    attended_share: float
-    temperature: float
-    box_temperature: float
-    defaults: Options = field(default_factory=lambda: Options(significance="av"))
+    shortlist = 600
+    attended_share = 0.5
+    temperature, box_temperature = 0.18, 0.07  # Gentle with no box, where scraps of background match too.
+    crops = False
+    defaults = Options()
     features: tuple[str, ...] = ()
-    crops: bool = False
-    shortlist: int = 600
-    unsketched: tuple[str, ...] = ()
-    repeating: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray] | None = None
+
+    def __init__(self, options: Options) -> None:
+        unset = {name: value for name, value in vars(self.defaults).items() if getattr(options, name) is None}
+        self.options = replace(options, **unset)
+
+    @property
+    def coded(self) -> bool:
+        """Whether the stored codes stand for the features that are compared, and so can find candidates."""
+        return self.options.features == self.defaults.features
+
+    @abstractmethod
+    def space(self, snapshot: Snapshot, *, boxed: bool = False) -> Space:
+        """Return the space for this collection, and for a query that is `boxed` or not."""
+
+    def attention(self, batch: Batch) -> np.ndarray:
+        """Return each region's attention value, in 0..1."""
+        return batch.rows["attention"] / UNIT
+
+    def objects(self, batch: Batch, attention: np.ndarray) -> np.ndarray:
+        """Return `attention` for the objects that take part in a match, and 0 for all other rows."""
+        return attention * (batch.positions >= FIRST_OBJECT)
+
+    def prior(self, batch: Batch) -> np.ndarray:
+        """Return each region's significance when there is no query."""
+        return significances(batch, self.objects(batch, self.attention(batch)), self.attended_share)

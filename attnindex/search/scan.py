@@ -1,7 +1,7 @@
-"""A rough score for every image, from its code alone.
+"""A rough cost for every image, from the Hamming distances between its code and the query's signs.
 
-A first pass glances at part of each code for the one best pair of regions. A second pass over the few
-per cent that look best imitates the real score. Both count signs that differ from the query's.
+The first pass reads 128 of each region's 192 signs, and finds each image's closest pair of regions.
+The second approximates the real score, for the few per cent of images that came closest.
 """
 
 import numpy as np
@@ -10,24 +10,26 @@ from attnindex.description import ATTENDED, FIRST_OBJECT, SCENE
 from attnindex.descriptors.sketch import SLOTS, WORDS
 from attnindex.jit import kernel
 from attnindex.search.code_rows import ROW_BYTES, Codes, popcount, prefetch, word
-from attnindex.search.crops import DOUBT, FAINTNESS, SHARED_SCENE
+from attnindex.search.crops import CROP_PENALTY, FAINT_PENALTY, SCENE_PENALTY
 from attnindex.search.derived import derived
 from attnindex.search.significance import BOX_ATTENDED_SHARE, BOX_POWER, BOX_SCENE_SHARE
 from attnindex.store import Snapshot
 
-PROBES = 6  # The query's most significant regions, which the first pass compares by two words.
-SIGNS_PER_NAT = 2.0  # In the first pass, a region with 1/e of the significance counts as this much farther.
-CROP_SIGNIFICANCE = 0.05  # What the first pass gives to the reading of the query as a crop.
+PROBES = 6  # The first pass compares only this many of the query's regions, the most significant.
+SIGNS_PER_NAT = (
+    2.0  # It adds this penalty to a distance for each factor of e that a region is less significant.
+)
+CROP_SIGNIFICANCE = 0.05  # The significance that it gives to the whole query as a tight crop.
 
-SECOND_SHARE, SECOND_LEAST, SECOND_MOST = 0.04, 2000, 12_000  # The images of the second pass.
-KEPT = 120  # There a query compares its largest numbers alone; the signs of the rest are mostly noise.
-WARMEST = 0.25  # The temperature of the second pass, under presets whose top-down attention is gentler.
+SECOND_SHARE, SECOND_LEAST, SECOND_MOST = 0.04, 2000, 12_000  # How many images the second pass reads.
+KEPT = 120  # It compares only the signs of the query's largest numbers; the others are mostly noise.
+MAX_TEMPERATURE = 0.25  # It uses no gentler top-down attention than this, whatever the preset's.
 
 # The cosine that a number of differing signs stands for; the slope is that of Gaussian vectors.
 _COSINE = (1.07 * (1 - 2 * np.arange(KEPT + 1) / KEPT)).astype(np.float32)
 _ATTENTION = ((np.arange(256) / 255) ** 2).astype(np.float32)  # What each stored attention byte stands for.
 _NATS = -np.log(_ATTENTION.clip(1e-9))
-_FAR = 127  # A handicap that rules a region out. With the most signs that can differ, it fits a byte.
+_EXCLUDED = 127  # A penalty that rules a region out. Added to a distance of up to 128, it still fits a byte.
 
 
 def scan(
@@ -60,24 +62,24 @@ def scan(
     shares = (1.0, 0.0) if scene else shares
     codes = derived(snapshot, "codes", lambda: Codes.of(snapshot))
 
-    glanced = np.where((np.arange(len(weights)) == 0) & crop, CROP_SIGNIFICANCE, weights)
-    leading = np.resize(np.argsort(-glanced, kind="stable"), PROBES)
-    faint = -SIGNS_PER_NAT * np.log(glanced[leading].clip(1e-9) / glanced.max())
+    priority = np.where((np.arange(len(weights)) == 0) & crop, CROP_SIGNIFICANCE, weights)
+    leading = np.resize(np.argsort(-priority, kind="stable"), PROBES)
+    faint = -SIGNS_PER_NAT * np.log(priority[leading].clip(1e-9) / priority.max())
     probes = np.column_stack([signs[leading, :2], faint.round().astype(np.uint64)]).ravel()
-    # A handicap for each attention byte, then for the scene and the attended region.
-    handicaps = np.concatenate([SIGNS_PER_NAT * power * _NATS + 0.5, [0, 0]]).astype(np.int64)
-    handicaps[[0] if shares[SCENE] else [0, 256 + SCENE]] = _FAR
+    # A penalty for each attention byte, then for the scene and the attended region.
+    penalties = np.concatenate([SIGNS_PER_NAT * power * _NATS + 0.5, [0, 0]]).astype(np.int64)
+    penalties[[0] if shares[SCENE] else [0, 256 + SCENE]] = _EXCLUDED
     if scene:
-        handicaps[np.arange(len(handicaps)) != 256 + SCENE] = _FAR
+        penalties[np.arange(len(penalties)) != 256 + SCENE] = _EXCLUDED
     rough, tally = np.empty(snapshot.count, np.uint8), np.zeros(256, np.int64)
-    _glance(codes.starts, codes.offsets, probes, handicaps, not scene, rough, tally)
+    _min_hamming(codes.starts, codes.offsets, probes, penalties, not scene, rough, tally)
 
     second = min(max(SECOND_SHARE * snapshot.count, SECOND_LEAST), SECOND_MOST)
     chosen = np.flatnonzero(rough <= int(np.searchsorted(tally.cumsum(), second)))
-    boost = np.exp((_COSINE - 1) / np.float32(min(temperature, WARMEST)))
+    boost = np.exp((_COSINE - 1) / np.float32(min(temperature, MAX_TEMPERATURE)))
     priors = np.concatenate([_ATTENTION**power, shares], dtype=np.float32)
-    costs = np.add(rough, 2, dtype=np.float32)
-    costs[chosen] = -_imitate(
+    costs = np.add(rough, 2, dtype=np.float32)  # Higher than any cost from the second pass.
+    costs[chosen] = -_approximate_irm(
         codes.rows(chosen), signs, masks, weights.astype(np.float32), boost, priors, crop
     )
     return codes.ids, costs
@@ -90,6 +92,7 @@ def _attention_byte(attention: np.uint64, slot: int) -> np.uint64:
 
 @kernel
 def _nearest(row: int, slot: int, probes: np.ndarray, count: int) -> np.int64:
+    """Return the least penalised distance from one stored region to the first `count` probes."""
     a, b, best = word(row, 1 + slot * WORDS), word(row, 2 + slot * WORDS), np.uint64(255)
     for at in range(0, 3 * count, 3):
         best = min(best, popcount(a ^ probes[at]) + popcount(b ^ probes[at + 1]) + probes[at + 2])
@@ -97,47 +100,51 @@ def _nearest(row: int, slot: int, probes: np.ndarray, count: int) -> np.int64:
 
 
 @kernel
-def _glance(
+def _min_hamming(
     starts: np.ndarray,
     offsets: np.ndarray,
     probes: np.ndarray,
-    handicaps: np.ndarray,
+    penalties: np.ndarray,
     relative: bool,
     rough: np.ndarray,
     tally: np.ndarray,
 ) -> None:
-    """Write the distance of each image's best pair. A probe is two words of signs and a handicap.
+    """Write each image's least penalised Hamming distance to `rough`, and count each distance in `tally`.
 
-    Objects' handicaps can be `relative` to the strongest one's. The loops have fixed bounds and no
-    exits, so that they unroll: skipping absent regions cost more in wrong branches than it saved.
+    `probes` has three words for each query region: 128 signs and its penalty. `penalties` is indexed by
+    an object's attention byte, or by 256 plus `SCENE` or `ATTENDED`. If `relative`, the penalty of an
+    image's strongest object is taken off those of all its objects.
+
+    The loops have fixed bounds and no exits, so that they unroll: skipping absent regions costs more
+    in mispredicted branches than it saves.
     """
     for block in range(len(starts)):
         for image in range(offsets[block], offsets[block + 1]):
             row = starts[block] + ROW_BYTES * (image - offsets[block])
             attention, objects = word(row, 1 + SLOTS * WORDS), np.int64(255)
-            # A pair of two faint regions seldom decides, so fainter objects meet fewer probes.
+            # A pair of two faint regions seldom decides, so fainter objects are compared with fewer probes.
             for slot in range(FIRST_OBJECT, 4):
                 objects = min(
-                    objects, _nearest(row, slot, probes, PROBES) + handicaps[_attention_byte(attention, slot)]
+                    objects, _nearest(row, slot, probes, PROBES) + penalties[_attention_byte(attention, slot)]
                 )
             for slot in range(4, 6):
                 objects = min(
-                    objects, _nearest(row, slot, probes, 3) + handicaps[_attention_byte(attention, slot)]
+                    objects, _nearest(row, slot, probes, 3) + penalties[_attention_byte(attention, slot)]
                 )
             for slot in range(6, SLOTS):
                 objects = min(
-                    objects, _nearest(row, slot, probes, 1) + handicaps[_attention_byte(attention, slot)]
+                    objects, _nearest(row, slot, probes, 1) + penalties[_attention_byte(attention, slot)]
                 )
             strongest = attention & np.uint64(255)
-            nearest = max(objects - handicaps[strongest] * (relative & (strongest > 0)), 0)
-            nearest = min(nearest, _nearest(row, SCENE, probes, 1) + handicaps[256 + SCENE])
-            nearest = min(nearest, _nearest(row, ATTENDED, probes, 3) + handicaps[256 + ATTENDED])
+            nearest = max(objects - penalties[strongest] * (relative & (strongest > 0)), 0)
+            nearest = min(nearest, _nearest(row, SCENE, probes, 1) + penalties[256 + SCENE])
+            nearest = min(nearest, _nearest(row, ATTENDED, probes, 3) + penalties[256 + ATTENDED])
             rough[np.uint64(image)] = nearest
             tally[np.uint64(nearest)] += 1
 
 
 @kernel
-def _imitate(
+def _approximate_irm(
     rows: np.ndarray,
     signs: np.ndarray,
     masks: np.ndarray,
@@ -148,6 +155,7 @@ def _imitate(
 ) -> np.ndarray:
     """Return the mean similarity of pairs under top-down attention, for the rows at these addresses.
 
+    `masks` marks the signs to compare, and `boost` is the top-down factor for each number that differ.
     `priors` holds the weight of each attention byte, then the shares of the scene and the attended region.
     """
     single = np.float32
@@ -165,7 +173,7 @@ def _imitate(
             prior[slot] *= rest / max(objects, single(1e-12))
         prior[SCENE], prior[ATTENDED] = priors[256 + SCENE], priors[256 + ATTENDED] + rest * (objects == 0)
         total, weighted = single(1e-30), single(0)
-        for region in range(len(weights) - 1, -1, -1):  # The first comes last, to leave its counts.
+        for region in range(len(weights) - 1, -1, -1):  # Region 0 is last: crops use its `counts`.
             support, closeness = single(0), single(0)
             for slot in range(SLOTS):
                 differing = np.uint64(0)
@@ -177,9 +185,9 @@ def _imitate(
                 support, closeness = support + joint, closeness + joint * _COSINE[differing]
             total, weighted = total + weights[region] * support, weighted + weights[region] * closeness
         score = weighted / total
-        doubt = single(DOUBT) + single(SHARED_SCENE) * max(_COSINE[counts[SCENE]], single(0))
+        crop_penalty = single(CROP_PENALTY) + single(SCENE_PENALTY) * max(_COSINE[counts[SCENE]], single(0))
         for slot in range(FIRST_OBJECT, SLOTS if crop else 0):
-            faintness = single(FAINTNESS) * _NATS[_attention_byte(attention, slot)]
-            score = max(score, _COSINE[counts[slot]] - faintness - doubt)
+            faintness = single(FAINT_PENALTY) * _NATS[_attention_byte(attention, slot)]
+            score = max(score, _COSINE[counts[slot]] - faintness - crop_penalty)
         scores[image] = score
     return scores

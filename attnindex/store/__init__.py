@@ -4,21 +4,18 @@ from attnindex.store.changes import Move, Put, Remove
 from attnindex.store.checking import check_file, check_store
 from attnindex.store.metadata import pack_metadata
 from attnindex.store.records import (
-    FINGERPRINT_BITS,
     Entry,
     Header,
     Origin,
     Recipe,
     Record,
     check_key,
-    split_model,
 )
 from attnindex.store.snapshot import Snapshot
 from attnindex.store.store import Store
 from attnindex.store.tables import FORMAT_VERSION
 
 __all__ = [
-    "FINGERPRINT_BITS",
     "FORMAT_VERSION",
     "Entry",
     "Header",
@@ -34,5 +31,4 @@ __all__ = [
     "check_key",
     "check_store",
     "pack_metadata",
-    "split_model",
 ]

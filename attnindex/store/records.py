@@ -1,7 +1,6 @@
 """What is stored about an index and about each image, and its encoding."""
 
 import hashlib
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,20 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from attnindex.description import Description
+from attnindex.fingerprints import split_model
 from attnindex.store.metadata import TEXT_ERRORS, pack, unpack
 
 MAX_KEY_LENGTH = 2**15  # Characters; the longest path that any system allows.
 _KEY_PREFIX_BYTES = 400  # LMDB keys hold 511 bytes; a longer key is cut here, and a hash of it follows.
 
 
-FINGERPRINT_BITS = 128
 _FINGERPRINT_SLACK = 3  # Bits that rounding may flip. Those of different models differ in about half.
-
-
-def split_model(model: str) -> tuple[str, str | None]:
-    """Split a recorded model, `NAME@FINGERPRINT`. Any other text is a name with no fingerprint."""
-    found = re.fullmatch(rf"(.+)@([0-9a-f]{{{FINGERPRINT_BITS // 4}}})", model, re.DOTALL)
-    return (found[1], found[2]) if found else (model, None)
 
 
 class Recipe(NamedTuple):

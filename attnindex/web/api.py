@@ -14,10 +14,11 @@ from flask import Blueprint, Response, abort, request
 from attnindex.display.explanation import explanation_png
 from attnindex.display.html import data_uri, picture_jpeg
 from attnindex.display.text import metadata_text, printable
+from attnindex.display.views import Groups
 from attnindex.images import Box, Source, decode, displayed_size, read
 from attnindex.index import Index
 from attnindex.ingest.rebuild import read_original
-from attnindex.results import Groups, Member
+from attnindex.results import Member
 
 PAGE = 60  # Images in one answer.
 GROUP_PAGE, GROUP_HEAD = 12, 6  # Groups in one answer, and the members shown of each.

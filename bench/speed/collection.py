@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from attnindex import Index
-from attnindex.presets import load_preset
+from attnindex.registry import load_preset
 from attnindex.store import Put
 from bench.speed.variations import variation
 
@@ -34,7 +34,7 @@ def collection(work: Path, photos: Sequence[np.ndarray], size: int) -> Path:
 
 
 def _copy_records(index: Index, numbers: range) -> None:
-    sketch, random = load_preset("default").matching.sketch, np.random.default_rng(numbers.start)
+    sketch, random = load_preset("default").sketch, np.random.default_rng(numbers.start)
     with index._reading() as (snapshot, _):
         recipe = snapshot.header.recipe
         records = [snapshot.record(snapshot.id_of(str(number % DESCRIBED))) for number in numbers]

@@ -12,26 +12,28 @@ import sqlite_vec
 from attnindex import Hit, Index
 from attnindex.description import ATTENDED
 from attnindex.images import read
-from attnindex.presets import load_preset
-from attnindex.retrieval import Options, find
+from attnindex.query import Options, Query
+from attnindex.registry import load_preset
+from attnindex.retrieval import find, load_matcher
 from attnindex.search.batch import Batch
-from attnindex.search.matcher import Query
 from bench.speed.timing import race, report, seconds
 from bench.speed.variations import variation
+
+Asked = tuple[Query, Options]
 
 WIDTH = 384  # Of a DINOv2-S vector.
 K = 10
 UNSEEN = 10**7  # Seeds from here on make variations that are in no collection.
 
 
-def queries(photos: Sequence[np.ndarray], count: int) -> dict[str, list[Query]]:
+def queries(photos: Sequence[np.ndarray], count: int) -> dict[str, list[Asked]]:
     """Describe `count` queries of each kind."""
     preset = load_preset("default")
     picked = [photos[i] for i in np.random.default_rng(0).integers(len(photos), size=count)]
 
-    def described(pixels: np.ndarray, focus: str = "object", *, boxed: bool = False) -> Query:
+    def described(pixels: np.ndarray, focus: str = "object", *, boxed: bool = False) -> Asked:
         box = np.tile(pixels.shape[1::-1], 2) * [0.25, 0.25, 0.7, 0.75] if boxed else None
-        return preset.query(read(pixels), Options(focus), box, ())
+        return preset.query(read(pixels), box), Options(focus)
 
     return {
         "source photo": [described(photo) for photo in picked],
@@ -41,12 +43,13 @@ def queries(photos: Sequence[np.ndarray], count: int) -> dict[str, list[Query]]:
     }
 
 
-def search(index: Index, query: Query, where: Any = None, *, exact: bool = False) -> list[Hit]:
+def search(index: Index, asked: Asked, where: Any = None, *, exact: bool = False) -> list[Hit]:
     with index._reading() as (snapshot, preset):
-        return find(snapshot, preset.matching, query, K, where=where, exact=exact)
+        query, options = asked
+        return find(snapshot, load_matcher(preset.name, options), query, K, where=where, exact=exact)
 
 
-def against_flat(path: Path, asked: Sequence[Query]) -> None:
+def against_flat(path: Path, asked: Sequence[Asked]) -> None:
     with Index.open(path, readonly=True) as index:
         size, flat = len(index), faiss.IndexFlatIP(WIDTH)
         vectors = np.random.default_rng(0).random((size, WIDTH), np.float32)
@@ -65,7 +68,7 @@ def against_flat(path: Path, asked: Sequence[Query]) -> None:
             report(f"  where= {name}", taken, "no filter", ours)
 
 
-def recall(path: Path, kinds: dict[str, list[Query]]) -> None:
+def recall(path: Path, kinds: dict[str, list[Asked]]) -> None:
     with Index.open(path, readonly=True) as index:
         for kind, asked in kinds.items():
             shared = [
@@ -79,13 +82,13 @@ def recall(path: Path, kinds: dict[str, list[Query]]) -> None:
         print(f"exact=True: {taken:,.0f} ms", flush=True)
 
 
-def other_peers(path: Path, scratch: Path, asked: Sequence[Query]) -> None:
+def other_peers(path: Path, scratch: Path, asked: Sequence[Asked]) -> None:
     """Search one vector an image: its attended region's, padded to the width of the flat index."""
 
     with Index.open(path, readonly=True) as index, index._reading() as (snapshot, preset):
-        space, ids = preset.matching.space(snapshot, Options(), None), snapshot.ids()
+        space, ids = load_matcher(preset.name, Options()).space(snapshot), snapshot.ids()
         batches = [Batch.load(snapshot, part) for part in np.array_split(ids, len(ids) // 1000 + 1)]
-        batches += [query.batch for query in asked]
+        batches += [Batch.of(query.description) for query, _ in asked]
         vectors = np.concatenate([space.vectors(batch)[batch.offsets[:-1] + ATTENDED] for batch in batches])
     stored, probes = np.split(np.pad(vectors, [(0, 0), (0, WIDTH - vectors.shape[1])]), [len(ids)])
 

@@ -17,18 +17,20 @@ from attnindex.attention.itti_koch import attend
 from attnindex.attention.objectness import objectness
 from attnindex.descriptors.appearance import describe_appearance
 from attnindex.images import decode, encode_preview, read
-from attnindex.ingest.jobs import Describer, Job, origin_of, recipe_of
+from attnindex.ingest.jobs import Job, describe_jobs, origin_of, recipe_of
 from attnindex.presets.default import preset as default
+from attnindex.query import Options
 from attnindex.regions.objects import find_objects
 from attnindex.regions.packing import pack
-from attnindex.retrieval import Options, find
+from attnindex.retrieval import find, load_matcher
 from attnindex.search.batch import Batch
-from attnindex.search.candidates import shortlist
-from attnindex.search.scoring import Search
+from attnindex.search.filters import Filter
+from attnindex.search.scoring import Scorer
 from attnindex.store import Put
 from bench.speed.variations import typical_jpegs
 
-PRESET = default.load()
+PRESET = default.DefaultPreset()
+MATCHER = load_matcher("default", Options())
 KEYS = map(str, count())
 
 
@@ -42,7 +44,7 @@ ADD: dict[str, Callable[[Any], object]] = {
     "border cues": lambda p: objectness(p.pixels, p.percept.attention.saliency),
     "regions": lambda p: find_objects(p.maps, default.OBJECTS),
     "descriptors": lambda p: describe_appearance(p.pixels, p.percept.segments),
-    "rows and code": lambda p: default.SKETCH.encode(
+    "rows and code": lambda p: PRESET.sketch.encode(
         pack(p.percept.segments, p.descriptors, p.percept.attention)
     ),
     "preview": lambda p: encode_preview(p.query.picture),
@@ -51,13 +53,11 @@ ADD: dict[str, Callable[[Any], object]] = {
     "pHash": lambda p: imagehash.phash(Image.open(p.file)),
 }
 QUERY: dict[str, Callable[[Any], object]] = {
-    "decode and describe": lambda p: PRESET.query(read(p.file), Options(), None, ()),
-    "scan": lambda p: p.search.scan(),
+    "decode and describe": lambda p: PRESET.query(read(p.file)),
+    "scan": lambda p: p.search.candidates(Filter(p.search.snapshot, None), MATCHER.shortlist),
     "fetch the shortlist": lambda p: Batch.load(p.search.snapshot, p.ids),
     "top-down and IRM": lambda p: p.search.compare(p.batch),
-    "all of the search": lambda p: find(
-        p.search.snapshot, PRESET.matching, p.query, 10, where=None, exact=False
-    ),
+    "all of the search": lambda p: find(p.search.snapshot, MATCHER, p.query, 10),
 }
 
 
@@ -65,9 +65,9 @@ QUERY: dict[str, Callable[[Any], object]] = {
 def photos(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory) -> Iterator[list[Any]]:
     def prepared(file: Path) -> SimpleNamespace:
         source = read(file)
-        query = PRESET.query(source, Options(), None, ())
-        percept, search = query.percept, Search(snapshot, PRESET.matching, query)
-        ids = shortlist(snapshot, None, PRESET.matching.shortlist, search.scan)
+        query = PRESET.query(source)
+        percept, search = query.percept, Scorer(snapshot, MATCHER, query)
+        ids = search.candidates(Filter(snapshot, None), MATCHER.shortlist)
         return SimpleNamespace(
             file=file,
             index=index,
@@ -76,7 +76,7 @@ def photos(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
             pixels=percept.pixels,
             maps=objectness(percept.pixels, percept.attention.saliency),
             descriptors=query.description.regions["descriptor"],
-            record=Describer(PRESET, True)([Job("", None, origin_of(source), source)])[0],
+            record=describe_jobs(PRESET, True, [Job("", None, origin_of(source), source)])[0],
             search=search,
             ids=ids,
             batch=Batch.load(snapshot, ids),

@@ -15,27 +15,6 @@ ATTENDED_FEATURES, OTHER_FEATURES = 160, 64  # The strongest are kept; the other
 REACH = 9  # Pixels across which a region is widened, since its outline makes features on both sides.
 LEVELS = 48  # A unit RootSIFT vector times this fits 4 bits a number.
 
-# Roughly the `mean_features` of everyday photos, as cells by orientations. SIFT turns a patch so that its
-# main gradient comes first, and the lower two rows of cells mirror the upper two.
-_UPPER = np.array(
-    [
-        [
-            [54, 46, 42, 42, 46, 34, 29, 35],
-            [94, 64, 43, 38, 42, 32, 34, 54],
-            [96, 58, 37, 34, 38, 35, 42, 64],
-            [56, 37, 29, 32, 42, 38, 40, 46],
-        ],
-        [
-            [67, 48, 42, 48, 58, 42, 33, 42],
-            [124, 72, 46, 50, 55, 42, 38, 69],
-            [128, 74, 40, 40, 50, 43, 43, 72],
-            [72, 43, 32, 38, 51, 45, 42, 50],
-        ],
-    ],
-    np.float32,
-)
-TYPICAL = np.concatenate([_UPPER, _UPPER[::-1, :, -np.arange(8)]]).ravel()
-
 # Features are found once, and serve both the descriptors and the kept arrays of a percept.
 _FOUND: WeakKeyDictionary[Percept, Mapping[str, np.ndarray]] = WeakKeyDictionary()
 

@@ -1,19 +1,17 @@
-"""The four colour histograms of Marques et al., of which a query or a grouping compares one."""
+"""How "roi" compares regions: by one of its four colour histograms."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from attnindex.papers.ozyer.matcher import distances
+from attnindex.papers.distances import distances
+from attnindex.papers.marques.layout import HISTOGRAMS, SKETCH, USUAL
+from attnindex.query import Options
 from attnindex.search.batch import Batch
-from attnindex.search.spaces.sphere import unit
-
-HISTOGRAMS = {
-    "hmmd256": slice(0, 256),
-    "hmmd32": slice(256, 288),
-    "rgb216": slice(288, 504),
-    "rgb27": slice(504, 531),
-}
+from attnindex.search.matcher import Matcher
+from attnindex.search.spaces.centred import CentredSpace
+from attnindex.store import Snapshot
+from attnindex.vectors import unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,3 +26,13 @@ class ColourSpace:
 
     def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
         return 1 - distances(self.vectors(batch), self.vectors(query)[used]) ** 2 / 2
+
+
+class RoiMatcher(Matcher):
+    sketch, features = SKETCH, tuple(HISTOGRAMS)
+    defaults = Options(features=USUAL)
+    attended_share = 0.0  # The paper describes the regions alone.
+
+    def space(self, snapshot: Snapshot, *, boxed: bool = False) -> ColourSpace:
+        centre = CentredSpace.of(snapshot, self.options, SKETCH).centre
+        return ColourSpace(HISTOGRAMS[str(self.options.features)], centre)

@@ -6,13 +6,8 @@ import numpy as np
 
 from attnindex.descriptors.appearance import quantise
 from attnindex.descriptors.rgb import histograms, rgb_histograms
+from attnindex.papers.ozyer.layout import ENTROPY, HISTOGRAM, LEVELS, MEAN_COLOUR, MEAN_INTENSITY, WIDTH
 from attnindex.regions.segment import Segment, cells_of
-
-LEVELS = 5
-BINS = LEVELS**3
-HISTOGRAM, MEAN_COLOUR = slice(0, BINS), slice(BINS, BINS + 3)
-MEAN_INTENSITY, ENTROPY = slice(BINS + 3, BINS + 4), slice(BINS + 4, BINS + 5)
-WIDTH = ENTROPY.stop
 
 
 def describe_basics(pixels: np.ndarray, segments: Sequence[Segment]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The thesis' ways to make a vector of a region's features (Özyer, section 3.6), under Euclidean distance."""
+"""How "abir" compares regions: the thesis' ways to make a vector of their features (section 3.6)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,10 +7,13 @@ import numpy as np
 
 from attnindex.attention.feature_maps import FEATURE
 from attnindex.description import UNIT
-from attnindex.jit import kernel
-from attnindex.papers.ozyer.basic_features import ENTROPY, HISTOGRAM, MEAN_COLOUR, MEAN_INTENSITY
-from attnindex.papers.ozyer.region_growing import saliency_of
+from attnindex.papers.distances import distances
+from attnindex.papers.ozyer.layout import ENTROPY, HISTOGRAM, MEAN_COLOUR, MEAN_INTENSITY, SKETCH
+from attnindex.papers.ozyer.region_growing import repeating, saliency_of
+from attnindex.query import Options
 from attnindex.search.batch import Batch
+from attnindex.search.matcher import Matcher
+from attnindex.store import Snapshot
 
 # From a region's row to the weights of its parts.
 Weighing = Callable[[np.ndarray], np.ndarray]
@@ -71,15 +74,19 @@ SPACES = {
 }
 
 
-@kernel
-def distances(vectors: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """Return Euclidean distances. Unlike with a matrix product, equal vectors are exactly 0 apart."""
-    out = np.empty((len(vectors), len(queries)), np.float32)
-    for row in range(len(vectors)):
-        for column in range(len(queries)):
-            total = np.float32(0)
-            for i in range(vectors.shape[1]):
-                step = vectors[row, i] - queries[column, i]
-                total += step * step
-            out[row, column] = np.sqrt(total)
-    return out
+class AbirMatcher(Matcher):
+    sketch, features = SKETCH, tuple(SPACES)
+    defaults = Options(attention="itti-koch", significance="av", features="histogram")
+    attended_share = 0.0
+    temperature = box_temperature = np.inf  # The thesis steers the saliency maps alone.
+
+    def space(self, snapshot: Snapshot, *, boxed: bool = False) -> FeatureSpace:
+        return SPACES[str(self.options.features)]
+
+    def objects(self, batch: Batch, attention: np.ndarray) -> np.ndarray:
+        """End each image's scan path where its first fixation would win again."""
+        attention = super().objects(batch, attention)
+        order = np.lexsort((-attention, batch.owners))
+        path = attention[order]
+        attention[order[repeating(path, path[batch.offsets[batch.owners]], batch.positions)]] = 0
+        return attention

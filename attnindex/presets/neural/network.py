@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from attnindex.errors import PresetError
-from attnindex.store import FINGERPRINT_BITS
+from attnindex.fingerprints import FINGERPRINT_BITS
 
 FUNCTION = "function "  # Starts the recorded name of an application's function.
 

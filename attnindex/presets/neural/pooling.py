@@ -8,12 +8,10 @@ import numpy as np
 from attnindex.attention.objectness import GRID_SIDE, to_unit
 from attnindex.description import ATTENDED, FIRST_OBJECT, SCENE
 from attnindex.descriptors.sketch import rotation
+from attnindex.presets.neural.layout import POOLED, SCALE, ZERO
 from attnindex.presets.neural.network import Features
 from attnindex.regions.segment import Segment
-
-# Features of any width are turned into this many numbers. From DINOv2's 384, that lost no accuracy.
-POOLED = 320
-ZERO, SCALE = 128, 400  # A number of a unit vector is stored as ZERO + SCALE times it: 5.7 deviations fit.
+from attnindex.vectors import unit
 
 BORDER_PATCHES = 64  # At most this many stand for the background.
 NEAREST_SHARE = 2 / 15  # A patch is compared with this share of them, so an object may touch the frame.
@@ -52,5 +50,5 @@ def patch_contrast(patches: np.ndarray) -> np.ndarray:
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(vectors.astype(float), axis=-1, keepdims=True)
-    return (vectors / np.maximum(lengths, 1e-300)).astype(np.float32)
+    """Scale in float64, since a network's numbers may be of any size."""
+    return unit(vectors.astype(float), floor=1e-300).astype(np.float32)

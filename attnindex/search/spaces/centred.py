@@ -8,9 +8,10 @@ import numpy as np
 from attnindex.description import ATTENDED, SCENE
 from attnindex.descriptors.sketch import Sketch
 from attnindex.jit import kernel
+from attnindex.query import Options
 from attnindex.search.batch import Batch
-from attnindex.search.matcher import Options
 from attnindex.store import Snapshot
+from attnindex.vectors import unit
 
 PRIOR_IMAGES = 10  # The mean starts at the typical descriptor, as if this many such images were stored.
 
@@ -32,8 +33,7 @@ class CentredSpace:
         return cls(centre.astype(np.float32), weights)
 
     def vectors(self, batch: Batch) -> np.ndarray:
-        vectors = (batch.rows["descriptor"] - self.centre) * self.weights
-        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+        return unit((batch.rows["descriptor"] - self.centre) * self.weights)
 
     def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
         return self.cosines(batch.rows, self.vectors(query)[used])

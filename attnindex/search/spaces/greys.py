@@ -1,4 +1,4 @@
-"""Comparing photos of which one is grey: it says nothing of its object's colour."""
+"""Comparing a grey photo with a colour one, by shape and texture alone."""
 
 from dataclasses import dataclass, replace
 
@@ -9,15 +9,19 @@ from attnindex.descriptors.sketch import Greys
 from attnindex.search.batch import Batch
 from attnindex.search.spaces.centred import CentredSpace
 
-DISCOUNT = 0.8  # Without colour, wrong images look more alike too; they must not crowd out colour ones.
-# Regions follow colour, so a grey copy has others than its original, and is known by its whole scene.
-# As the scenes' similarity goes over the first range, all pairs move this share of the way to 1.
-COPY = (0.96, 0.99), (0.0, 0.8)
+# With colour left out, unrelated regions look more alike. So that grey photos do not crowd out the colour
+# ones, their similarities to a colour query are multiplied by this.
+GREY_DISCOUNT = 0.8
+
+# Regions are found largely by colour, so a grey copy of a photo gets other regions than the photo, and only
+# their whole scenes match. As the scenes' similarity rises from 0.96 to 0.99, the similarity of every pair
+# of regions is therefore moved from 0% to 80% of the way to 1.
+COPY_SIMILARITY, COPY_BOOST = (0.96, 0.99), (0.0, 0.8)
 
 
 @dataclass(frozen=True, eq=False)
 class GreyAwareSpace:
-    """The space `full`, but blind to colour for a pair with a grey photo."""
+    """The space `full`, but with colour left out where the query or the stored photo is grey."""
 
     full: CentredSpace
     greys: Greys
@@ -26,16 +30,24 @@ class GreyAwareSpace:
         return self.full.vectors(batch)
 
     def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
-        blind = replace(self.full, weights=self.full.weights * self.greys.weights)
+        colourless = replace(self.full, weights=self.full.weights * self.greys.weights)
         grey_query = self._grey(query)[0]
-        result = (blind if grey_query else self.full).similarities(batch, query, used)
-        mixed = self._grey(batch) != grey_query
+        result = (colourless if grey_query else self.full).similarities(batch, query, used)
+        mixed = (
+            self._grey(batch) != grey_query
+        )  # The images that are grey where the query is not, or the reverse.
         if mixed.any():
-            rows, vectors = mixed[batch.owners], blind.vectors(query)
-            pairs = result[rows] if grey_query else DISCOUNT * blind.cosines(batch.rows[rows], vectors[used])
-            scenes = blind.cosines(batch.rows[batch.offsets[:-1] + SCENE], vectors[[SCENE]])
-            result[rows] = pairs + (1 - pairs) * np.interp(scenes, *COPY)[batch.owners[rows]]
+            rows, vectors = mixed[batch.owners], colourless.vectors(query)
+            pairs = (
+                result[rows]
+                if grey_query
+                else GREY_DISCOUNT * colourless.cosines(batch.rows[rows], vectors[used])
+            )
+            scenes = colourless.cosines(batch.rows[batch.offsets[:-1] + SCENE], vectors[[SCENE]])
+            result[rows] = (
+                pairs + (1 - pairs) * np.interp(scenes, COPY_SIMILARITY, COPY_BOOST)[batch.owners[rows]]
+            )
         return result
 
     def _grey(self, batch: Batch) -> np.ndarray:
-        return self.greys.among(batch.rows["descriptor"][batch.offsets[:-1]])
+        return self.greys.is_grey(batch.rows["descriptor"][batch.offsets[:-1]])

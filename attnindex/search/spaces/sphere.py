@@ -5,13 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from attnindex.vectors import unit
+
 LIFT = 0.3  # A constant coordinate, so that scaling to length 1 loses nothing of a short descriptor.
 LEAST_SPREAD = 0.05  # Regions that differ by less are copies, and their noise is not stretched.
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    """Scale along the last axis to length 1. Zero stays zero."""
-    return vectors / np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors)), 1e-9)[..., None]
 
 
 @dataclass(frozen=True, eq=False)

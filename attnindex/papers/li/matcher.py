@@ -1,17 +1,19 @@
-"""Bags of visual words (Li et al., section 3.2), over a codebook that is learnt from the collection."""
+"""How "bof" compares regions: as bags of visual words (section 3.2), learnt from the collection."""
 
 from collections.abc import Mapping
 
 import numpy as np
 import xxhash
 
+from attnindex.papers.distances import distances
+from attnindex.papers.li.layout import SKETCH
 from attnindex.papers.li.local_features import LENGTH, unpacked
-from attnindex.papers.ozyer.matcher import distances
+from attnindex.query import Options
 from attnindex.search.batch import Batch
 from attnindex.search.derived import derived
-from attnindex.search.matcher import Options, Query
-from attnindex.search.spaces.sphere import unit
+from attnindex.search.matcher import Matcher
 from attnindex.store import Snapshot
+from attnindex.vectors import unit
 
 WORDS = 256
 SAMPLE, SAMPLED_FEATURES = 128, 12_000  # Images and features from which the words are learnt.
@@ -73,8 +75,12 @@ def learn_words(features: np.ndarray) -> np.ndarray:
     return (model.cluster_centers_ * 8).round() / 8
 
 
-def codebook(snapshot: Snapshot, _options: Options, _query: Query | None) -> Codebook:
-    """Return the codebook, learnt again only if the sample has changed, which in a large index is rare."""
-    sample = Batch.load(snapshot, snapshot.sample(SAMPLE))
-    basis = xxhash.xxh3_128_digest(sample.rows.tobytes())
-    return derived(snapshot, "codebook", lambda: Codebook(sample), basis=basis)
+class BofMatcher(Matcher):
+    sketch, shortlist = SKETCH, 2000
+    defaults = Options(significance="ap")
+
+    def space(self, snapshot: Snapshot, *, boxed: bool = False) -> Codebook:
+        """Return the codebook, learnt again only if the sample has changed: rarely, in a large index."""
+        sample = Batch.load(snapshot, snapshot.sample(SAMPLE))
+        basis = xxhash.xxh3_128_digest(sample.rows.tobytes())
+        return derived(snapshot, "codebook", lambda: Codebook(sample), basis=basis)

@@ -1,0 +1,114 @@
+"""The thesis' options, which every preset offers: other attention, significance and counts of regions."""
+
+import operator
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from attnindex.description import FIRST_OBJECT, UNIT
+from attnindex.papers.ozyer.top_down import attend_by_maps, attend_by_responses, map_gains
+from attnindex.query import Options
+from attnindex.search.batch import Batch
+from attnindex.search.candidates import cheapest
+from attnindex.search.derived import derived
+from attnindex.search.filters import Filter
+from attnindex.search.matcher import Matcher, Space
+from attnindex.search.scoring import Scorer, score_in_chunks
+from attnindex.store import Snapshot
+
+ATTENTIONS = ("itti-koch", "bottom-up", "top-down-normalization", "top-down-weighting")
+SIGNIFICANCES = ("av", "ap", "rf-ipf", "av-ipf")  # Eq. 3.41 to 3.46.
+
+CLUSTERS = 30  # The thesis' choice of k.
+SAMPLE = 1000  # Images from which picture frequencies are counted; a smaller collection is counted whole.
+
+
+def check_variants(options: Options, preset: str, features: tuple[str, ...]) -> None:
+    """Refuse the options that a preset with these `features` cannot serve."""
+    for name, choices in ("attention", ATTENTIONS), ("significance", SIGNIFICANCES), ("features", features):
+        if (value := getattr(options, name)) not in (None, *choices):
+            takes = f"one of {', '.join(map(repr, choices))}" if choices else "no value"
+            raise ValueError(f"{name}={value!r}: under the preset {preset!r} it takes {takes}")
+    for name in ("query_regions", "stored_regions"):
+        if getattr(options, name) is not None and operator.index(getattr(options, name)) < 1:
+            raise ValueError(f"{name} must be at least 1")
+    for name in ("attention", "significance", "query_regions", "stored_regions"):
+        if options.focus == "scene" and getattr(options, name) is not None:
+            raise ValueError(f'{name} weighs regions, and focus="scene" matches none')
+
+
+class VariantScorer(Scorer):
+    def candidates(self, allowed: Filter, size: int) -> np.ndarray:
+        """Where the codes do not stand for the features, compare the regions, as attended when stored."""
+        if self.matcher.coded:
+            return super().candidates(allowed, size)
+        ids, values, _ = score_in_chunks(
+            self.snapshot,
+            self.snapshot.ids(),
+            lambda batch: self.compare(batch, self.matcher.attention(batch))[:2],
+        )
+        return cheapest(ids, -values, allowed, size)
+
+    def _attention(self, batch: Batch) -> np.ndarray:
+        options = self.matcher.options
+        if options.attention in (None, "itti-koch"):  # This is the map that the regions came from.
+            return super()._attention(batch)
+        gains = partial(map_gains, self.snapshot.statistics, options, self.query.percept)
+        if "levels" in self.query.description.maps:  # The preset stores its feature maps.
+            return attend_by_maps(batch, gains, options.stored_regions)
+        return attend_by_responses(batch, super()._attention(batch), gains)
+
+    def _object_weights(self, batch: Batch, attention: np.ndarray, *, stored: bool) -> np.ndarray:
+        snapshot, matcher, options = self.snapshot, self.matcher, self.matcher.options
+        count = options.stored_regions if stored else options.query_regions
+        objects = matcher.objects(batch, attention) if count is None else strongest(batch, attention, count)
+        values = criterion(options.significance, batch, objects, snapshot.count)
+        if options.significance in ("rf-ipf", "av-ipf"):
+            rarity = derived(snapshot, ("rarity", options.features), lambda: Rarity.learn(snapshot, matcher))
+            values = values * rarity.of(batch)
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Rarity:
+    """Clusters of stored regions, with the inverse picture frequency of each (eq. 3.42)."""
+
+    space: Space
+    centroids: np.ndarray
+    ipf: np.ndarray
+
+    @classmethod
+    def learn(cls, snapshot: Snapshot, matcher: Matcher) -> Self:
+        from sklearn.cluster import KMeans
+
+        batch = Batch.load(snapshot, snapshot.sample(SAMPLE))
+        space, regions = matcher.space(snapshot), matcher.prior(batch) > 0
+        vectors = space.vectors(batch)[regions]
+        count = min(CLUSTERS, len(np.unique(vectors.round(4), axis=0)))
+        model = KMeans(count, n_init=1, max_iter=30, random_state=0).fit(vectors)
+        holds = np.zeros((len(batch), count), bool)
+        holds[batch.owners[regions], model.labels_] = True
+        return cls(space, model.cluster_centers_, np.log(len(batch) / holds.sum(axis=0).clip(1)) + 1)
+
+    def of(self, batch: Batch) -> np.ndarray:
+        """Return the inverse picture frequency of each region's nearest cluster."""
+        closeness = self.space.vectors(batch) @ self.centroids.T - np.square(self.centroids).sum(axis=1) / 2
+        return self.ipf[closeness.argmax(axis=1)]
+
+
+def criterion(name: str | None, batch: Batch, attention: np.ndarray, images: int) -> np.ndarray:
+    """Return each region's attention value, area or region frequency; 0 where it is not attended."""
+    if name in (None, "av", "av-ipf"):
+        return attention
+    area = batch.rows["area"] / UNIT * (attention > 0)
+    # Eq. 3.43 is log(area * N) + 1, which is negative for small regions. This form agrees for large ones.
+    return area if name == "ap" else np.log1p(np.e * area * images)
+
+
+def strongest(batch: Batch, attention: np.ndarray, count: int) -> np.ndarray:
+    """Return `attention` for the `count` most attended objects of each image, and 0 for other rows."""
+    attention = attention * (batch.positions >= FIRST_OBJECT)
+    attention[np.lexsort((-attention, batch.owners))[batch.positions >= count]] = 0
+    return attention
