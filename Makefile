@@ -15,6 +15,7 @@ lint: $(VENV)/.has-dev
 	$(BIN)/python -m ruff check .
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/python -m mypy
+	$(BIN)/lint-imports
 
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)

@@ -40,7 +40,7 @@ def _wrongly_coded(snapshot: Snapshot) -> Iterator[int]:
         header.descriptor_bytes,
     ):
         return  # Another version described these images, so their codes cannot be made here.
-    for block in snapshot.code_blocks():
+    for block in snapshot.codes.blocks:
         for row in block:
             if not sketch.is_code_of(row[1:].view(np.uint8), snapshot.regions([int(row[0])])[0]):
                 yield int(row[0])

@@ -1,4 +1,7 @@
-"""The stages of a search, from a described query to its hits."""
+"""The stages of a search, from a described query to its hits.
+
+There is no query expansion. It gains at most 0.03 mAP, and makes a score depend on the other hits.
+"""
 
 import operator
 

@@ -9,6 +9,7 @@ from attnindex.search import crops
 from attnindex.search import scan as scanning
 from attnindex.search.batch import Batch
 from attnindex.search.spaces.centred import CentredSpace
+from attnindex.store.codes import Codes
 
 WIDTH = 200
 SKETCH = Sketch(np.full(WIDTH, 128, np.float32), *[np.ones(WIDTH, np.float32)] * 2)
@@ -28,13 +29,10 @@ def stored():
     words = np.array(
         [[7 + i, *SKETCH.encode(rows).view(np.uint64)] for i, rows in enumerate(images)], np.uint64
     )
-    return images, SimpleNamespace(
-        count=len(images),
-        version=0,
-        cache={},
-        ids=lambda: words[:, 0],
-        code_blocks=lambda: np.split(words, [1, 40]),
-    )
+    blocks = np.split(words, [1, 40])
+    starts = np.array([block.ctypes.data for block in blocks])
+    codes = Codes(blocks, starts, np.array([0, 1, 40, 90]), words[:, 0], words.strides[0])
+    return images, SimpleNamespace(count=len(images), codes=codes)
 
 
 def plain_score(rows, rotated, weights, crop):

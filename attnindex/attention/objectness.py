@@ -1,4 +1,7 @@
-"""The default attention map: Itti-Koch says where to look, two border cues how far the object goes."""
+"""The default attention map: Itti-Koch says where to look, two border cues how far the object goes.
+
+Refining the map by the colours that it attends gains nothing across sets.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,7 +13,7 @@ from attnindex.attention.barrier import barrier_distance
 from attnindex.attention.feature_maps import halve
 from attnindex.jit import kernel
 
-GRID_SIDE = 128  # Regions are found at this size; 160 found no more of them.
+GRID_SIDE = 128  # Regions are found at this size; 160 finds no more of them.
 CHROMA_WEIGHT = 4.0  # Shadows and highlights change lightness far more than they change colour.
 STRIP = 12  # The border strips that stand for the background are 1/12 of the longer side deep.
 NOISE = (60.0, 10.0, 10.0)  # Variance added to a strip's L, a and b, so that a flat one tolerates noise.
@@ -61,7 +64,7 @@ def to_unit(values: np.ndarray) -> np.ndarray:
 
 @kernel
 def _highest(values: np.ndarray) -> np.float32:
-    """Return the maximum of a map, or a trace if it is all zero."""
+    """Return the maximum of a map, but never 0, so that it can be divided by."""
     top = np.float32(1e-30)
     for value in values.ravel():
         top = value if value > top else top

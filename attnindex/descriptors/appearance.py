@@ -1,4 +1,7 @@
-"""The default descriptor: colour, shape and texture, side by side."""
+"""The default descriptor: colour, shape and texture, side by side.
+
+Colour co-occurrence, and colour by rings or rows, add nothing to it across sets.
+"""
 
 from collections.abc import Sequence
 

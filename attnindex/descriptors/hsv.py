@@ -11,6 +11,7 @@ COLOUR_BINS = HUE_BINS + GREYS
 DARKNESS = 20.0  # Added to the value when dividing by it: the hue of a dark pixel is mostly noise.
 GREY, TINTED, VIVID = 0.06, 0.2, 0.75  # Saturations: all grey, all in the first bin, all in the last.
 DIM, BRIGHT = 0.2, 0.9  # The centres of the two value bins.
+# White balance from all pixels, or at full strength, takes a coloured background for a cast.
 NEUTRAL = 0.42  # A more saturated pixel is a coloured thing, such as a lawn, and says nothing of the light.
 WHITE_SHARE = 0.01  # The light is taken for white where less of the picture than this is bright and neutral.
 BALANCE = 0.7  # How much of the estimated colour cast is removed.

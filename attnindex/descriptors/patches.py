@@ -9,7 +9,7 @@ import numpy as np
 from attnindex.attention.feature_maps import halve
 from attnindex.regions.segment import Segment, cells_of
 
-PATCH_SIDE = 48  # 64 and 96 were no more accurate.
+PATCH_SIDE = 48  # 64 and 96 are slower, and no more accurate.
 
 
 def cut_patches(pixels: np.ndarray, segments: Sequence[Segment]) -> tuple[np.ndarray, np.ndarray]:

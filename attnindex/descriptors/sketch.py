@@ -22,7 +22,7 @@ ROUNDING = 1e-4  # Of a rotated vector's length: a number this near 0 may get ei
 
 @dataclass(frozen=True, eq=False)
 class Greys:
-    """A photo is grey if its scene's `hues` are all 0. Its descriptors are then multiplied by `weights`."""
+    """A photo is grey if the `hues` bins of its scene are all 0; `weights` then leave its colour out."""
 
     hues: slice
     weights: np.ndarray

@@ -17,7 +17,7 @@ from attnindex.vectors import unit
 CHUNK = 512  # Images handled at once. The first chunk is the sample in which regions may recur.
 AXES = 64  # Principal axes kept; more gave no purer groups.
 FAINTEST = 0.01  # Of an image's highest attention; a fainter region is no candidate.
-BLEND = 3.0  # Where an object's box is that of all that is attended, the soft region describes it better.
+BLEND = 3.0  # Weight of the attended region's vector in that of an object with the same box: it is steadier.
 
 NEIGHBOURS = 5  # A region's support is its mean similarity to the closest regions of this many images.
 SUPPORT_WEIGHT = 7.0  # Its merit is attention * exp(SUPPORT_WEIGHT * support).

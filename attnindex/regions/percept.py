@@ -11,8 +11,8 @@ from attnindex.attention.itti_koch import Attention
 from attnindex.attention.objectness import to_unit
 from attnindex.regions.segment import Segment, Window, cells_of, cut, soft, whole
 
-TRACE = 1e-3  # Every pixel of a user's box keeps this weight, so that a box on plain background works.
-UNSURE = 0.5  # The same for a box that is the whole picture: with no background, the object may fill it.
+MIN_BOX_WEIGHT = 1e-3  # Each pixel of a user's box keeps this weight, so that a plain box works.
+MIN_FRAME_WEIGHT = 0.5  # The same for a box around the whole picture, which the object may fill.
 IGNORED_SHARE = 0.5  # A region with more than this share inside ignored boxes drops out.
 
 
@@ -47,7 +47,7 @@ class Percept:
         inside = self.weights[rows, columns]
         # The user has said that an object is here, so its duller parts count for more than usual.
         framed = window[0] <= 0 and window[1] <= 0 and window[2] >= 1 and window[3] >= 1
-        weights = np.sqrt(to_unit(inside)).clip(UNSURE if framed else TRACE)
+        weights = np.sqrt(to_unit(inside)).clip(MIN_FRAME_WEIGHT if framed else MIN_BOX_WEIGHT)
         target = cut(weights, (columns.start, rows.start, columns.stop, rows.stop), self.weights, 1.0)
         segments = replace(target, weights=np.ones_like(weights)), target
         return replace(self, weights=target.on_grid(self.weights.shape), segments=segments)

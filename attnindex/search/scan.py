@@ -9,9 +9,8 @@ import numpy as np
 from attnindex.description import ATTENDED, FIRST_OBJECT, SCENE
 from attnindex.descriptors.sketch import SLOTS, WORDS
 from attnindex.jit import kernel
-from attnindex.search.code_rows import ROW_BYTES, Codes, popcount, prefetch, word
+from attnindex.search.code_rows import ROW_BYTES, popcount, prefetch, word
 from attnindex.search.crops import CROP_PENALTY, FAINT_PENALTY, SCENE_PENALTY
-from attnindex.search.derived import derived
 from attnindex.search.significance import BOX_ATTENDED_SHARE, BOX_POWER, BOX_SCENE_SHARE
 from attnindex.store import Snapshot
 
@@ -60,7 +59,8 @@ def scan(
     largest = np.argsort(np.argsort(-abs(rotated))) < KEPT
     signs, masks = (np.packbits(bits, axis=1).view(np.uint64) for bits in (rotated > 0, largest))
     shares = (1.0, 0.0) if scene else shares
-    codes = derived(snapshot, "codes", lambda: Codes.of(snapshot))
+    codes = snapshot.codes
+    assert codes.row_bytes == ROW_BYTES, "the codes are not those of a sketch"
 
     priority = np.where((np.arange(len(weights)) == 0) & crop, CROP_SIGNIFICANCE, weights)
     leading = np.resize(np.argsort(-priority, kind="stable"), PROBES)

@@ -82,9 +82,6 @@ class Snapshot:
             known[1][table] = read(self._memory.verified.setdefault(table, {}))
         return known[1][table]
 
-    def code_blocks(self) -> Iterator[np.ndarray]:
-        return iter(self.codes.blocks)
-
     def ids(self) -> np.ndarray:
         """Return the ids of all images, in order, as a read-only array."""
         return self.codes.ids

@@ -10,7 +10,7 @@ from attnindex.regions.segment import Segment, from_mask
 THRESHOLD = 190 / 255  # On saliency, of its maximum: the paper's best value.
 NOVELTY_THRESHOLD = 0.8  # On Stentiford's map, of its maximum.
 SQUARE_SHARE = 0.05  # Of the picture: the square about a seed for which that map gives no bounds.
-LARGEST_SHARE = 0.4  # A larger part of that map is busy background, and bounds nothing.
+LARGEST_SHARE = 0.4  # A larger part of that map is busy background, and no object.
 MOST_REGIONS = 8
 
 _CLOSING, _PRUNING = np.ones((3, 3), bool), np.ones((5, 5), bool)

@@ -89,9 +89,8 @@ def _checked(answer: Any, name: str) -> Features:
 
 def _noise(seed: str, *shape: int) -> np.ndarray:
     """Return random bytes that, unlike NumPy's, are the same in every version."""
-    return np.frombuffer(hashlib.shake_128(seed.encode()).digest(int(np.prod(shape))), np.uint8).reshape(
-        shape
-    )
+    data = hashlib.shake_128(seed.encode()).digest(int(np.prod(shape)))
+    return np.frombuffer(data, np.uint8).reshape(shape)
 
 
 def _test_card() -> np.ndarray:

@@ -1,4 +1,7 @@
-"""Cosine similarity about the collection's mean: what most images share says little about any one."""
+"""Cosine similarity about the collection's mean: what most images share says little about any one.
+
+The variances are left alone: whitening by them loses up to 0.07 mAP.
+"""
 
 from dataclasses import dataclass
 from typing import Self
