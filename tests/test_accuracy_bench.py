@@ -69,8 +69,10 @@ def test_hard_cases_cut_where_the_object_is(folder):
 @pytest.mark.parametrize("name", ["attention", "dataset statistics", "any centring", "top-down attention"])
 def test_each_ablation_changes_the_scores(folder, name):
     data = Labelled.read(folder)
-    with indexed(data) as whole, ablated(data, f"without {name}") as partial:
-        a, b = ([hit.score for hit in index.query(data.path("red/0.PNG"))] for index in (whole, partial))
+    with indexed(data) as whole:
+        a = [hit.score for hit in whole.query(data.path("red/0.PNG"))]
+    with ablated(data, f"without {name}") as partial:
+        b = [hit.score for hit in partial.query(data.path("red/0.PNG"))]
     assert a != pytest.approx(b, abs=1e-4)
 
 
