@@ -9,7 +9,7 @@ from concurrent.futures import Executor
 from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from attnindex.display.views import DrawnExplanation, Groups, Hits
 from attnindex.errors import PresetError
@@ -21,12 +21,11 @@ from attnindex.ingest.rebuild import rebuild
 from attnindex.ingest.report import Progress, Report
 from attnindex.ingest.sync import sync
 from attnindex.integrity import check_index
+from attnindex.presets.preset import Preset
+from attnindex.query import Options
 from attnindex.registry import load_preset
 from attnindex.search.filters import Where
 from attnindex.store import FORMAT_VERSION, Entry, Header, Recipe, Remove, Snapshot, Store
-
-if TYPE_CHECKING:
-    from attnindex.presets.preset import Preset
 
 
 class Index:
@@ -235,7 +234,6 @@ class Index:
             The variants of Özyer's thesis. One that the preset cannot serve raises ValueError.
         """
         from attnindex.feedback.marks import Marks
-        from attnindex.query import Options
         from attnindex.retrieval import find, load_matcher
 
         options = Options(focus, attention, significance, features, query_regions, stored_regions)
@@ -257,7 +255,6 @@ class Index:
         **options: Any,
     ) -> DrawnExplanation:
         """Show how `image` matches the image under `key`. The options are those of `query` that compare."""
-        from attnindex.query import Options
         from attnindex.retrieval import load_matcher, make_scorer
         from attnindex.search.explain import explain
 
@@ -283,7 +280,6 @@ class Index:
             What is compared, as in `query`.
         """
         from attnindex.grouping.groups import group
-        from attnindex.query import Options
         from attnindex.retrieval import load_matcher
 
         with self._reading() as (snapshot, preset):

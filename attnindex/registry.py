@@ -1,17 +1,11 @@
 """The presets by name. Each is imported when it is asked for, so none pays for another's libraries."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from attnindex.papers.li import layout as bof
 from attnindex.papers.marques import layout as roi
 from attnindex.papers.ozyer import layout as abir
 from attnindex.presets.default import layout as default
 from attnindex.presets.neural import layout as neural
-
-if TYPE_CHECKING:
-    from attnindex.presets.preset import Preset
+from attnindex.presets.preset import Preset
 
 # The layouts need only NumPy.
 SKETCHES = {

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from attnindex import Index
-from attnindex.feedback.learners import LEARNERS
+from attnindex.feedback.marks import LEARNERS
 from attnindex.registry import NAMES
 from bench.labelled import Labelled, indexed, parse_with_folders, table
 

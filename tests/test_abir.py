@@ -17,8 +17,8 @@ from attnindex.description import FIRST_OBJECT, UNIT
 from attnindex.descriptors.rgb import rgb_histograms
 from attnindex.images import Picture
 from attnindex.papers.ozyer import preset as abir
-from attnindex.papers.ozyer.basic_features import describe_basics
 from attnindex.papers.ozyer.matcher import AbirMatcher
+from attnindex.papers.ozyer.preset import describe_basics
 from attnindex.papers.ozyer.region_growing import grow, revisit, saliency_of
 from attnindex.papers.ozyer.variants import ATTENTIONS
 from attnindex.regions.segment import Segment

@@ -9,8 +9,7 @@ from staging import RED, backdrop, iou, staged
 import attnindex
 from attnindex import Index, retrieval
 from attnindex.papers.li import matcher as codebook
-from attnindex.papers.li.regions_by_area import regions_by_area
-from attnindex.papers.li.saliency import compete, global_contrast, receptive_fields
+from attnindex.papers.li.saliency import compete, global_contrast, receptive_fields, regions_by_area
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -7,7 +7,7 @@ from staging import BLUE, GREEN, RED, YELLOW, iou, somewhere, staged
 from attnindex import Index, retrieval
 from attnindex.feedback.bags import Bags
 from attnindex.feedback.examples import Examples
-from attnindex.feedback.learners import LEARNERS
+from attnindex.feedback.marks import LEARNERS
 from attnindex.feedback.swarm import choose, left_out_values, minimise
 from attnindex.vectors import unit
 

@@ -98,6 +98,6 @@ def test_upkeep_loads_neither_numba_nor_a_model(tmp_path):
     code = """import sys, attnindex
 index = attnindex.Index.open(sys.argv[1], readonly=True)
 assert index.check() == [] and index.keys() and index.info()
-assert not {"numba", "torch", "attnindex.presets.preset"} & set(sys.modules)"""
+assert not {"numba", "torch", "attnindex.retrieval"} & set(sys.modules)"""
     path = shutil.copy(DATA / "format-1-scenes-neural.attn", tmp_path)
     subprocess.run([sys.executable, "-c", code, path], check=True)

@@ -1,11 +1,9 @@
 """Adding images that the caller names."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,10 +12,8 @@ from attnindex.images import ImageInput, Source, absolute, decode, encode_previe
 from attnindex.ingest.jobs import Job, origin_of, recipe_of
 from attnindex.ingest.pipeline import count_workers, ingest
 from attnindex.ingest.report import Counter, Progress, Report, failure
+from attnindex.presets.preset import Preset
 from attnindex.store import Put, Record, Store, check_key, pack_metadata
-
-if TYPE_CHECKING:
-    from attnindex.presets.preset import Preset
 
 Metadata: TypeAlias = Mapping[Any, Any] | None
 Item: TypeAlias = ImageInput | tuple[str | None, ImageInput] | tuple[str | None, ImageInput, Metadata]

@@ -1,18 +1,13 @@
 """The work that is spread over workers: from an image's bytes to the record that is stored."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from attnindex.errors import ImageError
 from attnindex.images import Source, decode, decode_preview, encode_preview
 from attnindex.ingest.report import Failure, failure
+from attnindex.presets.preset import Preset
 from attnindex.store import Origin, Recipe, Record
-
-if TYPE_CHECKING:
-    from attnindex.presets.preset import Preset
 
 
 @dataclass(frozen=True)

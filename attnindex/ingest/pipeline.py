@@ -1,7 +1,5 @@
 """Streaming jobs through workers into a store, in order, in batches and in bounded memory."""
 
-from __future__ import annotations
-
 import operator
 import os
 import time
@@ -10,14 +8,11 @@ from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import TYPE_CHECKING
 
 from attnindex.ingest.jobs import Job, describe_jobs, recipe_of
 from attnindex.ingest.report import Counter, Failure, Report
+from attnindex.presets.preset import Preset
 from attnindex.store import Put, Record, Store
-
-if TYPE_CHECKING:
-    from attnindex.presets.preset import Preset
 
 MAX_DEFAULT_WORKERS = 8  # Beyond this, the one thread that reads files and writes the index is the limit.
 COMMIT_IMAGES = 256  # Enough to hide the cost of syncing to disk.

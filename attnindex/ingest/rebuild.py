@@ -1,20 +1,15 @@
 """Describing every image of an index again, into a new file that then takes its place."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from attnindex.errors import ImageError
 from attnindex.images import Source, read
 from attnindex.ingest.jobs import Job, recipe_of
 from attnindex.ingest.pipeline import count_workers, ingest
 from attnindex.ingest.report import Counter, Progress, Report
+from attnindex.presets.preset import Preset
 from attnindex.store import Entry, Header, Store, pack_metadata
-
-if TYPE_CHECKING:
-    from attnindex.presets.preset import Preset
 
 
 def rebuild(

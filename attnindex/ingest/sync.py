@@ -3,14 +3,11 @@
 Only entries whose key is the path of their own file are ever moved or pruned.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from attnindex.errors import Error, ImageError
 from attnindex.images import Source, absolute, read
@@ -18,10 +15,8 @@ from attnindex.ingest.folders import holds_something, walk
 from attnindex.ingest.jobs import Job, origin_of
 from attnindex.ingest.pipeline import COMMIT_IMAGES, count_workers, ingest
 from attnindex.ingest.report import Counter, Failure, Progress, Report, failure
+from attnindex.presets.preset import Preset
 from attnindex.store import Move, Origin, Remove, Store
-
-if TYPE_CHECKING:
-    from attnindex.presets.preset import Preset
 
 
 def sync(

@@ -7,7 +7,7 @@ import xxhash
 
 from attnindex.papers.distances import distances
 from attnindex.papers.li.layout import SKETCH
-from attnindex.papers.li.local_features import LENGTH, unpacked
+from attnindex.papers.li.preset import LENGTH, unpacked
 from attnindex.query import Options
 from attnindex.search.batch import Batch
 from attnindex.search.derived import derived

@@ -1,4 +1,4 @@
-"""The saliency map of Li, Long and Dong (section 3.1): Itti's iterated normalisation, with a global term."""
+"""Li et al., section 3.1: saliency by iterated normalisation with a global term, and its regions."""
 
 from functools import lru_cache
 
@@ -8,6 +8,7 @@ import numpy as np
 from attnindex.attention.feature_maps import CHANNEL, CHANNEL_COUNT, centre_surround
 from attnindex.attention.itti_koch import SILENCE, Attention, normalisation_gains
 from attnindex.attention.objectness import to_unit
+from attnindex.regions.segment import Segment, from_mask
 
 # A receptive field is a centre less a share of its surround; at half, flat colour still responds.
 CENTRE_SIGMA, SURROUND_SIGMA, SURROUND_SHARE = 0.7, 2.1, 0.5
@@ -75,3 +76,19 @@ def global_contrast(pixels: np.ndarray) -> np.ndarray:
     squares = np.square(cv2.GaussianBlur(lab, (3, 3), 0) - lab.mean(axis=(0, 1), dtype=float)).sum(axis=2)
     # A distance below 1 cannot be seen, and is not stretched.
     return to_unit((squares * (squares.max() > 1)).astype(np.float32))
+
+
+THRESHOLD = 0.12  # Of the highest saliency: where a region ends. It is low because eq. 5 is a square.
+FOCUS = 0.5  # A region must hold a focus of attention, which is at least this salient.
+SMALLEST_SHARE = 0.004  # Of the picture. A smaller region has too few local features to describe.
+MOST_REGIONS = 8
+
+
+def regions_by_area(saliency: np.ndarray) -> list[Segment]:
+    """Return regions, the largest first. The attention of each is its share of their area (eq. 6)."""
+    saliency = to_unit(saliency)
+    _, labels, measures, _ = cv2.connectedComponentsWithStats((saliency > THRESHOLD).view(np.uint8))
+    areas, focused = measures[:, cv2.CC_STAT_AREA], np.unique(labels[saliency >= FOCUS]).astype(int)
+    kept = focused[areas[focused] >= SMALLEST_SHARE * saliency.size]
+    kept = kept[np.argsort(-areas[kept], kind="stable")[:MOST_REGIONS]]
+    return [from_mask(labels == label, saliency, areas[label] / areas[kept].sum()) for label in kept]
