@@ -15,7 +15,7 @@ from attnindex.store import Remove
 from attnindex.store.connection import Connection
 from attnindex.store.metadata import pack
 from attnindex.store.pages import read_pages
-from attnindex.store.tables import TABLES, sealed
+from attnindex.store.tables import FORMAT_1_TABLES, sealed
 
 PAGE = mmap.PAGESIZE
 
@@ -65,8 +65,8 @@ def test_another_programs_lmdb_file_is_refused(toy_path, table):
 
 
 def test_a_newer_format_is_refused(sound):
-    edit(sound, b"meta", lambda cursor: cursor.put(b"format", b"attnindex 2"))
-    assert_refused(sound, "format 2.*upgrade")
+    edit(sound, b"meta", lambda cursor: cursor.put(b"format", b"attnindex 3"))
+    assert_refused(sound, "format 3.*upgrade")
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows does not cut a mapped file")
@@ -108,7 +108,7 @@ def misplace(cursor):
     cursor.put(key[:-1] + bytes([key[-1] ^ 64]), value)
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("table", FORMAT_1_TABLES)
 @pytest.mark.parametrize("change", [flip, drop, misplace])
 def test_check_finds_any_changed_record(sound, table, change):
     assert check_file(sound) == []

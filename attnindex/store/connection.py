@@ -138,8 +138,8 @@ class Connection:
                 with self._without_writers(shared=False):
                     self._mend_lock_file()
             with nullcontext() if self.registered else self._without_writers(shared=True):
-                self._check_format()
-                self.databases = open_tables(self.environment)
+                self.format = self._read_format()
+                self.databases = open_tables(self.environment, self.format)
         except BaseException:
             self.environment.close()
             raise
@@ -199,7 +199,7 @@ class Connection:
         with self.environment.begin(write=write) as transaction:
             return transaction.id() - write == self.environment.info()["last_txnid"]
 
-    def _check_format(self) -> None:
+    def _read_format(self) -> int:
         try:
             meta = self.environment.open_db(META, create=False)
         except (lmdb.NotFoundError, lmdb.IncompatibleError):
@@ -209,11 +209,12 @@ class Connection:
         version = stamp.removeprefix(FORMAT_NAME)
         if version == stamp or not version.isdigit():
             raise StoreError(f"{self.path}: not an attnindex file, or a damaged one")
-        if int(version) != FORMAT_VERSION:
+        if not 1 <= int(version) <= FORMAT_VERSION:
             raise StoreError(
                 f"{self.path}: the index has format {int(version)}, and this version of attnindex "
                 f"reads format {FORMAT_VERSION}; upgrade attnindex"
             )
+        return int(version)
 
     @property
     def files(self) -> set[tuple[int, int]]:
@@ -237,7 +238,11 @@ class Connection:
     def begin(self, *, write: bool = False, parent: Tables | None = None) -> Tables:
         outer = parent.transaction if parent else None
         transaction = self.environment.begin(parent=outer, write=write, buffers=True)
-        return Tables(self.path, transaction, self.databases, self.inspect)
+        databases = parent.databases if parent else self.databases
+        if write and not parent and self.format < FORMAT_VERSION:
+            databases = {table: self.environment.open_db(table, transaction) for table in TABLES}
+            transaction.put(FORMAT, FORMAT_NAME + b"%d" % FORMAT_VERSION, db=databases[META])
+        return Tables(self.path, transaction, databases, self.inspect)
 
     def after_commit(self) -> None:
         """Pad the file to the length that its header claims, so that a shorter one is known to be cut."""

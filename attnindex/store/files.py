@@ -41,7 +41,7 @@ def draft(beside: str, *, name: str | None = None) -> Iterator[str]:
 
 def write_empty(path: str, header: Header, *, mode: int = 0o666) -> None:
     with open_environment(path, write=True, lock=False, map_size=2**21, mode=mode) as environment:
-        databases = open_tables(environment, create=True)
+        databases = open_tables(environment, FORMAT_VERSION, create=True)
         with environment.begin(write=True) as transaction:
             transaction.put(FORMAT, FORMAT_NAME + b"%d" % FORMAT_VERSION, db=databases[META])
             for key, payload in ((HEADER, header.encode()), (STATISTICS, pack([]))):

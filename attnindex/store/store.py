@@ -112,7 +112,9 @@ class Store:
                 tables = connection.begin()
                 stack.callback(tables.transaction.abort)
                 # Had the file been replaced just now, its lock file could have misled us.
-                if handle.thread.lock or connection.is_at_path():
+                if tables.format != connection.format:
+                    handle.retire(connection)
+                elif handle.thread.lock or connection.is_at_path():
                     return Snapshot(tables, (connection.serial, tables.transaction.id()), connection.memory)
             except FileNotFoundError:
                 raise self._gone() from None

@@ -8,15 +8,17 @@ from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from attnindex.errors import DamagedIndexError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FORMAT_NAME = b"attnindex "
 
 META, KEYS, ENTRIES, REGIONS = b"meta", b"keys", b"entries", b"regions"
 PREVIEWS, DIGESTS, FIELDS, CODES = b"previews", b"digests", b"fields", b"codes"
-TABLES = (META, KEYS, ENTRIES, REGIONS, PREVIEWS, DIGESTS, FIELDS, CODES)
+KEYPOINTS, POSTINGS, COLUMNS = b"keypoints", b"postings", b"columns"
+FORMAT_1_TABLES = (META, KEYS, ENTRIES, REGIONS, PREVIEWS, DIGESTS, FIELDS, CODES)
+TABLES = (*FORMAT_1_TABLES, KEYPOINTS, POSTINGS, COLUMNS)
 
 # The records of META.
-FORMAT, HEADER, STATISTICS = b"format", b"header", b"statistics"
+FORMAT, HEADER, STATISTICS, FOLDERS = b"format", b"header", b"statistics", b"folders"
 
 CHECKSUM_BYTES = 8
 ID_BYTES = 8
@@ -47,8 +49,9 @@ def sealed(table: bytes, key: bytes, payload: bytes) -> bytes:
     return payload + checksum(table, key, payload)
 
 
-def open_tables(environment: lmdb.Environment, *, create: bool = False) -> Databases:
-    return {table: environment.open_db(table, create=create) for table in TABLES}
+def open_tables(environment: lmdb.Environment, version: int, *, create: bool = False) -> Databases:
+    tables = FORMAT_1_TABLES if version == 1 else TABLES
+    return {table: environment.open_db(table, create=create) for table in tables}
 
 
 class Tables:
@@ -69,6 +72,11 @@ class Tables:
         self.inspect = inspect
         self.transaction = transaction
         self.databases = databases
+
+    @property
+    def format(self) -> int:
+        """The format of the file, as this transaction sees it."""
+        return int(bytes(self.transaction.get(FORMAT, b"", self.databases[META])).removeprefix(FORMAT_NAME))
 
     def damaged(self, table: bytes, key: bytes, fault: str) -> DamagedIndexError:
         place = f"record {key[:24].hex()} of the table {table.decode()!r}"
