@@ -12,9 +12,7 @@ from toy import content, fill
 import attnindex
 from attnindex import Index, check_file
 from attnindex.store import Remove
-from attnindex.store.connection import Connection
 from attnindex.store.metadata import pack
-from attnindex.store.pages import read_pages
 from attnindex.store.tables import FORMAT_1_TABLES, sealed
 
 PAGE = mmap.PAGESIZE
@@ -80,14 +78,14 @@ def test_a_file_cut_while_it_is_open(toy_index, toy_path):
 
 @pytest.mark.skipif(os.name == "nt", reason="on Windows, a file is as long as its map")
 def test_a_file_that_lacks_only_free_pages_is_sound(toy_path, monkeypatch):
-    monkeypatch.setattr(Connection, "after_commit", lambda _: None)  # As if killed just after the commit.
+    monkeypatch.setattr("attnindex.store.transaction.fit_length", lambda _: None)  # As if killed just after the commit.
     with Index.open(toy_path) as index:
         for seed in range(3):
             fill(index, [seed])
         with index.transaction():
             index._store.write(Remove(fill(index, range(10, 100)).added))
-    with read_pages(str(toy_path)) as pages:
-        assert pages.size < pages.claimed
+        with index._store.last_commit() as view:
+            assert toy_path.stat().st_size < view.commit.length
     assert len(Index.open(toy_path)) == 3 and check_file(toy_path) == []
 
 

@@ -1,5 +1,7 @@
 """One file under many objects, threads, processes and users."""
 
+import errno
+import mmap
 import os
 import shutil
 import sys
@@ -9,10 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from storage import slow_read
 from toy import content, fill, picture
 
 import attnindex
 from attnindex import Index
+from attnindex.store import byte_locks, locking
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, links, or the deleting of open files")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
@@ -92,20 +96,77 @@ def test_a_dead_reader_does_not_make_the_file_grow(toy_index, toy_path, spawn):
     reader.wait()
     for _ in range(60):
         toy_index.add(picture(0), key="again")
-    assert toy_index._store._handle._connection.environment.info()["last_pgno"] < 100
+    assert toy_path.stat().st_size < 100 * mmap.PAGESIZE
 
 
-def test_more_readers_than_slots_wait_their_turn(toy_path, monkeypatch):
-    monkeypatch.setattr("attnindex.store.connection._MAX_READERS", 2)
-    with Index.open(toy_path) as index, ThreadPoolExecutor(8) as pool:
-        fill(index, [1])
+@pytest.mark.parametrize("uses_flock", [True, False], ids=["as on Linux", "as on macOS and Windows"])
+def test_a_slow_read_holds_up_nobody_and_sees_no_change(toy_index, toy_path, monkeypatch, uses_flock):
+    monkeypatch.setattr(locking, "_USES_FLOCK", locking._USES_FLOCK and uses_flock)
+    monkeypatch.setattr("attnindex.store.transaction._HEADROOM", 2**16)
+    fill(toy_index, range(30))
+    with Index.open(toy_path) as index, slow_read(index):
+        for seed in range(30):
+            index.remove(f"k{seed}")
+            fill(index, [100 + seed])
+        if os.name == "posix":
+            index.compact()
+        fill(index, range(200, 260))
+        assert len(index) == len(toy_index) == 90
+    assert toy_index.check() == []
 
-        def read(_):
-            with index._reading() as (snapshot, _):
-                threading.Event().wait(0.01)
-                return snapshot.count
 
-        assert list(pool.map(read, range(16))) == [1] * 16
+def test_any_number_of_reads_run_at_once(toy_index):
+    fill(toy_index, [1])
+    readers = 150
+    together = threading.Barrier(readers, timeout=60)
+
+    def read(_):
+        with toy_index._store.reading() as snapshot:
+            together.wait()
+            return snapshot.count
+
+    with ThreadPoolExecutor(readers) as pool:
+        assert list(pool.map(read, range(readers))) == [1] * readers
+
+
+@posix
+def test_with_no_locks_on_bytes_readers_take_turns_with_writers(toy_index, toy_path, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    fill(toy_index, [1])
+    monkeypatch.setattr(locking, "_USES_FLOCK", True)
+    for name in ("lock", "any_locked"):
+        monkeypatch.setattr(byte_locks, name, refuse)
+    with slow_read(toy_index), pytest.raises(BlockingIOError):
+        locking.OpenFile.locked(str(toy_path), wait=False)
+    with toy_index.transaction():
+        fill(toy_index, [2])
+        assert len(Index.open(toy_path)) == 1
+    assert len(toy_index) == 2
+
+
+@linux
+def test_only_a_writer_has_the_lock_file_open(toy_index, toy_path):
+    """So LMDB starts it afresh for each write. On macOS, that frees the semaphore of a killed writer."""
+    fill(toy_index, [1])
+    with slow_read(toy_index):
+        assert f"{toy_path}-lock" not in Path("/proc/self/maps").read_text()
+        Path(f"{toy_path}-lock").write_bytes(b"left by a killed writer" * 100)
+        fill(toy_index, [2])
+    assert toy_index.keys() == ["k1", "k2"]
+
+
+@posix
+def test_a_lock_file_that_another_program_keeps_from_an_earlier_index(toy_index, toy_path, spawn):
+    fill(toy_index, [1])
+    toy_index.backup(toy_path.with_name("copy"))
+    fill(toy_index, [2])
+    holder = spawn("import lmdb; kept = lmdb.open(path, subdir=False); print('open'); input()")
+    assert holder.line() == "open"
+    toy_path.with_name("copy").replace(toy_path)
+    fill(toy_index, [3])
+    assert toy_index.keys() == ["k1", "k3"] and toy_index.check() == []
 
 
 @posix

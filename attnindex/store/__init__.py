@@ -1,7 +1,8 @@
 """The index file: the only part of attnindex that knows LMDB. docs/format.md describes the layout."""
 
 from attnindex.store.changes import Move, Put, Remove
-from attnindex.store.checking import check_file, check_store
+from attnindex.store.checking import check_store
+from attnindex.store.files import is_index_file
 from attnindex.store.metadata import pack_metadata
 from attnindex.store.records import (
     Entry,
@@ -27,8 +28,8 @@ __all__ = [
     "Remove",
     "Snapshot",
     "Store",
-    "check_file",
     "check_key",
     "check_store",
+    "is_index_file",
     "pack_metadata",
 ]

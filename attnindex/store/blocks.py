@@ -24,7 +24,6 @@ class Blocks(NamedTuple):
 def read_blocks(tables: Tables, table: bytes, verified: Verified) -> Blocks:
     """Return the blocks as aligned, read-only arrays. Only those that LMDB did not align are copied."""
     keys, arrays, addresses = [], [], []
-    tables.inspect((table,))
     for view, value in tables.cursor(table):
         key, checksum = bytes(view), bytes(value[-CHECKSUM_BYTES:])
         if verified.get(key) != checksum:

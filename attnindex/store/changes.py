@@ -18,9 +18,7 @@ from attnindex.store.tables import (
     META,
     PREVIEWS,
     REGIONS,
-    SAMPLED_LEAVES,
     STATISTICS,
-    TABLES,
     id_key,
     maps_key,
 )
@@ -53,7 +51,6 @@ Change = Put | Remove | Move
 
 def apply(change: Change, snapshot: Snapshot) -> list[str]:
     """Write `change` to the transaction behind `snapshot`, and return the keys that it took effect on."""
-    snapshot.tables.inspect(TABLES, limit=SAMPLED_LEAVES)
     writer = _Writer(snapshot)
     match change:
         case Put(recipe, records):

@@ -1,264 +1,258 @@
-"""One open LMDB environment, and the translation of its errors."""
+"""LMDB, which does all writing. A file is open in it only for the length of one write transaction.
+
+The write lock admits one writer at a time, and readers do not use LMDB. So LMDB finds its lock file unused
+each time, and starts it afresh: nothing that a killed writer left there can hold up the next one.
+"""
 
 import ctypes
-import errno
-import itertools
+import mmap
 import os
-import shutil
-import sys
+import struct
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import lmdb
 from lmdb import _envid
 
-from attnindex.errors import DamagedIndexError, StoreError
-from attnindex.store.locking import FileLock, identity
-from attnindex.store.pages import read_pages
-from attnindex.store.snapshot import Memory
-from attnindex.store.tables import FORMAT, FORMAT_NAME, FORMAT_VERSION, META, TABLES, Tables, open_tables
-
-_HEADROOM = 2**21  # With a quarter of the file's size, the room that a map has to grow into.
-_MAX_READERS = 254  # At one moment, over all processes; more wait their turn.
-_MAX_REMEMBERED = 10_000  # Inspections: there is one for each metadata value ever filtered on.
-_DAMAGE = (
-    lmdb.CorruptedError,
-    lmdb.PageNotFoundError,
-    lmdb.InvalidError,
-    lmdb.IncompatibleError,
-    lmdb.NotFoundError,
-    lmdb.BadTxnError,
-    lmdb.BadDbiError,
-    lmdb.BadValsizeError,
-    lmdb.CursorFullError,
-    lmdb.PageFullError,
+from attnindex.errors import StoreError
+from attnindex.store.commits import Commit
+from attnindex.store.failures import gone
+from attnindex.store.files import copy_access, lock_path
+from attnindex.store.locking import Identity, OpenFile, identity
+from attnindex.store.pages import HEAD, NODE
+from attnindex.store.structure import AFTER_ALL_KEYS, Guard
+from attnindex.store.tables import (
+    ENTRIES,
+    FORMAT,
+    FORMAT_STAMP,
+    FORMAT_VERSION,
+    KEYS,
+    META,
+    PREVIEWS,
+    TABLES,
+    Cursor,
 )
 
-serials = itertools.count()
-_left_to_parent: set[tuple[int, int]] = set()  # Files that were in use when this process was forked.
+_READER_SLOTS = 4
+_LOCK_FILE_BYTES = 1024  # More than LMDB needs for those slots.
+_PRIVATE = (KEYS, ENTRIES, PREVIEWS)  # What leaves these tables is erased from the file.
+
+_connections: set["Connection"] = set()
+_left_to_parent: set[Identity | None] = set()  # Files that were open in LMDB when this process was forked.
+_renaming = threading.Lock()
 
 
-def lock_path(path: str) -> str:
-    return path + "-lock"
-
-
-def copy_access(source: str, target: str) -> None:
-    """Give `target` the permissions and the owner of `source`, as far as this user and file system allow."""
-    with suppress(PermissionError):
-        shutil.copymode(source, target)
-        if sys.platform != "win32":
-            status = Path(source).stat()
-            os.chown(target, -1, status.st_gid)
-            os.chown(target, status.st_uid, -1)
-
-
-def create_lock_file(path: str) -> None:
-    """Give an index an empty lock file with its own permissions, unless it has one or cannot have one."""
-    with suppress(OSError):
-        if identity(lock_path(path)) is None and os.access(path, os.W_OK):
-            Path(lock_path(path)).touch(0o600, exist_ok=False)
-            copy_access(path, lock_path(path))
-
-
-@contextmanager
-def translated(path: str, *others: type[OSError]) -> Iterator[None]:
-    """Raise LMDB's errors, and those of the classes `others`, as errors that name the file."""
-    try:
-        yield
-    except _DAMAGE as error:
-        raise DamagedIndexError(f"{path}: the index is damaged: {error}") from error
-    except Exception as error:
-        if not isinstance(error, (lmdb.Error, *others)):
-            raise
-        code = getattr(error, "errno", None) or getattr(error, "code", 0)
-        cause = os.strerror(code) if code > 0 else str(error)
-        if code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):  # LMDB calls a short write EIO.
-            cause = f"the write failed, and nothing was changed; is the disk full? ({cause})"
-        raise StoreError(f"{path}: {cause}") from error
-
-
-@contextmanager
-def _reopening_allowed() -> Iterator[None]:
-    """Let a forked child open files that it inherited open, and cannot close.
-
-    That is safe, as a child inherits none of LMDB's locks, but py-lmdb 3 refuses it and has no public way
-    round. So for the length of one call, the child gives those files other names in py-lmdb's private list.
-    """
-    names = _envid.env_keys
-    _envid.env_keys = lambda path, subdir: tuple(
-        (*name, os.getpid()) if name[1:] in _left_to_parent else name for name in names(path, subdir)
-    )
-    try:
-        yield
-    finally:
-        _envid.env_keys = names
-
-
-def open_environment(
-    path: str, *, write: bool, lock: bool, map_size: int, mode: int = 0o666
-) -> lmdb.Environment:
+def open_environment(path: str, map_size: int, *, draft: bool = False) -> lmdb.Environment:
+    """Open a file for writing. Nobody else sees a `draft`, so it needs no locks, and is synced at the end."""
     with _reopening_allowed() if _left_to_parent else nullcontext():
         return lmdb.open(
             path,
             map_size=map_size + -map_size % 2**16,
             subdir=False,
-            readonly=not write,
-            lock=lock,
-            mode=mode,
+            lock=not draft,
+            sync=not draft,
+            mode=0o600,
             max_dbs=len(TABLES),
-            max_readers=_MAX_READERS,
+            max_readers=_READER_SLOTS,
             max_spare_txns=0,
             lib_version=0,
         )
 
 
-class Connection:
-    """An index file, mapped.
+@contextmanager
+def _reopening_allowed() -> Iterator[None]:
+    """Let a child that was forked during a transaction open the file, which it inherited open.
 
-    `locked` says that the caller holds the file's lock, as it must to `write`. A reader registers in
-    LMDB's lock file if it can; one that cannot is not `registered`, and keeps writers out as it reads.
+    That is safe, as a child inherits none of LMDB's locks, but py-lmdb 3 refuses it and has no public way
+    round. So for the length of one call, the child gives those files other names in py-lmdb's private list.
+    """
+    with _renaming:
+        names = _envid.env_keys
+        _envid.env_keys = lambda path, subdir: tuple(
+            (*name, os.getpid()) if name[1:] in _left_to_parent else name for name in names(path, subdir)
+        )
+        try:
+            yield
+        finally:
+            _envid.env_keys = names
+
+
+def _after_fork_in_child() -> None:
+    """Give up the parent's connections. Closing one would end its transaction, or wait for its thread."""
+    global _renaming
+    _renaming = threading.Lock()
+    while _connections:
+        connection = _connections.pop()
+        _left_to_parent.update(connection.files)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))  # So that it is not closed even at exit.
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork_in_child)
+
+
+def _open_lock_file(path: str) -> OpenFile:
+    """Give LMDB's lock file its place on the disk. LMDB maps it, so a full disk would end the process."""
+    name = lock_path(path)
+    try:
+        file = OpenFile(name, "r+")
+    except (FileNotFoundError, PermissionError):  # It holds no data, so another user's can be replaced.
+        Path(name).unlink(missing_ok=True)
+        file = OpenFile(name, "x+")
+        copy_access(path, name)
+    try:
+        file.write(0, file.read(0, mmap.PAGESIZE).ljust(_LOCK_FILE_BYTES, b"\0"))
+    except BaseException:
+        file.close()
+        raise
+    return file
+
+
+class Connection:
+    """A file, open in LMDB for a transaction on its last commit. The caller holds the write lock.
+
+    Attributes
+    ----------
+    erases
+        Whether the transaction has discarded something of an image's own.
+    deleted
+        The tables and keys of the records that it has deleted.
     """
 
-    def __init__(self, path: str, *, write: bool, locked: bool, map_size: int) -> None:
-        self.path = path
-        self.writable = write
-        self.serial = next(serials)
-        self.memory = Memory()
-        self._inspected: set[object] = set()
-        self.status = Path(path).stat()
-        self.identity = self.status.st_dev, self.status.st_ino
-        self._locked = locked
-        size = self._sound_size()
-        self.map_size = max(map_size, size + size // 4 + _HEADROOM)
-        self.registered = write or os.access(lock_path(path), os.R_OK | os.W_OK)
-        self._open()
+    def __init__(self, file: OpenFile, commit: Commit, guard: Guard, map_size: int) -> None:
+        self.path, self.guard, self.map_size = file.path, guard, map_size
+        self.page_size = commit.pages.size
+        self.erases = False
+        self.deleted: list[tuple[bytes, bytes]] = []
+        self.files: set[Identity | None] = set()
+        self._file, self._commit = file, commit
         try:
-            if self.registered and not self.lock_file_agrees():
-                with self._without_writers(shared=False):
-                    self._mend_lock_file()
-            with nullcontext() if self.registered else self._without_writers(shared=True):
-                self.format = self._read_format()
-                self.databases = open_tables(self.environment, self.format)
+            _connections.add(self)
+            if not self._open():
+                # Some other program has the lock file open, and it tells of an earlier file at this path.
+                self._close_files()
+                Path(lock_path(self.path)).unlink()
+                if not self._open():
+                    raise gone(self.path)
+            if (oldest := file.oldest_pin(commit.id)) < commit.id:
+                self._stand_in_for_reader(oldest)
         except BaseException:
-            self.environment.close()
+            self.close()
             raise
 
-    def _without_writers(self, *, shared: bool) -> AbstractContextManager[object]:
-        return nullcontext() if self._locked else FileLock(self.path, shared=shared, wait=False)
+    def _open(self) -> bool:
+        """Open the file, and tell whether LMDB sees the right commit."""
+        if not self._file.is_at_path():
+            raise gone(self.path)
+        self._lock_file = _open_lock_file(self.path)
+        self.files = {identity(self.path), self._lock_file.identity}
+        self._environment = open_environment(self.path, self.map_size)
+        self._reader = self._environment.begin()
+        return self._reader.id() == self._commit.id and self._file.is_at_path()
 
-    def _mend_lock_file(self) -> None:
-        """Reopen with a lock file that agrees with the index, or else with none."""
-        self.environment.close()
-        self.registered = os.access(self.path, os.W_OK) and os.access(Path(self.path).parent, os.W_OK)
-        if self.registered:
-            # If a writer was killed as it committed, LMDB catches up when the next one begins.
-            self._open(write=True)
-            agrees = self.lock_file_agrees()
-            self.environment.close()
-            if not agrees:  # It belongs to an earlier file at this path, which some process still has open.
-                Path(lock_path(self.path)).unlink()
-        elif self.writable:
-            raise StoreError(f"{lock_path(self.path)}: this lock file is out of date, and cannot be replaced")
-        self._open()
+    def _stand_in_for_reader(self, commit: int) -> None:
+        """Make LMDB leave the pages of an earlier commit alone, by backdating our entry in its reader table.
 
-    def _sound_size(self) -> int:
-        with read_pages(self.path) as pages:
-            if pages.size >= pages.claimed:
-                return pages.claimed
-        # LMDB does not write pages that a transaction took and freed again. Writers pad the file after such
-        # a commit, but one may have been killed first.
-        with (
-            self._without_writers(shared=True),
-            read_pages(self.path) as pages,
-        ):
-            pages.refuse_if_cut()
-            return pages.claimed
-
-    def inspect(self, tables: tuple[bytes, ...], *, limit: int | None = None, prefix: bytes = b"") -> None:
-        """Look over pages before LMDB steps through them, once. The caller has a transaction open."""
-        if (tables, limit, prefix) not in self._inspected:
-            with translated(self.path, OSError), read_pages(self.path) as pages:
-                for table in tables if pages.identity == self.identity else ():
-                    pages.inspect(table, limit=limit, prefix=prefix)
-            if len(self._inspected) > _MAX_REMEMBERED:
-                self._inspected.clear()
-            self._inspected.add((tables, limit, prefix))
-
-    def _open(self, *, write: bool = False) -> None:
-        if self.registered:
-            create_lock_file(self.path)
-        self._lock_identity = identity(lock_path(self.path))
-        self.environment = open_environment(
-            self.path, write=write or self.writable, lock=self.registered, map_size=self.map_size
-        )
-
-    def lock_file_agrees(self) -> bool:
-        """Tell whether the lock file, from which LMDB learns of the last commit, names the right one."""
-        write = not self.environment.flags()["readonly"]
-        with self.environment.begin(write=write) as transaction:
-            return transaction.id() - write == self.environment.info()["last_txnid"]
-
-    def _read_format(self) -> int:
-        try:
-            meta = self.environment.open_db(META, create=False)
-        except (lmdb.NotFoundError, lmdb.IncompatibleError):
-            raise StoreError(f"{self.path}: not an attnindex file, or a damaged one") from None
-        with self.environment.begin() as transaction:
-            stamp = transaction.get(FORMAT, b"", meta)
-        version = stamp.removeprefix(FORMAT_NAME)
-        if version == stamp or not version.isdigit():
-            raise StoreError(f"{self.path}: not an attnindex file, or a damaged one")
-        if not 1 <= int(version) <= FORMAT_VERSION:
-            raise StoreError(
-                f"{self.path}: the index has format {int(version)}, and this version of attnindex "
-                f"reads format {FORMAT_VERSION}; upgrade attnindex"
-            )
-        return int(version)
-
-    @property
-    def files(self) -> set[tuple[int, int]]:
-        return {self.identity, self._lock_identity or self.identity}
-
-    def is_at_path(self) -> bool:
-        return identity(self.path) == self.identity
-
-    def is_current(self) -> bool:
-        """Tell whether the path still leads to the mapped file, uncut, and to the same lock file."""
-        try:
-            status = os.stat(self.path)  # noqa: PTH116
-        except OSError:
-            return False
-        return (
-            (status.st_dev, status.st_ino) == self.identity
-            and status.st_size >= self.status.st_size
-            and identity(lock_path(self.path)) == self._lock_identity
-        )
-
-    def begin(self, *, write: bool = False, parent: Tables | None = None) -> Tables:
-        outer = parent.transaction if parent else None
-        transaction = self.environment.begin(parent=outer, write=write, buffers=True)
-        databases = parent.databases if parent else self.databases
-        if write and not parent and self.format < FORMAT_VERSION:
-            databases = {table: self.environment.open_db(table, transaction) for table in TABLES}
-            transaction.put(FORMAT, FORMAT_NAME + b"%d" % FORMAT_VERSION, db=databases[META])
-        return Tables(self.path, transaction, databases, self.inspect)
-
-    def after_commit(self) -> None:
-        """Pad the file to the length that its header claims, so that a shorter one is known to be cut."""
-        claimed = (self.environment.info()["last_pgno"] + 1) * self.environment.stat()["psize"]
-        self.status = os.stat(self.path)  # noqa: PTH116
-        if self.status.st_size < claimed:
-            os.truncate(self.path, claimed)
-
-    def leave_to_parent(self) -> None:
-        """In a forked child, give up a connection that was in use at the fork, without ever closing it.
-
-        Closing would end the parent's transactions, or wait for threads that the child does not have.
+        An entry starts with the commit's id and the process's (`MDB_rxbody`), and LMDB confirms the result.
         """
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.environment))  # Not even at exit.
-        _left_to_parent.update(self.files)
+        with mmap.mmap(self._lock_file.fileno(), 0) as table:
+            if (entry := table.find(struct.pack("=Qi", self._commit.id, os.getpid()))) >= 0:
+                struct.pack_into("=Q", table, entry, commit)
+        if f" {commit}\n" not in self._environment.readers():
+            raise StoreError(f"{self.path}: this build of LMDB cannot write while the index is being read")
+
+    def begin(self, parent: "Level | None") -> "Level":
+        """Begin the transaction, or a level inside it. An older format is upgraded in the same commit."""
+        transaction = self._environment.begin(
+            parent=parent.transaction if parent else None, write=True, buffers=True
+        )
+        if parent:
+            return Level(self, transaction)
+        self.databases = {table: self._environment.open_db(table, transaction) for table in TABLES}
+        level = Level(self, transaction)
+        if self._commit.format < FORMAT_VERSION:
+            level.put(META, FORMAT, FORMAT_STAMP)
+        return level
+
+    def _close_files(self) -> None:
+        # The lock file goes last: closing any descriptor of it drops the POSIX locks that LMDB has on it.
+        for name in ("_environment", "_lock_file"):
+            with suppress(KeyError):
+                vars(self).pop(name).close()
 
     def close(self) -> None:
-        self.memory.blocks = None
-        self.environment.close()
+        self._close_files()
+        _connections.discard(self)
+
+
+class Level:
+    """The records as one level of a write transaction sees them."""
+
+    format = FORMAT_VERSION
+
+    def __init__(self, connection: Connection, transaction: "lmdb.Transaction[memoryview]") -> None:
+        self.path, self.transaction = connection.path, transaction
+        self._connection, self._guard, self._databases = connection, connection.guard, connection.databases
+
+    def get(self, table: bytes, key: bytes) -> memoryview | None:
+        self._guard.check(table, key)
+        return self.transaction.get(key, None, self._databases[table])
+
+    def put(self, table: bytes, key: bytes, value: bytes, *, last: bool = False) -> bool:
+        if last:
+            self._guard.check_end(table)
+        elif (old := self.get(table, key)) is not None:
+            self._connection.erases |= table in _PRIVATE
+            if len(old) > len(value):  # LMDB may write a shorter value in place, and keep its spare pages.
+                self.delete(table, key)
+        database, room = self._databases[table], self._connection.page_size - HEAD.size
+        if NODE.size + len(key) + len(value) > room // 2 - 2 and len(value) < room:
+            # The value gets a page to itself, which LMDB may take from used memory and does not clear.
+            return self.transaction.put(key, bytes(room), append=last, db=database) and self.transaction.put(
+                key, value, db=database
+            )
+        return self.transaction.put(key, value, append=last, db=database)
+
+    def delete(self, table: bytes, key: bytes) -> None:
+        self._guard.check(table, key, deleting=True)
+        if self.transaction.delete(key, db=self._databases[table]):
+            self._connection.erases |= table in _PRIVATE
+            self._connection.deleted.append((table, key))
+
+    def cursor(self, table: bytes) -> Cursor:
+        return _GuardedCursor(self.transaction.cursor(self._databases[table]), self._guard, table)
+
+    def size(self, table: bytes) -> int:
+        return self.transaction.stat(self._databases[table])["entries"]
+
+
+class _GuardedCursor(Cursor):
+    def __init__(self, cursor: "lmdb.Cursor[memoryview]", guard: Guard, table: bytes) -> None:
+        self._cursor, self._guard, self._table = cursor, guard, table
+
+    def _near(self, key: bytes) -> "lmdb.Cursor[memoryview]":
+        self._guard.check(self._table, key)
+        return self._cursor
+
+    def key(self) -> bytes:
+        return bytes(self._cursor.key())
+
+    def value(self) -> memoryview:
+        return self._cursor.value()
+
+    def first(self) -> bool:
+        return self._near(b"").first()
+
+    def last(self) -> bool:
+        return self._near(AFTER_ALL_KEYS).last()
+
+    def next(self) -> bool:
+        return self._near(self.key()).next()
+
+    def prev(self) -> bool:
+        return self._near(self.key()).prev()
+
+    def set_range(self, key: bytes) -> bool:
+        return self._near(key).set_range(key)

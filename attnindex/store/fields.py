@@ -45,7 +45,6 @@ def remove_fields(tables: Tables, metadata: Mapping[Any, Any], image_id: int) ->
 
 def ids_having(tables: Tables, name: object, value: object) -> np.ndarray:
     prefix = _hash(name, value)
-    tables.inspect((FIELDS,), prefix=prefix)
     records = list(tables.scan(FIELDS, prefix))
     firsts = np.array([int.from_bytes(key[-ID_BYTES:]) for key, _ in records], np.int64)
     lengths = [len(payload) // _OFFSET.itemsize for _, payload in records]

@@ -1,61 +1,90 @@
-"""Making whole index files. Each is written under another name, and appears complete or not at all."""
+"""Index files as wholes. Each is written under another name, and appears complete or not at all."""
 
 import os
-import uuid
+import stat
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from attnindex.store.connection import Connection, copy_access, lock_path, open_environment
-from attnindex.store.metadata import pack
-from attnindex.store.records import Header
-from attnindex.store.tables import (
-    FORMAT,
-    FORMAT_NAME,
-    FORMAT_VERSION,
-    HEADER,
-    META,
-    STATISTICS,
-    TABLES,
-    open_tables,
-    sealed,
-)
+from attnindex.store.locking import OpenFile
+from attnindex.store.pages import PAGE_SIZES, HeaderPage
+from attnindex.store.reader import forget_all
+
+_LOCK_SUFFIX = "-lock"
+_DRAFT_PREFIX, _DRAFT_SUFFIX, _CLAIM_SUFFIX = ".attnindex-", ".tmp", "-claim"
+_LOCK_MAGIC = (0xBEEFC0DE).to_bytes(4, "little")
+_WINDOWS_PATIENCE = 5.0  # Seconds for reads to end, since Windows replaces only files that nobody has open.
+
+
+def resolved(path: str | os.PathLike[str]) -> str:
+    """Return the one name by which all processes know a file, and so its lock file."""
+    return os.path.realpath(os.path.expanduser(os.fsdecode(path)))  # noqa: PTH111
+
+
+def lock_path(path: str) -> str:
+    return path + _LOCK_SUFFIX
+
+
+def is_index_file(path: str | os.PathLike[str]) -> bool:
+    """Tell whether writing to `path` would overwrite an index, even a damaged one, or an index's lock file.
+
+    It goes by content, so it holds under every name and link. Other programs' LMDB files count too.
+    """
+    name = resolved(path)
+    if name.endswith(_LOCK_SUFFIX) and is_index_file(name.removesuffix(_LOCK_SUFFIX)):
+        return True
+    with suppress(OSError):
+        if Path(name).is_file():
+            with OpenFile(name) as file:
+                headers = (HeaderPage.read(file.read, offset) for offset in (0, *PAGE_SIZES))
+                return file.read(0, len(_LOCK_MAGIC)) == _LOCK_MAGIC or any(headers)
+    return False
+
+
+def copy_access(source: str, target: str) -> None:
+    """Give `target` the permissions and the owner of `source`, as far as this user and file system allow."""
+    with suppress(PermissionError):
+        status = Path(source).stat()
+        Path(target).chmod(stat.S_IMODE(status.st_mode))
+        if sys.platform != "win32":
+            os.chown(target, -1, status.st_gid)
+            os.chown(target, status.st_uid, -1)
 
 
 @contextmanager
-def draft(beside: str, *, name: str | None = None) -> Iterator[str]:
-    """Yield a hidden path in the folder of `beside`, and clear it before and after."""
-    path = str(Path(beside).with_name(f".attnindex-{name or uuid.uuid4().hex}.tmp"))
+def draft(beside: str) -> Iterator[str]:
+    """Yield a hidden path in the folder of `beside`, and clear it afterwards.
 
-    def clear() -> None:
-        for file in (path, lock_path(path)):
-            with suppress(FileNotFoundError):
-                Path(file).unlink()
-
-    clear()
-    try:
+    A draft's maker holds a lock on a second file, its claim. Drafts with no live claim were left by killed
+    processes, and are cleared now.
+    """
+    folder = Path(beside).parent
+    with suppress(OSError), os.scandir(folder) as entries:
+        names = {
+            entry.name.partition(_DRAFT_SUFFIX) for entry in entries if entry.name.startswith(_DRAFT_PREFIX)
+        }
+        for name in {stem + suffix for stem, suffix, _ in names if suffix}:
+            with suppress(OSError), _claimed(str(folder / name), wait=False):
+                pass
+    path = str(folder / f"{_DRAFT_PREFIX}{os.urandom(16).hex()}{_DRAFT_SUFFIX}")
+    with _claimed(path, wait=True):
         yield path
+
+
+@contextmanager
+def _claimed(path: str, *, wait: bool) -> Iterator[None]:
+    claim = OpenFile.locked(path + _CLAIM_SUFFIX, "a", wait=wait)
+    try:
+        yield
     finally:
-        clear()
-
-
-def write_empty(path: str, header: Header, *, mode: int = 0o666) -> None:
-    with open_environment(path, write=True, lock=False, map_size=2**21, mode=mode) as environment:
-        databases = open_tables(environment, FORMAT_VERSION, create=True)
-        with environment.begin(write=True) as transaction:
-            transaction.put(FORMAT, FORMAT_NAME + b"%d" % FORMAT_VERSION, db=databases[META])
-            for key, payload in ((HEADER, header.encode()), (STATISTICS, pack([]))):
-                transaction.put(key, sealed(META, key, payload), db=databases[META])
-
-
-def write_copy(connection: Connection, path: str) -> None:
-    """Copy the last commit, without its free pages."""
-    connection.inspect(TABLES)
-    with Path(path).open("xb") as file:
-        with suppress(PermissionError):  # As private as the index, and writable even if that is not.
-            Path(path).chmod(connection.status.st_mode & 0o666 | 0o600)
-        connection.environment.copyfd(file.fileno(), compact=True)
-        os.fsync(file.fileno())
+        with claim:
+            for name in (path, lock_path(path), claim.path):
+                if name == claim.path and sys.platform == "win32":  # It deletes no open file.
+                    claim.close()
+                with suppress(OSError):
+                    Path(name).unlink()
 
 
 def publish(finished: str, path: str) -> None:
@@ -69,11 +98,26 @@ def publish(finished: str, path: str) -> None:
     _sync_folder(path)
 
 
-def replace(finished: str, path: str) -> None:
-    """Put a finished file in the place of another, with the same owner and permissions where allowed."""
-    copy_access(path, finished)
-    Path(finished).replace(path)
-    _sync_folder(path)
+def replace(finished: str, old: OpenFile) -> None:
+    """Put a finished file in the place of one whose write lock is held, with the same owner and permissions.
+
+    Reads that are under way end on the old file, and all later ones find the new one.
+    """
+    copy_access(old.path, finished)
+    deadline = time.monotonic()
+    if sys.platform == "win32":
+        deadline += _WINDOWS_PATIENCE
+        old.close()
+    while True:
+        forget_all(old.path)
+        try:
+            Path(finished).replace(old.path)
+            break
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.01)
+    _sync_folder(old.path)
 
 
 def _sync_folder(path: str) -> None:

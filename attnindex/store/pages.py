@@ -1,136 +1,187 @@
-"""Reading an index file's pages without LMDB, which trusts them.
+"""The layout of LMDB 0.9's pages, read without LMDB, which trusts them and crashes on damaged ones.
 
-It would adopt an empty file, and end the process on a cut one, or on stepping into a wiped page.
+A file is two header pages, then the pages of B-trees: branches, leaves, and runs of overflow pages that
+each hold one large value. A header page names the roots of two trees. One lists the free pages, and the
+other lists the tables, each a tree of its own. Commits write the two header pages by turns.
 """
 
-import os
+import mmap
 import struct
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from itertools import islice
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
-
-from lmdb import verify
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from attnindex.errors import DamagedIndexError, StoreError
 
-# LMDB 0.9's two header pages: the magic number, version, page size, the roots of the tree of free pages and
-# of the tree of tables, the last page and the transaction id.
-_META = struct.Struct("=16xII16xI36xQ40xQQQ")
-_PAGE = struct.Struct("=Q2xHHH")  # Any other page: its number, flags, and the bounds of its unused middle.
-_NODE = struct.Struct("=IHH")  # The value's size (or a child page), flags, and the key's size.
-_TABLE = struct.Struct("=40xQ")  # A table's description ends with its root.
+HEAD = struct.Struct("<Q2xHHH")  # A page's own number, its kind, and the bounds of its unused middle.
+OVERFLOW_HEAD = struct.Struct("<Q2xHI")  # Its own number, its kind, and the length of the run in pages.
+NODE = struct.Struct("<IHH")  # The value's size (or a child's number), flags, and the key's size.
+TREE = struct.Struct("<4xHHQQQQQ")
+WORD = struct.Struct("<Q")
+# Own number, kind, magic number, version, two trees, the last page, and the commit's id.
+_HEADER = struct.Struct(f"<Q2xH4xII16x{TREE.size}s{TREE.size}sQQ")
+
+BRANCH, LEAF, OVERFLOW, _META = 1, 2, 4, 8  # Kinds of page.
+OVERFLOWS, IS_TABLE = 1, 2  # Flags of a leaf's node.
+NUMERIC = 8  # The flag of a tree whose keys are little-endian numbers.
+NO_PAGE = 2**64 - 1
+HEADER_PAGES = 2
+PAGE_SIZES = [2**power for power in range(12, 16)]
 _MAGIC, _VERSION = 0xBEEFC0DE, 1
-_PAGE_SIZES = [2**power for power in range(12, 17)]
-_BRANCH, _LEAF = 0x01, 0x02
-_OVERFLOWS = 0x01
-_NO_PAGE = 2**64 - 1
-_NONSENSE = (struct.error, ValueError, OverflowError, IndexError, RecursionError)
 
 
-class _Node(NamedTuple):
-    key: bytes
+def damaged(path: str, fault: str) -> DamagedIndexError:
+    return DamagedIndexError(f"{path}: the index is damaged: {fault}")
+
+
+class Tree(NamedTuple):
+    """What LMDB records about a B-tree."""
+
+    flags: int = 0
+    depth: int = 0
+    branches: int = 0
+    leaves: int = 0
+    overflows: int = 0
+    entries: int = 0
+    root: int = NO_PAGE
+
+
+class HeaderPage(NamedTuple):
+    number: int
+    page_size: int
+    free: Tree
+    tables: Tree
+    last_page: int
+    commit: int
+
+    @classmethod
+    def read(cls, read: Callable[[int, int], bytes], offset: int) -> "HeaderPage | None":
+        """Return the header page at `offset`, if there is one. `read` takes an offset and a size."""
+        return cls._decode(read(offset, _HEADER.size).ljust(_HEADER.size, b"\0"), offset)
+
+    @classmethod
+    @lru_cache(16)  # Every read of an index starts here.
+    def _decode(cls, data: bytes, offset: int) -> "HeaderPage | None":
+        number, kind, magic, version, free, tables, last_page, commit = _HEADER.unpack(data)
+        size = int.from_bytes(free[:4], "little")
+        if (kind, magic, version, number * size) != (
+            _META,
+            _MAGIC,
+            _VERSION,
+            offset,
+        ) or size not in PAGE_SIZES:
+            return None
+        return cls(number, size, Tree(*TREE.unpack(free)), Tree(*TREE.unpack(tables)), last_page, commit)
+
+
+def read_headers(path: str, read: Callable[[int, int], bytes]) -> tuple[HeaderPage, HeaderPage]:
+    """Return a file's header pages, the newer one first."""
+    first = HeaderPage.read(read, 0)
+    if first is None:
+        if not read(0, 1):
+            raise StoreError(f"{path}: not an attnindex file: it is empty; delete it to start an index there")
+        raise StoreError(f"{path}: not an attnindex file, or its first page is damaged")
+    second = HeaderPage.read(read, first.page_size)
+    if second is None or second.number != 1:
+        raise DamagedIndexError(f"{path}: the index is cut short, or its header pages are damaged")
+    return (first, second) if first.commit >= second.commit else (second, first)
+
+
+class Value(NamedTuple):
+    """Where in the file a value lies."""
+
+    start: int
     size: int
     flags: int
-    start: int  # Of the value, in the page.
+
+
+class Page(NamedTuple):
+    """A branch, whose items are page numbers, or a leaf, whose items are the fields of a `Value`.
+
+    A branch's keys are separators: child `i` holds the keys from `keys[i]` up to `keys[i + 1]`, and
+    `keys[0]` means nothing.
+    """
+
+    number: int
+    is_leaf: bool
+    keys: list[bytes]
+    items: list[Any]
 
 
 class Pages:
-    """The last commit of a file. Its trees may be walked only under a lock or a read transaction."""
+    """A mapped file, seen as pages."""
 
-    def __init__(self, path: str, file: BinaryIO) -> None:
-        self._path, self._file = path, file
-        start = file.read(_META.size)
-        if not start:
-            raise StoreError(f"{path}: not an attnindex file: it is empty; delete it to start an index there")
-        first = _META.unpack(start.ljust(_META.size, b"\0"))
-        if first[:2] != (_MAGIC, _VERSION):
-            raise StoreError(f"{path}: not an attnindex file, or its first page is damaged")
-        self._page_size = first[2]
-        second = _META.unpack(self._read(1, _META.size).ljust(_META.size, b"\0"))
-        if self._page_size not in _PAGE_SIZES or second[:3] != first[:3]:
-            raise DamagedIndexError(f"{path}: the index is cut short, or its header pages are damaged")
-        *_, self._free_root, self._root, last_page, _ = max(first, second, key=lambda meta: meta[-1])
-        self.claimed = (last_page + 1) * self._page_size
-        status = os.fstat(file.fileno())  # Taken last: a writer extends the file before it commits.
-        self.size, self.identity = status.st_size, (status.st_dev, status.st_ino)
+    def __init__(self, path: str, mapped: mmap.mmap, page_size: int) -> None:
+        self.path, self.map, self.size = path, mapped, page_size
+        self.view = memoryview(mapped)
+        self.count = len(mapped) // page_size
 
-    def refuse_if_cut(self) -> None:
-        """Raise unless all the pages that the file lacks are free ones."""
-        missing = range(self.size // self._page_size, self.claimed // self._page_size)
-        with suppress(DamagedIndexError, *_NONSENSE):
-            if not missing or sum(page in missing for page in self._free_pages()) == len(missing):
-                return
-        raise DamagedIndexError(
-            f"{self._path}: the index is cut short: it has {self.size:,} of {self.claimed:,} bytes"
-        )
+    def overwritten(self, number: int) -> DamagedIndexError:
+        return damaged(self.path, f"page {number} has been overwritten")
 
-    def inspect(self, table: bytes, *, limit: int | None, prefix: bytes) -> None:
-        """Check the headers of the pages that a scan for `prefix` may enter, up to `limit` leaves."""
+    def value(self, start: int, size: int, _flags: int = 0) -> memoryview:
+        return self.view[start : start + size]
+
+    def parse(self, number: int, *, numeric: bool = False) -> Page:
+        """Read a page of a tree, which must be well formed. `numeric` keys are turned to sort as bytes."""
+        if not HEADER_PAGES <= number < self.count:
+            raise damaged(self.path, f"page {number} is outside the file")
+        base, size = number * self.size, self.size
+        data = self.map[base : base + size]
+        while data != (again := self.map[base : base + size]):  # A writer is erasing traces in this page.
+            data = again
+        own, kind, lower, upper = HEAD.unpack_from(data)
+        if own != number or kind not in (BRANCH, LEAF) or not HEAD.size < lower <= upper <= size or lower % 2:
+            raise self.overwritten(number)
+        offsets = struct.unpack_from(f"<{(lower - HEAD.size) // 2}H", data, HEAD.size)
+        keys, ends = [], [upper]
+        items: list[Any] = []
         try:
-            for leaf in self._leaves(self._root):
-                for node in _nodes(leaf):
-                    if node.key == table:
-                        root = _TABLE.unpack_from(leaf, node.start)[0]
-                        for _ in islice(self._leaves(root, prefix), limit):
-                            pass
-        except _NONSENSE as error:
-            raise DamagedIndexError(f"{self._path}: the index is damaged: a page cannot be read") from error
+            for offset in offsets:
+                length, flags, key_size = NODE.unpack_from(data, offset)
+                end = offset + NODE.size + key_size
+                keys.append(data[end - key_size : end])
+                if kind == BRANCH:
+                    items.append(flags << 32 | length)
+                elif flags == OVERFLOWS:
+                    items.append((WORD.unpack_from(data, end)[0] * size + HEAD.size, length, flags))
+                    end += WORD.size
+                else:
+                    items.append((base + end, length, flags))
+                    end += length
+                ends.append(end + end % 2)
+        except struct.error:
+            raise self.overwritten(number) from None
+        # Nodes fill the end of a page with no gaps, so a wrong count, offset or size shows.
+        if sorted(ends) != [*sorted(offsets), size]:
+            raise self.overwritten(number)
+        return Page(number, kind == LEAF, [key[::-1] for key in keys] if numeric else keys, items)
 
-    def _read(self, page: int, size: int, offset: int = 0) -> bytes:
-        self._file.seek(page * self._page_size + offset)
-        return self._file.read(size)
+    def node(self, number: int, position: int) -> int:
+        """Return where in the file a node of a page starts."""
+        slot = number * self.size + HEAD.size + 2 * position
+        return number * self.size + int.from_bytes(self.map[slot : slot + 2], "little")
 
-    def _leaves(self, number: int, prefix: bytes = b"") -> Iterator[bytes]:
-        """Yield the leaves of a tree in order, or those around the keys that start with `prefix`."""
-        if number == _NO_PAGE:
-            return
-        page = self._read(number, self._page_size) if number * self._page_size < self.size else b""
-        own, flags, lower, upper = _PAGE.unpack_from(page)
-        if own != number or flags not in (_BRANCH, _LEAF) or not lower <= upper <= len(page):
-            raise DamagedIndexError(f"{self._path}: the index is damaged: page {number} has been overwritten")
-        if flags != _BRANCH:
-            yield page
-            return
-        children = list(_nodes(page))
-        starts = [child.key[: len(prefix)] for child in children]
-        # A scan also looks at the record before its first, and at the one after its last.
-        first, last = bisect_left(starts, prefix, 1) - 2, bisect_right(starts, prefix, 1)
-        for child in children[max(first, 0) : last + 1]:
-            yield from self._leaves(child.flags << 32 | child.size, prefix)
+    def nodes(self, number: int) -> int:
+        return (HEAD.unpack_from(self.map, number * self.size)[2] - HEAD.size) // 2
 
-    def _free_pages(self) -> Iterator[int]:
-        for leaf in self._leaves(self._free_root):
-            for node in _nodes(leaf):
-                value = leaf[node.start :]
-                if node.flags & _OVERFLOWS:
-                    first_page = struct.unpack_from("=Q", value)[0]
-                    value = self._read(min(first_page, self.size), min(node.size, self.size), _PAGE.size)
-                yield from struct.unpack_from(f"={struct.unpack_from('=Q', value)[0]}Q", value, 8)
+    def child(self, number: int, position: int) -> int:
+        low, high, _ = NODE.unpack_from(self.map, self.node(number, position))
+        return high << 32 | low
 
+    def key(self, number: int, position: int) -> bytes:
+        start = self.node(number, position) + NODE.size
+        return self.map[start : start + NODE.unpack_from(self.map, start - NODE.size)[2]]
 
-def _nodes(page: bytes) -> Iterator[_Node]:
-    count = (_PAGE.unpack_from(page)[2] - _PAGE.size) // 2
-    for offset in struct.unpack_from(f"={count}H", page, _PAGE.size):
-        size, flags, key_size = _NODE.unpack_from(page, offset)
-        start = offset + _NODE.size + key_size
-        yield _Node(page[start - key_size : start], size, flags, start)
+    def run(self, value: Value) -> range:
+        """Return the overflow pages that a value needs."""
+        return range(value.start // self.size, -(-(value.start + value.size) // self.size))
 
-
-@contextmanager
-def read_pages(path: str) -> Iterator[Pages]:
-    with Path(path).open("rb", buffering=0) as file:
-        yield Pages(path, file)
-
-
-def structural_problems(path: str) -> list[str]:
-    """Verify every page of a file that nobody is writing."""
-    with read_pages(path) as pages:
-        pages.refuse_if_cut()
-    try:
-        problems = verify.verify(path, subdir=False)
-    except (verify.VerifyError, *_NONSENSE) as error:
-        problems = [str(error)]
-    return [f"{path}: the index is damaged: {problem}" for problem in problems]
+    def recorded_run(self, value: Value) -> range | None:
+        """Return the overflow pages that a value has, by the first of them; None if that is damaged."""
+        needed = self.run(value)
+        if HEADER_PAGES <= needed.start < needed.stop <= self.count:
+            own, kind, length = OVERFLOW_HEAD.unpack_from(self.map, needed.start * self.size)
+            if (own, kind) == (needed.start, OVERFLOW) and len(needed) <= length <= self.count - own:
+                return range(own, own + length)
+        return None

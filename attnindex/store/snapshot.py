@@ -133,7 +133,6 @@ class Snapshot:
 
     def keys(self, prefix: str = "", *, offset: int = 0) -> Iterator[str]:
         """Yield the keys that start with `prefix`, in sorted order."""
-        self.tables.inspect((KEYS,))
         for stored, payload in self.tables.scan(KEYS, key_prefix(prefix), skip=offset):
             key = whole_key(stored)
             if key is None:
@@ -149,7 +148,6 @@ class Snapshot:
 
     def with_digest(self, digest: bytes) -> Iterator[int]:
         """Yield the ids of the images whose content hash is `digest`."""
-        self.tables.inspect((DIGESTS,))
         return self._by_digest(digest)
 
     def _by_digest(self, prefix: bytes) -> Iterator[int]:
@@ -158,7 +156,6 @@ class Snapshot:
     def sample(self, n: int) -> np.ndarray:
         """Return the ids of a uniform sample of up to `n` images, whatever the order they were added in."""
         # Digests are random, so the first n are a sample. A leaf page holds at least 16 of them.
-        self.tables.inspect((DIGESTS,), limit=n // 16 + 2)
         return np.fromiter(islice(self._by_digest(b""), n), np.int64)
 
     def having(self, name: object, value: object) -> np.ndarray:

@@ -1,33 +1,55 @@
 """One user's access to an index file: reads, writes, transactions, and work on the whole file."""
 
 import os
-import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import lmdb
-from xxhash import xxh3_64_hexdigest
-
-from attnindex.errors import DamagedIndexError, StoreError
-from attnindex.store import files, pages
+from attnindex.errors import StoreError
+from attnindex.store import files
 from attnindex.store.changes import Change
-from attnindex.store.connection import lock_path, translated
-from attnindex.store.handle import Handle, closed
-from attnindex.store.locking import FileLock, identity
+from attnindex.store.erasing import Eraser, is_due
+from attnindex.store.failures import gone, require_lmdb, translated
+from attnindex.store.locking import Identity, OpenFile, identity
+from attnindex.store.reader import Reader, View
 from attnindex.store.records import Header
 from attnindex.store.snapshot import Snapshot
-from attnindex.store.transaction import Transaction
 
-_RETRY_SECONDS = 0.002  # About one commit.
+# The modules that write import lmdb, which reading does without, so they are imported where they are used.
+if TYPE_CHECKING:
+    from attnindex.store.transaction import Transaction
+
+_ERASE_POLL_SECONDS = 0.1
+_ERASE_PATIENCE_SECONDS = 1.0  # How long `close` waits for reads that keep a removed image in the file.
 
 
-def resolved(path: str | os.PathLike[str]) -> str:
-    """Return the one name by which all processes know a file, and so its lock file."""
-    return os.path.realpath(os.path.expanduser(os.fsdecode(path)))  # noqa: PTH111
+class _Thread(threading.local):
+    """What the current thread is doing, through any `Store`."""
+
+    def __init__(self) -> None:
+        self.snapshots: dict[str, Snapshot] = {}  # Of the last commit, while a read of it lasts.
+        self.reading: set[str] = set()
+        self.locks: set[Identity] = set()
+        self.transactions: dict[Store, Transaction] = {}
+
+    def has_locked(self, path: str) -> bool:
+        return bool(self.locks) and identity(path) in self.locks
+
+
+_thread = _Thread()
+
+
+def _after_fork_in_child() -> None:
+    global _thread
+    _thread = _Thread()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork_in_child)
 
 
 class Store:
@@ -36,141 +58,132 @@ class Store:
     def __init__(
         self, path: str | os.PathLike[str], *, readonly: bool, new_header: Callable[[], Header] | None = None
     ) -> None:
-        self.path = resolved(path)
+        self.path = files.resolved(path)
         self.readonly = readonly
+        self._reader = Reader(self.path)
+        self._closed = False
+        self._late_eraser: threading.Thread | None = None
+        self._can_erase = not readonly
         with translated(self.path, OSError):
             if identity(self.path) is None:
                 if new_header is None:
                     raise StoreError(f"{self.path}: there is no such index")
-                if not Path(self.path).parent.is_dir():
-                    raise StoreError(f"{self.path}: the index cannot be created, as its folder is missing")
-                with files.draft(self.path) as draft, suppress(FileExistsError):
-                    files.write_empty(draft, new_header())
-                    files.publish(draft, self.path)
+                self._create(new_header)
             if not Path(self.path).is_file():
                 raise StoreError(f"{self.path}: not an attnindex file: it is a folder or a device")
-            self._handle = Handle.acquire(self.path)
-        self._release = weakref.finalize(self, self._handle.release)
-        self._release.atexit = False
-        self._thread = threading.local()
+
+    def _create(self, new_header: Callable[[], Header]) -> None:
+        if not Path(self.path).parent.is_dir():
+            raise StoreError(f"{self.path}: the index cannot be created, as its folder is missing")
+        require_lmdb(self.path)
+        from attnindex.store.copying import write_empty
+
+        header = new_header()
+        with files.draft(self.path) as draft, suppress(FileExistsError):
+            write_empty(draft, header)
+            files.publish(draft, self.path)
 
     def close(self) -> None:
-        self._release()
+        if self._late_eraser and self._late_eraser.is_alive() and not self._erase_what_is_due():
+            self._late_eraser.join(_ERASE_PATIENCE_SECONDS)
+        self._closed = True
+        self._reader.forget()
 
     def check_open(self) -> None:
-        if not self._release.alive:
-            raise closed(self.path)
+        if self._closed:
+            raise StoreError(f"{self.path}: the index is closed")
+
+    # Reading
 
     @property
-    def _transaction(self) -> Transaction | None:
+    def _transaction(self) -> "Transaction | None":
         """This thread's open transaction."""
         self.check_open()
-        transaction = getattr(self._thread, "transaction", None)
-        return None if transaction is None or transaction.inherited else transaction
+        return _thread.transactions.get(self)
 
     @contextmanager
     def reading(self) -> Iterator[Snapshot]:
         """Yield the last commit, or this thread's open transaction."""
-        transaction, thread = self._transaction, self._handle.thread
+        transaction, reading, snapshots = self._transaction, _thread.reading, _thread.snapshots
+        outermost = self.path not in reading
         # Here and below, state is reset first thing in a `finally`, where Ctrl-C cannot skip it.
-        with (
-            translated(self.path),
-            nullcontext(transaction.snapshot()) if transaction else self._last_commit() as snapshot,
-        ):
-            outermost = not thread.reading
-            try:
-                thread.reading = True
-                yield snapshot
-            finally:
-                if outermost:
-                    thread.reading = False
+        try:
+            reading.add(self.path)
+            if transaction:
+                with translated(self.path):
+                    yield transaction.snapshot()
+            elif self.path in snapshots:
+                yield snapshots[self.path]
+            else:
+                with self.last_commit() as view:
+                    try:
+                        snapshots[self.path] = view.snapshot()
+                        yield snapshots[self.path]
+                    finally:
+                        snapshots.pop(self.path, None)
+        finally:
+            if outermost:
+                reading.discard(self.path)
 
     @contextmanager
-    def _last_commit(self) -> Iterator[Snapshot]:
-        thread = self._handle.thread
-        if thread.snapshot:
-            yield thread.snapshot
-            return
-        while True:
-            with ExitStack() as stack:
-                if snapshot := self._try_to_read(stack):
-                    try:
-                        thread.snapshot = snapshot
-                        yield snapshot
-                        return
-                    finally:
-                        thread.snapshot = None
-            time.sleep(_RETRY_SECONDS)
-
-    def _try_to_read(self, stack: ExitStack) -> Snapshot | None:
-        handle, connection = self._handle, None
+    def last_commit(self, *, afresh: bool = False) -> Iterator[View]:
+        """Yield the last commit, pinned. With `afresh`, nothing that was learnt of the file is relied on."""
+        if afresh:
+            self._reader.forget()
         with translated(self.path, OSError):
-            try:
-                connection = stack.enter_context(handle.connected())
-                if not (connection.registered or handle.thread.lock):
-                    stack.enter_context(FileLock(self.path, shared=True, wait=False))
-                tables = connection.begin()
-                stack.callback(tables.transaction.abort)
-                # Had the file been replaced just now, its lock file could have misled us.
-                if tables.format != connection.format:
-                    handle.retire(connection)
-                elif handle.thread.lock or connection.is_at_path():
-                    return Snapshot(tables, (connection.serial, tables.transaction.id()), connection.memory)
-            except FileNotFoundError:
-                raise self._gone() from None
-            except lmdb.ReadersFullError:
-                if connection:
-                    connection.environment.reader_check()
-            except (lmdb.MapResizedError, BlockingIOError):
-                if connection:
-                    handle.retire(connection)
-        return None
+            file, view = self._reader.pinned(pin=not _thread.has_locked(self.path))
+        with file:
+            yield view
+            due = self._can_erase and is_due(file, view.commit.pages.size)
+        if due:  # This read may have been the last to need a removed image.
+            self._erase_what_is_due()
 
-    def _gone(self) -> StoreError:
-        return StoreError(f"{self.path}: the index was deleted or moved while it was open")
+    # Writing
 
     def check_writable(self) -> None:
         """Raise now what a write would raise, before work is spent on it."""
-        thread = self._handle.thread
-        if self._transaction is None and thread.lock:
+        if self._transaction is None and _thread.has_locked(self.path):
             raise StoreError(
                 f"{self.path}: this thread is in a rebuild, or in a transaction of another Index"
             )
         if self.readonly:
             raise StoreError(f"{self.path}: the index was opened read-only")
-        if thread.reading:
+        if self.path in _thread.reading:
             raise StoreError(f"{self.path}: an index cannot be changed from inside a query")
+        require_lmdb(self.path)
 
     @contextmanager
-    def locked(self, *, shared: bool = False) -> Iterator[FileLock]:
+    def _locked(self) -> Iterator[OpenFile]:
         """Keep all other writers out."""
-        thread = self._handle.thread
-        if thread.lock:
-            yield thread.lock
-            return
         with translated(self.path, OSError):
             try:
-                if not shared:
-                    self._handle.create_lock_file()
-                lock = FileLock(self.path, shared=shared)
+                file = OpenFile.locked(self.path)
             except FileNotFoundError:
-                raise self._gone() from None
-        with lock:
+                raise gone(self.path) from None
+        with file:
+            locks, locked = _thread.locks, file.identity
             try:
-                thread.lock = lock
-                yield lock
+                locks.add(locked)
+                yield file
             finally:
-                thread.lock = None
+                locks.discard(locked)
 
     @contextmanager
-    def _new_transaction(self) -> Iterator[Transaction]:
-        with self.locked():
-            transaction = Transaction(self._handle)
+    def _new_transaction(self) -> Iterator["Transaction"]:
+        from attnindex.store.transaction import Transaction
+
+        with self._locked() as file:
+            transaction = Transaction(file, self._reader)
             try:
                 yield transaction
             finally:
-                self._thread.transaction = None
+                _thread.transactions.pop(self, None)
                 transaction.close()
+                if transaction.left_traces and not (self._late_eraser and self._late_eraser.is_alive()):
+                    self._late_eraser = threading.Thread(
+                        target=_erase_late, args=[weakref.ref(self)], daemon=True
+                    )
+                    self._late_eraser.start()
 
     def write(self, change: Change) -> list[str]:
         """Make a change, durably unless a transaction is open; return the keys that it took effect on."""
@@ -187,13 +200,13 @@ class Store:
         with nullcontext(outer) if outer else self._new_transaction() as transaction:
             depth = transaction.depth if outer else 0
             try:
-                self._thread.transaction = transaction
+                _thread.transactions[self] = transaction
                 if outer:
                     transaction.begin_level()
                 else:
                     transaction.snapshot()  # Begins now, so that a file that cannot be written fails here.
                 yield
-                if not self._release.alive:
+                if self._closed:
                     raise StoreError(
                         f"{self.path}: the index was closed inside a transaction, which is undone"
                     )
@@ -202,35 +215,56 @@ class Store:
                 transaction.roll_back(depth)
                 raise
 
+    def _erase_what_is_due(self) -> bool:
+        """Erase the traces that readers needed until now. Return False if that must be tried again."""
+        try:
+            with OpenFile.locked(self.path, wait=False) as file:
+                commit = self._reader.locked(file).commit
+                if is_due(file, commit.pages.size):
+                    eraser = Eraser(file, commit)
+                    eraser.finish(eraser.read_note())
+                return not is_due(file, commit.pages.size)
+        except BlockingIOError:
+            return False
+        except (OSError, StoreError):  # A write will say what is wrong.
+            self._can_erase = False
+            return True
+
+    # The whole file
+
     def _check_idle(self, action: str) -> None:
         if self._transaction:
             raise StoreError(f"{self.path}: {action} is not possible inside a transaction")
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool) -> None:
         self._check_idle("a backup")
-        target = resolved(path)
+        target, own = files.resolved(path), [self.path, files.lock_path(self.path)]
+        require_lmdb(target)
         with translated(target, OSError):
             taken = identity(target)
-            if taken and taken in {identity(self.path), identity(lock_path(self.path))}:
+            if target in own or (taken and taken in map(identity, own)):
                 raise StoreError(f"{target}: a backup cannot be written over the index itself")
             if taken and not overwrite:
                 raise StoreError(f"{target}: the file exists, and overwriting it was not asked for")
+            if _thread.has_locked(target):
+                raise StoreError(f"{target}: an index cannot be replaced from inside a transaction on it")
             with files.draft(target) as draft:
                 self._copy(draft)
-                (files.replace if taken else files.publish)(draft, target)
+                if not taken:
+                    files.publish(draft, target)
+                    return
+                # It may be an index that is in use. If it cannot be written, it has no writers to wait for.
+                with OpenFile.locked(target) if os.access(target, os.W_OK) else OpenFile(target) as old:
+                    files.replace(draft, old)
 
     def _copy(self, path: str) -> None:
-        while True:
-            with self.reading(), self._handle.connected() as connection:
-                try:
-                    return files.write_copy(connection, path)
-                except lmdb.MapResizedError:  # The copy has a read transaction of its own.
-                    Path(path).unlink()
+        from attnindex.store.copying import write_copy
+
+        with self.last_commit() as view:
+            write_copy(path, view.commit)
 
     def compact(self) -> None:
         with self._replacing("compaction") as draft, translated(self.path, OSError):
-            for problem in pages.structural_problems(self.path):  # A copy would destroy the evidence.
-                raise DamagedIndexError(problem)
             self._copy(draft)
 
     @contextmanager
@@ -238,27 +272,32 @@ class Store:
         """Yield a path at which to make the file's successor, and keep writers out until it is in place."""
         self.check_writable()
         self._check_idle(action)
-        # With a fixed name, what a killed process left is cleared by the next one.
-        name = xxh3_64_hexdigest(os.fsencode(Path(self.path).name))
-        with self.locked() as lock, ExitStack() as stack:
+        with self._locked() as file, ExitStack() as stack:
             with translated(self.path, OSError):
-                draft = stack.enter_context(files.draft(self.path, name=name))
-                with self._handle.connected(write=True) as connection:  # Fails if we may not write the file.
-                    pass
+                draft = stack.enter_context(files.draft(self.path))
             yield draft
             with translated(self.path, OSError):
-                if not connection.is_at_path():
-                    raise self._gone()
-                self._handle.disconnect()
-                if sys.platform == "win32":  # It replaces only files that nobody has open.
-                    lock.release()
-                files.replace(draft, self.path)
+                if not file.is_at_path():
+                    raise gone(self.path)
+                files.replace(draft, file)
 
     @contextmanager
     def successor(self, header: Header) -> Iterator["Store"]:
         """Yield a new, empty index that takes this one's place if the block ends well."""
         with self._replacing("a rebuild") as draft:
+            from attnindex.store.copying import write_empty
+
             with translated(self.path, OSError):
-                files.write_empty(draft, header, mode=0o600)
+                write_empty(draft, header)
             with closing(Store(draft, readonly=False)) as store:
                 yield store
+
+
+def _erase_late(reference: "weakref.ref[Store]") -> None:
+    """Wait for the readers that keep a removed image in the file, for as long as the store is open."""
+    while True:
+        time.sleep(_ERASE_POLL_SECONDS)
+        store = reference()
+        if store is None or store._closed or store._erase_what_is_due():
+            return
+        del store

@@ -1,33 +1,29 @@
 """The tables of an index file, and the checksum that ends every record."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Literal, Protocol, cast
 
-import lmdb
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from attnindex.errors import DamagedIndexError
 
 FORMAT_VERSION = 2
 FORMAT_NAME = b"attnindex "
+FORMAT_STAMP = FORMAT_NAME + b"%d" % FORMAT_VERSION
 
 META, KEYS, ENTRIES, REGIONS = b"meta", b"keys", b"entries", b"regions"
 PREVIEWS, DIGESTS, FIELDS, CODES = b"previews", b"digests", b"fields", b"codes"
 KEYPOINTS, POSTINGS, COLUMNS = b"keypoints", b"postings", b"columns"
 FORMAT_1_TABLES = (META, KEYS, ENTRIES, REGIONS, PREVIEWS, DIGESTS, FIELDS, CODES)
 TABLES = (*FORMAT_1_TABLES, KEYPOINTS, POSTINGS, COLUMNS)
+FORMAT_TABLES = {1: FORMAT_1_TABLES, 2: TABLES}
 
 # The records of META.
 FORMAT, HEADER, STATISTICS, FOLDERS = b"format", b"header", b"statistics", b"folders"
 
 CHECKSUM_BYTES = 8
 ID_BYTES = 8
-
-# How much of each table is inspected before work whose cost must not depend on the size of the index.
-SAMPLED_LEAVES = 64
-
-# LMDB's own object for an open table has no public name.
-Databases = Mapping[bytes, Any]
 
 
 def id_key(image_id: int) -> bytes:
@@ -49,34 +45,79 @@ def sealed(table: bytes, key: bytes, payload: bytes) -> bytes:
     return payload + checksum(table, key, payload)
 
 
-def open_tables(environment: lmdb.Environment, version: int, *, create: bool = False) -> Databases:
-    tables = FORMAT_1_TABLES if version == 1 else TABLES
-    return {table: environment.open_db(table, create=create) for table in tables}
+class Cursor(ABC):
+    """A position among the records of a table. Each move tells whether it found a record."""
+
+    @abstractmethod
+    def key(self) -> bytes: ...
+
+    @abstractmethod
+    def value(self) -> memoryview:
+        """Return the payload and the checksum, not yet verified."""
+
+    @abstractmethod
+    def first(self) -> bool: ...
+
+    @abstractmethod
+    def last(self) -> bool: ...
+
+    @abstractmethod
+    def next(self) -> bool: ...
+
+    @abstractmethod
+    def prev(self) -> bool: ...
+
+    @abstractmethod
+    def set_range(self, key: bytes) -> bool:
+        """Move to the first record whose key is at least `key`."""
+
+    def set_key(self, key: bytes) -> bool:
+        return self.set_range(key) and self.key() == key
+
+    def __iter__(self) -> Iterator[tuple[bytes, memoryview]]:
+        """Yield all keys and values."""
+        found = self.first()
+        while found:
+            yield self.key(), self.value()
+            found = self.next()
+
+    def iterprev(self) -> Iterator[tuple[bytes, memoryview]]:
+        """Yield all keys and values, last first."""
+        found = self.last()
+        while found:
+            yield self.key(), self.value()
+            found = self.prev()
+
+    def iternext(self, *, values: Literal[False]) -> Iterator[bytes]:
+        """Yield all keys."""
+        return (key for key, _ in self)
+
+
+class Records(Protocol):
+    """The unverified records of a commit, or of a write transaction."""
+
+    path: str
+    format: int
+
+    def get(self, table: bytes, key: bytes) -> memoryview | None: ...
+    def cursor(self, table: bytes) -> Cursor: ...
+    def size(self, table: bytes) -> int: ...
+
+
+class WritableRecords(Records, Protocol):
+    def put(self, table: bytes, key: bytes, value: bytes, *, last: bool = False) -> bool: ...
+    def delete(self, table: bytes, key: bytes) -> None: ...
 
 
 class Tables:
-    """Checked access to the records of one LMDB transaction.
+    """Verified access to records. `format` is that of the file; the tables that it lacks read as empty.
 
-    Payloads are views of the memory map: they die with the transaction, or at its next write.
-    A cursor that steps into a wiped page ends the process, so a scan is preceded by a call of `inspect`.
+    Payloads are views of the memory map: they hold until the read ends, or until a transaction's next write.
     """
 
-    def __init__(
-        self,
-        path: str,
-        transaction: "lmdb.Transaction[memoryview]",
-        databases: Databases,
-        inspect: Callable[..., None],
-    ) -> None:
-        self.path = path
-        self.inspect = inspect
-        self.transaction = transaction
-        self.databases = databases
-
-    @property
-    def format(self) -> int:
-        """The format of the file, as this transaction sees it."""
-        return int(bytes(self.transaction.get(FORMAT, b"", self.databases[META])).removeprefix(FORMAT_NAME))
+    def __init__(self, records: Records) -> None:
+        self.path, self.format = records.path, records.format
+        self._records = cast(WritableRecords, records)  # Changes are applied only in write transactions.
 
     def damaged(self, table: bytes, key: bytes, fault: str) -> DamagedIndexError:
         place = f"record {key[:24].hex()} of the table {table.decode()!r}"
@@ -93,36 +134,32 @@ class Tables:
         return payload
 
     def find(self, table: bytes, key: bytes) -> memoryview | None:
-        value = self.transaction.get(key, None, self.databases[table])
+        value = self._records.get(table, key)
         if value is not None:
             return self.unsealed(table, key, value)
-        self.inspect((table,), limit=SAMPLED_LEAVES)
         next(self.scan(table, key), None)  # Raises if the record is there under a damaged key.
         return None
 
     def get(self, table: bytes, key: bytes) -> memoryview:
         """Return a record that has to be there."""
-        value = self.transaction.get(key, None, self.databases[table])
+        value = self._records.get(table, key)
         if value is None:
             raise self.damaged(table, key, "is missing")
         return self.unsealed(table, key, value)
 
     def put(self, table: bytes, key: bytes, payload: bytes, *, last: bool = False) -> None:
         """Store a record. With `last`, its key is the highest, so LMDB fills pages to the brim."""
-        value = sealed(table, key, payload)
-        if not last and len(self.transaction.get(key, b"", self.databases[table])) > len(value):
-            self.delete(table, key)  # LMDB may write a shorter value in place, and keep its spare pages.
-        if not self.transaction.put(key, value, append=last, db=self.databases[table]):
+        if not self._records.put(table, key, sealed(table, key, payload), last=last):
             raise self.damaged(table, key, "is out of order")
 
     def delete(self, table: bytes, key: bytes) -> None:
-        self.transaction.delete(key, db=self.databases[table])
+        self._records.delete(table, key)
 
-    def cursor(self, table: bytes) -> "lmdb.Cursor[memoryview]":
-        return self.transaction.cursor(self.databases[table])
+    def cursor(self, table: bytes) -> Cursor:
+        return self._records.cursor(table)
 
     def size(self, table: bytes) -> int:
-        return self.transaction.stat(self.databases[table])["entries"]
+        return self._records.size(table)
 
     def scan(self, table: bytes, prefix: bytes = b"", *, skip: int = 0) -> Iterator[tuple[bytes, memoryview]]:
         """Yield the keys that start with `prefix` and their payloads, in order, after `skip` of them.
@@ -131,12 +168,12 @@ class Tables:
         """
         cursor = self.cursor(table)
         if prefix and (cursor.prev() if cursor.set_range(prefix) else cursor.last()):
-            self.unsealed(table, bytes(cursor.key()), cursor.value())
+            self.unsealed(table, cursor.key(), cursor.value())
         found = cursor.set_range(prefix) if prefix else cursor.first()
         while found and skip:
             found, skip = cursor.next(), skip - 1
         while found:
-            key = bytes(cursor.key())
+            key = cursor.key()
             payload = self.unsealed(table, key, cursor.value())
             if not key.startswith(prefix):
                 return

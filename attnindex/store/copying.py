@@ -1,0 +1,70 @@
+"""Writing new index files, which are their owner's alone: an empty one, or a compact copy of another."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from attnindex.store.commits import Commit
+from attnindex.store.connection import open_environment
+from attnindex.store.erasing import Eraser
+from attnindex.store.locking import OpenFile
+from attnindex.store.metadata import pack
+from attnindex.store.pages import read_headers
+from attnindex.store.reader import Reader
+from attnindex.store.records import Header
+from attnindex.store.tables import FORMAT, FORMAT_STAMP, HEADER, META, STATISTICS, TABLES, Tables, sealed
+
+_BATCH_BYTES = 2**25  # LMDB keeps a transaction's pages in memory.
+_SPARE_BYTES = 2**22
+
+Records = Iterable[tuple[bytes, bytes | memoryview]]
+
+
+def write_empty(path: str, header: Header) -> None:
+    meta = [
+        (key, sealed(META, key, payload))
+        for key, payload in ((HEADER, header.encode()), (STATISTICS, pack([])))
+    ]
+    _write(path, dict.fromkeys(TABLES, ()) | {META: [(FORMAT, FORMAT_STAMP), *meta]}, 0)
+
+
+def write_copy(path: str, commit: Commit) -> None:
+    """Copy the records of a commit. Each is verified, so a damaged index never replaces a sound backup."""
+    tables = Tables(commit)
+
+    def records(table: bytes) -> Iterator[tuple[bytes, memoryview]]:
+        for key, value in commit.cursor(table):
+            if (table, key) != (META, FORMAT):
+                tables.unsealed(table, key, value)
+            yield key, value
+
+    _write(path, {table: records(table) for table in commit.tables}, commit.length)
+
+
+def _write(path: str, tables: Mapping[bytes, Records], length: int) -> None:
+    """Write the records of each table, which come in order and take about `length` bytes in all."""
+    room = 2 * length + _SPARE_BYTES  # The new file's pages may be larger.
+    with open_environment(path, room, draft=True) as environment:
+        transaction, size = environment.begin(write=True), 0
+        for table, records in tables.items():
+            database = environment.open_db(table, transaction)
+            for key, value in records:
+                transaction.put(key, value, append=True, db=database)
+                if (size := size + len(value)) > _BATCH_BYTES:
+                    transaction.commit()
+                    transaction, size = environment.begin(write=True), 0
+        transaction.commit()
+    with OpenFile(path, "r+") as file:
+        fit_length(file)
+        eraser = Eraser(file, Reader(path).locked(file).commit)
+        eraser.finish(eraser.read_note())
+
+
+def fit_length(file: OpenFile) -> None:
+    """Make a file as long as its header says. LMDB leaves it shorter at times, and on Windows much longer."""
+    header = read_headers(file.path, file.read)[0]
+    length, size = (header.last_page + 1) * header.page_size, file.status().st_size
+    try:
+        if size != length:
+            file.resize(length)
+    except OSError:  # Windows does not shorten a file that is mapped.
+        if size < length:
+            raise
