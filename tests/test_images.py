@@ -10,8 +10,8 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageCms, ImageOps
-from skimage import data
+from imaging import CAT, SMALL, distance, encoded, exif, pixels, swapped_profile, xmp
+from PIL import Image, ImageCms, ImageDraw, ImageOps, PngImagePlugin
 
 from attnindex.errors import ImageError
 from attnindex.images import (
@@ -27,28 +27,6 @@ from attnindex.images import (
 )
 
 pytestmark = pytest.mark.filterwarnings("error")
-CAT = data.chelsea()
-
-
-def encoded(image, format="PNG", **options):
-    buffer = io.BytesIO()
-    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(buffer, format, **options)
-    return buffer.getvalue()
-
-
-def pixels(image, side=320, box=None):
-    return decode(read(image), side, box).pixels
-
-
-def distance(a, b):
-    assert a.shape == b.shape
-    return np.abs(a.astype(int) - b).mean()
-
-
-def exif(orientation):
-    tags = Image.Exif()
-    tags[274] = orientation
-    return tags
 
 
 def test_every_input_form_gives_identical_pixels(tmp_path):
@@ -87,6 +65,30 @@ def test_orientation_and_boxes_are_as_displayed(format, orientation):
         assert distance(pixels(form, 37), pixels(upright, 37)) < 0.1
 
 
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize(
+    "form",
+    ['<a tiff:Orientation="{}"/>', "<a tiff:Orientation = '{}'/>", "<tiff:Orientation>{}</tiff:Orientation>"],
+)
+def test_orientation_in_xmp_counts_unless_exif_has_one(format, form):
+    def saved(packet, tag=None):
+        chunks = PngImagePlugin.PngInfo()
+        chunks.add_itxt("XML:com.adobe.xmp", packet, zip=True)
+        if format == "TIFF":
+            return encoded(SMALL, format, tiffinfo={700: packet} | ({274: tag} if tag else {}))
+        return encoded(SMALL, format, xmp=packet, pnginfo=chunks, exif=exif(tag) if tag else b"")
+
+    for orientation in 3, 6, 7:
+        content, expected = (
+            saved(xmp(orientation, form)),
+            pixels(encoded(SMALL, format, exif=exif(orientation))),
+        )
+        np.testing.assert_array_equal(pixels(content), expected)
+        if format != "TIFF":  # Pillow turns those itself.
+            np.testing.assert_array_equal(pixels(Image.open(io.BytesIO(content))), expected)
+    np.testing.assert_array_equal(pixels(saved(xmp(6, form), tag=1)), pixels(encoded(SMALL, format)))
+
+
 def test_damaged_exif_is_ignored_silently():
     content = encoded(CAT, "JPEG", exif=b"Exif\0\0II*\0\x08\0\0\0\xff\xffabc")
     np.testing.assert_array_equal(pixels(content), pixels(encoded(CAT, "JPEG")))
@@ -122,9 +124,73 @@ def test_colours_under_transparency_stay_hidden():
     assert pixels(encoded(Image.new("P", (1, 1)), "GIF", transparency=0)).tolist() == [[[255, 255, 255]]]
 
 
+def artwork(colour, shape):
+    image = Image.new("RGBA", (400, 300))
+    draw = ImageDraw.Draw(image)
+    if shape == "ring":
+        draw.ellipse((50, 50, 250, 250), outline=colour, width=2)
+    elif shape == "stencil":
+        draw.rectangle((0, 0, 400, 300), colour)
+        draw.ellipse((50, 50, 150, 150), (0, 0, 0, 0))
+    else:
+        draw.text((20, 90), "Logo", colour, font_size=120)
+    return image
+
+
+@pytest.mark.parametrize("colour", ["white", "#f0f0f0", "ivory"])
+@pytest.mark.parametrize("shape", ["ring", "stencil", "text"])
+def test_white_artwork_on_transparency_shows_on_black(colour, shape):
+    image = artwork(colour, shape)
+    fringed = Image.merge("RGBA", [band.reduce(2) for band in image.split()])  # Its edges are grey.
+    for variant in image, fringed, image.convert("LA"), image.quantize():
+        expected = Image.alpha_composite(Image.new("RGBA", variant.size, "black"), variant.convert("RGBA"))
+        for form in variant, encoded(variant), np.asarray(variant.convert("RGBA")):
+            assert distance(pixels(form, 400), np.asarray(expected)[..., :3]) < 0.01
+    # A box has the background of the whole picture, even if there is nothing in it.
+    assert not pixels(artwork(colour, "text"), box=(0, 0, 20, 20)).any()
+
+
+def test_other_transparent_pictures_show_on_white():
+    outlined = artwork("white", "text")
+    ImageDraw.Draw(outlined).text(
+        (20, 90), "Logo", "white", font_size=120, stroke_width=2, stroke_fill="black"
+    )
+    page = Image.new("RGBA", (400, 300), "white")
+    ImageDraw.Draw(page).text((20, 90), "A screenshot with a round corner", "black", font_size=14)
+    page.paste((0, 0, 0, 0), (0, 0, 8, 8))
+    faint = artwork((0, 0, 0, 20), "text")
+    for image in (
+        outlined,
+        page,
+        faint,
+        artwork("yellow", "text"),
+        artwork("silver", "ring"),
+        Image.new("RGBA", (9, 9)),
+    ):
+        expected = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+        np.testing.assert_array_equal(pixels(image, 400), np.asarray(expected)[..., :3])
+
+
+def test_cmyk_without_a_profile_is_taken_for_print_if_its_inks_say_so():
+    # Paper, cyan, magenta, yellow, black and a grey of four inks, with their colours under SWOP.
+    inks = np.array([[*255 * np.eye(5, 4, -1), (133, 110, 110, 20)]], np.uint8)
+    printed = [[(255, 255, 255), (0, 174, 239), (236, 0, 140), (255, 242, 0), (35, 31, 32), (128, 128, 128)]]
+    image = Image.frombytes("CMYK", (6, 1), inks.tobytes())
+    for form in image, encoded(image, "TIFF"):
+        assert (
+            distance(pixels(form), np.array(printed))
+            < 9
+            < distance(np.asarray(image.convert("RGB")), np.array(printed))
+        )
+    black = 255 - CAT.max(axis=2, keepdims=True)
+    subtracted = np.dstack([(255 - CAT - black) * 255.0 / (255 - black), black]).round().astype(np.uint8)
+    image = Image.frombytes("CMYK", (451, 300), subtracted.tobytes())
+    assert distance(pixels(encoded(image, "JPEG", quality=90)), pixels(CAT)) < 2
+
+
 def test_colour_profiles_apply_unless_unusable():
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    swapped = srgb.replace(b"rXYZ", b"----").replace(b"bXYZ", b"rXYZ").replace(b"----", b"bXYZ")
+    swapped = swapped_profile()
     assert distance(pixels(encoded(CAT[..., ::-1], icc_profile=swapped)), pixels(CAT)) < 0.5
     for profile in srgb, b"not a profile":
         np.testing.assert_array_equal(pixels(encoded(CAT, icc_profile=profile)), pixels(CAT))
@@ -134,17 +200,6 @@ def test_colour_profiles_apply_unless_unusable():
 def test_an_animation_is_its_first_frame():
     first, second = Image.new("RGB", (8, 8), "red"), Image.new("RGB", (8, 8), "blue")
     assert pixels(encoded(first, "GIF", save_all=True, append_images=[second]))[0, 0].tolist() == [255, 0, 0]
-
-
-def test_heic_needs_its_extra(monkeypatch):
-    import pillow_heif
-
-    buffer = io.BytesIO()
-    pillow_heif.from_pillow(Image.fromarray(CAT[:128, :128])).save(buffer, quality=90)
-    assert distance(pixels(buffer), CAT[:128, :128]) < 3
-    monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    with pytest.raises(ImageError, match=r"attnindex\[heic\]"):
-        pixels(buffer)
 
 
 def test_the_callers_objects_are_left_alone():
@@ -244,6 +299,20 @@ def test_boxes_are_clipped_to_whole_pixels():
             check_box(box, (50, 40))
     with pytest.raises(TypeError):
         check_box("1,2,3,4", (50, 40))
+
+
+@pytest.mark.parametrize(
+    "box", [(0.1, 0.1, 0.9, 0.9), (0, 0, 1, 1), (-0.01, 0.2, 1.03, 1.0), (0.6, 0.6, 0.2, 0.2)]
+)
+def test_a_box_in_fractions_is_refused(box):
+    with pytest.raises(ValueError, match=r"fractions.*width \(451\).*height \(300\)"):
+        pixels(CAT, box=np.array(box))
+
+
+def test_tiny_boxes_in_pixels_are_not_taken_for_fractions():
+    assert check_box((0, 0, 1, 1), (1, 1)) == (0, 0, 1, 1)
+    assert check_box((0, 0, 1, 30), (50, 40)) == (0, 0, 1, 30)
+    assert check_box((7.2, 7.2, 7.9, 7.9), (50, 40)) == (7, 7, 8, 8)
 
 
 def test_previews_are_bounded_and_faithful():

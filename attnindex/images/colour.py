@@ -1,133 +1,156 @@
-"""From any depth, channel layout and colour profile to 8-bit sRGB."""
+"""From the colour space of an image to sRGB."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any, TypeAlias
 
-import cv2
 import numpy as np
-from PIL import Image, ImageCms
+from PIL import ImageCms, features
 
-from attnindex.errors import ImageError
-from attnindex.images.boxes import Box
+from attnindex.images.boxes import strips
+from attnindex.images.resizing import to_pil
 
-BACKGROUND = 255  # Transparency shows white, as on a page and in most flattened copies.
-STRIP_PIXELS = 2**17  # Images are converted in strips, so that temporary arrays stay small.
-FLOAT_SLACK = 0.02  # Resampling overshoots 0..1 slightly.
+LINEAR, PQ, HLG = 8, 16, 18  # Transfer functions, by their numbers in ITU-T H.273.
+WHITE_NITS = 203  # The brightness of white paper in an HDR picture (ITU-R BT.2408).
+KNEE = 0.85  # HDR light is kept up to this share of white; all that is brighter is compressed into the rest.
+TRACE_OF_INK = 16  # JPEG noise stays below this level in a channel that was empty.
 
-_SPACES = {1: ("GRAY", "L"), 3: ("RGB ", "RGB"), 4: ("CMYK", "CMYK")}
-
-#: Gives the opaque uint8 pixels in a box: grey, RGB, or CMYK if there is a profile to convert it with.
-Cropper = Callable[[Box], np.ndarray]
-
-
-class ArrayError(ImageError, ValueError):
-    """An array's shape, type or values are not those of an image."""
-
-
-def strips(box: Box, multiple: int = 1) -> Iterator[Box]:
-    """Cut `box` into strips whose height is a multiple of `multiple`, but for the last."""
-    x0, y0, x1, y1 = box
-    rows = max(STRIP_PIXELS // (x1 - x0) // multiple, 1) * multiple
-    return ((x0, top, x1, min(top + rows, y1)) for top in range(y0, y1, rows))
-
-
-def array_cropper(name: str, array: np.ndarray) -> Cropper:
-    """Read from a grey, RGB or RGBA array."""
-    return lambda box: _opaque(_eight_bit(name, array[box[1] : box[3], box[0] : box[2]]))
+# From linear light in BT.2020 (9) and Display P3 (12) to linear sRGB.
+_PRIMARIES = {
+    9: ((1.6605, -0.5876, -0.0729), (-0.1246, 1.1329, -0.0083), (-0.0182, -0.1006, 1.1188)),
+    12: ((1.2249, -0.2249, 0.0), (-0.0421, 1.0421, 0.0), (-0.0196, -0.0786, 1.0982)),
+}
+# The sRGB colour of each overprint of solid inks (bits 0 to 3 of the row are C, M, Y and K), and how far
+# each ink's tone curve bends. Fitted to SWOP on coated paper, which they follow to 2.5 levels on average.
+_OVERPRINTS = np.array([
+    (255, 255, 255), (-60, 156, 228), (232, 41, 135), (53, 55, 144),
+    (261, 234, 39), (-7, 155, 88), (225, 52, 40), (55, 61, 61),
+    (37, 36, 40), (-46, 32, 45), (40, -14, 13), (-13, -36, 18),
+    (34, 37, -10), (-29, 32, -2), (31, -13, -20), (2, -6, -20),
+])  # fmt: skip
+_INK_CURVES = np.array([-0.2, -0.01, -0.06, -0.13])
+_ICC_SPACES = {"L": "GRAY", "RGB": "RGB ", "CMYK": "CMYK"}
 
 
-def pil_cropper(name: str, image: Image.Image) -> Cropper:
-    """Read from a PIL image of any mode."""
-    image.load()
-    white = _white_level(name, image) if image.mode in ("I", "F") else None
-    if white or image.mode.startswith("I;16"):
-        mode = image.mode
-    elif image.has_transparency_data:
-        mode = "LA" if image.mode == "La" else "RGBA"
-    elif image.mode == "L" or (image.mode == "CMYK" and _transform(profile_of(image), 4)):
-        mode = image.mode
-    else:
-        mode = "RGB"
+@dataclass(frozen=True)
+class Cicp:
+    """A colour space given by the code points of ITU-T H.273, as in HEIC, AVIF and PNG."""
 
-    def crop(box: Box) -> np.ndarray:
-        part = image if box == (0, 0, *image.size) else image.crop(box)
-        pixels = np.asarray(part if part.mode == mode else part.convert(mode))
-        if white:
-            pixels = np.nan_to_num(pixels / white).clip(0, 1)
-        return pixels if mode == "CMYK" else _opaque(_eight_bit(name, pixels))
-
-    return crop
+    primaries: int
+    transfer: int
 
 
-def profile_of(image: Image.Image) -> bytes:
-    """Return the embedded ICC profile, which may be empty."""
-    profile = image.info.get("icc_profile")
-    return profile if isinstance(profile, bytes) else b""
+@dataclass(frozen=True)
+class Press:
+    """The colour space of CMYK that was separated for a printing press, but has no profile."""
 
 
-def to_srgb(pixels: np.ndarray, profile: bytes) -> np.ndarray:
-    """Convert what a `Cropper` gave. RGB pixels are overwritten."""
+#: An ICC profile or one of the above. No bytes mean sRGB.
+ColourSpace: TypeAlias = bytes | Cicp | Press
+
+
+def colour_space_of(info: Mapping[Any, Any]) -> ColourSpace:
+    """Return the colour space that the `info` of a PIL image states."""
+    profile = info.get("icc_profile")
+    profile = profile if isinstance(profile, bytes) else b""
+    if points := info.get("nclx_profile"):
+        cicp = Cicp(points["color_primaries"], points["transfer_characteristics"])
+        differs_from_srgb = cicp.primaries in _PRIMARIES or cicp.transfer == LINEAR
+        if cicp.transfer in (PQ, HLG) or (differs_from_srgb and not profile):
+            return cicp
+    return profile
+
+
+def cmyk_space(stated: ColourSpace, sample: np.ndarray) -> ColourSpace:
+    """Return the colour space of CMYK pixels, of which `sample` is a part. No bytes mean plain CMYK.
+
+    Programs without colour management compute CMYK by subtraction: they use no black ink, or black for
+    all of the grey. Subtraction gives their colours back. Any other mix of inks was meant for a press.
+    """
+    if isinstance(stated, bytes) and _transform(stated, "CMYK"):
+        return stated
+    has_black = (sample[..., 3] > TRACE_OF_INK).mean() > 0.01
+    has_mixed_grey = (sample[..., :3].min(axis=2) > TRACE_OF_INK).mean() > 0.05
+    return Press() if has_black and has_mixed_grey else b""
+
+
+def to_srgb(pixels: np.ndarray, space: ColourSpace) -> np.ndarray:
+    """Convert uint8 grey, RGB or CMYK pixels to sRGB. Those that are sRGB already are not copied."""
+    mode = "L" if pixels.ndim == 2 else "RGB" if pixels.shape[2] == 3 else "CMYK"
+    transform = _transform(space, mode) if isinstance(space, bytes) else None
+    if mode == "RGB" and isinstance(space, bytes) and not transform:
+        return pixels
     height, width = pixels.shape[:2]
-    channels = 1 if pixels.ndim == 2 else pixels.shape[2]
-    transform = _transform(profile, channels)
-    if transform is None:
-        return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if channels == 1 else pixels
-    result = pixels if channels == 3 else np.empty((height, width, 3), np.uint8)
+    result = np.empty((height, width, 3), np.uint8)
     for _, top, _, bottom in strips((0, 0, width, height)):
-        result[top:bottom] = _apply(transform, pixels[top:bottom])
+        part = pixels[top:bottom]
+        if transform:
+            part = np.asarray(transform.apply(to_pil(part)))
+        elif isinstance(space, Press):
+            part = _from_press(part)
+        elif mode != "RGB":
+            part = np.asarray(to_pil(part).convert("RGB"))
+        result[top:bottom] = _from_cicp(part, space) if isinstance(space, Cicp) else part
     return result
 
 
-def _white_level(name: str, image: Image.Image) -> int:
-    """32-bit images state no range, so take the smallest usual one that holds every value."""
-    highest = np.ravel(image.getextrema())[1]
-    for white in (1, 255, 65535):
-        if not highest > white * (1 + FLOAT_SLACK):
-            return white
-    raise ImageError(f"{name}: 32-bit values up to {highest:g} have no known range; scale them to 0..1")
-
-
-def _eight_bit(name: str, pixels: np.ndarray) -> np.ndarray:
-    if pixels.dtype == np.uint8:
-        return pixels
-    if pixels.dtype.kind == "u" and pixels.itemsize == 2:
-        return (pixels >> 8).astype(np.uint8)  # As Pillow reads 16-bit colour files.
-    if pixels.dtype.kind not in "fb":
-        raise ArrayError(f"{name}: pixels must be uint8, uint16, or float in 0..1, not {pixels.dtype}")
-    low, high = float(pixels.min()), float(pixels.max())
-    if not (low >= -FLOAT_SLACK and high <= 1 + FLOAT_SLACK):
-        raise ArrayError(f"{name}: float pixels must be in 0..1, but these span {low:g}..{high:g}")
-    return np.rint(pixels.astype(np.float32).clip(0, 1) * 255).astype(np.uint8)
-
-
-def _opaque(pixels: np.ndarray) -> np.ndarray:
-    if pixels.ndim == 3 and pixels.shape[2] in (2, 4):
-        alpha = pixels[..., -1:].astype(np.uint16)
-        pixels = ((pixels[..., :-1] * alpha + BACKGROUND * (255 - alpha) + 127) // 255).astype(np.uint8)
-    return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
-
-
-def _apply(transform: ImageCms.ImageCmsTransform, pixels: np.ndarray) -> np.ndarray:
-    image = Image.frombytes(transform.input_mode, (pixels.shape[1], pixels.shape[0]), pixels.tobytes())
-    return np.asarray(transform.apply(image))
-
-
 @lru_cache(maxsize=16)
-def _transform(profile: bytes, channels: int) -> ImageCms.ImageCmsTransform | None:
-    """Return the transform to sRGB, or None if the profile is sRGB, damaged, or for other channels."""
-    if not profile:
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """Return the transform to sRGB, or None if the profile is sRGB, damaged, or for another mode."""
+    if not profile or not features.check("littlecms2"):  # Builds of Pillow for phones may lack it.
         return None
-    space, mode = _SPACES[channels]
     try:
         parsed = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if parsed.profile.xcolor_space != space:
+        if parsed.profile.xcolor_space != _ICC_SPACES[mode]:
             return None
         transform = ImageCms.buildTransform(parsed, ImageCms.createProfile("sRGB"), mode, "RGB")
     except (OSError, ValueError, ImageCms.PyCMSError):
         return None
     if mode == "RGB":  # sRGB profiles have many names, so test whether the transform changes colours.
-        probe = (np.indices((6, 6, 6)).reshape(3, 6, 36).transpose(1, 2, 0) * 51).astype(np.uint8)
-        if np.abs(_apply(transform, probe).astype(int) - probe).mean() < 0.5:
+        probe = np.indices((6, 6, 6)).reshape(3, 6, 36).transpose(1, 2, 0) * 51
+        if np.abs(np.asarray(transform.apply(to_pil(probe.astype(np.uint8)))) - probe).mean() < 0.5:
             return None
     return transform
+
+
+def _from_press(pixels: np.ndarray) -> np.ndarray:
+    """Neugebauer's model of halftone print: mix the overprints by the area that each one covers."""
+    inks = pixels.reshape(-1, 4).T / 255
+    areas = np.ones((1, inks.shape[1]))
+    for ink in inks + _INK_CURVES[:, None] * inks * (1 - inks):
+        areas = np.concatenate([areas * (1 - ink), areas * ink])
+    colours = np.einsum("op,oc->cp", areas, _OVERPRINTS.astype(float)).T
+    return np.rint(colours.clip(0, 255)).astype(np.uint8).reshape(*pixels.shape[:2], 3)
+
+
+def _from_cicp(pixels: np.ndarray, space: Cicp) -> np.ndarray:
+    light = _linear_light(space.transfer)[pixels.transpose(2, 0, 1)]
+    if space.transfer == HLG:  # It records the scene's light, which a display of 1,000 nits shows so.
+        luminance = 0.2627 * light[0] + 0.6780 * light[1] + 0.0593 * light[2]
+        light *= luminance**0.2 * (1000 / WHITE_NITS)
+    if space.primaries in _PRIMARIES:
+        light = np.einsum("ij,jyx->iyx", _PRIMARIES[space.primaries], light)
+    if space.transfer in (PQ, HLG):
+        excess = np.maximum(light - KNEE, 0)
+        light = np.minimum(light, KNEE) + excess / (1 + excess / (1 - KNEE))
+    light = light.clip(0, 1).transpose(1, 2, 0)
+    encoded = np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
+    return np.rint(encoded * 255).astype(np.uint8)
+
+
+def _linear_light(transfer: int) -> np.ndarray:
+    """Return the light of each 8-bit level, by ITU-R BT.2100. Other curves are near enough to sRGB's."""
+    level = np.arange(256) / 255
+    if transfer == LINEAR:
+        return level
+    if transfer == PQ:
+        root = level ** (1 / 78.84375)
+        ratio = np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)
+        return ratio ** (1 / 0.1593017578125) * (10_000 / WHITE_NITS)
+    if transfer == HLG:
+        return np.where(
+            level <= 0.5, level**2 / 3, (np.exp((level - 0.55991073) / 0.17883277) + 0.28466892) / 12
+        )
+    return np.where(level <= 0.04045, level / 12.92, ((level + 0.055) / 1.055) ** 2.4)

@@ -3,20 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-import cv2
 import numpy as np
-from PIL import Image
 
 from attnindex.images.boxes import Box, check_box
-from attnindex.images.colour import Cropper, pil_cropper, profile_of, strips, to_srgb
-from attnindex.images.formats import open_encoded
-from attnindex.images.limits import MAX_PIXELS
-from attnindex.images.orientation import Orientation, orientation_of
+from attnindex.images.colour import ColourSpace, to_srgb
+from attnindex.images.formats import decoder_errors, read_header
+from attnindex.images.limits import EXACT_PIXELS
+from attnindex.images.orientation import Orientation
+from attnindex.images.pixels import Header, Pixels
+from attnindex.images.resizing import bilinear, fit, halve_towards, to_pil
 from attnindex.images.source import Raster, Source
-
-# Up to here every pixel is decoded. Above, a JPEG is decoded at 1/2, 1/4 or 1/8 of its size, several
-# times faster, and other inputs are averaged over the same blocks, which agrees to about a grey level.
-EXACT_PIXELS = 2048 * 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,24 +22,39 @@ class Picture:
     pixels: np.ndarray = field(repr=False)
     size: tuple[int, int]
 
+    def reduced(self, side: int) -> "Picture":
+        """Return the picture with a long side of at most `side`.
 
-@dataclass(frozen=True)
-class _Plan:
-    """Which stored pixels to take (`box`), by what `factor` to reduce them first, and the final size."""
+        For a picture from `decode`, these are the pixels that decoding at `side` gives: exactly for an
+        image of up to 4 megapixels, and nearly above that.
+        """
+        if max(self.pixels.shape[:2]) <= side:
+            return self
+        size = fit((self.pixels.shape[1], self.pixels.shape[0]), side)
+        return Picture(bilinear(halve_towards(self.pixels, side), size).copy(), self.size)
 
-    box: Box
-    factor: int
-    target: tuple[int, int]
-    size: tuple[int, int]
+    def grey(self) -> np.ndarray:
+        """Return the luma (uint8, height x width), as Pillow's mode "L"."""
+        return np.array(to_pil(self.pixels).convert("L"))
+
+
+@dataclass(frozen=True, eq=False)
+class _Decoded(Picture):
+    """A picture that keeps the `halved` pixels it was sampled from, so that no reduction samples twice."""
+
+    halved: Raster = field(repr=False)
+
+    def reduced(self, side: int) -> Picture:
+        if max(self.pixels.shape[:2]) <= side:
+            return self
+        return _finish(self.halved.pixels, self.halved.orientation, self.halved.space, self.size, side)
 
 
 def displayed_size(source: Source) -> tuple[int, int]:
     """Return the full (width, height) after orientation, from the header."""
-    if isinstance(source.content, Raster):
-        height, width = source.content.pixels.shape[:2]
-        return source.content.orientation.size((width, height))
-    with open_encoded(source.name, source.content) as image:
-        return orientation_of(image).size(image.size)
+    with decoder_errors(source.name):
+        header = _header(source)
+    return header.orientation.size(header.size)
 
 
 def decode(source: Source, side: int, box: Iterable[float] | None = None) -> Picture:
@@ -51,67 +62,43 @@ def decode(source: Source, side: int, box: Iterable[float] | None = None) -> Pic
 
     The picture is never enlarged. With a box, its `size` is that of `check_box(box, ...)`.
     """
-    crop_box = None if box is None else check_box(box, displayed_size(source))
-    if isinstance(source.content, Raster):
-        raster = source.content
-        orientation, profile = raster.orientation, raster.profile
-        stored = raster.pixels.shape[1], raster.pixels.shape[0]
-        plan = _plan(stored, orientation, side, crop_box)
-        pixels = _reduce(lambda b: raster.pixels[b[1] : b[3], b[0] : b[2]], plan.box, plan.factor)
-    else:
-        with open_encoded(source.name, source.content) as image:
-            orientation, profile = orientation_of(image), profile_of(image)
-            plan = _plan(image.size, orientation, side, crop_box)
-            pixels = _decode_reduced(source.name, image, plan)
-    if pixels.shape[1::-1] != plan.target:
-        # Below a factor of 2, bilinear sampling skips no pixel, and is many times faster than averaging.
-        near = max(pixels.shape[:2]) < 2 * max(plan.target)
-        pixels = cv2.resize(pixels, plan.target, interpolation=cv2.INTER_LINEAR if near else cv2.INTER_AREA)
-    return Picture(orientation.apply(to_srgb(pixels, profile)), plan.size)
-
-
-def fit(size: tuple[int, int], side: int) -> tuple[int, int]:
-    """Shrink `size` until its long side is at most `side`."""
-    scale = min(side / max(size), 1)
-    return max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)
-
-
-def _plan(stored: tuple[int, int], orientation: Orientation, side: int, box: Box | None) -> _Plan:
-    x0, y0, x1, y1 = orientation.stored_box(box, orientation.size(stored)) if box else (0, 0, *stored)
-    size = x1 - x0, y1 - y0
-    factor = next((f for f in (8, 4, 2) if max(size) >= f * side and min(size) >= f), 1)
-    # The box grows to the grid of blocks that a JPEG decoder reduces.
-    right, bottom = min(x1 + -x1 % factor, stored[0]), min(y1 + -y1 % factor, stored[1])
-    return _Plan(
-        (x0 - x0 % factor, y0 - y0 % factor, right, bottom), factor, fit(size, side), orientation.size(size)
+    with decoder_errors(source.name):
+        header = _header(source)
+    orientation = header.orientation
+    displayed = orientation.size(header.size)
+    part = (
+        (0, 0, *header.size) if box is None else orientation.stored_box(check_box(box, displayed), displayed)
     )
+    size = part[2] - part[0], part[3] - part[1]
+    factor = next((f for f in (8, 4, 2) if max(size) >= f * side and min(size) >= f), 1)
+    if header.size[0] * header.size[1] > EXACT_PIXELS:
+        part = _whole_blocks(part, factor, header.size)
+    with decoder_errors(source.name):
+        loaded = header.load(factor)
+        pixels, space = loaded.read(part, factor), loaded.space
+    del header, loaded  # Free the full-size pixels.
+    return _finish(pixels, orientation, space, orientation.size(size), side)
 
 
-def _decode_reduced(name: str, image: Image.Image, plan: _Plan) -> np.ndarray:
-    scale, count = 1, image.width * image.height
-    if image.format == "JPEG" and count > EXACT_PIXELS:
-        scale = max(plan.factor, 2 if count > MAX_PIXELS else 1)
-        image.draft(None, (image.width // scale, image.height // scale))
-    elif plan.factor > 1 and image.mode == "RGB" and not image.has_transparency_data:
-        scale, image = 2, image.reduce(2)  # It rounds as `_reduce` does, and leaves less to convert.
-    x0, y0, x1, y1 = plan.box
-    scaled = x0 // scale, y0 // scale, -(-x1 // scale), -(-y1 // scale)
-    return _reduce(pil_cropper(name, image), scaled, max(plan.factor // scale, 1))
+def _header(source: Source) -> Header:
+    content = source.content
+    if not isinstance(content, Raster):
+        return read_header(source.name, content)
+    height, width = content.pixels.shape[:2]
+    return Header((width, height), content.orientation, lambda _: Pixels(content.strip, content.space))
 
 
-def _reduce(crop: Cropper, box: Box, factor: int) -> np.ndarray:
-    """Halve the pixels in `box` until they are reduced by `factor`, a strip at a time, into a new array."""
-    result = None
-    for part in strips(box, factor):
-        pixels = crop(part)
-        for _ in range(factor.bit_length() - 1):
-            if pixels.shape[0] % 2 or pixels.shape[1] % 2:
-                pixels = cv2.copyMakeBorder(
-                    pixels, 0, pixels.shape[0] % 2, 0, pixels.shape[1] % 2, cv2.BORDER_REPLICATE
-                )
-            pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        if result is None:
-            result = np.empty((-((box[1] - box[3]) // factor), *pixels.shape[1:]), np.uint8)
-        result[(part[1] - box[1]) // factor :][: len(pixels)] = pixels
-    assert result is not None
-    return result
+def _whole_blocks(box: Box, block: int, size: tuple[int, int]) -> Box:
+    """Grow `box` to the grid of blocks that a JPEG decoder averages, so that other inputs agree with it."""
+    x0, y0, x1, y1 = box
+    return x0 - x0 % block, y0 - y0 % block, min(x1 + -x1 % block, size[0]), min(y1 + -y1 % block, size[1])
+
+
+def _finish(
+    pixels: np.ndarray, orientation: Orientation, space: ColourSpace, size: tuple[int, int], side: int
+) -> Picture:
+    """Make the picture of displayed `size` from its stored pixels, which may be halved already."""
+    halved = halve_towards(pixels, side)
+    sampled = bilinear(halved, fit(orientation.size(size), side))
+    upright = np.require(orientation.apply(to_srgb(sampled, space)), requirements=["C", "W"])
+    return _Decoded(upright, size, Raster(halved, orientation, space))

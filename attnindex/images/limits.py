@@ -6,9 +6,13 @@ MAX_FILE_BYTES = 512 * 2**20  # A file is held in memory while it is hashed and 
 MAX_PIXELS = 120_000_000  # Above a 108 MP photo. Pillow takes 4 bytes a pixel.
 MAX_JPEG_PIXELS = 260_000_000  # Above a 200 MP photo: a JPEG can be decoded at a reduced size.
 MAX_SIDE = 100_000  # Each row costs memory too, however narrow it is.
+MAX_SAMPLE_BYTES = 2 * 2**30  # A TIFF may have any number of channels, of up to 8 bytes each.
+# Up to here every pixel is decoded. Above, a JPEG is decoded at 1/2, 1/4 or 1/8 of its size, several
+# times faster, and other inputs are averaged over the same blocks, which agrees to about a grey level.
+EXACT_PIXELS = 2048 * 2048
 
 
-def check_size(name: str, size: tuple[int, int], most: int) -> None:
+def check_size(name: str, size: tuple[int, int], most: int = MAX_PIXELS) -> None:
     """Refuse an image that has no pixels, more than `most`, or too long a side."""
     width, height = size
     if width < 1 or height < 1:

@@ -1,13 +1,18 @@
-"""EXIF orientation: how the stored pixels are turned for display."""
+"""Orientation: how the stored pixels are turned for display."""
 
+import re
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
-import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
 from attnindex.images.boxes import Box
+from attnindex.images.resizing import to_pil
+
+_XMP_TAG = re.compile(rb"""tiff:Orientation\s*(?:=\s*["']|>)\s*([1-8])\b""")
 
 
 @dataclass(frozen=True)
@@ -32,14 +37,15 @@ class Orientation:
         return (y0, x0, y1, x1) if self.transpose else (x0, y0, x1, y1)
 
     def apply(self, pixels: np.ndarray) -> np.ndarray:
-        """Return `pixels` upright. They may be overwritten, which spares a large image a copy."""
+        """Return `pixels` upright."""
+        if self == Orientation():
+            return pixels
+        image = to_pil(pixels)
         if self.transpose:
-            pixels = cv2.transpose(pixels)
+            image = image.transpose(Image.Transpose.TRANSPOSE)
         if self.mirror:
-            cv2.flip(pixels, 1, pixels)
-        if self.flip:
-            cv2.flip(pixels, 0, pixels)
-        return pixels
+            image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        return np.asarray(image)[::-1] if self.flip else np.asarray(image)
 
 
 _BY_TAG = {
@@ -53,22 +59,36 @@ _BY_TAG = {
 }
 
 
-def orientation_of(image: Image.Image) -> Orientation:
-    """Read the orientation tag; damaged EXIF counts as upright.
+def orientation_of(info: Mapping[Any, Any], tag: int | None = None) -> Orientation:
+    """Return the orientation that the `info` of a PIL image states in EXIF or, failing that, in XMP.
 
-    `getexif` is avoided because it warns about damage in tags that do not matter here. A TIFF has no
-    such block, and Pillow turns it while loading.
+    A `tag` that was read elsewhere comes before both. Damaged metadata counts as upright.
     """
+    return _BY_TAG.get(tag or _exif_tag(info) or _xmp_tag(info) or 1, Orientation())
+
+
+def _exif_tag(info: Mapping[Any, Any]) -> int | None:
+    """Pillow's `getexif` is avoided, because it warns about damage in tags that do not matter here."""
     try:
-        block = (image.info.get("exif") or b"").removeprefix(b"Exif\0\0")
+        block = info.get("exif") or b""
+        if not block and (text := info.get("Raw profile type exif") or info.get("Raw profile type APP1")):
+            block = bytes.fromhex("".join(text.split()[2:]))  # In a PNG: a name, a length, then hex digits.
+        block = block.removeprefix(b"Exif\0\0")
         order = "<" if block.startswith(b"II") else ">"
         (start,) = struct.unpack_from(order + "I", block, 4)
         (count,) = struct.unpack_from(order + "H", block, start)
         for entry in range(start + 2, start + 2 + 12 * count, 12):
             tag, kind = struct.unpack_from(order + "HH", block, entry)
             if tag == ExifTags.Base.Orientation:
-                (value,) = struct.unpack_from(order + ("H" if kind == 3 else "I"), block, entry + 8)
-                return _BY_TAG.get(value, Orientation())
-    except (struct.error, TypeError):
+                return struct.unpack_from(order + ("H" if kind == 3 else "I"), block, entry + 8)[0]
+    except (struct.error, TypeError, ValueError):
         pass
-    return Orientation()
+    return None
+
+
+def _xmp_tag(info: Mapping[Any, Any]) -> int | None:
+    packet = info.get("xmp") or info.get("XML:com.adobe.xmp")
+    if isinstance(packet, str):
+        packet = packet.encode(errors="replace")
+    found = _XMP_TAG.search(packet) if isinstance(packet, bytes) else None
+    return int(found[1]) if found else None

@@ -1,8 +1,9 @@
 """The small JPEG that is stored with each image."""
 
-import cv2
+import io
 
-from attnindex.images.decoding import Picture, decode, fit
+from attnindex.images.decoding import Picture, decode
+from attnindex.images.resizing import to_pil
 from attnindex.images.source import read
 
 PREVIEW_SIDE = 320  # The working size, so that an image can be described again from its preview.
@@ -12,15 +13,13 @@ BEST_QUALITY, WORST_QUALITY = 75, 20  # Below the worst, fewer pixels look bette
 
 def encode_preview(picture: Picture) -> bytes:
     """Return a JPEG of at most `PREVIEW_SIDE` pixels a side and `MAX_PREVIEW_BYTES`."""
-    pixels = cv2.cvtColor(picture.pixels, cv2.COLOR_RGB2BGR)
     side, quality = PREVIEW_SIDE, BEST_QUALITY
     while True:
-        if max(pixels.shape[:2]) > side:
-            size = fit((pixels.shape[1], pixels.shape[0]), side)
-            pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
-        data = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+        file = io.BytesIO()
+        to_pil(picture.reduced(side).pixels).save(file, "JPEG", quality=quality)
+        data = file.getvalue()
         if len(data) <= MAX_PREVIEW_BYTES:
-            return data.tobytes()
+            return data
         if quality == WORST_QUALITY:
             side = side * 3 // 4
         # Length falls more slowly than quality; with this power the second try nearly always fits.

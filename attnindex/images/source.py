@@ -5,6 +5,7 @@ import io
 import os
 import stat
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -12,21 +13,28 @@ import numpy as np
 from PIL import Image
 
 from attnindex.errors import ImageError
-from attnindex.images.colour import ArrayError, Cropper, array_cropper, pil_cropper, profile_of, strips
+from attnindex.images import depth, pixels
+from attnindex.images.boxes import Box
+from attnindex.images.colour import ColourSpace
 from attnindex.images.formats import decoder_errors
 from attnindex.images.limits import MAX_JPEG_PIXELS, check_file_size, check_size
 from attnindex.images.orientation import Orientation, orientation_of
+from attnindex.images.resizing import halve
 
 DIGEST_BYTES = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Raster:
-    """The pixels of an array or a PIL image, with the orientation and ICC profile still to be applied."""
+    """Opaque 8-bit grey, RGB or CMYK pixels, with their orientation and colour space still to be applied."""
 
     pixels: np.ndarray
     orientation: Orientation
-    profile: bytes
+    space: ColourSpace
+
+    def strip(self, box: Box, factor: int) -> np.ndarray:
+        """Return the pixels in `box`, reduced by `factor`."""
+        return halve(self.pixels[box[1] : box[3], box[0] : box[2]], factor)
 
 
 @dataclass(frozen=True)
@@ -128,31 +136,28 @@ def _from_file(file: IO[bytes]) -> Source:
 def _from_array(array: np.ndarray) -> Source:
     name = "<array>"
     if not (array.ndim == 2 or (array.ndim == 3 and 1 <= array.shape[2] <= 4)) or not array.size:
-        raise ArrayError(
+        raise depth.ArrayError(
             f"{name}: the shape must be (height, width), with 3 or 4 channels or none, not {array.shape}"
         )
     size = array.shape[1], array.shape[0]
     check_size(name, size, MAX_JPEG_PIXELS)
-    return _decoded(name, Raster(_copy(array_cropper(name, array), size), Orientation(), b""))
+    copy = pixels.from_array(array, partial(depth.from_array, name), b"").read((0, 0, *size))
+    return _decoded(name, Raster(copy, Orientation(), b""))
 
 
 def _from_pil(image: Image.Image) -> Source:
     name = os.fsdecode(getattr(image, "filename", None) or "<PIL image>")
     check_size(name, image.size, MAX_JPEG_PIXELS)
     with decoder_errors(name):
-        pixels = _copy(pil_cropper(name, image), image.size)
-    return _decoded(name, Raster(pixels, orientation_of(image), profile_of(image)))
-
-
-def _copy(crop: Cropper, size: tuple[int, int]) -> np.ndarray:
-    pixels = np.empty((size[1], size[0], *crop((0, 0, 1, 1)).shape[2:]), np.uint8)
-    for strip in strips((0, 0, *size)):
-        pixels[strip[1] : strip[3]] = crop(strip)
-    return pixels
+        loaded = pixels.from_pil(image)
+        copy = loaded.read((0, 0, *image.size))
+    # Pillow turns a TIFF upright while it loads it.
+    orientation = Orientation() if image.format == "TIFF" else orientation_of(image.info)
+    return _decoded(name, Raster(copy, orientation, loaded.space))
 
 
 def _decoded(name: str, raster: Raster) -> Source:
     digest = hashlib.sha256(repr((raster.pixels.shape, *vars(raster.orientation).values())).encode())
-    digest.update(raster.profile)
+    digest.update(raster.space if isinstance(raster.space, bytes) else repr(raster.space).encode())
     digest.update(raster.pixels.data)
     return Source(name, None, raster.pixels.nbytes, 0, digest.digest()[:DIGEST_BYTES], raster)

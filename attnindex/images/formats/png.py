@@ -1,0 +1,73 @@
+"""PNG. Pillow gets the pixels alone, since it refuses a whole file whose metadata is large or damaged."""
+
+import io
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from PIL import PngImagePlugin
+
+from attnindex.images.formats.pillow import Strict, header_of
+from attnindex.images.pixels import Header
+
+MAX_METADATA_BYTES = 32 * 2**20  # Of a compressed profile or text, no more is unpacked.
+
+_SIGNATURE_BYTES = 8
+_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
+_ORIENTATION_KEYWORDS = ("XML:com.adobe.xmp", "Raw profile type exif", "Raw profile type APP1")
+
+
+class _Png(PngImagePlugin.PngImageFile, Strict):
+    pass
+
+
+def read_header(name: str, data: bytes) -> Header:
+    kept: list[bytes | memoryview] = [data[:_SIGNATURE_BYTES]]
+    info: dict[str, Any] = {}
+    for kind, chunk in _chunks(data):
+        if kind in _PIXEL_CHUNKS:
+            kept.append(chunk)
+        else:
+            with suppress(zlib.error, IndexError):
+                _read_metadata(kind, bytes(chunk[8:-4]), info)
+    image = _Png(io.BytesIO(b"".join(kept)))
+    image.info.update(info.items())
+    return header_of(name, image)
+
+
+def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    """Yield each chunk's type and the whole chunk: length, type, content and checksum."""
+    start = _SIGNATURE_BYTES
+    while start + 8 <= len(data):
+        length, kind = struct.unpack_from(">I4s", data, start)
+        if kind == b"IEND" or not kind.isalpha():
+            return
+        yield kind, memoryview(data)[start : start + length + 12]
+        start += length + 12
+
+
+def _read_metadata(kind: bytes, content: bytes, info: dict[str, Any]) -> None:
+    """Put what a chunk says of colour or orientation into `info`, under the keys that Pillow uses."""
+    label, _, rest = content.partition(b"\0")
+    keyword = label.decode("latin-1")
+    if kind == b"eXIf":
+        info["exif"] = content
+    elif kind == b"cICP":
+        info["nclx_profile"] = {"color_primaries": content[0], "transfer_characteristics": content[1]}
+    elif kind == b"iCCP" and "icc_profile" not in info:
+        info["icc_profile"] = _unpack(rest[1:])
+    elif kind in (b"tEXt", b"zTXt", b"iTXt") and keyword in _ORIENTATION_KEYWORDS and keyword not in info:
+        if kind == b"zTXt":
+            rest = _unpack(rest[1:])
+        elif (
+            kind == b"iTXt"
+        ):  # A compression flag and method, a language and a translated keyword come first.
+            text = rest[2:].split(b"\0", 2)[2]
+            rest = _unpack(text) if rest[0] else text
+        info[keyword] = rest.decode("latin-1")
+
+
+def _unpack(compressed: bytes) -> bytes:
+    return zlib.decompressobj().decompress(compressed, MAX_METADATA_BYTES)

@@ -1,0 +1,190 @@
+"""TIFF. tifffile finds the picture and decodes its samples; `tiff_samples` says what they mean."""
+
+import io
+import logging
+import math
+import struct
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import islice
+
+import numpy as np
+import tifffile
+from PIL import ImageFile, TiffImagePlugin
+from tifffile import PHOTOMETRIC, TiffFile, TiffPage
+
+from attnindex.errors import ImageError
+from attnindex.extras import advice
+from attnindex.images.formats import RAW_SUFFIXES, optional, tiff_samples
+from attnindex.images.formats.pillow import Strict
+from attnindex.images.limits import MAX_SAMPLE_BYTES, check_size
+from attnindex.images.orientation import orientation_of
+from attnindex.images.pixels import Header, Pixels, from_pil
+
+MAX_PAGES = 16  # How far to look for the picture behind its thumbnails.
+
+# Signs of a camera RAW, which is a TIFF whose first page is a thumbnail.
+_RAW_MARKS = (b"CR\x02", b"IIII")  # Canon's and Phase One's, after the TIFF header.
+_RAW_MODELS = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
+_RAW_TAGS = (33421, 33422, 50706)  # The size and pattern of a colour filter array, and DNGVersion.
+_RAW_COMPRESSIONS = (262, 32767, 32769, 32770, 32772, 34713, 65000, 65535)  # Camera makers' own.
+# The tags that say how samples are stored, and no others.
+_LAYOUT_TAGS = {256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 292, 293, 317, 320, 338, 339, 347}
+_LAYOUT_TAGS |= {*range(322, 326), *range(512, 522), *range(529, 533)}
+
+# tifffile logs each oddity of a file. This filter drops what our own calls log, and passes everyone else's.
+_is_reading = ContextVar("is_reading", default=False)
+for _library in "tifffile", "imagecodecs":
+    logging.getLogger(_library).addFilter(lambda record: not _is_reading.get())
+
+
+class _Tiff(TiffImagePlugin.TiffImageFile, Strict):
+    load_prepare = ImageFile.ImageFile.load_prepare  # The plugin's own applies the process-wide pixel limit.
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    token = _is_reading.set(True)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _is_reading.reset(token)
+
+
+def read_header(name: str, data: bytes) -> Header:
+    with _quietly():
+        pages = _pages(data)
+        if name.lower().endswith(RAW_SUFFIXES) or data.startswith(_RAW_MARKS, 8) or any(map(_is_raw, pages)):
+            # LibRaw prints a line when it meets the end of a file.
+            if any(page.photometric in _RAW_MODELS and _end_of(page) > len(data) for page in pages):
+                raise ImageError(f"{name}: the RAW file is truncated")
+            return optional.read_raw(name, data)
+        page = _picture(name, data, pages)
+        size = page.imagewidth, page.imagelength
+        check_size(name, size)
+        if page.nbytes > MAX_SAMPLE_BYTES:
+            raise ImageError(
+                f"{name}: the TIFF's samples are past the limit of {MAX_SAMPLE_BYTES // 2**30} GiB"
+            )
+        # Metadata is often written once, with the thumbnail.
+        tag, xmp, profile = (
+            page.tags.valueof(code, pages[0].tags.valueof(code)) for code in (274, 700, 34675)
+        )
+
+    def load(factor: int) -> Pixels:
+        with _quietly():
+            return _load(name, data, page, profile if isinstance(profile, bytes) else b"")
+
+    return Header(size, orientation_of({"xmp": xmp}, tag if isinstance(tag, int) else None), load)
+
+
+def _pages(data: bytes) -> list[TiffPage]:
+    """List the first pages, each followed by those below it, up to any that is damaged."""
+    pages: list[TiffPage] = []
+    try:
+        for page in islice(TiffFile(io.BytesIO(data)).pages, MAX_PAGES):
+            pages.append(page.aspage())
+            pages.extend(below.aspage() for below in islice(page.pages or (), MAX_PAGES))
+    except (tifffile.TiffFileError, struct.error):
+        pass
+    return pages
+
+
+def _is_raw(page: TiffPage) -> bool:
+    return (
+        page.photometric in _RAW_MODELS
+        or page.compression in _RAW_COMPRESSIONS
+        or any(code in page.tags for code in _RAW_TAGS)
+    )
+
+
+def _picture(name: str, data: bytes, pages: list[TiffPage]) -> TiffPage:
+    """Return the first page that is not marked as a thumbnail or a mask."""
+    if not pages:
+        raise ImageError(f"{name}: the TIFF is truncated or damaged: it has no readable page")
+    for page in pages:
+        if not (page.is_reduced or page.is_mask) and page.imagewidth:
+            return page
+    first, layout = pages[0], pages[0].parent.tiff
+    (count,) = struct.unpack_from(layout.tagnoformat, data, first.offset)
+    link = first.offset + layout.tagnosize + count * layout.tagsize
+    if first.subifds or "Make" in first.tags or any(data[link : link + layout.offsetsize]):
+        raise ImageError(
+            f"{name}: the TIFF holds only a thumbnail: it is truncated, or an unknown camera RAW"
+        )
+    return first  # There never was another page, so the mark is a mistake.
+
+
+def _end_of(page: TiffPage) -> int:
+    """Return where the page's samples end in the file."""
+    # Some writers get the length of uncompressed data wrong.
+    if page.is_contiguous and not tiff_samples.is_subsampled(page):
+        return page.dataoffsets[0] + page.nbytes
+    return max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)), default=0)
+
+
+def _load(name: str, data: bytes, page: TiffPage, profile: bytes) -> Pixels:
+    # tifffile would leave what is missing black.
+    if (
+        min(len(page.dataoffsets), len(page.databytecounts)) < math.prod(page.chunked)
+        and not page.is_contiguous
+    ):
+        raise ImageError(f"{name}: the TIFF is truncated or damaged: some of its strips are missing")
+    if _end_of(page) > len(data):
+        raise ImageError(f"{name}: the file is truncated")
+    tiff_samples.check(name, page)
+    if page.compression == tifffile.COMPRESSION.OJPEG or tiff_samples.is_subsampled(page):
+        if pixels := _load_with_pillow(data, page, profile):
+            return pixels
+        if tiff_samples.is_subsampled(page):
+            raise ImageError(f"{name}: this TIFF's layout of subsampled YCbCr is not supported")
+    try:
+        samples = page.asarray(squeeze=False, maxworkers=1)
+    except (ValueError, NotImplementedError, ImportError) as error:
+        needs_codecs = isinstance(error, ImportError) or "imagecodecs" in str(error)
+        if not (needs_codecs or "not supported" in str(error)):
+            raise
+        if pixels := _load_with_pillow(data, page, profile):
+            return pixels
+        compression = getattr(page.compression, "name", page.compression)
+        what = f"a TIFF with {page.bitspersample}-bit samples and compression {compression}"
+        if needs_codecs and not sys.modules.get("imagecodecs"):
+            raise ImageError(f"{name}: {advice('tiff', what)}") from None
+        raise ImageError(f"{name}: {what} is not supported ({error})") from error
+    planes, _, height, width, channels = samples.shape  # Of a volume, the first slice is taken.
+    samples = np.moveaxis(samples[:, 0], 0, 2).reshape(height, width, planes * channels)
+    return tiff_samples.to_pixels(samples, page, profile)
+
+
+def _load_with_pillow(data: bytes, page: TiffPage, profile: bytes) -> Pixels | None:
+    """Decode a page with Pillow, if it has one of the ordinary layouts that Pillow reads right.
+
+    Without imagecodecs, which phones lack, tifffile has no LZW, JPEG or fax decoder. With it, it still
+    has none for subsampled YCbCr, and reads only some of the old-style JPEG that scanners write.
+    """
+    is_deep = page.bitspersample == 16 and page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
+    is_ordinary = (
+        page.compression in (2, 3, 4, 5, 6, 7, 8, 32773, 32946)
+        and page.sampleformat == 1
+        and (page.bitspersample in (1, 2, 4, 8) or is_deep)
+        and tiff_samples.bits_of(page) == page.bitspersample
+        and (page.planarconfig == 1 or (page.photometric == PHOTOMETRIC.RGB and page.samplesperpixel == 3))
+    )
+    if not is_ordinary:
+        return None
+    # Pillow gets a file whose only directory is this page's layout: no tag to warn about or to turn it by.
+    layout = page.parent.tiff
+    entries = [
+        data[tag.offset : tag.offset + layout.tagsize] for tag in page.tags if tag.code in _LAYOUT_TAGS
+    ]
+    directory = struct.pack(layout.tagnoformat, len(entries)) + b"".join(entries) + bytes(layout.offsetsize)
+    start = data[: layout.offsetsize] + struct.pack(layout.offsetformat, len(data))
+    try:
+        image = _Tiff(io.BytesIO(b"".join([start, memoryview(data)[len(start) :], directory])))
+    except SyntaxError:  # Pillow has no mode for it.
+        return None
+    image.info["icc_profile"] = profile
+    return from_pil(image)

@@ -1,0 +1,152 @@
+"""Stored pixels of any mode, read as opaque 8-bit grey, RGB or CMYK, a strip at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from attnindex.images import depth
+from attnindex.images.boxes import Box, strips
+from attnindex.images.colour import ColourSpace, cmyk_space, colour_space_of
+from attnindex.images.orientation import Orientation
+from attnindex.images.resizing import halve
+
+SAMPLE_SIDE = 256  # What is decided for a whole image is decided on a grid of about this many pixels a side.
+MAX_INK = 0.05  # White artwork may have this share of other colours.
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """The decoded pixels of an image, before orientation and colour management.
+
+    Attributes
+    ----------
+    strip
+        Returns the pixels in a box, reduced by a power of 2.
+    space
+        Their colour space.
+    scale
+        By what factor the decoder has reduced them already.
+    """
+
+    strip: Callable[[Box, int], np.ndarray]
+    space: ColourSpace
+    scale: int = 1
+
+    def read(self, box: Box, factor: int = 1) -> np.ndarray:
+        """Return a new array of the pixels in `box` of the full-size image, reduced by `factor`."""
+        scale, factor = self.scale, max(factor // self.scale, 1)
+        x0, y0, x1, y1 = box[0] // scale, box[1] // scale, -(-box[2] // scale), -(-box[3] // scale)
+        result = None
+        for part in strips((x0, y0, x1, y1), factor):
+            pixels = self.strip(part, factor)
+            if result is None:
+                result = np.empty((-((y0 - y1) // factor), *pixels.shape[1:]), np.uint8)
+            result[(part[1] - y0) // factor :][: len(pixels)] = pixels
+        assert result is not None
+        return result
+
+
+@dataclass(frozen=True)
+class Header:
+    """What an image says of itself, and how to decode it.
+
+    Attributes
+    ----------
+    size
+        The stored (width, height), before orientation.
+    load
+        Decodes the image. It is told by what factor the pixels will be reduced, in case that saves work.
+    """
+
+    size: tuple[int, int]
+    orientation: Orientation
+    load: Callable[[int], Pixels]
+
+
+def sample_of(array: np.ndarray) -> np.ndarray:
+    """Return an even grid of an array's pixels."""
+    return array[:: _step(array.shape[0]), :: _step(array.shape[1])]
+
+
+def from_array(
+    array: np.ndarray, eight_bit: Callable[[np.ndarray], np.ndarray], space: ColourSpace, cmyk: bool = False
+) -> Pixels:
+    """Read from an array. `eight_bit` turns any part into grey or RGB, perhaps with alpha, or into CMYK."""
+
+    def crop(box: Box) -> np.ndarray:
+        return eight_bit(array[box[1] : box[3], box[0] : box[2]])
+
+    has_alpha = crop((0, 0, 1, 1)).shape[2:] in ((2,), (4,)) and not cmyk
+    if has_alpha:
+        return _flattened(crop, eight_bit(sample_of(array)), space)
+    if cmyk:
+        space = cmyk_space(space, eight_bit(sample_of(array)))
+    return Pixels(lambda box, factor: halve(_without_lone_axis(crop(box)), factor), space)
+
+
+def from_pil(image: Image.Image) -> Pixels:
+    """Read from a PIL image of any mode."""
+    image.load()
+    space = colour_space_of(image.info)
+
+    def crop(box: Box, mode: str = image.mode) -> np.ndarray:
+        # Unlike `crop`, this does not consult Pillow's process-wide pixel limit.
+        part = image.resize((box[2] - box[0], box[3] - box[1]), Image.Resampling.NEAREST, box)
+        return np.asarray(part if part.mode == mode else part.convert(mode))
+
+    def sample(mode: str = image.mode) -> np.ndarray:
+        """Return the pixels that `sample_of` would take from the image's array."""
+        x, y = _step(image.width), _step(image.height)
+        size = -(-image.width // x), -(-image.height // y)
+        part = image.transform(size, Image.Transform.AFFINE, (x, 0, (1 - x) / 2, 0, y, (1 - y) / 2))
+        return np.asarray(part if part.mode == mode else part.convert(mode))
+
+    def plain(box: Box, factor: int) -> np.ndarray:
+        return halve(image.reduce(2, box), factor // 2) if factor > 1 else crop(box)
+
+    # Pillow gives 16-bit grey PNM files its 32-bit mode.
+    if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
+        return Pixels(lambda box, factor: halve(depth.from_bits(crop(box), 16), factor), space)
+    if image.mode in ("I", "F"):
+        black, white = depth.infer_range(sample())
+        return Pixels(lambda box, factor: halve(depth.from_range(crop(box), black, white), factor), space)
+    if image.has_transparency_data:
+        mode = "LA" if image.mode == "La" else "RGBA"
+        return _flattened(lambda box: crop(box, mode), sample(mode), space)
+    if image.mode == "CMYK":
+        return Pixels(plain, cmyk_space(space, sample()))
+    if image.mode in ("L", "RGB"):
+        return Pixels(plain, space)
+    return Pixels(lambda box, factor: halve(crop(box, "RGB"), factor), space)
+
+
+def _step(length: int) -> int:
+    return max(length // SAMPLE_SIDE, 1) | 1  # Odd, so as not to fall in step with stripes and dithering.
+
+
+def _without_lone_axis(pixels: np.ndarray) -> np.ndarray:
+    return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
+
+
+def _flattened(crop: Callable[[Box], np.ndarray], sample: np.ndarray, space: ColourSpace) -> Pixels:
+    """Lay grey or RGB pixels with alpha over white, as on a page, or white artwork over black."""
+    background = "black" if _is_white_artwork(sample) else "white"
+
+    def strip(box: Box, factor: int) -> np.ndarray:
+        layer = Image.fromarray(crop(box))
+        page = Image.new(layer.mode.removesuffix("A"), layer.size, background)
+        page.paste(layer, mask=layer)
+        return halve(page, factor)
+
+    return Pixels(strip, space)
+
+
+def _is_white_artwork(sample: np.ndarray) -> bool:
+    """Whether the picture is all in the shape of its transparency, and would look blank on white."""
+    alpha = sample[..., -1].astype(np.int32)
+    darkest = np.minimum.reduce([sample[..., channel] for channel in range(sample.shape[2] - 1)])
+    # Where white was smoothed into transparent black, an edge's colour falls with its alpha: that is no ink.
+    ink = alpha[darkest < alpha * 7 // 8].sum()
+    return bool(ink < MAX_INK * min(alpha.sum(), (255 - alpha).sum()))
