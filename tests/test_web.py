@@ -1,213 +1,156 @@
-"""The browser page: its guards through Flask's client, and its whole flow in Chromium."""
+"""The server of the browser page, through Flask's client: its guards, its messages and what it keeps."""
 
-import base64
 import io
-import json
-import os
-import shutil
-import subprocess
-import sys
-from contextlib import contextmanager
-from pathlib import Path
+import threading
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from PIL import Image
 from skimage import data
 
 from attnindex import Index
-from attnindex.demo import compose_scenes
-from attnindex.web import create_app
+from attnindex.web import collection, create_app, errors, jobs, uploads
+from attnindex.web.parameters import id_of
 
-MARKUP = "<img src=x onerror=\"document.title='run'\">\udcff"
-expect.set_options(timeout=120_000)  # The first search may have to compile.
-
-
-def identifier(key):
-    return base64.urlsafe_b64encode(key.encode()).decode()
+CAT = id_of("cat")
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("web")
-    with Index.open(folder / "shop.attn") as index, index.transaction():
-        for path, name in compose_scenes(folder):
-            if path.name != "cup-on-grass.jpg":
-                index.add(path, metadata={"object": name})
-        for number in range(24):
-            index.add(data.brick()[number * 9 :, :200], key=f"wall {number}")
-        index.add(data.rocket(), key=MARKUP, metadata={"note": MARKUP})
-    return folder
+def jpeg(pixels):
+    Image.fromarray(pixels).save(content := io.BytesIO(), "JPEG")
+    return content.getvalue()
 
 
 @pytest.fixture
-def client(folder):
-    with Index.open(folder / "shop.attn", readonly=True) as index:
-        yield create_app(index, "shop.attn", "secret").test_client()
+def index(tmp_path):
+    with Index.open(tmp_path / "i.attn") as index:
+        index.add_many({"cat": data.chelsea(), "Cafe\u0301 au lait": data.coffee()}, workers=1)
+        yield index
+
+
+@pytest.fixture
+def client(index):
+    return create_app(index, "i.attn", "t").test_client()
+
+
+def finished(client, path):
+    while (response := client.get(path)).status_code == 202:
+        pass
+    return response
 
 
 def test_every_address_needs_the_token_and_a_local_host(client):
     for path in "", "api/info", "static/main.js":
-        with client.get(f"/secret/{path}") as response:
+        with client.get(f"/t/{path}") as response:
             assert response.status_code == 200
             assert "default-src 'self'" in response.headers["Content-Security-Policy"]
-        for prefix in "/", "/wrong/", "/sécret/":
+        for prefix in "/", "/wrong/", "/té/":
             assert client.get(prefix + path).status_code == 403
-        assert client.get(f"/secret/{path}", headers={"Host": "elsewhere.test"}).status_code == 400
+        assert client.get(f"/t/{path}", headers={"Host": "elsewhere.test"}).status_code == 400
+    assert client.get("/").text.startswith("Open the full address")
 
 
-def test_no_file_is_served_by_path(client, folder):
-    outside = identifier(str(folder / "cup-on-grass.jpg"))
-    assert client.get("/secret/api/preview", query_string={"id": outside}).status_code == 404
-    assert client.post("/secret/api/query", data={"options": json.dumps({"id": outside})}).status_code == 404
-    assert client.get("/secret/static/../app.py").status_code == 404
+def test_no_file_is_served_by_path(client, tmp_path):
+    (tmp_path / "outside.jpg").write_bytes(jpeg(data.chelsea()))
+    for route in "preview", "image", "query":
+        response = client.get(f"/t/api/{route}?id={id_of(str(tmp_path / 'outside.jpg'))}")
+        assert (response.status_code, response.json["error"]) == (404, errors.GONE)
+    assert client.get("/t/static/../app.py").status_code == 404
 
 
-@pytest.mark.parametrize("options", ["", "[]", "{}", '{"id": 3}', '{"id": "d2FsbCAx", "box": [1, 1, 0, 0]}'])
-def test_bad_requests_get_a_message(client, options):
-    response = client.post("/secret/api/query", data={"options": options})
-    assert response.status_code == 400 and response.json["error"]
+@pytest.mark.parametrize(
+    "path",
+    [
+        "nowhere",
+        "query",
+        "query?id=a",
+        "query?id=é",
+        f"query?id={CAT}&box=1,1,0,0",
+        f"query?id={CAT}&box=0,0,nan,1",
+        f"query?id={CAT}&box=0,0,1",
+        f"query?id={CAT}&relevant={CAT}&irrelevant={CAT}",
+        f"explain?id={CAT}",
+        "images?page=-1",
+        "groups?n=five",
+        "groups?method=magic",
+    ],
+)
+def test_a_mistyped_address_is_told_so(client, path):
+    response = client.get(f"/t/api/{path}")
+    assert response.status_code in (400, 404) and response.json == {"error": errors.BAD_ADDRESS}
 
 
-def test_groups_are_kept_until_the_index_changes(tmp_path, monkeypatch):
-    with Index.open(tmp_path / "i.attn") as index:
-        calls, cluster = [], index.cluster
-        monkeypatch.setattr(index, "cluster", lambda n, method: calls.append(n) or cluster(n, method=method))
-        client = create_app(index, "i", "t").test_client()
-        for image in data.coffee(), data.chelsea():
-            index.add(image)
-            assert client.get("/t/api/groups?n=1").json["total"] == 1
-            assert client.get("/t/api/groups/1?n=1").json["items"]
+def test_limits_and_failures_are_told_in_plain_words(client, index, monkeypatch, caplog):
+    assert client.get("/t/api/groups?n=5000").json["error"] == "At most 2,000 groups can be made."
+    assert "no group 9" in finished(client, "/t/api/members?n=1&group=9").json["error"]
+    monkeypatch.setattr("attnindex.grouping.groups.LINKED", 1)
+    assert finished(client, "/t/api/groups?method=hierarchical").json["error"].endswith("Choose k-means.")
+    cut = client.post("/t/api/uploads?name=cut.jpg", data=jpeg(data.chelsea())[:2000])
+    assert cut.json["error"] == "cut.jpg cannot be read as an image. It may be damaged or cut short."
+    monkeypatch.setattr(index, "info", lambda: 1 / 0)
+    assert client.get("/t/api/info").json["error"] == errors.UNEXPECTED
+    assert "ZeroDivisionError" in caplog.text
+
+
+@pytest.mark.parametrize("text", ["café", " LAIT ", "lait caf"])
+def test_the_filter_takes_words_however_they_are_typed(client, text):
+    found = client.get("/t/api/images", query_string={"text": text}).json
+    assert found["total"] == 1 and found["items"][0]["key"].endswith("au lait")
+
+
+def test_pages_hold_every_image_once(client, monkeypatch):
+    monkeypatch.setattr(collection, "IMAGES_A_PAGE", 1)
+    for text in "", "ca":
+        first, second = (client.get(f"/t/api/images?text={text}&page={page}").json for page in (0, 1))
+        assert first["more"] and not second["more"] and first["items"] != second["items"]
+
+
+def test_metadata_reads_as_words(client, index):
+    metadata = {"tags": ["a", "b"], "sold": False, "note": None, "at": {"row": 2}, "raw": b"xy"}
+    index.add(data.chelsea(), key="cat", metadata=metadata)
+    fields = dict(client.get(f"/t/api/image?id={CAT}").json["fields"])
+    assert fields == {"tags": "a, b", "sold": "no", "note": "none", "at": "(row: 2)", "raw": "2 bytes"}
+
+
+def test_only_the_latest_uploads_are_kept(client, monkeypatch):
+    monkeypatch.setattr(uploads, "MAX_KEPT_BYTES", 1)
+    old, new = (client.post("/t/api/uploads", data=jpeg(p)).json for p in (data.chelsea(), data.coffee()))
+    assert client.get("/t/api/query", query_string=new).json["items"][0]["key"].endswith("au lait")
+    assert client.get("/t/api/query", query_string=old).json["error"].endswith("Choose it again.")
+
+
+def test_groups_are_kept_until_the_index_changes(client, index, monkeypatch):
+    calls, cluster = [], index.cluster
+    monkeypatch.setattr(index, "cluster", lambda n, method: calls.append(n) or cluster(n, method=method))
+    for image in data.rocket(), data.astronaut():
+        index.add(image)
+        assert finished(client, "/t/api/groups?n=1").json["total"] == 1
+        assert finished(client, "/t/api/members?n=1&group=1").json["items"]
     assert calls == [1, 1]
 
 
-def test_without_a_preview_only_an_unchanged_original_is_searched_with(tmp_path, folder):
-    photo = Path(shutil.copy(folder / "cup-on-sky.jpg", tmp_path))
-    with Index.open(tmp_path / "i.attn", previews=False) as index:
-        client = create_app(index, "i", "t").test_client()
-        form = {"options": json.dumps({"id": identifier(index.add(photo))})}
-        assert len(client.post("/t/api/query", data=form).json["items"]) == 1
-        shutil.copy(folder / "cat-on-sky.jpg", photo)
-        assert "has changed" in client.post("/t/api/query", data=form).json["error"]
-        upload = {"options": "{}", "file": (io.BytesIO(photo.read_bytes()), "cat.jpg")}
-        assert len(client.post("/t/api/query", data=upload).json["items"]) == 1
+def test_slow_work_reports_progress_runs_alone_and_outlasts_a_change(index):
+    runner, release = jobs.Jobs(index), threading.Event()
+
+    def slow(progress):
+        progress(1, 4)
+        release.wait()
+        return "slow"
+
+    for name, work, fraction in ("slow", slow, 0.25), ("quick", lambda _: "quick", None):
+        with pytest.raises(jobs.Unfinished) as unfinished:
+            runner.result(name, work)
+        assert unfinished.value.fraction == fraction
+    index.remove("cat")
+    release.set()
+    assert runner.result("quick", lambda _: "quick") == "quick"
+    assert runner.result("slow", lambda _: "again") == "slow"
+    assert runner.result("slow", lambda _: "again") == "again"
 
 
-@pytest.fixture
-def page():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("no Chromium on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-        page = browser.new_page(viewport={"width": 1440, "height": 900})
-        errors = []
-        page.on("pageerror", errors.append)
-        yield page
-        browser.close()
-    assert not errors
-
-
-@contextmanager
-def browsing(path):
-    command = [sys.executable, "-m", "attnindex", "browse", path, "--no-open"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield server.stdout.readline().strip()
-        finally:
-            server.terminate()
-
-
-def screenshot(page, name):
-    if folder := os.environ.get("ATTNINDEX_SCREENSHOTS"):
-        page.wait_for_timeout(300)
-        page.screenshot(path=Path(folder) / f"{name}.png")
-
-
-def search(page, action):
-    """Do what starts a search; return the hits once they are shown."""
-    with page.expect_response("**/api/query", timeout=120_000) as answer:
-        action()
-    assert answer.value.ok
-    expect(page.locator("#results")).to_have_attribute("aria-busy", "false")
-    return answer.value.json()["items"]
-
-
-def test_the_whole_flow(page, folder):
-    requested = []
-    page.on("request", lambda request: requested.append(request.url))
-    with browsing(folder / "shop.attn") as url:
-        assert url.startswith("http://127.0.0.1:")
-        page.goto(url)
-        cards, hits = page.locator("#collection .card"), page.locator("#results .card")
-        expect(page.locator("#summary")).to_contain_text("66 images")
-        expect(cards).to_have_count(60)
-        screenshot(page, "collection")
-        page.get_by_role("button", name="Show more").click()
-        expect(cards).to_have_count(66)
-        page.fill("#filter", "ONERROR")
-        expect(cards).to_have_count(1)
-        expect(cards).to_contain_text("<img src=x onerror=")
-        expect(cards.locator("img")).to_have_js_property("naturalWidth", 320)
-        assert search(page, cards.locator(".pick").click)[0]["key"].startswith("<img")
-
-        whole = search(page, lambda: page.set_input_files("#file", folder / "cup-on-grass.jpg"))
-        expect(hits.first).to_contain_text("cup-on-")
-        expect(hits.locator(".box")).to_have_count(30)
-        stage = page.locator("#stage .frame").bounding_box()
-        page.mouse.move(stage["x"] + 0.05 * stage["width"], stage["y"] + 0.35 * stage["height"])
-        page.mouse.down()
-        page.mouse.move(stage["x"] + 0.45 * stage["width"], stage["y"] + 0.9 * stage["height"], steps=3)
-        boxed = search(page, page.mouse.up)
-        with Index.open(folder / "shop.attn", readonly=True) as index:
-            expected = index.query(folder / "cup-on-grass.jpg", box=(24, 126, 216, 324))
-        assert boxed != whole and boxed[0]["score"] == pytest.approx(expected[0].score, abs=0.02)
-
-        hits.nth(0).get_by_label("Mark wrong").click()
-        hits.nth(1).get_by_label("Mark right").click()
-        expect(page.locator("#marks")).to_have_text("1 marked right, 1 marked wrong.")
-        screenshot(page, "results")
-        assert search(page, page.locator("#again").click)[0]["id"] != boxed[0]["id"]
-        expect(page.locator("#results .card.right")).to_contain_text(Path(boxed[1]["key"]).name)
-        search(page, page.get_by_role("button", name="Show more").click)
-        expect(hits).to_have_count(60)
-
-        hits.first.get_by_text("Why?").click()
-        expect(page.locator("#why img")).to_have_js_property("naturalWidth", 1040)
-        screenshot(page, "explanation")
-        page.keyboard.press("Escape")
-
-        page.get_by_role("link", name="Groups").click()
-        page.fill("#count", "7")
-        page.get_by_role("button", name="Group", exact=True).click()
-        expect(page.locator("#groups")).to_have_attribute("aria-busy", "false")
-        expect(page.locator(".group")).to_have_count(7)
-        screenshot(page, "groups")
-        page.locator(".group h2 a").first.click()
-        search(page, page.locator("#members .pick").first.click)
-        expect(page.locator("#stage .box")).to_be_visible()
-    assert page.title() == "shop.attn – attnindex"
-    assert all(address.startswith((url, "blob:", "data:")) for address in requested)
-
-
-def test_empty_busy_and_error_states(page, tmp_path):
-    Index.open(tmp_path / "empty.attn").close()
-    with browsing(tmp_path / "empty.attn") as url:
-        page.goto(url)
-        expect(page.locator("#collection")).to_contain_text("This index is empty")
-        held = []
-        page.route("**/api/groups?*", lambda route: held.append(route))
-        page.get_by_role("link", name="Groups").click()
-        expect(page.locator("#groups .busy")).to_be_visible()
-        screenshot(page, "busy")
-        held[0].continue_()
-        expect(page.locator("#groups")).to_contain_text("no regions to group")
-
-        dropped = page.evaluate_handle(
-            "() => { const d = new DataTransfer(); d.items.add(new File(['text'], 'notes.jpg')); return d }"
-        )
-        page.dispatch_event("main", "drop", {"dataTransfer": dropped})
-        expect(page.get_by_role("alert")).to_contain_text("notes.jpg: not a JPEG")
-        screenshot(page, "error")
-    page.get_by_role("link", name="Collection").click()
-    page.fill("#filter", "cat")
-    expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
+def test_without_a_preview_only_an_unchanged_original_is_explained(tmp_path):
+    photo = tmp_path / "photo.jpg"
+    photo.write_bytes(jpeg(data.chelsea()))
+    with Index.open(tmp_path / "bare.attn", previews=False) as index:
+        client, id = create_app(index, "i", "t").test_client(), id_of(index.add(photo))
+        assert client.get(f"/t/api/explain?id={id}&why={id}").json["score"] > 0.9
+        photo.write_bytes(jpeg(data.coffee()))
+        assert "has changed" in client.get(f"/t/api/explain?id={id}&why={id}").json["error"]

@@ -1,26 +1,25 @@
-"""The server: who may ask, what every answer carries, and how errors are told."""
+"""The server: who may ask, and what every answer carries."""
 
 import logging
 import secrets
 import socket
 
 import waitress
-from flask import Flask, Response, abort, jsonify, request
-from werkzeug.exceptions import HTTPException
+from flask import Flask, Response, jsonify, request
 
-from attnindex.display.text import printable
-from attnindex.errors import Error, ImageError
 from attnindex.images import MAX_FILE_BYTES
 from attnindex.index import Index
-from attnindex.web.api import create_api
+from attnindex.web.collection import collection_routes
+from attnindex.web.errors import Refusal, error_response
+from attnindex.web.jobs import Unfinished
+from attnindex.web.search import search_routes
 
 HOST = "127.0.0.1"
-MAX_REQUEST_BYTES = MAX_FILE_BYTES + 2**20  # An image, and the options that come with it.
-THREADS = 8  # A browser opens six connections, so thumbnails keep loading while groups are computed.
+THREADS = 8  # A browser opens six connections, so thumbnails keep loading during a slow search.
 
 _HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'self'; img-src 'self' blob: data:; "
+        "default-src 'self'; img-src 'self' data:; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
     "Referrer-Policy": "no-referrer",
@@ -37,13 +36,15 @@ def create_app(index: Index, name: str, token: str) -> Flask:
     """
     app = Flask(__name__, static_url_path=f"/{token}/static")
     # Another Host means that a foreign page has pointed its own name at this machine.
-    app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES)
-    app.register_blueprint(create_api(index, name), url_prefix=f"/{token}/api")
+    app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=MAX_FILE_BYTES)
+    for routes in collection_routes(index, name), search_routes(index):
+        app.register_blueprint(routes, url_prefix=f"/{token}/api")
+    app.register_error_handler(Exception, error_response)
 
     @app.before_request
     def check_token() -> None:
         if not secrets.compare_digest(request.path.split("/")[1].encode(), token.encode()):
-            abort(403, "Open the full address that `attnindex browse` printed; it changes with every run.")
+            raise Refusal("Open the full address that attnindex browse printed; each run has a new one.", 403)
 
     @app.get(f"/{token}/")
     def home() -> Response:
@@ -54,20 +55,10 @@ def create_app(index: Index, name: str, token: str) -> Flask:
         response.headers.update(_HEADERS)
         return response
 
-    def report(error: Exception) -> tuple[Response, int]:
-        if isinstance(error, HTTPException):
-            message, status = str(error.description), error.code or 500
-        elif isinstance(error, KeyError):
-            message, status = f"The index no longer holds {error.args[0]}", 404
-        else:
-            message, status = (
-                str(error),
-                400 if isinstance(error, ImageError | ValueError | TypeError) else 500,
-            )
-        return jsonify(error=printable(message)), status
+    @app.errorhandler(Unfinished)
+    def ask_again(unfinished: Unfinished) -> tuple[Response, int]:
+        return jsonify(fraction=unfinished.fraction), 202
 
-    for kind in HTTPException, Error, KeyError, ValueError, TypeError:
-        app.register_error_handler(kind, report)
     return app
 
 
@@ -82,7 +73,7 @@ class Browser:
             create_app(index, name, token),
             sockets=[listener],
             threads=THREADS,
-            max_request_body_size=MAX_REQUEST_BYTES,
+            max_request_body_size=MAX_FILE_BYTES,
         )
 
     def run(self) -> None:

@@ -1,28 +1,25 @@
 // Requests to the server. Addresses are relative, so each carries the token in the page's own path.
+// Whatever goes wrong is thrown as an Error whose message can be shown as it is.
 
-async function send(path, init) {
-  let response;
+import { queryString } from "./address.js";
+
+const UNFINISHED = 202;
+
+async function send(path, parameters, init) {
   try {
-    response = await fetch(`api/${path}`, init);
+    const response = await fetch(`api/${path}?${queryString(parameters)}`, init);
+    return { status: response.status, body: await response.json() };
   } catch {
     throw new Error("The server does not answer. Is attnindex browse still running?");
   }
-  if (response.ok) return response;
-  const body = await response.json().catch(() => ({}));
-  throw new Error(body.error ?? `The server answered ${response.status} ${response.statusText}.`);
 }
 
-export async function get(path, parameters = {}) {
-  return (await send(`${path}?${new URLSearchParams(parameters)}`)).json();
-}
-
-export function post(path, options, file) {
-  const body = new FormData();
-  body.set("options", JSON.stringify(options));
-  if (file) body.set("file", file);
-  return send(path, { method: "POST", body });
-}
-
-export function previewUrl(id) {
-  return `api/preview?${new URLSearchParams({ id })}`;
+// Slow work is asked for again and again, and `onProgress` hears what fraction of it is done.
+export async function request(path, parameters = {}, { onProgress, ...init } = {}) {
+  for (;;) {
+    const { status, body } = await send(path, parameters, init);
+    if (body.error) throw new Error(body.error);
+    if (status !== UNFINISHED) return body;
+    if (body.fraction !== null) onProgress?.(body.fraction);
+  }
 }

@@ -1,93 +1,62 @@
-// The views, chosen by the address's fragment: the collection, the groups, and one group's members.
+// Joins the views to the address, and keeps the header.
 
-import { get } from "./api.js";
-import { pickStored } from "./search.js";
-import { $, Listing, card, counted, element } from "./widgets.js";
+import { addressOf, current } from "./address.js";
+import { request } from "./api.js";
+import { showCollection } from "./collection.js";
+import { $ } from "./dom.js";
+import { showGroups, showMembers } from "./groups.js";
+import { dismiss } from "./notice.js";
+import { start } from "./router.js";
+import { showResults } from "./search.js";
+import { counted } from "./text.js";
+import "./upload.js";
+import { showWhy } from "./why.js";
 
-const TYPING_PAUSE = 250; // Milliseconds.
+// Each view has a section with its name as the id, and lies under one tab.
+const VIEWS = new Map([
+  ["collection", { show: showCollection, tab: "collection" }],
+  ["groups", { show: showGroups, tab: "groups" }],
+  ["members", { show: showMembers, tab: "groups" }],
+  ["results", { show: showResults, tab: "results" }],
+]);
 
-const collection = new Listing($("#collection"));
-const groups = new Listing($("#groups"));
-const members = new Listing($("#members"));
-let grouping = null; // The method and number last asked for.
-
-const pickable = (item) => card(item, () => pickStored(item, item.box));
-
-function showCollection() {
-  const text = $("#filter").value;
-  collection.show({
-    busy: "Loading…",
-    empty: text ? "No key contains this text." : "This index is empty. Fill it with attnindex add, then reload.",
-    load: (offset) => get("images", { offset, text }),
-    render: pickable,
-  });
+function showView(state, signal) {
+  const name = VIEWS.has(state.view) ? state.view : "collection";
+  const { show, tab } = VIEWS.get(name);
+  dismiss();
+  for (const section of document.querySelectorAll("main > section")) section.hidden = section.id !== name;
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.dataset.tab === tab && "page";
+  return show(state, signal);
 }
 
-function chooseGrouping() {
-  grouping = { method: $("#method").value, n: $("#count").value };
-}
+// A tab leads back to its view as that was left.
+addEventListener("addresschange", () => {
+  const state = current();
+  const link = [...document.querySelectorAll("nav a")].find((link) => link.dataset.tab === state.view);
+  if (link) link.href = addressOf({ ...state, why: null, pages: null });
+});
 
-// The server cannot drop a grouping once begun, so only one is asked for at a time.
-async function showGroups() {
-  chooseGrouping();
-  const chosen = grouping;
-  $("#grouping button").disabled = true;
-  await groups.show({
-    busy: "Grouping regions. A large collection takes a while the first time…",
-    empty: "There are no regions to group.",
-    load: (offset) => get("groups", { ...chosen, offset }),
-    render: ({ number, count, head }) =>
-      element(
-        "div",
-        { className: "group" },
-        element("h2", {}, `Group ${number}`, element("a", { href: `#members/${number}` }, counted(count, "region"))),
-        element("div", { className: "grid" }, ...head.map(pickable)),
-      ),
-  });
-  $("#grouping button").disabled = false;
-}
+// The second click of a double click must not land on whatever the first one put under the pointer.
+let firstClicked;
+addEventListener(
+  "click",
+  (event) => {
+    if (event.detail <= 1) firstClicked = event.target;
+    else if (event.target !== firstClicked || event.target.closest("a")) {
+      event.preventDefault();
+      event.stopImmediatePropagation();
+    }
+  },
+  { capture: true },
+);
 
-function showMembers(number) {
-  if (!grouping) chooseGrouping();
-  $("#members h1").textContent = `Group ${number}`;
-  members.say("", "");
-  members.show({
-    busy: "Loading…",
-    empty: "This group is empty.",
-    load: (offset) => get(`groups/${number}`, { ...grouping, offset }),
-    render: pickable,
-  });
-}
+start({ view: showView, dialog: showWhy });
 
-function route() {
-  const [asked, number] = location.hash.slice(1).split("/");
-  const sections = [...document.querySelectorAll("main > section")];
-  const view = sections.some((section) => section.id === asked) ? asked : "collection";
-  for (const section of sections) section.hidden = section.id !== view;
-  for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.hash === `#${view === "members" ? "groups" : view}`;
-  }
-  if (view === "groups" && $("#groups").ariaBusy === null) showGroups();
-  if (view === "members") showMembers(Number.parseInt(number) || 1);
-}
-
-let typing;
-$("#filter").oninput = () => {
-  clearTimeout(typing);
-  typing = setTimeout(showCollection, TYPING_PAUSE);
-};
-$("#grouping").onsubmit = (event) => {
-  event.preventDefault();
-  showGroups();
-};
-window.onhashchange = route;
-
-route();
-showCollection();
-get("info").then(
+// If this fails, so does the view, which says why.
+request("info").then(
   ({ name, count, preset }) => {
     document.title = `${name} – attnindex`;
     $("#summary").textContent = `${name} · ${counted(count, "image")} · preset ${preset}`;
   },
-  (error) => ($("#summary").textContent = error.message),
+  () => {},
 );

@@ -1,0 +1,48 @@
+"""An explanation as data, from which the page builds "Why?"."""
+
+import base64
+
+import numpy as np
+from PIL import Image
+
+from attnindex.display.drawing import encode
+from attnindex.results import Explanation, Region
+from attnindex.web.cards import Json, fractions
+
+PAIRS_SHOWN, LEAST_WEIGHT = 6, 0.01  # Further pairs say little about the score.
+
+
+def explanation_data(explanation: Explanation) -> Json:
+    """Return the score, what is drawn on each of the two images, and the heaviest pairs of regions."""
+    query_size, stored_size = explanation.query_picture.size, explanation.stored_size
+    heaviest = sorted(explanation.pairs, key=lambda pair: -pair.weight)[:PAIRS_SHOWN]
+    return {
+        "score": explanation.score,
+        "query": {"attention": _grey_png(explanation.query_attention)},
+        "stored": {
+            "box": fractions(explanation.box, stored_size),
+            "attention": _grey_png(explanation.stored_attention),
+            "topDownAttention": _grey_png(explanation.top_down_attention),
+        },
+        "pairs": [
+            {
+                "query": _region(explanation.query_regions[pair.query_region], query_size),
+                "stored": _region(explanation.stored_regions[pair.stored_region], stored_size),
+                "weight": pair.weight,
+                "similarity": pair.similarity,
+            }
+            for pair in heaviest
+            if pair.weight >= LEAST_WEIGHT
+        ],
+        "pairCount": len(explanation.pairs),
+    }
+
+
+def _region(region: Region, size: tuple[int, int]) -> Json:
+    return {"box": fractions(region.box, size), "mask": _grey_png(region.mask)}
+
+
+def _grey_png(grid: np.ndarray) -> str:
+    """Return a grid of values in 0..1 as the address of a grey picture."""
+    levels = (grid.astype(np.float32).clip(0, 1) * 255).astype(np.uint8)
+    return "data:image/png;base64," + base64.b64encode(encode(Image.fromarray(levels), "PNG")).decode()

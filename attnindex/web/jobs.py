@@ -1,0 +1,76 @@
+"""Work on the whole collection, which may take minutes. It runs apart, and the page asks until it is done."""
+
+import threading
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, wait
+from pathlib import Path
+from typing import Any, TypeVar
+
+from attnindex.index import Index
+from attnindex.ingest import Progress
+
+RESULTS_KEPT = 4
+PATIENCE = 0.5  # Seconds that a request waits, so that quick work is answered at once.
+
+Result = TypeVar("Result")
+
+
+class Unfinished(Exception):
+    """The result is not there yet. `fraction` of the work is done, if that is known."""
+
+    def __init__(self, fraction: float | None) -> None:
+        self.fraction = fraction
+
+
+class _Job:
+    def __init__(self, work: Callable[[Progress], Any], version: Hashable) -> None:
+        self.version = version
+        self.fraction: float | None = None
+        self.delivered = False
+        self.future: Future[Any] = Future()
+        # A daemon, unlike an executor's thread, does not hold up Ctrl-C.
+        threading.Thread(target=self._run, args=[work], daemon=True).start()
+
+    def _run(self, work: Callable[[Progress], Any]) -> None:
+        try:
+            self.future.set_result(work(self._note_progress))
+        except Exception as error:
+            self.future.set_exception(error)
+
+    def _note_progress(self, done: int, total: int | None) -> None:
+        self.fraction = done / total if total else None
+
+
+class Jobs:
+    """Runs one job at a time, and keeps the last few results until the index changes."""
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._lock = threading.Lock()
+        self._jobs: dict[Hashable, _Job] = {}
+
+    def result(self, name: Hashable, work: Callable[[Progress], Result]) -> Result:
+        """Return the result of `work`, which `name` stands for, or raise `Unfinished`."""
+        job = self._find_or_start(name, work)
+        if not wait([job.future], PATIENCE).done:
+            raise Unfinished(job.fraction if job is self._jobs.get(name) else None)
+        if job is not self._jobs.get(name):
+            return self.result(name, work)  # Another job was in the way.
+        job.delivered = True
+        return job.future.result()
+
+    def _find_or_start(self, name: Hashable, work: Callable[[Progress], Any]) -> _Job:
+        """Return the job of this name, or else the running one that it has to wait for."""
+        version = len(self._index), Path(self._index.info()["path"]).stat().st_mtime_ns
+        with self._lock:
+            job = self._jobs.get(name)
+            # Every result is delivered once, or none would ever be while another process keeps adding.
+            if job and (not job.delivered or (job.version == version and not job.future.exception())):
+                return job
+            if running := [other for other in self._jobs.values() if not other.future.done()]:
+                return running[0]
+            self._jobs.pop(name, None)
+            job = self._jobs[name] = _Job(work, version)
+            if len(self._jobs) > RESULTS_KEPT:
+                del self._jobs[next(iter(self._jobs))]
+            return job

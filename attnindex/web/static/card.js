@@ -1,0 +1,27 @@
+// A stored image in a grid. Its picture is a link that searches with it.
+
+import { addressOf, boxText } from "./address.js";
+import { element } from "./dom.js";
+import { boxOverlay, frame } from "./picture.js";
+import { shortName } from "./text.js";
+
+// A name that is too long loses its start: the end tells one photo from the next.
+export const nameLine = (key) => element("div.name", { title: key }, element("bdi", {}, shortName(key)));
+
+export function fieldList(fields = []) {
+  const row = ([name, value]) =>
+    element("div", { title: `${name}: ${value}` }, element("dt", {}, name), " ", element("dd", {}, value));
+  return fields.length > 0 && element("dl.fields", {}, ...fields.map(row));
+}
+
+export function card(item, ...extras) {
+  const href = addressOf({ view: "results", id: item.id, box: boxText(item.box) });
+  const ariaLabel = `Search with ${shortName(item.key)}`;
+  return element(
+    "article.card",
+    {},
+    element("a.pick", { href, ariaLabel, draggable: false }, frame(item, boxOverlay(item.box))),
+    element("div.caption", {}, nameLine(item.key), fieldList(item.fields)),
+    ...extras,
+  );
+}

@@ -1,0 +1,73 @@
+// The content of "Why?": each picture comes with the words that say how to read it.
+
+import { fieldList } from "./card.js";
+import { element } from "./dom.js";
+import { boxOverlay, frame, spotlight } from "./picture.js";
+import { percent } from "./text.js";
+
+const figure = (caption, image, ...overlays) =>
+  element("figure", {}, element("div.well", {}, frame(image, ...overlays)), element("figcaption", {}, caption));
+
+const part = (heading, legend, ...content) =>
+  element("section", {}, element("h2", {}, heading), element("p.muted", {}, legend), ...content);
+
+// `query` and `stored` are the two images, as the server describes them.
+export function explanationParts(explanation, query, stored, withMarks) {
+  return [
+    match(explanation, query, stored, withMarks),
+    regionPairs(explanation, query, stored),
+    attention(explanation, query, stored),
+    element("section", {}, element("h2", {}, "This hit"), element("p", {}, stored.key), fieldList(stored.fields)),
+  ];
+}
+
+function match(explanation, query, stored, withMarks) {
+  return part(
+    `Score ${explanation.score.toFixed(2)} of 1${withMarks ? ", before your marks" : ""}`,
+    "The box is the part of this hit that is most like the query.",
+    element(
+      "div.figures.both",
+      {},
+      figure("The query", query, boxOverlay(query.box)),
+      figure("This hit", stored, boxOverlay(explanation.stored.box)),
+    ),
+  );
+}
+
+function regionPairs({ pairs, pairCount }, query, stored) {
+  const row = (pair) =>
+    element(
+      "div.pair",
+      {},
+      figure("Query", query, spotlight(query, pair.query.mask, pair.query.box)),
+      figure("Hit", stored, spotlight(stored, pair.stored.mask, pair.stored.box)),
+      element(
+        "div",
+        {},
+        element("b", {}, `${percent(pair.similarity)} alike`),
+        element("meter", { value: pair.weight, ariaHidden: true }),
+        `Counts for ${percent(pair.weight)}`,
+      ),
+    );
+  const selection = pairs.length < pairCount ? ` Of ${pairCount} pairs, these count most.` : "";
+  const legend = `Each pair shows a part of the query, and the part of the hit that it was matched with.${selection}`;
+  return part(
+    "Parts that look alike",
+    pairs.length ? legend : "No parts were matched.",
+    element("div.pairs", {}, ...pairs.map(row)),
+  );
+}
+
+function attention(explanation, query, stored) {
+  return part(
+    "Where attention went",
+    "What is clear counts in the score. What is greyed out hardly does.",
+    element(
+      "div.figures",
+      {},
+      figure("The query", query, spotlight(query, explanation.query.attention)),
+      figure("This hit, seen alone", stored, spotlight(stored, explanation.stored.attention)),
+      figure("This hit, with the query in mind", stored, spotlight(stored, explanation.stored.topDownAttention)),
+    ),
+  );
+}

@@ -1,0 +1,44 @@
+// A picture in its own proportions, and what is drawn on it. Places are fractions of the picture.
+
+import { element, svgElement } from "./dom.js";
+
+const WHOLE = [0, 0, 1, 1];
+
+export function frame({ picture, size: [width, height] }, ...overlays) {
+  const image = element("img", { alt: "", loading: "lazy", draggable: false, src: picture });
+  const node = element("span.frame", {}, image, ...overlays);
+  image.onerror = () => {
+    image.remove();
+    node.classList.add("blank");
+  };
+  node.style.setProperty("--ratio", width / height);
+  return node;
+}
+
+export function place(node, [x0, y0, x1, y1]) {
+  const [left, top, width, height] = [x0, y0, x1 - x0, y1 - y0].map((fraction) => `${100 * fraction}%`);
+  Object.assign(node.style, { left, top, width, height });
+  return node;
+}
+
+export const boxOverlay = (box) => box && place(element("span.box"), box);
+
+// A drawing that is stretched over the picture, so that its coordinates run from 0 to 1.
+const layer = (...shapes) => svgElement("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" }, ...shapes);
+
+const stretched = (href, [x0, y0, x1, y1]) =>
+  svgElement("image", { href, x: x0, y: y0, width: x1 - x0, height: y1 - y0, preserveAspectRatio: "none" });
+
+let maskCount = 0;
+
+// Greys the image out, except where the picture `mask`, laid over `box`, is bright.
+// Grey, unlike black or white, sets off dark and light objects alike.
+export function spotlight(image, mask, box = WHOLE) {
+  const id = `mask-${maskCount++}`;
+  const sheet = (name) => svgElement("rect", { class: name, width: 1, height: 1 });
+  return layer(
+    svgElement("mask", { id }, stretched(mask, box)),
+    sheet("veil"),
+    svgElement("g", { mask: `url(#${id})` }, image.hasPicture ? stretched(image.picture, WHOLE) : sheet("lit")),
+  );
+}

@@ -1,0 +1,25 @@
+// The line that says that something is busy, empty or has failed.
+
+import { element } from "./dom.js";
+
+const SLOW = 1500; // Milliseconds after which a wait is explained.
+
+export class Status {
+  node = element("div.status", { role: "status" });
+  #timer;
+
+  say(text = "", kind = "", ...extras) {
+    clearTimeout(this.#timer);
+    Object.assign(this.node, { className: `status ${kind}`, role: kind === "error" ? "alert" : "status" });
+    this.node.replaceChildren(text, ...extras);
+  }
+
+  busy(text, whySlow) {
+    this.say(text, "busy");
+    if (whySlow) this.#timer = setTimeout(() => this.say(`${text} ${whySlow}`, "busy"), SLOW);
+  }
+
+  fail(error, retry) {
+    this.say(error.message, "error", element("button", { onclick: retry }, "Try again"));
+  }
+}

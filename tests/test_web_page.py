@@ -1,0 +1,444 @@
+"""The browser page in Chromium, by mouse, touch and keyboard. All tests share one browser and one server."""
+
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import parse_qsl
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from skimage import data
+
+from attnindex import Index
+from attnindex.demo import SIZE, compose_scenes
+from attnindex.web.parameters import id_of
+
+MARKUP = "<img src=x onerror=\"document.title='run'\">\udcff"
+LONG_NAME = "a very long name that many of the photos of this holiday begin with, number 0042.jpg"
+DESKTOP = {"viewport": {"width": 1280, "height": 800}}
+PHONE = {"viewport": {"width": 390, "height": 780}, "has_touch": True, "is_mobile": True}
+PATIENCE = 120_000  # Milliseconds. The first search may have to compile.
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Holds the index, and `cup-on-grass.jpg`, which is not in it."""
+    folder = tmp_path_factory.mktemp("web")
+    with Index.open(folder / "shop.attn") as index, index.transaction():
+        for path, name in compose_scenes(folder):
+            if path.name != "cup-on-grass.jpg":
+                index.add(path, metadata={"object": name})
+        for number in range(24):
+            index.add(data.brick()[number * 9 :, :200], key=f"wall {number}")
+        index.add(data.rocket(), key=MARKUP, metadata={MARKUP[:-1]: MARKUP})
+        index.add(data.camera(), key=LONG_NAME)
+    return folder
+
+
+@pytest.fixture
+def index(folder):
+    with Index.open(folder / "shop.attn") as index:
+        yield index
+
+
+@contextmanager
+def browsing(path):
+    command = [sys.executable, "-m", "attnindex", "browse", path, "--no-open"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.stdout.readline().strip()
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(scope="module")
+def url(folder):
+    with browsing(folder / "shop.attn") as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("no Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
+
+
+@contextmanager
+def opened(chromium, url, device):
+    """Yield the page at `url`. No script may fail, and nothing may be loaded from another machine."""
+    with chromium.new_context(**device, permissions=["clipboard-read", "clipboard-write"]) as context:
+        context.set_default_timeout(PATIENCE)
+        page, errors, requested = context.new_page(), [], []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("request", lambda request: requested.append(request.url))
+        page.goto(url)
+        settle(page)
+        yield page
+    assert not errors
+    assert all(address.startswith(("http://127.0.0.1:", "data:")) for address in requested)
+
+
+@pytest.fixture
+def page(chromium, url):
+    with opened(chromium, url, DESKTOP) as page:
+        yield page
+
+
+@pytest.fixture
+def phone(chromium, url):
+    with opened(chromium, url, PHONE) as page:
+        yield page
+
+
+def settle(page):
+    page.locator("[aria-busy=false]:visible").wait_for()
+
+
+def search(page, action):
+    """Do what starts a search, and return the names of the hits once they are shown."""
+    with page.expect_response("**/api/query?*"):
+        action()
+    settle(page)
+    return names(page)
+
+
+def choose(page, path):
+    return search(page, lambda: page.set_input_files("#file", path))
+
+
+def cards(page):
+    return page.locator(".card:visible")
+
+
+def names(page):
+    return cards(page).locator(".name").all_inner_texts()
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def address(page):
+    return dict(parse_qsl(page.evaluate("location.hash").partition("?")[2]))
+
+
+def box_of(page, size=(1, 1)):
+    return [float(f) * side for f, side in zip(address(page)["box"].split(","), size * 2, strict=True)]
+
+
+def on_query(page, x, y):
+    frame = page.locator("#stage .frame").bounding_box()
+    return frame["x"] + x * frame["width"], frame["y"] + y * frame["height"]
+
+
+def drag(page, x0, y0, x1, y1):
+    page.mouse.move(*on_query(page, x0, y0))
+    page.mouse.down()
+    page.mouse.move(*on_query(page, x1, y1), steps=3)
+    page.mouse.up()
+
+
+def swipe(page, x0, y0, x1, y1):
+    path = [on_query(page, x0 + (x1 - x0) * step / 5, y0 + (y1 - y0) * step / 5) for step in range(6)]
+    session = page.context.new_cdp_session(page)
+    for kind, (x, y) in zip(["touchStart"] + ["touchMove"] * 5, path, strict=True):
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
+    session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+
+def drop(page, *paths, text=None):
+    """Drop files or text as the operating system does."""
+    items = [{"mimeType": "text/plain", "data": text}] if text else []
+    dragged = {"items": items, "files": [str(path) for path in paths], "dragOperationsMask": 1}
+    session = page.context.new_cdp_session(page)
+    for kind in "dragEnter", "dragOver", "drop":
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": 300, "y": 400, "data": dragged})
+
+
+# The address holds the state
+
+
+def test_reload_and_back_keep_the_hits_the_box_and_the_marks(page, folder, index):
+    whole = choose(page, folder / "cup-on-grass.jpg")
+    boxed = search(page, lambda: drag(page, 0.05, 0.35, 0.45, 0.9))
+    assert box_of(page) == pytest.approx([0.05, 0.35, 0.45, 0.9], abs=0.01)
+    best = index.query(folder / "cup-on-grass.jpg", box=box_of(page, SIZE))[0]
+    assert boxed != whole and boxed[0] == Path(best.key).name
+    button(cards(page).nth(1), "Mark right").click()
+
+    for away_and_back in [page.reload], [cards(page).nth(2).locator(".pick").click, page.go_back]:
+        assert [search(page, step) for step in away_and_back][-1] == boxed
+        expect(page.locator("#query-name")).to_have_text("cup-on-grass.jpg")
+        expect(page.locator("#stage .box")).to_be_visible()
+        expect(button(cards(page).nth(1), "Mark right")).to_have_attribute("aria-pressed", "true")
+    assert search(page, page.go_back) == whole
+
+
+def test_a_group_is_the_same_after_a_reload(page):
+    page.get_by_role("link", name="Groups").click()
+    page.fill("#count", "5")
+    button(page, "Group").click()
+    expect(page.locator("#groups[aria-busy=false] .group")).to_have_count(5, timeout=PATIENCE)
+    head = page.locator(".group").nth(1).locator(".name").all_inner_texts()
+    page.locator(".group h2 a").nth(1).click()
+    settle(page)
+    members = names(page)
+    page.reload()
+    settle(page)
+    assert names(page) == members and members[: len(head)] == head
+    page.get_by_role("link", name="All groups").click()
+    expect(page.locator("#count")).to_have_value("5")
+
+
+def test_back_returns_to_the_same_place(page):
+    button(page, "Show more").click()
+    photo = cards(page).nth(62).locator(".pick")
+    photo.scroll_into_view_if_needed()
+    place = photo.bounding_box()
+    search(page, photo.click)
+    page.go_back()
+    expect(photo).to_be_focused()
+    assert photo.bounding_box() == place
+    page.reload()
+    expect(photo).to_be_in_viewport()
+
+
+def test_why_says_how_to_read_it_and_closes_in_every_way(page, folder):
+    choose(page, folder / "cup-on-grass.jpg")
+    dialog, why, results = page.get_by_role("dialog"), button(cards(page).first, "Why?"), page.url
+    score = cards(page).first.locator(".score").inner_text()
+    backdrop, escape = lambda: page.mouse.click(5, 400), lambda: page.keyboard.press("Escape")
+    for close in button(dialog, "Close").click, escape, backdrop, page.go_back:
+        why.click()
+        expect(dialog).to_contain_text(f"Score {score}")
+        expect(dialog).to_contain_text("What is greyed out")
+        close()
+        expect(dialog).to_be_hidden()
+        expect(why).to_be_focused()
+        expect(page).to_have_url(results)
+    page.go_back()
+    expect(page.locator("#collection")).to_be_visible()
+
+
+# Mouse
+
+
+@pytest.mark.parametrize("hits_come_between", [False, True])
+def test_a_double_click_is_one_search(page, hits_come_between):
+    name, photo = names(page)[3], cards(page).nth(3).locator(".pick").bounding_box()
+    steps = page.evaluate("history.length")
+    page.mouse.move(photo["x"] + 60, photo["y"] + 90)
+    for count in 1, 2:
+        page.mouse.down(click_count=count)
+        page.mouse.up(click_count=count)
+        if hits_come_between:
+            settle(page)
+    settle(page)
+    expect(page.locator("#query-name")).to_have_text(name)
+    assert page.evaluate("history.length") == steps + 1
+
+
+def test_a_click_on_a_hit_searches_for_its_object(page, folder, index):
+    choose(page, folder / "cup-on-grass.jpg")
+    hit = index.query(folder / "cup-on-grass.jpg")[0]
+    search(page, cards(page).first.locator(".pick").click)
+    assert address(page)["id"] == id_of(hit.key)
+    assert box_of(page, hit.size) == pytest.approx(hit.box, abs=1)
+    search(page, button(page, "Clear box").click)
+    expect(page.locator("#stage .box")).to_have_count(0)
+
+
+def test_a_wrong_mark_can_be_undone_after_its_hit_has_gone(page, folder):
+    first = choose(page, folder / "cup-on-grass.jpg")
+    button(cards(page).first, "Mark wrong").click()
+    assert first[0] not in search(page, button(page, "Search again").click)
+    more = search(page, button(page, "Show more").click)
+    assert len(set(more)) == len(more) >= 60 and search(page, page.reload)[:30] == more[:30]
+    button(page, "Undo wrong mark 1").click()
+    assert search(page, button(page, "Search again").click) == first
+
+
+def test_a_marked_image_that_was_removed_blocks_nothing(page, folder, index):
+    index.add(folder / "cup-on-grass.jpg", key="short-lived")
+    assert choose(page, folder / "cup-on-grass.jpg")[0] == "short-lived"
+    for position in 0, 1:
+        button(cards(page).nth(position), "Mark right").click()
+    index.remove("short-lived")
+    assert len(search(page, button(page, "Search again").click)) == 30
+    expect(page.locator("#notice")).to_contain_text("1 marked image that the index no longer holds")
+    expect(page.locator("#marks")).to_have_text("1 marked right, 0 marked wrong.")
+
+
+# The user's own images
+
+
+def test_a_chosen_file_may_be_renamed(page, folder, tmp_path):
+    photo = Path(shutil.copy(folder / "cup-on-grass.jpg", tmp_path))
+    choose(page, photo)
+    photo.rename(tmp_path / "renamed.jpg")
+    assert len(search(page, lambda: drag(page, 0.1, 0.3, 0.5, 0.9))) == 30
+
+
+def test_what_is_no_image_gets_a_message_and_the_hits_stay(page, folder, tmp_path):
+    hits = choose(page, folder / "cup-on-grass.jpg")
+    (tmp_path / "notes.jpg").write_text("text")
+    for action, message in [
+        (lambda: page.set_input_files("#file", tmp_path / "notes.jpg"), "notes.jpg: not a JPEG"),
+        (lambda: drop(page, tmp_path), "It may be a folder"),
+        (lambda: drop(page, text="words"), "That was text or a link"),
+    ]:
+        action()
+        expect(page.get_by_role("alert")).to_contain_text(message)
+        assert names(page) == hits
+
+
+def test_drop_and_paste_search(page, folder):
+    assert search(page, lambda: drop(page, folder / "cat-on-sky.jpg"))[0] == "cat-on-sky.jpg"
+    copy_query = """async () => {
+        const response = await fetch(document.querySelector("#stage img").src);
+        const image = await createImageBitmap(await response.blob());
+        const canvas = new OffscreenCanvas(image.width, image.height);
+        canvas.getContext("2d").drawImage(image, 0, 0);
+        await navigator.clipboard.write([new ClipboardItem({"image/png": canvas.convertToBlob()})]);
+    }"""
+    page.evaluate(copy_query)
+    assert search(page, lambda: page.keyboard.press("ControlOrMeta+v"))[0] == "cat-on-sky.jpg"
+    expect(page.locator("#query-name")).to_have_text("image.png")
+
+    page.get_by_role("link", name="Collection").click()
+    page.evaluate("navigator.clipboard.writeText('wall 2')")
+    page.press("#filter", "ControlOrMeta+v")
+    expect(page.locator("#filter")).to_have_value("wall 2")
+
+
+# Keyboard
+
+
+def test_focus_is_seen_and_follows_show_more(page):
+    page.press("#filter", "Tab")
+    expect(cards(page).first.locator(".pick")).to_be_focused()
+    expect(cards(page).first).to_have_css("outline-style", "solid")
+    button(page, "Show more").press("Enter")
+    expect(cards(page).nth(60).locator(".pick")).to_be_focused()
+    search(page, lambda: page.keyboard.press("Enter"))
+    expect(page.get_by_role("heading", name="Results")).to_be_focused()
+
+
+def test_a_box_is_drawn_by_keyboard(page, folder):
+    choose(page, folder / "cup-on-grass.jpg")
+    for key in "Enter", "ArrowUp", "Escape":
+        (button(page, "Draw a box") if key == "Enter" else page.keyboard).press(key)
+    expect(page.locator("#stage .box")).to_have_count(0)
+    for key in "Enter", "ArrowLeft", "ArrowLeft", "Shift+ArrowDown":
+        page.keyboard.press(key)
+    search(page, lambda: page.keyboard.press("Enter"))
+    assert box_of(page) == [0.2, 0.25, 0.7, 0.775]
+    expect(button(page, "Draw a box")).to_be_focused()
+
+
+# Touch, at the width of a phone
+
+
+def test_the_best_hits_and_errors_are_on_a_phones_screen(phone, tmp_path):
+    search(phone, cards(phone).nth(40).locator(".pick").tap)
+    expect(cards(phone).first).to_be_in_viewport(ratio=1)
+    cards(phone).last.scroll_into_view_if_needed()
+    (tmp_path / "notes.jpg").write_text("text")
+    phone.set_input_files("#file", tmp_path / "notes.jpg")
+    expect(phone.get_by_role("alert")).to_be_in_viewport(ratio=1)
+    phone.route("**/api/query?*", lambda route: route.abort())
+    cards(phone).last.locator(".pick").tap()
+    expect(phone.get_by_role("alert").filter(has_text="The server does not answer")).to_be_in_viewport(
+        ratio=1
+    )
+    phone.unroute("**/api/query?*")
+    assert search(phone, button(phone, "Try again").tap)
+
+
+def test_a_swipe_scrolls_until_a_box_is_asked_for(phone, folder):
+    choose(phone, folder / "cup-on-grass.jpg")
+    button(cards(phone).first, "Mark right").tap()
+    before = address(phone)
+    swipe(phone, 0.4, 0.9, 0.55, 0.1)
+    expect(phone.locator("header")).not_to_be_in_viewport(ratio=1)
+    assert address(phone) == before and "right" in before
+    button(phone, "Draw a box").press("Enter")  # A tap would only stop the page's glide.
+    search(phone, lambda: swipe(phone, 0.1, 0.3, 0.5, 0.9))
+    assert box_of(phone) == pytest.approx([0.1, 0.3, 0.5, 0.9], abs=0.01)
+
+
+def test_every_control_fits_a_finger_and_nothing_is_wider_than_a_phone(phone, folder):
+    misfits = """() => [...document.querySelectorAll("a, button, select, summary, label, input, figure")]
+        .filter((node) => node.getClientRects().length && node.type !== "checkbox")
+        .filter((node) => {
+            const {width, height, right} = node.getBoundingClientRect();
+            return Math.min(width, height) < 44 || right > 390;
+        }).map((node) => node.outerHTML)"""
+    for tab in phone.locator("nav a").all():
+        tab.tap()
+        settle(phone)
+        assert phone.evaluate(misfits) == []
+    choose(phone, folder / "cup-on-grass.jpg")
+    button(cards(phone).first, "Mark wrong").tap()
+    button(cards(phone).first, "Why?").tap()
+    expect(phone.locator("#why .pair").first).to_be_visible()
+    assert phone.evaluate(misfits) == []
+    assert phone.evaluate("document.documentElement.scrollWidth") == 390
+
+
+# Words
+
+
+def test_the_filter_counts_and_survives_a_reload(page, index):
+    expect(page.locator("#image-count")).to_have_text(f"{len(index)} images")
+    page.fill("#filter", "Cat-on ")
+    expect(page.locator("#image-count")).to_have_text("7 images found")
+    page.reload()
+    expect(cards(page)).to_have_count(7)
+    expect(cards(page).first.locator(".fields")).to_have_text("object cat")
+    page.fill("#filter", "zebra")
+    expect(page.locator("#collection")).to_contain_text("No name contains “zebra”.")
+
+
+def test_a_long_name_keeps_its_end(page):
+    page.fill("#filter", "holiday")
+    expect(cards(page)).to_have_count(1)
+    card, text = cards(page).bounding_box(), cards(page).locator("bdi").bounding_box()
+    assert text["x"] < card["x"] < text["x"] + text["width"] < card["x"] + card["width"]
+
+
+def test_keys_and_metadata_stay_text(page):
+    page.fill("#filter", "ONERROR")
+    expect(cards(page)).to_have_count(1)
+    expect(cards(page).locator("img")).to_have_js_property("naturalWidth", 320)
+    search(page, cards(page).locator(".pick").click)
+    page.goto(f"{page.url}&why={id_of(MARKUP)}")
+    expect(page.get_by_role("dialog")).to_contain_text(MARKUP[:-1])
+    expect(page.locator("img[src=x]")).to_have_count(0)
+    expect(page).to_have_title("shop.attn – attnindex")
+
+
+def test_a_slow_first_search_says_why(page):
+    page.route("**/api/query?*", lambda route: None)
+    cards(page).first.locator(".pick").click()
+    expect(page.locator("#results .busy")).to_contain_text(re.compile("first search.*compiles"))
+
+
+def test_an_empty_index_and_a_stopped_server_say_so(page, folder, tmp_path):
+    Index.open(tmp_path / "empty.attn").close()
+    with browsing(tmp_path / "empty.attn") as url:
+        page.goto(url)
+        expect(page.locator("#collection")).to_contain_text("This index is empty")
+        page.get_by_role("link", name="Results").click()
+        expect(page.locator("#results")).to_contain_text("Nothing has been searched yet")
+        assert choose(page, folder / "cup-on-grass.jpg") == []
+    page.get_by_role("link", name="Groups").click()
+    expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
