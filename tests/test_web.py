@@ -110,6 +110,15 @@ def test_metadata_reads_as_words(client, index):
     assert fields == {"tags": "a, b", "sold": "no", "note": "none", "at": "(row: 2)", "raw": "2 bytes"}
 
 
+def test_the_regions_of_a_box_query_come_with_the_crop_that_they_lie_in(client):
+    upload = client.post("/t/api/uploads", data=jpeg(data.astronaut())).json["upload"]
+    whole, boxed = (
+        client.get(f"/t/api/explain?upload={upload}&why={CAT}&box={box}").json["seen"]
+        for box in ("", "0.4,0.4,0.5,0.6")
+    )
+    assert whole["size"] == [512, 512] and boxed["size"][0] < boxed["size"][1] < 512
+
+
 def test_only_the_latest_uploads_are_kept(client, monkeypatch):
     monkeypatch.setattr(uploads, "MAX_KEPT_BYTES", 1)
     old, new = (client.post("/t/api/uploads", data=jpeg(p)).json for p in (data.chelsea(), data.coffee()))

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from attnindex.display.drawing import encode
+from attnindex.display.html import data_uri, picture_jpeg
 from attnindex.results import Explanation, Region
 from attnindex.web.cards import Json, fractions
 
@@ -14,7 +15,7 @@ PAIRS_SHOWN, LEAST_WEIGHT = 6, 0.01  # Further pairs say little about the score.
 
 def explanation_data(explanation: Explanation) -> Json:
     """Return the score, what is drawn on each of the two images, and the heaviest pairs of regions."""
-    query_size, stored_size = explanation.query_picture.size, explanation.stored_size
+    stored_size = explanation.stored_size
     heaviest = sorted(explanation.pairs, key=lambda pair: -pair.weight)[:PAIRS_SHOWN]
     return {
         "score": explanation.score,
@@ -24,9 +25,17 @@ def explanation_data(explanation: Explanation) -> Json:
             "attention": _grey_png(explanation.stored_attention),
             "topDownAttention": _grey_png(explanation.top_down_attention),
         },
+        # Of a query with a box, only the box and its surroundings are looked at.
+        "seen": {
+            "picture": data_uri(picture_jpeg(explanation.query_picture)),
+            "size": explanation.query_picture.size,
+            "hasPicture": True,
+        },
         "pairs": [
             {
-                "query": _region(explanation.query_regions[pair.query_region], query_size),
+                "query": _region(
+                    explanation.query_regions[pair.query_region], explanation.query_picture.size
+                ),
                 "stored": _region(explanation.stored_regions[pair.stored_region], stored_size),
                 "weight": pair.weight,
                 "similarity": pair.similarity,

@@ -15,8 +15,8 @@ const part = (heading, legend, ...content) =>
 export function explanationParts(explanation, query, stored, withMarks) {
   return [
     match(explanation, query, stored, withMarks),
-    regionPairs(explanation, query, stored),
-    attention(explanation, query, stored),
+    regionPairs(explanation, explanation.seen, stored),
+    attention(explanation, explanation.seen, stored),
     element("section", {}, element("h2", {}, "This hit"), element("p", {}, stored.key), fieldList(stored.fields)),
   ];
 }
