@@ -84,6 +84,23 @@ def subsampled(compress):
     )
 
 
+def planar_jpeg():
+    """RGB as libtiff writes it in planes: three grey JPEGs with no JFIF segment."""
+    planes = [encoded(SMALL[..., channel].copy(), "JPEG", quality=95) for channel in range(3)]
+    buffer = io.BytesIO()
+    tifffile.imwrite(
+        buffer,
+        (plane[:2] + plane[20:] for plane in planes),
+        shape=(3, 90, 101),
+        dtype="u1",
+        photometric="rgb",
+        planarconfig="separate",
+        compression="jpeg",
+        rowsperstrip=90,
+    )
+    return buffer.getvalue()
+
+
 def ordinary():
     """What everyday programs write, as name: (file, the clean picture, the distance allowed)."""
     cases = {}
@@ -104,6 +121,7 @@ def ordinary():
     turned = encoded(SMALL, "TIFF", compression="tiff_lzw", exif=exif(6), icc_profile=swapped_profile())
     jpeg = encoded(SMALL, "JPEG", quality=95)
     return cases | {
+        "planar JPEG": (planar_jpeg(), SMALL, 3),
         "old-style JPEG": (by_hand(jpeg, {259: 6, 262: 6, 513: 8, 514: len(jpeg)}), SMALL, 5),
         "subsampled": (subsampled(compress=True), SMALL, 5),
         "16 bits": (tiff(scaled(SMALL, "u2", 65535), **lzw), SMALL, 0.1),

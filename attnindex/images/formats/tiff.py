@@ -13,7 +13,7 @@ from itertools import islice
 import numpy as np
 import tifffile
 from PIL import ImageFile, TiffImagePlugin
-from tifffile import PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
 
 from attnindex.errors import ImageError
 from attnindex.extras import advice
@@ -30,6 +30,7 @@ _RAW_MARKS = (b"CR\x02", b"IIII")  # Canon's and Phase One's, after the TIFF hea
 _RAW_MODELS = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 _RAW_TAGS = (33421, 33422, 50706)  # The size and pattern of a colour filter array, and DNGVersion.
 _RAW_COMPRESSIONS = (262, 32767, 32769, 32770, 32772, 34713, 65000, 65535)  # Camera makers' own.
+_LIBTIFF_COMPRESSIONS = (2, 3, 4, 5, 6, 7, 8, 32773, 32946)  # Fax, LZW, JPEG, Deflate and PackBits.
 # The tags that say how samples are stored, and no others.
 _LAYOUT_TAGS = {256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 292, 293, 317, 320, 338, 339, 347}
 _LAYOUT_TAGS |= {*range(322, 326), *range(512, 522), *range(529, 533)}
@@ -136,10 +137,12 @@ def _load(name: str, data: bytes, page: TiffPage, profile: bytes) -> Pixels:
     if _end_of(page) > len(data):
         raise ImageError(f"{name}: the file is truncated")
     tiff_samples.check(name, page)
-    if page.compression == tifffile.COMPRESSION.OJPEG or tiff_samples.is_subsampled(page):
+    is_planar_jpeg = page.compression == COMPRESSION.JPEG and page.planarconfig != 1
+    is_subsampled = tiff_samples.is_subsampled(page)
+    if is_planar_jpeg or is_subsampled or page.compression == COMPRESSION.OJPEG:
         if pixels := _load_with_pillow(data, page, profile):
             return pixels
-        if tiff_samples.is_subsampled(page):
+        if is_subsampled:
             raise ImageError(f"{name}: this TIFF's layout of subsampled YCbCr is not supported")
     try:
         samples = page.asarray(squeeze=False, maxworkers=1)
@@ -163,11 +166,11 @@ def _load_with_pillow(data: bytes, page: TiffPage, profile: bytes) -> Pixels | N
     """Decode a page with Pillow, if it has one of the ordinary layouts that Pillow reads right.
 
     Without imagecodecs, which phones lack, tifffile has no LZW, JPEG or fax decoder. With it, it still
-    has none for subsampled YCbCr, and reads only some of the old-style JPEG that scanners write.
+    has none for subsampled YCbCr, and reads only some planar and old-style JPEG.
     """
     is_deep = page.bitspersample == 16 and page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
     is_ordinary = (
-        page.compression in (2, 3, 4, 5, 6, 7, 8, 32773, 32946)
+        page.compression in _LIBTIFF_COMPRESSIONS
         and page.sampleformat == 1
         and (page.bitspersample in (1, 2, 4, 8) or is_deep)
         and tiff_samples.bits_of(page) == page.bitspersample
