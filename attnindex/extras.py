@@ -2,21 +2,25 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from importlib.util import find_spec
 
 from attnindex.errors import Error
 
-# Only the edge wheel has this folder, which holds its compiled kernels.
-PREBUILT = Path(__file__).parent / "_prebuilt"
+PREBUILT = "attnindex._prebuilt"  # Only the edge wheel has this package, which holds its compiled kernels.
 
 
 class MissingExtraError(Error, ImportError):
     """A feature needs a library that is not installed."""
 
 
+def is_edge() -> bool:
+    spec = find_spec(PREBUILT)
+    return spec is not None and spec.origin is not None  # An uninstall can leave an empty folder.
+
+
 def advice(extra: str, feature: str) -> str:
     """Return the line that tells a user how to install what `feature` needs."""
-    if PREBUILT.is_dir():
+    if is_edge():
         requirement = f"attnindex-edge[{extra}]"
     else:  # Here the libraries of "full" are plain dependencies.
         requirement = "attnindex" if extra == "full" else f"attnindex[{extra}]"

@@ -88,16 +88,20 @@ def dispatcher(kernel: Kernel) -> _Dispatcher:
     return made
 
 
-def numba_type(parameter: Parameter) -> types.Type:
+def _numba_type(parameter: Parameter) -> types.Type:
     element = numba.from_dtype(parameter.dtype)
     if not parameter.ndim:
         return element
     return types.Array(element, parameter.ndim, "C", readonly=not parameter.written)
 
 
+def signature(kernel: Kernel) -> tuple[types.Type, ...]:
+    assert kernel.parameters is not None
+    return tuple(map(_numba_type, kernel.parameters))
+
+
 def compile_kernel(kernel: Kernel) -> Callable[..., Any]:
     """Return the kernel's entry point. It does not check its arguments."""
-    assert kernel.parameters is not None
     if numba.config.DISABLE_JIT:
         return kernel.function
-    return dispatcher(kernel).compile(tuple(map(numba_type, kernel.parameters)))
+    return dispatcher(kernel).compile(signature(kernel))

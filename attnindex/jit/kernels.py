@@ -6,11 +6,13 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, overload
 
-from attnindex.extras import needs
+from attnindex.extras import PREBUILT, is_edge, needs
+from attnindex.jit.prebuilt import Library, UnusableLibraryError
 from attnindex.jit.signatures import checker, declared_parameters
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -72,8 +74,25 @@ class Kernel(Helper):
             dispatcher = _compiler(self).dispatcher(self)
             return lambda arguments: dispatcher(*arguments)
         check = checker(self.function.__name__, self.parameters)
-        run = _compiler(self).compile_kernel(self)
+        library = prebuilt_library()
+        if library and self.name in library.kernels:
+            run = library.bind(self.name, self.parameters)
+        else:
+            run = _compiler(self).compile_kernel(self)
         return lambda arguments: run(*check(arguments))
+
+
+@functools.cache
+def prebuilt_library() -> Library | None:
+    """Return the edge wheel's kernels, or None if numba is to compile them."""
+    if not is_edge():
+        return None
+    try:
+        return Library(PREBUILT, PACKAGE)
+    except UnusableLibraryError:
+        if find_spec("numba") is None:
+            raise
+        return None
 
 
 def _compiler(wanted: Helper) -> ModuleType:
@@ -118,6 +137,8 @@ def all_kernels() -> list[Kernel]:
 
 def warmup() -> int:
     """Compile and cache every kernel now, so that no later call waits. Return how many there are."""
+    if library := prebuilt_library():
+        return len(library.kernels)
     kernels = [each for each in all_kernels() if each.parameters is not None]
     for each in kernels:
         each.load()

@@ -1,0 +1,4 @@
+"""Building and checking the attnindex-edge wheels: `python -m tools.edge`, or `make wheels`.
+
+The way from source to wheel is `export` (numba's LLVM IR), `machine_code`, `link`, `verify` and `pack`.
+"""

@@ -1,0 +1,183 @@
+"""Write kernels as one module of LLVM IR, with the C signatures that `attnindex.jit.prebuilt` calls.
+
+python -m tools.edge.export FOLDER [MODULE]
+
+It runs in a process of its own with `ENVIRONMENT` set, so that numba leaves the IR unoptimised and thus
+fit for any processor. It leans on numba's internals, which is why the `wheels` extra pins numba.
+"""
+
+import ast
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from llvmlite import ir
+
+ENVIRONMENT = {
+    "NUMBA_OPT": "0",
+    "NUMBA_LOOP_VECTORIZE": "0",
+    "NUMBA_SLP_VECTORIZE": "0",
+    "NUMBA_DISABLE_INTEL_SVML": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+
+_WORD, _DOUBLE, _STATUS = ir.IntType(64), ir.DoubleType(), ir.IntType(32)
+_POINTER = ir.IntType(8).as_pointer()
+_ARRAY_FIELDS = ir.LiteralStructType([_POINTER, ir.IntType(32), _WORD.as_pointer()])  # data, ndim, shape
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The IR, and for each kernel's name its symbol and a description of what it returns."""
+
+    code: str
+    kernels: dict[str, tuple[str, Any]]
+
+    @property
+    def symbols(self) -> list[str]:
+        return [symbol for symbol, _ in self.kernels.values()]
+
+
+def export(tree: Path, folder: Path, module: str | None = None) -> Exported:
+    """Export the kernels of the attnindex that lies in `tree`, or else those of one `module` there."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    environment |= ENVIRONMENT | {"PYTHONPATH": os.pathsep.join([str(tree), str(Path(__file__).parents[2])])}
+    command = [sys.executable, "-P", "-m", __name__, str(folder), *filter(None, [module])]
+    subprocess.run(command, env=environment, check=True)
+    return Exported(
+        (folder / "kernels.ll").read_text(), ast.literal_eval((folder / "kernels.txt").read_text())
+    )
+
+
+def _add_entry(module: ir.Module, symbol: str, compiled: Any) -> None:
+    """Add the C function that unpacks its arguments, calls the kernel and packs what it returns."""
+    from numba import types
+
+    context, signature = compiled.target_context, compiled.signature
+    passed = [
+        _POINTER if isinstance(each, types.Array) else _DOUBLE if isinstance(each, types.Float) else _WORD
+        for each in signature.args
+    ]
+    entry = ir.Function(module, ir.FunctionType(_STATUS, [_WORD.as_pointer(), _WORD, *passed]), symbol)
+    builder = ir.IRBuilder(entry.append_basic_block())
+    results, header, *values = entry.args
+
+    def put(words: list[Any]) -> None:
+        for index, word in enumerate(words):
+            builder.store(word, builder.gep(results, [_WORD(index)]))
+
+    arguments = [
+        _array(context, builder, builder.gep(value, [header]), kind)
+        if isinstance(kind, types.Array)
+        else context.cast(builder, value, _widened(kind), kind)
+        for value, kind in zip(values, signature.args, strict=True)
+    ]
+    kernel = context.declare_function(module, compiled.fndesc)
+    status, returned = context.call_conv.call_function(
+        builder, kernel, signature.return_type, signature.args, arguments
+    )
+    with builder.if_then(status.is_error, likely=False):
+        with builder.if_then(status.is_user_exc):
+            exception = builder.load(status.excinfoptr)
+            pickled, size = (builder.extract_value(exception, field) for field in (0, 1))
+            put([builder.ptrtoint(pickled, _WORD), builder.zext(size, _WORD)])
+        builder.ret(_STATUS(1))
+    put(list(_words(context, builder, returned, signature.return_type)))
+    builder.ret(_STATUS(0))
+
+
+def _widened(scalar: Any) -> Any:
+    """Return the 64-bit type in which a scalar crosses to or from Python."""
+    from numba import types
+
+    if isinstance(scalar, types.Float):
+        return types.float64
+    return types.uint64 if scalar == types.uint64 else types.int64
+
+
+def _array(context: Any, builder: ir.IRBuilder, fields: Any, kind: Any) -> Any:
+    """Make numba's form of a C-contiguous array from the fields of a NumPy array. It owns nothing."""
+    fields = builder.load(builder.bitcast(fields, _ARRAY_FIELDS.as_pointer()))
+    data, lengths = builder.extract_value(fields, 0), builder.extract_value(fields, 2)
+    shape = [builder.load(builder.gep(lengths, [_WORD(axis)])) for axis in range(kind.ndim)]
+    itemsize = _WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    strides = [itemsize]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    array = context.make_array(kind)(context, builder)
+    data = builder.bitcast(data, array.data.type)
+    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=itemsize, meminfo=None)
+    return array._getvalue()
+
+
+def _words(context: Any, builder: ir.IRBuilder, value: Any, kind: Any) -> Iterator[Any]:
+    """Yield a returned value as 64-bit words."""
+    from numba import types
+    from numba.core.cgutils import unpack_tuple
+
+    if isinstance(kind, types.BaseTuple):
+        for item, item_kind in zip(unpack_tuple(builder, value), kind, strict=True):
+            yield from _words(context, builder, item, item_kind)
+    elif isinstance(kind, types.Array):
+        array = context.make_array(kind)(context, builder, value)
+        yield from (builder.ptrtoint(pointer, _WORD) for pointer in (array.meminfo, array.data))
+        yield from unpack_tuple(builder, array.shape) + unpack_tuple(builder, array.strides)
+    elif kind != types.none:
+        yield builder.bitcast(context.cast(builder, value, kind, _widened(kind)), _WORD)
+
+
+def _describe(name: str, returned: Any) -> Any:
+    """Describe a return type: None, a NumPy type string and a number of dimensions, or a list of those."""
+    from numba import types
+    from numba.np.numpy_support import as_dtype
+
+    def part(kind: Any) -> tuple[str, int]:
+        if isinstance(kind, types.Array) and kind.ndim:
+            return as_dtype(kind.dtype).str, kind.ndim
+        if isinstance(kind, types.Integer | types.Float | types.Boolean):
+            return as_dtype(types.unliteral(kind)).str, 0
+        raise TypeError(f"{name} returns {returned}; a kernel returns scalars and arrays, or a tuple of them")
+
+    if returned == types.none:
+        return None
+    return list(map(part, returned)) if isinstance(returned, types.BaseTuple) else part(returned)
+
+
+def main(folder: str, module_name: str | None = None) -> None:
+    from numba.core.compiler_lock import global_compiler_lock
+    from numba.core.registry import cpu_target
+
+    from attnindex.jit import compiler
+    from attnindex.jit.kernels import Kernel, all_kernels
+
+    if module_name:
+        kernels = [each for each in vars(import_module(module_name)).values() if isinstance(each, Kernel)]
+    else:
+        kernels = all_kernels()
+    library = cpu_target.target_context.codegen().create_library("kernels")
+    module, manifest = library.create_ir_module("entries"), {}
+    for kernel in kernels:
+        if kernel.parameters is None:
+            print(f"left to numba, since it declares no types: {kernel.name}", file=sys.stderr)
+            continue
+        compiled = compiler.callee(kernel).get_compile_result(compiler.signature(kernel))
+        if compiled.library.has_dynamic_globals:
+            sys.exit(f"{kernel.name} holds an address in this process, such as of a constant over 1 MB")
+        symbol = kernel.name.replace(".", "_")
+        manifest[kernel.name] = symbol, _describe(kernel.name, compiled.signature.return_type)
+        _add_entry(module, symbol, compiled)
+        library.add_linking_library(compiled.library)
+    with global_compiler_lock:
+        library.add_ir_module(module)
+        library.finalize()
+    Path(folder, "kernels.ll").write_text(library.get_llvm_str())
+    Path(folder, "kernels.txt").write_text(repr(manifest))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
