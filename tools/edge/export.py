@@ -7,6 +7,7 @@ fit for any processor. It leans on numba's internals, which is why the `wheels` 
 """
 
 import ast
+import gc
 import os
 import subprocess
 import sys
@@ -148,6 +149,14 @@ def _describe(name: str, returned: Any) -> Any:
     return list(map(part, returned)) if isinstance(returned, types.BaseTuple) else part(returned)
 
 
+def _holds_addresses(library: Any) -> bool:
+    """Tell whether the code points into this process. Unoptimised code names its callees so, to no effect."""
+    from attnindex.jit.kernels import Helper
+
+    addresses = {int(name.split(".")[3], 16) for name in library._dynamic_globals}
+    return bool(addresses and addresses - {id(each) for each in gc.get_objects() if issubclass(type(each), Helper)})
+
+
 def main(folder: str, module_name: str | None = None) -> None:
     from numba.core.compiler_lock import global_compiler_lock
     from numba.core.registry import cpu_target
@@ -165,12 +174,15 @@ def main(folder: str, module_name: str | None = None) -> None:
         if kernel.parameters is None:
             print(f"left to numba, since it declares no types: {kernel.name}", file=sys.stderr)
             continue
-        compiled = compiler.callee(kernel).get_compile_result(compiler.signature(kernel))
-        if compiled.library.has_dynamic_globals:
+        dispatcher, signature = compiler.callee(kernel), compiler.signature(kernel)
+        dispatcher.compile(signature)
+        compiled = dispatcher.overloads[signature]
+        if _holds_addresses(compiled.library):
             sys.exit(f"{kernel.name} holds an address in this process, such as of a constant over 1 MB")
         symbol = kernel.name.replace(".", "_")
         manifest[kernel.name] = symbol, _describe(kernel.name, compiled.signature.return_type)
-        _add_entry(module, symbol, compiled)
+        with compiled.target_context.push_code_library(library):
+            _add_entry(module, symbol, compiled)
         library.add_linking_library(compiled.library)
     with global_compiler_lock:
         library.add_ir_module(module)
