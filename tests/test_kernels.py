@@ -63,6 +63,7 @@ class Builder:
 
 @pytest.fixture(scope="module")
 def builder(tmp_path_factory):
+    pytest.importorskip("ziglang", reason="needs the wheels extra")
     return Builder(tmp_path_factory.mktemp("build"))
 
 
