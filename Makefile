@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint
+.PHONY: demo test lint wheels
 
 demo: $(VENV)/.has-base
 	$(BIN)/python -m attnindex demo
@@ -16,6 +16,10 @@ lint: $(VENV)/.has-dev
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/python -m mypy
 	$(BIN)/lint-imports
+
+# The attnindex-edge wheels, in dist/. For one platform alone: ARGS="--target android-arm64".
+wheels: $(VENV)/.has-wheels
+	$(BIN)/python -m tools.edge $(ARGS)
 
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)

@@ -2,7 +2,21 @@
 
 import numpy as np
 
-from attnindex.jit import Array1, Array2, Out1, bool_, f32, helper, i32, kernel, popcount, prefetch, u8, u64, word
+from attnindex.jit import (
+    Array1,
+    Array2,
+    Out1,
+    bool_,
+    f32,
+    helper,
+    i32,
+    kernel,
+    popcount,
+    prefetch,
+    u8,
+    u64,
+    word,
+)
 
 STEPS = np.array([3, 5, 7])
 

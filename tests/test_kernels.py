@@ -40,7 +40,9 @@ class Builder:
         self.folder, self.source, self.objects = folder, folder / "source", {}
         self.source.mkdir()
         shutil.copy(sample_kernels.__file__, self.source)
-        shutil.copytree(Path(pack.CHECKOUT, "attnindex"), folder / "attnindex", ignore=lambda *_: ["__pycache__"])
+        shutil.copytree(
+            Path(pack.CHECKOUT, "attnindex"), folder / "attnindex", ignore=lambda *_: ["__pycache__"]
+        )
         shutil.copy(sample_kernels.__file__, folder)
         self.exported = export(folder, folder, "sample_kernels")
 
@@ -159,7 +161,11 @@ def test_a_failed_allocation_raises(kernels):
 @pytest.mark.parametrize(
     ("position", "value", "message"),
     [
-        (0, np.zeros(1), "`out` must be a writable, C-contiguous 1-D array of float32, not a 1-D array of float64"),
+        (
+            0,
+            np.zeros(1),
+            "`out` must be a writable, C-contiguous 1-D array of float32, not a 1-D array of float64",
+        ),
         (0, np.zeros((1, 1), f32), "not a 2-D array"),
         (0, np.zeros(1, ">f4"), "not a 1-D array of >f4"),
         (0, np.zeros(4, f32)[::2], "not a strided"),

@@ -154,7 +154,9 @@ def _holds_addresses(library: Any) -> bool:
     from attnindex.jit.kernels import Helper
 
     addresses = {int(name.split(".")[3], 16) for name in library._dynamic_globals}
-    return bool(addresses and addresses - {id(each) for each in gc.get_objects() if issubclass(type(each), Helper)})
+    return bool(
+        addresses and addresses - {id(each) for each in gc.get_objects() if issubclass(type(each), Helper)}
+    )
 
 
 def main(folder: str, module_name: str | None = None) -> None:

@@ -26,21 +26,19 @@ def object_file(exported: Exported, processor: Processor, level: int) -> bytes:
     # counting that cancels out, which shows only once a function is simplified, and again once inlined.
     for function in module.functions:
         if not function.is_declaration:
-            builder = _pass_builder(machine, vectorise=False)
+            builder = _pass_builder(machine)
             passes = builder.getFunctionPassManager()
             passes.add_refprune_pass()
             passes.run(function, builder)
-    for vectorise in (False, True):
-        builder = _pass_builder(machine, vectorise=vectorise)
-        passes = builder.getModulePassManager()
-        passes.add_refprune_pass()
-        passes.run(module, builder)
+    builder = _pass_builder(machine)
+    passes = builder.getModulePassManager()
+    passes.add_refprune_pass()
+    passes.run(module, builder)
     module.verify()
     return machine.emit_object(module)
 
 
-def _pass_builder(machine: llvm.TargetMachine, *, vectorise: bool) -> llvm.PassBuilder:
+def _pass_builder(machine: llvm.TargetMachine) -> llvm.PassBuilder:
     options = llvm.create_pipeline_tuning_options(speed_level=3)
-    options.loop_vectorization = options.loop_interleaving = options.loop_unrolling = vectorise
-    options.slp_vectorization = False  # As in numba.
+    options.loop_vectorization, options.slp_vectorization = True, False  # As in numba.
     return llvm.create_pass_builder(machine, options)

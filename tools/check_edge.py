@@ -1,0 +1,188 @@
+"""Test the Linux edge wheels in new environments, against this Python's attnindex, which uses numba.
+
+python -m tools.check_edge [--wheels dist] [--only PART...]
+
+It needs an x86-64 Debian with qemu-user-static. The parts are:
+  commands    the command line, with nothing installed but the wheel's dependencies
+  answers     JIT and prebuilt give the same hits: with and without lmdb, in 512 MB, and on old processors
+  arm         the same for aarch64 under qemu, which adds too, with indexes exchanged both ways
+  tests       the default preset's tests, with no numba
+"""
+
+import argparse
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+from skimage import data
+
+from tools.edge.environments import JIT, Environment, emulated, linux_wheel, native
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+SCENARIO = CHECKOUT / "tools/edge/scenario.py"
+PARTS = ("commands", "answers", "arm", "tests")
+TOLERANCE = 0.001
+HEAVY = ("numba", "llvmlite", "cv2", "scipy", "skimage", "sklearn")
+# Processors that qemu imitates, and the level of the library that each must be given.
+OLD_PROCESSORS = {"Nehalem": 0, "Haswell": 1}
+
+TESTS = ["attention", "cli", "descriptors", "irm", "query", "regions", "released", "scan", "sync", "upkeep"]
+# The tests take their photos and their references from these.
+TEST_REQUIREMENTS = ["hypothesis", "opencv-python-headless", "pytest", "scikit-image", "scikit-learn"]
+
+
+def make_pictures(folder: Path) -> None:
+    """Write photos to store, one of them twice; changed views of some; and a scene that holds two."""
+    names = ["astronaut", "brick", "camera", "chelsea", "coffee", "coins", "page", "rocket"]
+    photos = {name: Image.fromarray(getattr(data, name)()).convert("RGB") for name in names}
+    for part in ("stored", "queries"):
+        (folder / part).mkdir()
+    for number, (name, photo) in enumerate(photos.items()):
+        photo.save(folder / "stored" / f"{name}.{'png' if number % 2 else 'jpg'}")
+    photos["rocket"].reduce(2).save(folder / "stored/rocket-small.jpg")
+    for name in ("astronaut", "chelsea", "coffee"):
+        view = photos[name].rotate(20, Image.Resampling.BICUBIC).crop((30, 20, 420, 290))
+        view.save(folder / "queries" / f"{name}.jpg")
+    Image.fromarray(data.colorwheel()).save(folder / "queries/stranger.png")
+    scene = Image.fromarray(data.grass()).convert("RGB").resize((720, 480))
+    scene.paste(photos["astronaut"].resize((280, 280)), (10, 10))
+    scene.paste(photos["coffee"].resize((360, 240)), (340, 220))
+    scene.save(folder / "scene.png")
+
+
+def differences(expected: dict[str, list], given: dict[str, list]) -> tuple[list[str], float]:
+    """Return the questions that were answered otherwise, and the largest difference of scores in the rest."""
+    wrong, largest = [], 0.0
+    for question, hits in expected.items():
+        others = given[question]
+        gap = max((abs(a - b) for (_, a), (_, b) in zip(hits, others, strict=False)), default=0)
+        if [hit for hit, _ in hits] == [hit for hit, _ in others] and gap <= TOLERANCE:
+            largest = max(largest, gap)
+        else:
+            wrong.append(f"{question}: {others}, not {hits}")
+    return wrong, largest
+
+
+class Comparison:
+    """Holds the JIT's index and answers, which every other build must repeat."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.index = self.add(JIT, "jit")
+        (self.expected,) = json.loads(JIT.run(SCENARIO, "ask", folder, self.index).stdout)
+        found = {question: [hit for hit, _ in hits] for question, hits in self.expected.items()}
+        sensible = found["astronaut.jpg"][0] == ["astronaut.jpg", True] and len(found["detect"]) == 2
+        if not sensible or found["duplicates"] != [["rocket.png", "rocket-small.jpg"]]:
+            sys.exit(f"the JIT's own answers are wrong: {found}")
+
+    def add(self, environment: Environment, name: str) -> Path:
+        environment.run(SCENARIO, "add", self.folder, self.folder / f"{name}.attn")
+        return self.folder / f"{name}.attn"
+
+    def ask(self, label: str, environment: Environment, *indexes: Path, task: str = "ask") -> None:
+        output = environment.run(SCENARIO, task, self.folder, *indexes).stdout
+        for index, given in zip(indexes, json.loads(output), strict=True):
+            wrong, largest = differences(self.expected, given)
+            if wrong:
+                sys.exit("\n".join([f"{label} answers otherwise from {index.name}:", *wrong]))
+            print(f"{label}, from {index.name}: the same hits, with scores within {largest:.6f}", flush=True)
+
+
+def check_commands(edge: Environment, folder: Path) -> None:
+    if present := [name for name in HEAVY if (edge.packages / name).exists()]:
+        sys.exit(f"the wheel brought in {', '.join(present)}")
+    lines = [
+        "warmup",
+        "sync cli.attn stored",
+        "add cli.attn scene.png",
+        "query cli.attn queries/coffee.jpg --html hits.html",
+        "detect cli.attn scene.png",
+        f"similar cli.attn {folder / 'scene.png'}",
+        "duplicates cli.attn",
+        f"remove cli.attn {folder / 'scene.png'}",
+        "rebuild cli.attn",
+        "compact cli.attn",
+        "backup cli.attn backup.attn",
+        "repair backup.attn repaired.attn",
+        "check repaired.attn",
+    ]
+    for line in lines:
+        if "Compiling" in edge.run("-m", "attnindex", *line.split(), folder=folder).stderr:
+            sys.exit(f"`attnindex {line}` compiled a kernel")
+
+    def expect_one_line(line: str, message: str) -> None:
+        done = edge.run("-m", "attnindex", *line.split(), folder=folder, check=False)
+        if not done.returncode or message not in done.stderr or len(done.stderr.splitlines()) != 1:
+            sys.exit(f"`attnindex {line}` should say `{message}` in one line, and said:\n{done.stderr}")
+
+    for line in ("add abir.attn scene.png --preset abir", "demo"):
+        expect_one_line(line, "pip install 'attnindex-edge[full]'")
+    source = edge.packages / "attnindex/errors.py"
+    original = source.read_bytes()
+    source.write_bytes(original + b"# Changed.\n")
+    expect_one_line("query cli.attn scene.png", "is not the file that they were built from")
+    source.write_bytes(original)
+    print(f"commands: {len(lines)} ran, in {edge.megabytes():.0f} MB of packages", flush=True)
+
+
+def check_answers(edge: Environment, comparison: Comparison) -> None:
+    small = edge.under("prlimit", f"--as={512 << 20}")
+    index = comparison.add(small, "x86-64")
+    comparison.ask("x86-64 in 512 MB", small, comparison.index, index)
+    comparison.ask("x86-64 without lmdb", edge, comparison.index, task="ask-without-lmdb")
+    comparison.ask("the JIT", JIT, index)
+    level = "from attnindex.jit.kernels import prebuilt_library; print(prebuilt_library().level)"
+    for name, expected in OLD_PROCESSORS.items():
+        old = edge.under("qemu-x86_64-static", "-cpu", name)
+        if (chosen := int(old.run("-c", level).stdout)) != expected:
+            sys.exit(f"{name} was given level {chosen}, not {expected}")
+        comparison.ask(f"{name} under qemu", old, comparison.add(old, name))
+
+
+def check_arm(arm: Environment, edge: Environment, comparison: Comparison) -> None:
+    index = comparison.add(arm, "aarch64")
+    comparison.ask("aarch64", arm, comparison.index, index)
+    comparison.ask("aarch64 without lmdb", arm, comparison.index, task="ask-without-lmdb")
+    comparison.ask("x86-64", edge, index)
+    comparison.ask("the JIT", JIT, index)
+
+
+def check_tests(edge: Environment, folder: Path) -> None:
+    for part in ("tests", "bench", "docs"):  # But not the package, so that they import the installed one.
+        shutil.copytree(CHECKOUT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(CHECKOUT / "pyproject.toml", folder)
+    edge.install(*TEST_REQUIREMENTS)
+    if (edge.packages / "numba").exists():
+        sys.exit("the tests' requirements brought in numba")
+    files = [f"tests/test_{name}.py" for name in TESTS]
+    edge.run("-m", "pytest", "-q", "--require-all", "-m", "not jit", *files, folder=folder, capture=False)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--wheels", type=Path, default=CHECKOUT / "dist")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    arguments = parser.parse_args()
+    parts = set(arguments.only)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name).resolve()
+        make_pictures(folder)
+        edge = native(linux_wheel(arguments.wheels), folder / "x86-64")
+        if "commands" in parts:
+            check_commands(edge, folder)
+        if parts & {"answers", "arm"}:
+            comparison = Comparison(folder)
+            if "answers" in parts:
+                check_answers(edge, comparison)
+            if "arm" in parts:
+                arm = emulated(linux_wheel(arguments.wheels, "aarch64"), folder / "aarch64")
+                check_arm(arm, edge, comparison)
+        if "tests" in parts:
+            check_tests(edge, folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""New environments that hold an edge wheel: one for this machine, and an emulated one for aarch64."""
+
+import os
+import platform
+import subprocess
+import sys
+import venv
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+_PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet"]
+
+
+@dataclass(frozen=True)
+class Environment:
+    """A Python command, the folder of its packages, and the variables that it needs."""
+
+    python: tuple[str, ...]
+    packages: Path
+    variables: tuple[tuple[str, str], ...] = ()
+
+    def run(
+        self, *arguments: object, folder: Path | None = None, check: bool = True, capture: bool = True
+    ) -> subprocess.CompletedProcess[str]:
+        """Run Python with these arguments, and return the finished process."""
+        variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+        variables |= {"OPENBLAS_NUM_THREADS": "1", "PYTHONSAFEPATH": "1", **dict(self.variables)}
+        command = [*self.python, *map(str, arguments)]
+        done = subprocess.run(command, cwd=folder, env=variables, capture_output=capture, text=True)
+        if check and done.returncode:
+            sys.exit(f"{' '.join(command)} failed with code {done.returncode}\n{done.stderr or ''}")
+        return done
+
+    def under(self, *launcher: str) -> Self:
+        """Return the same environment, started through a program such as an emulator."""
+        return replace(self, python=(*launcher, *self.python))
+
+    def install(self, *requirements: object) -> None:
+        subprocess.run([*_PIP, "--python", self.python[-1], "install", *map(str, requirements)], check=True)
+
+    def megabytes(self) -> float:
+        return sum(path.stat().st_size for path in self.packages.rglob("*") if path.is_file()) / 1e6
+
+
+_CHECKOUT = Path(__file__).resolve().parents[2]
+# This Python and this checkout, whose kernels numba compiles.
+JIT = Environment((sys.executable,), _CHECKOUT, (("PYTHONPATH", str(_CHECKOUT)),))
+
+
+def linux_wheel(wheels: Path, arch: str | None = None) -> Path:
+    """Return the newest Linux wheel in a folder, by default for this machine."""
+    found = list(wheels.resolve().glob(f"attnindex_edge-*manylinux*_{arch or platform.machine()}.whl"))
+    if not found:
+        sys.exit(f"{wheels} has no wheel for {arch or platform.machine()}: run `make wheels`")
+    return max(found, key=os.path.getmtime)
+
+
+def native(requirement: object, folder: Path) -> Environment:
+    """Install a requirement and its dependencies, with bytecode, in an environment that has nothing else."""
+    venv.create(folder, symlinks=os.name != "nt")
+    scripts = folder / ("Scripts" if os.name == "nt" else "bin")
+    environment = Environment((str(scripts / "python"),), next(folder.rglob("site-packages")))
+    environment.install(requirement)
+    return environment
+
+
+def emulated(wheel: Path, folder: Path) -> Environment:
+    """Unpack Debian's Python for arm64 in `folder`, to run under qemu. The system is left as it is."""
+    root, packages = folder / "root", folder / "packages"
+    _unpack_debian(["python3", "libstdc++6"], folder / "apt", root)
+    python = (root / "usr/bin/python3").resolve()
+    wanted = [f"--platform=manylinux_2_{minor}_aarch64" for minor in range(17, 37)]
+    wanted += ["--platform=manylinux2014_aarch64", f"--python-version={python.name.removeprefix('python')}"]
+    install = ["install", "--only-binary=:all:", f"--target={packages}", *wanted, str(wheel)]
+    subprocess.run([*_PIP, *install], check=True)
+    # A Raspberry Pi 3's processor: the oldest kind that the wheel is for.
+    command = ("qemu-aarch64-static", "-cpu", "cortex-a53", "-L", str(root), str(python), "-S")
+    return Environment(command, packages, (("PYTHONPATH", str(packages)), ("PYTHONHOME", str(root / "usr"))))
+
+
+def _unpack_debian(names: list[str], state: Path, root: Path) -> None:
+    for part in ("lists/partial", "archives/partial"):
+        (state / part).mkdir(parents=True)
+    (state / "status").touch()
+    settings = {
+        "APT::Architecture": "arm64",
+        "APT::Architectures": "arm64",
+        "APT::Install-Recommends": "false",
+        "Debug::NoLocking": "true",
+        "Dir::Cache": state,
+        "Dir::State": state,
+        "Dir::State::status": state / "status",
+    }
+    apt = ["apt-get", "-qq", "--yes", *(f"--option={name}={value}" for name, value in settings.items())]
+    subprocess.run([*apt, "update"], check=True)
+    subprocess.run([*apt, "install", "--download-only", *names], check=True)
+    for package in sorted(state.glob("archives/*.deb")):
+        subprocess.run(["dpkg-deb", "--extract", package, root], check=True)
+    if not (root / "lib").exists():  # From Debian 13 on, packages keep everything under /usr.
+        (root / "lib").symlink_to("usr/lib")

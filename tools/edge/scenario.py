@@ -1,0 +1,50 @@
+"""What `tools.check_edge` does with each build. It runs in that build's environment, by its path.
+
+python scenario.py add FOLDER INDEX        # index FOLDER/stored
+python scenario.py ask FOLDER INDEX...     # print, as JSON, each index's answers to FOLDER/queries
+python scenario.py ask-without-lmdb ...    # the same, as on a phone
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+
+def add(folder: Path, path: str) -> None:
+    from attnindex import Index
+
+    with Index.open(path) as index:
+        report = index.sync(folder / "stored")
+        assert not report.failed, report.failed
+        assert index.check() == []
+
+
+def answers(folder: Path, path: str) -> dict[str, list]:
+    """Return, for each question, a list of pairs: what must be equal everywhere, and a score."""
+    from attnindex import Index
+
+    def listed(hits: list) -> list:
+        return [([Path(hit.key).name, hit.verified], hit.score) for hit in hits]
+
+    with Index.open(path, readonly=True) as index:
+        queries = sorted((folder / "queries").iterdir())
+        found = {query.name: listed(index.query(query, k=5)) for query in queries}
+        frame = np.asarray(Image.open(folder / "scene.png"))
+        found["box"] = listed(index.query(frame, k=5, box=(0, 0, 300, 300)))
+        found["detect"] = listed(index.detect(frame))
+        found["similar"] = listed(index.similar(min(index.keys()), k=5))
+        found["duplicates"] = [([Path(key).name for key in group], 0) for group in index.duplicates()]
+    return found
+
+
+if __name__ == "__main__":
+    task, folder, *paths = sys.argv[1:]
+    if task == "ask-without-lmdb":
+        sys.modules["lmdb"] = None
+    if task == "add":
+        add(Path(folder), *paths)
+    else:
+        print(json.dumps([answers(Path(folder), path) for path in paths]))
