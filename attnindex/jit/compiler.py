@@ -19,10 +19,13 @@ from attnindex.jit import cache, instructions
 from attnindex.jit.kernels import Helper, Intrinsic, Kernel, compile_listeners, loading
 from attnindex.jit.signatures import Parameter
 
+_config: Any = numba.config  # Its names are made at run time.
 _REORDER = {"reassoc", "contract", "nsz", "arcp", "nnan"}
 
 
 class _Dispatcher(CPUDispatcher):
+    _cache: NullCache
+
     def compile(self, signature: Any) -> Any:
         with loading:
             return super().compile(signature)
@@ -36,8 +39,7 @@ class _Cache(NullCache):
 
     def _entry(self, signature: Any, context: Any) -> cache.Entry:
         versions = (sys.version, np.__version__, numba.__version__, llvmlite.__version__)
-        config = numba.config
-        settings = (int(config.OPT), config.BOUNDSCHECK, config.LOOP_VECTORIZE, config.SLP_VECTORIZE)
+        settings = (int(_config.OPT), _config.BOUNDSCHECK, _config.LOOP_VECTORIZE, _config.SLP_VECTORIZE)
         return cache.Entry(
             self.kernel, repr((signature, context.codegen().magic_tuple(), settings)), versions
         )
@@ -50,7 +52,7 @@ class _Cache(NullCache):
             listener()
         return None
 
-    def save_overload(self, signature: Any, result: CompileResult) -> None:
+    def save_overload(self, signature: Any, result: Any) -> None:
         if not result.library.has_dynamic_globals:  # Those are addresses in this process.
             self._entry(signature, result.target_context).write(serialize.dumps(result._reduce()))
 
@@ -102,6 +104,6 @@ def signature(kernel: Kernel) -> tuple[types.Type, ...]:
 
 def compile_kernel(kernel: Kernel) -> Callable[..., Any]:
     """Return the kernel's entry point. It does not check its arguments."""
-    if numba.config.DISABLE_JIT:
+    if _config.DISABLE_JIT:
         return kernel.function
     return dispatcher(kernel).compile(signature(kernel))

@@ -79,7 +79,8 @@ class Library:
         return run
 
     def _values(self, parts: Iterable[tuple[str, int]], fields: tuple[Any, ...]) -> list[Any]:
-        values, at = [], 0
+        values: list[Any] = []
+        at = 0
         for typestr, ndim in parts:
             if ndim:
                 owner, address = fields[at : at + 2]

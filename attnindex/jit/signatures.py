@@ -104,9 +104,11 @@ def _scalar_check(name: str, parameter: Parameter) -> Callable[[Any], Any]:
     accepted: tuple[type, ...] = (bool, np.bool_) if kind == "b" else (int, np.integer)
     if kind == "f":
         accepted = (float, np.floating, *accepted)
-    convert = {"b": bool, "f": float}.get(kind, int)
-    limits = np.iinfo(parameter.dtype) if convert is int else None
-    allowed = limits and range(limits.min, limits.max + 1)
+    convert: Callable[[Any], Any] = {"b": bool, "f": float}.get(kind, int)
+    allowed = None
+    if kind in "iu":
+        limits = np.iinfo(parameter.dtype)
+        allowed = range(limits.min, limits.max + 1)
 
     def check(value: Any) -> Any:
         if isinstance(value, accepted):
