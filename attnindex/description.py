@@ -6,6 +6,8 @@ from functools import cache
 
 import numpy as np
 
+from attnindex.keypoints.values import Keypoints
+
 MAP_COUNT = 42  # Itti-Koch centre-surround maps: 6 of intensity, 12 of colour, 24 of orientation.
 MASK_SIDE = 16  # A stored mask is a grid of 16 x 16 bits laid over the region's box.
 UNIT = 65535  # Boxes, areas and attention values are stored as multiples of 1 / UNIT.
@@ -44,11 +46,14 @@ class Description:
         and whatever else the preset needs at query time.
     code
         The uint8 sketch that every query scans. Its length is a multiple of 8, fixed by the preset.
+    keypoints
+        None if the preset finds none, or if format 1 stored the image.
     """
 
     regions: np.ndarray
     maps: Mapping[str, np.ndarray]
     code: np.ndarray
+    keypoints: Keypoints | None = None
 
     def tally(self) -> np.ndarray:
         """Return this image's share of the dataset statistics, as int64."""

@@ -18,14 +18,15 @@ from attnindex.ingest.add import Item, add_many, add_one
 from attnindex.ingest.jobs import recipe_of
 from attnindex.ingest.merge import merge
 from attnindex.ingest.rebuild import rebuild
+from attnindex.ingest.relocate import relocate
 from attnindex.ingest.report import Progress, Report
 from attnindex.ingest.sync import sync
 from attnindex.integrity import check_index
 from attnindex.presets.preset import Preset
 from attnindex.query import Options
-from attnindex.registry import load_preset
-from attnindex.search.filters import Where
-from attnindex.store import FORMAT_VERSION, Entry, Header, Recipe, Remove, Snapshot, Store
+from attnindex.registry import WITH_KEYPOINTS, load_preset
+from attnindex.search.filters import Filter, Where
+from attnindex.store import Entry, Header, Recipe, Remove, Snapshot, Store, Update, pack_metadata
 
 
 class Index:
@@ -103,7 +104,12 @@ class Index:
     # Adding and removing
 
     def add(
-        self, image: ImageInput, key: str | None = None, metadata: Mapping[Any, Any] | None = None
+        self,
+        image: ImageInput,
+        key: str | None = None,
+        metadata: Mapping[Any, Any] | None = None,
+        *,
+        box: Iterable[float] | None = None,
     ) -> str:
         """Store an image, and return its key.
 
@@ -116,9 +122,12 @@ class Index:
             under this key is replaced.
         metadata
             A dict of plain values. If None, a replaced image's metadata is kept.
+        box
+            Store only the object inside (x0, y0, x1, y1), in pixels of the image as displayed. The default
+            key then ends in "#x0,y0,x1,y1".
         """
         preset, previews = self._adding()
-        return add_one(self._store, preset, image, key, metadata, previews=previews)
+        return add_one(self._store, preset, image, key, metadata, box, previews=previews)
 
     def add_many(
         self,
@@ -133,7 +142,7 @@ class Index:
         Parameters
         ----------
         images
-            Images, `(key, image)` or `(key, image, metadata)` tuples, or a mapping of keys to images.
+            Images, tuples of `(key, image[, metadata[, box]])`, or a mapping of keys to images.
         workers
             The number of threads that describe images; by default one for each core, up to 8.
         executor
@@ -163,8 +172,8 @@ class Index:
     ) -> Report:
         """Add the new and changed images under `folder`, and follow the moved ones.
 
-        With `prune`, also remove the entries of deleted files, except under a folder that is empty or
-        cannot be read. The other options are those of `add_many`.
+        With `prune`, also remove the entries of deleted files, except under a folder that is empty,
+        unreadable or on a disk that is not there. The other options are those of `add_many`.
         """
         preset, previews = self._adding()
         return sync(
@@ -177,6 +186,18 @@ class Index:
             executor=executor,
             progress=progress,
         )
+
+    def relocate(self, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Report:
+        """Record that the files under the folder `old` now lie under `new`. No file is read or moved."""
+        return relocate(self._store, old, new)
+
+    def update(self, key: str, metadata: Mapping[Any, Any]) -> None:
+        """Set these metadata fields of the image under `key` and keep the others, or raise KeyError."""
+        packed = pack_metadata(metadata)
+        if packed is None:
+            raise TypeError("metadata must be a dict, not None")
+        if not (isinstance(key, str) and self._store.write(Update(key, packed))):
+            raise KeyError(key)
 
     def remove(self, key: str) -> None:
         """Remove the image under `key`, or raise KeyError."""
@@ -298,11 +319,16 @@ class Index:
         with self._store.reading() as snapshot:
             return snapshot.preview(snapshot.id_of(key))
 
-    def keys(self, *, offset: int = 0, limit: int | None = None) -> list[str]:
-        """Return the keys in sorted order: all of them, or up to `limit` after the first `offset`."""
+    def keys(self, *, offset: int = 0, limit: int | None = None, where: Where | None = None) -> list[str]:
+        """Return the keys in sorted order: all of them, or up to `limit` after the first `offset`.
+
+        With `where`, a filter as in `query`, only the images that pass it count.
+        """
         if operator.index(offset) < 0 or (limit is not None and operator.index(limit) < 0):
             raise ValueError("offset and limit cannot be negative")
         with self._store.reading() as snapshot:
+            if where is not None:
+                return snapshot.keys_of(Filter(snapshot, where).ids())[offset:][:limit]
             if limit is None:
                 return snapshot.all_keys()[offset:]
             return list(islice(snapshot.keys(offset=offset), min(limit, snapshot.count)))
@@ -321,12 +347,15 @@ class Index:
     def info(self) -> dict[str, Any]:
         """Return the index's settings and size, as plain values."""
         with self._store.reading() as snapshot:
+            header = snapshot.header
+            lacking = header.count - header.with_keypoints if header.recipe.preset in WITH_KEYPOINTS else 0
             return {
                 "path": self._store.path,
-                **snapshot.header.recipe._asdict(),
+                **header.recipe._asdict(),
                 "images": snapshot.count,
-                "previews": snapshot.header.previews,
-                "format": FORMAT_VERSION,
+                "without_keypoints": lacking,
+                "previews": header.previews,
+                "format": snapshot.tables.format,
                 "bytes": Path(self._store.path).stat().st_size,
             }
 
@@ -363,7 +392,8 @@ class Index:
     ) -> Report:
         """Describe every image again, from its original if that is unchanged, or else from its preview.
 
-        Keys and metadata stay. The index changes all at once at the end, or not at all.
+        Keys and metadata stay. The index changes all at once at the end, or not at all. The report has
+        the keys that previews stood in for in `from_previews`, and images left out for damage in `failed`.
         """
         self._store.check_writable()
         with self._store.reading() as snapshot:

@@ -16,6 +16,7 @@ SKETCHES = {
     "neural": neural.SKETCH,
 }
 NAMES = tuple(SKETCHES)
+WITH_KEYPOINTS = ("default", "neural")  # The papers' presets compare regions alone.
 
 
 def load_preset(name: str, model: object = None) -> Preset:

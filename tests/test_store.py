@@ -193,7 +193,7 @@ def test_the_file_is_small_when_filled_one_image_at_a_time(toy_path):
         for seed in range(200):
             index.add(picture(seed), key=f"/home/someone/Pictures/IMG_{seed:04}.jpg", metadata={"n": seed})
         assert index.preview(index.keys()[0]) is None
-    assert toy_path.stat().st_size <= 200 * 6000
+    assert toy_path.stat().st_size <= 200 * 12_500
 
 
 def test_settings_are_stored(toy_path):

@@ -156,3 +156,68 @@ def test_an_index_of_an_older_revision_asks_for_a_rebuild(toy_index, toy_path, m
         index.rebuild()
         index.add(picture(2))
         assert index.info()["revision"] == 2
+
+
+def test_merge_keeps_the_preview_and_keypoints_that_the_other_copy_lacks(toy_index, tmp_path, monkeypatch):
+    fill(toy_index, range(2))
+    before = content(toy_index)[0]["k0"]
+    monkeypatch.setattr(toy, "keypoints", lambda _: None)
+    with Index.open(tmp_path / "small", previews=False) as small:
+        small.add_many([("k0", picture(0), {"new": 1}), ("k1", picture(9))])
+        toy_index.merge(small)
+    assert content(toy_index)[0]["k0"][1:] == before[1:] and toy_index.get("k0").metadata == {"new": 1}
+    assert toy_index.preview("k1") is None, "the preview of another image"
+
+
+def test_a_box_survives_add_many_merge_and_rebuild(toy_index, tmp_path):
+    path, boxes = save(tmp_path / "shelf.png", 0), [(0, 0, 8, 6), (8, 6, 16, 12)]
+    with Index.open(tmp_path / "shard") as shard:
+        report = shard.add_many((None, path, None, box) for box in [*boxes, (20, 20, 30, 30)])
+        assert (len(report.added), len(report.failed)) == (2, 1)
+        assert len(shard.add_many((None, path, None, box) for box in boxes).unchanged) == 2
+        toy_index.merge(shard)
+    before = content(toy_index)
+    toy_index.rebuild()
+    assert content(toy_index) == before and [toy_index.get(key).box for key in toy_index] == boxes
+    toy_index.add(path, box=boxes[0])
+    assert content(toy_index) == before
+
+
+RECORDS = {
+    "key": (b"keys", b"kk2"),
+    "maps": (b"entries", (3).to_bytes(8) + b"m"),
+    **{name: (name.encode(), (3).to_bytes(8)) for name in ("entries", "regions", "keypoints", "previews")},
+}
+
+
+@pytest.fixture(params=RECORDS)
+def damaged(request, toy_index):
+    """The name of the record of "k2" that is damaged."""
+    fill(toy_index, range(20))
+    toy.rewrite(toy_index, *RECORDS[request.param])
+    assert toy_index.check()
+    return request.param
+
+
+def test_a_damaged_image_can_be_removed(toy_index, damaged):
+    toy_index.remove("k2")
+    assert len(toy_index) == 19 and toy_index.check() == []
+
+
+def test_a_damaged_image_can_be_replaced(toy_index, damaged):
+    before = toy_index.get("k1")
+    assert fill(toy_index, [2]).added == ["k2"]
+    assert len(toy_index) == 20 and toy_index.check() == [] and toy_index.get("k1") == before
+
+
+def test_a_damaged_image_does_not_stop_a_rebuild(toy_index, damaged):
+    lost = ["k2"] if damaged == "entries" else []
+    assert [source for source, _ in toy_index.rebuild().failed] == lost
+    assert len(toy_index) == 20 - len(lost) and toy_index.check() == []
+
+
+def test_a_damaged_image_does_not_stop_a_merge(toy_index, damaged, tmp_path):
+    lost = [] if damaged in ("key", "previews") else ["k2"]
+    with Index.open(tmp_path / "new") as new:
+        assert [source for source, _ in new.merge(toy_index).failed] == lost
+        assert len(new) == 20 - len(lost) and new.check() == []

@@ -5,12 +5,17 @@ Its descriptions are as large as the default preset's, and depend only on the pi
 
 import zlib
 from dataclasses import dataclass
+from pathlib import Path
 
+import lmdb
 import numpy as np
 from PIL import Image
 
 import attnindex.index
 from attnindex.description import MAP_COUNT, Description, region_dtype
+from attnindex.images import decode
+from attnindex.keypoints.values import MAX_BYTES, Keypoints
+from attnindex.store.tables import sealed
 
 WIDTHS = {"default": 304, "other": 64}
 
@@ -26,12 +31,22 @@ class ToyPreset:
     def describe(self, pictures):
         return [self._describe(picture.pixels) for picture in pictures]
 
+    def describe_box(self, source, box):
+        return self._describe(decode(source, self.side, box).pixels)
+
     def _describe(self, pixels):
         random = np.random.default_rng(zlib.crc32(pixels.tobytes()))
         dtype = region_dtype(WIDTHS[self.name])
         regions = np.frombuffer(random.bytes(dtype.itemsize * int(random.integers(3, 11))), dtype)
         maps = {name: random.integers(0, 65535, MAP_COUNT, np.uint16) for name in ("maxima", "local_maxima")}
-        return Description(regions, maps, random.integers(0, 256, WIDTHS[self.name] + 96, np.uint8))
+        code = random.integers(0, 256, WIDTHS[self.name] + 96, np.uint8)
+        return Description(regions, maps, code, keypoints(random) if self.name == "default" else None)
+
+
+def keypoints(random):
+    """Return random keypoints: mostly as many as fit, and now and then few or none."""
+    count = min(int(random.integers(0, 8 * MAX_BYTES // 16)), MAX_BYTES // 16)
+    return Keypoints(random.integers(0, 2**64, (count, 2), np.uint64))
 
 
 def load(name, model=None):
@@ -70,5 +85,21 @@ def content(index):
         for image_id in snapshot.ids():
             entry, regions = snapshot.entry(image_id), snapshot.regions([image_id])[0]
             maps = {name: array.tolist() for name, array in snapshot.maps(image_id).items()}
-            images[entry.key] = entry, regions.tobytes(), maps, codes[image_id], snapshot.preview(image_id)
+            rest = codes[image_id], snapshot.preview(image_id), snapshot.packed_keypoints([image_id])
+            images[entry.key] = entry, regions.tobytes(), maps, *rest
         return images, snapshot.statistics.sums.tolist()
+
+
+def rewrite(index, table, key, change=lambda value: bytes([value[0] ^ 1]) + value[1:], *, seal=False):
+    """Damage one record, by default by flipping a bit. With `seal`, it gets a right checksum."""
+    path = index._store.path
+    with index._store.reading() as snapshot:
+        payload = bytes(snapshot.tables.get(table, key))
+    value = sealed(table, key, change(payload)) if seal else change(sealed(table, key, payload))
+    index.backup(f"{path}.damaged")
+    with lmdb.open(f"{path}.damaged", subdir=False, lock=False, max_dbs=16, map_size=2**28) as environment:
+        with environment.begin(environment.open_db(table), write=True) as transaction:
+            transaction.put(key, value)
+        environment.copy(f"{path}.compact", compact=True)
+    Path(f"{path}.damaged").unlink()
+    Path(f"{path}.compact").replace(path)

@@ -7,8 +7,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from attnindex.errors import ImageError
-from attnindex.images import ImageInput, Source, absolute, decode, encode_preview, read
+from attnindex.errors import DamagedIndexError, ImageError
+from attnindex.images import (
+    Box,
+    ImageInput,
+    Source,
+    absolute,
+    check_box,
+    decode,
+    displayed_size,
+    encode_preview,
+    read,
+)
 from attnindex.ingest.jobs import Job, origin_of, recipe_of
 from attnindex.ingest.pipeline import count_workers, ingest
 from attnindex.ingest.report import Counter, Progress, Report, failure
@@ -16,27 +26,46 @@ from attnindex.presets.preset import Preset
 from attnindex.store import Put, Record, Store, check_key, pack_metadata
 
 Metadata: TypeAlias = Mapping[Any, Any] | None
-Item: TypeAlias = ImageInput | tuple[str | None, ImageInput] | tuple[str | None, ImageInput, Metadata]
+Item: TypeAlias = (
+    ImageInput
+    | tuple[str | None, ImageInput]
+    | tuple[str | None, ImageInput, Metadata]
+    | tuple[str | None, ImageInput, Metadata, Iterable[float] | None]
+)
 
 
 def add_one(
-    store: Store, preset: Preset, image: ImageInput, key: str | None, metadata: Metadata, *, previews: bool
+    store: Store,
+    preset: Preset,
+    image: ImageInput,
+    key: str | None,
+    metadata: Metadata,
+    box: Iterable[float] | None,
+    *,
+    previews: bool,
 ) -> str:
     """Describe and store one image, and return its key."""
-    key, packed, source = _read(key, image, metadata)
+    key, packed, source, box = _read(key, image, metadata, box)
     picture = decode(source, preset.side)
-    (description,) = preset.describe([picture])
+    description = preset.describe([picture])[0] if box is None else preset.describe_box(source, box)
     preview = encode_preview(picture) if previews else None
-    record = Record(key, packed, picture.size, origin_of(source), description, preview)
+    record = Record(key, packed, picture.size, origin_of(source), description, preview, box)
     store.write(Put(recipe_of(preset), [record]))
     return key
 
 
-def _read(key: str | None, image: ImageInput, metadata: Metadata = None) -> tuple[str, bytes | None, Source]:
-    """Check the arguments; return the key or its default, the packed metadata, and the image's content."""
+def _read(
+    key: str | None, image: ImageInput, metadata: Metadata = None, box: Iterable[float] | None = None
+) -> tuple[str, bytes | None, Source, Box | None]:
+    """Check the arguments; return the key or its default, the packed metadata, the content and the box."""
     key, packed = None if key is None else check_key(key), pack_metadata(metadata)
     source = read(image)
-    return source.path or source.digest.hex() if key is None else key, packed, source
+    checked = None if box is None else check_box(box, displayed_size(source))
+    if key is None:
+        key = source.path or source.digest.hex()
+        if checked:  # So that the objects of one photo do not replace each other.
+            key += "#" + ",".join(map(str, checked))
+    return key, packed, source, checked
 
 
 def add_many(
@@ -67,13 +96,13 @@ def _jobs(store: Store, items: Iterator[Any], report: Report, counter: Counter) 
     for position, item in enumerate(items):
         parts = item if isinstance(item, tuple) else (None, item)
         try:
-            if len(parts) not in (2, 3):
-                raise TypeError("an item is an image, (key, image) or (key, image, metadata)")
-            key, packed, source = _read(*parts)
+            if len(parts) not in (2, 3, 4):
+                raise TypeError("an item is an image, or a tuple (key, image[, metadata[, box]])")
+            key, packed, source, box = _read(*parts)
         except (ImageError, TypeError, ValueError) as error:
             report.failed.append(failure(_name(parts, position), error))
         else:
-            job = Job(key, packed, origin_of(source), source)
+            job = Job(key, packed, origin_of(source), source, box=box)
             if job.key in queued or not _is_stored(store, job):
                 queued.add(job.key)
                 yield job
@@ -91,9 +120,15 @@ def _name(parts: tuple[Any, ...], position: int) -> str:
 
 def _is_stored(store: Store, job: Job) -> bool:
     with store.reading() as snapshot:
-        entry = snapshot.lookup(job.key)
+        try:
+            image_id = snapshot.find(job.key)
+            # The whole record is read, so that adding a damaged image again mends it.
+            entry = None if image_id is None else snapshot.record(image_id).entry()
+        except DamagedIndexError:
+            return False
     return (
         entry is not None
-        and (entry.digest, entry.path) == (job.origin.digest, job.origin.path)
+        and (entry.digest, entry.path, entry.box) == (job.origin.digest, job.origin.path, job.box)
+        and not entry.from_preview
         and (job.metadata is None or job.metadata == pack_metadata(entry.metadata))
     )

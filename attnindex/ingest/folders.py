@@ -4,14 +4,22 @@ import os
 import stat
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from attnindex.images import SUFFIXES, absolute
 from attnindex.ingest.report import Failure, failure
 
-# Bins and thumbnail caches whose names do not start with a dot.
+# Bins, snapshots and thumbnail caches whose names do not start with a dot, in lower case.
 _SYSTEM_FOLDERS = frozenset(
-    ["$recycle.bin", "recycler", "system volume information", "lost+found", "__macosx", "@eadir", "#recycle"]
+    [
+        *("$recycle.bin", "recycler", "system volume information"),  # Windows
+        *("__macosx", "network trash folder", "temporary items", "backups.backupdb"),  # macOS
+        *("lost+found", "~snapshot", "~snapsht"),  # Linux, and NetApp
+        *("@eadir", "#recycle", "#snapshot", "@sharesnap", "@sharebin", "@tmp"),  # Synology
+        *("@recycle", "@recently-snapshot", "@__thumb", "@transcode"),  # QNAP
+        *("#recyclebin", "@snapshot", "@snapshots", "#snapshots", "network recycle bin"),  # Other NAS
+    ]
 )
 
 
@@ -68,6 +76,12 @@ def walk(
         if target not in targets and not (str(target.parent) in entered and _is_image(target.name)):
             targets.add(target)
             yield link
+
+
+def images_in(folder: str) -> Iterator[str]:
+    """Yield the paths of the image files directly in `folder`, if it can be read."""
+    with suppress(OSError):
+        yield from sorted(str(path) for path in Path(folder).iterdir() if _is_image(path.name))
 
 
 def _is_image(name: str) -> bool:

@@ -1,20 +1,38 @@
 """The work that is spread over workers: from an image's bytes to the record that is stored."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
+from attnindex.description import Description
 from attnindex.errors import ImageError
-from attnindex.images import Source, decode, decode_preview, encode_preview
+from attnindex.images import (
+    Box,
+    Picture,
+    Source,
+    check_box,
+    decode,
+    decode_preview,
+    displayed_size,
+    encode_preview,
+    read,
+)
+from attnindex.ingest.disks import Disks
 from attnindex.ingest.report import Failure, failure
 from attnindex.presets.preset import Preset
 from attnindex.store import Origin, Recipe, Record
+
+_SAME_SHAPE = 0.01  # Resizing changes the ratio of a picture's sides by less than this.
 
 
 @dataclass(frozen=True)
 class Job:
     """One image to describe. Its key and packed metadata travel with it, so they cannot go astray.
 
-    A rebuild passes on the stored `preview` and `size`; the preview stands in for a missing `source`.
+    An image that is described again has its stored `size`, to which its `box` refers. A rebuild also
+    passes on the stored `preview`, which stands in for a missing `source`.
     """
 
     key: str
@@ -23,20 +41,28 @@ class Job:
     source: Source | None
     preview: bytes | None = None
     size: tuple[int, int] = (0, 0)
+    box: Box | None = None
 
 
 def recipe_of(preset: Preset) -> Recipe:
     return Recipe(preset.name, preset.revision, preset.model)
 
 
-def origin_of(source: Source) -> Origin:
-    return Origin(source.path, source.nbytes, source.mtime_ns, source.digest)
+def origin_of(source: Source, disks: Disks | None = None) -> Origin:
+    """Return the origin of an image that was just read. A file that has changed since gets no stamp."""
+    stamp = None
+    if source.path is not None:
+        with suppress(OSError):
+            status = Path(source.path).stat()
+            if (status.st_size, status.st_mtime_ns) == (source.nbytes, source.mtime_ns):
+                stamp = (disks or Disks()).stamp(source.path, status)
+    return Origin(source.path, source.nbytes, source.mtime_ns, source.digest, stamp)
 
 
 def describe_jobs(preset: Preset, previews: bool, jobs: Sequence[Job]) -> list[Record | Failure]:
     """Do for several images what `add_one` does before it writes. This runs in the workers."""
     results: list[Record | Failure] = []
-    decoded = []
+    decoded: list[tuple[Job, Picture, Box | None, Description | None]] = []
     for job in jobs:
         try:
             picture = (
@@ -44,12 +70,38 @@ def describe_jobs(preset: Preset, previews: bool, jobs: Sequence[Job]) -> list[R
                 if job.source
                 else decode_preview(job.preview or b"", job.size)
             )
+            box, description = _describe_box(preset, job, job.box, picture.size) if job.box else (None, None)
         except ImageError as error:
             results.append(failure(job.origin.path or job.key, error))
         else:
-            decoded.append((job, picture))
-    descriptions = preset.describe([picture for _, picture in decoded]) if decoded else []
-    for (job, picture), description in zip(decoded, descriptions, strict=True):
+            decoded.append((job, picture, box, description))
+    whole = [picture for _, picture, box, _ in decoded if box is None]
+    descriptions = iter(preset.describe(whole) if whole else [])
+    for job, picture, box, description in decoded:
         preview = job.preview or (encode_preview(picture) if previews else None)
-        results.append(Record(job.key, job.metadata, picture.size, job.origin, description, preview))
+        image = picture.size, job.origin, description or next(descriptions), preview
+        results.append(Record(job.key, job.metadata, *image, box, from_preview=job.source is None))
     return results
+
+
+def _describe_box(preset: Preset, job: Job, box: Box, size: tuple[int, int]) -> tuple[Box, Description]:
+    """Return a job's box in its image, which now has `size`, and the description of what is in it."""
+    if job.source is None:
+        preview = read(job.preview or b"")
+        return box, preset.describe_box(preview, _scaled(box, size, displayed_size(preview)))
+    if job.size not in (size, (0, 0)) and math.isclose(
+        job.size[0] * size[1], job.size[1] * size[0], rel_tol=_SAME_SHAPE
+    ):
+        box = _scaled(box, job.size, size)  # The file was resized.
+    try:
+        box = check_box(box, size)
+    except ValueError as error:
+        raise ImageError(str(error)) from error
+    return box, preset.describe_box(job.source, box)
+
+
+def _scaled(box: Box, old: tuple[int, int], new: tuple[int, int]) -> Box:
+    """Return the pixels that a box touches when its image is resized, if possible at least two a side."""
+    x0, y0 = (max(min(start * n // o, n - 2), 0) for start, o, n in zip(box[:2], old, new, strict=True))
+    x1, y1 = (-(-stop * n // o) for stop, o, n in zip(box[2:], old, new, strict=True))
+    return x0, y0, min(max(x1, x0 + 2), new[0]), min(max(y1, y0 + 2), new[1])

@@ -50,6 +50,7 @@ def ingest(
         records, batch[:] = batch[:], []
         if records:
             report.added.extend(store.write(Put(recipe_of(preset), records)))
+            report.from_previews.extend(record.key for record in records if record.from_preview)
 
     try:
         with closing(_described(jobs, preset, previews, workers, executor)) as results:

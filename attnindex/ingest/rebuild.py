@@ -3,48 +3,69 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from attnindex.errors import ImageError
+from attnindex.errors import DamagedIndexError, ImageError
 from attnindex.images import Source, read
 from attnindex.ingest.jobs import Job, recipe_of
 from attnindex.ingest.pipeline import count_workers, ingest
-from attnindex.ingest.report import Counter, Progress, Report
+from attnindex.ingest.report import Counter, Failure, Progress, Report, left_out
 from attnindex.presets.preset import Preset
-from attnindex.store import Entry, Header, Store, pack_metadata
+from attnindex.store import Entry, Header, Put, Record, Remember, Snapshot, Store, pack_metadata
 
 
 def rebuild(
     store: Store, preset: Preset, *, previews: bool, workers: int | None, progress: Progress | None
 ) -> Report:
-    report, workers = Report(), count_workers(workers)
-    with store.successor(Header(recipe_of(preset), previews)) as successor:
+    report, workers, recipe = Report(), count_workers(workers), recipe_of(preset)
+    damaged: list[Failure] = []
+    kept: list[Record] = []
+
+    def jobs() -> Iterator[Job]:
+        work: Job | Record | Failure
+        for key, image_id in images:
+            with store.reading() as snapshot:
+                try:
+                    work = _work(snapshot, image_id, can_keep=snapshot.header.recipe.agrees_with(recipe))
+                except DamagedIndexError as error:
+                    work = left_out(key, image_id, error)
+            if isinstance(work, Job):
+                yield work
+                continue
+            if isinstance(work, Record):
+                kept.append(work)
+            else:
+                damaged.append(work)
+            counter.step()
+
+    with store.successor(Header(recipe, previews)) as successor:
         with store.reading() as snapshot:
-            keys = snapshot.all_keys()
-        ingest(
-            successor,
-            _jobs(store, keys),
-            preset,
-            previews,
-            report,
-            Counter(progress, len(keys)),
-            workers=workers,
-        )
+            images, folders = snapshot.inventory(), snapshot.folders()
+        counter = Counter(progress, len(images))
+        successor.write(Remember(*folders))
+        ingest(successor, jobs(), preset, previews, report, counter, workers=workers)
         for source, reason in report.failed:
             raise ImageError(f"{source}: {reason}; the index was not rebuilt")
+        report.unchanged.extend(successor.write(Put(recipe, kept)))
+    report.failed.extend(damaged)
     return report
 
 
-def _jobs(store: Store, keys: list[str]) -> Iterator[Job]:
-    for key in keys:
-        with store.reading() as snapshot:
-            image_id = snapshot.id_of(key)
-            entry, preview = snapshot.entry(image_id), snapshot.preview(image_id)
-        source = read_original(entry)
-        if source is None and preview is None:
-            raise ImageError(
-                f"{store.path}: {key!r} has no preview, and no unchanged original to describe; "
-                "the index was not rebuilt"
-            )
-        yield Job(key, pack_metadata(entry.metadata), entry.origin, source, preview, entry.size)
+def _work(snapshot: Snapshot, image_id: int, *, can_keep: bool) -> Job | Record:
+    """Return the job for an image; or its record as it is, if only a damaged preview is left to describe."""
+    entry, preview = snapshot.entry(image_id), None
+    source = read_original(entry)
+    try:
+        preview = snapshot.preview(image_id)
+    except DamagedIndexError:
+        if source is None and can_keep:
+            return snapshot.record(image_id, preview=False)
+        if source is None:
+            raise
+    if source is None and preview is None:
+        raise ImageError(
+            f"{snapshot.tables.path}: {entry.key!r} has no preview, and no unchanged original to describe; "
+            "the index was not rebuilt"
+        )
+    return Job(entry.key, pack_metadata(entry.metadata), entry.origin, source, preview, entry.size, entry.box)
 
 
 def read_original(entry: Entry) -> Source | None:

@@ -16,16 +16,21 @@ class Failure(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
-    """The keys that an operation added or replaced, left alone, moved to and removed; and what failed."""
+    """The keys that an operation added or replaced, left alone, moved to and removed; and what failed.
+
+    `from_previews` has those of `added` that a rebuild described from their previews.
+    """
 
     added: list[str] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
     moved: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     failed: list[Failure] = field(default_factory=list)
+    from_previews: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
-        return f"<Report: {', '.join(f'{len(items)} {name}' for name, items in vars(self).items())}>"
+        shown = {name: items for name, items in vars(self).items() if items or name != "from_previews"}
+        return f"<Report: {', '.join(f'{len(items)} {name}' for name, items in shown.items())}>"
 
 
 def failure(source: str, error: Exception) -> Failure:
@@ -34,11 +39,20 @@ def failure(source: str, error: Exception) -> Failure:
     return Failure(source, reason.removeprefix(f"{source}: "))
 
 
+def left_out(key: str | None, image_id: int, error: Exception) -> Failure:
+    """Return the failure of a stored image that is too damaged to be copied or described again."""
+    return Failure(f"<image {image_id}>" if key is None else key, f"left out: {error}")
+
+
 class Counter:
     """Tells `progress` of each item that is dealt with."""
 
     def __init__(self, progress: Progress | None, total: int | None) -> None:
         self._progress, self._total, self._done = progress, total, 0
+
+    def expect(self, more: int) -> None:
+        if self._total is not None:
+            self._total += more
 
     def step(self) -> None:
         self._done += 1

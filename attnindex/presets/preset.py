@@ -50,6 +50,15 @@ class Preset(ABC):
     def describe(self, pictures: Sequence[Picture]) -> list[Description]:
         return self._describe([self.look(picture) for picture in pictures])
 
+    def describe_box(self, source: Source, box: Box) -> Description:
+        """Describe the object in `box` for storing, with its regions placed in the whole image."""
+        description, size = self.query(source, box).description, displayed_size(source)
+        seen = np.array(_window(_surroundings(box, size), (0, 0, *size)))
+        start, extent, regions = seen[:2], seen[2:] - seen[:2], description.regions
+        regions["box"] = regions["box"] * np.tile(extent, 2) + np.tile(start, 2) * UNIT + 0.5
+        regions["area"] = (regions["area"] * extent.prod() + 0.5).clip(min=1)
+        return description
+
     def look(self, picture: Picture) -> Percept:
         """Attend to a picture, enlarged first if it is smaller than the working size."""
         return self.perceive(at_side(picture.pixels, self.side))

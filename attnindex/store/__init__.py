@@ -1,7 +1,9 @@
 """The index file: the only part of attnindex that knows LMDB. docs/format.md describes the layout."""
 
-from attnindex.store.changes import Move, Put, Remove
+from attnindex.store.changes import Move, Put, Remember, Remove, Step, Update
 from attnindex.store.checking import check_store
+from attnindex.store.columns import cell_of
+from attnindex.store.fields import hashes_alone
 from attnindex.store.files import is_index_file
 from attnindex.store.metadata import pack_metadata
 from attnindex.store.records import (
@@ -10,6 +12,7 @@ from attnindex.store.records import (
     Origin,
     Recipe,
     Record,
+    Stamp,
     check_key,
 )
 from attnindex.store.snapshot import Snapshot
@@ -25,11 +28,17 @@ __all__ = [
     "Put",
     "Recipe",
     "Record",
+    "Remember",
     "Remove",
     "Snapshot",
+    "Stamp",
+    "Step",
     "Store",
+    "Update",
+    "cell_of",
     "check_key",
     "check_store",
+    "hashes_alone",
     "is_index_file",
     "pack_metadata",
 ]

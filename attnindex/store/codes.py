@@ -86,6 +86,19 @@ def _locate(tables: Tables, image_id: int, code_bytes: int) -> tuple[bytes, memo
     raise tables.damaged(CODES, id_key(image_id), "is missing")
 
 
+def ids_between(tables: Tables, start: int, stop: int, code_bytes: int) -> np.ndarray:
+    """Return the ids of the images from `start` up to but not `stop`, reading only their blocks."""
+    cursor, found = tables.cursor(CODES), [np.empty(0, np.int64)]
+    more = cursor.prev() if cursor.set_range(id_key(stop)) else cursor.last()
+    while more:
+        key = bytes(cursor.key())
+        words = np.frombuffer(tables.unsealed(CODES, key, cursor.value()), WORD)
+        found.append(words[:: (ID_BYTES + code_bytes) // WORD.itemsize].astype(np.int64))
+        more = key > id_key(start) and cursor.prev()
+    ids = np.concatenate(found[::-1])
+    return ids[(ids >= start) & (ids < stop)]
+
+
 def read_code(tables: Tables, image_id: int, code_bytes: int) -> np.ndarray:
     _, block, row = _locate(tables, image_id, code_bytes)
     return np.frombuffer(bytes(block[row]), np.uint8, offset=ID_BYTES)

@@ -1,58 +1,157 @@
 """Checking that the tables of an index agree with each other, and that every record is sound."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from attnindex.description import Description
 from attnindex.errors import DamagedIndexError
-from attnindex.store import codes
+from attnindex.store import codes, postings
+from attnindex.store.columns import column_records
 from attnindex.store.fields import list_item, list_keys
 from attnindex.store.snapshot import Snapshot
-from attnindex.store.tables import DIGESTS, ENTRIES, FIELDS, ID_BYTES, KEYS, PREVIEWS, REGIONS, id_key
+from attnindex.store.tables import (
+    COLUMNS,
+    DIGESTS,
+    ENTRIES,
+    FIELDS,
+    FOLDERS,
+    KEYPOINTS,
+    KEYS,
+    META,
+    PREVIEWS,
+    REGIONS,
+    Tables,
+    id_key,
+)
+
+Records = dict[bytes, bytearray]
+
+
+@dataclass
+class _Expected:
+    """What the other tables should hold, going by the images. It is not `complete` if one is damaged."""
+
+    ids: list[int]
+    complete: bool = True
+    sums: np.ndarray = field(default_factory=lambda: np.zeros((), np.int64))
+    previews: int = 0
+    fields: Records = field(default_factory=lambda: defaultdict(bytearray))
+    columns: Records = field(default_factory=lambda: defaultdict(bytearray))
+    terms: dict[int, int] = field(default_factory=dict)  # By id: the sum of the hashes of its terms.
 
 
 def content_problems(snapshot: Snapshot) -> Iterator[str]:
-    tables, header = snapshot.tables, snapshot.header
-    damaged = f"{tables.path}: the index is damaged:"
-    ids = [
-        int.from_bytes(key) for key in tables.cursor(ENTRIES).iternext(values=False) if len(key) == ID_BYTES
-    ]
-    sums, previews, complete = np.zeros((), np.int64), 0, True
-    lists: dict[bytes, bytearray] = defaultdict(bytearray)
-    for image_id in ids:
+    expected = _Expected(snapshot.stored_ids())
+    for image_id in expected.ids:
         image = ""
         try:
-            entry = snapshot.entry(image_id)
-            image = f" (image {entry.key!r})"
-            description = Description(snapshot.regions([image_id])[0], snapshot.maps(image_id), np.empty(0))
-            sums = sums + description.tally()
-            previews += snapshot.preview(image_id) is not None
-            tables.get(DIGESTS, entry.digest + id_key(image_id))
-            if snapshot.find(entry.key) != image_id:
-                raise DamagedIndexError(f"{damaged} a key does not lead to its image")
-            for key in list_keys(entry.metadata, image_id):
-                lists[key] += list_item(image_id)
+            image = f" (image {snapshot.entry(image_id).key!r})"
+            _read_image(snapshot, image_id, expected)
         except DamagedIndexError as error:
-            complete = False
+            expected.complete = False
             yield f"{error}{image}"
+    checks: list[Callable[[Snapshot, _Expected], None]] = [_check_codes, _check_postings, _check_totals]
+    for check in checks:
+        try:
+            check(snapshot, expected)
+        except DamagedIndexError as error:
+            yield str(error)
+    yield from _miscounts(snapshot, expected)
 
-    try:
-        if codes.read_codes(tables, header.code_bytes, header.count, verified={}).ids.tolist() != ids:
-            yield f"{damaged} the codes are not those of the images"
-        if complete and snapshot.statistics.sums.tolist() != (sums.tolist() if ids else []):
-            yield f"{damaged} the statistics are not the sum over the images"
-        if complete and any(tables.get(FIELDS, key) != items for key, items in lists.items()):
-            yield f"{damaged} the lists of metadata fields are not those of the images"
-    except DamagedIndexError as error:
-        yield str(error)
 
-    expected = dict.fromkeys([KEYS, REGIONS, DIGESTS], header.count) | {ENTRIES: 2 * header.count}
-    if complete:
-        expected |= {FIELDS: len(lists), PREVIEWS: previews}
-    for table, size in expected.items():
+def _require(condition: object, tables: Tables, fault: str) -> None:
+    if not condition:
+        raise DamagedIndexError(f"{tables.path}: the index is damaged: {fault}")
+
+
+def _read_image(snapshot: Snapshot, image_id: int, expected: _Expected) -> None:
+    entry = snapshot.entry(image_id)
+    expected.sums = expected.sums + snapshot.tally(image_id)
+    expected.previews += snapshot.preview(image_id) is not None
+    snapshot.tables.get(DIGESTS, entry.digest + id_key(image_id))
+    _require(snapshot.find(entry.key) == image_id, snapshot.tables, "a key does not lead to its image")
+    for key in list_keys(entry.metadata, image_id):
+        expected.fields[key] += list_item(image_id)
+    for key, rows in column_records([(image_id, entry.metadata)]).items():
+        expected.columns[key] += rows
+    if (keypoints := snapshot.keypoints(image_id)) is not None:
+        expected.terms[image_id] = int(_hashes(postings.terms_of(keypoints)).sum())
+
+
+def _check_codes(snapshot: Snapshot, expected: _Expected) -> None:
+    tables, header = snapshot.tables, snapshot.header
+    found = codes.read_codes(tables, header.code_bytes, header.count, verified={})
+    _require(found.ids.tolist() == expected.ids, tables, "the codes are not those of the images")
+    _require(max(expected.ids, default=0) < header.next_id, tables, "the next id is already in use")
+
+
+def _hashes(terms: np.ndarray) -> np.ndarray:
+    """Mix each term's bits (SplitMix64), so that two sets of terms have the same sum only by chance."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        terms = (terms ^ (terms >> np.uint64(shift)) ^ np.uint64(1)) * np.uint64(factor)
+    return terms ^ (terms >> np.uint64(31))
+
+
+def _check_postings(snapshot: Snapshot, expected: _Expected) -> None:
+    """Compare each image's postings with its terms by a sum of hashes, which takes 8 bytes an image."""
+    tables = snapshot.tables
+    if tables.format == 1:
+        return
+    found, ids = postings.read_postings(tables, verified={}), np.array(expected.ids, np.int64)
+    sums = np.zeros(len(ids), np.uint64)
+    for block, first_id, low, high in zip(
+        found.blocks, found.first_ids, found.lows, found.highs, strict=True
+    ):
+        parts, offsets = block >> postings.PART_SHIFT, (block & postings.OFFSET_MASK).astype(np.intp)
+        in_order = len(block) and (block[1:] > block[:-1]).all() and low <= parts[0] and parts[-1] < high
+        _require(in_order, tables, "a block of postings is out of order")
+        _require(first_id + offsets.max() < snapshot.header.next_id, tables, "a posting has an unused id")
+        by_offset = np.zeros(postings.MAX_SPAN, np.uint64)
+        np.add.at(by_offset, offsets, _hashes(block & ~postings.OFFSET_MASK))
+        covered = slice(*np.searchsorted(ids, [first_id, first_id + postings.MAX_SPAN]))
+        sums[covered] += by_offset[ids[covered] - first_id]
+    if expected.complete:
+        agree = sums.tolist() == [expected.terms.get(image_id, 0) for image_id in expected.ids]
+        _require(agree, tables, "the postings are not those of the keypoints")
+
+
+def _check_totals(snapshot: Snapshot, expected: _Expected) -> None:
+    tables, sums = snapshot.tables, snapshot.statistics.sums.tolist()
+    cursor = tables.cursor(META)
+    if cursor.set_key(FOLDERS):
+        tables.unsealed(META, FOLDERS, cursor.value())
+    if not expected.complete:
+        return
+
+    def holds(table: bytes, records: Mapping[bytes, bytearray]) -> bool:
+        return all(tables.get(table, key) == payload for key, payload in records.items())
+
+    summed = expected.sums.tolist() if expected.ids else []
+    _require(sums == summed, tables, "the statistics are not the sum over the images")
+    _require(
+        holds(FIELDS, expected.fields), tables, "the lists of metadata fields are not those of the images"
+    )
+    if snapshot.header.columns:
+        _require(
+            holds(COLUMNS, expected.columns), tables, "the columns of metadata are not those of the images"
+        )
+
+
+def _miscounts(snapshot: Snapshot, expected: _Expected) -> Iterator[str]:
+    tables, header = snapshot.tables, snapshot.header
+    sizes = [
+        (KEYS, header.count),
+        (REGIONS, header.count),
+        (DIGESTS, header.count),
+        (ENTRIES, 2 * header.count),
+    ]
+    if expected.complete:
+        sizes += [(FIELDS, len(expected.fields)), (PREVIEWS, expected.previews)]
+        if header.columns:
+            sizes += [(COLUMNS, len(expected.columns))]
+            sizes += [(KEYPOINTS, size) for size in {header.with_keypoints, len(expected.terms)}]
+    for table, size in sizes:
         if tables.size(table) != size:
             yield str(tables.miscounted(table, tables.size(table), size))
-    if ids and ids[-1] >= header.next_id:
-        yield f"{damaged} the next id is already in use"

@@ -31,11 +31,20 @@ def list_item(image_id: int) -> bytes:
 
 def add_fields(tables: Tables, metadata: Mapping[Any, Any], image_id: int) -> None:
     for key in list_keys(metadata, image_id):
-        tables.put(FIELDS, key, b"".join([tables.find(FIELDS, key) or b"", list_item(image_id)]))
+        others = bytes(tables.find(FIELDS, key) or b"")
+        at = _OFFSET.itemsize * int(np.searchsorted(np.frombuffer(others, _OFFSET), image_id % _SPAN))
+        tables.put(FIELDS, key, others[:at] + list_item(image_id) + others[at:])
 
 
-def remove_fields(tables: Tables, metadata: Mapping[Any, Any], image_id: int) -> None:
-    for key in list_keys(metadata, image_id):
+def keys_ending(tables: Tables, table: bytes, suffix: bytes) -> list[bytes]:
+    """Search a whole table for keys. This finds the traces of an image whose entry cannot be read."""
+    return [key for key in map(bytes, tables.cursor(table).iternext(values=False)) if key.endswith(suffix)]
+
+
+def remove_fields(tables: Tables, metadata: Mapping[Any, Any] | None, image_id: int) -> None:
+    """Take an image off its lists. If its `metadata` is not known, every list is searched for it."""
+    first = id_key(image_id - image_id % _SPAN)
+    for key in keys_ending(tables, FIELDS, first) if metadata is None else list_keys(metadata, image_id):
         offsets = np.frombuffer(bytes(tables.get(FIELDS, key)), _OFFSET)
         if rest := offsets[offsets != image_id % _SPAN].tobytes():
             tables.put(FIELDS, key, rest)
@@ -51,9 +60,20 @@ def ids_having(tables: Tables, name: object, value: object) -> np.ndarray:
     return np.repeat(firsts, lengths) + np.frombuffer(b"".join(payload for _, payload in records), _OFFSET)
 
 
+def value_hash(value: object) -> bytes:
+    return xxh3_64_digest(_canonical(value))
+
+
+def hashes_alone(value: object) -> bool:
+    """Tell whether only the stored values that equal `value` are hashed from the same bytes as it is."""
+    if isinstance(value, int | float):
+        return abs(value) < 2**53  # Larger integers are rounded.
+    return value is None or isinstance(value, str | bytes)
+
+
 def _hash(name: object, value: object) -> bytes:
     """Hash one top-level field. Fields that Python holds equal hash alike; a few others do too."""
-    return xxh3_64_digest(xxh3_64_digest(_canonical(name)) + _canonical(value))
+    return xxh3_64_digest(value_hash(name) + _canonical(value))
 
 
 def _canonical(value: Any) -> bytes:

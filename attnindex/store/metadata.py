@@ -1,6 +1,7 @@
 """Users' metadata: what is accepted, and how it is encoded."""
 
 from collections.abc import Mapping
+from datetime import date, datetime
 from typing import Any
 
 import msgpack
@@ -13,13 +14,23 @@ _SMALLEST, _LARGEST = -(2**63), 2**64 - 1  # What a MessagePack integer holds.
 # File names that are not UTF-8 reach Python as text with lone surrogates.
 TEXT_ERRORS = "surrogatepass"
 
+_DATE, _DATETIME = 1, 2  # MessagePack extension types, which hold ISO 8601 text.
+
+
+def _pack_time(value: date) -> msgpack.ExtType:
+    return msgpack.ExtType(_DATETIME if isinstance(value, datetime) else _DATE, value.isoformat().encode())
+
+
+def _unpack_time(code: int, text: bytes) -> date:
+    return (datetime if code == _DATETIME else date).fromisoformat(text.decode())
+
 
 def pack(value: object) -> bytes:
-    return msgpack.packb(value, unicode_errors=TEXT_ERRORS)
+    return msgpack.packb(value, default=_pack_time, unicode_errors=TEXT_ERRORS)
 
 
 def unpack(data: bytes | memoryview) -> Any:
-    return msgpack.unpackb(data, unicode_errors=TEXT_ERRORS, strict_map_key=False)
+    return msgpack.unpackb(data, ext_hook=_unpack_time, unicode_errors=TEXT_ERRORS, strict_map_key=False)
 
 
 def pack_metadata(metadata: Mapping[Any, Any] | None) -> bytes | None:
@@ -52,9 +63,9 @@ def _measure(value: Any, depth: int, room: int) -> int:
     elif kind is int:
         if not _SMALLEST <= value <= _LARGEST:
             raise ValueError("an integer in metadata must fit in 64 bits; store a larger one as text")
-    elif not (value is None or kind is bool or kind is float):
+    elif not (value is None or kind in (bool, float, date, datetime)):
         raise TypeError(
             f"metadata holds a {kind.__name__}, which would not come back as one; "
-            "use plain dict, list, str, bytes, int, float, bool and None"
+            "use plain dict, list, str, bytes, int, float, bool, None, date and datetime"
         )
     return room - 1

@@ -44,7 +44,11 @@ class Recipe(NamedTuple):
 
 @dataclass(frozen=True)
 class Header:
-    """An index's settings and counters. The two sizes are 0 until the first image is added."""
+    """An index's settings and counters. The two sizes are 0 until the first image is added.
+
+    `with_keypoints` counts the images that have keypoints. `columns` tells whether the table of that name
+    is filled, which the first change to a format 1 file does.
+    """
 
     recipe: Recipe
     previews: bool
@@ -52,6 +56,8 @@ class Header:
     code_bytes: int = 0
     count: int = 0
     next_id: int = 1
+    with_keypoints: int = 0
+    columns: bool = True
 
     def encode(self) -> bytes:
         fields = self.recipe._asdict() | vars(self)
@@ -60,8 +66,34 @@ class Header:
 
     @classmethod
     def decode(cls, payload: memoryview) -> "Header":
-        fields = unpack(payload)
+        fields = {"columns": False} | unpack(payload)
         return cls(Recipe(*map(fields.pop, Recipe._fields)), **fields)
+
+
+class Folders(NamedTuple):
+    """The folders that `sync` has followed, and those in which the index file has lain, the latest last."""
+
+    synced: list[str]
+    homes: list[str]
+
+
+class Stamp(NamedTuple):
+    """What the file system said of a file, besides its size and modification time.
+
+    Attributes
+    ----------
+    ctime_ns, inode
+        They change when another file takes the name, even one of the same size and modification time.
+    disk
+        The identity of its file system.
+    folders
+        The inode of each folder above it on that file system, from its own up to the mount point.
+    """
+
+    ctime_ns: int
+    inode: int
+    disk: int
+    folders: tuple[int, ...]
 
 
 class Origin(NamedTuple):
@@ -71,6 +103,7 @@ class Origin(NamedTuple):
     nbytes: int
     mtime_ns: int
     digest: bytes
+    stamp: Stamp | None = None
 
 
 @dataclass(frozen=True)
@@ -89,6 +122,12 @@ class Entry:
         The length, modification time and hash of the content when it was added.
     has_preview
         Whether a preview is kept.
+    box
+        The object that was stored, as (x0, y0, x1, y1), if it is not the whole image.
+    from_preview
+        Whether `rebuild` described it from its preview, for want of the original.
+    stamp
+        How `sync` knows the file and its disk again.
     """
 
     key: str
@@ -99,19 +138,38 @@ class Entry:
     mtime_ns: int = field(repr=False)
     digest: bytes = field(repr=False)
     has_preview: bool = field(repr=False)
+    box: tuple[int, int, int, int] | None = None
+    from_preview: bool = field(default=False, repr=False, compare=False)
+    stamp: Stamp | None = field(default=None, repr=False, compare=False)
 
     @property
     def origin(self) -> Origin:
-        return Origin(self.path, self.nbytes, self.mtime_ns, self.digest)
+        return Origin(self.path, self.nbytes, self.mtime_ns, self.digest, self.stamp)
 
     def encode(self) -> bytes:
         path = True if self.path == self.key else self.path  # The usual case is not stored twice.
-        return pack([self.key, self.metadata, *self.size, path, *self.origin[1:], self.has_preview])
+        image = [self.key, self.metadata, *self.size, path, self.nbytes, self.mtime_ns, self.digest]
+        return pack([*image, self.has_preview, self.box, self.from_preview, self.stamp])
 
     @classmethod
     def decode(cls, payload: memoryview) -> "Entry":
-        key, metadata, width, height, path, *rest = unpack(payload)
-        return cls(key, metadata, (width, height), key if path is True else path, *rest)
+        key, metadata, width, height, path, nbytes, mtime_ns, digest, has_preview, *rest = unpack(payload)
+        box, from_preview, stamp = rest or (None, False, None)  # Format 1 has none of these.
+        path, box = key if path is True else path, box and tuple(box)
+        stamp = stamp and Stamp(stamp[0], stamp[1], stamp[2], tuple(stamp[3]))
+        return cls(
+            key,
+            metadata,
+            (width, height),
+            path,
+            nbytes,
+            mtime_ns,
+            digest,
+            has_preview,
+            box,
+            from_preview,
+            stamp,
+        )
 
 
 @dataclass(frozen=True)
@@ -124,6 +182,19 @@ class Record:
     origin: Origin
     description: Description
     preview: bytes | None
+    box: tuple[int, int, int, int] | None = None
+    from_preview: bool = False
+
+    def entry(self) -> Entry:
+        return Entry(
+            self.key,
+            unpack(self.metadata) if self.metadata else {},
+            self.size,
+            **self.origin._asdict(),
+            has_preview=self.preview is not None,
+            box=self.box,
+            from_preview=self.from_preview,
+        )
 
 
 def check_key(key: object) -> str:

@@ -1,27 +1,45 @@
 """One consistent view of an index, for reading."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
 
 from attnindex.description import Description, Statistics, region_dtype
+from attnindex.errors import DamagedIndexError
+from attnindex.keypoints.values import Keypoints
 from attnindex.store import fields
 from attnindex.store.blocks import Verified
 from attnindex.store.codes import Codes, read_code, read_codes
+from attnindex.store.columns import Column, column_records
 from attnindex.store.metadata import pack, unpack
-from attnindex.store.records import Entry, Header, Record, decode_maps, key_prefix, table_key, whole_key
+from attnindex.store.postings import Postings, no_postings, read_postings
+from attnindex.store.records import (
+    Entry,
+    Folders,
+    Header,
+    Record,
+    decode_maps,
+    key_prefix,
+    table_key,
+    whole_key,
+)
 from attnindex.store.tables import (
     CODES,
+    COLUMNS,
     DIGESTS,
     ENTRIES,
+    FOLDERS,
     HEADER,
     ID_BYTES,
+    KEYPOINTS,
     KEYS,
     META,
+    POSTINGS,
     PREVIEWS,
     REGIONS,
     STATISTICS,
@@ -39,15 +57,15 @@ class Memory:
 
     cache: dict[Any, Any] = field(default_factory=dict)
     verified: dict[bytes, Verified] = field(default_factory=dict)
-    # A version of the file, and views of its blocks by table. One version always lies at the same
-    # addresses, so all snapshots of it can use the views.
-    blocks: tuple[Hashable, dict[bytes, Any]] | None = None
+    # A version of the file, and its codes, postings and columns as far as they have been read. One version
+    # always lies at the same addresses, so all snapshots of it can use these views.
+    blocks: tuple[Hashable, dict[Hashable, Any]] | None = None
 
 
 class Snapshot:
     """The content of an index at one moment.
 
-    Everything returned is a copy, except the blocks of `codes`, which must not outlive the snapshot.
+    Everything returned is a copy, except the blocks of `codes` and `postings`, which must not outlive it.
 
     Attributes
     ----------
@@ -72,19 +90,48 @@ class Snapshot:
     @property
     def codes(self) -> Codes:
         """The ids and codes of all images. It is read once for each version of the file."""
-        return self._mapped(CODES, partial(read_codes, self.tables, self.header.code_bytes, self.count))
+        verified = self._memory.verified.setdefault(CODES, {})
+        return self._once(
+            CODES, lambda: read_codes(self.tables, self.header.code_bytes, self.count, verified)
+        )
 
-    def _mapped(self, table: bytes, read: Callable[[Verified], View]) -> View:
+    @property
+    def postings(self) -> Postings:
+        """The inverted file. It is read once for each version of the file."""
+        if not self.header.with_keypoints:
+            return no_postings()
+        verified = self._memory.verified.setdefault(POSTINGS, {})
+        return self._once(POSTINGS, lambda: read_postings(self.tables, verified))
+
+    def column(self, name: object) -> Column:
+        """Return the values of one metadata field. Without the table, they are taken from the entries."""
+        prefix = fields.value_hash(name)
+
+        def read() -> Column:
+            if self.header.columns:
+                return Column.of(self.tables.scan(COLUMNS, prefix))
+            images = ((image_id, self.entry(image_id).metadata) for image_id in self.ids().tolist())
+            values = ((image_id, {name: metadata[name]}) for image_id, metadata in images if name in metadata)
+            return Column.of(column_records(values).items())
+
+        return self._once((COLUMNS, prefix), read)
+
+    def _once(self, name: Hashable, read: Callable[[], View]) -> View:
         known = self._memory.blocks
         if known is None or known[0] != self.version:
             known = self._memory.blocks = self.version, {}
-        if table not in known[1]:
-            known[1][table] = read(self._memory.verified.setdefault(table, {}))
-        return known[1][table]
+        if name not in known[1]:
+            known[1][name] = read()
+        return known[1][name]
 
     def ids(self) -> np.ndarray:
         """Return the ids of all images, in order, as a read-only array."""
         return self.codes.ids
+
+    def stored_ids(self) -> list[int]:
+        """Return the ids that have an entry, sound or not. Unlike `ids`, this needs no sound codes."""
+        keys = self.tables.cursor(ENTRIES).iternext(values=False)
+        return [int.from_bytes(key) for key in keys if len(key) == ID_BYTES]
 
     def regions(self, ids: Iterable[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the regions of these images in one array; image i has `rows[offsets[i]:offsets[i + 1]]`."""
@@ -97,24 +144,62 @@ class Snapshot:
     def maps(self, image_id: int) -> dict[str, np.ndarray]:
         return decode_maps(self.tables.get(ENTRIES, maps_key(image_id)))
 
+    def packed_keypoints(self, ids: Iterable[int] | np.ndarray) -> list[bytes]:
+        """Return the encoded keypoints of these images, with b"" for an image that has none."""
+        return [bytes(self._keypoints(image_id) or b"") for image_id in ids]
+
+    def keypoints(self, image_id: int) -> Keypoints | None:
+        payload = self._keypoints(image_id)
+        return None if payload is None else Keypoints.decode(bytes(payload))
+
+    def _keypoints(self, image_id: int) -> memoryview | None:
+        return self.tables.find(KEYPOINTS, id_key(image_id)) if self.header.with_keypoints else None
+
+    def tally(self, image_id: int) -> np.ndarray:
+        """Return an image's share of the statistics."""
+        return Description(self.regions([image_id])[0], self.maps(image_id), np.empty(0)).tally()
+
     def description(self, image_id: int) -> Description:
         code = read_code(self.tables, int(image_id), self.header.code_bytes)
-        return Description(self.regions([image_id])[0], self.maps(image_id), code)
+        return Description(self.regions([image_id])[0], self.maps(image_id), code, self.keypoints(image_id))
 
     def entry(self, image_id: int) -> Entry:
         return Entry.decode(self.tables.get(ENTRIES, id_key(image_id)))
+
+    def sound_entry(self, image_id: int) -> Entry | None:
+        """Return an image's entry, or None if it is damaged."""
+        try:
+            return self.entry(image_id)
+        except DamagedIndexError:
+            return None
+
+    def entries(self) -> Iterator[tuple[int, Entry]]:
+        """Yield the id and entry of every image, in id order, but for those whose entry is damaged."""
+        for view, value in self.tables.cursor(ENTRIES):
+            if len(view) == ID_BYTES:
+                try:
+                    payload = self.tables.unsealed(ENTRIES, bytes(view), value)
+                except DamagedIndexError:
+                    continue
+                yield int.from_bytes(view), Entry.decode(payload)
+
+    def folders(self) -> Folders:
+        """Return the remembered folders. They are only hints, so a damaged record counts as empty."""
+        with suppress(DamagedIndexError):
+            return Folders(**unpack(self.tables.get(META, FOLDERS)))
+        return Folders([], [])
 
     def preview(self, image_id: int) -> bytes | None:
         return (
             bytes(self.tables.get(PREVIEWS, id_key(image_id))) if self.entry(image_id).has_preview else None
         )
 
-    def record(self, image_id: int) -> Record:
+    def record(self, image_id: int, *, preview: bool = True) -> Record:
         """Return all that is stored for an image, in the form in which another index takes it."""
         entry = self.entry(image_id)
         metadata = pack(entry.metadata) if entry.metadata else None
-        description, preview = self.description(image_id), self.preview(image_id)
-        return Record(entry.key, metadata, entry.size, entry.origin, description, preview)
+        image = self.description(image_id), self.preview(image_id) if preview else None
+        return Record(entry.key, metadata, entry.size, entry.origin, *image, entry.box, entry.from_preview)
 
     def find(self, key: object) -> int | None:
         """Return the id stored under `key`, if there is one."""
@@ -145,6 +230,22 @@ class Snapshot:
         if len(keys) != self.count:
             raise self.tables.miscounted(KEYS, len(keys), self.count)
         return keys
+
+    def keys_of(self, ids: np.ndarray) -> list[str]:
+        """Return the keys of these images, in the order of `keys`."""
+        return sorted((self.entry(image_id).key for image_id in ids.tolist()), key=table_key)
+
+    def inventory(self) -> list[tuple[str | None, int]]:
+        """Return the key and id of every image, in key order, whatever records are damaged.
+
+        A key is stored twice. It is None if neither record can be read.
+        """
+        keys: dict[int, str | None] = dict.fromkeys(self.stored_ids())
+        for view, value in self.tables.cursor(KEYS):
+            with suppress(DamagedIndexError):
+                keys[int.from_bytes(self.tables.unsealed(KEYS, bytes(view), value))] = whole_key(bytes(view))
+        keys.update((image_id, entry.key) for image_id, entry in self.entries())
+        return sorted(((key, image_id) for image_id, key in keys.items()), key=lambda image: image[0] or "")
 
     def with_digest(self, digest: bytes) -> Iterator[int]:
         """Yield the ids of the images whose content hash is `digest`."""

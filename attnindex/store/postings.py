@@ -1,0 +1,244 @@
+"""The inverted file: which images have which keypoint terms.
+
+A posting is one word, `term | (id - first_id)`. The table holds sorted blocks of them, each for a range of
+ids and a range of parts, where a term's part is its top four bits. A new image gets a block of its own,
+and blocks are merged into larger ones as their range of ids fills, as in a log-structured merge tree. The
+large merges are done one part at a time over later adds, so no commit writes much or frees many pages.
+
+Removing an image leaves its postings in place, dead. A block drops its dead postings when it is merged,
+and again whenever a share of its images has gone.
+"""
+
+import struct
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from attnindex.errors import DamagedIndexError
+from attnindex.keypoints.values import Keypoints
+from attnindex.store.blocks import WORD, Verified, read_blocks
+from attnindex.store.codes import ids_between
+from attnindex.store.tables import KEYPOINTS, POSTINGS, Tables, id_key
+
+PARTS = 16
+PART_SHIFT = np.uint64(60)
+MAX_SPAN = 4096  # The ids that the low 12 bits of a posting can tell apart.
+OFFSET_MASK = np.uint64(MAX_SPAN - 1)
+
+_KEY = struct.Struct(">QHBB")
+_KEY_DTYPE = np.dtype([("first_id", ">u8"), ("span", ">u2"), ("low", "u1"), ("high", "u1")])
+_LATE_START = 3072  # Until this id, an index has few enough blocks without the largest tiers.
+_PURGE_SHARE = 8  # A block is purged before one in this many of its images is dead.
+
+
+class _Tier(NamedTuple):
+    """Blocks of `span` ids and `width` parts. The first is made `delay` adds after its range is full."""
+
+    span: int
+    width: int
+    delay: int
+
+
+# With 250 terms an image, a block is 2 KB in the first tier, 32 KB in the next three and 512 KB in the
+# last. The delays keep the merges of different tiers out of the same commit.
+_TIERS = (_Tier(1, 16, 0), _Tier(16, 16, 0), _Tier(64, 4, 4), _Tier(256, 1, 40), _Tier(MAX_SPAN, 1, 136))
+
+
+class Place(NamedTuple):
+    """What a block covers: `span` ids from `first_id`, and the parts from `low` up to but not `high`."""
+
+    first_id: int
+    span: int
+    low: int
+    high: int
+
+    @property
+    def key(self) -> bytes:
+        return _KEY.pack(*self)
+
+    @classmethod
+    def of(cls, key: bytes) -> "Place":
+        return cls(*_KEY.unpack(key))
+
+    def select(self, postings: np.ndarray) -> np.ndarray:
+        parts = postings >> PART_SHIFT
+        return postings[(parts >= self.low) & (parts < self.high)]
+
+
+@dataclass(frozen=True, eq=False)
+class Postings:
+    """The inverted file, where it lies in the memory map. Valid only while its snapshot is open.
+
+    Block `i` is `lengths[i]` sorted words at the address `starts[i]`, and `blocks[i]` is a view of them.
+    Its terms have top four bits from `lows[i]` up to but not `highs[i]`. A posting belongs to the image
+    `first_ids[i] + (posting & 4095)`, which may have been removed. All but `blocks` are int64 arrays.
+    """
+
+    blocks: list[np.ndarray]
+    starts: np.ndarray
+    lengths: np.ndarray
+    first_ids: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
+
+
+def read_postings(tables: Tables, verified: Verified) -> Postings:
+    keys, arrays, starts, lengths = read_blocks(tables, POSTINGS, verified)
+    places = np.frombuffer(b"".join(keys), _KEY_DTYPE)
+    first_ids, lows, highs = (places[name].astype(np.int64) for name in ("first_id", "low", "high"))
+    return Postings(arrays, starts, lengths, first_ids, lows, highs)
+
+
+def no_postings() -> Postings:
+    return Postings([], *np.empty((5, 0), np.int64))
+
+
+def terms_of(keypoints: Keypoints) -> np.ndarray:
+    """Return the terms under which an image is posted: sorted, and each once."""
+    terms = np.sort(keypoints.terms & ~OFFSET_MASK)
+    return np.delete(terms, np.flatnonzero(terms[1:] == terms[:-1]))
+
+
+def update_postings(
+    tables: Tables, code_bytes: int, new_ids: range, terms: Mapping[int, np.ndarray], removed: Iterable[int]
+) -> None:
+    """Bring the table up to date with one change, whose codes and keypoints are already written.
+
+    `new_ids` are the ids that the change gave out, and `terms` has those of them that are to be posted.
+    """
+    editor = _Editor(tables, code_bytes)
+    editor.unwritten = {Place(image_id, 1, 0, PARTS): block for image_id, block in terms.items()}
+    for source, tier in pairwise(_TIERS):
+        for place in _due_merges(source, tier, new_ids):
+            editor.merge(place, source.span, tier.width)
+    editor.write()
+    editor.purge(removed)
+    editor.write()
+
+
+def _first_of(image_id: int, span: int) -> int:
+    """Return the first id of the range of `span` ids that holds `image_id`. Ids start at 1."""
+    return image_id - (image_id - 1) % span
+
+
+def _due_merges(source: _Tier, tier: _Tier, new_ids: range) -> Iterator[Place]:
+    """Yield the places whose blocks of the tier `source` are to become blocks of `tier` now."""
+    due = new_ids if tier.width > 1 else range(_large_clock(new_ids.start), _large_clock(new_ids.stop))
+    earliest = max(_first_of(due.start, tier.span) - 2 * tier.span, 1)
+    for first_id in range(earliest, new_ids.stop - tier.span + 1, tier.span):
+        # A range that this change has filled by itself is merged at once, which saves writing it twice.
+        bulk = tier.span < MAX_SPAN and first_id >= new_ids.start
+        for low in range(0, PARTS, source.width):
+            if bulk or first_id + tier.span - 1 + tier.delay + low * tier.span // PARTS in due:
+                yield Place(first_id, tier.span, low, low + source.width)
+
+
+def _large_clock(image_id: int) -> int:
+    """Return the time, in ids, of the two largest tiers. It starts late, and then catches up.
+
+    The pages that their merges free stay unused for a commit or two, which would swell a small file.
+    """
+    return min(image_id, (image_id - _LATE_START) * 4 // 3)
+
+
+class _Editor:
+    """Merges and purges blocks. New ones stay in `unwritten` for as long as they may be merged again."""
+
+    def __init__(self, tables: Tables, code_bytes: int) -> None:
+        self._tables, self._code_bytes = tables, code_bytes
+        self.unwritten: dict[Place, np.ndarray] = {}
+
+    def merge(self, target: Place, source_span: int, width: int) -> None:
+        """Replace the blocks of up to `source_span` ids inside `target` by blocks of `width` parts."""
+        stop = target.first_id + target.span
+        sources = [
+            place
+            for place in [*self._stored(target.first_id, stop), *self.unwritten]
+            if target.first_id <= place.first_id < stop
+            and place.span <= source_span
+            and target.low <= place.low < place.high <= target.high
+        ]
+        if sources:
+            shifted = [self._take(place) + np.uint64(place.first_id - target.first_id) for place in sources]
+            postings = np.sort(self._alive(target, np.concatenate(shifted)))
+            for low in range(target.low, target.high, width):
+                place = target._replace(low=low, high=low + width)
+                self.unwritten[place] = place.select(postings)
+
+    def purge(self, removed: Iterable[int]) -> None:
+        """Drop the dead postings of the blocks whose turn has come with the removal of these ids."""
+        losses = Counter(
+            (_first_of(image_id, tier.span), tier.span) for image_id in removed for tier in _TIERS
+        )
+        for (first_id, span), lost in losses.items():
+            places = [place for place in self._stored(first_id, first_id + 1) if place.span == span]
+            if places and (ids := self._live_ids(places[0])) is not None:
+                for place in places:
+                    if any(_is_turn(place, left) for left in range(len(ids), len(ids) + lost)):
+                        self.unwritten[place] = self._alive(place, self._take(place))
+
+    def write(self) -> None:
+        for place, postings in sorted(self.unwritten.items()):
+            if len(postings):
+                self._tables.put(POSTINGS, place.key, postings.astype(WORD, copy=False).tobytes())
+        self.unwritten.clear()
+
+    def _stored(self, start: int, stop: int) -> list[Place]:
+        """Return the places of the written blocks whose first id is in this range."""
+        cursor, places = self._tables.cursor(POSTINGS), []
+        found = cursor.set_range(id_key(start))
+        while found and (key := bytes(cursor.key())) < id_key(stop):
+            if len(key) != _KEY.size:
+                raise self._tables.damaged(POSTINGS, key, "has a malformed key")
+            places.append(Place.of(key))
+            found = cursor.next()
+        return places
+
+    def _take(self, place: Place) -> np.ndarray:
+        """Remove a block and return its postings. A damaged one is made again, so that it stops no add."""
+        if place in self.unwritten:
+            return self.unwritten.pop(place)
+        try:
+            postings = np.frombuffer(bytes(self._tables.get(POSTINGS, place.key)), WORD)
+        except DamagedIndexError:
+            postings = self._from_keypoints(place)
+        self._tables.delete(POSTINGS, place.key)
+        return postings
+
+    def _from_keypoints(self, place: Place) -> np.ndarray:
+        postings = [np.empty(0, WORD)]
+        for offset in range(min(place.span, MAX_SPAN)):
+            with suppress(DamagedIndexError):
+                if payload := self._tables.find(KEYPOINTS, id_key(place.first_id + offset)):
+                    postings.append(place.select(terms_of(Keypoints.decode(payload))) | np.uint64(offset))
+        return np.sort(np.concatenate(postings))
+
+    def _live_ids(self, place: Place) -> np.ndarray | None:
+        """Return the ids of the images in a block's range, or None if damage hides them."""
+        try:
+            return ids_between(self._tables, place.first_id, place.first_id + place.span, self._code_bytes)
+        except DamagedIndexError:
+            return None
+
+    def _alive(self, place: Place, postings: np.ndarray) -> np.ndarray:
+        ids = self._live_ids(place)
+        if ids is None or len(ids) == place.span:
+            return postings
+        alive = np.zeros(MAX_SPAN, bool)
+        alive[ids - place.first_id] = True
+        return postings[alive[postings & OFFSET_MASK]]
+
+
+def _is_turn(place: Place, left: int) -> bool:
+    """Tell whether a block is purged when the number of images in its range falls to `left`.
+
+    That number falls by one with each removal, so it serves as a clock and nothing need be stored. The
+    blocks of one range take turns, so that a removal rewrites at most one large block.
+    """
+    period = max(2 ** left.bit_length() // (2 * _PURGE_SHARE), 1)
+    return left % period == place.low * period // PARTS

@@ -1,0 +1,210 @@
+"""Writing images to the tables, and keeping the tables that follow from them in step."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from attnindex.errors import DamagedIndexError, PresetError
+from attnindex.store import codes, columns, fields, postings
+from attnindex.store.metadata import pack, pack_metadata, unpack
+from attnindex.store.records import Entry, Folders, Origin, Record, encode_maps, table_key
+from attnindex.store.snapshot import Snapshot
+from attnindex.store.tables import (
+    COLUMNS,
+    DIGESTS,
+    ENTRIES,
+    FOLDERS,
+    HEADER,
+    KEYPOINTS,
+    KEYS,
+    META,
+    PREVIEWS,
+    REGIONS,
+    STATISTICS,
+    id_key,
+    maps_key,
+)
+
+_MAX_HOMES = 4  # A library is synced within a few moves of its index, or never.
+
+
+class Writer:
+    """Makes one change in a write transaction. The tables agree again after `finish`.
+
+    It keeps the snapshot's `header` current, and reads through the snapshot what it has just written.
+    """
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._read = snapshot
+        self._tables = snapshot.tables
+        self._before = snapshot.header
+        # None if they must be summed again, because a damaged image's share cannot be subtracted.
+        self._sums = snapshot.statistics.sums if snapshot.statistics.count else None
+        self._terms: dict[int, np.ndarray] = {}  # Of the images that this change adds.
+        self._removed: list[int] = []
+        self._has_paths = False
+        if not snapshot.header.columns:
+            self._fill_columns()
+
+    def put(self, record: Record) -> str:
+        """Store a record under its key, in place of any image that is there."""
+        old_metadata = self.remove(record.key)
+        if record.metadata is None and old_metadata:
+            record = replace(record, metadata=pack(old_metadata))
+        self._tables.put(KEYS, table_key(record.key), id_key(self.insert(record)))
+        return record.key
+
+    def remove(self, key: str) -> Mapping[Any, Any] | None:
+        """Remove the image under `key`, even a damaged one. Return its metadata, or None if there is none."""
+        image_id = self._find(key)
+        if image_id is None:
+            return None
+        self.unlink(key)
+        return self._delete(image_id)
+
+    def update(self, key: str, packed: bytes) -> bool:
+        image_id = self._read.find(key)
+        if image_id is not None:
+            entry = self._read.entry(image_id)
+            metadata = entry.metadata | unpack(packed)
+            pack_metadata(metadata)  # Raises if the two together are past the limit.
+            self._rewrite(image_id, entry, replace(entry, metadata=metadata))
+        return image_id is not None
+
+    def insert(self, record: Record) -> int:
+        """Store a record under a new id, to which no key leads yet."""
+        tables, header, description = self._tables, self._read.header, record.description
+        sizes = description.regions["descriptor"].shape[1], description.code.nbytes
+        if header.code_bytes and sizes != (header.descriptor_bytes, header.code_bytes):
+            raise PresetError(f"{tables.path}: the index holds descriptors of another size; rebuild() it")
+        image_id, key, entry = header.next_id, id_key(header.next_id), record.entry()
+        self._read.header = replace(
+            header, descriptor_bytes=sizes[0], code_bytes=sizes[1], next_id=image_id + 1
+        )
+
+        tables.put(ENTRIES, key, entry.encode(), last=True)
+        tables.put(REGIONS, key, description.regions.tobytes(), last=True)
+        tables.put(ENTRIES, maps_key(image_id), encode_maps(description.maps), last=True)
+        if description.keypoints is not None:
+            tables.put(KEYPOINTS, key, description.keypoints.encode(), last=True)
+            self._terms[image_id] = postings.terms_of(description.keypoints)
+        if record.preview is not None:
+            tables.put(PREVIEWS, key, record.preview, last=True)
+        tables.put(DIGESTS, entry.digest + key, b"")
+        self._list(image_id, entry.metadata)
+        codes.append_code(tables, image_id, description.code)
+        self._count(1, description.tally())
+        self._has_paths |= entry.path is not None
+        return image_id
+
+    def unlink(self, key: str) -> None:
+        """Take an image's key away. It must then be deleted, or be given one by `link`."""
+        self._tables.delete(KEYS, table_key(key))
+
+    def link(self, image_id: int, key: str, origin: Origin) -> None:
+        """Give a key and an origin to an image that has no key. `Move` says what happens if it is taken."""
+        entry, resident_id = self._read.entry(image_id), self._find(key)
+        resident = None if resident_id is None else self._read.sound_entry(resident_id)
+        if resident_id is not None and resident and resident.digest == origin.digest:
+            image_id, entry, inherited = resident_id, resident, self._delete(image_id)
+        else:
+            inherited = self.remove(key) or {}
+        self._tables.put(KEYS, table_key(key), id_key(image_id))
+        metadata = entry.metadata | {
+            name: inherited[name] for name in inherited if name not in entry.metadata
+        }
+        origin = origin._replace(digest=entry.digest)  # It is part of a key in DIGESTS.
+        self._rewrite(image_id, entry, replace(entry, key=key, metadata=metadata, **origin._asdict()))
+        self._has_paths = True
+
+    def remember(
+        self, synced: Sequence[str] = (), homes: Sequence[str] = (), forget: Sequence[str] = ()
+    ) -> None:
+        old = self._read.folders()
+        new = Folders(
+            sorted({*old.synced, *synced}.difference(forget)),
+            [*(home for home in old.homes if home not in homes), *homes][-_MAX_HOMES:],
+        )
+        if new != old:
+            self._tables.put(META, FOLDERS, pack(new._asdict()))
+
+    def finish(self) -> None:
+        tables, header = self._tables, self._read.header
+        if self._has_paths:
+            self.remember(homes=[str(Path(tables.path).parent)])
+        if header is self._before:
+            return
+        with_keypoints = tables.size(KEYPOINTS)
+        if with_keypoints or self._before.with_keypoints:
+            new_ids = range(self._before.next_id, header.next_id)
+            postings.update_postings(tables, header.code_bytes, new_ids, self._terms, self._removed)
+        sums = self._sum_again() if self._sums is None else self._sums
+        tables.put(META, HEADER, replace(header, with_keypoints=with_keypoints).encode())
+        tables.put(META, STATISTICS, pack(sums.tolist() if header.count else []))
+
+    def _find(self, key: str) -> int | None:
+        """Return the id under `key`. If a damaged record of KEYS is in the way, the entries tell."""
+        try:
+            return self._read.find(key)
+        except DamagedIndexError:
+            return next((image_id for image_id, entry in self._read.entries() if entry.key == key), None)
+
+    def _delete(self, image_id: int) -> Mapping[Any, Any]:
+        """Delete an image that has no key, and return its metadata. None of its records need be sound."""
+        tables, key, entry = self._tables, id_key(image_id), self._read.sound_entry(image_id)
+        try:
+            self._count(-1, self._read.tally(image_id))
+        except DamagedIndexError:
+            self._count(-1, None)
+        for table in (ENTRIES, REGIONS, KEYPOINTS, PREVIEWS):
+            tables.delete(table, key)
+        tables.delete(ENTRIES, maps_key(image_id))
+        for digest_key in [entry.digest + key] if entry else fields.keys_ending(tables, DIGESTS, key):
+            tables.delete(DIGESTS, digest_key)
+        self._unlist(image_id, entry.metadata if entry else None)
+        codes.remove_code(tables, image_id, self._read.header.code_bytes)
+        self._terms.pop(image_id, None)
+        self._removed.append(image_id)
+        return entry.metadata if entry else {}
+
+    def _rewrite(self, image_id: int, old: Entry, new: Entry) -> None:
+        self._tables.put(ENTRIES, id_key(image_id), new.encode())
+        if pack(old.metadata) != pack(new.metadata):
+            self._unlist(image_id, old.metadata)
+            self._list(image_id, new.metadata)
+
+    def _list(self, image_id: int, metadata: Mapping[Any, Any]) -> None:
+        fields.add_fields(self._tables, metadata, image_id)
+        columns.add_rows(self._tables, metadata, image_id)
+
+    def _unlist(self, image_id: int, metadata: Mapping[Any, Any] | None) -> None:
+        fields.remove_fields(self._tables, metadata, image_id)
+        columns.remove_rows(self._tables, metadata, image_id)
+
+    def _count(self, sign: int, tally: np.ndarray | None) -> None:
+        header = self._read.header
+        if not header.count:
+            self._sums = tally
+        else:
+            self._sums = None if self._sums is None or tally is None else self._sums + sign * tally
+        self._read.header = replace(header, count=header.count + sign)
+
+    def _sum_again(self) -> np.ndarray:
+        """Return the statistics of all images that can be read."""
+        sums = None
+        for image_id in self._read.stored_ids():
+            with suppress(DamagedIndexError):
+                tally = self._read.tally(image_id)
+                sums = tally if sums is None else sums + tally
+        return np.empty(0, np.int64) if sums is None else sums
+
+    def _fill_columns(self) -> None:
+        """Write the columns of the images that format 1 stored."""
+        images = ((image_id, entry.metadata) for image_id, entry in self._read.entries())
+        for key, rows in sorted(columns.column_records(images).items()):
+            self._tables.put(COLUMNS, key, bytes(rows))
+        self._read.header = replace(self._read.header, columns=True)

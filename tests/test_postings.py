@@ -1,0 +1,149 @@
+"""The inverted file, against the keypoints that it follows from."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import toy
+from toy import fill, picture, rewrite
+
+from attnindex import Index
+from attnindex.store import Put, Remove, postings
+from attnindex.store.tables import POSTINGS, Tables
+
+
+def put(index, numbers):
+    """Store made-up images under these numbers in one commit, more quickly than `add_many`."""
+    if not len(index):
+        index.add(picture(0), key="0")
+    with index._store.reading() as snapshot:
+        recipe, record = snapshot.header.recipe, snapshot.record(int(snapshot.ids()[0]), preview=False)
+    found = (toy.keypoints(np.random.default_rng(number)) for number in numbers)
+    descriptions = (replace(record.description, keypoints=keypoints) for keypoints in found)
+    records = [replace(record, key=str(n), description=d) for n, d in zip(numbers, descriptions, strict=True)]
+    index._store.write(Put(recipe, records))
+
+
+def dead_share(index):
+    """Assert that the live postings are the images' terms, as a search reads them; return the dead share."""
+    with index._store.reading() as snapshot:
+        found, ids = snapshot.postings, snapshot.ids()
+        terms, owners = [], []
+        for i, block in enumerate(found.blocks):
+            assert (found.starts[i], found.lengths[i]) == (block.ctypes.data, len(block))
+            assert found.starts[i] % 8 == 0 and (block[1:] > block[:-1]).all()
+            assert found.lows[i] <= block[0] >> 60 and block[-1] >> 60 < found.highs[i]
+            terms.append(block >> 12 << 12)
+            owners.append(found.first_ids[i] + (block & 4095).astype(np.int64))
+        terms, owners = np.concatenate(terms), np.concatenate(owners)
+        alive = np.isin(owners, ids)
+        wanted = [np.unique(snapshot.keypoints(image_id).terms) for image_id in ids.tolist()]
+        order = np.lexsort((terms[alive], owners[alive]))
+        assert np.array_equal(terms[alive][order], np.concatenate(wanted))
+        assert np.array_equal(owners[alive][order], np.repeat(ids, list(map(len, wanted))))
+    return 1 - alive.mean()
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """The sizes of the blocks of postings that are written."""
+    sizes, real = [], Tables.put
+
+    def counting(self, table, key, payload, **options):
+        if table == POSTINGS:
+            sizes.append(len(payload))
+        real(self, table, key, payload, **options)
+
+    monkeypatch.setattr(Tables, "put", counting)
+    return sizes
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_history_leaves_the_postings_of_the_images(toy_index, monkeypatch, seed):
+    monkeypatch.setattr(postings, "_LATE_START", 50 * seed)
+    random = np.random.default_rng(seed)
+    for step in range(60):
+        numbers = random.integers(1, 900, random.choice([1, 1, 3, 20, 300], p=[0.3, 0.3, 0.2, 0.15, 0.05]))
+        if step % 3 == 2:
+            toy_index._store.write(Remove([str(number) for number in numbers]))
+        else:
+            put(toy_index, numbers.tolist())
+        if step % 10 == 9:
+            assert dead_share(toy_index) < 0.15
+    assert toy_index.check() == []
+
+
+def test_the_largest_tier_is_merged_and_purged_a_block_at_a_time(toy_index, monkeypatch, written):
+    monkeypatch.setattr(postings, "_LATE_START", 0)
+    put(toy_index, range(1, 4090))
+    for start in range(4090, 4600, 2):
+        written.clear()
+        put(toy_index, [start, start + 1])
+        assert sum(written) < 600_000
+    put(toy_index, range(4600, 8100))
+    with toy_index._store.reading() as snapshot:
+        assert snapshot.postings.lows[snapshot.postings.first_ids == 1].tolist() == list(range(16))
+        assert snapshot.postings.first_ids[16] == 4097
+    with toy_index.transaction():
+        for number in range(0, 4000, 5):
+            written.clear()
+            toy_index.remove(str(number))
+            assert sum(written) < 600_000
+    assert 0 < dead_share(toy_index) < 0.05
+
+
+def test_removing_all_images_removes_all_postings(toy_index):
+    put(toy_index, range(1, 600))
+    with toy_index.transaction():
+        for key in toy_index:
+            toy_index.remove(key)
+    with toy_index._store.reading() as snapshot:
+        assert snapshot.tables.size(POSTINGS) == 0 and len(snapshot.postings.starts) == 0
+
+
+def test_churn_does_not_grow_the_file(toy_index, toy_path):
+    sizes = []
+    for _ in range(8):
+        for start in range(0, 400, 20):
+            put(toy_index, range(start, start + 20))
+        sizes.append(toy_path.stat().st_size)
+    assert sizes[-1] < 1.1 * sizes[3]
+
+
+def test_a_repeated_term_is_posted_once(toy_index, monkeypatch):
+    once = toy.keypoints(np.random.default_rng(1))
+    monkeypatch.setattr(type(once), "terms", np.repeat(once.terms, 2))
+    fill(toy_index, range(20))
+    assert dead_share(toy_index) == 0 and toy_index.check() == []
+
+
+def test_images_without_keypoints_are_counted(toy_index, tmp_path, monkeypatch):
+    fill(toy_index, range(3))
+    monkeypatch.setattr(toy, "keypoints", lambda _: None)
+    fill(toy_index, range(3, 5))
+    toy_index.remove("k0")
+    assert (toy_index.info()["without_keypoints"], toy_index.info()["format"]) == (2, 2)
+    with toy_index._store.reading() as snapshot:
+        assert snapshot.packed_keypoints([4, 2]) == [b"", snapshot.keypoints(2).encode()]
+        assert snapshot.keypoints(4) is None
+    with Index.open(tmp_path / "other", preset="other") as other:
+        fill(other, range(3))
+        assert other.info()["without_keypoints"] == 0
+
+
+@pytest.mark.parametrize(
+    "change", [lambda p: p[8:], lambda p: p[8:16] + p[:8] + p[16:], lambda p: bytes([p[0] ^ 1]) + p[1:]]
+)
+def test_check_finds_wrong_postings_with_a_right_checksum(toy_index, change):
+    fill(toy_index, range(16))
+    rewrite(toy_index, POSTINGS, postings.Place(1, 16, 0, 16).key, change, seal=True)
+    (problem,) = toy_index.check()
+    assert "postings" in problem
+
+
+def test_a_damaged_block_is_made_again_when_it_is_merged(toy_index):
+    fill(toy_index, range(16))
+    rewrite(toy_index, POSTINGS, postings.Place(1, 16, 0, 16).key)
+    assert toy_index.check()
+    fill(toy_index, range(16, 150))
+    assert dead_share(toy_index) == 0 and toy_index.check() == []
