@@ -8,8 +8,9 @@ A kernel's annotations are its signature::
 Importing this package does not import numba. docs/contributing.md has the rules for writing a kernel.
 """
 
+from attnindex.jit.functions import on_compile
 from attnindex.jit.intrinsics import popcount, prefetch, word
-from attnindex.jit.kernels import helper, kernel, on_compile, warmup
+from attnindex.jit.kernels import helper, kernel, warmup
 from attnindex.jit.signatures import (
     Array1,
     Array2,

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 
-from attnindex.jit.kernels import Helper, Kernel
+from attnindex.jit.functions import Helper
 
 _CHECKSUM_BYTES = 16
 
@@ -27,7 +27,7 @@ class Entry:
     other sources or other `versions` of the tools is out of date.
     """
 
-    def __init__(self, kernel: Kernel, variant: str, versions: tuple[str, ...]) -> None:
+    def __init__(self, kernel: Helper, variant: str, versions: tuple[str, ...]) -> None:
         sources = "\n".join([*versions, _compiler_digest(), *_ingredients(kernel, set())])
         self.prefix = f"{kernel.name}.{sys.implementation.cache_tag}.{xxh3_64_hexdigest(variant.encode())}"
         self.name = f"{self.prefix}.{xxh3_64_hexdigest(sources.encode())}.kernel"
@@ -85,8 +85,9 @@ def _user_cache() -> Path:
 @functools.cache
 def _compiler_digest() -> str:
     """Digest the modules that hold the compiler's options and the intrinsics."""
-    files = [sys.modules[f"{__package__}.{name}"].__file__ for name in ("compiler", "instructions")]
-    return xxh3_64_hexdigest(b"".join(Path(str(file)).read_bytes() for file in files))
+    modules: list[Any] = [sys.modules[f"{__package__}.{name}"] for name in ("compiler", "instructions")]
+    code = [module.__loader__.get_code(module.__name__) for module in modules]  # An app may have no source.
+    return xxh3_64_hexdigest("".join(_ingredients(code, set())).encode())
 
 
 def _ingredients(value: Any, seen: set[Helper]) -> Iterator[str]:
@@ -114,6 +115,8 @@ def _ingredients(value: Any, seen: set[Helper]) -> Iterator[str]:
         yield f"{getattr(value, '__module__', '')} {getattr(value, '__name__', type(value))}"
     elif isinstance(value, np.generic):  # Its repr depends on NumPy's print options.
         yield f"{value.dtype} {value.tobytes().hex()}"
+    elif isinstance(value, frozenset):  # Its order differs between processes.
+        yield repr(sorted(map(repr, value)))
     else:
         yield repr(value)
 

@@ -3,7 +3,7 @@
 import functools
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import llvmlite
@@ -14,9 +14,11 @@ from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
+from numba.extending import typeof_impl
 
 from attnindex.jit import cache, instructions
-from attnindex.jit.kernels import Helper, Intrinsic, Kernel, compile_listeners, loading
+from attnindex.jit.functions import Helper, Intrinsic, compile_listeners, loading
 from attnindex.jit.signatures import Parameter
 
 _config: Any = numba.config  # Its names are made at run time.
@@ -34,7 +36,7 @@ class _Dispatcher(CPUDispatcher):
 class _Cache(NullCache):
     """Takes the place of numba's cache, which misses changes in other files and fails on a bad file."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Helper) -> None:
         self.kernel = kernel
 
     def _entry(self, signature: Any, context: Any) -> cache.Entry:
@@ -45,8 +47,8 @@ class _Cache(NullCache):
         )
 
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
-        context.refresh()
         if (data := self._entry(signature, context).read()) is not None:
+            rtsys.initialize(context)  # numba's cache sets up the whole compiler here, which is slow.
             return CompileResult._rebuild(context, *pickle.loads(data))
         for listener in list(compile_listeners):
             listener()
@@ -75,7 +77,9 @@ def callee(source: Helper) -> _Dispatcher:
     return _new_dispatcher(source, from_python=False)
 
 
-def callee_type(source: Helper) -> types.Type:
+@typeof_impl.register(Helper)
+def _callee_type(source: Helper, _context: Any) -> types.Type:
+    """Tell numba what to make of a kernel, helper or intrinsic that a kernel names."""
     if isinstance(source, Intrinsic):
         instruction = getattr(instructions, source.function.__name__)
         return CPUDispatcher.targetdescr.typing_context.resolve_value_type(instruction)
@@ -83,7 +87,7 @@ def callee_type(source: Helper) -> types.Type:
 
 
 @functools.cache
-def dispatcher(kernel: Kernel) -> _Dispatcher:
+def dispatcher(kernel: Helper) -> _Dispatcher:
     """Return the dispatcher for calls from Python, which caches its code on disk."""
     made = _new_dispatcher(kernel, from_python=True)
     made._cache = _Cache(kernel)
@@ -97,13 +101,12 @@ def _numba_type(parameter: Parameter) -> types.Type:
     return types.Array(element, parameter.ndim, "C", readonly=not parameter.written)
 
 
-def signature(kernel: Kernel) -> tuple[types.Type, ...]:
-    assert kernel.parameters is not None
-    return tuple(map(_numba_type, kernel.parameters))
+def signature(parameters: Sequence[Parameter]) -> tuple[types.Type, ...]:
+    return tuple(map(_numba_type, parameters))
 
 
-def compile_kernel(kernel: Kernel) -> Callable[..., Any]:
+def compile_kernel(kernel: Helper, parameters: Sequence[Parameter]) -> Callable[..., Any]:
     """Return the kernel's entry point. It does not check its arguments."""
     if _config.DISABLE_JIT:
         return kernel.function
-    return dispatcher(kernel).compile(signature(kernel))
+    return dispatcher(kernel).compile(signature(parameters))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from attnindex.jit.kernels import Intrinsic
+from attnindex.jit.functions import Intrinsic
 
 
 @Intrinsic

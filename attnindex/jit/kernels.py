@@ -1,10 +1,7 @@
 """The decorators `kernel` and `helper`, and the choice between prebuilt code and numba."""
 
 import functools
-import os
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,43 +9,13 @@ from types import ModuleType
 from typing import Any, TypeVar, overload
 
 from attnindex.extras import PREBUILT, is_edge, needs
+from attnindex.jit.functions import Helper, loading
 from attnindex.jit.prebuilt import Library, UnusableLibraryError
 from attnindex.jit.signatures import checker, declared_parameters
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 PACKAGE = Path(__file__).parents[1]
-
-# Held while a kernel is loaded or compiled. A fork waits for it, since the child of a thread that was
-# compiling would inherit numba's locks taken, and hang.
-loading = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=loading.acquire, after_in_parent=loading.release, after_in_child=loading.release
-    )
-
-compile_listeners: list[Callable[[], object]] = []
-
-
-class Helper:
-    """A function that kernels can call, for any types. Called from Python, it runs as plain Python."""
-
-    def __init__(self, function: Callable[..., Any], reorder: bool = False) -> None:
-        functools.update_wrapper(self, function)
-        self.function, self.reorder = function, reorder
-        self.name = f"{function.__module__}.{function.__qualname__}"
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.function(*arguments)
-
-    @property
-    def _numba_type_(self) -> Any:
-        """What numba takes this object for, when a kernel names it."""
-        return _compiler(self).callee_type(self)
-
-
-class Intrinsic(Helper):
-    """A helper whose compiled form is an instruction, in `instructions.py` under the same name."""
 
 
 class Kernel(Helper):
@@ -78,7 +45,7 @@ class Kernel(Helper):
         if library and self.name in library.kernels:
             run = library.bind(self.name, self.parameters)
         else:
-            run = _compiler(self).compile_kernel(self)
+            run = _compiler(self).compile_kernel(self, self.parameters)
         return lambda arguments: run(*check(arguments))
 
 
@@ -96,8 +63,9 @@ def prebuilt_library() -> Library | None:
 
 
 def _compiler(wanted: Helper) -> ModuleType:
-    with loading, needs("full", f"the kernel {wanted.name}"):
-        return import_module("attnindex.jit.compiler")
+    with needs("full", f"the kernel {wanted.name}"):
+        from attnindex.jit import compiler
+    return compiler
 
 
 @overload
@@ -143,13 +111,3 @@ def warmup() -> int:
     for each in kernels:
         each.load()
     return len(kernels)
-
-
-@contextmanager
-def on_compile(listener: Callable[[], object]) -> Iterator[None]:
-    """Within the block, call `listener` before each kernel that is not cached and must be compiled."""
-    compile_listeners.append(listener)
-    try:
-        yield
-    finally:
-        compile_listeners.remove(listener)

@@ -151,7 +151,7 @@ def _describe(name: str, returned: Any) -> Any:
 
 def _holds_addresses(library: Any) -> bool:
     """Tell whether the code points into this process. Unoptimised code names its callees so, to no effect."""
-    from attnindex.jit.kernels import Helper
+    from attnindex.jit.functions import Helper
 
     addresses = {int(name.split(".")[3], 16) for name in library._dynamic_globals}
     return bool(
@@ -176,7 +176,7 @@ def main(folder: str, module_name: str | None = None) -> None:
         if kernel.parameters is None:
             print(f"left to numba, since it declares no types: {kernel.name}", file=sys.stderr)
             continue
-        dispatcher, signature = compiler.callee(kernel), compiler.signature(kernel)
+        dispatcher, signature = compiler.callee(kernel), compiler.signature(kernel.parameters)
         dispatcher.compile(signature)
         compiled = dispatcher.overloads[signature]
         if _holds_addresses(compiled.library):

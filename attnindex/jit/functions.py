@@ -1,0 +1,44 @@
+"""Functions that are to be compiled, and what all compiling shares."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+# Held while a kernel is loaded or compiled. A fork waits for it, since the child of a thread that was
+# compiling would inherit numba's locks taken, and hang.
+loading = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=loading.acquire, after_in_parent=loading.release, after_in_child=loading.release
+    )
+
+compile_listeners: list[Callable[[], object]] = []
+
+
+class Helper:
+    """A function that kernels can call, for any types. Called from Python, it runs as plain Python."""
+
+    def __init__(self, function: Callable[..., Any], reorder: bool = False) -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.reorder = function, reorder
+        self.name = f"{function.__module__}.{function.__qualname__}"
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+
+class Intrinsic(Helper):
+    """A helper whose compiled form is an instruction, in `instructions.py` under the same name."""
+
+
+@contextmanager
+def on_compile(listener: Callable[[], object]) -> Iterator[None]:
+    """Within the block, call `listener` before each kernel that is not cached and must be compiled."""
+    compile_listeners.append(listener)
+    try:
+        yield
+    finally:
+        compile_listeners.remove(listener)
