@@ -3,16 +3,19 @@
 import shutil
 import struct
 from contextlib import contextmanager
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import lmdb
 import msgpack
 import numpy as np
 import pytest
+import toy
 import xxhash
 from skimage import data
 
 from attnindex import Index
+from attnindex.keypoints.values import Keypoints
 
 NAMES = ["astronaut", "chelsea", "coffee", "rocket"]
 
@@ -88,3 +91,38 @@ def test_regions_and_statistics_decode_as_documented(tmp_path):
         assert region.box == pytest.approx(np.multiply(box, [600, 400] * 2) / 65535, abs=1)
         assert (region.attention, region.area) == pytest.approx((attention / 65535, area / 65535))
         assert region.mask.tolist() == np.unpackbits(np.frombuffer(mask, np.uint8)).reshape(16, 16).tolist()
+
+
+def test_what_format_2_adds_decodes_as_documented(toy_index, tmp_path):
+    toy.fill(toy_index, range(69))
+    taken = datetime(1970, 1, 2, 1, tzinfo=timezone(timedelta(hours=1)))
+    path = toy.save(tmp_path / "a.png", 0)
+    toy_index.add(path, metadata={"n": -2, "taken": taken, "name": "é"}, box=(1, 2, 9, 10))
+    toy_index.backup(tmp_path / "copy")
+    with plain_reader(tmp_path / "copy") as read:
+        meta, entries, columns, keypoints, blocks = map(
+            read, (b"meta", b"entries", b"columns", b"keypoints", b"postings")
+        )
+    assert msgpack.unpackb(meta[b"header"]).items() >= {"with_keypoints": 70, "columns": True}.items()
+    assert msgpack.unpackb(meta[b"folders"]) == {"synced": [], "homes": [str(tmp_path)]}
+
+    entry, status = msgpack.unpackb(entries[(70).to_bytes(8)]), Path(path).stat()
+    assert entry[1]["taken"] == msgpack.ExtType(2, b"1970-01-02T01:00:00+01:00")
+    assert entry[9:11] == [[1, 2, 9, 10], False]
+    assert (*entry[11][:2], entry[11][3][0]) == (status.st_ctime_ns, status.st_ino, tmp_path.stat().st_ino)
+
+    def last_row(name):
+        return struct.unpack("<BBqq", columns[xxhash.xxh3_64_digest(b"s" + name) + bytes(8)][-18:])
+
+    assert last_row(b"n") == (70, 1, -0x4000_0000_0000_0000, 0)
+    assert last_row(b"name") == (70, 2, 0xC3A9 * 2**48 - 2**63, 2 - 2**63)
+    assert last_row(b"taken") == (70, 5, 25 * 3600 * 10**6, 24 * 3600 * 10**6)
+
+    posted = []
+    for key, block in blocks.items():
+        first, span, low, high = struct.unpack(">QHBB", key)
+        for (word,) in struct.iter_unpack("<Q", block):
+            assert word % 4096 < span and low <= word >> 60 < high
+            posted.append((first + word % 4096, word - word % 4096))
+    terms = {int.from_bytes(key): Keypoints.decode(data).terms.tolist() for key, data in keypoints.items()}
+    assert sorted(posted) == sorted({(image, term) for image in terms for term in terms[image]})

@@ -221,3 +221,14 @@ def test_a_damaged_image_does_not_stop_a_merge(toy_index, damaged, tmp_path):
     with Index.open(tmp_path / "new") as new:
         assert [source for source, _ in new.merge(toy_index).failed] == lost
         assert len(new) == 20 - len(lost) and new.check() == []
+
+
+def test_rebuild_gives_keypoints_and_says_which_images_it_took_from_previews(
+    toy_index, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(toy, "keypoints", lambda _: None)
+        toy_index.add_many([save(tmp_path / "a.png", 1), ("upload", picture(2))])
+    assert toy_index.info()["without_keypoints"] == 2
+    assert toy_index.rebuild().from_previews == ["upload"]
+    assert toy_index.info()["without_keypoints"] == 0 and toy_index.check() == []
