@@ -15,7 +15,7 @@ from attnindex import Index
 from bench.speed.collection import DESCRIBED, collection
 from bench.speed.timing import race, report, seconds
 from bench.speed.variations import load_photos, typical_jpegs
-from tools.edge.environments import JIT, Environment, linux_wheel, native
+from tools.edge.environments import JIT, Environment, find_wheel, native
 
 PHOTOS = 140  # Three quarters make the small index, and the rest are added or asked for.
 ROUNDS = 5
@@ -87,7 +87,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        edge = native(linux_wheel(args.wheels), scratch / "environment")
+        edge = native(find_wheel(args.wheels), scratch / "environment")
         print(f"installed, with dependencies and bytecode: {edge.megabytes():.0f} MB", flush=True)
         with Index.open(scratch / "small.attn") as index:
             index.add_many(stored)

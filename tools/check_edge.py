@@ -5,7 +5,7 @@ python -m tools.check_edge [--wheels dist] [--only PART...]
 It needs an x86-64 Debian with qemu-user-static. The parts are:
   commands    the command line, with nothing installed but the wheel's dependencies
   answers     JIT and prebuilt give the same hits: with and without lmdb, in 512 MB, and on old processors
-  arm         the same for aarch64 under qemu, which adds too, with indexes exchanged both ways
+  arm         the same for aarch64 under qemu, which adds too, with indexes exchanged both ways; and for Android's wheel
   tests       the default preset's tests, with no numba
 """
 
@@ -19,7 +19,7 @@ from pathlib import Path
 from PIL import Image
 from skimage import data
 
-from tools.edge.environments import JIT, Environment, emulated, linux_wheel, native
+from tools.edge.environments import JIT, Environment, android, emulated, find_wheel, native
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 SCENARIO = CHECKOUT / "tools/edge/scenario.py"
@@ -170,7 +170,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
         make_pictures(folder)
-        edge = native(linux_wheel(arguments.wheels), folder / "x86-64")
+        edge = native(find_wheel(arguments.wheels), folder / "x86-64")
         if "commands" in parts:
             check_commands(edge, folder)
         if parts & {"answers", "arm"}:
@@ -178,8 +178,10 @@ def main() -> None:
             if "answers" in parts:
                 check_answers(edge, comparison)
             if "arm" in parts:
-                arm = emulated(linux_wheel(arguments.wheels, "aarch64"), folder / "aarch64")
+                arm = emulated(find_wheel(arguments.wheels, "linux-aarch64"), folder / "aarch64")
                 check_arm(arm, edge, comparison)
+                phone = android(arm, find_wheel(arguments.wheels, "android-arm64"), folder / "android")
+                comparison.ask("the Android wheel on glibc", phone, comparison.index, task="ask-without-lmdb")
         if "tests" in parts:
             check_tests(edge, folder)
 

@@ -16,7 +16,7 @@ PLATFORMS = [
     "aarch64-apple-darwin",
     "x86_64-pc-windows-msvc",
 ]
-EXTRAS = ["heic", "web"]
+EXTRAS = ["heic", "jxl", "raw", "web"]
 
 
 def resolve(platform: str, python: str) -> subprocess.CompletedProcess[str]:

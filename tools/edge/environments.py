@@ -5,9 +5,12 @@ import platform
 import subprocess
 import sys
 import venv
+import zipfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
+
+from tools.edge.targets import TARGETS
 
 _PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet"]
 
@@ -48,11 +51,11 @@ _CHECKOUT = Path(__file__).resolve().parents[2]
 JIT = Environment((sys.executable,), _CHECKOUT, (("PYTHONPATH", str(_CHECKOUT)),))
 
 
-def linux_wheel(wheels: Path, arch: str | None = None) -> Path:
-    """Return the newest Linux wheel in a folder, by default for this machine."""
-    found = list(wheels.resolve().glob(f"attnindex_edge-*manylinux*_{arch or platform.machine()}.whl"))
+def find_wheel(wheels: Path, target: str = f"linux-{platform.machine()}") -> Path:
+    """Return a folder's newest wheel for a target."""
+    found = list(wheels.resolve().glob(f"attnindex_edge-*-{TARGETS[target].tag}.whl"))
     if not found:
-        sys.exit(f"{wheels} has no wheel for {arch or platform.machine()}: run `make wheels`")
+        sys.exit(f"{wheels} has no wheel for {target}: run `make wheels`")
     return max(found, key=os.path.getmtime)
 
 
@@ -77,6 +80,16 @@ def emulated(wheel: Path, folder: Path) -> Environment:
     # A Raspberry Pi 3's processor: the oldest kind that the wheel is for.
     command = ("qemu-aarch64-static", "-cpu", "cortex-a53", "-L", str(root), str(python), "-S")
     return Environment(command, packages, (("PYTHONPATH", str(packages)), ("PYTHONHOME", str(root / "usr"))))
+
+
+def android(arm: Environment, wheel: Path, folder: Path) -> Environment:
+    """Put the Android wheel first on an emulated environment's path, with glibc in place of Android's libc."""
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(folder)
+    for name in ("libc.so", "libm.so"):
+        (folder / name).symlink_to(next(arm.packages.with_name("root").rglob(f"{name}.6")))
+    variables = {"PYTHONPATH": f"{folder}:{arm.packages}", "LD_LIBRARY_PATH": str(folder)}
+    return Environment(arm.python, folder, tuple((dict(arm.variables) | variables).items()))
 
 
 def _unpack_debian(names: list[str], state: Path, root: Path) -> None:
