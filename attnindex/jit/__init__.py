@@ -5,7 +5,7 @@ A kernel's annotations are its signature::
     @kernel
     def scale(image: Array2[f32], gain: float, out: Out2[f32]) -> None: ...
 
-Importing this package does not import numba. docs/contributing.md has the rules for writing a kernel.
+Importing this package does not import numba. docs/kernels.md has the rules for writing a kernel.
 """
 
 from attnindex.jit.functions import on_compile

@@ -2,7 +2,6 @@
 
 import asyncio
 import io
-import os
 from pathlib import Path
 
 import flet as ft
@@ -12,7 +11,7 @@ from PIL import Image, ImageOps
 
 from attnindex import Index
 
-ASSETS = Path(os.environ.get("FLET_ASSETS_DIR") or Path(__file__).parent / "assets")
+CATALOGUE = Path(__file__).with_name("catalogue.attn")
 
 
 def as_frame(picture: bytes) -> np.ndarray:
@@ -28,7 +27,7 @@ def recognise(index: Index, frame: np.ndarray) -> str:
 
 
 async def main(page: ft.Page) -> None:
-    index = Index.open(ASSETS / "catalogue.attn", readonly=True)  # Reading needs no lmdb.
+    index = Index.open(CATALOGUE, readonly=True)  # Reading needs no lmdb.
     page.on_close = lambda _: index.close()
     camera, answer = fc.Camera(expand=True), ft.Text(f"{len(index)} objects known", size=24)
 
