@@ -11,9 +11,10 @@ from attnindex.errors import DamagedIndexError, Error, ImageError, PresetError, 
 
 if TYPE_CHECKING:
     from attnindex.index import Index
+    from attnindex.ingest.repair import repair
     from attnindex.ingest.report import Failure, Report
     from attnindex.inspection import find_regions, saliency_map
-    from attnindex.integrity import check_file
+    from attnindex.integrity import check_file, restore
     from attnindex.locating import locate
     from attnindex.results import Hit
     from attnindex.store import Entry
@@ -32,6 +33,8 @@ __all__ = [
     "check_file",
     "find_regions",
     "locate",
+    "repair",
+    "restore",
     "saliency_map",
 ]
 
@@ -47,11 +50,13 @@ if not TYPE_CHECKING:  # Type checkers would accept any misspelt name of a modul
         match name:
             case "Index":
                 import attnindex.index as home
+            case "repair":
+                import attnindex.ingest.repair as home
             case "Failure" | "Report":
                 import attnindex.ingest.report as home
             case "find_regions" | "saliency_map":
                 import attnindex.inspection as home
-            case "check_file":
+            case "check_file" | "restore":
                 import attnindex.integrity as home
             case "locate":
                 import attnindex.locating as home

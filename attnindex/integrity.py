@@ -1,4 +1,4 @@
-"""Checking an index: the store's own checks, and then that each code follows from its image's regions."""
+"""Checking an index (its store, then that its codes follow from its regions), and restoring a backup."""
 
 import os
 from collections.abc import Iterator
@@ -6,15 +6,31 @@ from contextlib import closing
 
 import numpy as np
 
-from attnindex.errors import StoreError
+from attnindex.errors import DamagedIndexError, StoreError
 from attnindex.registry import SKETCHES
 from attnindex.store import Snapshot, Store, check_store
+from attnindex.store.files import may_be_index
 
 
 def check_file(path: str | os.PathLike[str]) -> list[str]:
     """Return the problems of the index at `path`, even one that will not open; none if it is sound."""
     with closing(Store(path, readonly=True)) as store:
         return check_index(store)
+
+
+def restore(backup: str | os.PathLike[str], path: str | os.PathLike[str]) -> None:
+    """Make the index at `path` a copy of `backup`, which must pass `check_file`.
+
+    This is safe while the index is in use: it waits for a writer, reads that are under way end on the old
+    content, and every open `Index` then sees the new. The old index may be damaged or missing. Its
+    permissions stay.
+    """
+    with closing(Store(backup, readonly=True)) as store:
+        for problem in check_index(store):
+            raise DamagedIndexError(f"{problem}; nothing was restored")
+        if not may_be_index(path):
+            raise StoreError(f"{os.fsdecode(path)}: not an attnindex file, so it is not replaced")
+        store.backup(path, overwrite=True)
 
 
 def check_index(store: Store) -> list[str]:

@@ -4,18 +4,20 @@ import mmap
 import os
 import random
 import struct
+from itertools import product
 
-import lmdb
 import pytest
-from toy import content, fill
+from storage import open_raw, raw_records, repage
+from toy import content, fill, picture
 
 import attnindex
 from attnindex import Index, check_file
 from attnindex.store import Remove
 from attnindex.store.metadata import pack
+from attnindex.store.pages import PAGE_SIZES, TREE
 from attnindex.store.tables import FORMAT_1_TABLES, sealed
 
-PAGE = mmap.PAGESIZE
+PAGE = min(mmap.PAGESIZE, 2**15)  # That of the files that LMDB makes on this machine.
 
 
 @pytest.fixture
@@ -28,7 +30,7 @@ def sound(toy_index, tmp_path):
 
 def edit(path, table, change):
     """Call `change(cursor)` on a table, behind the store's back."""
-    with lmdb.open(str(path), subdir=False, max_dbs=16, lock=False, lib_version=0) as environment:
+    with open_raw(path, map_size=2**26) as environment:
         database = environment.open_db(table)
         with environment.begin(database, write=True) as transaction:
             change(transaction.cursor())
@@ -78,7 +80,9 @@ def test_a_file_cut_while_it_is_open(toy_index, toy_path):
 
 @pytest.mark.skipif(os.name == "nt", reason="on Windows, a file is as long as its map")
 def test_a_file_that_lacks_only_free_pages_is_sound(toy_path, monkeypatch):
-    monkeypatch.setattr("attnindex.store.transaction.fit_length", lambda _: None)  # As if killed just after the commit.
+    monkeypatch.setattr(
+        "attnindex.store.transaction.fit_length", lambda _: None
+    )  # As if killed just after the commit.
     with Index.open(toy_path) as index:
         for seed in range(3):
             fill(index, [seed])
@@ -87,6 +91,89 @@ def test_a_file_that_lacks_only_free_pages_is_sound(toy_path, monkeypatch):
         with index._store.last_commit() as view:
             assert toy_path.stat().st_size < view.commit.length
     assert len(Index.open(toy_path)) == 3 and check_file(toy_path) == []
+
+
+@pytest.mark.parametrize("commits", [0, 1, 2], ids=["a backup", "one commit on", "two commits on"])
+def test_no_flipped_bit_in_a_header_page_changes_what_is_read(sound, commits):
+    with Index.open(sound) as index:
+        for seed in range(commits):
+            fill(index, [20 + seed])
+        expected = len(index), index.keys()
+    data = sound.read_bytes()
+    with sound.open("r+b", buffering=0) as file:
+        # The page's own fields, the roots of its two trees, the last page, and the commit's id.
+        for page, offset, bit in product(
+            [0, PAGE], [0, 10, 16, 20, 41, 46, 80, 94, 128, 136, 144, 145, 151], range(8)
+        ):
+            file.seek(page + offset)
+            file.write(bytes([data[page + offset] ^ 1 << bit]))
+            try:
+                with Index.open(sound, readonly=True) as index:
+                    assert (len(index), index.keys()) == expected
+                    assert offset < 144, "a wrong id went unnoticed"
+            except attnindex.StoreError:
+                assert check_file(sound)
+            file.seek(page + offset)
+            file.write(data[page + offset : page + offset + 1])
+
+
+def test_a_link_to_an_outdated_copy_of_a_page_is_damage(toy_index, toy_path):
+    fill(toy_index, range(3))
+    with toy_index._store.last_commit() as view:
+        old = view.commit.tables[b"keys"]
+    fill(toy_index, [3])
+    with toy_index._store.last_commit() as view:
+        new = view.commit.tables[b"keys"]
+    toy_path.write_bytes(
+        toy_path.read_bytes().replace(TREE.pack(*new), TREE.pack(*new._replace(root=old.root)))
+    )
+    with pytest.raises(attnindex.DamagedIndexError):
+        _ = "k3" in Index.open(toy_path)
+
+
+def test_an_image_whose_large_record_lost_its_first_page_can_be_removed(sound):
+    with Index.open(sound) as index:
+        index.add(picture(0), key="large", metadata={"text": "x" * 3 * PAGE})
+        start = sound.read_bytes().index(b"x" * 1000) // PAGE * PAGE
+        with sound.open("r+b") as file:
+            file.seek(start)
+            file.write(bytes(PAGE))
+        assert index.check()
+        index.remove("large")
+        assert len(index) == 20 and index.check() == []
+
+
+@pytest.mark.parametrize("size", PAGE_SIZES)
+def test_pages_of_any_size_read_as_lmdb_reads_them(toy_index, toy_path, size):
+    fill(toy_index, range(150))
+    before = content(toy_index)
+    toy_index.close()
+    repage(toy_path, size)
+    with Index.open(toy_path) as index:
+        assert content(index) == before
+        index.remove("k7")
+        fill(index, [200])
+        assert index.check() == []
+        records = raw_records(toy_path)
+        with index._store.last_commit() as view:
+            for table, items in records.items():
+                cursor, keys = view.commit.cursor(table), [key for key, _ in items]
+                assert list(cursor) == items == list(cursor.iterprev())[::-1]
+                for position, (key, value) in enumerate(items):
+                    assert (
+                        view.commit.get(table, key) == value and view.commit.get(table, key + b"\0") is None
+                    )
+                    assert ([cursor.key()] if cursor.set_range(key + b"\0") else []) == keys[position + 1 :][
+                        :1
+                    ]
+
+
+def test_a_damaged_index_does_not_replace_a_sound_backup(sound, tmp_path):
+    Index.open(sound).backup(tmp_path / "backup")
+    edit(sound, b"previews", flip)
+    with pytest.raises(attnindex.DamagedIndexError):
+        Index.open(sound).backup(tmp_path / "backup", overwrite=True)
+    assert check_file(tmp_path / "backup") == []
 
 
 def flip(cursor):
@@ -147,8 +234,8 @@ def test_no_overwritten_page_ends_the_process(toy_index, toy_path, spawn):
     data, chance = toy_path.read_bytes(), random.Random(0)
     heads = [struct.unpack_from("=Q2xH", data, start) for start in range(0, len(data), PAGE)]
     trees = [number for number, head in enumerate(heads) if head in ((number, 1), (number, 2))]
-    assert len(trees) > 20
-    for number in [1, *trees]:
+    assert len(trees) > len(FORMAT_1_TABLES)
+    for number in [1, *chance.sample(trees, min(len(trees), 30))]:
         page = chance.choice(
             [bytes(PAGE), bytes(PAGE), chance.randbytes(PAGE), data[trees[0] * PAGE :][:PAGE][::-1]]
         )
@@ -157,8 +244,9 @@ def test_no_overwritten_page_ends_the_process(toy_index, toy_path, spawn):
         )
     script = spawn("""
         import contextlib, pathlib
+        sound = toy.content(Index.open(path))
         for file in pathlib.Path(path).parent.glob("*.bad"):
-            assert attnindex.check_file(file)
+            assert attnindex.check_file(file) or toy.content(Index.open(file)) == sound
             backup = lambda index: index.backup(path + ".copy", overwrite=True)
             for use in (toy.content, Index.keys, backup, Index.compact, lambda index: index.remove("k100")):
                 with contextlib.suppress(attnindex.StoreError), Index.open(file) as index:

@@ -5,12 +5,13 @@ import re
 import struct
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
 from lmdb import verify
 from storage import open_raw, page_size, repage, slow_read
-from toy import fill, picture
+from toy import fill, picture, save
 
 from attnindex import Index
 from attnindex.store import erasing
@@ -78,6 +79,23 @@ def test_a_discarded_image_is_gone_at_once(toy_index, toy_path, how):
             toy_index.remove("key of secret")
             fill(toy_index, range(30, 60))
     assert found(toy_path, traces) == [] and toy_index.check() == []
+
+
+def test_updated_metadata_and_the_old_path_of_a_moved_file_are_gone(toy_index, toy_path, tmp_path):
+    old = save(tmp_path / "photos" / "old-secret-name.png", 1)
+    toy_index.add(old, metadata={"note": "secret note"})
+    toy_index.update(old, {"note": "another note"})
+    assert not found(toy_path, [b"secret note"])
+    Path(old).rename(tmp_path / "photos" / "new.png")
+    assert toy_index.sync(tmp_path / "photos").moved
+    assert not found(toy_path, [b"secret-name"])
+
+
+def test_a_transaction_that_is_undone_leaves_nothing(toy_index, toy_path):
+    with suppress(Undo), toy_index.transaction():
+        traces = add_secret(toy_index)
+        raise Undo
+    assert not found(toy_path, traces)
 
 
 @pytest.mark.parametrize("size", [4096, 16384])

@@ -9,6 +9,7 @@ import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from storage import slow_read
@@ -16,7 +17,8 @@ from toy import content, fill, picture
 
 import attnindex
 from attnindex import Index
-from attnindex.store import byte_locks, locking
+from attnindex.store import byte_locks, connection, locking
+from attnindex.store.failures import lmdb_failure
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, links, or the deleting of open files")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
@@ -344,6 +346,39 @@ def test_a_full_disk_is_an_error_and_leaves_a_sound_index(toy_path, spawn):
     """)
     assert script.finish().split() == ["True"] * 4
     assert sorted(path.name for path in toy_path.parent.iterdir()) == ["toy.attn", "toy.attn-lock"]
+
+
+@linux
+def test_a_full_disk_with_no_lock_file_is_an_error(toy_index, toy_path, spawn):
+    """LMDB would make the lock file as a hole and map it. Touching that on a full disk ends the process."""
+    script = spawn("""
+        import resource
+        index = Index.open(path)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+        try:
+            toy.fill(index, [1])
+        except attnindex.StoreError as error:
+            print("disk full" in str(error), len(index))
+    """)
+    assert script.finish() == "True 0"
+    with Path(f"{toy_path}-lock").open("wb") as hole:
+        hole.truncate(2**10)
+    with connection._open_lock_file(str(toy_path)) as file:
+        assert file.status().st_blocks * 512 >= file.status().st_size > 0
+
+
+@pytest.mark.parametrize(
+    ("windows", "code", "reason", "text"),
+    [
+        (False, errno.EIO, "Input/output error", "is the disk full?"),
+        (False, 112, "Host is down", "toy: Host is down"),
+        (True, 112, "There is not enough space on the disk.", "is the disk full? (There is not enough"),
+        (True, 5, "Input/output error", "toy: Access is denied"),
+        (True, 32, "The file is in use.", "toy: The file is in use."),
+    ],
+)
+def test_lmdb_errors_get_the_text_of_their_system(windows, code, reason, text):
+    assert text in str(lmdb_failure("toy", SimpleNamespace(code=code, reason=reason), windows=windows))
 
 
 @linux

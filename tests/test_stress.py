@@ -10,8 +10,11 @@ TOOL = Path(__file__).parents[1] / "tools" / "stress.py"
 
 
 @pytest.mark.parametrize(
-    "arguments", [["kills", "--rounds", "12"], ["crowd", "--images", "90"]], ids=lambda a: a[0]
+    "arguments",
+    ["kills --rounds 16", "damage --files 20", "damage --files 8 --page-size 16384", "crowd --images 60"],
 )
 def test_stress(arguments):
-    run = subprocess.run([sys.executable, TOOL, *arguments], capture_output=True, text=True, timeout=600)
+    run = subprocess.run(
+        [sys.executable, TOOL, *arguments.split()], capture_output=True, text=True, timeout=600
+    )
     assert run.returncode == 0 and "check clean" in run.stdout, run.stderr

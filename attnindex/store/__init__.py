@@ -16,7 +16,7 @@ from attnindex.store.records import (
     check_key,
 )
 from attnindex.store.snapshot import Snapshot
-from attnindex.store.store import Store
+from attnindex.store.store import Store, new_store
 from attnindex.store.tables import FORMAT_VERSION
 
 __all__ = [
@@ -40,5 +40,6 @@ __all__ = [
     "check_store",
     "hashes_alone",
     "is_index_file",
+    "new_store",
     "pack_metadata",
 ]

@@ -41,6 +41,19 @@ def read_tables(pages: Pages, header: HeaderPage) -> dict[bytes, Tree]:
     }
 
 
+def format_version(path: str, stamp: bytes) -> int | None:
+    """Return the version that a format record names, if it names one. Raise if that is a newer one."""
+    digits = stamp.removeprefix(FORMAT_NAME)
+    if digits == stamp or not digits.isdigit() or len(digits) > 9:
+        return None
+    if (version := int(digits)) > FORMAT_VERSION:
+        raise StoreError(
+            f"{path}: the index has format {version}, and this version of attnindex "
+            f"reads formats up to {FORMAT_VERSION}; upgrade attnindex"
+        )
+    return version
+
+
 class Commit:
     """The last commit of a file. It can be read for as long as it is pinned, or writers are kept out."""
 
@@ -124,15 +137,9 @@ class Commit:
         return xxh3_64_intdigest(b"".join([*trees, self._recent.tobytes()]), header.last_page)
 
     def _read_format(self) -> int:
-        stamp = bytes(self.get(META, FORMAT) or b"")
-        digits = stamp.removeprefix(FORMAT_NAME)
-        if digits == stamp or not digits.isdigit() or len(digits) > 9:
+        version = format_version(self.path, bytes(self.get(META, FORMAT) or b""))
+        if version is None:
             raise self._foreign()
-        if (version := int(digits)) > FORMAT_VERSION:
-            raise StoreError(
-                f"{self.path}: the index has format {version}, and this version of attnindex "
-                f"reads formats up to {FORMAT_VERSION}; upgrade attnindex"
-            )
         if self.tables.keys() != set(FORMAT_TABLES.get(version, ())):
             raise damaged(self.path, f"its tables are not those of format {version}")
         return version

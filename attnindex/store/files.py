@@ -43,6 +43,16 @@ def is_index_file(path: str | os.PathLike[str]) -> bool:
     return False
 
 
+def may_be_index(path: str | os.PathLike[str]) -> bool:
+    """Tell whether `path` is free, or holds an index, or what is left of one."""
+    file = Path(resolved(path))
+    return (
+        not (file.is_file() and file.stat().st_size)
+        or is_index_file(file)
+        or Path(lock_path(str(file))).exists()
+    )
+
+
 def copy_access(source: str, target: str) -> None:
     """Give `target` the permissions and the owner of `source`, as far as this user and file system allow."""
     with suppress(PermissionError):

@@ -284,13 +284,27 @@ class Store:
     @contextmanager
     def successor(self, header: Header) -> Iterator["Store"]:
         """Yield a new, empty index that takes this one's place if the block ends well."""
-        with self._replacing("a rebuild") as draft:
-            from attnindex.store.copying import write_empty
+        with (
+            self._replacing("a rebuild") as draft,
+            closing(Store(draft, readonly=False, new_header=lambda: header)) as store,
+        ):
+            yield store
 
-            with translated(self.path, OSError):
-                write_empty(draft, header)
-            with closing(Store(draft, readonly=False)) as store:
-                yield store
+
+@contextmanager
+def new_store(path: str | os.PathLike[str], header: Header) -> Iterator[Store]:
+    """Yield a new, empty index that appears at `path`, which must be free, if the block ends well."""
+    target = files.resolved(path)
+    require_lmdb(target)
+    if os.path.lexists(target):
+        raise StoreError(f"{target}: the file exists; choose another name for the new index")
+    with ExitStack() as stack:
+        with translated(target, OSError):
+            draft = stack.enter_context(files.draft(target))
+        with closing(Store(draft, readonly=False, new_header=lambda: header)) as store:
+            yield store
+        with translated(target, OSError):
+            files.publish(draft, target)
 
 
 def _erase_late(reference: "weakref.ref[Store]") -> None:

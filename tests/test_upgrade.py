@@ -1,0 +1,76 @@
+"""From format 1 to format 2, which the first write does in its own commit."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from storage import slow_read
+from toy import content
+
+from attnindex import Index
+
+RELEASED = Path(__file__).parent / "data" / "format-1-scenes.attn"
+
+
+@pytest.fixture
+def released(tmp_path):
+    return Path(shutil.copyfile(RELEASED, tmp_path / "toy.attn"))
+
+
+def test_reading_backing_up_and_an_undone_write_keep_format_1(released, tmp_path):
+    with Index.open(released) as index:
+        key = index.keys()[0]
+        index.backup(tmp_path / "backup")
+        with index._store.reading() as snapshot:
+            assert list(snapshot.tables.scan(b"keypoints")) == [] and snapshot.tables.size(b"postings") == 0
+        assert index.check() == [] and released.read_bytes() == RELEASED.read_bytes()
+        with suppress(LookupError), index.transaction():
+            index.remove(key)
+            assert index.info()["format"] == 2
+            raise LookupError
+        assert index.info()["format"] == Index.open(tmp_path / "backup").info()["format"] == 1
+        assert key in index and index.check() == []
+
+
+def test_open_readers_see_the_upgrade(released):
+    with Index.open(released, readonly=True) as reader, Index.open(released) as writer:
+        images = content(reader)[0]
+        with slow_read(reader):
+            writer.remove(images.popitem()[0])
+        assert reader.info()["format"] == 2 and content(reader)[0] == images and reader.check() == []
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs fork")
+def test_a_killed_upgrade_leaves_one_format_or_the_other(released, spawn):
+    script = spawn("""
+        import random, shutil, signal
+        from attnindex.store import check_store, transaction
+        from attnindex.store.erasing import Eraser
+
+        def kill_soon_after_entering(owner, name, seconds):
+            def timed(*arguments):
+                signal.setitimer(signal.ITIMER_REAL, seconds)  # Its signal ends the process where it stands.
+                return function(*arguments)
+
+            function = getattr(owner, name)
+            setattr(owner, name, timed)
+
+        keys, chance, copy = Index.open(path).keys(), random.Random(0), path + ".copy"
+        stages = [(Eraser, "read_note"), (transaction, "apply"), (transaction.Transaction, "_commit_level")]
+        for owner, name in [*stages, (Eraser, "follow")] * 5:
+            shutil.copyfile(path, copy)
+            seconds = 10 ** chance.uniform(-5, -2)
+            if not (pid := os.fork()):
+                kill_soon_after_entering(owner, name, seconds)
+                Index.open(copy).remove(keys[0])
+                signal.pause()
+            assert os.waitpid(pid, 0)[1] == signal.SIGALRM
+            with Index.open(copy) as index:
+                print(version := index.info()["format"])
+                assert index.keys() == keys[version - 1 :]
+                index.remove(keys[-1])
+                assert index.info()["format"] == 2 and check_store(index._store) == []
+    """)
+    assert set(script.finish().split()) == {"1", "2"}

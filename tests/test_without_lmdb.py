@@ -1,0 +1,44 @@
+"""Where the lmdb package is missing, as on phones, an index can be read."""
+
+import json
+import subprocess
+import sys
+
+from staging import RED, staged
+
+from attnindex import Index
+
+PROGRAM = """
+import json, sys
+sys.modules["lmdb"] = None  # Importing it now fails.
+import attnindex
+
+index, errors = attnindex.Index.open(sys.argv[1]), []
+hits = [(hit.key, hit.score, hit.metadata) for hit in index.query(index.preview("1"))]
+for write in (
+    lambda: index.add(index.preview("1")),
+    lambda: index.remove("1"),
+    lambda: index.transaction().__enter__(),
+    index.compact,
+    lambda: index.backup(sys.argv[1] + ".copy"),
+    lambda: attnindex.Index.open(sys.argv[1] + ".new"),
+):
+    try:
+        write()
+    except attnindex.StoreError as error:
+        errors.append(str(error).partition(": ")[2])
+print(json.dumps([hits, index.keys(), index.get("2").metadata, index.info(), index.check(), errors]))
+"""
+
+
+def test_it_answers_alike_and_a_write_says_what_to_install(tmp_path):
+    with Index.open(tmp_path / "photos.attn") as index:
+        for seed in range(3):
+            index.add(staged(seed, (RED, (30, 70, 120, 160))), key=str(seed), metadata={"seed": seed})
+        hits = [[hit.key, hit.score, hit.metadata] for hit in index.query(index.preview("1"))]
+        info = index.info()
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    output = subprocess.check_output([sys.executable, "-c", PROGRAM, tmp_path / "photos.attn"])
+    errors = ["writing an index needs the lmdb package: pip install lmdb"] * 6
+    assert json.loads(output) == [hits, ["0", "1", "2"], {"seed": 2}, info, [], errors]
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
