@@ -1,21 +1,20 @@
 """Attention and regions of one image, with no index."""
 
 from collections.abc import Callable
+from functools import partial
 
-import cv2
 import numpy as np
 
 from attnindex.attention.feature_maps import feature_maps
 from attnindex.attention.itti_koch import attend
 from attnindex.attention.objectness import objectness
 from attnindex.description import ATTENDED, UNIT
+from attnindex.extras import needs
 from attnindex.images import ImageInput, decode, read
-from attnindex.papers.li.saliency import li_attention
-from attnindex.papers.marques.stentiford import stentiford
-from attnindex.papers.ozyer.sift_map import sift_map
 from attnindex.presets.preset import WORKING_SIDE, at_side
 from attnindex.regions.packing import box_of
 from attnindex.registry import load_preset
+from attnindex.resampling import resize_map
 from attnindex.results import Region
 
 ROUNDING = 1e-9  # A map with nothing higher is of a flat picture, and stays dark.
@@ -29,12 +28,20 @@ def _default(pixels: np.ndarray) -> np.ndarray:
     return objectness(pixels, _itti_koch(pixels)).weights
 
 
+def _paper_model(name: str, pixels: np.ndarray) -> np.ndarray:
+    with needs("full", f"the saliency model {name!r}"):
+        from attnindex.papers.li.saliency import li_attention
+        from attnindex.papers.marques.stentiford import stentiford
+        from attnindex.papers.ozyer.sift_map import sift_map
+    if name == "li":
+        return li_attention(pixels).saliency
+    return sift_map(pixels) if name == "sift" else stentiford(pixels)
+
+
 MODELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "default": _default,
     "itti-koch": _itti_koch,
-    "sift": sift_map,
-    "stentiford": stentiford,
-    "li": lambda pixels: li_attention(pixels).saliency,
+    **{name: partial(_paper_model, name) for name in ("sift", "stentiford", "li")},
 }
 
 
@@ -44,7 +51,7 @@ def saliency_map(image: ImageInput, model: str = "default") -> np.ndarray:
         raise ValueError(f"there is no model {model!r}; choose from {', '.join(map(repr, MODELS))}")
     picture = decode(read(image), WORKING_SIDE)
     values = MODELS[model](at_side(picture.pixels, WORKING_SIDE))
-    result = cv2.resize(values / max(float(values.max()), ROUNDING), picture.size)
+    result = resize_map(values / max(float(values.max()), ROUNDING), picture.size)
     return result.clip(0, 1, out=result)
 
 

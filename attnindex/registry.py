@@ -1,5 +1,6 @@
 """The presets by name. Each is imported when it is asked for, so none pays for another's libraries."""
 
+from attnindex.extras import needs
 from attnindex.papers.li import layout as bof
 from attnindex.papers.marques import layout as roi
 from attnindex.papers.ozyer import layout as abir
@@ -36,11 +37,13 @@ def load_preset(name: str, model: object = None) -> Preset:
 
         return AbirPreset()
     if name == "roi":
-        from attnindex.papers.marques.preset import RoiPreset
+        with needs("full", "the preset 'roi'"):
+            from attnindex.papers.marques.preset import RoiPreset
 
         return RoiPreset()
     if name == "bof":
-        from attnindex.papers.li.preset import BofPreset
+        with needs("full", "the preset 'bof'"):
+            from attnindex.papers.li.preset import BofPreset
 
         return BofPreset()
     raise ValueError(f"there is no preset {name!r}; choose from {', '.join(map(repr, NAMES))}")

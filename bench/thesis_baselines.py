@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import spectral_clustering
 
 from attnindex.attention.itti_koch import attend, normalisation_gains
-from attnindex.attention.objectness import to_unit
+from attnindex.attention.maps import to_unit
 from attnindex.descriptors.rgb import rgb_histograms
 from attnindex.images import fit
 from attnindex.papers.ozyer.layout import LEVELS

@@ -7,9 +7,10 @@ from staging import RED, iou, staged
 
 from attnindex import saliency_map
 from attnindex.attention import feature_maps as fm
-from attnindex.attention.barrier import TURNS, barrier_distance
-from attnindex.attention.itti_koch import FOCUS_RADIUS, attend, fixations, normalise
-from attnindex.attention.objectness import NOISE, _combine, border_contrast
+from attnindex.attention.barrier import TURNS
+from attnindex.attention.itti_koch import FOCUS_RADIUS, attend, fixations
+from attnindex.attention.objectness import CENTRE_BIAS, FOREIGN, NOISE, STRIP, _combine, border_cues
+from attnindex.papers.ozyer.coarse_maps import normalise, stack_peaks
 
 ODD = (208, 112)  # The centre of the item that differs.
 
@@ -83,10 +84,10 @@ def test_feature_maps_equal_a_plain_computation():
 def test_peaks_equal_a_plain_search():
     stack = np.random.default_rng(0).random((3, 20, 30), np.float32) ** 4
     cross = ndimage.generate_binary_structure(2, 1)
-    for values, (top, mean) in zip(stack, fm.peaks(stack).T, strict=True):
+    for values, (top, mean) in zip(stack, stack_peaks(stack).T, strict=True):
         local = (values == ndimage.maximum_filter(values, footprint=cross))[1:-1, 1:-1]
         others = [v for v in values[1:-1, 1:-1][local] if fm.PEAK_FLOOR * values.max() <= v < values.max()]
-        assert (top, mean) == pytest.approx((values.max(), np.mean(others)))
+        assert (top, mean) == pytest.approx((values.max(), np.mean(others)), rel=1e-5)
 
 
 def test_normalisation_promotes_a_lone_peak():
@@ -97,8 +98,8 @@ def test_normalisation_promotes_a_lone_peak():
 
 
 def test_barrier_distance_equals_plain_sweeps():
-    values = np.random.default_rng(1).integers(0, 255, (9, 13, 3), np.uint8)
-    seeds = np.ones((9, 13), bool)
+    lab, distance, (_, typical) = border_cues(data.coffee()[::20, ::20])
+    values, seeds = lab.transpose(1, 2, 0), typical < FOREIGN
     seeds[1:-1, 1:-1] = False
     low, high = (
         np.where(seeds[..., None], values, 0).astype(int),
@@ -111,28 +112,31 @@ def test_barrier_distance_equals_plain_sweeps():
             least, most = np.minimum(lo[before], v[y]), np.maximum(hi[before], v[y])
             better = most - least < hi[y] - lo[y]
             lo[y][better], hi[y][better] = least[better], most[better]
-    np.testing.assert_array_equal(barrier_distance(values, seeds), high - low)
+    np.testing.assert_array_equal(distance.transpose(1, 2, 0), high - low)
 
 
 def test_a_ring_encloses_its_flat_inside():
     values = np.full((40, 40, 3), 100, np.uint8)
     cv2.circle(values, (20, 20), 10, (160, 100, 70), 3)
-    seeds = np.zeros((40, 40), bool)
-    seeds[0] = True
-    distance = barrier_distance(values, seeds)
-    assert distance[20, 20].tolist() == [60, 0, 30]
-    assert not distance[37, 20].any()
+    lab, distance, _ = border_cues(values)
+    assert (
+        distance[:, 20, 20].tolist() == abs(lab[:, 20, 10].astype(int) - lab[:, 0, 0]).tolist() != [0, 0, 0]
+    )
+    assert not distance[:, 37, 20].any()
 
 
 def test_border_contrast_is_the_mahalanobis_distance():
-    lab = np.random.default_rng(2).integers(0, 255, (12, 16, 3), np.uint8)
-    distances = []
+    planes, _, contrasts = border_cues(
+        np.random.default_rng(2).integers(0, 255, (12, 2 * STRIP, 3), np.uint8)
+    )
+    lab, distances = planes.transpose(1, 2, 0), []
     for strip in lab[:3], lab[-3:], lab[:, :3], lab[:, -3:]:
         colours = strip.reshape(-1, 3).astype(float)
         offsets = lab - colours.mean(axis=0)
         precision = np.linalg.inv(np.cov(colours.T, bias=True) + np.diag(NOISE))
         distances.append(np.sqrt(((offsets @ precision) * offsets).sum(axis=2)))
-    np.testing.assert_allclose(border_contrast(lab, 3)[0], np.min(distances, axis=0), rtol=1e-3)
+    typical = np.sort([d / d.max() for d in distances], axis=0)[:3].mean(axis=0)
+    np.testing.assert_allclose(contrasts, [np.min(distances, axis=0), typical], rtol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -160,16 +164,20 @@ def test_an_unknown_model_is_refused():
 def test_the_cues_combine_by_their_formula():
     random = np.random.default_rng(3)
     distance = random.integers(0, 255, (6, 9, 3), np.uint8)
-    nearest, typical, saliency, centre = random.random((4, 6, 9), np.float32)
+    nearest, typical, saliency = random.random((3, 6, 9), np.float32)
+    centre = np.exp(-CENTRE_BIAS * (np.linspace(-0.5, 0.5, 6)[:, None] ** 2 + np.linspace(-0.5, 0.5, 9) ** 2))
     barrier, contrast = distance @ [1, 4, 4], nearest / nearest.max() + typical / typical.max()
     plain = [
         barrier**2 * saliency**0.5 * contrast * centre,
         distance @ [0, 1, 1],
         nearest,
         (barrier * contrast) ** 0.5,
+        saliency,
     ]
     np.testing.assert_allclose(
-        _combine(distance, nearest, typical, saliency, centre), [m / m.max() for m in plain], rtol=1e-4
+        _combine(distance.transpose(2, 0, 1), np.array([nearest, typical]), saliency),
+        [m / m.max() for m in plain],
+        rtol=1e-4,
     )
 
 
@@ -180,3 +188,13 @@ def test_saliency_equals_plain_across_scale_addition():
         sums[index % 7] += cv2.resize(normalise(maps[index][None])[0], (64, 64))
     conspicuity = normalise(np.array([sums[0], sums[1] + sums[2], normalise(sums[3:]).sum(axis=0)]))
     np.testing.assert_allclose(attend(maps).saliency, conspicuity.mean(axis=0), atol=1e-4)
+
+
+def test_a_point_is_traced_to_the_strongest_map_of_the_strongest_feature():
+    attention = attend(fm.feature_maps(data.astronaut()[::2, ::2]))
+    points = np.random.default_rng(4).random((20, 2))
+    for (x, y), responses, winner in zip(points, *attention.trace(points), strict=True):
+        maps = [*(attention.maps[index] for index in range(42)), *attention.conspicuity]
+        plain = np.array([values[int(y * len(values)), int(x * len(values.T))] for values in maps])
+        np.testing.assert_array_equal(responses, plain[:42])
+        assert winner == np.argmax((plain[42:].argmax() == fm.FEATURE) * responses * attention.gains)

@@ -6,10 +6,17 @@ from skimage import data
 
 from attnindex.descriptors import hsv as colour
 from attnindex.descriptors import shape, texture
-from attnindex.descriptors.appearance import ASPECT_BINS, describe_appearance, quantise
+from attnindex.descriptors.appearance import (
+    ASPECT_BINS,
+    ASPECT_STEP,
+    COLOUR_POWER,
+    describe_appearance,
+    describe_patches,
+    quantise,
+)
 from attnindex.descriptors.patches import PATCH_SIDE as SIDE
-from attnindex.descriptors.sketch import rotation
-from attnindex.presets.default.layout import HUES, PARTS, TYPICAL
+from attnindex.descriptors.sketch import ROTATION_STEP, VECTOR_STEP, rotation
+from attnindex.presets.default.layout import HUES, PARTS, SKETCH, TYPICAL
 from attnindex.regions.segment import whole
 
 RANDOM = np.random.default_rng(0)
@@ -49,10 +56,14 @@ def test_gradient_histograms_equal_plain_soft_binning():
     rings = shares(abs(np.angle(np.exp(1j * angle) / outward)) / np.pi * 5, 6) * strength[..., None]
     ring = np.minimum(abs(outward) / (SIDE / 2) * 8 / shape.OUTER_RADIUS, 7).astype(int)
     cell = y * 8 // SIDE * 8 + x * 8 // SIDE
-    found = shape._fine_histograms(grey.reshape(1, -1), WEIGHTS.reshape(1, -1))
-    for result, parts, where in zip(found, (cells, rings), (cell, ring), strict=True):
-        expected = np.array([parts[where == place].sum(axis=0) for place in range(len(result[0]))])
-        assert abs(result[0] - expected).sum() < 0.03 * expected.sum()
+    found = shape.gradient_histograms(grey, WEIGHTS)[0]
+    cells = np.array([cells[cell == place].sum(axis=0) for place in range(64)]).reshape(8, 8, 8)
+    rings = np.array([rings[ring == place].sum(axis=0) for place in range(8)])
+    coarse = shares(np.arange(8) / 2 - 0.25, 4)
+    grid = np.einsum("yr,xc,yxa->rca", coarse, coarse, cells)
+    folded = grid[:, :2] + grid[:, :1:-1, -np.arange(8)]
+    for result, expected in zip(np.split(found, [shape.GRID_BINS]), (folded, coarse.T @ rings), strict=True):
+        assert abs(result - expected.ravel()).sum() < 0.02 * expected.sum()
 
 
 def test_texture_histograms_equal_plain_counting():
@@ -67,17 +78,32 @@ def test_texture_histograms_equal_plain_counting():
                 for sign, bits in enumerate([change > step, change < -step]):
                     pattern = bits.sum() if (bits != np.roll(bits, 1)).sum() <= 2 else 9
                     expected[number, sign, pattern] += WEIGHTS[0, y, x]
-    np.testing.assert_allclose(
-        np.hstack(texture.texture_histograms(planes, WEIGHTS))[0], expected.ravel(), rtol=1e-4
-    )
+    np.testing.assert_allclose(texture.texture_histograms(planes, WEIGHTS)[0], expected.ravel(), rtol=1e-4)
 
 
-@pytest.mark.parametrize("power", [0.5, 0.42])
-def test_quantised_rows_have_one_length(power):
+def test_quantised_rows_have_one_length():
     histograms = np.vstack([RANDOM.random((3, 40)) ** 6, np.zeros(40)])
-    roots = histograms[:3] ** power
+    roots = histograms[:3] ** 0.5
     expected = [*(255 * roots / np.linalg.norm(roots, axis=1, keepdims=True)), np.zeros(40)]
-    np.testing.assert_allclose(quantise(histograms, power), expected, atol=0.51)
+    np.testing.assert_allclose(quantise(histograms), expected, atol=0.51)
+
+
+def test_the_parts_are_quantised_one_by_one():
+    gains = np.ones(3, np.float32)
+    planes = texture.ycrcb_planes(PATCH)
+    roots = np.hstack(
+        [
+            colour.colour_histograms(PATCH, WEIGHTS, gains) ** COLOUR_POWER,
+            shape.gradient_histograms(planes[0], WEIGHTS) ** 0.5,
+            texture.texture_histograms(planes, WEIGHTS) ** 0.5,
+            shares([2 + np.log(1.5) / ASPECT_STEP], ASPECT_BINS) ** 0.5,
+        ]
+    )
+    parts = np.split(roots[0], np.cumsum(list(PARTS.values()))[:-1])
+    expected = np.hstack([255 * part / np.linalg.norm(part) for part in parts])
+    np.testing.assert_allclose(
+        describe_patches(PATCH, WEIGHTS, WEIGHTS, gains, np.array([1.5]))[0], expected, atol=0.51
+    )
 
 
 def described(pixels):
@@ -97,6 +123,14 @@ def test_the_descriptor_survives_mirroring_and_scaling():
 @pytest.mark.parametrize("width", [40, 319, 500])
 def test_the_rotation_is_orthonormal(width):
     assert np.linalg.svd(rotation(width, 192), compute_uv=False) == pytest.approx(1, abs=1e-4)
+
+
+def test_rotating_is_exact_so_the_order_of_its_sums_cannot_matter():
+    descriptors = RANDOM.integers(0, 256, (4, len(TYPICAL)), np.uint8)
+    steps = np.rint((descriptors - TYPICAL) * SKETCH.weights / VECTOR_STEP).astype(int)
+    exact = steps @ (rotation(len(TYPICAL), 192) / ROTATION_STEP).astype(int)
+    expected = (exact * VECTOR_STEP * ROTATION_STEP).astype(np.float32)
+    np.testing.assert_array_equal(SKETCH.rotate(descriptors, scene=False), expected)
 
 
 def test_white_balance_undoes_a_cast_but_not_a_coloured_background():

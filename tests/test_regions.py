@@ -6,6 +6,7 @@ from staging import BLUE, GREEN, RED, iou, staged
 from attnindex import find_regions
 from attnindex.regions import components as c
 from attnindex.regions import objects
+from attnindex.regions.segment import SPREAD, soft
 from attnindex.regions.suppression import suppress
 
 BOXES = [(20, 30, 100, 110), (130, 140, 200, 210), (220, 40, 290, 110)]
@@ -32,7 +33,7 @@ def test_components_equal_labelling_at_each_level(seed):
             box = columns.start, rows.start, columns.stop, rows.stop
             if mask.sum() >= c.SMALLEST:
                 expected[mask.tobytes()] = [*box, mask.sum(), perimeter, edge, saliency[mask].sum(), level]
-    found = c.components(layer, c.edge_strengths(lab), saliency)[:, : c.SEED]
+    found = c.components(layer[None], lab.transpose(2, 0, 1), saliency)[:, : c.SEED]
     np.testing.assert_allclose(sorted(found.tolist()), sorted(expected.values()), rtol=1e-3)
 
 
@@ -61,7 +62,9 @@ def test_log_odds_favour_a_compact_well_outlined_salient_component():
     thin, sparse, faint, dull = (
         [*good[:i], v, *good[i + 1 :]] for i, v in [(2, 120), (4, 200), (6, 300), (7, 1)]
     )
-    odds = objects._log_odds(np.array([good, thin, sparse, faint, dull], np.float32), 128 * 96, 100.0)
+    odds = np.array(
+        [objects.log_odds(np.float32(row), 128 * 96, 100.0) for row in (good, thin, sparse, faint, dull)]
+    )
     assert (odds[1:] < odds[0] - 1).all()
 
 
@@ -87,11 +90,25 @@ def test_a_flat_picture_is_one_region():
 @pytest.mark.parametrize("seed", range(3))
 def test_flooding_equals_labelling(seed):
     layer, lab, saliency = random_layer(seed)
-    for row in c.components(layer, c.edge_strengths(lab), saliency).astype(int).tolist():
+    for row in c.components(layer[None], lab.transpose(2, 0, 1), saliency).astype(int).tolist():
         x0, y0, x1, y1 = row[:4]
         level, mask = row[c.LEVEL] / c.LEVELS, np.zeros((y1 - y0, x1 - x0), np.float32)
-        x, y = objects._flood(layer, level, row[c.SEED], saliency, x0, y0, mask)
+        x, y = objects.flood(layer, level, row[c.SEED], saliency, x0, y0, mask)
         labels, _ = ndimage.label(layer >= level)
         expected = labels == labels.flat[row[c.SEED]]
         np.testing.assert_array_equal(mask, expected[y0:y1, x0:x1])
         assert saliency[y, x] == saliency[expected].max()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_soft_region_is_boxed_by_its_moments(seed):
+    weights = random_layer(seed)[0] ** 12
+    box = np.reshape(soft(weights, weights).box, (2, 2)).T
+    for (start, end), profile in zip(box, (weights.sum(axis=0), weights.sum(axis=1)), strict=True):
+        at = np.arange(len(profile)) + 0.5
+        centre, reach = (
+            np.average(at, weights=profile),
+            SPREAD * np.cov(at, aweights=profile, bias=True) ** 0.5 + 1,
+        )
+        expected = np.clip([centre - reach, centre + reach], 0, len(at)).round() / len(at)
+        assert (start, end) == pytest.approx(expected)

@@ -30,7 +30,7 @@ def test_mismatches_agree_with_a_plain_reference():
         for y, x in np.ndindex(9, 13):
             places = [(y + dy, x + dx) for dy, dx in [(0, 0), *fork]]
             expected[y, x] += any(differs[v, u] for v, u in places if 0 <= v < 9 and 0 <= u < 13)
-    np.testing.assert_array_equal(mismatches(planes, shifts, FORKS), expected)
+    np.testing.assert_array_equal(mismatches(np.tile(planes, 2), shifts, FORKS), expected)
 
 
 def test_stentiford_marks_all_of_a_rare_object():

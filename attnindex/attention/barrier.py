@@ -5,29 +5,45 @@ highest value less its lowest. Background reaches the border over low barriers; 
 does not, however flat its inside is.
 """
 
-import cv2
 import numpy as np
 
-from attnindex.jit import kernel
+from attnindex.jit import Array2, Array3, Out3, bool_, helper, u8, u32
 
-TURNS = 3  # Paths may turn this often between vertical and horizontal; more changes little.
+TURNS = 3  # Between vertical and horizontal; more changes little. An odd count ends upright.
 
 
-def barrier_distance(channels: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-    """Return the distance from each pixel to the `seeds`, for each channel of a uint8 picture on its own."""
-    low = cv2.copyTo(channels, seeds.view(np.uint8))
-    high = cv2.copyTo(channels, seeds.view(np.uint8), np.full_like(channels, 255))
-    views = channels, cv2.transpose(channels)
+@helper
+def barrier_distance(planes: Array3[u8], seeds: Array2[bool_]) -> Out3[u8]:
+    """Return the distance from each pixel to the `seeds`, in each of three planes on its own."""
+    _, height, width = planes.shape
+    # A pixel's three bytes share a word, so that transposing moves them together. Each pixel has its
+    # values, and the lowest and the highest on its best path so far.
+    upright, sideways = np.empty((3, height, width), u32), np.empty((3, width, height), u32)
+    for y in range(height):
+        for x in range(width):
+            word = u32(planes[0, y, x]) | u32(planes[1, y, x]) << 8 | u32(planes[2, y, x]) << 16
+            upright[0, y, x] = word
+            upright[1, y, x] = word if seeds[y, x] else 0
+            upright[2, y, x] = word if seeds[y, x] else 0xFFFFFF
     for turn in range(TURNS + 1):
-        rows = len(low)
-        _sweep(views[turn % 2].reshape(rows, -1), low.reshape(rows, -1), high.reshape(rows, -1))
-        low, high = cv2.transpose(low), cv2.transpose(high)
-    return high - low
+        now, then = (sideways, upright) if turn % 2 else (upright, sideways)
+        _sweep(now.view(u8))
+        for part in range(turn > 0, 3):  # The values need transposing only once.
+            for y in range(then.shape[1]):
+                for x in range(then.shape[2]):
+                    then[part, y, x] = now[part, x, y]
+    out = np.empty((3, height, width), u8)
+    for plane in range(3):
+        for y in range(height):
+            for x in range(width):
+                out[plane, y, x] = (upright[2, y, x] - upright[1, y, x]) >> 8 * plane & 255
+    return out
 
 
-@kernel
-def _sweep(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+@helper
+def _sweep(paths: Out3[u8]) -> None:
     """Extend paths down and then up. A row depends on its neighbour alone, so it is one vectorised loop."""
+    values, low, high = paths[0], paths[1], paths[2]
     height, width = values.shape
     for step in range(2 * height - 2):
         y = step + 1 if step < height - 1 else 2 * height - 3 - step
@@ -36,6 +52,6 @@ def _sweep(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
         for x in range(width):
             least, most = min(from_low[x], row[x]), max(from_high[x], row[x])
             old_low, old_high = lows[x], highs[x]
-            better = np.uint8(most - least) < np.uint8(old_high - old_low)
+            better = u8(most - least) < u8(old_high - old_low)
             lows[x] = least if better else old_low
             highs[x] = most if better else old_high

@@ -6,11 +6,12 @@ Map `14 * centre + 7 * surround + channel` compares pyramid level `2 + centre` w
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
+from attnindex.attention.maps import STEPS, TINY, highest
 from attnindex.description import MAP_COUNT
-from attnindex.jit import kernel
+from attnindex.jit import Array2, Array3, Out3, f32, helper, i32, kernel, u8, u64
+from attnindex.resampling import add_resized, halve, pyramid_step
 
 CHANNEL_COUNT = 7
 CHANNEL = np.arange(MAP_COUNT) % CHANNEL_COUNT
@@ -30,38 +31,19 @@ class FeatureMaps:
     maxima: np.ndarray
     local_maxima: np.ndarray
 
-    @classmethod
-    def measure(cls, stacks: tuple[np.ndarray, ...]) -> "FeatureMaps":
-        maxima, local_maxima = np.concatenate([peaks(stack) for stack in stacks], axis=1)
-        return cls(stacks, maxima, local_maxima)
-
     def __getitem__(self, index: int) -> np.ndarray:
         return self.stacks[index // 14][index % 14]
 
-    def at(self, points: np.ndarray) -> np.ndarray:
-        """Return all 42 responses at each (x, y), given as fractions of the picture."""
-        x, y = np.minimum(points, 0.9999).T
-        picks = [s[:, (y * s.shape[1]).astype(int), (x * s.shape[2]).astype(int)] for s in self.stacks]
-        return np.concatenate(picks).T
 
-
-def feature_maps(pixels: np.ndarray) -> FeatureMaps:
-    """Return the maps of an RGB picture, which is level 0 of the pyramid."""
-    return centre_surround(opponent_channels(cv2.pyrDown(halve(pixels))))
-
-
-def halve(pixels: np.ndarray) -> np.ndarray:
-    """Average blocks of 2 x 2, which on colour pictures is five times as fast as a Gaussian step."""
-    return cv2.resize(pixels, (-(-pixels.shape[1] // 2), -(-pixels.shape[0] // 2)))
+def feature_maps(pixels: np.ndarray, half: np.ndarray | None = None) -> FeatureMaps:
+    """Return the maps of an RGB picture, which is level 0 of the pyramid. `half` is `halve(pixels)`."""
+    return centre_surround(opponent_channels(halve(pixels) if half is None else half, True))
 
 
 def centre_surround(channels: np.ndarray) -> FeatureMaps:
-    """Return the maps of intensity, red-green and blue-yellow, given as (h, w, 3) float32 at level 2."""
-    levels = [_add_orientations(channels, _GABOR)]
-    for _ in range(6):
-        channels = cv2.pyrDown(channels)
-        levels.append(_add_orientations(channels, _GABOR))
-    return FeatureMaps.measure(tuple(_differences(levels[c], levels[c + 3], levels[c + 4]) for c in range(3)))
+    """Return the maps of intensity, red-green and blue-yellow, given as float32 planes at level 2."""
+    *stacks, found = _centre_surround(channels)
+    return FeatureMaps(tuple(stacks), *found)
 
 
 def _gabor_factors() -> np.ndarray:
@@ -74,128 +56,122 @@ def _gabor_factors() -> np.ndarray:
     wave = np.exp(2j * np.pi / GABOR_PERIOD * direction * taps)
     # Taking the mean out of the waves keeps flat areas silent.
     wave -= (np.abs(direction) > 0.1) * (wave * envelope).sum(axis=-1, keepdims=True)
-    return np.ascontiguousarray(np.stack([wave.real, wave.imag], axis=2) * envelope, dtype=np.float32)
+    # Going through whole numbers drops the last bits, which differ between processors.
+    steps = np.rint(np.stack([wave.real, wave.imag], axis=2) * envelope * 2**26).astype(i32)
+    return np.ascontiguousarray(steps / 2**26, f32)
 
 
 _GABOR = _gabor_factors()
 
 
 @kernel
-def opponent_channels(pixels: np.ndarray) -> np.ndarray:
-    """Return intensity, R - G and B - Y of the broadly tuned colours, on a scale of 0..1."""
+def opponent_channels(pixels: Array3[u8], step_down: bool) -> Array3[f32]:
+    """Return planes of intensity, R - G and B - Y of the broadly tuned colours, on a scale of 0..1.
+
+    With `step_down`, they are those of the picture's next pyramid level.
+    """
     height, width, _ = pixels.shape
-    out = np.empty((height, width, 3), np.float32)
-    for y in range(height):
-        for x in range(width):
-            r, g, b = pixels[y, x, 0] / 255, pixels[y, x, 1] / 255, pixels[y, x, 2] / 255
-            out[y, x, 0] = (r + g + b) / 3
-            out[y, x, 1] = max(r - (g + b) / 2, 0.0) - max(g - (r + b) / 2, 0.0)
-            out[y, x, 2] = max(b - (r + g) / 2, 0.0) - max(min(r, g) - b, 0.0)
+    out, flat = np.empty((3, height, width), f32), pixels.ravel()
+    for c in range(3):
+        plane = out[c].ravel()
+        for i in range(height * width):
+            plane[i] = flat[3 * i + c]
+    if step_down:
+        out = pyramid_step(out)
+    first, second, third = out[0].ravel(), out[1].ravel(), out[2].ravel()
+    zero, half, level = f32(0), f32(0.5), f32(1 / 255)
+    for i in range(len(first)):
+        r, g, b = np.floor(first[i] + half), np.floor(second[i] + half), np.floor(third[i] + half)
+        first[i] = (r + g + b) * f32(1 / 765)
+        second[i] = (max(r - (g + b) * half, zero) - max(g - (r + b) * half, zero)) * level
+        third[i] = (max(b - (r + g) * half, zero) - max(min(r, g) - b, zero)) * level
     return out
 
 
 @kernel
-def _add_orientations(channels: np.ndarray, gabor: np.ndarray) -> np.ndarray:
-    height, width, _ = channels.shape
-    out = np.empty((CHANNEL_COUNT, height, width), np.float32)
-    # Rows lie end to end with their margins, so that each tap is one long vectorised loop.
-    stride, rows = width + 2 * GABOR_RADIUS, height + 2 * GABOR_RADIUS
-    padded = np.zeros(stride * rows + 2 * GABOR_RADIUS, np.float32)
+def _centre_surround(channels: Array3[f32]) -> tuple[Array3[f32], Array3[f32], Array3[f32], Array2[f32]]:
+    """Return the three stacks of maps, and the `peaks` of all of them."""
+    level2 = _with_orientations(channels)
+    level3 = _with_orientations(pyramid_step(level2[:3]))
+    level4 = _with_orientations(pyramid_step(level3[:3]))
+    level5 = _with_orientations(pyramid_step(level4[:3]))
+    level6 = _with_orientations(pyramid_step(level5[:3]))
+    level7 = _with_orientations(pyramid_step(level6[:3]))
+    level8 = _with_orientations(pyramid_step(level7[:3]))
+    stacks = (
+        _differences(level2, level5, level6),
+        _differences(level3, level6, level7),
+        _differences(level4, level7, level8),
+    )
+    found = np.empty((2, MAP_COUNT), f32)
+    for index in range(MAP_COUNT):
+        found[0, index], found[1, index] = peaks(stacks[index // 14][index % 14])
+    return stacks[0], stacks[1], stacks[2], found
+
+
+@helper
+def _with_orientations(channels: Array3[f32]) -> Out3[f32]:
+    """Return the three planes, followed by the energy of the first under each Gabor filter."""
+    _, height, width = channels.shape
+    out = np.empty((CHANNEL_COUNT, height, width), f32)
+    source, target = channels.ravel(), out.ravel()
+    for i in range(len(source)):
+        target[i] = source[i]
+    # Rows lie end to end with their margins, so that each filter is one long vectorised loop.
+    stride, rows, taps = width + 2 * GABOR_RADIUS, height + 2 * GABOR_RADIUS, 2 * GABOR_RADIUS + 1
+    padded = np.zeros(stride * rows + taps, f32)
     for y in range(rows):
         inside = min(max(y - GABOR_RADIUS, 0), height - 1)
         for x in range(stride):
-            padded[y * stride + x] = channels[inside, min(max(x - GABOR_RADIUS, 0), width - 1), 0]
-    for c in range(3):
-        for y in range(height):
-            for x in range(width):
-                out[c, y, x] = channels[y, x, c]
+            padded[y * stride + x] = channels[0, inside, min(max(x - GABOR_RADIUS, 0), width - 1)]
+    across_re, across_im = np.empty(stride * rows, f32), np.empty(stride * rows, f32)
+    energy = np.empty(stride * height, f32)
     for angle in range(4):
-        across_re, across_im = np.zeros(stride * rows, np.float32), np.zeros(stride * rows, np.float32)
-        real, imag = np.zeros(stride * height, np.float32), np.zeros(stride * height, np.float32)
-        for tap in range(2 * GABOR_RADIUS + 1):
-            a, b, shifted = gabor[angle, 0, 0, tap], gabor[angle, 0, 1, tap], padded[tap:]
-            for i in range(stride * rows):
-                across_re[i] += a * shifted[i]
-                across_im[i] += b * shifted[i]
-        for tap in range(2 * GABOR_RADIUS + 1):
-            a, b = gabor[angle, 1, 0, tap], gabor[angle, 1, 1, tap]
-            re, im = across_re[tap * stride :], across_im[tap * stride :]
-            for i in range(stride * height):
-                real[i] += a * re[i] - b * im[i]
-                imag[i] += a * im[i] + b * re[i]
+        for i in range(stride * rows):
+            real = imag = f32(0)
+            for tap in range(2 * GABOR_RADIUS + 1):
+                real += _GABOR[angle, 0, 0, tap] * padded[i + tap]
+                imag += _GABOR[angle, 0, 1, tap] * padded[i + tap]
+            across_re[i], across_im[i] = real, imag
+        for i in range(stride * height):
+            real = imag = f32(0)
+            for tap in range(2 * GABOR_RADIUS + 1):
+                a, b, at = _GABOR[angle, 1, 0, tap], _GABOR[angle, 1, 1, tap], u64(i + tap * stride)
+                real += a * across_re[at] - b * across_im[at]
+                imag += a * across_im[at] + b * across_re[at]
+            energy[i] = np.sqrt(real * real + imag * imag)
         for y in range(height):
-            re, im, row = real[y * stride :], imag[y * stride :], out[3 + angle, y]
             for x in range(width):
-                row[x] = np.sqrt(re[x] * re[x] + im[x] * im[x])
+                out[3 + angle, y, x] = energy[u64(y * stride + x)]
     return out
 
 
-@kernel
-def _add_enlarged(small: np.ndarray, large: np.ndarray) -> None:
-    """Add one map to a larger one, enlarging it bilinearly."""
-    (rows, columns), (height, width) = small.shape, large.shape
-    wide = np.empty((rows, width), np.float32)
-    for x in range(width):
-        at = max((x + 0.5) * columns / width - 0.5, 0.0)
-        left = int(at)
-        right, share = np.uint64(left + (left < columns - 1)), np.float32(at - left)
-        for y in range(rows):
-            wide[y, x] = small[y, np.uint64(left)] * (np.float32(1) - share) + share * small[y, right]
-    for y in range(height):
-        at = max((y + 0.5) * rows / height - 0.5, 0.0)
-        top = int(at)
-        below, share = top + (top < rows - 1), np.float32(at - top)
-        for x in range(width):
-            large[y, x] += wide[top, x] + share * (wide[below, x] - wide[top, x])
-
-
-@kernel
-def _differences(centre: np.ndarray, near: np.ndarray, far: np.ndarray) -> np.ndarray:
+@helper
+def _differences(centre: Array3[f32], near: Array3[f32], far: Array3[f32]) -> Out3[f32]:
     """Return |centre - surround| for two surrounds."""
     _, height, width = centre.shape
-    out = np.zeros((2 * CHANNEL_COUNT, height, width), np.float32)
+    out = np.zeros((2 * CHANNEL_COUNT, height, width), f32)
     for index in range(2 * CHANNEL_COUNT):
         channel = index % CHANNEL_COUNT
-        _add_enlarged(near[channel] if index < CHANNEL_COUNT else far[channel], out[index])
-        for y in range(height):
-            for x in range(width):
-                out[index, y, x] = abs(centre[channel, y, x] - out[index, y, x])
+        add_resized(near[channel] if index < CHANNEL_COUNT else far[channel], out[index])
+        own, other = centre[channel].ravel(), out[index].ravel()
+        for i in range(len(own)):
+            other[i] = abs(own[i] - other[i])
     return out
 
 
-@kernel
-def add_across_scales(stack: np.ndarray, gains: np.ndarray, sums: np.ndarray) -> None:
-    """Add one centre scale's maps, times their `gains`, to the sums of intensity, colour, 4 orientations."""
-    _, height, width = stack.shape
-    mixed = np.zeros((len(sums), height, width), np.float32)
-    for index in range(2 * CHANNEL_COUNT):
-        channel, gain = index % CHANNEL_COUNT, np.float32(gains[index])
-        target = channel - (channel > 1)
-        for y in range(height):
-            for x in range(width):
-                mixed[target, y, x] += gain * stack[index, y, x]
-    for target in range(len(sums)):
-        _add_enlarged(mixed[target], sums[target])
-
-
-@kernel
-def peaks(stack: np.ndarray) -> np.ndarray:
-    """Return the maximum of each non-negative map, and the mean of its other local maxima."""
-    count, height, width = stack.shape
-    out = np.empty((2, count), np.float32)
-    for index in range(count):
-        top = np.float32(0)
-        for value in stack[index].ravel():
-            top = value if value > top else top
-        floor, total, found = np.float32(PEAK_FLOOR) * top, np.float32(0), np.float32(0)
-        for y in range(1, height - 1):
-            above, row, below = stack[index, y - 1], stack[index, y], stack[index, y + 1]
-            for x in range(width - 2):
-                v = row[x + 1]
-                rising = (v > row[x]) & (v >= row[x + 2]) & (v > above[x + 1]) & (v >= below[x + 1])
-                peak = np.float32(rising & (v >= floor) & (v < top))
-                total += peak * v
-                found += peak
-        out[0, index] = top
-        out[1, index] = total / max(found, np.float32(1))
-    return out
+@helper
+def peaks(values: Array2[f32]) -> tuple[f32, f32]:
+    """Return the maximum of a non-negative map, and the mean of its other local maxima."""
+    height, width = values.shape
+    top = highest(values)
+    floor, scale, steps, found = f32(PEAK_FLOOR) * top, STEPS / max(top, TINY), 0, 0
+    for y in range(1, height - 1):
+        above, row, below = values[y - 1], values[y], values[y + 1]
+        for x in range(width - 2):
+            v = row[x + 1]
+            rising = (v > row[x]) & (v >= row[x + 2]) & (v > above[x + 1]) & (v >= below[x + 1])
+            peak = rising & (v >= floor) & (v < top)
+            steps += int(i32(v * scale)) if peak else 0
+            found += int(peak)
+    return top, f32(steps / max(found, 1) / scale)

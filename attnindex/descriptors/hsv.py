@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from attnindex.jit import kernel
+from attnindex.jit import Array1, Array2, Array3, Array4, f32, helper, kernel, u8, u32, u64
 
 HUES, SATURATIONS, VALUES, GREYS = 20, 3, 2, 6
 HUE_BINS = HUES * SATURATIONS * VALUES
@@ -17,20 +17,27 @@ WHITE_SHARE = 0.01  # The light is taken for white where less of the picture tha
 BALANCE = 0.7  # How much of the estimated colour cast is removed.
 
 
-def white_balance(pixels: np.ndarray) -> np.ndarray:
+@kernel
+def white_balance(pixels: Array3[u8]) -> Array1[f32]:
     """Return gains for R, G and B that undo the mean tint of the bright, nearly grey pixels."""
-    sample = pixels[3::8, 3::8].reshape(-1, 3).T.astype(np.float32, order="C") + 1
-    most = sample.max(axis=0)
-    weights = np.maximum(sample.min(axis=0) / most - (1 - NEUTRAL), 0) * most**2 / (NEUTRAL * 256**2)
-    light = sample @ (3 * weights / sample.sum(axis=0)) + WHITE_SHARE * len(most)
-    return (light.mean() / light) ** BALANCE
+    light, gains = np.zeros(3), np.empty(3, f32)
+    for y in range(3, pixels.shape[0], 8):
+        for x in range(3, pixels.shape[1], 8):
+            rgb = pixels[y, x, 0] + 1.0, pixels[y, x, 1] + 1.0, pixels[y, x, 2] + 1.0
+            most, least = max(max(rgb[0], rgb[1]), rgb[2]), min(min(rgb[0], rgb[1]), rgb[2])
+            weight = max(least / most - (1 - NEUTRAL), 0.0) * most * most / (NEUTRAL * 256 * 256)
+            for c in range(3):
+                light[c] += rgb[c] * (3 * weight / (rgb[0] + rgb[1] + rgb[2])) + WHITE_SHARE
+    for c in range(3):
+        gains[c] = ((light[0] + light[1] + light[2]) / 3 / light[c]) ** BALANCE if light[c] else 1.0
+    return gains
 
 
 @kernel
-def colour_histograms(patches: np.ndarray, weights: np.ndarray, gains: np.ndarray) -> np.ndarray:
+def colour_histograms(patches: Array4[u8], weights: Array3[f32], gains: Array1[f32]) -> Array2[f32]:
     """Return the weighted histogram of each patch, from every second pixel of every second row."""
     count, side, _, _ = patches.shape
-    out = np.zeros((count, COLOUR_BINS), np.float32)
+    out = np.zeros((count, COLOUR_BINS), f32)
     for index in range(count):
         bins = out[index]
         for y in range(0, side, 2):
@@ -38,35 +45,33 @@ def colour_histograms(patches: np.ndarray, weights: np.ndarray, gains: np.ndarra
                 weight = weights[index, y, x]
                 if weight <= 0:
                     continue
-                pixel = patches[index, y, x]
-                r, g, b = pixel[0] * gains[0], pixel[1] * gains[1], pixel[2] * gains[2]
-                most = max(r, g, b)
-                chroma = most - min(r, g, b)
-                saturation, value = chroma / (most + DARKNESS), most / 255
-                coloured = weight * min(max((saturation - GREY) / (TINTED - GREY), 0.0), 1.0)
+                r, g = f32(patches[index, y, x, 0]) * gains[0], f32(patches[index, y, x, 1]) * gains[1]
+                b = f32(patches[index, y, x, 2]) * gains[2]
+                most = max(max(r, g), b)
+                chroma = most - min(min(r, g), b)
+                saturation, value = chroma / (most + DARKNESS), most * (1 / 255)
+                coloured = weight * _ramp(saturation, GREY, TINTED)
                 grey = min(value, 0.9999) * (GREYS - 1)
-                at = HUE_BINS + int(grey)
+                at = u64(HUE_BINS + int(grey))
                 bins[at] += (weight - coloured) * (1 - (grey - int(grey)))
-                bins[at + 1] += (weight - coloured) * (grey - int(grey))
+                bins[at + u64(1)] += (weight - coloured) * (grey - int(grey))
                 if coloured == 0:
                     continue
-                turn = (
-                    6 * chroma + g - b
-                    if most == r
-                    else 2 * chroma + b - r
-                    if most == g
-                    else 4 * chroma + r - g
-                )
-                hue = turn / chroma * (HUES / 6)
-                depth = min(max((saturation - TINTED) / (VIVID - TINTED), 0.0), 0.9999) * (SATURATIONS - 1)
-                bright, deep = min(max((value - DIM) / (BRIGHT - DIM), 0.0), 1.0), depth - int(depth)
+                sixths, turn = (6, g - b) if most == r else (2, b - r) if most == g else (4, r - g)
+                hue = (sixths + turn / chroma) * (HUES / 6)
+                depth = min(_ramp(saturation, TINTED, VIVID), 0.9999) * (SATURATIONS - 1)
+                bright, deep = _ramp(value, DIM, BRIGHT), depth - int(depth)
                 for step in range(2):
                     share = coloured * (hue - int(hue) if step else 1 - (hue - int(hue)))
-                    first = np.uint32(
-                        (np.uint32(hue + step) % np.uint32(HUES) * SATURATIONS + int(depth)) * VALUES
-                    )
+                    first = u32((u32(hue + step) % u32(HUES) * SATURATIONS + int(depth)) * VALUES)
                     bins[first] += share * (1 - deep) * (1 - bright)
                     bins[first + 1] += share * (1 - deep) * bright
                     bins[first + 2] += share * deep * (1 - bright)
                     bins[first + 3] += share * deep * bright
     return out
+
+
+@helper
+def _ramp(value: float, low: float, high: float) -> float:
+    """Return 0 up to `low`, 1 from `high` on, and a straight line between."""
+    return min(max((value - low) * (1 / (high - low)), 0.0), 1.0)

@@ -17,7 +17,11 @@ from attnindex.vectors import unit
 WORDS = 3  # Of 64 signs, for each region. A row of the scan, with its id, is then 256 bytes.
 SLOTS = FIRST_OBJECT + 8  # Regions in a code; one more word holds the attention of its 8 objects.
 CODE_WORDS = SLOTS * WORDS + 1
-ROUNDING = 1e-4  # Of a rotated vector's length: a number this near 0 may get either sign on another machine.
+ROUNDING = 1e-4  # Of a rotated vector's length: a number this near 0 may have either sign in format 1.
+
+# Vectors and the rotation are rounded to multiples of these. Their product is then exact in float64, in
+# whatever order a BLAS adds, so every machine gets the same signs. (No kernel: `check` loads no compiler.)
+VECTOR_STEP, ROTATION_STEP = 2.0**-14, 2.0**-22
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +65,8 @@ class Sketch:
             vectors[SCENE] = centred[SCENE] * self.scene_weights
         if self.greys and self.greys.is_grey(descriptors[SCENE]):
             vectors *= self.greys.weights
-        return vectors @ rotation(descriptors.shape[1], 64 * WORDS)
+        steps = np.rint(vectors / VECTOR_STEP)
+        return (steps @ rotation(descriptors.shape[1], 64 * WORDS)).astype(np.float32) * VECTOR_STEP
 
     def encode(self, regions: np.ndarray) -> np.ndarray:
         """Return the code of an image's region rows, as uint8."""
@@ -89,4 +94,6 @@ def rotation(width: int, columns: int) -> np.ndarray:
     noise = np.frombuffer(hashlib.shake_128(b"attnindex").digest(shape[0] * shape[1]), np.int8) + 0.5
     basis, triangle = np.linalg.qr(noise.reshape(shape))
     basis *= np.sign(np.diag(triangle))  # This makes the factorisation unique.
-    return np.ascontiguousarray(basis if width > columns else basis.T, dtype=np.float32)
+    return (
+        np.rint(np.ascontiguousarray(basis if width > columns else basis.T) / ROTATION_STEP) * ROTATION_STEP
+    )

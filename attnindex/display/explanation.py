@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 from PIL import Image, ImageColor
 
 from attnindex.display.drawing import BLANK, INK, MARGIN, MUTED, Placed, Sheet, encode, scaled
 from attnindex.images import Picture
+from attnindex.resampling import resize_map
 from attnindex.results import Explanation, Pair, Region
 
 WIDTH = 1040
@@ -16,6 +16,8 @@ PAIRS_SHOWN, LEAST_WEIGHT = 10, 0.005  # Further pairs would only crowd the pict
 PAIR_HEIGHT = 78
 # After Okabe and Ito, so that colour-blind readers can tell them apart. Green is kept for the match.
 COLOURS = ("#56b4e9", "#f0e442", "#e69f00", "#cc79a7", "#ffffff", "#ff7043", "#a78bfa", "#5eead4")
+# Even steps along the colour map "inferno", by Smith and van der Walt.
+HEAT = ("#000004", "#210c4a", "#57106e", "#8a226a", "#bc3754", "#e45a31", "#f98e09", "#f9cb35", "#fcffa4")
 
 
 def draw_explanation(explanation: Explanation) -> Image.Image:
@@ -72,15 +74,22 @@ def _blank(size: tuple[int, int]) -> Picture:
     return Picture(np.full((*scaled(size, SMALL)[::-1], 3), 150, np.uint8), size)
 
 
-def _stretch(grid: np.ndarray, width: int, height: int) -> np.ndarray:
-    return cv2.resize(grid.astype(np.float32), (width, height), interpolation=cv2.INTER_LINEAR)
-
-
 def _heat(picture: Picture, attention: np.ndarray) -> Picture:
-    grey = cv2.cvtColor(picture.pixels, cv2.COLOR_RGB2GRAY)
-    level = (_stretch(attention, *grey.shape[::-1]).clip(0, 1) * 255).astype(np.uint8)
-    heat = cv2.applyColorMap(level, cv2.COLORMAP_INFERNO)[..., ::-1]
+    grey = picture.grey()
+    level, stops = resize_map(attention, grey.shape[::-1]), np.linspace(0, 1, len(HEAT))
+    heat = np.dstack(
+        [np.interp(level, stops, channel) for channel in zip(*map(ImageColor.getrgb, HEAT), strict=True)]
+    )
     return Picture((0.68 * heat + 0.32 * grey[..., None]).astype(np.uint8), picture.size)
+
+
+def _outline(mask: np.ndarray, width: int) -> np.ndarray:
+    """Return the pixels of a mask that lie within `width` of its outside."""
+    inner = mask
+    for _ in range(width):
+        padded = np.pad(inner, 1)
+        inner = inner & padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:]
+    return mask & ~inner
 
 
 def _draw_regions(
@@ -91,15 +100,12 @@ def _draw_regions(
     for number, region in enumerate(regions):
         colour = COLOURS[number % len(COLOURS)]
         x0, y0, x1, y1 = placed.locate(region.box)
-        mask = (_stretch(region.mask, x1 - x0 + 1, y1 - y0 + 1) >= 0.5).astype(np.uint8)
-        contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(x0, y0))[0]
-        for contour in contours:
-            sheet.draw.line(
-                [*contour.ravel().tolist(), *contour[0, 0].tolist()], colour, 2 if number in named else 1
-            )
+        mask = resize_map(region.mask, (x1 - x0 + 1, y1 - y0 + 1)) >= 0.5
+        sheet.draw.bitmap((x0, y0), Image.fromarray(_outline(mask, 2 if number in named else 1)), colour)
         if number not in named:
             continue
-        x, y = max(contours, key=cv2.contourArea)[0, 0].tolist() if contours else (x0, y0)
+        down, across = divmod(int(mask.argmax()), mask.shape[1])  # The region's topmost pixel.
+        x, y = x0 + across, y0 + down
         x = min(x, placed.left + placed.width - 28)
         while any(abs(x - left) < 28 and abs(y - top) < 17 for left, top, *_ in labels):
             y += 17
@@ -115,7 +121,7 @@ def _cut_out(picture: Picture, region: Region) -> Picture:
     x0, y0, x1, y1 = Placed(0, 0, width, height, picture.size).locate(region.box)
     pixels = picture.pixels[min(y0, height - 1) : y1 + 1, min(x0, width - 1) : x1 + 1]
     size = pixels.shape[1], pixels.shape[0]
-    share = 0.15 + 0.85 * _stretch(region.mask, *size)[..., None]
+    share = 0.15 + 0.85 * resize_map(region.mask, size)[..., None]
     return Picture((pixels * share + np.array(ImageColor.getrgb(BLANK)) * (1 - share)).astype(np.uint8), size)
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from attnindex.jit import kernel
+from attnindex.jit import Array1, Array2, f32, f64, i64, kernel
 from attnindex.vectors import unit
 
 PASSES = 3  # Of choosing the wanted regions; they hardly change after the second.
@@ -37,7 +37,7 @@ class Bags:
 
         Return each region's new significance, and each image's unit mean vector under them.
         """
-        targets = np.atleast_2d(targets).astype(np.float32)
+        targets = np.atleast_2d(targets).astype(f32)
         significance, sums = _attend(self.vectors, self.offsets, self.prior, targets, temperature)
         return significance, unit(sums)
 
@@ -60,16 +60,16 @@ def wanted_targets(bags: Bags, right: int, temperature: float) -> tuple[np.ndarr
     return shared, targets
 
 
-@kernel
+@kernel(reorder=True)
 def _attend(
-    vectors: np.ndarray, offsets: np.ndarray, prior: np.ndarray, targets: np.ndarray, temperature: float
-) -> tuple[np.ndarray, np.ndarray]:
+    vectors: Array2[f32], offsets: Array1[i64], prior: Array1[f64], targets: Array2[f32], temperature: float
+) -> tuple[Array1[f64], Array2[f64]]:
     width = vectors.shape[1]
     significance, sums = np.zeros(len(prior)), np.zeros((len(offsets) - 1, width))
     for image in range(len(sums)):
         target, out, total = targets[min(image, len(targets) - 1)], sums[image], 0.0
         for row in range(offsets[image], offsets[image + 1]):
-            vector, similarity = vectors[row], np.float32(0)
+            vector, similarity = vectors[row], f32(0)
             for i in range(width):
                 similarity += vector[i] * target[i]
             significance[row] = prior[row] * np.exp((similarity - 1) / temperature)

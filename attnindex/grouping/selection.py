@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from attnindex.description import ATTENDED, UNIT
-from attnindex.jit import kernel
+from attnindex.jit import Array1, Array2, f32, f64, i64, kernel
 from attnindex.regions.suppression import suppress
 from attnindex.search.batch import Batch
 from attnindex.search.matcher import Matcher, Space
@@ -54,7 +54,7 @@ class _Candidates:
         rows = np.flatnonzero(attention >= FAINTEST)
         owners, boxes, vectors = batch.owners[rows], batch.rows["box"], space.vectors(batch)
         blend = BLEND * _iou(boxes[rows] / UNIT, boxes[attended[owners]] / UNIT) ** 2
-        share = (blend / (1 + blend)).astype(np.float32)[:, None]
+        share = (blend / (1 + blend)).astype(f32)[:, None]
         blended = (1 - share) * vectors[rows] + share * vectors[attended[owners]]
         offsets = np.searchsorted(owners, np.arange(len(batch) + 1))
         return cls(offsets, owners, boxes[rows], attention[rows], blended)
@@ -65,7 +65,7 @@ def choose_regions(snapshot: Snapshot, matcher: Matcher, space: Space, ids: np.n
     sample = _Candidates.of(Batch.load(snapshot, ids[:CHUNK]), matcher, space)
     sphere = Sphere.around(sample.vectors)
     placed = sphere.place(sample.vectors)
-    axes = np.linalg.eigh((placed.T @ placed).astype(float))[1][:, -AXES:].astype(np.float32)
+    axes = np.linalg.eigh((placed.T @ placed).astype(float))[1][:, -AXES:].astype(f32)
     reference, parts = unit(placed @ axes), []
     for start in range(0, len(ids), CHUNK):
         found = _Candidates.of(Batch.load(snapshot, ids[start : start + CHUNK]), matcher, space)
@@ -84,24 +84,25 @@ def _iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def support(similarity: np.ndarray, offsets: np.ndarray, owners: np.ndarray) -> np.ndarray:
+def support(similarity: Array2[f32], offsets: Array1[i64], owners: Array1[i64]) -> Array1[f64]:
     """Return each row's mean similarity to its `NEIGHBOURS` closest images, other than its owner.
 
     Image `i` has the columns `offsets[i]:offsets[i + 1]`. A similarity below 0, or a missing one, is 0.
     """
-    out, closest = np.empty(len(similarity)), np.empty(NEIGHBOURS, np.float32)
+    out, closest = np.zeros(len(similarity)), np.empty(NEIGHBOURS, f32)
     for row in range(len(similarity)):
         values = similarity[row]
         for place in range(NEIGHBOURS):
             closest[place] = 0
         for image in range(len(offsets) - 1):
-            best = np.float32(0)
+            best = f32(0)
             for column in range(offsets[image], offsets[image + 1]):
                 best = max(best, values[column])
             if best > closest[NEIGHBOURS - 1] and image != owners[row]:
                 for place in range(NEIGHBOURS):
                     closest[place], best = max(closest[place], best), min(closest[place], best)
-        out[row] = closest.sum() / NEIGHBOURS
+        for place in range(NEIGHBOURS):
+            out[row] += closest[place] / NEIGHBOURS
     return out
 
 

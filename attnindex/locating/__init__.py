@@ -11,11 +11,9 @@ from functools import partial
 
 import numpy as np
 
+from attnindex.extras import needs
 from attnindex.images import ImageInput, decode, displayed_size, fit, read
 from attnindex.locating.areas import REDUCED_SIDE, salient_areas
-from attnindex.locating.poses import PoseScorer
-from attnindex.locating.pyramid import Pyramid
-from attnindex.locating.template import OBJECT_SIDE, Template, object_size
 from attnindex.regions.suppression import suppress
 from attnindex.results import Match
 
@@ -49,12 +47,17 @@ def locate(
         Where in the scene to look: a 2-D array or an image, of the scene's proportions and any size.
         Matches are centred where it is true, or above half of its highest value.
     """
+    with needs("full", "locate"):
+        from attnindex.locating.poses import PoseScorer
+        from attnindex.locating.pyramid import Pyramid
+        from attnindex.locating.template import OBJECT_SIDE, Template, object_size
+
     if operator.index(k) < 1:
         raise ValueError(f"k must be at least 1, not {k}")
     sample, source = Pyramid(decode(read(example), EXAMPLE_SIDE, box)), read(scene)
     size = displayed_size(source)
     region = np.ones((1, 1), bool) if mask is None else _read_mask(mask, size)
-    zooms = _zooms(sample.size, size)
+    zooms = _zooms(sample.size, object_size(sample.size), size)
     if not zooms:
         return []
     finest = object_size(sample.size) * zooms[-1] / OBJECT_SIDE / 2  # Views sample twice as finely.
@@ -80,9 +83,8 @@ def locate(
     return [Match(tuple(boxes[i].tolist()), round(float(scores[i]), 6)) for i in best]
 
 
-def _zooms(example: tuple[int, int], scene: tuple[int, int]) -> list[float]:
-    """Return the sizes to try, as falling multiples of the example's: from the largest that fits."""
-    size = object_size(example)
+def _zooms(example: tuple[int, int], size: float, scene: tuple[int, int]) -> list[float]:
+    """Return the sizes to try, as falling multiples of the example's `size`: from the largest that fits."""
     most = min(max(scene) / max(example), min(scene) / min(example))
     least = max(min(1 / SHRINKING, SCENE_SHARE * max(scene) / size, most / 2), SMALLEST / size)
     first, last = (SCALES_PER_OCTAVE * math.log2(zoom) for zoom in (most, least))

@@ -38,7 +38,7 @@ def salient_areas(
 
 def _saliency(pixels: np.ndarray) -> np.ndarray:
     """Sum the finest feature maps. N(.) would suppress the very maps in which many like objects peak."""
-    return centre_surround(opponent_channels(pixels)).stacks[0].sum(axis=0)
+    return centre_surround(opponent_channels(pixels, False)).stacks[0].sum(axis=0)
 
 
 def _touched(grid: np.ndarray, window: tuple[float, float, float, float]) -> np.ndarray:

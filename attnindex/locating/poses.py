@@ -63,7 +63,8 @@ class PoseScorer:
         shape = PATCH_SIDE, PATCH_SIDE
         patches = np.array([picture.view(x, y, self._size * zoom, shape, turn) for x, y, zoom, turn in poses])
         weights = np.tile(oval_of(PATCH_SIDE), (len(poses), 1, 1))
-        described = describe_patches(patches, weights, weights**2, np.ones(3, np.float32))
-        typical = dict(zip(PARTS, np.split(TYPICAL, np.cumsum(list(PARTS.values()))), strict=False))
-        parts = zip(PART_WEIGHTS, described, strict=True)
-        return {name: unit(part - typical[name]) for name, part in parts}
+        described = describe_patches(
+            patches, weights, weights**2, np.ones(3, np.float32), np.ones(len(poses))
+        )
+        parts = np.split(described - TYPICAL, np.cumsum(list(PARTS.values())), axis=1)
+        return {name: unit(part) for name, part in zip(PART_WEIGHTS, parts, strict=False)}

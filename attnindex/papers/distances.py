@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from attnindex.jit import kernel
+from attnindex.jit import Array2, f32, kernel
 
 
-@kernel
-def distances(vectors: np.ndarray, queries: np.ndarray) -> np.ndarray:
+@kernel(reorder=True)
+def distances(vectors: Array2[f32], queries: Array2[f32]) -> Array2[f32]:
     """Return Euclidean distances. Unlike with a matrix product, equal vectors are exactly 0 apart."""
-    out = np.empty((len(vectors), len(queries)), np.float32)
+    out = np.empty((len(vectors), len(queries)), f32)
     for row in range(len(vectors)):
         for column in range(len(queries)):
-            total = np.float32(0)
+            total = f32(0)
             for i in range(vectors.shape[1]):
                 step = vectors[row, i] - queries[column, i]
                 total += step * step

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 
-import cv2
 import numpy as np
 
 from attnindex.description import FIRST_OBJECT, MAP_RANGE, UNIT, Description
@@ -13,6 +12,7 @@ from attnindex.query import Query
 from attnindex.regions.packing import pack
 from attnindex.regions.percept import Percept
 from attnindex.regions.segment import Segment, Window
+from attnindex.resampling import resize_picture
 
 WORKING_SIDE = 320
 CONTEXT = 0.2  # Of a query's box, seen around it on each side to tell the object from its background.
@@ -99,8 +99,8 @@ class Preset(ABC):
 def at_side(pixels: np.ndarray, side: int) -> np.ndarray:
     """Resample so that the longer side is `side`, and the shorter one is enough for a pyramid."""
     height, width = pixels.shape[:2]
-    size = [max(round(length * side / max(height, width)), 8) for length in (width, height)]
-    return pixels if size == [width, height] else cv2.resize(pixels, size)
+    across, down = (max(round(length * side / max(height, width)), 8) for length in (width, height))
+    return pixels if (across, down) == (width, height) else resize_picture(pixels, (across, down))
 
 
 def _surroundings(box: Box, size: tuple[int, int]) -> Box:

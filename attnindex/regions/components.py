@@ -2,35 +2,51 @@
 
 import numpy as np
 
-from attnindex.jit import kernel
+from attnindex.jit import Array2, Array3, Out2, f32, helper, i32, kernel, u8, u32, u64
 
 LEVELS = 16  # Thresholds tried on each map.
 LOWEST = 2  # Components below this level are the background, and would take most of the time.
 SMALLEST = 12  # Pixels; anything less has no shape or texture to describe.
 
-# The columns of a measured component. Those from AREA to SALIENCY are sums.
-X0, Y0, X1, Y1, AREA, PERIMETER, EDGE, SALIENCY, LEVEL, SEED = range(10)
+# The columns of a measured component. Those from AREA to SALIENCY are sums; SEED is one of its pixels.
+X0, Y0, X1, Y1, AREA, PERIMETER, EDGE, SALIENCY, LEVEL, SEED, LAYER = range(11)
 
 
-@kernel
-def edge_strengths(lab: np.ndarray) -> np.ndarray:
-    """Return the root of the colour step from each pixel to its left and to its upper neighbour."""
-    height, width, _ = lab.shape
-    out = np.zeros((2, height, width), np.float32)
+@helper
+def edge_strengths(lab: Array3[u8]) -> Out2[f32]:
+    """Return the root of the colour step from each pixel, row by row, to its left and its upper neighbour.
+
+    The values of pixels that have no such neighbour mean nothing.
+    """
+    _, height, width = lab.shape
+    size, flat = height * width, lab.ravel()
+    out = np.zeros((2, size), f32)
     for axis in range(2):
-        for y in range(axis, height):
-            here, there, row = lab[y].ravel()[3 - 3 * axis :], lab[y - axis].ravel(), out[axis, y, 1 - axis :]
-            for x in range(len(row)):
-                light = abs(np.int32(here[3 * x]) - np.int32(there[3 * x]))
-                a = abs(np.int32(here[3 * x + 1]) - np.int32(there[3 * x + 1]))
-                b = abs(np.int32(here[3 * x + 2]) - np.int32(there[3 * x + 2]))
-                row[x] = np.sqrt(np.float32(light + 3 * (a + b)))
+        offset = width if axis else 1
+        here, row = flat[offset:], out[axis, offset:]
+        for i in range(size - offset):
+            at_a, at_b = u64(size + i), u64(2 * size + i)
+            light = abs(f32(here[i]) - f32(flat[i]))
+            colour = abs(f32(here[at_a]) - f32(flat[at_a])) + abs(f32(here[at_b]) - f32(flat[at_b]))
+            row[i] = np.sqrt(light + f32(3) * colour)
     return out
 
 
 @kernel
-def components(layer: np.ndarray, edges: np.ndarray, saliency: np.ndarray) -> np.ndarray:
-    """Return a row for each 4-connected component of `layer >= level / LEVELS`, at each level where it grew.
+def components(layers: Array3[f32], lab: Array3[u8], saliency: Array2[f32]) -> Array2[f32]:
+    """Return a row for each distinct 4-connected component of `layer >= level / LEVELS`, at any level."""
+    edges, found = edge_strengths(lab), 0
+    out = np.empty((len(layers) * LEVELS * (saliency.size // SMALLEST), LAYER + 1), f32)
+    for layer in range(len(layers)):
+        start, found = found, found + _measure(layers[layer], edges, saliency, out[found:])
+        for row in range(start, found):
+            out[row, LAYER] = layer
+    return out[:found]
+
+
+@helper
+def _measure(layer: Array2[f32], edges: Array2[f32], saliency: Array2[f32], out: Out2[f32]) -> int:
+    """Write the components of one layer, and return their count.
 
     Pixels join a union-find forest from the highest level down. Every measure is a sum or an extreme,
     so joining two components costs the same whatever their size.
@@ -38,21 +54,21 @@ def components(layer: np.ndarray, edges: np.ndarray, saliency: np.ndarray) -> np
     height, width = layer.shape
     size = height * width
     values, flat_saliency = layer.ravel(), saliency.ravel()
-    leftward, upward = edges[0].ravel(), edges[1].ravel()
-    first, following = np.full(LEVELS + 1, -1, np.int32), np.empty(size, np.int32)
+    leftward, upward = edges[0], edges[1]
+    # The pixels of each level form a linked list.
+    first, following = np.full(LEVELS + 1, -1, i32), np.empty(size, i32)
     for pixel in range(size - 1, -1, -1):
         level = min(int(values[pixel] * LEVELS), LEVELS - 1)
         if level >= LOWEST:
             following[pixel], first[level] = first[level], pixel
-    label, parent = np.full(size, -1, np.int32), np.empty(size, np.int32)
-    sums = np.empty((size, SEED + 1), np.float32)
-    out = np.empty((LEVELS * (size // SMALLEST), SEED + 1), np.float32)
+    label, parent = np.full(size, -1, i32), np.empty(size, i32)
+    sums = np.empty((size, SEED + 1), f32)
     labels = found = 0
     for level in range(LEVELS - 1, LOWEST - 1, -1):
         pixel = first[level]
         while pixel >= 0:
-            y, x = divmod(np.uint32(pixel), np.uint32(width))
-            root, perimeter, edge = -1, 0, np.float32(0)
+            y, x = u32(pixel) // u32(width), u32(pixel) % u32(width)
+            root, perimeter, edge = -1, 0, f32(0)
             for inside, neighbour, strengths, at in (
                 (x > 0, pixel - 1, leftward, pixel + 0),
                 (y > 0, pixel - width, upward, pixel + 0),
@@ -87,14 +103,8 @@ def components(layer: np.ndarray, edges: np.ndarray, saliency: np.ndarray) -> np
                     sums[root, column] = size if column < X1 else 0
                 sums[root, SEED] = pixel
             label[pixel] = root
-            sums[root, X0], sums[root, Y0] = (
-                min(sums[root, X0], np.float32(x)),
-                min(sums[root, Y0], np.float32(y)),
-            )
-            sums[root, X1], sums[root, Y1] = (
-                max(sums[root, X1], np.float32(x + 1)),
-                max(sums[root, Y1], np.float32(y + 1)),
-            )
+            sums[root, X0], sums[root, X1] = min(sums[root, X0], f32(x)), max(sums[root, X1], f32(x + 1))
+            sums[root, Y0], sums[root, Y1] = min(sums[root, Y0], f32(y)), max(sums[root, Y1], f32(y + 1))
             sums[root, AREA] += 1
             sums[root, PERIMETER] += perimeter
             sums[root, EDGE] += edge
@@ -106,4 +116,4 @@ def components(layer: np.ndarray, edges: np.ndarray, saliency: np.ndarray) -> np
                 for column in range(SEED + 1):
                     out[found, column] = sums[root, column]
                 found += 1
-    return out[:found]
+    return found

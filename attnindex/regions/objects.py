@@ -4,21 +4,22 @@ import math
 
 import numpy as np
 
+from attnindex.attention.maps import total
 from attnindex.attention.objectness import Objectness
-from attnindex.jit import kernel
+from attnindex.jit import Array1, Array2, Array3, Out2, f32, f64, helper, i64, kernel
 from attnindex.regions.components import (
     AREA,
     EDGE,
+    LAYER,
     LEVEL,
     LEVELS,
     PERIMETER,
     SALIENCY,
     SEED,
     components,
-    edge_strengths,
 )
 from attnindex.regions.segment import Segment
-from attnindex.regions.suppression import suppress
+from attnindex.regions.suppression import best_boxes
 
 # The log-odds that a component is an object. The weights are a logistic fit to labelled boxes, rounded.
 BIAS = -6.5
@@ -35,35 +36,54 @@ REACH = 6.0  # Components this many log-odds below the best are not regions.
 def find_objects(maps: Objectness, count: int) -> list[Segment]:
     """Return up to `count` segments, the likeliest object first. Their attention is its probability."""
     height, width = maps.saliency.shape
-    edges = edge_strengths(maps.lab)
-    found = [components(layer, edges, maps.saliency) for layer in maps.layers]
-    rows = np.concatenate(found)
-    layers = np.repeat(np.arange(len(found)), [len(part) for part in found])
-    odds = _log_odds(rows, height * width, float(maps.saliency.sum()))
-    winners = suppress(rows[:, :4], odds, count, OVERLAP)
-    winners = winners[odds[winners] >= odds.max(initial=-np.inf) - REACH]
-    segments = []
-    for row, layer, value in zip(
-        rows[winners].astype(int).tolist(), layers[winners], odds[winners].tolist(), strict=True
-    ):
-        x0, y0, x1, y1 = row[:4]
-        mask = np.zeros((y1 - y0, x1 - x0), np.float32)
-        x, y = _flood(maps.layers[layer], row[LEVEL] / LEVELS, row[SEED], maps.saliency, x0, y0, mask)
-        box, fixation = (
-            (x0 / width, y0 / height, x1 / width, y1 / height),
-            ((x + 0.5) / width, (y + 0.5) / height),
+    rows = components(maps.layers, maps.lab, maps.saliency)
+    found, masks = _choose(rows, maps.layers, maps.saliency, count)
+    segments, start = [], 0
+    for x0, y0, x1, y1, x, y, odds in found.tolist():
+        shape = int(y1 - y0), int(x1 - x0)
+        mask = masks[start : start + shape[0] * shape[1]].reshape(shape)
+        start += mask.size
+        box = x0 / width, y0 / height, x1 / width, y1 / height
+        segments.append(
+            Segment(box, mask, 1 / (1 + math.exp(-odds)), ((x + 0.5) / width, (y + 0.5) / height))
         )
-        segments.append(Segment(box, mask, 1 / (1 + math.exp(-value)), fixation))
     return segments
 
 
 @kernel
-def _flood(
-    layer: np.ndarray, level: float, seed: int, saliency: np.ndarray, x0: int, y0: int, mask: np.ndarray
+def _choose(
+    rows: Array2[f32], layers: Array3[f32], saliency: Array2[f32], count: int
+) -> tuple[Array2[f32], Array1[f32]]:
+    """Return (x0, y0, x1, y1, fixation x and y, log-odds) of the best rows, and their masks end to end."""
+    boxes, odds, all_saliency = np.empty((len(rows), 4)), np.empty(len(rows)), total(saliency.ravel())
+    for index in range(len(rows)):
+        odds[index] = log_odds(rows[index], saliency.size, all_saliency)
+        for column in range(4):
+            boxes[index, column] = rows[index, column]
+    winners, found, cells = best_boxes(boxes, odds, count, OVERLAP, False), 0, 0
+    while found < len(winners) and odds[winners[found]] >= odds[winners[0]] - REACH:
+        row = rows[winners[found]]
+        found, cells = found + 1, cells + int(row[2] - row[0]) * int(row[3] - row[1])
+    out, masks, start = np.empty((found, 7), f32), np.zeros(cells, f32), 0
+    for index in range(found):
+        row = rows[winners[index]]
+        x0, y0, width, height = int(row[0]), int(row[1]), int(row[2] - row[0]), int(row[3] - row[1])
+        mask = masks[start : start + width * height].reshape(height, width)
+        start += width * height
+        x, y = flood(layers[int(row[LAYER])], row[LEVEL] / LEVELS, int(row[SEED]), saliency, x0, y0, mask)
+        for column in range(4):
+            out[index, column] = row[column]
+        out[index, 4], out[index, 5], out[index, 6] = x, y, odds[winners[index]]
+    return out, masks
+
+
+@helper
+def flood(
+    layer: Array2[f32], level: float, seed: int, saliency: Array2[f32], x0: int, y0: int, mask: Out2[f32]
 ) -> tuple[int, int]:
     """Mark the component of `seed` in a `mask` that starts at (x0, y0); return its most salient (x, y)."""
     height, width = mask.shape
-    waiting, count = np.empty(2 * mask.size + 1, np.int64), 1
+    waiting, count = np.empty(2 * mask.size + 1, i64), 1
     peak_y, peak_x = seed // layer.shape[1], seed % layer.shape[1]
     waiting[0] = (peak_y - y0) << 16 | (peak_x - x0)
     while count:
@@ -79,10 +99,8 @@ def _flood(
             mask[y, x] = 1
             if saliency[y0 + y, x0 + x] > saliency[peak_y, peak_x]:
                 peak_y, peak_x = y0 + y, x0 + x
-            up, down = (
-                y > 0 and layer[y0 + y - 1, x0 + x] >= level,
-                y < height - 1 and layer[y0 + y + 1, x0 + x] >= level,
-            )
+            up = y > 0 and layer[y0 + y - 1, x0 + x] >= level
+            down = y < height - 1 and layer[y0 + y + 1, x0 + x] >= level
             if up and not above:
                 waiting[count], count = (y - 1) << 16 | x, count + 1
             if down and not below:
@@ -91,18 +109,16 @@ def _flood(
     return peak_x, peak_y
 
 
-@kernel
-def _log_odds(rows: np.ndarray, pixels: int, saliency: float) -> np.ndarray:
-    out = np.empty(len(rows))
-    for index in range(len(rows)):
-        row = rows[index]
-        width, height = row[2] - row[0], row[3] - row[1]
-        out[index] = (
-            BIAS
-            + SIZE_WEIGHT * (np.log(row[AREA] / pixels) - BEST_SIZE) ** 2
-            + FILL_WEIGHT * np.log(row[AREA] / (width * height))
-            + EDGE_WEIGHT * np.log(max(row[EDGE], 0) / row[PERIMETER] + 0.1)
-            + STRETCH_WEIGHT * abs(np.log(width / height))
-            + SALIENCY_WEIGHT * np.log(row[SALIENCY] / (saliency + 1e-6) + 1e-4)
-        )
-    return out
+@helper
+def log_odds(row: Array1[f32], pixels: int, saliency: float) -> f32:
+    """Return the log-odds of a component, in a picture of so many `pixels` and this total `saliency`."""
+    width, height, area = f64(row[2] - row[0]), f64(row[3] - row[1]), f64(row[AREA])
+    size = math.log(area / pixels) - BEST_SIZE
+    return f32(  # Rounding drops the last bits of the logarithms, which differ between platforms.
+        BIAS
+        + SIZE_WEIGHT * size * size
+        + FILL_WEIGHT * math.log(area / (width * height))
+        + EDGE_WEIGHT * math.log(max(f64(row[EDGE]), 0.0) / row[PERIMETER] + 0.1)
+        + STRETCH_WEIGHT * abs(math.log(width / height))
+        + SALIENCY_WEIGHT * math.log(f64(row[SALIENCY]) / (saliency + 1e-6) + 1e-4)
+    )

@@ -2,27 +2,27 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
 from attnindex.attention.itti_koch import SILENCE, Attention
 from attnindex.description import MASK_SIDE, UNIT, region_dtype
 from attnindex.images import Box
-from attnindex.regions.segment import MASK_LEVEL, Segment
+from attnindex.regions.segment import MASK_LEVEL, Segment, square_weights
 from attnindex.results import Region
 
 
 def pack(segments: Sequence[Segment], descriptors: np.ndarray, attention: Attention) -> np.ndarray:
     """Return one row of `region_dtype` for each segment."""
     rows = np.empty(len(segments), region_dtype(descriptors.shape[1]))
-    numbers = np.array([(*s.box, s.attention, s.area) for s in segments]) * UNIT + 0.5
-    rows["box"] = numbers[:, :4]
-    rows["attention"], rows["area"] = numbers[:, 4:].clip(1, UNIT).T
-    points = np.array([segment.fixation for segment in segments])
-    responses = attention.maps.at(points)
-    rows["winner"] = attention.winners(points, responses)
+    masks, means = square_weights(segments, MASK_SIDE)
+    boxes = np.array([segment.box for segment in segments])
+    areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]) * means
+    rows["box"] = boxes * UNIT + 0.5
+    shares = np.array([[segment.attention for segment in segments], areas])
+    rows["attention"], rows["area"] = np.minimum(np.maximum(shares * UNIT + 0.5, 1), UNIT)
+    responses, rows["winner"] = attention.trace(np.array([segment.fixation for segment in segments]))
     rows["responses"] = responses * (255 / np.maximum(attention.maps.maxima, SILENCE)) + 0.5
-    masks = np.array([cv2.resize(s.weights, (MASK_SIDE, MASK_SIDE)) for s in segments]).reshape(len(rows), -1)
+    masks = masks.reshape(len(rows), -1)
     rows["mask"] = np.packbits(masks >= MASK_LEVEL * masks.max(axis=1, keepdims=True), axis=1)
     rows["descriptor"] = descriptors
     return rows

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-import cv2
 import numpy as np
 
 from attnindex.attention.itti_koch import Attention
-from attnindex.attention.objectness import to_unit
+from attnindex.attention.maps import to_unit
 from attnindex.regions.segment import Segment, Window, cells_of, cut, soft, whole
+from attnindex.resampling import resize_map
 
 MIN_BOX_WEIGHT = 1e-3  # Each pixel of a user's box keeps this weight, so that a plain box works.
 MIN_FRAME_WEIGHT = 0.5  # The same for a box around the whole picture, which the object may fill.
@@ -26,20 +26,28 @@ class Percept:
         The preset's own attention map: float32 in 0..1 and not all zero, at any resolution.
     segments
         The whole picture, everything attended, and then the objects, the strongest first.
+    half
+        `halve(pixels)`, if attention has made it already.
     """
 
     pixels: np.ndarray
     attention: Attention
     weights: np.ndarray
     segments: tuple[Segment, ...]
+    half: np.ndarray | None = None
 
     @classmethod
     def of(
-        cls, pixels: np.ndarray, attention: Attention, weights: np.ndarray, objects: Sequence[Segment]
+        cls,
+        pixels: np.ndarray,
+        attention: Attention,
+        weights: np.ndarray,
+        objects: Sequence[Segment],
+        half: np.ndarray | None = None,
     ) -> Self:
-        saliency = cv2.resize(attention.saliency, weights.shape[::-1])
+        saliency = resize_map(attention.saliency, weights.shape[::-1])
         weights = to_unit(weights + np.float32(1e-9))  # Where nothing stands out, everything is attended.
-        return cls(pixels, attention, weights, (whole(saliency), soft(weights, saliency), *objects))
+        return cls(pixels, attention, weights, (whole(saliency), soft(weights, saliency), *objects), half)
 
     def within(self, window: Window) -> Self:
         """Attend to what is in `window` alone. It is both the scene and the one attended region."""
@@ -67,5 +75,5 @@ class Percept:
 
 
 def _masked(segment: Segment, kept: np.ndarray) -> Segment:
-    inside = cv2.resize(kept[cells_of(segment.box, kept.shape)], segment.weights.shape[::-1])
+    inside = resize_map(kept[cells_of(segment.box, kept.shape)], segment.weights.shape[::-1])
     return replace(segment, weights=segment.weights * inside)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from attnindex.jit import kernel
+from attnindex.jit import Array1, Array2, bool_, f64, i64, kernel
 
 
 def suppress(
@@ -13,15 +13,16 @@ def suppress(
     A box is dropped if its intersection with a kept one is more than `overlap` of their union or, with
     `of_smaller`, of the smaller box, which also drops the parts of an object. Of equal scores the first wins.
     """
-    boxes, scores = np.ascontiguousarray(boxes, float), np.ascontiguousarray(scores, float)
-    return _suppress(boxes, scores, min(count, len(scores)), float(overlap), of_smaller)
+    count = min(count, len(scores))
+    return best_boxes(np.asarray(boxes, f64), np.asarray(scores, f64), count, overlap, of_smaller)
 
 
 @kernel
-def _suppress(
-    boxes: np.ndarray, scores: np.ndarray, count: int, overlap: float, of_smaller: bool
-) -> np.ndarray:
-    gone, kept = np.zeros(len(scores), np.bool_), np.empty(count, np.int64)
+def best_boxes(
+    boxes: Array2[f64], scores: Array1[f64], count: int, overlap: float, of_smaller: bool
+) -> Array1[i64]:
+    """As `suppress`, for float64 arrays. Kernels call this."""
+    gone, kept = np.zeros(len(scores), bool_), np.empty(count, i64)
     for found in range(count):
         best = -1
         for index in range(len(scores)):

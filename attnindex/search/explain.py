@@ -1,13 +1,14 @@
 """The regions, attention maps and pairs behind one hit's score."""
 
-import cv2
 import numpy as np
 
-from attnindex.attention.objectness import GRID_SIDE, to_unit
+from attnindex.attention.maps import to_unit
+from attnindex.attention.objectness import GRID_SIDE
 from attnindex.description import UNIT
 from attnindex.images import decode_preview, fit
 from attnindex.regions.packing import box_of, mask_of, region_of
 from attnindex.regions.segment import Segment
+from attnindex.resampling import blur_map
 from attnindex.results import Explanation, Pair
 from attnindex.search.batch import Batch
 from attnindex.search.scoring import Scorer, rounded
@@ -52,4 +53,4 @@ def _painted(rows: np.ndarray, significance: np.ndarray, size: tuple[int, int]) 
         total += value * Segment(
             tuple(row["box"] / UNIT), mask_of(row).astype(np.float32), 1, (0, 0)
         ).on_grid(shape)
-    return to_unit(cv2.GaussianBlur(total, (0, 0), 1))
+    return to_unit(blur_map(total, 1))

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from attnindex.jit import kernel
+from attnindex.jit import Array1, Array2, Out1, Out2, f32, f64, helper, i64, kernel
 
 
-@kernel
-def irm(similarity: np.ndarray, stored: np.ndarray, query: np.ndarray, credit: np.ndarray) -> float:
+@helper
+def irm(similarity: Array2[f32], stored: Out1[f64], query: Out1[f64], credit: Out2[f64]) -> float:
     """Return the credit-weighted similarity of two images, and write each pair's `credit`.
 
     The most similar pair that both have significance left takes as much as it can, until none is left.
@@ -30,14 +30,14 @@ def irm(similarity: np.ndarray, stored: np.ndarray, query: np.ndarray, credit: n
     return total
 
 
-@kernel
+@helper
 def top_down(
-    similarity: np.ndarray,
-    stored: np.ndarray,
-    query: np.ndarray,
+    similarity: Array2[f32],
+    stored: Array1[f64],
+    query: Array1[f64],
     temperature: float,
-    steered: np.ndarray,
-    wanted: np.ndarray,
+    steered: Out1[f64],
+    wanted: Out1[f64],
 ) -> None:
     """Write the significances of both images after each has turned to what resembles the other.
 
@@ -52,7 +52,7 @@ def top_down(
         steered[i] = 0
         if stored[i] > 0:
             for j in range(columns):
-                joint = stored[i] * query[j] * np.exp(np.float32((similarity[i, j] - 1) / temperature))
+                joint = stored[i] * query[j] * np.exp(f32((similarity[i, j] - 1) / temperature))
                 steered[i] += joint
                 wanted[j] += joint
             total += steered[i]
@@ -64,8 +64,8 @@ def top_down(
 
 @kernel
 def match(
-    similarity: np.ndarray, offsets: np.ndarray, stored: np.ndarray, query: np.ndarray, temperature: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    similarity: Array2[f32], offsets: Array1[i64], stored: Array1[f64], query: Array1[f64], temperature: float
+) -> tuple[Array1[f64], Array1[f64], Array2[f64]]:
     """Match a query with many images; return their similarities, top-down significances and credits."""
     scores, steered = np.empty(len(offsets) - 1), np.empty(len(stored))
     credit = np.zeros(similarity.shape)

@@ -7,7 +7,7 @@ import numpy as np
 
 from attnindex.attention.feature_maps import CHANNEL, CHANNEL_COUNT, centre_surround
 from attnindex.attention.itti_koch import SILENCE, Attention, normalisation_gains
-from attnindex.attention.objectness import to_unit
+from attnindex.attention.maps import to_unit
 from attnindex.regions.segment import Segment, from_mask
 
 # A receptive field is a centre less a share of its surround; at half, flat colour still responds.
@@ -41,7 +41,7 @@ def receptive_fields(pixels: np.ndarray) -> np.ndarray:
     centre, surround = (cv2.GaussianBlur(cones, (0, 0), sigma) for sigma in (CENTRE_SIGMA, SURROUND_SIGMA))
     r, g, b = cv2.split(centre - SURROUND_SHARE * surround)
     brightness = np.maximum(surround.max(axis=2), np.maximum(centre.max(axis=2), DARK))
-    return np.dstack([cones.mean(axis=2), (r - g) / brightness, (b - np.minimum(r, g)) / brightness])
+    return np.stack([cones.mean(axis=2), (r - g) / brightness, (b - np.minimum(r, g)) / brightness])
 
 
 def compete(stack: np.ndarray) -> np.ndarray:

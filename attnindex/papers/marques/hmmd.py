@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from attnindex.descriptors.rgb import histograms
-from attnindex.jit import kernel
+from attnindex.jit import Array2, Array3, i32, i64, kernel, u8
 from attnindex.regions.segment import Segment
 
 # For each subspace: the least max - min in it, its levels of hue, and its levels of (max + min) / 2.
 SUBSPACES = {
-    32: np.array([(0, 1, 8), (6, 4, 4), (60, 4, 1), (110, 4, 1)], np.int32),
-    256: np.array([(0, 1, 32), (6, 4, 8), (20, 16, 4), (60, 16, 4), (110, 16, 4)], np.int32),
+    32: np.array([(0, 1, 8), (6, 4, 4), (60, 4, 1), (110, 4, 1)], i32),
+    256: np.array([(0, 1, 32), (6, 4, 8), (20, 16, 4), (60, 16, 4), (110, 16, 4)], i32),
 }
 
 
@@ -21,14 +21,14 @@ def hmmd_histograms(pixels: np.ndarray, segments: Sequence[Segment], cells: int)
 
 
 @kernel
-def hmmd_cells(pixels: np.ndarray, subspaces: np.ndarray) -> np.ndarray:
+def hmmd_cells(pixels: Array3[u8], subspaces: Array2[i32]) -> Array2[u8]:
     """Return the cell of each RGB pixel. The arithmetic is in integers, so a colour on a cut is exact."""
     height, width, _ = pixels.shape
-    colours, out = pixels.astype(np.int16), np.empty((height, width), np.uint8)
+    out = np.empty((height, width), u8)
     for y in range(height):
         for x in range(width):
-            r, g, b = colours[y, x, 0], colours[y, x, 1], colours[y, x, 2]
-            high, low = max(r, g, b), min(r, g, b)
+            r, g, b = i64(pixels[y, x, 0]), i64(pixels[y, x, 1]), i64(pixels[y, x, 2])
+            high, low = max(max(r, g), b), min(min(r, g), b)
             diff, part, first = high - low, 0, 0
             while part + 1 < len(subspaces) and diff >= subspaces[part + 1, 0]:
                 first += subspaces[part, 1] * subspaces[part, 2]

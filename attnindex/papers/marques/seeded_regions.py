@@ -2,9 +2,11 @@
 
 import cv2
 import numpy as np
+from scipy.ndimage import binary_fill_holes
+from skimage.morphology import closing, opening
 
 from attnindex.attention.itti_koch import SILENCE
-from attnindex.attention.objectness import to_unit
+from attnindex.attention.maps import to_unit
 from attnindex.regions.segment import Segment, from_mask
 
 THRESHOLD = 190 / 255  # On saliency, of its maximum: the paper's best value.
@@ -20,9 +22,6 @@ def seeded_regions(
     saliency: np.ndarray, novelty: np.ndarray, *, threshold: float = THRESHOLD
 ) -> list[Segment]:
     """Return regions on the grid of `novelty`, the most salient first. Their attention is their peak."""
-    from scipy.ndimage import binary_fill_holes
-    from skimage.morphology import closing, opening
-
     if saliency.max() <= SILENCE:
         return []
     saliency = to_unit(cv2.resize(saliency, novelty.shape[::-1]))

@@ -1,11 +1,12 @@
 """The 42 feature maps at pyramid level 4, where Itti and Koch add them up, in a form that can be stored."""
 
-import cv2
 import numpy as np
 
-from attnindex.attention.feature_maps import CHANNEL_COUNT, FeatureMaps
-from attnindex.attention.itti_koch import normalise
+from attnindex.attention.feature_maps import CHANNEL_COUNT, FeatureMaps, peaks
+from attnindex.attention.itti_koch import normalisation_gains
 from attnindex.description import MAP_RANGE, UNIT
+from attnindex.jit import Array2, Array3, f32, kernel
+from attnindex.resampling import average_map
 
 STEP = MAP_RANGE / UNIT  # Of a stored maximum.
 
@@ -13,10 +14,10 @@ STEP = MAP_RANGE / UNIT  # Of a stored maximum.
 def coarsen(maps: FeatureMaps) -> FeatureMaps:
     """Return the maps at the size of the coarsest, rounded so that storing them loses nothing more."""
     size = maps.stacks[-1].shape[:0:-1]
-    stack = np.stack([cv2.resize(m, size, interpolation=cv2.INTER_AREA) for s in maps.stacks for m in s])
+    stack = np.stack([average_map(m, size) for s in maps.stacks for m in s])
     maxima = stack.max(axis=(1, 2))
     rounded = _levels(stack, maxima) * (np.round(maxima / STEP) * STEP / 255)[:, None, None]
-    return FeatureMaps.measure(tuple(np.split(rounded, len(maps.stacks))))
+    return FeatureMaps(tuple(np.split(rounded, len(maps.stacks))), *stack_peaks(rounded))
 
 
 def encode_maps(maps: FeatureMaps) -> np.ndarray:
@@ -32,6 +33,19 @@ def conspicuities(levels: np.ndarray, maxima: np.ndarray, gains: np.ndarray) -> 
     orientations = normalise(sums[:, 3:].reshape(-1, height, width)).reshape(count, -1, height, width)
     features = np.stack([sums[:, 0], sums[:, 1] + sums[:, 2], orientations.sum(axis=1)], axis=1)
     return normalise(features.reshape(-1, height, width)).reshape(features.shape)
+
+
+def normalise(stack: np.ndarray) -> np.ndarray:
+    """Apply N(.) to each map of a stack."""
+    return stack * normalisation_gains(*stack_peaks(stack))[:, None, None]
+
+
+@kernel
+def stack_peaks(stack: Array3[f32]) -> Array2[f32]:
+    out = np.empty((2, len(stack)), f32)
+    for index in range(len(stack)):
+        out[0, index], out[1, index] = peaks(stack[index])
+    return out
 
 
 def _levels(stack: np.ndarray, maxima: np.ndarray) -> np.ndarray:

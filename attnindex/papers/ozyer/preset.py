@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import cv2
 import numpy as np
 
 from attnindex.attention.feature_maps import feature_maps
@@ -24,6 +23,7 @@ from attnindex.papers.ozyer.region_growing import grow_regions, repeating
 from attnindex.presets.preset import Preset
 from attnindex.regions.percept import Percept
 from attnindex.regions.segment import Segment, cells_of
+from attnindex.resampling import resize_map
 
 REGIONS = 16  # More than a query uses, so that attention which is steered elsewhere finds a region there.
 
@@ -33,7 +33,10 @@ class AbirPreset(Preset):
 
     def perceive(self, pixels: np.ndarray) -> Percept:
         attention = attend(coarsen(feature_maps(pixels)))
-        weights = cv2.resize(attention.saliency, None, fx=4, fy=4)  # Fine enough to follow a user's box.
+        height, width = attention.saliency.shape
+        weights = resize_map(
+            attention.saliency, (4 * width, 4 * height)
+        )  # Fine enough to follow a user's box.
         return Percept.of(pixels, attention, weights, grow_regions(attention, REGIONS))
 
     def descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:

@@ -2,12 +2,13 @@
 
 import math
 
-import cv2
 import numpy as np
 
 from attnindex.attention.itti_koch import FOCUS_RADIUS, SILENCE, Attention
-from attnindex.jit import kernel
+from attnindex.jit import Array1, Array2, Array3, Out2, bool_, f32, f64, i64, kernel
+from attnindex.regions.objects import flood
 from attnindex.regions.segment import Segment, from_mask
+from attnindex.resampling import resize_map
 
 GROWTH = 0.5  # A region takes in what has this share of the response at its fixation; 0.1 floods the picture.
 RECOVERY = 0.15  # The share of the inhibition that fades at each fixation: the thesis' cycles of 4 to 7.
@@ -24,8 +25,8 @@ def grow_regions(attention: Attention, count: int) -> list[Segment]:
         if remaining[y, x] <= SILENCE:
             break
         point = np.array([[(x + 0.5) / width, (y + 0.5) / height]])
-        winner = attention.winners(point, attention.maps.at(point))[0]
-        mask = grow(cv2.resize(attention.maps[winner], (width, height)), x, y)
+        winner = attention.trace(point)[1][0]
+        mask = grow(resize_map(attention.maps[winner], (width, height)), x, y)
         found = from_mask(mask, remaining, float(attention_value(remaining[y, x])))
         segments.append(Segment(found.box, found.weights, found.attention, (point[0, 0], point[0, 1])))
         _inhibit(remaining, mask, x, y)
@@ -34,9 +35,14 @@ def grow_regions(attention: Attention, count: int) -> list[Segment]:
 
 def grow(values: np.ndarray, x: int, y: int) -> np.ndarray:
     """Return the mask of the cells that join (x, y) through values of at least `GROWTH` times its own."""
-    mask = (values >= GROWTH * values[y, x]).view(np.uint8)
-    cv2.floodFill(mask, None, (x, y), 2)
-    return mask == 2
+    return _grow(values, x, y) > 0
+
+
+@kernel
+def _grow(values: Array2[f32], x: int, y: int) -> Array2[f32]:
+    mask = np.zeros(values.shape, f32)
+    flood(values, GROWTH * values[y, x], y * values.shape[1] + x, values, 0, 0, mask)
+    return mask
 
 
 def attention_value(saliency: np.ndarray) -> np.ndarray:
@@ -55,20 +61,29 @@ def repeating(values: np.ndarray, first: np.ndarray, steps: np.ndarray) -> np.nd
 
 
 @kernel
-def revisit(conspicuity: np.ndarray, masks: np.ndarray, features: np.ndarray, count: int) -> np.ndarray:
+def revisit(conspicuity: Array3[f32], masks: Array3[bool_], features: Array1[i64], count: int) -> Array1[f64]:
     """Scan new conspicuity maps, and return the saliency at which each known region is fixated, or 0.
 
     A fixation takes the first region left that holds it, and if it can, one that was grown in the
     feature that now wins there. `masks` and `features` give these for each region.
     """
     _, height, width = conspicuity.shape
-    remaining = (conspicuity[0] + conspicuity[1] + conspicuity[2]) / np.float32(3)
-    found = np.zeros(len(masks))
+    remaining, found = np.empty((height, width), f32), np.zeros(len(masks))
+    for y in range(height):
+        for x in range(width):
+            remaining[y, x] = (conspicuity[0, y, x] + conspicuity[1, y, x] + conspicuity[2, y, x]) / f32(3)
     while count > 0:
-        y, x = divmod(remaining.argmax(), width)
+        y = x = feature = 0
+        for row in range(height):
+            for column in range(width):
+                if remaining[row, column] > remaining[y, x]:
+                    y, x = row, column
         if remaining[y, x] <= SILENCE:
             break
-        feature, chosen = conspicuity[:, y, x].argmax(), -1
+        for other in range(1, 3):
+            if conspicuity[other, y, x] > conspicuity[feature, y, x]:
+                feature = other
+        chosen = -1
         for region in range(len(masks)):
             if found[region] == 0 and masks[region, y, x]:
                 if features[region] == feature:
@@ -77,7 +92,7 @@ def revisit(conspicuity: np.ndarray, masks: np.ndarray, features: np.ndarray, co
                 if chosen < 0:
                     chosen = region
         if chosen < 0:
-            _inhibit(remaining, np.zeros((height, width), np.bool_), x, y)
+            _inhibit(remaining, np.zeros((height, width), bool_), x, y)
             continue
         found[chosen] = remaining[y, x]
         _inhibit(remaining, masks[chosen], x, y)
@@ -86,7 +101,7 @@ def revisit(conspicuity: np.ndarray, masks: np.ndarray, features: np.ndarray, co
 
 
 @kernel
-def _inhibit(saliency: np.ndarray, mask: np.ndarray, x: int, y: int) -> None:
+def _inhibit(saliency: Out2[f32], mask: Array2[bool_], x: int, y: int) -> None:
     """Silence a region, and the focus of attention around its fixation."""
     height, width = saliency.shape
     reach = (FOCUS_RADIUS * max(height, width)) ** 2

@@ -67,7 +67,7 @@ def map_weights(percept: Percept, count: int) -> np.ndarray:
     asked = percept.segments[SCENE].on_grid(attention.saliency.shape)
     weights = np.ones(MAP_COUNT)
     for stop in fixations(replace(attention, saliency=attention.saliency * asked), count):
-        responses = maps.at(np.array([[stop.x, stop.y]]))[0] / np.maximum(maps.maxima, SILENCE)
+        responses = attention.trace(np.array([[stop.x, stop.y]]))[0][0] / np.maximum(maps.maxima, SILENCE)
         weights[stop.winner] = max(weights[stop.winner], 1 + responses[stop.winner])
     return weights
 

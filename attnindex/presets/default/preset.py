@@ -12,6 +12,7 @@ from attnindex.presets.default.layout import SKETCH
 from attnindex.presets.preset import Preset
 from attnindex.regions.objects import find_objects
 from attnindex.regions.percept import Percept
+from attnindex.resampling import halve
 
 OBJECTS = 8  # With the scene and the attended region, an image's rows then fill one page of the store.
 
@@ -20,9 +21,10 @@ class DefaultPreset(Preset):
     name, sketch = "default", SKETCH
 
     def perceive(self, pixels: np.ndarray) -> Percept:
-        attention = attend(feature_maps(pixels))
-        maps = objectness(pixels, attention.saliency)
-        return Percept.of(pixels, attention, maps.weights, find_objects(maps, OBJECTS))
+        half = halve(pixels)
+        attention = attend(feature_maps(pixels, half))
+        maps = objectness(pixels, attention.saliency, half)
+        return Percept.of(pixels, attention, maps.weights, find_objects(maps, OBJECTS), half)
 
     def descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
-        return [describe_appearance(percept.pixels, percept.segments) for percept in percepts]
+        return [describe_appearance(percept.pixels, percept.segments, percept.half) for percept in percepts]

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self
 
-import cv2
 import numpy as np
 
 from attnindex.errors import PresetError
@@ -96,9 +95,7 @@ def _noise(seed: str, *shape: int) -> np.ndarray:
 def _test_card() -> np.ndarray:
     """Return coloured blocks of three sizes, laid over each other."""
     layers = [
-        cv2.resize(
-            _noise("card", 240 // side, 320 // side, 3) // share, (320, 240), interpolation=cv2.INTER_NEAREST
-        )
+        (_noise("card", 240 // side, 320 // side, 3) // share).repeat(side, axis=0).repeat(side, axis=1)
         for side, share in ((80, 2), (16, 4), (4, 4))
     ]
     return layers[0] + layers[1] + layers[2]

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
-from attnindex.attention.objectness import GRID_SIDE, to_unit
+from attnindex.attention.maps import to_unit
+from attnindex.attention.objectness import GRID_SIDE
 from attnindex.description import ATTENDED, FIRST_OBJECT, SCENE
 from attnindex.descriptors.sketch import rotation
 from attnindex.presets.neural.layout import POOLED, SCALE, ZERO
 from attnindex.presets.neural.network import Features
 from attnindex.regions.segment import Segment
+from attnindex.resampling import average_map
 from attnindex.vectors import unit
 
 BORDER_PATCHES = 64  # At most this many stand for the background.
@@ -27,7 +28,7 @@ def pool(features: Features, segments: Sequence[Segment]) -> tuple[np.ndarray, n
     patches = _unit(features.grid)
     contrast = patch_contrast(patches).ravel()
     fine = [segment.on_grid((GRID_SIDE, GRID_SIDE)) for segment in segments]
-    cover = np.array([cv2.resize(m, (width, height), interpolation=cv2.INTER_AREA).ravel() for m in fine])
+    cover = np.array([average_map(m, (width, height)).ravel() for m in fine])
     standing_out = cover @ contrast / np.maximum(cover.sum(axis=1), 1e-30)
     cover[FIRST_OBJECT:] **= COVER_POWER
     cover[ATTENDED:] *= contrast**CONTRAST_POWER

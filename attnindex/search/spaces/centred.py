@@ -10,7 +10,7 @@ import numpy as np
 
 from attnindex.description import ATTENDED, SCENE
 from attnindex.descriptors.sketch import Sketch
-from attnindex.jit import kernel
+from attnindex.jit import Array1, Array2, f32, kernel, u8
 from attnindex.query import Options
 from attnindex.search.batch import Batch
 from attnindex.store import Snapshot
@@ -33,7 +33,7 @@ class CentredSpace:
         )
         trust = snapshot.count / (snapshot.count + PRIOR_IMAGES)
         centre = trust * snapshot.statistics.mean(region) + (1 - trust) * sketch.typical
-        return cls(centre.astype(np.float32), weights)
+        return cls(centre.astype(f32), weights)
 
     def vectors(self, batch: Batch) -> np.ndarray:
         return unit((batch.rows["descriptor"] - self.centre) * self.weights)
@@ -42,31 +42,33 @@ class CentredSpace:
         return self.cosines(batch.rows, self.vectors(query)[used])
 
     def cosines(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        return _cosines(rows.view(np.uint8).reshape(len(rows), -1), self.centre, self.weights, vectors)
+        return _cosines(rows.view(u8).reshape(len(rows), -1), self.centre, self.weights, vectors)
 
 
-@kernel
-def _cosines(packed: np.ndarray, centre: np.ndarray, weights: np.ndarray, queries: np.ndarray) -> np.ndarray:
+@kernel(reorder=True)
+def _cosines(
+    packed: Array2[u8], centre: Array1[f32], weights: Array1[f32], queries: Array2[f32]
+) -> Array2[f32]:
     """Compare the descriptor that ends each packed row with unit `queries`.
 
     Unlike a matrix product, this gives a row the same bits wherever it lies, so equal images tie.
     """
     width = len(centre)
     padded = width + -width % 32  # The last few numbers of a loop would otherwise cost as much as the rest.
-    out, vector = np.empty((len(packed), len(queries)), np.float32), np.zeros(padded, np.float32)
-    wide = np.zeros((len(queries), padded), np.float32)
+    out, vector = np.empty((len(packed), len(queries)), f32), np.zeros(padded, f32)
+    wide = np.zeros((len(queries), padded), f32)
     for column in range(len(queries)):
         for i in range(width):
             wide[column, i] = queries[column, i]
     for row in range(len(packed)):
-        descriptor, energy = packed[row, packed.shape[1] - width :], np.float32(1e-18)
+        descriptor, energy = packed[row, packed.shape[1] - width :], f32(1e-18)
         for i in range(width):
-            vector[i] = (np.float32(descriptor[i]) - centre[i]) * weights[i]
+            vector[i] = (f32(descriptor[i]) - centre[i]) * weights[i]
         for i in range(padded):
             energy += vector[i] * vector[i]
-        scale = np.float32(1) / np.sqrt(energy)
+        scale = f32(1) / np.sqrt(energy)
         for column in range(len(queries)):
-            product = np.float32(0)
+            product = f32(0)
             for i in range(padded):
                 product += vector[i] * wide[column, i]
             out[row, column] = product * scale
