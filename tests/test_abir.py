@@ -172,7 +172,7 @@ def test_pictures_with_nothing_to_attend_to(tmp_path, attention):
     with Index.open(tmp_path / "a.attn", preset="abir") as index:
         assert not index.add_many(images).failed
         for key, pixels in images.items():
-            for options in {}, {"significance": "rf-ipf", "features": "integration"}, {"box": (0, 0, 1, 1)}:
+            for options in {}, {"significance": "rf-ipf", "features": "integration"}, {"box": (0, 0, 2, 1)}:
                 hits = index.query(pixels, attention=attention, **options)
                 assert len(hits) == len(images) and all(0 <= hit.score <= 1 for hit in hits)
             assert index.query(pixels, attention=attention)[0].key == key

@@ -205,7 +205,7 @@ def test_flat_tiny_and_thin_images_work(empty):
     assert not empty.add_many(pictures).failed
     for key, picture in pictures.items():
         assert empty.query(picture)[0].key == key
-        for options in {}, {"focus": "scene"}, {"box": (0, 0, 1, 1)}, {"attention": "top-down-normalization"}:
+        for options in {}, {"focus": "scene"}, {"box": (0, 0, 2, 1)}, {"attention": "top-down-normalization"}:
             for hit in empty.query(picture, **options):
                 x0, y0, x1, y1 = hit.box
                 assert 0 <= hit.score <= 1
