@@ -233,7 +233,7 @@ def test_an_index_that_is_dropped_lets_go_of_its_file(toy_path):
         Index.open(toy_path).add(picture(seed))
     assert len(Index.open(toy_path)) == 20
     gc.collect()
-    assert str(toy_path) not in {reader.path for reader in attnindex.store.reader._readers}
+    assert str(toy_path) not in {reader.path for reader in attnindex.store.reader._readers.values()}
 
 
 def test_importing_the_package_loads_nothing_heavy():

@@ -13,6 +13,7 @@ from toy import content, fill, picture
 import attnindex
 from attnindex import Index
 from attnindex.store import codes
+from attnindex.store.connection import Connection
 
 
 class Undo(Exception):
@@ -63,6 +64,7 @@ def test_a_change_that_fails_half_way_leaves_the_rest_of_the_transaction(toy_ind
 
 def test_the_map_grows_inside_nested_transactions(toy_index, toy_path, monkeypatch):
     monkeypatch.setattr("attnindex.store.transaction._JOURNAL_MEMORY", 2**16)
+    monkeypatch.setattr("attnindex.store.transaction._HEADROOM", 2**20)
     with toy_index.transaction():
         fill(toy_index, range(300))
         with suppress(Undo), toy_index.transaction():
@@ -72,6 +74,19 @@ def test_the_map_grows_inside_nested_transactions(toy_index, toy_path, monkeypat
             fill(toy_index, range(1000, 2000))
     assert set(toy_index) == {f"k{seed}" for seed in [*range(300), *range(1000, 2000)]}
     assert toy_path.stat().st_size > 2**22 and toy_index.check() == []
+
+
+def test_ctrl_c_as_a_transaction_ends_does_not_block_the_next(toy_index, monkeypatch):
+    def interrupt(_):
+        monkeypatch.setattr(Connection, "close", close)
+        raise KeyboardInterrupt
+
+    close = Connection.close
+    monkeypatch.setattr(Connection, "close", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        toy_index.add(picture(1), key="k1")
+    fill(toy_index, [2])
+    assert toy_index.keys() == ["k1", "k2"] and toy_index.check() == []
 
 
 def test_what_cannot_be_part_of_a_transaction_says_so(toy_index, tmp_path):

@@ -128,6 +128,9 @@ class Connection:
         self.deleted: list[tuple[bytes, bytes]] = []
         self.files: set[Identity | None] = set()
         self._file, self._commit = file, commit
+        for other in list(_connections):
+            if file.identity in other.files:  # We hold the lock, so Ctrl-C must have cut its closing short.
+                other.close()
         try:
             _connections.add(self)
             if not self._open():

@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from attnindex.store.reader import forget_all
 
 _LOCK_SUFFIX = "-lock"
 _DRAFT_PREFIX, _DRAFT_SUFFIX, _CLAIM_SUFFIX = ".attnindex-", ".tmp", "-claim"
+_DESCRIPTORS = "/proc/self/fd"
 _LOCK_MAGIC = (0xBEEFC0DE).to_bytes(4, "little")
 _WINDOWS_PATIENCE = 5.0  # Seconds for reads to end, since Windows replaces only files that nobody has open.
 
@@ -64,23 +65,54 @@ def copy_access(source: str, target: str) -> None:
 
 
 @contextmanager
-def draft(beside: str) -> Iterator[str]:
-    """Yield a hidden path in the folder of `beside`, and clear it afterwards.
+def draft(beside: str, write: Callable[[str], None]) -> Iterator[str]:
+    """Have `write` make a file in the folder of `beside`. Yield its hidden path, and clear that afterwards.
 
-    A draft's maker holds a lock on a second file, its claim. Drafts with no live claim were left by killed
-    processes, and are cleared now.
+    Where the system allows, the file has no name until it is written, so a kill leaves nothing. While it has
+    one, its maker holds a lock on a second file, its claim, by which others tell it from an abandoned draft.
     """
     folder = Path(beside).parent
-    with suppress(OSError), os.scandir(folder) as entries:
-        names = {
-            entry.name.partition(_DRAFT_SUFFIX) for entry in entries if entry.name.startswith(_DRAFT_PREFIX)
-        }
-        for name in {stem + suffix for stem, suffix, _ in names if suffix}:
+    _clear_abandoned(folder)
+    path = str(folder / f"{_DRAFT_PREFIX}{os.urandom(16).hex()}{_DRAFT_SUFFIX}")
+    with _nameless(folder) as nameless:
+        if nameless is not None:
+            write(f"{_DESCRIPTORS}/{nameless}")
+        with _claimed(path, wait=True):
+            if nameless is None or not _named(nameless, path):
+                write(path)
+            yield path
+
+
+def _named(descriptor: int, path: str) -> bool:
+    try:  # Only when it is given a `dir_fd` does Python ask the system to follow the link.
+        os.link(f"{_DESCRIPTORS}/{descriptor}", path, src_dir_fd=descriptor)
+    except (OSError, AttributeError):  # Android allows no links.
+        return False
+    return True
+
+
+@contextmanager
+def _nameless(folder: Path) -> Iterator[int | None]:
+    """Yield the descriptor of a new file that has no name yet, or None if there can be no such file."""
+    descriptor = None
+    if sys.platform == "linux" and Path(_DESCRIPTORS).is_dir():
+        with suppress(OSError):
+            descriptor = os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o600)
+    try:
+        yield descriptor
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+def _clear_abandoned(folder: Path) -> None:
+    with suppress(OSError):
+        names = [
+            path.name.partition(_DRAFT_SUFFIX) for path in folder.glob(f"{_DRAFT_PREFIX}*{_DRAFT_SUFFIX}*")
+        ]
+        for name in {stem + suffix for stem, suffix, _ in names}:
             with suppress(OSError), _claimed(str(folder / name), wait=False):
                 pass
-    path = str(folder / f"{_DRAFT_PREFIX}{os.urandom(16).hex()}{_DRAFT_SUFFIX}")
-    with _claimed(path, wait=True):
-        yield path
 
 
 @contextmanager
@@ -101,7 +133,7 @@ def publish(finished: str, path: str) -> None:
     """Give a finished file its name, or raise FileExistsError."""
     try:
         os.link(finished, path)
-    except OSError:  # Either the name is taken, or the file system has no links.
+    except (OSError, AttributeError):  # Either the name is taken, or the system has no links.
         if os.path.lexists(path):
             raise FileExistsError(path) from None
         Path(finished).rename(path)

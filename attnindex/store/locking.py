@@ -128,6 +128,11 @@ class OpenFile:
     def sync(self) -> None:
         getattr(os, "fdatasync", os.fsync)(self._file.fileno())
 
+    @property
+    def closed(self) -> bool:
+        """True also in a forked child."""
+        return self._file.closed
+
     def fileno(self) -> int:
         return self._file.fileno()
 

@@ -4,7 +4,7 @@ import itertools
 import mmap
 import time
 from typing import NamedTuple
-from weakref import WeakSet
+from weakref import WeakValueDictionary
 
 from attnindex.errors import DamagedIndexError
 from attnindex.store.commits import Commit
@@ -18,7 +18,7 @@ from attnindex.store.tables import Tables
 _HEADER_WRITE_SECONDS = 0.01  # Ample for a writer to finish a header page that was seen half written.
 
 versions = itertools.count()
-_readers: WeakSet["Reader"] = WeakSet()
+_readers: WeakValueDictionary[int, "Reader"] = WeakValueDictionary()
 
 
 class View(NamedTuple):
@@ -51,7 +51,7 @@ class Reader:
     def __init__(self, path: str) -> None:
         self.path = path
         self._view: View | None = None
-        _readers.add(self)
+        _readers[id(self)] = self
 
     def pinned(self, *, pin: bool = True) -> tuple[OpenFile, View]:
         """Return the last commit, and the open file that pins it, which the caller must close."""
@@ -123,10 +123,11 @@ class Reader:
 
     def forget(self) -> None:
         """Let go of the map, once no read is using it."""
-        self._view = None
+        if view := self._view:
+            self._view = view.memory.blocks = None
 
 
 def forget_all(path: str) -> None:
-    for reader in list(_readers):
-        if reader.path == path:
+    for reference in _readers.valuerefs():  # Unlike iterating, this is safe while other threads open files.
+        if (reader := reference()) and reader.path == path:
             reader.forget()

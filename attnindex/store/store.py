@@ -6,6 +6,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -76,11 +77,7 @@ class Store:
         if not Path(self.path).parent.is_dir():
             raise StoreError(f"{self.path}: the index cannot be created, as its folder is missing")
         require_lmdb(self.path)
-        from attnindex.store.copying import write_empty
-
-        header = new_header()
-        with files.draft(self.path) as draft, suppress(FileExistsError):
-            write_empty(draft, header)
+        with files.draft(self.path, partial(_write_empty, new_header())) as draft, suppress(FileExistsError):
             files.publish(draft, self.path)
 
     def close(self) -> None:
@@ -116,11 +113,13 @@ class Store:
                 yield snapshots[self.path]
             else:
                 with self.last_commit() as view:
+                    snapshot = view.snapshot()
                     try:
-                        snapshots[self.path] = view.snapshot()
-                        yield snapshots[self.path]
+                        snapshots[self.path] = snapshot
+                        yield snapshot
                     finally:
                         snapshots.pop(self.path, None)
+                        snapshot.tables.close()
         finally:
             if outermost:
                 reading.discard(self.path)
@@ -134,7 +133,7 @@ class Store:
             file, view = self._reader.pinned(pin=not _thread.has_locked(self.path))
         with file:
             yield view
-            due = self._can_erase and is_due(file, view.commit.pages.size)
+            due = self._can_erase and not file.closed and is_due(file, view.commit.pages.size)
         if due:  # This read may have been the last to need a removed image.
             self._erase_what_is_due()
 
@@ -248,8 +247,7 @@ class Store:
                 raise StoreError(f"{target}: the file exists, and overwriting it was not asked for")
             if _thread.has_locked(target):
                 raise StoreError(f"{target}: an index cannot be replaced from inside a transaction on it")
-            with files.draft(target) as draft:
-                self._copy(draft)
+            with files.draft(target, self._copy) as draft:
                 if not taken:
                     files.publish(draft, target)
                     return
@@ -264,17 +262,17 @@ class Store:
             write_copy(path, view.commit)
 
     def compact(self) -> None:
-        with self._replacing("compaction") as draft, translated(self.path, OSError):
-            self._copy(draft)
+        with self._replacing("compaction", self._copy):
+            pass
 
     @contextmanager
-    def _replacing(self, action: str) -> Iterator[str]:
-        """Yield a path at which to make the file's successor, and keep writers out until it is in place."""
+    def _replacing(self, action: str, write: Callable[[str], None]) -> Iterator[str]:
+        """Yield a draft of the file's successor, and keep writers out until it is in place."""
         self.check_writable()
         self._check_idle(action)
         with self._locked() as file, ExitStack() as stack:
             with translated(self.path, OSError):
-                draft = stack.enter_context(files.draft(self.path))
+                draft = stack.enter_context(files.draft(self.path, write))
             yield draft
             with translated(self.path, OSError):
                 if not file.is_at_path():
@@ -285,10 +283,16 @@ class Store:
     def successor(self, header: Header) -> Iterator["Store"]:
         """Yield a new, empty index that takes this one's place if the block ends well."""
         with (
-            self._replacing("a rebuild") as draft,
-            closing(Store(draft, readonly=False, new_header=lambda: header)) as store,
+            self._replacing("a rebuild", partial(_write_empty, header)) as draft,
+            closing(Store(draft, readonly=False)) as store,
         ):
             yield store
+
+
+def _write_empty(header: Header, path: str) -> None:
+    from attnindex.store.copying import write_empty
+
+    write_empty(path, header)
 
 
 @contextmanager
@@ -300,8 +304,8 @@ def new_store(path: str | os.PathLike[str], header: Header) -> Iterator[Store]:
         raise StoreError(f"{target}: the file exists; choose another name for the new index")
     with ExitStack() as stack:
         with translated(target, OSError):
-            draft = stack.enter_context(files.draft(target))
-        with closing(Store(draft, readonly=False, new_header=lambda: header)) as store:
+            draft = stack.enter_context(files.draft(target, partial(_write_empty, header)))
+        with closing(Store(draft, readonly=False)) as store:
             yield store
         with translated(target, OSError):
             files.publish(draft, target)

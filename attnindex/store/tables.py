@@ -119,6 +119,10 @@ class Tables:
         self.path, self.format = records.path, records.format
         self._records = cast(WritableRecords, records)  # Changes are applied only in write transactions.
 
+    def close(self) -> None:
+        """End the read. Its pages may now change, and a view that is kept must not keep the file mapped."""
+        del self._records
+
     def damaged(self, table: bytes, key: bytes, fault: str) -> DamagedIndexError:
         place = f"record {key[:24].hex()} of the table {table.decode()!r}"
         return DamagedIndexError(f"{self.path}: the index is damaged: {place} {fault}")
