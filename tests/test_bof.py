@@ -49,7 +49,7 @@ def test_receptive_fields_oppose_colours_and_stress_their_edges():
     pixels[:, :20, 0] = pixels[:, 20:40, 1] = pixels[:, 40:, 2] = 200
     _, red_green, blue_yellow = receptive_fields(pixels)[:, 10]
     assert red_green[18] > red_green[5] > 0 > red_green[30] and blue_yellow[55] > 0
-    assert not receptive_fields(np.full((9, 9, 3), 70, np.uint8))[..., 1:].any()
+    assert not receptive_fields(np.full((9, 9, 3), 70, np.uint8))[1:].any()
 
 
 def test_competition_promotes_a_lone_peak_and_suppresses_many():
