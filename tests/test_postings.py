@@ -44,6 +44,11 @@ def dead_share(index):
     return 1 - alive.mean()
 
 
+def start_merges_early(monkeypatch, share=0):
+    tiers = [tier._replace(start=int(tier.start * share)) for tier in postings._TIERS]
+    monkeypatch.setattr(postings, "_TIERS", tiers)
+
+
 @pytest.fixture
 def written(monkeypatch):
     """The sizes of the blocks of postings that are written."""
@@ -60,7 +65,7 @@ def written(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_any_history_leaves_the_postings_of_the_images(toy_index, monkeypatch, seed):
-    monkeypatch.setattr(postings, "_LATE_START", 50 * seed)
+    start_merges_early(monkeypatch, seed / 40)
     random = np.random.default_rng(seed)
     for step in range(60):
         numbers = random.integers(1, 900, random.choice([1, 1, 3, 20, 300], p=[0.3, 0.3, 0.2, 0.15, 0.05]))
@@ -74,7 +79,7 @@ def test_any_history_leaves_the_postings_of_the_images(toy_index, monkeypatch, s
 
 
 def test_the_largest_tier_is_merged_and_purged_a_block_at_a_time(toy_index, monkeypatch, written):
-    monkeypatch.setattr(postings, "_LATE_START", 0)
+    start_merges_early(monkeypatch)
     put(toy_index, range(1, 4090))
     for start in range(4090, 4600, 2):
         written.clear()
@@ -141,7 +146,8 @@ def test_check_finds_wrong_postings_with_a_right_checksum(toy_index, change):
     assert "postings" in problem
 
 
-def test_a_damaged_block_is_made_again_when_it_is_merged(toy_index):
+def test_a_damaged_block_is_made_again_when_it_is_merged(toy_index, monkeypatch):
+    start_merges_early(monkeypatch)
     fill(toy_index, range(16))
     rewrite(toy_index, POSTINGS, postings.Place(1, 16, 0, 16).key)
     assert toy_index.check()

@@ -190,10 +190,10 @@ def test_the_version_changes_with_the_content(toy_index):
 @pytest.mark.skipif(os.name == "nt", reason="on Windows, a file is as long as its map")
 def test_the_file_is_small_when_filled_one_image_at_a_time(toy_path):
     with Index.open(toy_path, previews=False) as index:
-        for seed in range(200):
+        for seed in range(300):
             index.add(picture(seed), key=f"/home/someone/Pictures/IMG_{seed:04}.jpg", metadata={"n": seed})
         assert index.preview(index.keys()[0]) is None
-    assert toy_path.stat().st_size <= 200 * 12_500
+    assert toy_path.stat().st_size <= 300 * 12_000
 
 
 def test_settings_are_stored(toy_path):

@@ -368,3 +368,9 @@ def test_a_box_that_an_edit_has_cut_away_is_reported(toy_index, root):
     Image.open(root / "a.png").crop((0, 0, 6, 12)).save(root / "a.png")
     (failure,) = toy_index.sync(root).failed
     assert "outside" in failure.reason and key in toy_index
+
+
+def test_camera_raw_and_jpeg_xl_files_that_cannot_be_read_are_reported(toy_index, root):
+    for name, start in (("e.DNG", b"II*\0"), ("f.jxl", b"\xff\x0a")):
+        (root / name).write_bytes(start + bytes(100))
+    assert [Path(source).name for source, _ in toy_index.sync(root).failed] == ["e.DNG", "f.jxl"]

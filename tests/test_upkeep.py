@@ -232,3 +232,14 @@ def test_rebuild_gives_keypoints_and_says_which_images_it_took_from_previews(
     assert toy_index.info()["without_keypoints"] == 2
     assert toy_index.rebuild().from_previews == ["upload"]
     assert toy_index.info()["without_keypoints"] == 0 and toy_index.check() == []
+
+
+@pytest.mark.parametrize("table", [b"fields", b"columns"])
+def test_a_write_that_meets_a_damaged_list_of_metadata_mends_it(toy_index, table):
+    toy_index.add_many((str(seed), picture(seed), {"shelf": 1}) for seed in range(5))
+    with toy_index._store.reading() as snapshot:
+        ((key, _),) = snapshot.tables.scan(table)
+    toy.rewrite(toy_index, table, key)
+    assert toy_index.check()
+    toy_index.remove("2")
+    assert toy_index.check() == [] and toy_index.keys(where={"shelf": {"$gte": 1}}) == ["0", "1", "3", "4"]

@@ -24,8 +24,8 @@ class Blocks(NamedTuple):
 def read_blocks(tables: Tables, table: bytes, verified: Verified) -> Blocks:
     """Return the blocks as aligned, read-only arrays. Only those that LMDB did not align are copied."""
     keys, arrays, addresses = [], [], []
-    for view, value in tables.cursor(table):
-        key, checksum = bytes(view), bytes(value[-CHECKSUM_BYTES:])
+    for key, value in tables.cursor(table):
+        checksum = bytes(value[-CHECKSUM_BYTES:])
         if verified.get(key) != checksum:
             tables.unsealed(table, key, value)
             verified[key] = checksum

@@ -47,7 +47,7 @@ def append_code(tables: Tables, image_id: int, code: np.ndarray) -> None:
     row = image_id.to_bytes(ID_BYTES, "little") + code.tobytes()
     cursor = tables.cursor(CODES)
     if cursor.last():
-        key = bytes(cursor.key())
+        key = cursor.key()
         if len(cursor.value()) - CHECKSUM_BYTES + len(row) <= _TAIL_BYTES:
             tables.put(CODES, key, b"".join([tables.get(CODES, key), row]))
             return
@@ -79,7 +79,7 @@ def _locate(tables: Tables, image_id: int, code_bytes: int) -> tuple[bytes, memo
     """Return the key and content of the block that holds an image, and the place of its row."""
     cursor = tables.cursor(CODES)
     if cursor.prev() if cursor.set_range(id_key(image_id + 1)) else cursor.last():
-        key, row_bytes = bytes(cursor.key()), ID_BYTES + code_bytes
+        key, row_bytes = cursor.key(), ID_BYTES + code_bytes
         block = tables.get(CODES, key)
         for row in np.flatnonzero(np.frombuffer(block, WORD)[:: row_bytes // WORD.itemsize] == image_id):
             return key, block, slice(row * row_bytes, (row + 1) * row_bytes)
@@ -91,7 +91,7 @@ def ids_between(tables: Tables, start: int, stop: int, code_bytes: int) -> np.nd
     cursor, found = tables.cursor(CODES), [np.empty(0, np.int64)]
     more = cursor.prev() if cursor.set_range(id_key(stop)) else cursor.last()
     while more:
-        key = bytes(cursor.key())
+        key = cursor.key()
         words = np.frombuffer(tables.unsealed(CODES, key, cursor.value()), WORD)
         found.append(words[:: (ID_BYTES + code_bytes) // WORD.itemsize].astype(np.int64))
         more = key > id_key(start) and cursor.prev()
@@ -116,7 +116,7 @@ def remove_code(tables: Tables, image_id: int, code_bytes: int) -> None:
         cursor = tables.cursor(CODES)
         cursor.set_key(key)
         if getattr(cursor, step)() and len(cursor.value()) + len(rest) <= _BLOCK_BYTES:
-            _join(tables, sorted([key, bytes(cursor.key())]))
+            _join(tables, sorted([key, cursor.key()]))
             return
 
 

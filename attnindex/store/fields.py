@@ -38,7 +38,7 @@ def add_fields(tables: Tables, metadata: Mapping[Any, Any], image_id: int) -> No
 
 def keys_ending(tables: Tables, table: bytes, suffix: bytes) -> list[bytes]:
     """Search a whole table for keys. This finds the traces of an image whose entry cannot be read."""
-    return [key for key in map(bytes, tables.cursor(table).iternext(values=False)) if key.endswith(suffix)]
+    return [key for key in tables.cursor(table).iternext(values=False) if key.endswith(suffix)]
 
 
 def remove_fields(tables: Tables, metadata: Mapping[Any, Any] | None, image_id: int) -> None:

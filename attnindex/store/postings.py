@@ -32,7 +32,6 @@ OFFSET_MASK = np.uint64(MAX_SPAN - 1)
 
 _KEY = struct.Struct(">QHBB")
 _KEY_DTYPE = np.dtype([("first_id", ">u8"), ("span", ">u2"), ("low", "u1"), ("high", "u1")])
-_LATE_START = 3072  # Until this id, an index has few enough blocks without the largest tiers.
 _PURGE_SHARE = 8  # A block is purged before one in this many of its images is dead.
 
 
@@ -41,12 +40,26 @@ class _Tier(NamedTuple):
 
     span: int
     width: int
-    delay: int
+    delay: int = 0
+    start: int = 0
+
+    def clock(self, image_id: int) -> int:
+        """Return the time, in ids, by which merges are due. It is 0 at the id `start`, and then catches up.
+
+        The pages that a merge frees stay unused for a commit or two, which would swell a small file.
+        """
+        return min(image_id, (image_id - self.start) * 4 // 3)
 
 
 # With 250 terms an image, a block is 2 KB in the first tier, 32 KB in the next three and 512 KB in the
 # last. The delays keep the merges of different tiers out of the same commit.
-_TIERS = (_Tier(1, 16, 0), _Tier(16, 16, 0), _Tier(64, 4, 4), _Tier(256, 1, 40), _Tier(MAX_SPAN, 1, 136))
+_TIERS = (
+    _Tier(span=1, width=16),
+    _Tier(span=16, width=16),
+    _Tier(span=64, width=4, delay=4, start=768),
+    _Tier(span=256, width=1, delay=40, start=3072),
+    _Tier(span=MAX_SPAN, width=1, delay=136, start=3072),
+)
 
 
 class Place(NamedTuple):
@@ -128,7 +141,7 @@ def _first_of(image_id: int, span: int) -> int:
 
 def _due_merges(source: _Tier, tier: _Tier, new_ids: range) -> Iterator[Place]:
     """Yield the places whose blocks of the tier `source` are to become blocks of `tier` now."""
-    due = new_ids if tier.width > 1 else range(_large_clock(new_ids.start), _large_clock(new_ids.stop))
+    due = range(tier.clock(new_ids.start), tier.clock(new_ids.stop))
     earliest = max(_first_of(due.start, tier.span) - 2 * tier.span, 1)
     for first_id in range(earliest, new_ids.stop - tier.span + 1, tier.span):
         # A range that this change has filled by itself is merged at once, which saves writing it twice.
@@ -136,14 +149,6 @@ def _due_merges(source: _Tier, tier: _Tier, new_ids: range) -> Iterator[Place]:
         for low in range(0, PARTS, source.width):
             if bulk or first_id + tier.span - 1 + tier.delay + low * tier.span // PARTS in due:
                 yield Place(first_id, tier.span, low, low + source.width)
-
-
-def _large_clock(image_id: int) -> int:
-    """Return the time, in ids, of the two largest tiers. It starts late, and then catches up.
-
-    The pages that their merges free stay unused for a commit or two, which would swell a small file.
-    """
-    return min(image_id, (image_id - _LATE_START) * 4 // 3)
 
 
 class _Editor:
@@ -192,7 +197,7 @@ class _Editor:
         """Return the places of the written blocks whose first id is in this range."""
         cursor, places = self._tables.cursor(POSTINGS), []
         found = cursor.set_range(id_key(start))
-        while found and (key := bytes(cursor.key())) < id_key(stop):
+        while found and (key := cursor.key()) < id_key(stop):
             if len(key) != _KEY.size:
                 raise self._tables.damaged(POSTINGS, key, "has a malformed key")
             places.append(Place.of(key))

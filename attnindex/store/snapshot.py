@@ -175,13 +175,13 @@ class Snapshot:
 
     def entries(self) -> Iterator[tuple[int, Entry]]:
         """Yield the id and entry of every image, in id order, but for those whose entry is damaged."""
-        for view, value in self.tables.cursor(ENTRIES):
-            if len(view) == ID_BYTES:
+        for key, value in self.tables.cursor(ENTRIES):
+            if len(key) == ID_BYTES:
                 try:
-                    payload = self.tables.unsealed(ENTRIES, bytes(view), value)
+                    payload = self.tables.unsealed(ENTRIES, key, value)
                 except DamagedIndexError:
                     continue
-                yield int.from_bytes(view), Entry.decode(payload)
+                yield int.from_bytes(key), Entry.decode(payload)
 
     def folders(self) -> Folders:
         """Return the remembered folders. They are only hints, so a damaged record counts as empty."""
@@ -241,23 +241,17 @@ class Snapshot:
         A key is stored twice. It is None if neither record can be read.
         """
         keys: dict[int, str | None] = dict.fromkeys(self.stored_ids())
-        for view, value in self.tables.cursor(KEYS):
+        for key, value in self.tables.cursor(KEYS):
             with suppress(DamagedIndexError):
-                keys[int.from_bytes(self.tables.unsealed(KEYS, bytes(view), value))] = whole_key(bytes(view))
+                keys[int.from_bytes(self.tables.unsealed(KEYS, key, value))] = whole_key(key)
         keys.update((image_id, entry.key) for image_id, entry in self.entries())
         return sorted(((key, image_id) for image_id, key in keys.items()), key=lambda image: image[0] or "")
 
-    def with_digest(self, digest: bytes) -> Iterator[int]:
-        """Yield the ids of the images whose content hash is `digest`."""
-        return self._by_digest(digest)
-
-    def _by_digest(self, prefix: bytes) -> Iterator[int]:
-        return (int.from_bytes(key[-ID_BYTES:]) for key, _ in self.tables.scan(DIGESTS, prefix))
-
     def sample(self, n: int) -> np.ndarray:
         """Return the ids of a uniform sample of up to `n` images, whatever the order they were added in."""
-        # Digests are random, so the first n are a sample. A leaf page holds at least 16 of them.
-        return np.fromiter(islice(self._by_digest(b""), n), np.int64)
+        # Digests are random, so the first n are a sample.
+        ids = (int.from_bytes(key[-ID_BYTES:]) for key, _ in self.tables.scan(DIGESTS))
+        return np.fromiter(islice(ids, n), np.int64)
 
     def having(self, name: object, value: object) -> np.ndarray:
         """Return the sorted ids of the images whose metadata has `name == value`, and maybe of others."""

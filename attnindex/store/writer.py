@@ -17,6 +17,7 @@ from attnindex.store.tables import (
     COLUMNS,
     DIGESTS,
     ENTRIES,
+    FIELDS,
     FOLDERS,
     HEADER,
     KEYPOINTS,
@@ -46,7 +47,7 @@ class Writer:
         self._sums = snapshot.statistics.sums if snapshot.statistics.count else None
         self._terms: dict[int, np.ndarray] = {}  # Of the images that this change adds.
         self._removed: list[int] = []
-        self._has_paths = False
+        self._has_paths = self._lists_damaged = False
         if not snapshot.header.columns:
             self._fill_columns()
 
@@ -133,6 +134,8 @@ class Writer:
             self._tables.put(META, FOLDERS, pack(new._asdict()))
 
     def finish(self) -> None:
+        if self._lists_damaged:
+            self._list_again()
         tables, header = self._tables, self._read.header
         if self._has_paths:
             self.remember(homes=[str(Path(tables.path).parent)])
@@ -178,12 +181,28 @@ class Writer:
             self._list(image_id, new.metadata)
 
     def _list(self, image_id: int, metadata: Mapping[Any, Any]) -> None:
-        fields.add_fields(self._tables, metadata, image_id)
-        columns.add_rows(self._tables, metadata, image_id)
+        try:
+            fields.add_fields(self._tables, metadata, image_id)
+            columns.add_rows(self._tables, metadata, image_id)
+        except DamagedIndexError:
+            self._lists_damaged = True
 
     def _unlist(self, image_id: int, metadata: Mapping[Any, Any] | None) -> None:
-        fields.remove_fields(self._tables, metadata, image_id)
-        columns.remove_rows(self._tables, metadata, image_id)
+        try:
+            fields.remove_fields(self._tables, metadata, image_id)
+            columns.remove_rows(self._tables, metadata, image_id)
+        except DamagedIndexError:
+            self._lists_damaged = True
+
+    def _list_again(self) -> None:
+        """Make the tables of metadata anew from the entries, which they follow from."""
+        for table in (FIELDS, COLUMNS):
+            for key in fields.keys_ending(self._tables, table, b""):
+                self._tables.delete(table, key)
+        for image_id in self._read.stored_ids():
+            if entry := self._read.sound_entry(image_id):
+                fields.add_fields(self._tables, entry.metadata, image_id)
+        self._fill_columns()
 
     def _count(self, sign: int, tally: np.ndarray | None) -> None:
         header = self._read.header
@@ -203,7 +222,7 @@ class Writer:
         return np.empty(0, np.int64) if sums is None else sums
 
     def _fill_columns(self) -> None:
-        """Write the columns of the images that format 1 stored."""
+        """Write the columns of all images into the empty table, as a format 1 file needs."""
         images = ((image_id, entry.metadata) for image_id, entry in self._read.entries())
         for key, rows in sorted(columns.column_records(images).items()):
             self._tables.put(COLUMNS, key, bytes(rows))
