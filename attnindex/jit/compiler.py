@@ -90,7 +90,10 @@ def _callee_type(source: Helper, _context: Any) -> types.Type:
 def dispatcher(kernel: Helper) -> _Dispatcher:
     """Return the dispatcher for calls from Python, which caches its code on disk."""
     made = _new_dispatcher(kernel, from_python=True)
-    made._cache = _Cache(kernel)
+    if (
+        "__file__" in kernel.function.__globals__
+    ):  # Code typed at a prompt has no module to load it back into.
+        made._cache = _Cache(kernel)
     return made
 
 
