@@ -75,8 +75,8 @@ def sample_box(pixels: Array3[u8], x0: int, y0: int, x1: int, y1: int, out: Out3
             lower = upper[stride:]
             for x in range(width):
                 for c in range(3):
-                    left = i32(upper[6 * x + c]) + i32(lower[6 * x + c])
-                    row[3 * x + c] = (left + upper[6 * x + c + 3] + lower[6 * x + c + 3] + 2) >> 2
+                    pair = i32(upper[6 * x + c]) + i32(lower[6 * x + c])
+                    row[3 * x + c] = (pair + upper[6 * x + c + 3] + lower[6 * x + c + 3] + 2) >> 2
         return
     taps = np.empty((width, 3), u32)
     for x in range(width):

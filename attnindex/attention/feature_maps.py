@@ -27,7 +27,7 @@ PEAK_FLOOR = 0.1  # Local maxima below this share of the map's maximum are noise
 class FeatureMaps:
     """The maps, as a float32 stack of 14 for each centre scale, with what normalisation needs of each."""
 
-    stacks: tuple[np.ndarray, ...]
+    stacks: tuple[np.ndarray, np.ndarray, np.ndarray]
     maxima: np.ndarray
     local_maxima: np.ndarray
 
@@ -42,8 +42,8 @@ def feature_maps(pixels: np.ndarray, half: np.ndarray | None = None) -> FeatureM
 
 def centre_surround(channels: np.ndarray) -> FeatureMaps:
     """Return the maps of intensity, red-green and blue-yellow, given as float32 planes at level 2."""
-    *stacks, found = _centre_surround(channels)
-    return FeatureMaps(tuple(stacks), *found)
+    fine, middle, coarse, found = _centre_surround(channels)
+    return FeatureMaps((fine, middle, coarse), *found)
 
 
 def _gabor_factors() -> np.ndarray:

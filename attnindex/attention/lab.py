@@ -10,7 +10,7 @@ _LEVELS, _LIGHT = np.arange(256) / 255, np.arange(_LINEAR_ONE + 1) / _LINEAR_ONE
 _DECODED = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
 _LINEAR = np.rint(_LINEAR_ONE * _DECODED).astype(np.uint16)
 _XYZ = [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
-_MATRIX = np.rint(np.divide(_XYZ, [[0.950456], [1], [1.088754]]) * 2**_MATRIX_BITS).astype(np.int64)
+_MATRIX = np.rint(np.divide(_XYZ, [[0.950456], [1.0], [1.088754]]) * 2**_MATRIX_BITS).astype(np.int64)
 _ROOTS = np.where(_LIGHT < 216 / 24389, _LIGHT * 841 / 108 + 16 / 116, np.cbrt(_LIGHT))
 _ROOT = np.rint(_ROOTS * 2**_ROOT_BITS).astype(np.int32)
 _L_SCALE, _L_SHIFT = round(116 * 2.55), round(16 * 2.55 * 2**_ROOT_BITS)

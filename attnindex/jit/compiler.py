@@ -4,7 +4,7 @@ import functools
 import pickle
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import llvmlite
 import numba
@@ -12,7 +12,8 @@ import numpy as np
 from numba import types
 from numba.core import serialize
 from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 from numba.extending import typeof_impl
@@ -31,6 +32,43 @@ class _Dispatcher(CPUDispatcher):
     def compile(self, signature: Any) -> Any:
         with loading:
             return super().compile(signature)
+
+
+class _Unoptimised(JITCodeLibrary):
+    """A helper's IR. Each kernel optimises its own copy, so doing that here too would only cost time."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+
+class _HelperCompiler(Compiler):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.flags.no_compile = True
+        self.state.library = _Unoptimised(self.state.targetctx.codegen(), "helper")
+
+
+class _HelperDispatcher(_Dispatcher):
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """Compile once, whether or not a number is a constant, or an array that is only read is writable."""
+        annotations = map(self.py_func.__annotations__.get, self.py_func.__code__.co_varnames)
+        general = tuple(
+            kind.copy(readonly=True)
+            if isinstance(kind, types.Array) and "read" in get_args(annotation)
+            else types.unliteral(kind)
+            for kind, annotation in zip(arguments, annotations, strict=False)
+        )
+        return super().get_call_template(general, keywords)
+
+    def add_overload(self, result: Any) -> None:
+        result.library.finalize()
+        key = object()  # In place of the entry point, by which numba finds the code for a call.
+        self.targetctx.insert_user_function(key, result.fndesc, [result.library])
+        self.overloads[tuple(result.signature.args)] = result._replace(entry_point=key)
 
 
 class _Cache(NullCache):
@@ -68,7 +106,9 @@ def _new_dispatcher(source: Helper, *, from_python: bool) -> _Dispatcher:
         "no_cpython_wrapper": not from_python,
         "no_cfunc_wrapper": True,
     }
-    return _Dispatcher(source.function, targetoptions=options)
+    if from_python:
+        return _Dispatcher(source.function, targetoptions=options)
+    return _HelperDispatcher(source.function, targetoptions=options, pipeline_class=_HelperCompiler)
 
 
 @functools.cache

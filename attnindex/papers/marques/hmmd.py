@@ -28,7 +28,7 @@ def hmmd_cells(pixels: Array3[u8], subspaces: Array2[i32]) -> Array2[u8]:
     for y in range(height):
         for x in range(width):
             r, g, b = i64(pixels[y, x, 0]), i64(pixels[y, x, 1]), i64(pixels[y, x, 2])
-            high, low = max(max(r, g), b), min(min(r, g), b)
+            high, low = int(max(r, g, b)), int(min(r, g, b))
             diff, part, first = high - low, 0, 0
             while part + 1 < len(subspaces) and diff >= subspaces[part + 1, 0]:
                 first += subspaces[part, 1] * subspaces[part, 2]

@@ -17,7 +17,7 @@ def coarsen(maps: FeatureMaps) -> FeatureMaps:
     stack = np.stack([average_map(m, size) for s in maps.stacks for m in s])
     maxima = stack.max(axis=(1, 2))
     rounded = _levels(stack, maxima) * (np.round(maxima / STEP) * STEP / 255)[:, None, None]
-    return FeatureMaps(tuple(np.split(rounded, len(maps.stacks))), *stack_peaks(rounded))
+    return FeatureMaps((rounded[:14], rounded[14:28], rounded[28:]), *stack_peaks(rounded))
 
 
 def encode_maps(maps: FeatureMaps) -> np.ndarray:
