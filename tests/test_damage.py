@@ -12,7 +12,6 @@ from toy import content, fill, picture
 
 import attnindex
 from attnindex import Index, check_file
-from attnindex.store import Remove
 from attnindex.store.metadata import pack
 from attnindex.store.pages import PAGE_SIZES, TREE
 from attnindex.store.tables import FORMAT_1_TABLES, sealed
@@ -79,17 +78,15 @@ def test_a_file_cut_while_it_is_open(toy_index, toy_path):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="on Windows, a file is as long as its map")
-def test_a_file_that_lacks_only_free_pages_is_sound(toy_path, monkeypatch):
-    monkeypatch.setattr(
-        "attnindex.store.transaction.fit_length", lambda _: None
-    )  # As if killed just after the commit.
-    with Index.open(toy_path) as index:
-        for seed in range(3):
-            fill(index, [seed])
-        with index.transaction():
-            index._store.write(Remove(fill(index, range(10, 100)).added))
-        with index._store.last_commit() as view:
-            assert toy_path.stat().st_size < view.commit.length
+def test_a_file_that_lacks_only_free_pages_is_sound(toy_index, toy_path):
+    """LMDB does not write pages that a transaction frees again, and a killed writer does not pad the file."""
+    for seed in range(3):
+        fill(toy_index, [seed])
+    with open_raw(toy_path, map_size=2**26) as raw, raw.begin(raw.open_db(b"previews"), write=True) as change:
+        change.put(b"passing", bytes(200 * PAGE))
+        change.delete(b"passing")
+    with toy_index._store.last_commit() as view:
+        assert toy_path.stat().st_size < view.commit.length
     assert len(Index.open(toy_path)) == 3 and check_file(toy_path) == []
 
 

@@ -80,6 +80,7 @@ def test_any_history_leaves_the_postings_of_the_images(toy_index, monkeypatch, s
 
 def test_the_largest_tier_is_merged_and_purged_a_block_at_a_time(toy_index, monkeypatch, written):
     start_merges_early(monkeypatch)
+    monkeypatch.setattr("attnindex.store.transaction._HEADROOM", 2**28)  # A replay would count too.
     put(toy_index, range(1, 4090))
     for start in range(4090, 4600, 2):
         written.clear()

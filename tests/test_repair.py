@@ -73,7 +73,8 @@ def test_each_loss_is_named(source, tmp_path):
 
 def test_a_cut_file_gives_what_is_left(source, tmp_path):
     path, (images, _) = source
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    data = path.read_bytes()
+    path.write_bytes(data[: data.index(images["k30"][1])])
     report = repair(path, tmp_path / "new.attn")
     with Index.open(tmp_path / "new.attn") as index:
         assert 0 < len(index) < len(images) and report.failed and index.check() == []

@@ -117,6 +117,28 @@ def test_a_slow_read_holds_up_nobody_and_sees_no_change(toy_index, toy_path, mon
     assert toy_index.check() == []
 
 
+def test_readers_follow_a_file_that_writers_stretch_and_cannot_shorten(toy_index, toy_path, monkeypatch):
+    """As on Windows, where LMDB makes a file as long as its map, and a mapped file cannot be cut."""
+
+    def stretching(path, map_size):
+        assert map_size >= toy_path.stat().st_size
+        os.truncate(path, map_size)
+        return open_environment(path, map_size)
+
+    def refuse(*_):
+        raise PermissionError
+
+    open_environment, reader = connection.open_environment, Index.open(toy_path, readonly=True)
+    monkeypatch.setattr(connection, "open_environment", stretching)
+    monkeypatch.setattr(locking.OpenFile, "resize", refuse)
+    monkeypatch.setattr("attnindex.store.transaction._HEADROOM", 2**16)
+    for start in range(0, 120, 40):
+        with slow_read(reader):
+            fill(toy_index, range(start, start + 41))
+        assert len(content(reader)[0]) == start + 41
+    assert reader.check() == []
+
+
 def test_any_number_of_reads_run_at_once(toy_index):
     fill(toy_index, [1])
     readers = 150

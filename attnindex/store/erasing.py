@@ -32,6 +32,7 @@ from attnindex.store.trees import BTree, PageCursor
 _NOTE = struct.Struct("<QQQQ")  # The fields of `Note`, then a checksum.
 _NOTE_OFFSET = 512
 _TELLING_KEYS = (KEYS, DIGESTS, FIELDS, COLUMNS)  # The keys of the other tables are ids.
+_BACKLOG_BYTES = 2**23  # Adds zero no free pages, unless they would leave more than this to the next removal.
 _CHUNK = 2**20
 
 
@@ -142,10 +143,14 @@ class Eraser:
         self._zero_middles(written)
         for table, key in deleted or ():
             self._renew_separator(table, key)
-        if last_taken > note.clean:  # Those put back are listed under earlier commits, which count as clean.
+        clean, due = max(note.clean, last_taken), note.due if deleted is None else commit.id
+        if last_taken > note.clean:  # What was put back is now listed under earlier commits, clean or not.
             dirty = np.concatenate([numbers for freed_by, numbers in taken if freed_by > note.clean])
-            self._zero_pages(dirty[are_free(dirty)])
-        self.finish(Note(commit.id, max(note.clean, last_taken), note.due if deleted is None else commit.id))
+            if due <= note.clean and len(free) * self._pages.size <= _BACKLOG_BYTES:
+                clean = due = 0
+            else:
+                self._zero_pages(dirty[are_free(dirty)])
+        self.finish(Note(commit.id, clean, due))
         return written
 
     def _is_untouched(self, before: Commit, freed_by: int) -> bool:

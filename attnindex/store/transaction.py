@@ -25,7 +25,7 @@ from attnindex.store.tables import Tables
 Result = TypeVar("Result")
 
 _JOURNAL_MEMORY = 2**25  # A longer journal moves to a nameless file beside the index.
-_HEADROOM = 2**24  # The room that a map has to grow into, at first.
+_HEADROOM = 2**24  # With a quarter of the file's length, the room that a map has to grow into at first.
 
 
 class Transaction:
@@ -51,7 +51,7 @@ class Transaction:
             self._eraser = Eraser(file, self._base.commit)
             self._note = self._eraser.read_note()
             self._base.guard.begin(self._base.commit, file)
-            self._map_size = max(self._base.commit.length + _HEADROOM, file.status().st_size)
+            self._map_size = max(self._base.commit.length * 5 // 4 + _HEADROOM, file.status().st_size)
             self._eraser.write_note(self._eraser.unknown())  # For the next writer, should this one be killed.
 
     @cached_property
