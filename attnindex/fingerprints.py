@@ -1,6 +1,10 @@
-"""How an index records its model: `NAME@FINGERPRINT`, with the fingerprint in hexadecimal."""
+"""How an index records its model: `NAME@FINGERPRINT`, with the fingerprint in hexadecimal.
+
+The name of a model on Hugging Face is `OWNER/MODEL@COMMIT`; format 1 left the commit out.
+"""
 
 import re
+from pathlib import Path
 
 FINGERPRINT_BITS = 128
 
@@ -9,3 +13,10 @@ def split_model(model: str) -> tuple[str, str | None]:
     """Split a recorded model, `NAME@FINGERPRINT`. Any other text is a name with no fingerprint."""
     found = re.fullmatch(rf"(.+)@([0-9a-f]{{{FINGERPRINT_BITS // 4}}})", model, re.DOTALL)
     return (found[1], found[2]) if found else (model, None)
+
+
+def is_repository_of(model: object, recorded: str | None) -> bool:
+    """Tell whether `model` is the name on Hugging Face, with no commit, of the `recorded` model."""
+    if not isinstance(model, str) or Path(model).is_absolute() or Path(model).is_dir():
+        return False
+    return (recorded or "").partition("@")[0] == model

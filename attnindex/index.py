@@ -13,6 +13,7 @@ from typing import Any, Self
 
 from attnindex.display.views import DrawnExplanation, Groups, Hits
 from attnindex.errors import PresetError
+from attnindex.fingerprints import is_repository_of
 from attnindex.images import ImageInput, read
 from attnindex.ingest.add import Item, add_many, add_one
 from attnindex.ingest.jobs import recipe_of
@@ -80,6 +81,7 @@ class Index:
                 stored = snapshot.header.recipe
             pinned = preset is not None or model is not None
             if pinned:
+                model = None if is_repository_of(model, stored.model) else model  # Keeps the revision.
                 loaded = loaded or _load_like(stored, preset, model)
                 if not _is_like(stored, loaded):
                     raise _mismatch(store, stored, loaded)

@@ -210,3 +210,58 @@ def test_the_examples_in_the_docs_agree(real, tmp_path, monkeypatch):
     assert [Path(hit.key).stem for hit in with_onnx["hits"]] == ["cat", "dog"]
     scores = [[hit.score for hit in space["hits"]] for space in (with_onnx, with_torch)]
     assert scores[0] == pytest.approx(scores[1], abs=1e-3)
+
+
+class HubCache:
+    """A Hugging Face cache of the model "owner/tiny", with the network out of reach."""
+
+    def __init__(self, folder, monkeypatch):
+        def download(*_, **options):
+            raise OSError(f"asked for revision {options['revision']}")
+
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(folder))
+        monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+        self.root = folder / "models--owner--tiny"
+        (self.root / "refs").mkdir(parents=True)
+
+    def move_main(self, digit):
+        (self.root / "refs" / "main").write_text(digit * 40)
+        dinov2._load.cache_clear()
+        return save_tiny(self.root / "snapshots" / (digit * 40), seed=int(digit))
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    return HubCache(tmp_path / "hub", monkeypatch)
+
+
+def test_an_index_keeps_its_revision_when_main_moves(tmp_path, hub):
+    first = hub.move_main("1")
+    with Index.open(tmp_path / "a.attn", preset="neural", model="owner/tiny") as index:
+        index.add_many(PHOTOS)
+        assert index.info()["model"].startswith(f"owner/tiny@{'1' * 40}@")
+    hub.move_main("2")
+    for options in {}, {"preset": "neural"}, {"model": "owner/tiny"}:
+        with Index.open(tmp_path / "a.attn", **options) as index:
+            assert index.query(PHOTOS["cat"])[0].score == pytest.approx(1, abs=1e-4)
+    shutil.rmtree(first)
+    dinov2._load.cache_clear()
+    with Index.open(tmp_path / "a.attn") as index:
+        with pytest.raises(PresetError, match=f"asked for revision {'1' * 40}"):
+            index.query(PHOTOS["cat"])
+        index.rebuild(model="owner/tiny")
+        assert index.info()["model"].startswith(f"owner/tiny@{'2' * 40}@")
+
+
+def test_a_model_recorded_with_no_revision_is_found_by_its_fingerprint(tmp_path, hub):
+    recorded = f"owner/tiny@{dinov2.Dinov2.find(hub.move_main('1')).fingerprint}"  # As in format 1.
+    hub.move_main("2")
+    with Index.open(tmp_path / "a.attn", preset="neural", model=recorded) as index:
+        index.add(PHOTOS["cat"])
+        assert index.info()["model"] == recorded
+
+
+def test_a_main_whose_weights_are_not_cached_is_passed_over(hub):
+    hub.move_main("1")
+    (hub.move_main("2") / "model.safetensors").unlink()
+    assert dinov2.Dinov2.find("owner/tiny").name == f"owner/tiny@{'1' * 40}"

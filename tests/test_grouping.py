@@ -1,10 +1,12 @@
 """Grouping the regions of an index."""
 
+import multiprocessing
+
 import numpy as np
 import pytest
 from staging import BLUE, GREEN, RED, backdrop, iou, somewhere, staged
 
-from attnindex import Index
+from attnindex import Index, kmeans
 from attnindex.grouping import groups, methods, selection
 from attnindex.vectors import unit
 
@@ -69,7 +71,7 @@ def test_the_order_of_adds_does_not_matter(index, tmp_path, method):
 def test_an_index_larger_than_the_samples_is_grouped_whole(index, monkeypatch, method):
     monkeypatch.setattr(selection, "CHUNK", 12)
     monkeypatch.setattr(methods, "FITTED", 14)
-    monkeypatch.setattr(methods, "CHUNK", 5)
+    monkeypatch.setattr(kmeans, "CHUNK", 5)
     assert keys(index.cluster(3, method=method)) == EXPECTED
 
 
@@ -113,6 +115,18 @@ def test_what_cannot_be_served_is_refused(index, monkeypatch):
             index.cluster(**options)
     with pytest.raises(TypeError):
         index.cluster(2.5)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_can_cluster_after_its_parent(index):
+    def check():
+        assert keys(index.cluster(3)) == EXPECTED
+
+    check()
+    child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def blobs(count):

@@ -7,11 +7,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from attnindex.grouping.ward import ward_labels
+from attnindex.kmeans import fit_centres, nearest, refine_centres, squared_distances
+
 FITTED = 20_000  # Centres are fitted to this many points, and the others join the nearest.
 PAIRED = 2_000  # Points for the steps that compare all pairs: subtractive seeding and the silhouette.
-LINKED = 10_000  # The most points for hierarchical clustering, whose distances then take 800 MB.
+LINKED = 10_000  # The most points for hierarchical clustering, whose time is quadratic.
 RESTARTS, RESTART_WORK = 10, 2_000_000  # k-means starts anew, less often past this many distances.
-CHUNK = 2048
 
 FUZZINESS = 1.2  # In many dimensions the usual 2 draws all centres to the middle.
 FUZZY_STEPS, FUZZY_TOLERANCE = 50, 1e-3
@@ -42,19 +44,14 @@ def fuzzy(points: np.ndarray, count: int) -> np.ndarray:
 
 def memberships(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Return how much each point belongs to each centre. Rows sum to 1."""
-    squares = _squared_distances(points, centres) + 1e-6
+    squares = squared_distances(points, centres) + 1e-6
     closeness = (squares.min(axis=1, keepdims=True) / squares) ** (1 / (FUZZINESS - 1)) + 1e-12
     return closeness / closeness.sum(axis=1, keepdims=True)
 
 
 def hierarchical(points: np.ndarray, count: int) -> np.ndarray:
     """Agglomerative clustering with Ward's linkage."""
-    from scipy.cluster.hierarchy import fcluster, linkage
-    from scipy.spatial.distance import pdist
-
-    tree = linkage(pdist(points), "ward")
-    # Cutting by the order of merges, not their height, gives the count even where heights tie.
-    return fcluster(tree, count, "maxclust_monocrit", monocrit=np.arange(len(tree), dtype=float)) - 1
+    return ward_labels(points, [count])[0]
 
 
 def subtractive(points: np.ndarray, count: int) -> np.ndarray:
@@ -62,12 +59,12 @@ def subtractive(points: np.ndarray, count: int) -> np.ndarray:
     fitted = points[:FITTED]
     distinct, first, copies = np.unique(fitted, axis=0, return_index=True, return_counts=True)
     sample = np.argsort(first)[:PAIRED]
-    return nearest(points, _centres(fitted, count, density_peaks(distinct[sample], copies[sample], count)))
+    return nearest(points, refine_centres(fitted, density_peaks(distinct[sample], copies[sample], count)))
 
 
 def density_peaks(points: np.ndarray, copies: np.ndarray, count: int) -> np.ndarray:
     """Return the densest point, then the densest once that one's share is subtracted, and so on."""
-    exponents = -4 / RADIUS**2 * _squared_distances(points, points)
+    exponents = -4 / RADIUS**2 * squared_distances(points, points)
     potential, peaks = np.exp(exponents) @ copies, []
     for _ in range(count):
         peaks.append(peak := potential.argmax())
@@ -90,10 +87,6 @@ def distinct_count(points: np.ndarray) -> int:
 
 def natural_count(points: np.ndarray) -> int:
     """Return the number of groups at which a sample's silhouette is highest, if any is clear."""
-    from scipy.cluster.hierarchy import cut_tree, linkage
-    from scipy.spatial.distance import pdist, squareform
-    from sklearn.metrics import silhouette_score
-
     sample = points[:PAIRED]
     if sample.var(axis=0).sum() < ALIKE:
         return 1
@@ -102,27 +95,23 @@ def natural_count(points: np.ndarray) -> int:
     if not counts:
         return len(sample)
     # One tree gives every count, where k-means would need a run for each.
-    distances = pdist(sample)
-    cuts, square = cut_tree(linkage(distances, "ward"), counts).T, squareform(distances)
-    silhouettes = [silhouette_score(square, labels, metric="precomputed") for labels in cuts]
+    distances = np.sqrt(squared_distances(sample, sample))
+    silhouettes = [silhouette(distances, labels) for labels in ward_labels(sample, counts)]
     if max(silhouettes) < FAINT:
         return min(max(round((len(points) / 2) ** 0.5), 2), counts[-1])
     return counts[np.argmax(silhouettes - GROUP_COST * np.array(counts))]
 
 
-def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    chunks = (points[start : start + CHUNK] for start in range(0, len(points), CHUNK))
-    return np.concatenate([_squared_distances(chunk, centres).argmin(axis=1) for chunk in chunks])
+def silhouette(distances: np.ndarray, labels: np.ndarray) -> float:
+    """Return how much nearer points are to their own group than to the next, in -1..1 (Rousseeuw)."""
+    sizes, own = np.bincount(labels), (np.arange(len(labels)), labels)
+    means = distances @ np.eye(len(sizes), dtype=distances.dtype)[labels] / sizes
+    others = sizes[labels] - 1  # A point is not compared with itself, and counts as 0 if it is alone.
+    within = means[own] * sizes[labels] / others.clip(1)
+    means[own] = np.inf
+    between = means.min(axis=1)
+    return float(np.mean((others > 0) * (between - within) / np.maximum(between, within).clip(1e-30)))
 
 
-def _centres(points: np.ndarray, count: int, seeds: np.ndarray | None = None) -> np.ndarray:
-    from sklearn.cluster import KMeans
-
-    restarts = int(np.clip(RESTART_WORK // (len(points) * count), 1, RESTARTS))
-    start, restarts = ("k-means++", restarts) if seeds is None else (seeds, 1)
-    return KMeans(count, init=start, n_init=restarts, random_state=0).fit(points).cluster_centers_
-
-
-def _squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    squares = np.square(points).sum(axis=1)[:, None] - 2 * points @ others.T
-    return np.maximum(squares + np.square(others).sum(axis=1), 0)
+def _centres(points: np.ndarray, count: int) -> np.ndarray:
+    return fit_centres(points, count, starts=min(max(RESTART_WORK // (len(points) * count), 1), RESTARTS))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import xxhash
 
+from attnindex.kmeans import nearest, refine_centres
 from attnindex.papers.distances import distances
 from attnindex.papers.li.layout import SKETCH
 from attnindex.papers.li.preset import LENGTH, unpacked
@@ -50,8 +51,7 @@ class Codebook:
         if words is None:
             if len(self._known) >= REMEMBERED:
                 self._known.clear()
-            closeness = unpacked(kept["features"]) @ self.words.T - np.square(self.words).sum(axis=1) / 2
-            words = self._known[digest] = closeness.argmax(axis=1).astype(np.uint8)
+            words = self._known[digest] = nearest(unpacked(kept["features"]), self.words).astype(np.uint8)
         return bags(words, kept["membership"], len(self.words) + 1)
 
 
@@ -63,16 +63,13 @@ def bags(words: np.ndarray, membership: np.ndarray, count: int) -> np.ndarray:
 
 def learn_words(features: np.ndarray) -> np.ndarray:
     """Return up to `WORDS` k-means centres, and at least one."""
-    from sklearn.cluster import KMeans
-
     if not len(features):
         return np.zeros((1, LENGTH), np.float32)
     shuffled = np.random.default_rng(0).permutation(np.unique(features, axis=0))[:SAMPLED_FEATURES]
     if len(shuffled) <= WORDS:
         return shuffled
-    model = KMeans(WORDS, init=shuffled[:WORDS], n_init=1, max_iter=STEPS, random_state=0).fit(shuffled)
     # On a grid of eighths, products with features are exact in float32, whatever sums them.
-    return (model.cluster_centers_ * 8).round() / 8
+    return (refine_centres(shuffled, shuffled[:WORDS], STEPS) * 8).round() / 8
 
 
 class BofMatcher(Matcher):

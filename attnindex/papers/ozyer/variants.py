@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from attnindex.description import FIRST_OBJECT, UNIT
+from attnindex.kmeans import fit_centres, nearest
 from attnindex.papers.ozyer.top_down import attend_by_maps, attend_by_responses, map_gains
 from attnindex.query import Options
 from attnindex.search.batch import Batch
@@ -81,21 +82,18 @@ class Rarity:
 
     @classmethod
     def learn(cls, snapshot: Snapshot, matcher: Matcher) -> Self:
-        from sklearn.cluster import KMeans
-
         batch = Batch.load(snapshot, snapshot.sample(SAMPLE))
         space, regions = matcher.space(snapshot), matcher.prior(batch) > 0
         vectors = space.vectors(batch)[regions]
         count = min(CLUSTERS, len(np.unique(vectors.round(4), axis=0)))
-        model = KMeans(count, n_init=1, max_iter=30, random_state=0).fit(vectors)
+        centroids = fit_centres(vectors, count, steps=30)
         holds = np.zeros((len(batch), count), bool)
-        holds[batch.owners[regions], model.labels_] = True
-        return cls(space, model.cluster_centers_, np.log(len(batch) / holds.sum(axis=0).clip(1)) + 1)
+        holds[batch.owners[regions], nearest(vectors, centroids)] = True
+        return cls(space, centroids, np.log(len(batch) / holds.sum(axis=0).clip(1)) + 1)
 
     def of(self, batch: Batch) -> np.ndarray:
         """Return the inverse picture frequency of each region's nearest cluster."""
-        closeness = self.space.vectors(batch) @ self.centroids.T - np.square(self.centroids).sum(axis=1) / 2
-        return self.ipf[closeness.argmax(axis=1)]
+        return self.ipf[nearest(self.space.vectors(batch), self.centroids)]
 
 
 def criterion(name: str | None, batch: Batch, attention: np.ndarray, images: int) -> np.ndarray:

@@ -13,30 +13,31 @@ import xxhash
 from tqdm import tqdm
 
 from attnindex.errors import PresetError
+from attnindex.extras import advice
 
 # Nothing else of a repository is fetched or read, so neither its code nor a pickle can run.
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[0-9a-f]{40})?")  # With or without a commit.
 
 
 def require_extra() -> None:
     if not all(map(find_spec, ("torch", "transformers"))):
-        raise PresetError(
-            'the preset "neural" needs PyTorch and transformers: pip install "attnindex[neural]". '
-            "An application can pass its own function as model= instead"
-        )
+        raise PresetError(f"{advice('neural', 'a DINOv2 model')}, or pass your own function as model=")
 
 
 def is_hub_name(name: str) -> bool:
     return bool(_HUB_NAME.fullmatch(name)) and not Path(name).is_dir()
 
 
-def find_checkpoint(name: str) -> Path:
-    """Return the folder of a model, given that folder or a name on Hugging Face."""
+def find_checkpoint(name: str, wanted: str | None = None) -> Path:
+    """Return the folder of a model, given that folder or a name on Hugging Face.
+
+    Of the cached revisions of a name that gives none, one with the `wanted` fingerprint is preferred.
+    """
     require_extra()
     if is_hub_name(name):
-        return _cached(name)
+        return _cached(name, wanted)
     folder = Path(name)
     if not folder.is_dir():
         raise PresetError(f"there is no model folder {name}; if it has moved, pass its new place as model=")
@@ -81,21 +82,32 @@ class _NoBar(tqdm):
         super().__init__(*args, **{**options, "disable": True})
 
 
-def _cached(name: str) -> Path:
+def _cached(name: str, wanted: str | None) -> Path:
     """Return the model's folder in the Hugging Face cache. The network is used only if it is not there."""
     from huggingface_hub import hf_hub_download
 
-    def fetch(**options: Any) -> Path:
-        folder = Path(hf_hub_download(name, CONFIG, **options)).parent
-        hf_hub_download(name, WEIGHTS, revision=folder.name, **options)  # The folder is named for its commit.
-        return folder
-
+    repository, _, revision = name.partition("@")
+    for folder in _snapshots(repository):
+        if folder.name == revision or (not revision and (wanted is None or fingerprint(folder) == wanted)):
+            return folder
     try:
         with unlogged("huggingface_hub"):
-            with suppress(FileNotFoundError):
-                return fetch(local_files_only=True)
-            return fetch(tqdm_class=_NoBar)
+            config = hf_hub_download(repository, CONFIG, revision=revision or None, tqdm_class=_NoBar)
+            folder = Path(config).parent  # It is named for its commit.
+            hf_hub_download(repository, WEIGHTS, revision=folder.name, tqdm_class=_NoBar)
+            return folder
     except Exception as error:  # The hub's client lets the errors of its HTTP library through.
         raise PresetError(
             f"the model {name!r} is not a folder, and cannot be downloaded from Hugging Face: {error}"
         ) from error
+
+
+def _snapshots(repository: str) -> list[Path]:
+    """Return the cached revisions that have both files: that of `main`, which any program may move, first."""
+    from huggingface_hub import constants
+
+    root, main = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}"), None
+    with suppress(OSError):
+        main = (root / "refs" / "main").read_text().strip()
+    whole = [f for f in root.glob("snapshots/*") if (f / CONFIG).is_file() and (f / WEIGHTS).is_file()]
+    return sorted(whole, key=lambda folder: (folder.name != main, -folder.stat().st_mtime))

@@ -36,7 +36,7 @@ _running: dict[int, threading.Semaphore] = {}
 
 @dataclass(frozen=True)
 class Dinov2:
-    """A network by its name or folder. Each process loads it once, when it first describes a picture."""
+    """A network by its folder, or its name and revision. Each process loads it once, on first use."""
 
     name: str
     fingerprint: str
@@ -44,14 +44,11 @@ class Dinov2:
     @classmethod
     def find(cls, model: str | os.PathLike[str]) -> Self:
         """Identify a model, downloading it if need be. This imports neither torch nor transformers."""
-        name = (
-            model
-            if isinstance(model, str) and is_hub_name(model)
-            else str(Path(model).expanduser().resolve())
-        )
+        hub = isinstance(model, str) and is_hub_name(model)
+        name = str(model if hub else Path(model).expanduser().resolve())
         folder = find_checkpoint(name)
         _architecture(folder)  # Refuses other networks before an index is made for one.
-        return cls(name, fingerprint(folder))
+        return cls(f"{name.partition('@')[0]}@{folder.name}" if hub else name, fingerprint(folder))
 
     def __call__(self, pictures: Sequence[np.ndarray]) -> list[Features]:
         squares = [Image.fromarray(p).resize((SIDE, SIDE), Image.Resampling.BICUBIC) for p in pictures]
@@ -97,7 +94,7 @@ def _architecture(folder: Path) -> str:
 
 @lru_cache(maxsize=2)  # A rebuild uses one model while queries use another.
 def _load(network: Dinov2) -> Any:
-    folder = find_checkpoint(network.name)
+    folder = find_checkpoint(network.name, network.fingerprint)
     if fingerprint(folder) != network.fingerprint:
         raise PresetError(
             f"the weights of {network.name} are not those that made the index; "
