@@ -165,7 +165,7 @@ def test_a_process_pool_gives_the_same_index(path):
 
 def test_without_the_extra_the_error_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "find_spec", lambda _: None)
-    with pytest.raises(PresetError, match=r"pip install \"attnindex\[neural\]\""):
+    with pytest.raises(PresetError, match=r"pip install 'attnindex\[neural\]'"):
         Index.open(tmp_path / "a.attn", preset="neural")
     assert not list(tmp_path.iterdir())
     assert [r.box for r in find_regions(QUERY, "neural")] == [r.box for r in find_regions(QUERY)]
