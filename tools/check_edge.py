@@ -95,6 +95,7 @@ def check_commands(edge: Environment, folder: Path) -> None:
     if present := [name for name in HEAVY if (edge.packages / name).exists()]:
         sys.exit(f"the wheel brought in {', '.join(present)}")
     lines = [
+        "--version",
         "warmup",
         "sync cli.attn stored",
         "add cli.attn scene.png",

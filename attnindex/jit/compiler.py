@@ -130,9 +130,8 @@ def _callee_type(source: Helper, _context: Any) -> types.Type:
 def dispatcher(kernel: Helper) -> _Dispatcher:
     """Return the dispatcher for calls from Python, which caches its code on disk."""
     made = _new_dispatcher(kernel, from_python=True)
-    if (
-        "__file__" in kernel.function.__globals__
-    ):  # Code typed at a prompt has no module to load it back into.
+    # Code that was typed at a prompt has no module to be loaded back into.
+    if "__file__" in kernel.function.__globals__:
         made._cache = _Cache(kernel)
     return made
 
