@@ -41,17 +41,21 @@ def train(examples: Examples, settings: Settings) -> Decision:
     limits = labels * weights * settings.penalty
     lows, highs, coefficients = limits.clip(max=0), limits.clip(0), np.zeros(len(labels))
     residuals = labels.astype(float)  # The label less the value without the bias.
+    rows = np.arange(min(len(labels), WORKING_SET))
     while True:
+        gram, solved = gaussian(vectors[rows] @ vectors[rows].T, settings.gamma), coefficients[rows]
+        _optimise_pairs(gram, lows[rows], highs[rows], solved, residuals[rows])
+        change, coefficients[rows] = solved - coefficients[rows], solved
+        residuals -= _values(vectors, vectors[rows[change != 0]], change[change != 0], settings.gamma)
         rising = np.where(coefficients < highs, residuals, -np.inf)
         falling = np.where(coefficients > lows, residuals, np.inf)
         if not rising.max() - falling.min() > 2 * TOLERANCE:
             break
-        worst = [np.argsort(values, kind="stable")[: WORKING_SET // 2] for values in (-rising, falling)]
-        rows = np.union1d(*worst) if len(labels) > WORKING_SET else np.arange(len(labels))
-        gram, solved = gaussian(vectors[rows] @ vectors[rows].T, settings.gamma), coefficients[rows]
-        _optimise_pairs(gram, lows[rows], highs[rows], solved, residuals[rows])
-        residuals -= _values(vectors, vectors[rows], solved - coefficients[rows], settings.gamma)
-        coefficients[rows] = solved
+        # The worst offenders join. Half of the set stays, or the rounds would undo each other's work.
+        worst = [np.argsort(values, kind="stable")[: WORKING_SET // 4] for values in (-rising, falling)]
+        free = (coefficients[rows] > lows[rows]) & (coefficients[rows] < highs[rows])
+        queue = np.concatenate([*worst, rows[free], rows[~free]])
+        rows = queue[np.sort(np.unique(queue, return_index=True)[1])[:WORKING_SET]]
     bias, support = (rising.max() + falling.min()) / 2, coefficients != 0
     return lambda images: _values(images, vectors[support], coefficients[support], settings.gamma) + bias
 
