@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import islice
@@ -224,6 +224,9 @@ class Index:
         box: Iterable[float] | None = None,
         focus: str = "object",
         where: Where | None = None,
+        verified: bool = False,
+        min_score: float | None = None,
+        group_by: Hashable | None = None,
         exact: bool = False,
         relevant: Iterable[str] | None = None,
         irrelevant: Iterable[str] | None = None,
@@ -245,8 +248,12 @@ class Index:
             "scene" matches the whole picture, not its objects.
         where
             Rank only images whose metadata has these values, or for which this function is true.
+        verified, min_score
+            Return only hits that geometry confirms, or that score at least this.
+        group_by
+            Return the best hit for each value of this metadata field, and `k` values in all.
         exact
-            Rank every image in full, with no shortlist.
+            Rank and verify every image, with no shortlist.
         relevant, irrelevant
             The keys of all images marked so far. They score 1 and 0, and the others are ranked anew.
         feedback
@@ -257,15 +264,48 @@ class Index:
             The variants of Özyer's thesis. One that the preset cannot serve raises ValueError.
         """
         from attnindex.feedback.marks import Marks
-        from attnindex.retrieval import find, load_matcher
+        from attnindex.retrieval import Selection, find, load_matcher
 
         options = Options(focus, attention, significance, features, query_regions, stored_regions)
-        source = read(image)
+        wanted, source = Selection(k, verified, min_score, group_by), read(image)
         with self._reading() as (snapshot, preset):
             matcher = load_matcher(preset.name, options)
             query = preset.query(source, box, ignore)
             marks = Marks.read(snapshot, relevant, irrelevant, feedback)
-            hits = find(snapshot, matcher, query, k, where=where, exact=exact, marks=marks)
+            hits = find(snapshot, matcher, query, wanted, where=where, exact=exact, marks=marks)
+            return Hits(hits, preview=self.preview)
+
+    def similar(
+        self,
+        key: str,
+        k: int = 10,
+        *,
+        box: Iterable[float] | None = None,
+        where: Where | None = None,
+        verified: bool = False,
+        min_score: float | None = None,
+        group_by: Hashable | None = None,
+        exact: bool = False,
+        relevant: Iterable[str] | None = None,
+        irrelevant: Iterable[str] | None = None,
+        feedback: str | None = None,
+        ignore: Iterable[Iterable[float]] | None = None,
+        **options: Any,
+    ) -> Hits:
+        """As `query`, for the image under `key`, which is left out of the hits.
+
+        It needs no original, preview or model. `box` and `ignore` choose among what is stored of the image.
+        """
+        from attnindex.feedback.marks import Marks
+        from attnindex.retrieval import Selection, find, load_matcher
+        from attnindex.search.stored_query import stored_query
+
+        wanted = Selection(k, verified, min_score, group_by, without=key)
+        with self._store.reading() as snapshot:
+            matcher = load_matcher(snapshot.header.recipe.preset, Options(**options))
+            query = stored_query(snapshot, matcher, snapshot.id_of(key), box, ignore)
+            marks = Marks.read(snapshot, relevant, irrelevant, feedback)
+            hits = find(snapshot, matcher, query, wanted, where=where, exact=exact, marks=marks)
             return Hits(hits, preview=self.preview)
 
     def explain(

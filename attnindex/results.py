@@ -10,17 +10,34 @@ from attnindex.errors import Error
 from attnindex.images import Box, Picture
 
 Item = TypeVar("Item")
+Outline = tuple[tuple[float, float], ...]
 
 
 @dataclass(frozen=True)
 class Hit:
-    """A stored image that matches: `score` is in 0..1, and `box` is where, in an image of `size`."""
+    """A stored image that matches.
+
+    Attributes
+    ----------
+    score
+        In 0..1.
+    box, query_box
+        Where the match is: in the stored image, whose full size is `size`, and in the query.
+    verified
+        Whether geometry confirms that both show this very object.
+    outline, query_outline
+        The object's four corners in each, as the camera saw them; None unless it is verified.
+    """
 
     key: str
     score: float
     box: Box
-    metadata: Mapping[str, Any] = field(hash=False)
+    metadata: Mapping[Any, Any] = field(hash=False)
     size: tuple[int, int]
+    query_box: Box
+    verified: bool = False
+    outline: Outline | None = field(default=None, repr=False)
+    query_outline: Outline | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -125,6 +142,12 @@ class Explanation:
         float32 maps in 0..1, at any resolution. The last is the stored image's, steered by the query.
     query_regions, stored_regions, pairs
         The regions of each, and which were matched with which.
+    query_frame
+        The part of the query that `query_picture` shows and `query_regions` refer to: all, without a box.
+    query_box, verified, outline, query_outline
+        As in the `Hit`.
+    points
+        The keypoints that agree in geometry, as rows of query x, y and stored x, y in full-size pixels.
     """
 
     key: str
@@ -139,3 +162,9 @@ class Explanation:
     query_regions: Sequence[Region]
     stored_regions: Sequence[Region]
     pairs: Sequence[Pair]
+    query_frame: Box
+    query_box: Box
+    verified: bool
+    outline: Outline | None
+    query_outline: Outline | None
+    points: np.ndarray = field(repr=False)

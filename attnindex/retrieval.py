@@ -3,7 +3,9 @@
 There is no query expansion. It gains at most 0.03 mAP, and makes a score depend on the other hits.
 """
 
-import operator
+from functools import partial
+
+import numpy as np
 
 from attnindex.feedback.marks import Marks
 from attnindex.presets.default.matcher import DefaultMatcher
@@ -11,37 +13,52 @@ from attnindex.query import Options, Query
 from attnindex.results import Hit
 from attnindex.search.candidates import find_candidates
 from attnindex.search.filters import Filter, Where
-from attnindex.search.hits import best_hits
+from attnindex.search.hits import Selection, best_hits
 from attnindex.search.matcher import Matcher
 from attnindex.search.scoring import Ranker, Scorer
+from attnindex.search.verification import verify
+from attnindex.search.votes import most_voted
 from attnindex.store import Snapshot
 
 SHORTLIST_PER_HIT = 8  # A long list of hits needs a longer shortlist than the preset's.
+LEAST_CHECKED, CHECKED_PER_HIT = 120, 2  # The images with the most votes, which are verified.
+# Verification only raises scores, so every hit has been through it if the best by regions have. These many
+# more take part, as some are the object with too few votes.
+SPARE = 30
+IMAGES_PER_GROUP = 4  # With `group_by`, a search takes this many times more hits until it has enough groups.
 
 
 def find(
     snapshot: Snapshot,
     matcher: Matcher,
     query: Query,
-    k: int,
+    wanted: Selection,
     *,
     where: Where | None = None,
     exact: bool = False,
     marks: Marks | None = None,
 ) -> list[Hit]:
-    """Return the `k` best hits among the images that pass `where`."""
-    if operator.index(k) < 1:
-        raise ValueError(f"k must be at least 1, not {k}")
+    """Return the `wanted` hits among the images that pass `where`."""
     allowed = Filter(snapshot, where)
     if not snapshot.count:
         return []
-    # One region's code says less than several do, and one region is quicker to score.
-    size = shortlist_size(matcher, k) * (2 if query.boxed else 1)
-
     ranker = _with_feedback(make_scorer(snapshot, matcher, query), marks)
-    ids = allowed.ids() if exact else find_candidates(allowed, size, [ranker.candidates])
-    scores = ranker.score(ids)
-    return best_hits(snapshot, scores, k)
+    count = (wanted.k + (wanted.without is not None)) * (1 if wanted.group_by is None else IMAGES_PER_GROUP)
+    while True:
+        # One region's code says less than several do, and one region is quicker to score.
+        size = snapshot.count if exact else shortlist_size(matcher, count) * (2 if query.boxed else 1)
+        checked = snapshot.count if exact else max(LEAST_CHECKED, CHECKED_PER_HIT * count)
+
+        by_regions = find_candidates(allowed, size, ranker.candidates)
+        by_keypoints = find_candidates(allowed, checked, partial(most_voted, snapshot, query))
+        scores = ranker.score(np.union1d(by_regions, by_keypoints))
+        aligned = verify(snapshot, query, np.union1d(by_keypoints, scores.best(count + SPARE)))
+        hits = best_hits(snapshot, query, ranker.lift(scores, aligned.values()), aligned, wanted, count)
+
+        chosen = wanted.first_of_each_group(hits)
+        if len(chosen) >= wanted.k or len(hits) < count:
+            return chosen[: wanted.k]
+        count *= IMAGES_PER_GROUP  # A few groups took all the places.
 
 
 def shortlist_size(matcher: Matcher, k: int) -> int:

@@ -54,7 +54,7 @@ def test_the_query_is_left_out_and_missing_images_rank_last(folder):
         "blue/1.PNG": somewhere(1),
         "red/4.PNG": (0, 0, 9, 9),
     }
-    hits = [Hit(key, 1, box, {}, (320, 240)) for key, box in boxes.items()]
+    hits = [Hit(key, 1, box, {}, (320, 240), box) for key, box in boxes.items()]
     assert data.located("red/0.PNG", hits) == [True, False]
 
 

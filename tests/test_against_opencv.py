@@ -8,7 +8,8 @@ from attnindex.attention.feature_maps import opponent_channels
 from attnindex.attention.objectness import border_cues
 from attnindex.descriptors.patches import PATCH_SIDE, cut_patches
 from attnindex.descriptors.texture import ycrcb_planes
-from attnindex.regions.segment import Segment, cells_of
+from attnindex.images.windows import cells_of
+from attnindex.regions.segment import Segment
 from attnindex.resampling import average_map, blur_map, halve, resize_map, resize_picture
 
 SIZES = [(1, 1), (2, 7), (9, 1), (24, 16), (48, 32), (61, 47)]

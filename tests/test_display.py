@@ -18,7 +18,7 @@ MARKUP = '"><img src=x onerror=alert(1)>'
 
 def test_previews_are_read_only_when_shown_and_text_stays_text():
     asked = []
-    plain = [Hit(MARKUP, 0.5, (50, 25, 150, 100), {"note": MARKUP}, (200, 100))] * 3
+    plain = [Hit(MARKUP, 0.5, (50, 25, 150, 100), {"note": MARKUP}, (200, 100), (0, 0, 9, 9))] * 3
     hits = Hits(plain, preview=lambda key: asked.append(key) or b"jpeg")
     assert hits == plain == pickle.loads(pickle.dumps(hits)) and not asked
     page = hits[:2]._repr_html_()

@@ -69,7 +69,9 @@ def test_marks_tell_which_region_of_a_marked_image_is_wanted(tmp_path):
         "c": staged(52, (GREEN, LEFT), (RED, RIGHT)),
     }
     with filled(tmp_path / "i.attn", PHOTOS | pairs) as index:
-        hits = index.query(staged(53, (GREEN, LEFT), (BLUE, RIGHT)), 9, relevant=pairs)
+        hits = index.query(
+            staged(53, (GREEN, (60, 20, 130, 90)), (BLUE, (70, 140, 150, 220))), 9, relevant=pairs
+        )
     assert all(iou(hit.box, box) > 0.5 for hit, box in zip(hits[:3], (LEFT, RIGHT, LEFT), strict=True))
     assert colours(hits[3:]) == {"green"}
 

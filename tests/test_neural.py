@@ -12,11 +12,12 @@ from staging import BLUE, GREEN, RED, iou, somewhere, staged
 
 from attnindex import Index, PresetError, find_regions
 from attnindex.description import ATTENDED
+from attnindex.images.windows import WHOLE
 from attnindex.presets.neural import checkpoint
 from attnindex.presets.neural.layout import ZERO
 from attnindex.presets.neural.network import Features
 from attnindex.presets.neural.pooling import patch_contrast, pool
-from attnindex.regions.segment import WHOLE, Segment
+from attnindex.regions.segment import Segment
 
 COLOURS = {"red": RED, "green": GREEN, "blue": BLUE}
 PICTURES = {

@@ -8,7 +8,6 @@ from skimage import data
 from staging import BLUE, GREEN, RED, YELLOW, backdrop, iou, somewhere, staged
 
 from attnindex import ImageError, Index, retrieval
-from attnindex.query import Options, Query
 
 COLOURS = {"red": RED, "green": GREEN, "blue": BLUE, "yellow": YELLOW}
 SEEDS = {f"{name}-{n}": 10 * row + n for row, name in enumerate(COLOURS) for n in range(5)}
@@ -136,13 +135,6 @@ def test_the_shortlist_keeps_the_best_hits(crowd, monkeypatch, options):
         for hit in crowd.query(query, k=3, exact=True, **options)
     ]
     assert np.mean(kept) >= 0.8
-
-
-def test_a_stored_description_is_a_query_with_no_picture(index):
-    with index._reading() as (snapshot, preset):
-        query = Query(snapshot.description(snapshot.id_of("red-2")))
-        hits = retrieval.find(snapshot, retrieval.load_matcher(preset.name, Options()), query, 10)
-    assert [hit.key for hit in hits] == [hit.key for hit in index.query(PHOTOS["red-2"])]
 
 
 def test_ties_go_by_key_even_past_the_shortlist(empty, monkeypatch):

@@ -57,7 +57,7 @@ def test_the_second_pass_equals_a_plain_computation(stored, crop):
     rotated = SKETCH.rotate(max(images, key=len)["descriptor"])[2:6]
     weights = np.array([0, 0.5, 0.3, 0.2])
     ids, costs = scanning.scan(
-        snapshot, rotated, weights, scene=False, temperature=0.2, shares=(0, 0.5), power=1, crop=crop
+        snapshot, None, rotated, weights, scene=False, temperature=0.2, shares=(0, 0.5), power=1, crop=crop
     )
     assert ids.tolist() == list(range(7, 97))
     assert -costs == pytest.approx([plain_score(rows, rotated, weights, crop) for rows in images], abs=1e-4)
@@ -69,7 +69,7 @@ def test_the_first_pass_equals_a_plain_computation(stored, monkeypatch, scene):
     monkeypatch.setattr(scanning, "SECOND_SHARE", 0)
     images, snapshot = stored
     rotated = SKETCH.rotate(images[5]["descriptor"])[0 if scene else -1][None]
-    costs = scanning.scan(snapshot, rotated, np.ones(1), scene=scene)[1]
+    costs = scanning.scan(snapshot, None, rotated, np.ones(1), scene=scene)[1]
     assert np.flatnonzero(costs < 2).tolist() == [5]
     for rows, cost in zip(images[6:], costs[6:], strict=True):
         differing = ((SKETCH.rotate(rows["descriptor"]) > 0) != (rotated > 0))[:, :128].sum(axis=1)

@@ -14,7 +14,7 @@ from PIL import Image
 import attnindex.index
 from attnindex.description import MAP_COUNT, Description, region_dtype
 from attnindex.images import decode
-from attnindex.keypoints.values import MAX_BYTES, Keypoints
+from attnindex.keypoints.values import STORED_CELLS, STORED_POINTS, Keypoints
 from attnindex.store.tables import sealed
 
 WIDTHS = {"default": 304, "other": 64}
@@ -45,8 +45,13 @@ class ToyPreset:
 
 def keypoints(random):
     """Return random keypoints: mostly as many as fit, and now and then few or none."""
-    count = min(int(random.integers(0, 8 * MAX_BYTES // 16)), MAX_BYTES // 16)
-    return Keypoints(random.integers(0, 2**64, (count, 2), np.uint64))
+    count = min(int(random.integers(0, 8 * STORED_POINTS)), STORED_POINTS)
+    signatures, places = (
+        random.integers(0, 2**64, count, np.uint64),
+        random.integers(0, 2**32, count, np.uint32),
+    )
+    colours = random.integers(1, 2**16, (4, STORED_CELLS // 4), np.uint16)
+    return Keypoints((0, 0, 1, 1), (448, 336), signatures, places, colours, colours.astype(np.uint8))
 
 
 def load(name, model=None):

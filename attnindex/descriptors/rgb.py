@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attnindex.regions.segment import Segment, cells_of
+from attnindex.images.windows import cells_of
+from attnindex.regions.segment import Segment
 
 
 def rgb_histograms(pixels: np.ndarray, segments: Sequence[Segment], levels: int) -> np.ndarray:

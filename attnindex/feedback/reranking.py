@@ -1,5 +1,7 @@
 """One round of feedback: the candidates and the scores, as the marks steer them."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from attnindex.description import FIRST_OBJECT, SCENE, UNIT
@@ -11,7 +13,8 @@ from attnindex.search.batch import Batch
 from attnindex.search.candidates import cheapest
 from attnindex.search.filters import Filter
 from attnindex.search.scan import scan
-from attnindex.search.scoring import Scorer, Scores, score_in_chunks
+from attnindex.search.scoring import Comparison, Scorer, Scores, score_in_chunks
+from attnindex.search.verification import Alignment, verify
 from attnindex.vectors import unit
 
 TEMPERATURE, BOX_TEMPERATURE = 0.25, 0.09  # Of top-down attention; a box says that one region is wanted.
@@ -20,6 +23,8 @@ SCENE_SHARE = 0.2  # Marks may be about the whole picture, so it is a candidate 
 SPLIT = 8.0  # Two equal objects leave exp(-SPLIT / 2) of the weight on the regions that span both.
 UNMARKED = 100  # Images of the sample that stand for what the user did not ask for.
 PLAIN_WEIGHT = 0.5  # Of the score without feedback, which steadies the ranking while marks are few.
+ALIGNED_MARKS = 50  # Of each kind, are aligned with the query to learn which part of it they are about.
+SIBLING = 0.8  # An unverified mark with less than this share of a hit's support is not the same object.
 SCAN_AWAY = 0.5  # Of the irrelevant mean, in the direction that the scan looks for.
 MARGIN = 1e-6  # Unmarked images score strictly between the marked ones.
 
@@ -57,9 +62,14 @@ class FeedbackRanker:
         right, wrong = pooled[: self._right], pooled[self._right :]
         direction = right.mean(axis=0) - SCAN_AWAY * wrong.sum(axis=0) / max(len(wrong), 1)
         ids, costs = scan(
-            scorer.snapshot, direction[None], np.ones(1), scene=scorer.scene, temperature=self._temperature
+            scorer.snapshot,
+            allowed.pool,
+            direction[None],
+            np.ones(1),
+            scene=scorer.scene,
+            temperature=self._temperature,
         )
-        costs[np.searchsorted(ids, self._marks.relevant)] = costs.min()
+        costs[np.isin(ids, self._marks.relevant)] = costs.min()
         return cheapest(ids, costs, allowed, size + len(self._marks.ids))
 
     def score(self, ids: np.ndarray) -> Scores:
@@ -69,13 +79,35 @@ class FeedbackRanker:
         scores.values[np.isin(ids, self._marks.irrelevant)] = 0
         return scores
 
-    def _compare(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    def lift(self, scores: Scores, aligned: Collection[Alignment]) -> Scores:
+        """Let geometry lift the verified images whose place in the query the marks do not speak against."""
+        scorer, marks = self._scorer, self._marks
+        right, wrong = (
+            verify(scorer.snapshot, scorer.query, ids[:ALIGNED_MARKS]).values()
+            for ids in (marks.relevant, marks.irrelevant)
+        )
+
+        def is_wanted(found: Alignment) -> bool:
+            # Turning down another flavour of a product, which matches less well, says nothing against it.
+            rivals = [mark for mark in wrong if mark.verified or mark.support > SIBLING * found.support]
+            asked_for = not len(marks.relevant) or any(
+                found.shares_place_with(mark) for mark in right if mark.verified
+            )
+            return asked_for and not any(map(found.shares_place_with, rivals))
+
+        marked = set(marks.ids.tolist())
+        sure = [found for found in aligned if found.verified and found.image_id not in marked]
+        return scorer.lift(scores, list(filter(is_wanted, sure)))
+
+    def _compare(self, batch: Batch) -> Comparison:
         plain = self._scorer.compare(batch)
         bags = self._sample.bags_of(batch, self._with_scene(batch, plain.prior))
         steered, pooled = bags.attend(self._target, self._temperature)
         values = self._decision(unit(self._sample.whiten(pooled) * self._weights))
         scores = (1 + np.tanh((values + PLAIN_WEIGHT * (plain.scores - 0.5)) / 2)) / 2
-        return scores.clip(MARGIN, 1 - MARGIN), self._scorer.matching_rows(batch, steered)
+        return plain._replace(
+            scores=scores.clip(MARGIN, 1 - MARGIN), matches=self._scorer.matching_rows(batch, steered)
+        )
 
     def _with_scene(self, batch: Batch, prior: np.ndarray) -> np.ndarray:
         return prior if self._scorer.query.boxed else prior + SCENE_SHARE * (batch.positions == SCENE)

@@ -1,28 +1,92 @@
-"""The keypoints of one image, in the form in which they are stored."""
+"""The keypoints of one image with its thumbnail, in the form in which they are stored.
+
+docs/format.md gives the layout. A query is packed in the same way, with more keypoints and cells.
+"""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-MAX_BYTES = 4072  # With its checksum and LMDB's header, a record then fills one 4 KiB page.
+from attnindex.images.windows import Window
+
+STORED_POINTS, STORED_CELLS = 240, 388  # With these, a record fills one 4 KiB page of the store.
 TERM_MASK = np.uint64(0xFFFF_FFFF_FFFF_F000)  # The inverted file keeps an id in the low 12 bits.
+
+# The header is of uint16 words, at these positions. The window takes four, and the rest are 0.
+COUNT, WIDTH, HEIGHT, COLUMNS, ROWS, WINDOW, HEADER_WORDS = 0, 1, 2, 3, 4, 5, 12
+WINDOW_UNIT = 65535
+
+# A place is a uint32 of x and y in 10 bits each, then scale and angle in 6 each, from the lowest bit up.
+Y_SHIFT, SCALE_SHIFT, ANGLE_SHIFT = 10, 20, 26
+POSITIONS, PLACE_SCALES, PLACE_ANGLES = 1024, 64, 64
+
+UNKNOWN = 0  # The colour of a cell that the user left out. Black is stored as 1.
 
 
 @dataclass(frozen=True, eq=False)
 class Keypoints:
-    """`rows` holds two uint64 words for each keypoint, the strongest first."""
+    """The keypoints in one part of an image, the strongest first, and a thumbnail of that part.
 
-    rows: np.ndarray
+    Attributes
+    ----------
+    window
+        The part, in fractions of the whole image.
+    size
+        Its width and height, in the pixels in which the keypoints were found.
+    signatures, places
+        A uint64 and a uint32 for each keypoint. Its x and y are in `POSITIONS` steps of the width and height.
+    colours, attention
+        Grids over the part: uint16 colours of 5, 6 and 5 bits, and how much each cell is attended, as uint8.
+    """
+
+    window: Window
+    size: tuple[int, int]
+    signatures: np.ndarray
+    places: np.ndarray
+    colours: np.ndarray
+    attention: np.ndarray
 
     @property
     def terms(self) -> np.ndarray:
         """What the inverted file lists the image under: the leading bits of each signature."""
-        return self.rows[:, 0] & TERM_MASK
+        return self.signatures & TERM_MASK
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Each keypoint's (x, y), in fractions of the window."""
+        return (np.column_stack([self.places, self.places >> Y_SHIFT]) % POSITIONS + 0.5) / POSITIONS
+
+    def colours_at(self, positions: np.ndarray) -> np.ndarray:
+        """Return the thumbnail's red, green and blue, of 255, at each (x, y) in fractions of the window."""
+        columns, rows = (positions * self.colours.shape[::-1]).astype(int).T
+        colours = self.colours[rows, columns].astype(int)
+        return np.column_stack([colours >> 11 << 3, (colours >> 5 & 63) << 2, (colours & 31) << 3])
 
     def encode(self) -> bytes:
-        return self.rows.tobytes()
+        window = [round(value * WINDOW_UNIT) for value in self.window]
+        header = np.array([len(self.places), *self.size, *self.colours.shape[::-1], *window, 0, 0, 0], "<u2")
+        parts = header, self.signatures, self.places, self.colours, self.attention
+        data = b"".join(part.tobytes() for part in parts)
+        return data + bytes(-len(data) % 8)  # Records that are joined stay aligned.
 
     @classmethod
     def decode(cls, payload: bytes | memoryview) -> Self:
-        return cls(np.frombuffer(bytes(payload), "<u8").reshape(-1, 2))
+        data = bytes(payload)
+        count, width, height, columns, rows, *window = np.frombuffer(data, "<u2", WINDOW + 4).tolist()
+        x0, y0, x1, y1 = (value / WINDOW_UNIT for value in window)
+        start, grids = 2 * HEADER_WORDS, 2 * HEADER_WORDS + 12 * count
+        return cls(
+            (x0, y0, x1, y1),
+            (width, height),
+            np.ndarray(count, "<u8", data, start),
+            np.ndarray(count, "<u4", data, start + 8 * count),
+            np.ndarray((rows, columns), "<u2", data, grids),
+            np.ndarray((rows, columns), "u1", data, grids + 2 * rows * columns),
+        )
+
+
+def pack_places(positions: np.ndarray, scale: np.ndarray, angle: np.ndarray) -> np.ndarray:
+    """Return places, given (x, y) in fractions of the window, and scales and angles in their 64 steps."""
+    x, y = (positions * POSITIONS).astype(np.int64).clip(0, POSITIONS - 1).T
+    return (x | y << Y_SHIFT | scale << SCALE_SHIFT | angle << ANGLE_SHIFT).astype("<u4")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from attnindex.attention.feature_maps import centre_surround, opponent_channels
-from attnindex.regions.segment import cells_of
+from attnindex.images.windows import cells_of
 
 REDUCED_SIDE = 1024  # The saliency map has this size too, so that a small object still leaves a mark.
 BUDGET = 1000  # Areas that one search looks at, over all scales. It bounds the time.

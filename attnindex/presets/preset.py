@@ -2,16 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from attnindex.description import FIRST_OBJECT, MAP_RANGE, UNIT, Description
 from attnindex.descriptors.sketch import Sketch
 from attnindex.images import Box, Picture, Source, check_box, decode, displayed_size
+from attnindex.images.windows import ignored_windows, placed, window_of
+from attnindex.keypoints.extraction import QUERY, STORED, Detail, find_keypoints
 from attnindex.query import Query
 from attnindex.regions.packing import pack
 from attnindex.regions.percept import Percept
-from attnindex.regions.segment import Segment, Window
+from attnindex.regions.segment import Segment
 from attnindex.resampling import resize_picture
 
 WORKING_SIDE = 320
@@ -24,7 +27,8 @@ class Preset(ABC):
     name: str
     sketch: Sketch
     model: str | None = None
-    side = WORKING_SIDE
+    has_keypoints = False
+    side = WORKING_SIDE  # The longer side at which images are decoded.
     batch = 1  # How many pictures `descriptors` is best given at once.
 
     @property
@@ -48,44 +52,61 @@ class Preset(ABC):
         return percept.segments[FIRST_OBJECT:]
 
     def describe(self, pictures: Sequence[Picture]) -> list[Description]:
-        return self._describe([self.look(picture) for picture in pictures])
+        """Describe whole pictures for storing."""
+        percepts = [self.look(picture) for picture in pictures]
+        descriptions = self.describe_regions(percepts)
+        if not self.has_keypoints:
+            return descriptions
+        return [
+            replace(
+                description, keypoints=find_keypoints(picture, percept.pixels, percept.weights, STORED)[0]
+            )
+            for picture, percept, description in zip(pictures, percepts, descriptions, strict=True)
+        ]
 
     def describe_box(self, source: Source, box: Box) -> Description:
         """Describe the object in `box` for storing, with its regions placed in the whole image."""
-        description, size = self.query(source, box).description, displayed_size(source)
-        seen = np.array(_window(_surroundings(box, size), (0, 0, *size)))
-        start, extent, regions = seen[:2], seen[2:] - seen[:2], description.regions
+        query = self.query(source, box, detail=STORED)
+        seen = np.array(window_of(query.frame, (0, 0, *query.size)))
+        start, extent, regions = seen[:2], seen[2:] - seen[:2], query.description.regions
         regions["box"] = regions["box"] * np.tile(extent, 2) + np.tile(start, 2) * UNIT + 0.5
         regions["area"] = (regions["area"] * extent.prod() + 0.5).clip(min=1)
-        return description
+        return query.description
 
     def look(self, picture: Picture) -> Percept:
-        """Attend to a picture, enlarged first if it is smaller than the working size."""
-        return self.perceive(at_side(picture.pixels, self.side))
+        """Attend to a picture at working size. A smaller one is enlarged."""
+        return self.perceive(at_side(picture.reduced(WORKING_SIDE).pixels, WORKING_SIDE))
 
     def query(
         self,
         source: Source,
         box: Iterable[float] | None = None,
         ignore: Iterable[Iterable[float]] | None = None,
+        detail: Detail = QUERY,
     ) -> Query:
         """Describe a query image, or the part of it in `box`, leaving out what is in the `ignore` boxes."""
         if box is None:
             picture = decode(source, self.side)
-            size, seen = picture.size, (0, 0, *picture.size)
-            percept = self.look(picture)
+            size, frame, target = picture.size, (0, 0, *picture.size), None
         else:
             size = displayed_size(source)
             target = check_box(box, size)
-            seen = _surroundings(target, size)
-            picture = decode(source, self.side, seen)
-            percept = self.look(picture).within(_window(target, seen))
-        windows = [_window(check_box(ignored, size), seen) for ignored in (() if ignore is None else ignore)]
-        if windows := [(x0, y0, x1, y1) for x0, y0, x1, y1 in windows if x0 < x1 and y0 < y1]:
-            percept = percept.without(windows)
-        return Query(self._describe([percept])[0], box is not None, picture, percept)
+            frame = surroundings(target, size)
+            picture = decode(source, self.side, frame)
+        wanted, ignored = target and window_of(target, frame), ignored_windows(ignore, size, frame)
 
-    def _describe(self, percepts: Sequence[Percept]) -> list[Description]:
+        small = picture.reduced(WORKING_SIDE)
+        percept = self.look(small)
+        percept = percept.within(wanted) if wanted else percept
+        percept = percept.without(ignored) if ignored else percept
+        description, margins = self.describe_regions([percept])[0], None
+        if self.has_keypoints:
+            found, margins = find_keypoints(picture, percept.pixels, percept.weights, detail, wanted, ignored)
+            window = placed(found.window, window_of(frame, (0, 0, *size)))
+            description = replace(description, keypoints=replace(found, window=window))
+        return Query(description, size, frame, target, margins, small, percept)
+
+    def describe_regions(self, percepts: Sequence[Percept]) -> list[Description]:
         descriptions = []
         for percept, descriptors in zip(percepts, self.descriptors(percepts), strict=True):
             regions, maps = pack(percept.segments, descriptors, percept.attention), percept.attention.maps
@@ -103,15 +124,8 @@ def at_side(pixels: np.ndarray, side: int) -> np.ndarray:
     return pixels if (across, down) == (width, height) else resize_picture(pixels, (across, down))
 
 
-def _surroundings(box: Box, size: tuple[int, int]) -> Box:
+def surroundings(box: Box, size: tuple[int, int]) -> Box:
+    """Return the part of an image that is looked at to describe what is in `box`."""
     x0, y0, x1, y1 = box
     across, down = CONTEXT * (x1 - x0), CONTEXT * (y1 - y0)
     return check_box((x0 - across, y0 - down, x1 + across, y1 + down), size)
-
-
-def _window(box: Box, frame: Box) -> Window:
-    """Return the part of `box` inside `frame`, in fractions of the frame."""
-    x0, y0, x1, y1 = (
-        ((np.array(box) - frame[:2] * 2) / np.tile(np.subtract(frame[2:], frame[:2]), 2)).clip(0, 1).tolist()
-    )
-    return x0, y0, x1, y1

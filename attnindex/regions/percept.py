@@ -8,7 +8,8 @@ import numpy as np
 
 from attnindex.attention.itti_koch import Attention
 from attnindex.attention.maps import to_unit
-from attnindex.regions.segment import Segment, Window, cells_of, cut, soft, whole
+from attnindex.images.windows import Window, cells_of
+from attnindex.regions.segment import Segment, cut, soft, whole
 from attnindex.resampling import resize_map
 
 MIN_BOX_WEIGHT = 1e-3  # Each pixel of a user's box keeps this weight, so that a plain box works.

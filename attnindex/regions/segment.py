@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from attnindex.attention.maps import total
+from attnindex.images.windows import WHOLE, Window, cells_of
 from attnindex.jit import Array1, Array2, Array3, f32, f64, helper, i64, kernel
 from attnindex.resampling import add_resized, average_map
 
-Window = tuple[float, float, float, float]  # A box in fractions of the picture.
-WHOLE: Window = (0.0, 0.0, 1.0, 1.0)
 MASK_LEVEL = 0.2  # A soft region's mask is where it has this share of its highest weight.
 SPREAD = 1.9  # A soft region's box reaches this many standard deviations from its centre.
 
@@ -50,12 +49,6 @@ class Segment:
         inside = grid[cells_of(self.box, shape)]
         inside[:] = average_map(self.weights, inside.shape[::-1])
         return grid
-
-
-def cells_of(window: Window, shape: tuple[int, ...]) -> tuple[slice, slice]:
-    """Return the rows and columns, never none, that a window covers in a grid of `shape`."""
-    x0, y0, x1, y1 = window
-    return slice(*cells_between(y0, y1, shape[0])), slice(*cells_between(x0, x1, shape[1]))
 
 
 @helper

@@ -1,6 +1,6 @@
 """Choosing the images that are worth scoring in full."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,20 +10,16 @@ from attnindex.search.filters import Filter
 CandidateSource = Callable[[Filter, int], np.ndarray]
 
 
-def find_candidates(allowed: Filter, size: int, sources: Iterable[CandidateSource]) -> np.ndarray:
-    """Return the sorted ids that any source proposes, or all that are allowed if they fit the shortlist."""
-    if allowed.most <= size:
-        return allowed.ids()
-    return np.unique(np.concatenate([source(allowed, size) for source in sources]))
+def find_candidates(allowed: Filter, size: int, source: CandidateSource) -> np.ndarray:
+    """Return the ids that a source proposes, or all that are allowed if they fit the shortlist."""
+    return allowed.ids() if allowed.most <= size else source(allowed, size)
 
 
 def cheapest(ids: np.ndarray, costs: np.ndarray, allowed: Filter, size: int) -> np.ndarray:
-    """Return at least `size` allowed ids with the lowest costs, given all ids in order and a cost for each.
+    """Return at least `size` of `ids` with the lowest `costs`, or all if fewer pass the filter.
 
     Images that tie with the last are taken too, so the choice does not depend on the order of adds.
     """
-    if allowed.pool is not None:
-        ids, costs = allowed.pool, costs[np.searchsorted(ids, allowed.pool)]
     # Metadata is read for the cheapest images first, in growing rounds, until enough have passed.
     found, reach, floor = np.empty(0, np.int64), size, -np.inf
     while len(found) < size and floor < np.inf:

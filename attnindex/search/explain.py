@@ -1,4 +1,4 @@
-"""The regions, attention maps and pairs behind one hit's score."""
+"""The regions, attention maps, pairs and keypoints behind one hit's score."""
 
 import numpy as np
 
@@ -6,12 +6,15 @@ from attnindex.attention.maps import to_unit
 from attnindex.attention.objectness import GRID_SIDE
 from attnindex.description import UNIT
 from attnindex.images import decode_preview, fit
-from attnindex.regions.packing import box_of, mask_of, region_of
+from attnindex.regions.packing import mask_of, region_of
 from attnindex.regions.segment import Segment
 from attnindex.resampling import blur_map
 from attnindex.results import Explanation, Pair
 from attnindex.search.batch import Batch
+from attnindex.search.hits import make_hit
+from attnindex.search.outlines import in_image
 from attnindex.search.scoring import Scorer, rounded
+from attnindex.search.verification import Alignment, verify
 
 LEAST_CREDIT = 1e-9  # Less is rounding error.
 
@@ -21,15 +24,18 @@ def explain(scorer: Scorer, image_id: int) -> Explanation:
     snapshot, query = scorer.snapshot, scorer.query
     picture, percept = query.picture, query.percept
     assert picture and percept, "only the query of a picture can be explained"
-    size, preview = snapshot.entry(image_id).size, snapshot.preview(image_id)
-    batch = Batch.load(snapshot, np.array([image_id]))
+    entry, preview, ids = snapshot.entry(image_id), snapshot.preview(image_id), np.array([image_id])
+    aligned = verify(snapshot, query, ids)
+    scores = scorer.lift(scorer.score(ids), aligned.values())
+    hit, size = make_hit(snapshot, query, entry, scores, 0, aligned.get(image_id)), entry.size
+    batch = Batch.load(snapshot, ids)
     comparison = scorer.compare(batch)
     used = np.flatnonzero(comparison.prior)
     rows, credit, similarity = batch.rows[used], comparison.credit[used], comparison.similarity[used]
     return Explanation(
-        key=snapshot.entry(image_id).key,
-        score=float(rounded(comparison.scores)[0]),
-        box=box_of(batch.rows["box"][comparison.matches[0]], size),
+        key=hit.key,
+        score=hit.score,
+        box=hit.box,
         query_picture=picture,
         stored_picture=None if preview is None else decode_preview(preview, size),
         stored_size=size,
@@ -42,6 +48,22 @@ def explain(scorer: Scorer, image_id: int) -> Explanation:
             Pair(j, i, float(credit[i, j]), float(rounded((1 + similarity[i, j : j + 1]) / 2)[0]))
             for i, j in np.argwhere(credit > LEAST_CREDIT).tolist()
         ],
+        query_frame=query.frame,
+        query_box=hit.query_box,
+        verified=hit.verified,
+        outline=hit.outline,
+        query_outline=hit.query_outline,
+        points=_points(aligned.get(image_id), query.size, size),
+    )
+
+
+def _points(alignment: Alignment | None, query_size: tuple[int, int], size: tuple[int, int]) -> np.ndarray:
+    """Return the inliers as rows of query x, y and stored x, y."""
+    if alignment is None:
+        return np.empty((0, 4))
+    sides = zip((alignment.query, alignment.stored), alignment.inliers.T, (query_size, size), strict=True)
+    return np.hstack(
+        [in_image(found.positions[rows] * found.size, found, full) for found, rows, full in sides]
     )
 
 

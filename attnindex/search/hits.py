@@ -1,21 +1,121 @@
-"""From scored candidates to the hits that a user gets."""
+"""From scored and verified candidates to the hits that a user gets."""
+
+import math
+import operator
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
+from attnindex.query import Query
 from attnindex.regions.packing import box_of
 from attnindex.results import Hit
+from attnindex.search.outlines import box_around, outlines
 from attnindex.search.scoring import Scores
-from attnindex.store import Snapshot
+from attnindex.search.verification import STRONG, Alignment
+from attnindex.store import Entry, Snapshot
 
 
-def best_hits(snapshot: Snapshot, scores: Scores, k: int) -> list[Hit]:
-    """Return the `k` best images, ties by key."""
-    ids, values, boxes = scores
-    least = np.partition(values, -k)[-k] if k < len(values) else 0
-    hits = []
-    for at in np.flatnonzero(values >= least).tolist():
-        entry = snapshot.entry(int(ids[at]))
-        hits.append(
-            Hit(entry.key, float(values[at]), box_of(boxes[at], entry.size), entry.metadata, entry.size)
-        )
-    return sorted(hits, key=lambda hit: (-hit.score, hit.key))[:k]
+@dataclass(frozen=True)
+class Selection:
+    """Which hits are wanted; see `Index.query`. The image under the key `without` is left out."""
+
+    k: int
+    verified: bool = False
+    min_score: float | None = None
+    group_by: Hashable | None = None
+    without: str | None = None
+
+    def __post_init__(self) -> None:
+        if operator.index(self.k) < 1:
+            raise ValueError(f"k must be at least 1, not {self.k}")
+        if not (self.min_score is None or isinstance(self.min_score, Real)):
+            raise TypeError(f"min_score takes a number, not {type(self.min_score).__name__}")
+        if self.min_score is not None and not 0 <= self.min_score <= 1:
+            raise ValueError(f"min_score must be between 0 and 1, as scores are, not {self.min_score}")
+        if (
+            isinstance(self.group_by, tuple)
+            or not isinstance(self.group_by, Hashable)
+            or callable(self.group_by)
+        ):
+            raise TypeError(
+                f"group_by takes the name of one metadata field, not {type(self.group_by).__name__}"
+            )
+
+    def group_of(self, hit: Hit) -> Hashable:
+        """Return what a group's hits have in common. An image without the field is a group by itself."""
+        grouped = self.group_by is not None and self.group_by in hit.metadata
+        return (True, _hashable(hit.metadata[self.group_by])) if grouped else (False, hit.key)
+
+    def first_of_each_group(self, hits: Iterable[Hit]) -> list[Hit]:
+        firsts: dict[Hashable, Hit] = {}
+        for hit in hits:
+            if hit.key != self.without:
+                firsts.setdefault(self.group_of(hit), hit)
+        return list(firsts.values())
+
+
+def _hashable(value: Any) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((name, _hashable(item)) for name, item in value.items())
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
+
+
+def best_hits(
+    snapshot: Snapshot,
+    query: Query,
+    scores: Scores,
+    aligned: Mapping[int, Alignment],
+    wanted: Selection,
+    count: int,
+) -> list[Hit]:
+    """Return the `count` best images that are verified or score enough, if that is `wanted`; ties by key."""
+    passing = scores.values >= (wanted.min_score or 0)
+    if wanted.verified:
+        passing &= np.isin(scores.ids, [found.image_id for found in aligned.values() if found.verified])
+    values = np.where(passing, scores.values, -math.inf)
+    least = np.partition(values, -count)[-count] if count < len(values) else 0
+    best = np.flatnonzero(passing & (values >= least)).tolist()
+    entries = {at: snapshot.entry(int(scores.ids[at])) for at in best}
+    best.sort(key=lambda at: (-values[at], entries[at].key))
+    return [
+        make_hit(snapshot, query, entries[at], scores, at, aligned.get(int(scores.ids[at])))
+        for at in best[:count]
+    ]
+
+
+def make_hit(
+    snapshot: Snapshot, query: Query, entry: Entry, scores: Scores, at: int, alignment: Alignment | None
+) -> Hit:
+    """Return the hit for position `at` of `scores`. Geometry places it if it can, and else its regions do."""
+    score = float(scores.values[at])
+    if alignment and alignment.strength >= STRONG:
+        return aligned_hit(snapshot, alignment, score, query.size, query_boxed=query.boxed)
+    left, top, right, bottom = query.frame
+    region = query.description.regions["box"][scores.query_regions[at]]
+    x0, y0, x1, y1 = box_of(region, (right - left, bottom - top))
+    query_box = query.box or (left + x0, top + y0, left + x1, top + y1)
+    return Hit(
+        entry.key,
+        score,
+        entry.box or box_of(scores.boxes[at], entry.size),
+        entry.metadata,
+        entry.size,
+        query_box,
+    )
+
+
+def aligned_hit(
+    snapshot: Snapshot, alignment: Alignment, score: float, query_size: tuple[int, int], *, query_boxed: bool
+) -> Hit:
+    entry, regions = snapshot.entry(alignment.image_id), snapshot.regions([alignment.image_id])[0]
+    outline, query_outline = outlines(alignment, regions, entry, query_size, query_boxed=query_boxed)
+    box, query_box = entry.box or box_around(outline, entry.size), box_around(query_outline, query_size)
+    hit = Hit(entry.key, score, box, entry.metadata, entry.size, query_box)
+    return (
+        replace(hit, verified=True, outline=outline, query_outline=query_outline)
+        if alignment.verified
+        else hit
+    )

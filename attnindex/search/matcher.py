@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from attnindex.description import FIRST_OBJECT, UNIT
+from attnindex.description import FIRST_OBJECT, UNIT, Description
 from attnindex.descriptors.sketch import Sketch
 from attnindex.query import Options
 from attnindex.search.batch import Batch
@@ -38,6 +38,9 @@ class Matcher(ABC):
         Infinity leaves it as it is.
     crops
         Whether a query with no box is also compared as a tight crop of an object.
+    featureless_score
+        The most that a blank query scores against anything but itself. Blank pictures have nearly the same
+        descriptor, whatever their colour.
     defaults, features
         The variants that a paper's preset stands for, and the values of `features=` that it offers.
     """
@@ -47,6 +50,7 @@ class Matcher(ABC):
     attended_share = 0.5
     temperature, box_temperature = 0.18, 0.07  # Gentle with no box, where scraps of background match too.
     crops = False
+    featureless_score = 1.0
     defaults = Options()
     features: tuple[str, ...] = ()
 
@@ -70,6 +74,10 @@ class Matcher(ABC):
     def objects(self, batch: Batch, attention: np.ndarray) -> np.ndarray:
         """Return `attention` for the objects that take part in a match, and 0 for all other rows."""
         return attention * (batch.positions >= FIRST_OBJECT)
+
+    def with_regions(self, description: Description, rows: np.ndarray) -> Description:
+        """Return a stored description with only these of its regions."""
+        return replace(description, regions=description.regions[rows])
 
     def prior(self, batch: Batch) -> np.ndarray:
         """Return each region's significance when there is no query."""

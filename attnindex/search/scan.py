@@ -7,17 +7,16 @@ The second approximates the real score, for the few per cent of images that came
 import numpy as np
 
 from attnindex.description import ATTENDED, FIRST_OBJECT, SCENE
-from attnindex.descriptors.sketch import SLOTS, WORDS
-from attnindex.jit import kernel
-from attnindex.search.code_rows import ROW_BYTES, popcount, prefetch, word
+from attnindex.descriptors.sketch import CODE_WORDS, SLOTS, WORDS
+from attnindex.jit import Array1, Array2, Out1, f32, helper, i64, kernel, popcount, prefetch, u8, u64, word
 from attnindex.search.crops import CROP_PENALTY, FAINT_PENALTY, SCENE_PENALTY
 from attnindex.search.significance import BOX_ATTENDED_SHARE, BOX_POWER, BOX_SCENE_SHARE
 from attnindex.store import Snapshot
 
+ROW_BYTES = 8 * (1 + CODE_WORDS)  # An id, then the code. Rows are read in place, by their address in the map.
+
 PROBES = 6  # The first pass compares only this many of the query's regions, the most significant.
-SIGNS_PER_NAT = (
-    2.0  # It adds this penalty to a distance for each factor of e that a region is less significant.
-)
+SIGNS_PER_NAT = 2.0  # It adds this to a distance for each factor of e that a region is less significant.
 CROP_SIGNIFICANCE = 0.05  # The significance that it gives to the whole query as a tight crop.
 
 SECOND_SHARE, SECOND_LEAST, SECOND_MOST = 0.04, 2000, 12_000  # How many images the second pass reads.
@@ -33,6 +32,7 @@ _EXCLUDED = 127  # A penalty that rules a region out. Added to a distance of up 
 
 def scan(
     snapshot: Snapshot,
+    pool: np.ndarray | None,
     rotated: np.ndarray,
     weights: np.ndarray,
     *,
@@ -42,7 +42,7 @@ def scan(
     power: float = BOX_POWER,
     crop: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return all ids in order, and for each a cost that is lower for a likelier match.
+    """Return the sorted ids in `pool`, or else all, and for each a cost that is lower for a likelier match.
 
     Parameters
     ----------
@@ -71,27 +71,30 @@ def scan(
     penalties[[0] if shares[SCENE] else [0, 256 + SCENE]] = _EXCLUDED
     if scene:
         penalties[np.arange(len(penalties)) != 256 + SCENE] = _EXCLUDED
-    rough, tally = np.empty(snapshot.count, np.uint8), np.zeros(256, np.int64)
-    _min_hamming(codes.starts, codes.offsets, probes, penalties, not scene, rough, tally)
+    if pool is None:
+        ids, starts, offsets = codes.ids, codes.starts, codes.offsets
+    else:  # Each row is a block of its own.
+        ids, starts, offsets = pool, codes.rows(np.searchsorted(codes.ids, pool)), np.arange(len(pool) + 1)
+    rough, tally = np.empty(len(ids), np.uint8), np.zeros(256, np.int64)
+    _min_hamming(starts, offsets, probes, penalties, not scene, rough, tally)
 
-    second = min(max(SECOND_SHARE * snapshot.count, SECOND_LEAST), SECOND_MOST)
+    second = min(max(SECOND_SHARE * len(ids), SECOND_LEAST), SECOND_MOST)
     chosen = np.flatnonzero(rough <= int(np.searchsorted(tally.cumsum(), second)))
     boost = np.exp((_COSINE - 1) / np.float32(min(temperature, MAX_TEMPERATURE)))
     priors = np.concatenate([_ATTENTION**power, shares], dtype=np.float32)
     costs = np.add(rough, 2, dtype=np.float32)  # Higher than any cost from the second pass.
-    costs[chosen] = -_approximate_irm(
-        codes.rows(chosen), signs, masks, weights.astype(np.float32), boost, priors, crop
-    )
-    return codes.ids, costs
+    rows = codes.rows(chosen) if pool is None else starts[chosen]
+    costs[chosen] = -_approximate_irm(rows, signs, masks, weights.astype(np.float32), boost, priors, crop)
+    return ids, costs
 
 
-@kernel
+@helper
 def _attention_byte(attention: np.uint64, slot: int) -> np.uint64:
     return (attention >> np.uint64(8 * (slot - FIRST_OBJECT))) & np.uint64(255)
 
 
-@kernel
-def _nearest(row: int, slot: int, probes: np.ndarray, count: int) -> np.int64:
+@helper
+def _nearest(row: int, slot: int, probes: Array1[u64], count: int) -> np.int64:
     """Return the least penalised distance from one stored region to the first `count` probes."""
     a, b, best = word(row, 1 + slot * WORDS), word(row, 2 + slot * WORDS), np.uint64(255)
     for at in range(0, 3 * count, 3):
@@ -101,13 +104,13 @@ def _nearest(row: int, slot: int, probes: np.ndarray, count: int) -> np.int64:
 
 @kernel
 def _min_hamming(
-    starts: np.ndarray,
-    offsets: np.ndarray,
-    probes: np.ndarray,
-    penalties: np.ndarray,
+    starts: Array1[i64],
+    offsets: Array1[i64],
+    probes: Array1[u64],
+    penalties: Array1[i64],
     relative: bool,
-    rough: np.ndarray,
-    tally: np.ndarray,
+    rough: Out1[u8],
+    tally: Out1[i64],
 ) -> None:
     """Write each image's least penalised Hamming distance to `rough`, and count each distance in `tally`.
 
@@ -143,38 +146,38 @@ def _min_hamming(
             tally[np.uint64(nearest)] += 1
 
 
-@kernel
+@kernel(reorder=True)
 def _approximate_irm(
-    rows: np.ndarray,
-    signs: np.ndarray,
-    masks: np.ndarray,
-    weights: np.ndarray,
-    boost: np.ndarray,
-    priors: np.ndarray,
+    rows: Array1[i64],
+    signs: Array2[u64],
+    masks: Array2[u64],
+    weights: Array1[f32],
+    boost: Array1[f32],
+    priors: Array1[f32],
     crop: bool,
-) -> np.ndarray:
+) -> Array1[f32]:
     """Return the mean similarity of pairs under top-down attention, for the rows at these addresses.
 
     `masks` marks the signs to compare, and `boost` is the top-down factor for each number that differ.
     `priors` holds the weight of each attention byte, then the shares of the scene and the attended region.
     """
-    single = np.float32
-    scores = np.empty(len(rows), single)
-    prior, counts = np.empty(SLOTS, single), np.empty(SLOTS, np.uint64)
+    scores = np.empty(len(rows), f32)
+    prior, counts = np.empty(SLOTS, f32), np.empty(SLOTS, np.uint64)
     for image in range(len(rows)):
         row = rows[image]
-        prefetch(rows[min(image + 4, len(rows) - 1)])  # These rows lie far apart.
-        attention, objects = word(row, 1 + SLOTS * WORDS), single(0)
+        for line in range(0, ROW_BYTES, 64):  # These rows lie far apart.
+            prefetch(rows[min(image + 4, len(rows) - 1)] + line)
+        attention, objects = word(row, 1 + SLOTS * WORDS), f32(0)
         for slot in range(FIRST_OBJECT, SLOTS):
             prior[slot] = priors[_attention_byte(attention, slot)]
             objects += prior[slot]
-        rest = single(1) - priors[256 + SCENE] - priors[256 + ATTENDED]
+        rest = f32(1) - priors[256 + SCENE] - priors[256 + ATTENDED]
         for slot in range(FIRST_OBJECT, SLOTS):
-            prior[slot] *= rest / max(objects, single(1e-12))
+            prior[slot] *= rest / max(objects, f32(1e-12))
         prior[SCENE], prior[ATTENDED] = priors[256 + SCENE], priors[256 + ATTENDED] + rest * (objects == 0)
-        total, weighted = single(1e-30), single(0)
+        total, weighted = f32(1e-30), f32(0)
         for region in range(len(weights) - 1, -1, -1):  # Region 0 is last: crops use its `counts`.
-            support, closeness = single(0), single(0)
+            support, closeness = f32(0), f32(0)
             for slot in range(SLOTS):
                 differing = np.uint64(0)
                 for at in range(WORDS):
@@ -185,9 +188,9 @@ def _approximate_irm(
                 support, closeness = support + joint, closeness + joint * _COSINE[differing]
             total, weighted = total + weights[region] * support, weighted + weights[region] * closeness
         score = weighted / total
-        crop_penalty = single(CROP_PENALTY) + single(SCENE_PENALTY) * max(_COSINE[counts[SCENE]], single(0))
+        crop_penalty = f32(CROP_PENALTY) + f32(SCENE_PENALTY) * max(_COSINE[counts[SCENE]], f32(0))
         for slot in range(FIRST_OBJECT, SLOTS if crop else 0):
-            faintness = single(FAINT_PENALTY) * _NATS[_attention_byte(attention, slot)]
+            faintness = f32(FAINT_PENALTY) * _NATS[_attention_byte(attention, slot)]
             score = max(score, _COSINE[counts[slot]] - faintness - crop_penalty)
         scores[image] = score
     return scores

@@ -1,11 +1,12 @@
 """Scoring stored images against a query by their regions: similarity, top-down attention, then IRM."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from attnindex.description import FIRST_OBJECT, SCENE
+from attnindex.attention.feature_maps import FEATURE, ORIENTATION
+from attnindex.description import ATTENDED, FIRST_OBJECT, MAP_RANGE, SCENE, UNIT
 from attnindex.query import Query
 from attnindex.search.batch import Batch
 from attnindex.search.candidates import cheapest
@@ -15,18 +16,31 @@ from attnindex.search.irm import match
 from attnindex.search.matcher import Matcher
 from attnindex.search.scan import scan
 from attnindex.search.significance import BOX_ATTENDED_SHARE, BOX_POWER, BOX_SCENE_SHARE, significances
+from attnindex.search.verification import Alignment
 from attnindex.store import Snapshot
 
 CHUNK = 1024  # Images compared at once, which bounds the memory of an exact search.
 BOX_CHOICE_TEMPERATURE = 0.1  # Picks the matching region under a preset that has no top-down attention.
+MOST_LIFTED = 0.999  # The image itself scores 1, and so stays ahead of other views of its object.
+# A query is featureless if no edge in its orientation maps reaches the first, and not if one tops the second.
+FEATURELESS = 0.001, 0.004
 
 
 class Scores(NamedTuple):
-    """For each image: its id, its score in 0..1, and the box of its match in multiples of 1 / `UNIT`."""
+    """For each image: its id, its score in 0..1, and where its match is.
+
+    That is a box in the image, in multiples of 1 / `UNIT`, and the position of a region of the query.
+    """
 
     ids: np.ndarray
     values: np.ndarray
     boxes: np.ndarray
+    query_regions: np.ndarray
+
+    def best(self, count: int) -> np.ndarray:
+        """Return the ids of the `count` best images, and of any that tie with the last."""
+        least = np.partition(self.values, -count)[-count] if count < len(self.values) else 0
+        return self.ids[self.values >= least]
 
 
 class Ranker(Protocol):
@@ -36,14 +50,16 @@ class Ranker(Protocol):
 
     def score(self, ids: np.ndarray) -> Scores: ...
 
+    def lift(self, scores: Scores, aligned: Collection[Alignment]) -> Scores: ...
+
 
 class Comparison(NamedTuple):
     """How the images of a batch match the query.
 
     Attributes
     ----------
-    scores, matches
-        For each image, its score in 0..1 and the row of its matching region.
+    scores, matches, query_regions
+        For each image, its score in 0..1, the row of its matching region, and the query's region for that.
     similarity, credit
         For each stored region and each of the query's regions in use.
     prior, steered
@@ -52,6 +68,7 @@ class Comparison(NamedTuple):
 
     scores: np.ndarray
     matches: np.ndarray
+    query_regions: np.ndarray
     similarity: np.ndarray
     credit: np.ndarray
     prior: np.ndarray
@@ -80,11 +97,14 @@ class Scorer:
         weights = self._significances(asked, matcher.attention(asked), stored=False)
         self.used = np.flatnonzero((weights > 0) | (asked.positions == SCENE) & self._crops)
         self.significance = weights[self.used]
+        structure = query.description.maps["maxima"][FEATURE == ORIENTATION].max() * (MAP_RANGE / UNIT)
+        self._trust = float(np.interp(structure, FEATURELESS, (matcher.featureless_score, 1)))
 
     def candidates(self, allowed: Filter, size: int) -> np.ndarray:
         """Return the ids of about `size` allowed images whose codes match best."""
         ids, costs = scan(
             self.snapshot,
+            allowed.pool,
             self.matcher.sketch.rotate(self.asked.rows["descriptor"], scene=self.scene)[self.used],
             self.significance,
             scene=self.scene,
@@ -98,7 +118,18 @@ class Scorer:
         return cheapest(ids, costs, allowed, size)
 
     def score(self, ids: np.ndarray) -> Scores:
-        return score_in_chunks(self.snapshot, ids, lambda batch: self.compare(batch)[:2])
+        return score_in_chunks(self.snapshot, ids, self.compare)
+
+    def lift(self, scores: Scores, aligned: Collection[Alignment]) -> Scores:
+        """Move the aligned images' scores toward `MOST_LIFTED`, each by its alignment's strength.
+
+        Geometry speaks of objects, so it lifts nothing when whole scenes are compared.
+        """
+        if self.scene:
+            return scores
+        at, values = np.searchsorted(scores.ids, [found.image_id for found in aligned]), scores.values.copy()
+        values[at] += (MOST_LIFTED - values[at]).clip(0) * [found.strength for found in aligned]
+        return scores._replace(values=rounded(values))
 
     def compare(self, batch: Batch, attention: np.ndarray | None = None) -> Comparison:
         """Match the query with each image of a batch, whose regions may be given other `attention` values."""
@@ -121,7 +152,11 @@ class Scorer:
             outdone = better[batch.owners]
             credit[outdone] = steered[outdone] = 0
             credit[rows[better], SCENE] = steered[rows[better]] = 1
-        return Comparison((1 + closeness) / 2, matches, similarity, credit, prior, steered)
+        # As in the stored image, the attended region locates the match only if no object can.
+        partners = self.used[(credit[matches] * np.where(self.used == ATTENDED, 1e-30, 1)).argmax(axis=1)]
+        scenes = batch.rows["descriptor"][batch.offsets[:-1]]
+        trust = np.where((scenes == self.asked.rows["descriptor"][SCENE]).all(axis=1), 1, self._trust)
+        return Comparison(trust * (1 + closeness) / 2, matches, partners, similarity, credit, prior, steered)
 
     def matching_rows(self, batch: Batch, weights: np.ndarray) -> np.ndarray:
         """Return the row of each image's matching region, given how much each row counts in the match."""
@@ -148,17 +183,19 @@ class Scorer:
         return values
 
 
-def score_in_chunks(
-    snapshot: Snapshot, ids: np.ndarray, compare: Callable[[Batch], tuple[np.ndarray, np.ndarray]]
-) -> Scores:
-    """Load and score these images. `compare` returns the score and the matching row of each in a batch."""
-    values, boxes = np.empty(len(ids)), np.empty((len(ids), 4), np.uint16)
+def score_in_chunks(snapshot: Snapshot, ids: np.ndarray, compare: Callable[[Batch], Comparison]) -> Scores:
+    """Load these images a batch at a time, and score them."""
+    scores = Scores(ids, np.empty(len(ids)), np.empty((len(ids), 4), np.uint16), np.empty(len(ids), int))
     for start in range(0, len(ids), CHUNK):
         chunk = slice(start, start + CHUNK)
         batch = Batch.load(snapshot, ids[chunk])
-        values[chunk], rows = compare(batch)
-        boxes[chunk] = batch.rows["box"][rows]
-    return Scores(ids, rounded(values), boxes)
+        comparison = compare(batch)
+        scores.values[chunk], scores.query_regions[chunk] = (
+            rounded(comparison.scores),
+            comparison.query_regions,
+        )
+        scores.boxes[chunk] = batch.rows["box"][comparison.matches]
+    return scores
 
 
 def rounded(scores: np.ndarray) -> np.ndarray:

@@ -1,10 +1,12 @@
 """How "bof" compares regions: as bags of visual words (section 3.2), learnt from the collection."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import xxhash
 
+from attnindex.description import Description
 from attnindex.kmeans import nearest, refine_centres
 from attnindex.papers.distances import distances
 from attnindex.papers.li.layout import SKETCH
@@ -75,6 +77,10 @@ def learn_words(features: np.ndarray) -> np.ndarray:
 class BofMatcher(Matcher):
     sketch, shortlist = SKETCH, 2000
     defaults = Options(significance="ap")
+
+    def with_regions(self, description: Description, rows: np.ndarray) -> Description:
+        maps = {**description.maps, "membership": description.maps["membership"][rows]}
+        return replace(super().with_regions(description, rows), maps=maps)
 
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> Codebook:
         """Return the codebook, learnt again only if the sample has changed: rarely, in a large index."""

@@ -9,6 +9,7 @@ from attnindex.attention.itti_koch import attend
 from attnindex.description import FIRST_OBJECT
 from attnindex.descriptors.appearance import quantise
 from attnindex.descriptors.rgb import histograms, rgb_histograms
+from attnindex.images.windows import cells_of
 from attnindex.papers.ozyer.coarse_maps import coarsen, encode_maps
 from attnindex.papers.ozyer.layout import (
     ENTROPY,
@@ -22,7 +23,7 @@ from attnindex.papers.ozyer.layout import (
 from attnindex.papers.ozyer.region_growing import grow_regions, repeating
 from attnindex.presets.preset import Preset
 from attnindex.regions.percept import Percept
-from attnindex.regions.segment import Segment, cells_of
+from attnindex.regions.segment import Segment
 from attnindex.resampling import resize_map
 
 REGIONS = 16  # More than a query uses, so that attention which is steered elsewhere finds a region there.

@@ -45,12 +45,11 @@ class VariantScorer(Scorer):
         """Where the codes do not stand for the features, compare the regions, as attended when stored."""
         if self.matcher.coded:
             return super().candidates(allowed, size)
-        ids, values, _ = score_in_chunks(
-            self.snapshot,
-            self.snapshot.ids(),
-            lambda batch: self.compare(batch, self.matcher.attention(batch))[:2],
+        ids = self.snapshot.ids() if allowed.pool is None else allowed.pool
+        scores = score_in_chunks(
+            self.snapshot, ids, lambda batch: self.compare(batch, self.matcher.attention(batch))
         )
-        return cheapest(ids, -values, allowed, size)
+        return cheapest(ids, -scores.values, allowed, size)
 
     def _attention(self, batch: Batch) -> np.ndarray:
         options = self.matcher.options

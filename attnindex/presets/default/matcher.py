@@ -8,7 +8,7 @@ from attnindex.store import Snapshot
 
 
 class DefaultMatcher(Matcher):
-    sketch, shortlist, crops = SKETCH, 200, True
+    sketch, shortlist, crops, featureless_score = SKETCH, 200, True, 0.5
 
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> GreyAwareSpace:
         return GreyAwareSpace(CentredSpace.of(snapshot, self.options, SKETCH), GREYS)

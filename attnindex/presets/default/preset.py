@@ -9,7 +9,7 @@ from attnindex.attention.itti_koch import attend
 from attnindex.attention.objectness import objectness
 from attnindex.descriptors.appearance import describe_appearance
 from attnindex.presets.default.layout import SKETCH
-from attnindex.presets.preset import Preset
+from attnindex.presets.preset import WORKING_SIDE, Preset
 from attnindex.regions.objects import find_objects
 from attnindex.regions.percept import Percept
 from attnindex.resampling import halve
@@ -18,7 +18,8 @@ OBJECTS = 8  # With the scene and the attended region, an image's rows then fill
 
 
 class DefaultPreset(Preset):
-    name, sketch = "default", SKETCH
+    name, sketch, has_keypoints = "default", SKETCH, True
+    side = 2 * WORKING_SIDE  # Keypoints are found at a larger size than regions.
 
     def perceive(self, pixels: np.ndarray) -> Percept:
         half = halve(pixels)

@@ -15,7 +15,7 @@ STANDING_OUT_POWER = 4  # On how much a region stands out to the network, as a f
 
 
 class NeuralMatcher(Matcher):
-    sketch, crops = SKETCH, True
+    sketch, crops, featureless_score = SKETCH, True, 0.5
 
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> GreyAwareSpace:
         space = CentredSpace.of(snapshot, self.options, SKETCH)

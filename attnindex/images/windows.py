@@ -1,0 +1,44 @@
+"""Windows: boxes in fractions of a picture, which hold at any resolution."""
+
+from collections.abc import Iterable, Sequence
+
+from attnindex.images.boxes import Box, check_box
+
+Window = tuple[float, float, float, float]
+WHOLE: Window = (0.0, 0.0, 1.0, 1.0)
+
+
+def window_of(box: Sequence[float], frame: Sequence[float]) -> Window:
+    """Return the part of `box` inside `frame`, in fractions of the frame."""
+    spans = zip(box, (*frame[:2], *frame[:2]), (*frame[2:], *frame[2:]), strict=True)
+    x0, y0, x1, y1 = (min(max((value - start) / (stop - start), 0.0), 1.0) for value, start, stop in spans)
+    return x0, y0, x1, y1
+
+
+def placed(window: Sequence[float], frame: Sequence[float]) -> Window:
+    """Undo `window_of`: return a window of `frame` in the frame's own units."""
+    spans = zip(window, (*frame[:2], *frame[:2]), (*frame[2:], *frame[2:]), strict=True)
+    x0, y0, x1, y1 = (start + share * (stop - start) for share, start, stop in spans)
+    return x0, y0, x1, y1
+
+
+def ignored_windows(
+    boxes: Iterable[Iterable[float]] | None, size: tuple[int, int], frame: Box
+) -> list[Window]:
+    """Check a user's boxes on an image of `size`, and return their parts inside `frame`."""
+    windows = [window_of(check_box(box, size), frame) for box in (() if boxes is None else boxes)]
+    return [(x0, y0, x1, y1) for x0, y0, x1, y1 in windows if x0 < x1 and y0 < y1]
+
+
+def cells_of(window: Window, shape: tuple[int, ...]) -> tuple[slice, slice]:
+    """Return the rows and columns, never none, that a window covers in a grid of `shape`."""
+    x0, y0, x1, y1 = window
+    height, width = shape[:2]
+    top, left = min(round(y0 * height), height - 1), min(round(x0 * width), width - 1)
+    return slice(top, max(round(y1 * height), top + 1)), slice(left, max(round(x1 * width), left + 1))
+
+
+def snapped(window: Window, shape: tuple[int, ...]) -> Window:
+    """Return the window of exactly those cells."""
+    rows, columns = cells_of(window, shape)
+    return columns.start / shape[1], rows.start / shape[0], columns.stop / shape[1], rows.stop / shape[0]

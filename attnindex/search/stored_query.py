@@ -1,0 +1,56 @@
+"""The query for a stored image, made from its description alone."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from attnindex.description import ATTENDED, FIRST_OBJECT, SCENE, UNIT, Description
+from attnindex.images import check_box
+from attnindex.images.windows import Window, ignored_windows, window_of
+from attnindex.keypoints.edits import restricted
+from attnindex.query import Query
+from attnindex.regions.percept import IGNORED_SHARE
+from attnindex.search.matcher import Matcher
+from attnindex.store import Snapshot
+
+
+def stored_query(
+    snapshot: Snapshot,
+    matcher: Matcher,
+    image_id: int,
+    box: Iterable[float] | None,
+    ignore: Iterable[Iterable[float]] | None,
+) -> Query:
+    """With no pixels to describe anew, `box` and `ignore` choose among the stored regions and keypoints."""
+    entry, description = snapshot.entry(image_id), snapshot.description(image_id)
+    frame = (0, 0, *entry.size)
+    target = None if box is None else check_box(box, entry.size)
+    wanted, ignored = target and window_of(target, frame), ignored_windows(ignore, entry.size, frame)
+    if wanted or ignored:
+        keypoints = description.keypoints and restricted(description.keypoints, wanted, ignored)
+        description = replace(
+            matcher.with_regions(description, _rows(description, wanted, ignored)), keypoints=keypoints
+        )
+    return Query(description, entry.size, frame, target or entry.box)
+
+
+def _rows(description: Description, wanted: Window | None, ignored: list[Window]) -> np.ndarray:
+    """Return the regions that stand for the scene, for everything attended, and for the objects."""
+    boxes = description.regions["box"] / UNIT
+    areas = _overlaps(boxes, (0, 0, 1, 1)).clip(1e-9)
+    hidden = sum((_overlaps(boxes, window) for window in ignored), np.zeros(len(boxes))) / areas
+    left = np.flatnonzero(hidden <= IGNORED_SHARE)
+    if not len(left):
+        raise ValueError("the ignored boxes cover all regions of the image")
+    if wanted:
+        shared, area = _overlaps(boxes, wanted), (wanted[2] - wanted[0]) * (wanted[3] - wanted[1])
+        return np.array([SCENE, left[(shared / (areas + area - shared))[left].argmax()]])
+    objects = left[left >= FIRST_OBJECT]
+    # The attended region blends all objects, so when one of them drops out the strongest other stands in.
+    blended = len(objects) in (0, len(boxes) - FIRST_OBJECT)
+    return np.array([SCENE, (ATTENDED if ATTENDED in left else left[0]) if blended else objects[0], *objects])
+
+
+def _overlaps(boxes: np.ndarray, window: Window) -> np.ndarray:
+    return (np.minimum(boxes[:, 2:], window[2:]) - np.maximum(boxes[:, :2], window[:2])).clip(0).prod(axis=1)

@@ -1,0 +1,163 @@
+"""Candidates from the inverted file: the images that share the most rare signatures with the query.
+
+The method is that of Jégou, Douze and Schmid, "Hamming Embedding and Weak Geometric Consistency for Large
+Scale Image Search". A signature's first bits choose a list, and the others weigh each posting in it. Angles
+and scales in the postings found no more images than the bits that they displaced.
+"""
+
+import numpy as np
+
+from attnindex.jit import Array1, Array2, f32, helper, i32, i64, kernel, popcount, prefetch, u8, u64, word
+from attnindex.keypoints.signatures import WORD_BITS
+from attnindex.keypoints.values import TERM_MASK
+from attnindex.query import Query
+from attnindex.search.candidates import cheapest
+from attnindex.search.filters import Filter
+from attnindex.store import Snapshot
+from attnindex.store.postings import OFFSET_MASK, PARTS
+
+FLIPPED = 5  # A keypoint's lists are those of its word, with any of this many of its least sure bits flipped.
+RANK_COST = 0.5  # Weak keypoints are found again less often: the chance falls with their rank to this power.
+MOST_BITS = 13  # A posting that differs in more of a term's 52 bits gets no vote.
+# A keypoint's votes are divided by their sum plus this, so one that many images have says little.
+COMMON = 3.0
+# Lists grow with the collection, so fewer are read for each keypoint: this over the number of images.
+PROBED_IMAGES, LEAST_PROBES, MOST_PROBES = 200_000, 2, 16
+
+_FULL = 255
+_WEIGHTS = np.rint(_FULL * (1 - np.arange(65) / (MOST_BITS + 1)).clip(0) ** 2).astype(u8)
+_WORD_SHIFT = u64(64 - WORD_BITS)
+_CHOICES = (np.arange(2**FLIPPED)[:, None] >> np.arange(FLIPPED)) & 1
+
+
+def most_voted(snapshot: Snapshot, query: Query, allowed: Filter, size: int) -> np.ndarray:
+    """Return the ids of about `size` allowed images with the most votes, or of all that have any."""
+    keypoints = query.description.keypoints
+    if keypoints is None or not snapshot.header.with_keypoints:
+        return np.empty(0, np.int64)
+    ids = snapshot.ids() if allowed.pool is None else allowed.pool
+    count = min(max(PROBED_IMAGES // snapshot.count, LEAST_PROBES), MOST_PROBES) * len(keypoints.places)
+    probes = choose_probes(keypoints.signatures, query.margins, int(count))
+    votes = count_votes(snapshot, keypoints.signatures, probes, ids)
+    voted = np.flatnonzero(votes)
+    return cheapest(ids[voted], -votes[voted], allowed, size)
+
+
+def choose_probes(
+    signatures: np.ndarray, margins: np.ndarray | None, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `count` lists likeliest to hold a match, as words and as the keypoints that ask for them.
+
+    Stored keypoints have no `margins`, so for them any one bit may be flipped.
+    """
+    if margins is None:
+        flips, costs = (
+            np.append(0, 1 << np.arange(WORD_BITS))[None],
+            np.append(0.0, np.full(WORD_BITS, 2.0))[None],
+        )
+    else:
+        odds = margins * (1.7 + 0.3 * margins)  # The log-odds that a bit is the same in another view.
+        weakest = np.argsort(margins, axis=1, kind="stable")[:, :FLIPPED]
+        flips = (1 << WORD_BITS - 1 - weakest) @ _CHOICES.T
+        costs = (
+            np.take_along_axis(odds, weakest, 1) @ _CHOICES.T + np.log1p(np.exp(-odds)).sum(axis=1)[:, None]
+        )
+    costs = (costs + RANK_COST * np.log(20 + np.arange(len(signatures)))[:, None]).round(6)
+    limit = np.partition(costs.ravel(), count)[count] if costs.size > count else np.inf
+    askers, choices = np.nonzero(costs < limit)
+    flipped = np.broadcast_to(flips, costs.shape)[askers, choices].astype(u64)
+    return signatures[askers] >> _WORD_SHIFT ^ flipped, askers
+
+
+def count_votes(
+    snapshot: Snapshot, signatures: np.ndarray, probes: tuple[np.ndarray, np.ndarray], ids: np.ndarray
+) -> np.ndarray:
+    """Return the votes of the images with these sorted `ids`. No other image has a say."""
+    postings, (words, askers) = snapshot.postings, probes
+    voting = np.zeros(snapshot.header.next_id, u8)
+    voting[ids] = 1
+    # Row p lists the blocks that hold the words with top bits p, and is padded with -1.
+    covers = (postings.lows <= np.arange(PARTS)[:, None]) & (np.arange(PARTS)[:, None] < postings.highs)
+    order = np.argsort(~covers, axis=1, kind="stable")[:, : covers.sum(axis=1).max()]
+    blocks = np.where(np.take_along_axis(covers, order, 1), order, -1)
+    by_word = np.argsort(words.astype(np.uint16), kind="stable")
+    located = postings.starts, postings.lengths, postings.first_ids, blocks
+    return _vote(*located, signatures & TERM_MASK, words, askers, by_word, voting)[ids]
+
+
+@kernel
+def _vote(
+    starts: Array1[i64],
+    lengths: Array1[i64],
+    first_ids: Array1[i64],
+    blocks: Array2[i64],
+    terms: Array1[u64],
+    words: Array1[u64],
+    askers: Array1[i64],
+    by_word: Array1[i64],
+    voting: Array1[u8],
+) -> Array1[f32]:
+    """Return the votes by id. A keypoint votes once for an image, by that image's closest posting."""
+    runs = _find_runs(starts, lengths, blocks, words, by_word)
+    votes, best = np.zeros(len(voting), f32), np.zeros(len(voting), u8)
+    touched, count, total = np.empty(len(voting) + 1, i64), 0, 0
+    for probe in range(len(words)):
+        wanted, term, ahead = words[probe], terms[askers[probe]], min(probe + 1, len(words) - 1)
+        own, coming = blocks[_part(wanted)], blocks[_part(words[ahead])]
+        for j in range(len(own)):
+            if coming[j] >= 0:  # A run is a few cache lines long, and far from any other.
+                for line in range(3):
+                    prefetch(starts[coming[j]] + 8 * runs[ahead, j] + 64 * line)
+            block = own[j]
+            for at in range(runs[probe, j], lengths[block] if block >= 0 else 0):
+                posting = word(starts[block], at)
+                if posting >> _WORD_SHIFT != wanted:
+                    break
+                bits = popcount((posting ^ term) >> u64(12))
+                if bits <= MOST_BITS:
+                    image = first_ids[block] + i64(posting & OFFSET_MASK)
+                    if image < len(voting) and voting[image] and _WEIGHTS[bits] > best[image]:
+                        touched[count] = image
+                        count, total = count + (best[image] == 0), total + _WEIGHTS[bits] - i64(best[image])
+                        best[image] = _WEIGHTS[bits]
+        if ahead == probe or askers[ahead] != askers[probe]:
+            for i in range(count):
+                votes[touched[i]] += best[touched[i]] / (COMMON * _FULL + total)
+                best[touched[i]] = 0
+            count, total = 0, 0
+    return votes
+
+
+@helper
+def _part(value: u64) -> i64:
+    return i64(value) * PARTS >> WORD_BITS
+
+
+@helper
+def _find_runs(
+    starts: Array1[i64], lengths: Array1[i64], blocks: Array2[i64], words: Array1[u64], by_word: Array1[i64]
+) -> Array2[i32]:
+    """Return, for each probe and each block of its part, the position of the first posting with its word.
+
+    The binary searches of one block advance together, so that their cache misses overlap.
+    """
+    runs = np.zeros((len(words), blocks.shape[1]), i32)
+    keys, at, end = np.empty(len(words), u64), np.empty(len(words), i64), 0
+    for part in range(PARTS):
+        first = end
+        while end < len(words) and _part(words[by_word[end]]) == part:
+            keys[end - first], end = words[by_word[end]] << _WORD_SHIFT, end + 1
+        for j in range(blocks.shape[1]):
+            if blocks[part, j] < 0:
+                break
+            start, length = starts[blocks[part, j]], lengths[blocks[part, j]]
+            for i in range(end - first):
+                at[i] = 0
+            while length > 1:
+                half = length // 2
+                for i in range(end - first):
+                    at[i] += half * (word(start, at[i] + half - 1) < keys[i])
+                length -= half
+            for i in range(end - first):
+                runs[by_word[first + i], j] = at[i] + (length > 0 and word(start, at[i]) < keys[i])
+    return runs

@@ -1,0 +1,153 @@
+"""Learn the small network that turns keypoint descriptors into signatures. It needs PyTorch.
+
+    python tools/train_signatures.py OUTPUT.npz FOLDER...
+
+attnindex/keypoints/signatures.npz is part of the file format: other weights need a new format version.
+It was learnt from Corel-1k's and Caltech-101's photos, with no labels. Each photo is paired with a synthetic
+second view, and the network learns to give the two views of a point nearer signatures than any other two.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFilter
+
+from attnindex.images import decode, read
+from attnindex.keypoints.detector import SIGMAS
+from attnindex.keypoints.extraction import QUERY, STORED, describe_points, grey_at
+from attnindex.keypoints.gradients import ANGLES, LENGTH
+from attnindex.keypoints.signatures import BITS, HIDDEN, HIDDEN_SHIFT, MIRRORED_ORDER, WORD_BITS
+
+VIEWS_PER_FOLDER = 800
+LETTERED = 0.3  # The share of photos that get some text, since many objects are printed.
+STEPS, BATCH, RATE = 6000, 512, 8e-3
+SPREAD, JITTER = 30, 5  # Of a descriptor's bytes: their usual deviation, and the noise that is added.
+SHARPNESS, WORD_SHARPNESS = 0.28, 0.75  # How much one bit counts in the two contrastive losses.
+
+
+def turn(angle: float) -> np.ndarray:
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+
+def first_view(file: Path, random: np.random.Generator) -> np.ndarray:
+    view = Image.fromarray(grey_at(decode(read(file), 640), STORED.side))
+    for _ in range(4 if random.random() < LETTERED else 0):
+        place, text = random.uniform(0, 0.8, 2) * view.size, "".join(map(chr, random.integers(48, 123, 10)))
+        ink, bold = random.integers(2, size=2).tolist()
+        ImageDraw.Draw(view).text(
+            tuple(place), text, 255 * ink, font_size=random.uniform(14, 60), stroke_width=bold
+        )
+    return np.asarray(view)
+
+
+def second_view(grey: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return the picture turned, tilted, blurred and relit, and the matrix that did it about the centre."""
+    axis = turn(random.uniform(0, np.pi))
+    tilt = axis @ np.diag([1, 1 / random.uniform(1, 1.7)]) @ axis.T
+    matrix = random.uniform(0.6, 1.1) * turn(random.uniform(0, 2 * np.pi)) @ tilt
+    centre, inverse = np.array(grey.shape[::-1]) / 2, np.linalg.inv(matrix)
+    terms = np.column_stack([inverse, centre - inverse @ centre]).ravel().tolist()
+    view = Image.fromarray(grey).transform(grey.shape[::-1], Image.AFFINE, terms, Image.BICUBIC)
+    tones = np.asarray(view.filter(ImageFilter.GaussianBlur(random.uniform(0, 1.4)))) / 255
+    tones = tones ** np.exp(random.uniform(-0.5, 0.5)) * random.uniform(0.4, 1.2)
+    return (255 * tones + random.normal(0, 2, grey.shape)).clip(0, 255).astype(np.uint8), matrix
+
+
+def matched_descriptors(grey: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Return (pairs, 2, LENGTH) descriptors of the points that are found in both views."""
+    view, matrix = second_view(grey, random)
+    everywhere = np.ones(grey.shape, bool), np.ones((1, 1), np.float32)
+    a, b = (
+        describe_points(grey, STORED._replace(points=320), *everywhere),
+        describe_points(view, QUERY, *everywhere),
+    )
+    centre = np.array(grey.shape[::-1]) / 2 - 0.5
+    places = (np.column_stack([a.x, a.y]) - centre) @ matrix.T + centre
+    sizes = SIGMAS[a.scale][:, None] * np.linalg.det(matrix) ** 0.5
+    radians = a.angle * (2 * np.pi / ANGLES)
+    across, down = (np.column_stack([np.cos(radians), np.sin(radians)]) @ np.linalg.inv(matrix)).T
+    i, j = np.nonzero(np.hypot(places[:, :1] - b.x, places[:, 1:] - b.y) < 1.5 + 0.6 * sizes)
+    same = abs(np.log(sizes[i, 0] / SIGMAS[b.scale[j]])) < 0.35
+    same &= np.cos(np.arctan2(down, across)[i] - b.angle[j] * (2 * np.pi / ANGLES)) > 0.9
+    return np.stack([a.descriptors[i[same]], b.descriptors[j[same]]], axis=1)
+
+
+class Network(torch.nn.Module):
+    """`signatures.forward` in floats."""
+
+    def __init__(self, mean: torch.Tensor) -> None:
+        super().__init__()
+        self.mean = (mean + mean[MIRRORED_ORDER]) / 2
+        self.hidden = torch.nn.Linear(LENGTH, HIDDEN)
+        self.even, self.odd = torch.nn.Linear(HIDDEN, BITS // 2), torch.nn.Linear(HIDDEN, BITS // 2, False)
+
+    def forward(self, descriptors: torch.Tensor) -> torch.Tensor:
+        values = (descriptors - self.mean) / SPREAD
+        a, b = self.hidden(values).relu(), self.hidden(values[:, MIRRORED_ORDER]).relu()
+        return torch.stack([self.even(a + b), self.odd(a - b)], 2).flatten(1)
+
+
+def train(pairs: torch.Tensor) -> Network:
+    torch.manual_seed(0)
+    network = Network(pairs[:, 0].float().mean(0))
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=STEPS, pct_start=0.1)
+    for step in range(STEPS):
+        batch = pairs[torch.randint(len(pairs), (BATCH,))].transpose(0, 1).flatten(0, 1).float()
+        with torch.autocast("cpu", torch.bfloat16):
+            outputs = network(batch + JITTER * torch.randn_like(batch)).float()
+        bits = torch.tanh(outputs / outputs.square().mean(0).sqrt() * (1 + 3 * step / STEPS))  # Ever harder.
+        words = bits[:, :WORD_BITS]
+        loss = sum(
+            torch.nn.functional.cross_entropy(sharpness * part[:BATCH] @ part[BATCH:].T, torch.arange(BATCH))
+            for part, sharpness in ((bits, SHARPNESS), (words, WORD_SHARPNESS))
+        )
+        # Balanced bits that say different things keep the lists of the inverted file equally long.
+        loss = (
+            loss
+            + 0.1 * bits.mean(0).square().sum()
+            + 0.6 * (words.T @ words / len(words)).triu(1).square().sum()
+        )
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        schedule.step()
+    return network
+
+
+@torch.no_grad()
+def in_integers(network: Network, pairs: torch.Tensor) -> dict[str, np.ndarray]:
+    """Return the arrays of signatures.npz. The weights are scaled so that no sum can overflow."""
+    weights = network.hidden.weight / SPREAD
+    bias = network.hidden.bias - weights @ network.mean
+    gain = 2 ** (14 + HIDDEN_SHIFT) * 0.95 / (255 * weights.clamp(min=0).sum(1) + bias).max()
+    hidden = (weights * gain).round()
+    output = torch.stack([network.even.weight, network.odd.weight], 1).flatten(0, 1)
+    output_bias = torch.stack([network.even.bias, torch.zeros(BITS // 2)], 1).flatten()
+    gains = 2**15 / output.abs().sum(1)
+    units = gains * gain / 2**HIDDEN_SHIFT
+    noise = (network(pairs[::5, 0].float()) - network(pairs[::5, 1].float())).std(0)
+    return {
+        "hidden": hidden.numpy().astype("<i2"),
+        "hidden_bias": (network.hidden.bias * gain - hidden @ network.mean).round().numpy().astype("<i4"),
+        "output": (output * gains[:, None]).round().numpy().astype("<i2"),
+        "output_bias": (output_bias * units).round().numpy().astype("<i4"),
+        "noise": (noise * units).numpy().astype("<f8"),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("output", type=Path)
+    parser.add_argument("folders", type=Path, nargs="+")
+    arguments, random = parser.parse_args(), np.random.default_rng(0)
+    shuffled = (random.permutation(sorted(folder.iterdir())) for folder in arguments.folders)
+    files = [file for folder in shuffled for file in np.resize(folder, VIEWS_PER_FOLDER)]
+    pairs = torch.tensor(np.concatenate([matched_descriptors(first_view(f, random), random) for f in files]))
+    np.savez(arguments.output, **in_integers(train(pairs), pairs))
+
+
+if __name__ == "__main__":
+    main()
