@@ -1,8 +1,5 @@
 """Attention and regions of one image, with no index."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 
 from attnindex.attention.feature_maps import feature_maps
@@ -11,6 +8,7 @@ from attnindex.attention.objectness import objectness
 from attnindex.description import ATTENDED, UNIT
 from attnindex.extras import needs
 from attnindex.images import ImageInput, decode, read
+from attnindex.papers.marques.stentiford import stentiford
 from attnindex.presets.preset import WORKING_SIDE, at_side
 from attnindex.regions.packing import box_of
 from attnindex.registry import load_preset
@@ -28,21 +26,19 @@ def _default(pixels: np.ndarray) -> np.ndarray:
     return objectness(pixels, _itti_koch(pixels)).weights
 
 
-def _paper_model(name: str, pixels: np.ndarray) -> np.ndarray:
-    with needs("full", f"the saliency model {name!r}"):
-        from attnindex.papers.li.saliency import li_attention
-        from attnindex.papers.marques.stentiford import stentiford
+def _sift(pixels: np.ndarray) -> np.ndarray:
+    with needs("full", "the saliency model 'sift'"):
         from attnindex.papers.ozyer.sift_map import sift_map
-    if name == "li":
-        return li_attention(pixels).saliency
-    return sift_map(pixels) if name == "sift" else stentiford(pixels)
+    return sift_map(pixels)
 
 
-MODELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "default": _default,
-    "itti-koch": _itti_koch,
-    **{name: partial(_paper_model, name) for name in ("sift", "stentiford", "li")},
-}
+def _li(pixels: np.ndarray) -> np.ndarray:
+    with needs("full", "the saliency model 'li'"):
+        from attnindex.papers.li.saliency import li_attention
+    return li_attention(pixels).saliency
+
+
+MODELS = {"default": _default, "itti-koch": _itti_koch, "sift": _sift, "stentiford": stentiford, "li": _li}
 
 
 def saliency_map(image: ImageInput, model: str = "default") -> np.ndarray:

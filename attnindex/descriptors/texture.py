@@ -40,8 +40,8 @@ def ycrcb_planes(patches: Array4[u8]) -> Array4[u8]:
 def texture_histograms(planes: Array4[u8], weights: Array3[f32]) -> Array2[f32]:
     """Return the `TEXTURE_BINS` of each patch's lightness, then the `TINT_BINS` of its colour.
 
-    Each pass counts the patterns of higher, then of lower neighbours.
-    Half of the pixels are counted, like the black squares of a chessboard.
+    Each of `_PASSES` counts the patterns of higher, then of lower neighbours. Half of the pixels are
+    counted, like the black squares of a chessboard.
     """
     count, side, _ = weights.shape
     out = np.zeros((count, 2 * PATTERNS * len(_PASSES)), f32)

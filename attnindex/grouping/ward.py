@@ -42,7 +42,9 @@ def _merge(centres: Out2[f32]) -> tuple[Array1[i64], Array1[f64]]:
                 cost = distance * (sizes[last] * sizes[other] / (sizes[last] + sizes[other]))
                 if cost < least or (cost == least and other == before):
                     best, least = other, cost
-        known = False  # In exact arithmetic, a chain can only turn back to the group before its last.
+        # The chain grows until its last two groups are each other's nearest. Rounding could instead lead
+        # back to an earlier link; that ends the chain too, or it would go round for ever.
+        known = False
         for place in range(length):
             known |= chain[place] == best
         if not known:

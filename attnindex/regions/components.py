@@ -61,6 +61,7 @@ def _measure(layer: Array2[f32], edges: Array2[f32], saliency: Array2[f32], out:
         level = min(int(values[pixel] * LEVELS), LEVELS - 1)
         if level >= LOWEST:
             following[pixel], first[level] = first[level], pixel
+    # A pixel's label leads through `parent` to the root label, whose row of `sums` measures its component.
     label, parent = np.full(size, -1, i32), np.empty(size, i32)
     sums = np.empty((size, SEED + 1), f32)
     labels = found = 0
@@ -69,6 +70,7 @@ def _measure(layer: Array2[f32], edges: Array2[f32], saliency: Array2[f32], out:
         while pixel >= 0:
             y, x = u32(pixel) // u32(width), u32(pixel) % u32(width)
             root, perimeter, edge = -1, 0, f32(0)
+            # A side that faces a pixel which has joined leaves the outline; any other side enters it.
             for inside, neighbour, strengths, at in (
                 (x > 0, pixel - 1, leftward, pixel + 0),
                 (y > 0, pixel - width, upward, pixel + 0),

@@ -84,6 +84,7 @@ def flood(
     """Mark the component of `seed` in a `mask` that starts at (x0, y0); return its most salient (x, y)."""
     height, width = mask.shape
     waiting, count = np.empty(2 * mask.size + 1, i64), 1
+    # `waiting` is a stack of places in the mask, each with its y above the 16 bits of its x.
     peak_y, peak_x = seed // layer.shape[1], seed % layer.shape[1]
     waiting[0] = (peak_y - y0) << 16 | (peak_x - x0)
     while count:

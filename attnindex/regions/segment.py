@@ -108,6 +108,7 @@ def _squares(joined: Array1[f32], shapes: Array2[i64], side: int) -> tuple[Array
 
 @kernel
 def _moment_box(weights: Array2[f32]) -> tuple[int, int, int, int]:
+    """Return the (x0, y0, x1, y1), in cells, that holds most of the weight."""
     height, width = weights.shape
     columns, rows = np.zeros(width), np.empty(height)
     for y in range(height):

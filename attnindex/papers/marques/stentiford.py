@@ -2,11 +2,11 @@
 
 import hashlib
 
-import cv2
 import numpy as np
 
 from attnindex.images import fit
 from attnindex.jit import Array2, Array3, f32, i16, i64, kernel, u8
+from attnindex.resampling import average_map
 
 GRID_SIDE = 128
 TRIALS, FORK, RADIUS = 100, 3, 2  # Each trial compares a pixel and 3 others that lie within 2 of it.
@@ -21,7 +21,7 @@ FORKS = (_DRAWS[:, 1:] * (2 * RADIUS + 1)).astype(i64) - RADIUS
 def stentiford(pixels: np.ndarray) -> np.ndarray:
     """Return the share of trials in which each place of an RGB picture mismatched, as float32."""
     size = fit(pixels.shape[1::-1], GRID_SIDE)
-    planes = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA).transpose(2, 0, 1)
+    planes = np.rint([average_map(plane, size) for plane in pixels.transpose(2, 0, 1)])
     shifts = (_DRAWS[:, 0] * planes.shape[1:]).astype(i64)
     return mismatches(np.tile(planes.astype(i16), 2), shifts, FORKS) / f32(TRIALS)
 

@@ -33,9 +33,7 @@ class GreyAwareSpace:
         colourless = replace(self.full, weights=self.full.weights * self.greys.weights)
         grey_query = self._grey(query)[0]
         result = (colourless if grey_query else self.full).similarities(batch, query, used)
-        mixed = (
-            self._grey(batch) != grey_query
-        )  # The images that are grey where the query is not, or the reverse.
+        mixed = self._grey(batch) != grey_query  # Grey where the query is not, or the reverse.
         if mixed.any():
             rows, vectors = mixed[batch.owners], colourless.vectors(query)
             pairs = (
