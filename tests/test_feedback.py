@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image, ImageFilter
 from staging import BLUE, GREEN, RED, YELLOW, iou, somewhere, staged
 
 from attnindex import Index, retrieval
@@ -69,9 +70,9 @@ def test_marks_tell_which_region_of_a_marked_image_is_wanted(tmp_path):
         "c": staged(52, (GREEN, LEFT), (RED, RIGHT)),
     }
     with filled(tmp_path / "i.attn", PHOTOS | pairs) as index:
-        hits = index.query(
-            staged(53, (GREEN, (60, 20, 130, 90)), (BLUE, (70, 140, 150, 220))), 9, relevant=pairs
-        )
+        # Blurred, so that geometry verifies neither disc and the marks alone place the hits.
+        query = Image.fromarray(staged(53, (GREEN, LEFT), (BLUE, RIGHT))).filter(ImageFilter.GaussianBlur(5))
+        hits = index.query(query, 9, relevant=pairs)
     assert all(iou(hit.box, box) > 0.5 for hit, box in zip(hits[:3], (LEFT, RIGHT, LEFT), strict=True))
     assert colours(hits[3:]) == {"green"}
 
@@ -80,7 +81,7 @@ def test_marks_steer_the_shortlist(index, monkeypatch):
     monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: max(4, k))
     marks = {"relevant": ["green0", "green1", "green2", "yellow0"], "irrelevant": ["red0"]}
     hits = index.query(PHOTOS["red1"], 6, **marks)
-    assert [hit.key for hit in hits[:4]] == marks["relevant"] and colours(hits[4:]) == {"green"}
+    assert [hit.key for hit in hits[:4]] == marks["relevant"] and colours(hits[4:5]) == {"green"}
     # Past the fifth hit, the marked yellow disc leaves green and yellow level.
     assert hits[:5] == index.query(PHOTOS["red1"], 5, **marks, exact=True)
 

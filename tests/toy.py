@@ -51,7 +51,7 @@ def keypoints(random):
         random.integers(0, 2**32, count, np.uint32),
     )
     colours = random.integers(1, 2**16, (4, STORED_CELLS // 4), np.uint16)
-    return Keypoints((0, 0, 1, 1), (448, 336), signatures, places, colours, colours.astype(np.uint8))
+    return Keypoints((0, 0, 1, 1), (448, 336), signatures, places, colours, colours.astype(np.uint8), 255)
 
 
 def load(name, model=None):

@@ -24,7 +24,7 @@ SPLIT = 8.0  # Two equal objects leave exp(-SPLIT / 2) of the weight on the regi
 UNMARKED = 100  # Images of the sample that stand for what the user did not ask for.
 PLAIN_WEIGHT = 0.5  # Of the score without feedback, which steadies the ranking while marks are few.
 ALIGNED_MARKS = 50  # Of each kind, are aligned with the query to learn which part of it they are about.
-SIBLING = 0.8  # An unverified mark with less than this share of a hit's support is not the same object.
+SIBLING = 0.5  # An unverified mark with less than this share of a hit's support is not the same object.
 SCAN_AWAY = 0.5  # Of the irrelevant mean, in the direction that the scan looks for.
 MARGIN = 1e-6  # Unmarked images score strictly between the marked ones.
 
@@ -88,12 +88,13 @@ class FeedbackRanker:
         )
 
         def is_wanted(found: Alignment) -> bool:
-            # Turning down another flavour of a product, which matches less well, says nothing against it.
-            rivals = [mark for mark in wrong if mark.verified or mark.support > SIBLING * found.support]
-            asked_for = not len(marks.relevant) or any(
+            if len(marks.relevant) and not any(
                 found.shares_place_with(mark) for mark in right if mark.verified
-            )
-            return asked_for and not any(map(found.shares_place_with, rivals))
+            ):
+                return False
+            # Turning down another flavour of a product, which matches far less well, says nothing against it.
+            rivals = (mark for mark in wrong if mark.verified or mark.support > SIBLING * found.support)
+            return not any(map(found.shares_place_with, rivals))
 
         marked = set(marks.ids.tolist())
         sure = [found for found in aligned if found.verified and found.image_id not in marked]

@@ -168,10 +168,10 @@ def _covariance(a: Array2[f64], b: Array2[f64], weights: Array1[f64]) -> float:
 
 
 @helper
-def _correlation(a: Array2[f64], b: Array2[f64], weights: Array1[f64]) -> float:
-    """Two pictures that are both flat correlate fully."""
+def _correlation(a: Array2[f64], b: Array2[f64], weights: Array1[f64], shared: float) -> float:
+    """Rounding is taken to add `FLAT` to each variance, and `shared` to the covariance."""
     spreads = (_covariance(a, a, weights) + FLAT) * (_covariance(b, b, weights) + FLAT)
-    return (_covariance(a, b, weights) + FLAT) / np.sqrt(spreads)
+    return (_covariance(a, b, weights) + shared) / np.sqrt(spreads)
 
 
 @helper
@@ -215,7 +215,7 @@ def _compare(cells: Array2[f64], out: Out1[f64]) -> None:
             squares += (a[row, i] / gain - b[row, i] * gain) ** 2
         hue[i], both[i] = np.sqrt(squares), np.sqrt(light * light + HUE_WEIGHT**2 * squares)
     out[ATTENDED_ERROR], out[INLIER_ERROR] = _mean(both, attended), _mean(both, near)
-    out[CORRELATION] = _correlation(a[:1], b[:1], seen)
+    out[CORRELATION] = _correlation(a[:1], b[:1], seen, 0.0)
     # With no colours to compare, lightness stands in for them.
     out[HUE_ERROR] = _mean(hue, attended) + repainted if used > 1 else out[ATTENDED_ERROR] / HUE_WEIGHT
-    out[HUE_CORRELATION] = _correlation(a[1:], b[1:], seen) if used > 1 else out[CORRELATION]
+    out[HUE_CORRELATION] = _correlation(a[1:], b[1:], seen, FLAT) if used > 1 else out[CORRELATION]

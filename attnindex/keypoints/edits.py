@@ -23,8 +23,14 @@ def mirrored(keypoints: Keypoints) -> Keypoints:
     x0, y0, x1, y1 = keypoints.window
     scale, angle = _scale_and_angle(keypoints)
     places = pack_places(abs(keypoints.positions - (1, 0)), scale, (PLACE_ANGLES // 2 - angle) % PLACE_ANGLES)
-    grids = keypoints.colours[:, ::-1], keypoints.attention[:, ::-1]
-    return Keypoints((x1, y0, x0, y1), keypoints.size, keypoints.signatures ^ MIRRORED_BITS, places, *grids)
+    return replace(
+        keypoints,
+        window=(x1, y0, x0, y1),
+        signatures=keypoints.signatures ^ MIRRORED_BITS,
+        places=places,
+        colours=keypoints.colours[:, ::-1],
+        attention=keypoints.attention[:, ::-1],
+    )
 
 
 def restricted(keypoints: Keypoints, box: Window | None, ignore: Sequence[Window]) -> Keypoints:

@@ -96,9 +96,9 @@ def find_keypoints(
     positions = (np.column_stack([points.x, points.y]) + 0.5 - (columns.start, rows.start)) / size
     angles = (points.angle * PLACE_ANGLES + ANGLES // 2) // ANGLES % PLACE_ANGLES
     places = pack_places(positions, points.scale.clip(max=PLACE_SCALES - 1), angles)
-    colours, weights = _thumbnail(small, attention, window, _grid(size, detail.cells))
+    colours, weights, brightest = _thumbnail(small, attention, window, _grid(size, detail.cells))
     colours[~_sampled(allowed[rows, columns], colours.shape)] = UNKNOWN
-    return Keypoints(window, size, signatures, places, colours, weights), margins
+    return Keypoints(window, size, signatures, places, colours, weights, brightest), margins
 
 
 def grey_at(picture: Picture, side: int) -> np.ndarray:
@@ -153,17 +153,22 @@ def _grid(size: tuple[int, int], cells: int) -> tuple[int, int]:
 
 def _thumbnail(
     pixels: np.ndarray, attention: np.ndarray, window: Window, grid: tuple[int, int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the colours and the attention in `window`, each stretched to its full range."""
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Return the colours and the attention in `window`, each stretched, and the brightest colour."""
 
-    def averaged(values: np.ndarray) -> np.ndarray:
+    def stretched(values: np.ndarray) -> tuple[np.ndarray, int]:
         x0, y0, x1, y1 = np.multiply(window, values.shape[1::-1] * 2).tolist()
         means = np.asarray(Image.fromarray(values).resize(grid, Image.Resampling.BOX, (x0, y0, x1, y1)))
-        return means.astype(np.int32) * 255 // max(int(means.max()), 1)
+        highest = max(int(means.max()), 1)
+        return means.astype(np.int32) * 255 // highest, highest
 
-    red, green, blue = averaged(pixels).transpose(2, 0, 1)
-    colours = np.maximum(red >> 3 << 11 | green >> 2 << 5 | blue >> 3, UNKNOWN + 1)
-    return colours.astype("<u2"), averaged((attention * 255 + 0.5).astype(np.uint8)).astype(np.uint8)
+    rgb, brightest = stretched(pixels)
+    colours = np.maximum(rgb[..., 0] >> 3 << 11 | rgb[..., 1] >> 2 << 5 | rgb[..., 2] >> 3, UNKNOWN + 1)
+    return (
+        colours.astype("<u2"),
+        stretched((attention * 255 + 0.5).astype(np.uint8))[0].astype(np.uint8),
+        brightest,
+    )
 
 
 def _sampled(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -13,8 +13,8 @@ from attnindex.images.windows import Window
 STORED_POINTS, STORED_CELLS = 240, 388  # With these, a record fills one 4 KiB page of the store.
 TERM_MASK = np.uint64(0xFFFF_FFFF_FFFF_F000)  # The inverted file keeps an id in the low 12 bits.
 
-# The header is of uint16 words, at these positions. The window takes four, and the rest are 0.
-COUNT, WIDTH, HEIGHT, COLUMNS, ROWS, WINDOW, HEADER_WORDS = 0, 1, 2, 3, 4, 5, 12
+# The header is of uint16 words, at these positions. The window takes four, and the last two are 0.
+COUNT, WIDTH, HEIGHT, COLUMNS, ROWS, WINDOW, BRIGHTEST, HEADER_WORDS = 0, 1, 2, 3, 4, 5, 9, 12
 WINDOW_UNIT = 65535
 
 # A place is a uint32 of x and y in 10 bits each, then scale and angle in 6 each, from the lowest bit up.
@@ -22,6 +22,7 @@ Y_SHIFT, SCALE_SHIFT, ANGLE_SHIFT = 10, 20, 26
 POSITIONS, PLACE_SCALES, PLACE_ANGLES = 1024, 64, 64
 
 UNKNOWN = 0  # The colour of a cell that the user left out. Black is stored as 1.
+_SHIFTS, _LEVELS = np.array([[11, 5, 0], [32, 64, 32]])  # Of red, green and blue in a colour.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,8 @@ class Keypoints:
         A uint64 and a uint32 for each keypoint. Its x and y are in `POSITIONS` steps of the width and height.
     colours, attention
         Grids over the part: uint16 colours of 5, 6 and 5 bits, and how much each cell is attended, as uint8.
+    brightest
+        What the highest level of a colour stands for, of 255. A dark picture's colours are stretched.
     """
 
     window: Window
@@ -46,6 +49,7 @@ class Keypoints:
     places: np.ndarray
     colours: np.ndarray
     attention: np.ndarray
+    brightest: int
 
     @property
     def terms(self) -> np.ndarray:
@@ -57,15 +61,15 @@ class Keypoints:
         """Each keypoint's (x, y), in fractions of the window."""
         return (np.column_stack([self.places, self.places >> Y_SHIFT]) % POSITIONS + 0.5) / POSITIONS
 
-    def colours_at(self, positions: np.ndarray) -> np.ndarray:
-        """Return the thumbnail's red, green and blue, of 255, at each (x, y) in fractions of the window."""
-        columns, rows = (positions * self.colours.shape[::-1]).astype(int).T
-        colours = self.colours[rows, columns].astype(int)
-        return np.column_stack([colours >> 11 << 3, (colours >> 5 & 63) << 2, (colours & 31) << 3])
+    def rgb(self) -> np.ndarray:
+        """Return the thumbnail as (rows, columns, 3) integers, of 255."""
+        return ((self.colours[..., None] >> _SHIFTS & _LEVELS - 1) * 2 + 1) * self.brightest // (2 * _LEVELS)
 
     def encode(self) -> bytes:
         window = [round(value * WINDOW_UNIT) for value in self.window]
-        header = np.array([len(self.places), *self.size, *self.colours.shape[::-1], *window, 0, 0, 0], "<u2")
+        header = np.array(
+            [len(self.places), *self.size, *self.colours.shape[::-1], *window, self.brightest, 0, 0], "<u2"
+        )
         parts = header, self.signatures, self.places, self.colours, self.attention
         data = b"".join(part.tobytes() for part in parts)
         return data + bytes(-len(data) % 8)  # Records that are joined stay aligned.
@@ -73,7 +77,9 @@ class Keypoints:
     @classmethod
     def decode(cls, payload: bytes | memoryview) -> Self:
         data = bytes(payload)
-        count, width, height, columns, rows, *window = np.frombuffer(data, "<u2", WINDOW + 4).tolist()
+        count, width, height, columns, rows, *window, brightest = np.frombuffer(
+            data, "<u2", BRIGHTEST + 1
+        ).tolist()
         x0, y0, x1, y1 = (value / WINDOW_UNIT for value in window)
         start, grids = 2 * HEADER_WORDS, 2 * HEADER_WORDS + 12 * count
         return cls(
@@ -83,6 +89,7 @@ class Keypoints:
             np.ndarray(count, "<u4", data, start + 8 * count),
             np.ndarray((rows, columns), "<u2", data, grids),
             np.ndarray((rows, columns), "u1", data, grids + 2 * rows * columns),
+            brightest,
         )
 
 

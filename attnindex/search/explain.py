@@ -11,7 +11,7 @@ from attnindex.regions.segment import Segment
 from attnindex.resampling import blur_map
 from attnindex.results import Explanation, Pair
 from attnindex.search.batch import Batch
-from attnindex.search.hits import make_hit
+from attnindex.search.hits import make_hits
 from attnindex.search.outlines import in_image
 from attnindex.search.scoring import Scorer, rounded
 from attnindex.search.verification import Alignment, verify
@@ -27,7 +27,7 @@ def explain(scorer: Scorer, image_id: int) -> Explanation:
     entry, preview, ids = snapshot.entry(image_id), snapshot.preview(image_id), np.array([image_id])
     aligned = verify(snapshot, query, ids)
     scores = scorer.lift(scorer.score(ids), aligned.values())
-    hit, size = make_hit(snapshot, query, entry, scores, 0, aligned.get(image_id)), entry.size
+    hit, size = next(make_hits(snapshot, query, scores, aligned, {0: entry})), entry.size
     batch = Batch.load(snapshot, ids)
     comparison = scorer.compare(batch)
     used = np.flatnonzero(comparison.prior)

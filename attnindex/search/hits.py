@@ -2,13 +2,16 @@
 
 import math
 import operator
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from attnindex.description import UNIT
+from attnindex.images.windows import placed, window_of
+from attnindex.keypoints.crop_search import CropSearch
 from attnindex.query import Query
 from attnindex.regions.packing import box_of
 from attnindex.results import Hit
@@ -80,31 +83,33 @@ def best_hits(
     best = np.flatnonzero(passing & (values >= least)).tolist()
     entries = {at: snapshot.entry(int(scores.ids[at])) for at in best}
     best.sort(key=lambda at: (-values[at], entries[at].key))
-    return [
-        make_hit(snapshot, query, entries[at], scores, at, aligned.get(int(scores.ids[at])))
-        for at in best[:count]
-    ]
+    return list(make_hits(snapshot, query, scores, aligned, {at: entries[at] for at in best[:count]}))
 
 
-def make_hit(
-    snapshot: Snapshot, query: Query, entry: Entry, scores: Scores, at: int, alignment: Alignment | None
-) -> Hit:
-    """Return the hit for position `at` of `scores`. Geometry places it if it can, and else its regions do."""
-    score = float(scores.values[at])
-    if alignment and alignment.strength >= STRONG:
-        return aligned_hit(snapshot, alignment, score, query.size, query_boxed=query.boxed)
-    left, top, right, bottom = query.frame
-    region = query.description.regions["box"][scores.query_regions[at]]
-    x0, y0, x1, y1 = box_of(region, (right - left, bottom - top))
-    query_box = query.box or (left + x0, top + y0, left + x1, top + y1)
-    return Hit(
-        entry.key,
-        score,
-        entry.box or box_of(scores.boxes[at], entry.size),
-        entry.metadata,
-        entry.size,
-        query_box,
-    )
+def make_hits(
+    snapshot: Snapshot,
+    query: Query,
+    scores: Scores,
+    aligned: Mapping[int, Alignment],
+    entries: Mapping[int, Entry],
+) -> Iterator[Hit]:
+    """Yield the hits for these positions of `scores`: placed by geometry, as a crop, or else by regions."""
+    keypoints = query.description.keypoints
+    crop_search = keypoints and CropSearch(keypoints)
+    for at, entry in entries.items():
+        image_id, score = int(scores.ids[at]), float(scores.values[at])
+        if (alignment := aligned.get(image_id)) and alignment.strength >= STRONG:
+            yield aligned_hit(snapshot, alignment, score, query.size, query_boxed=query.boxed)
+            continue
+        stored = snapshot.keypoints(image_id) if crop_search and not entry.box else None
+        if keypoints and crop_search and stored and (window := crop_search.find(stored)):
+            boxes = np.array([placed(window, stored.window), keypoints.window]).clip(0, 1) * UNIT
+        else:
+            asked = query.description.regions["box"][scores.query_regions[at]] / UNIT
+            frame = window_of(query.frame, (0, 0, *query.size))
+            boxes = np.array([scores.boxes[at], np.multiply(placed(asked, frame), UNIT)])
+        box, query_box = entry.box or box_of(boxes[0], entry.size), query.box or box_of(boxes[1], query.size)
+        yield Hit(entry.key, score, box, entry.metadata, entry.size, query_box)
 
 
 def aligned_hit(

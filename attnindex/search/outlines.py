@@ -19,7 +19,7 @@ from attnindex.store import Entry
 INSIDE = 0.7  # A picture lies inside the other if this share of it does,
 SMALLER = 0.1  # and if a share smaller by this much of the other lies inside it.
 FILLED = 0.45  # It is all object if the inliers' box covers this share of it,
-ALIKE, EDGE = 0.5, 28  # or if their lightness correlates this well and the other has an edge around it.
+ALIKE, EDGE = 0.5, 24  # or if their lightness correlates this well and the other has an edge around it.
 HELD, OVERLAP = 0.5, 0.25  # A region holds this share of the inliers' box, with this intersection over union.
 LOOSE_OVERLAP = 0.1  # Enough for an unverified alignment, whose few inliers may mark a corner of the object.
 NEAREST = 0.2  # A point at less than this share of the inliers' depth is near the horizon, and unreliable.
@@ -76,7 +76,8 @@ def _edge(homography: np.ndarray, inner: Keypoints, outer: Keypoints) -> float:
     """Return the usual step in colour, of 255, that `outer` has across the frame of `inner`."""
     within, beyond = (_projected(homography, (0.5 + _RIM * reach) * inner.size) for reach in (0.9, 1.15))
     seen = _inside(within, outer) & _inside(beyond, outer)
-    steps = abs(outer.colours_at(within[seen] / outer.size) - outer.colours_at(beyond[seen] / outer.size))
+    cells = (np.array([within[seen], beyond[seen]]) / outer.size * outer.colours.shape[::-1]).astype(int)
+    steps = abs(np.subtract(*outer.rgb()[cells[..., 1], cells[..., 0]]))
     return float(np.median(steps.max(axis=1))) if seen.any() else 0.0
 
 

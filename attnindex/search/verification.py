@@ -23,7 +23,8 @@ TRIES = (
 )
 
 CHANCE, BEYOND_CHANCE = 3.5, 7.5  # The support that unrelated pictures often reach, and hardly ever.
-CORRELATION_SUPPORT = 3.0  # Inliers that a thumbnail is worth, for each unit of correlation above a half.
+# What correlations of the thumbnails add to it. Nearly perfect ones confirm an object with few keypoints.
+LIGHTNESS_SUPPORT, COPY_SUPPORT = ((0, 1), (-1.5, 1.5)), ((0.85, 0.97), (0, 3))
 # An unverified alignment lifts a score by half at these log-odds, and by a quarter or three at this much less
 # or more. So another flavour of the product still outranks look-alikes, and a shared background does not.
 HALF_LIFT, LIFT_WIDTH = -1.6, 0.8
@@ -92,9 +93,7 @@ def alignments(
         measures = agreement.measure(asked, records, offsets, found, inliers)
         ends = np.searchsorted(inliers[:, 0], np.arange(len(found) + 1)).tolist()
         odds = log_odds(found[:, EVIDENCE], measures).tolist()
-        support = found[:, EVIDENCE] + CORRELATION_SUPPORT * (
-            measures[:, agreement.CORRELATION].clip(0) - 0.5
-        )
+        support = found[:, EVIDENCE] + thumbnail_support(measures)
         for row in np.flatnonzero(support > CHANCE).tolist():
             record = int(found[row, RECORD])
             yield Alignment(
@@ -107,6 +106,12 @@ def alignments(
                 query,
                 records[offsets[record] : offsets[record + 1]].copy(),
             )
+
+
+def thumbnail_support(measures: np.ndarray) -> np.ndarray:
+    """Return how many inliers the agreement of the thumbnails is worth."""
+    lightness, hue = measures[:, [agreement.CORRELATION, agreement.HUE_CORRELATION]].T
+    return np.interp(lightness, *LIGHTNESS_SUPPORT) + np.interp(np.minimum(lightness, hue), *COPY_SUPPORT)
 
 
 def log_odds(evidence: np.ndarray, measures: np.ndarray) -> np.ndarray:
