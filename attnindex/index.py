@@ -308,6 +308,37 @@ class Index:
             hits = find(snapshot, matcher, query, wanted, where=where, exact=exact, marks=marks)
             return Hits(hits, preview=self.preview)
 
+    def detect(
+        self,
+        image: ImageInput,
+        *,
+        where: Where | None = None,
+        verified: bool = False,
+        min_score: float | None = None,
+        group_by: Hashable | None = None,
+    ) -> Hits:
+        """Return a hit for each appearance of a stored object in `image`, best first, with its `query_box`.
+
+        The options are those of `query`. With `group_by`, each value gives only its best appearance.
+        """
+        from attnindex.detection import Selection, detect
+
+        wanted, source = Selection(1, verified, min_score, group_by), read(image)
+        with self._reading() as (snapshot, preset):
+            return Hits(detect(snapshot, preset, source, wanted, where), preview=self.preview)
+
+    def duplicates(
+        self, *, where: Where | None = None, workers: int | None = None, progress: Progress | None = None
+    ) -> list[list[str]]:
+        """Return the groups of keys that are copies of one photograph, each with its largest picture first.
+
+        It needs no originals. `where` is as in `query`, and the other options are as in `add_many`.
+        """
+        from attnindex.duplicates.groups import find_duplicates
+
+        with self._store.reading() as snapshot:
+            return find_duplicates(snapshot, where, workers=workers, progress=progress)
+
     def explain(
         self,
         image: ImageInput,

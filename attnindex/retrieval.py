@@ -43,6 +43,7 @@ def find(
     if not snapshot.count:
         return []
     ranker = _with_feedback(make_scorer(snapshot, matcher, query), marks)
+    votes = partial(most_voted, snapshot, query.description.keypoints, query.margins)
     count = (wanted.k + (wanted.without is not None)) * (1 if wanted.group_by is None else IMAGES_PER_GROUP)
     while True:
         # One region's code says less than several do, and one region is quicker to score.
@@ -50,7 +51,7 @@ def find(
         checked = snapshot.count if exact else max(LEAST_CHECKED, CHECKED_PER_HIT * count)
 
         by_regions = find_candidates(allowed, size, ranker.candidates)
-        by_keypoints = find_candidates(allowed, checked, partial(most_voted, snapshot, query))
+        by_keypoints = find_candidates(allowed, checked, votes)
         scores = ranker.score(np.union1d(by_regions, by_keypoints))
         aligned = verify(snapshot, query, np.union1d(by_keypoints, scores.best(count + SPARE)))
         hits = best_hits(snapshot, query, ranker.lift(scores, aligned.values()), aligned, wanted, count)

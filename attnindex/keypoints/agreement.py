@@ -18,7 +18,8 @@ HUE_ERROR = 2  # The mean difference in colour where either picture is attended,
 ATTENDED_ERROR, INLIER_ERROR = 3, 4  # The same with lightness: where attended, and around the inliers.
 COVERAGE = 5  # The share of the stored keypoints in view that have an inlier nearby.
 CORRELATION, HUE_CORRELATION = 6, 7  # Of lightness and of colour, over all that both pictures show.
-BOX, MEASURES = 8, 12  # Four columns: the attended inliers' box in the stored picture.
+OVERALL_ERROR = 8  # As `ATTENDED_ERROR`, over all that both show.
+BOX, MEASURES = 9, 13  # Four columns: the attended inliers' box in the stored picture.
 
 REACH = 3.0  # An inlier vouches for what lies within this many times its blur.
 SHADOW = 0.35  # Of the mean brightness; added before logarithms, so that dark noise is not magnified.
@@ -215,7 +216,7 @@ def _compare(cells: Array2[f64], out: Out1[f64]) -> None:
             squares += (a[row, i] / gain - b[row, i] * gain) ** 2
         hue[i], both[i] = np.sqrt(squares), np.sqrt(light * light + HUE_WEIGHT**2 * squares)
     out[ATTENDED_ERROR], out[INLIER_ERROR] = _mean(both, attended), _mean(both, near)
-    out[CORRELATION] = _correlation(a[:1], b[:1], seen, 0.0)
+    out[OVERALL_ERROR], out[CORRELATION] = _mean(both, seen), _correlation(a[:1], b[:1], seen, 0.0)
     # With no colours to compare, lightness stands in for them.
     out[HUE_ERROR] = _mean(hue, attended) + repainted if used > 1 else out[ATTENDED_ERROR] / HUE_WEIGHT
     out[HUE_CORRELATION] = _correlation(a[1:], b[1:], seen, FLAT) if used > 1 else out[CORRELATION]

@@ -10,7 +10,7 @@ import numpy as np
 
 from attnindex.description import FIRST_OBJECT, UNIT
 from attnindex.images import Box
-from attnindex.keypoints.agreement import BOX, CORRELATION
+from attnindex.keypoints.agreement import BOX, OVERALL_ERROR
 from attnindex.keypoints.values import Keypoints
 from attnindex.results import Outline
 from attnindex.search.verification import Alignment
@@ -19,7 +19,10 @@ from attnindex.store import Entry
 INSIDE = 0.7  # A picture lies inside the other if this share of it does,
 SMALLER = 0.1  # and if a share smaller by this much of the other lies inside it.
 FILLED = 0.45  # It is all object if the inliers' box covers this share of it,
-ALIKE, EDGE = 0.5, 24  # or if their lightness correlates this well and the other has an edge around it.
+ALIKE, EDGE = (
+    0.55,
+    24,
+)  # or if their colours differ by no more than this, and the other has an edge around it.
 HELD, OVERLAP = 0.5, 0.25  # A region holds this share of the inliers' box, with this intersection over union.
 LOOSE_OVERLAP = 0.1  # Enough for an unverified alignment, whose few inliers may mark a corner of the object.
 NEAREST = 0.2  # A point at less than this share of the inliers' depth is near the horizon, and unreliable.
@@ -54,7 +57,7 @@ def outlines(
         filled = _area(_corners(inliers)) >= FILLED * _area(frames[side])
         if boxed or (
             shares[1 - side] <= shares[side] - SMALLER
-            and (filled or (measures[CORRELATION] >= ALIKE and _edge(*views[side]) >= EDGE))
+            and (filled or (measures[OVERALL_ERROR] <= ALIKE and _edge(*views[side]) >= EDGE))
         ):
             corners = frames[side]
             break

@@ -1,6 +1,6 @@
 """Scoring stored images against a query by their regions: similarity, top-down attention, then IRM."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -97,8 +97,9 @@ class Scorer:
         weights = self._significances(asked, matcher.attention(asked), stored=False)
         self.used = np.flatnonzero((weights > 0) | (asked.positions == SCENE) & self._crops)
         self.significance = weights[self.used]
-        structure = query.description.maps["maxima"][FEATURE == ORIENTATION].max() * (MAP_RANGE / UNIT)
-        self._trust = float(np.interp(structure, FEATURELESS, (matcher.featureless_score, 1)))
+        self._trust = float(
+            np.interp(structure(query.description.maps), FEATURELESS, (matcher.featureless_score, 1))
+        )
 
     def candidates(self, allowed: Filter, size: int) -> np.ndarray:
         """Return the ids of about `size` allowed images whose codes match best."""
@@ -121,15 +122,15 @@ class Scorer:
         return score_in_chunks(self.snapshot, ids, self.compare)
 
     def lift(self, scores: Scores, aligned: Collection[Alignment]) -> Scores:
-        """Move the aligned images' scores toward `MOST_LIFTED`, each by its alignment's strength.
+        """Raise the aligned images' scores, each by its alignment's strength.
 
         Geometry speaks of objects, so it lifts nothing when whole scenes are compared.
         """
         if self.scene:
             return scores
         at, values = np.searchsorted(scores.ids, [found.image_id for found in aligned]), scores.values.copy()
-        values[at] += (MOST_LIFTED - values[at]).clip(0) * [found.strength for found in aligned]
-        return scores._replace(values=rounded(values))
+        values[at] = lifted(values[at], np.array([found.strength for found in aligned]))
+        return scores._replace(values=values)
 
     def compare(self, batch: Batch, attention: np.ndarray | None = None) -> Comparison:
         """Match the query with each image of a batch, whose regions may be given other `attention` values."""
@@ -196,6 +197,16 @@ def score_in_chunks(snapshot: Snapshot, ids: np.ndarray, compare: Callable[[Batc
         )
         scores.boxes[chunk] = batch.rows["box"][comparison.matches]
     return scores
+
+
+def structure(maps: Mapping[str, np.ndarray]) -> float:
+    """Return the strength of an image's strongest edge, given its stored maps."""
+    return float(maps["maxima"][FEATURE == ORIENTATION].max()) * (MAP_RANGE / UNIT)
+
+
+def lifted(scores: np.ndarray, strengths: np.ndarray) -> np.ndarray:
+    """Move scores by these shares of the way to `MOST_LIFTED`."""
+    return rounded(scores + (MOST_LIFTED - scores).clip(0) * strengths)
 
 
 def rounded(scores: np.ndarray) -> np.ndarray:

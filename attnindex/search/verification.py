@@ -3,8 +3,7 @@
 The answer for a pair depends on nothing but the two images.
 """
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,9 +24,9 @@ TRIES = (
 CHANCE, BEYOND_CHANCE = 3.5, 7.5  # The support that unrelated pictures often reach, and hardly ever.
 # What correlations of the thumbnails add to it. Nearly perfect ones confirm an object with few keypoints.
 LIGHTNESS_SUPPORT, COPY_SUPPORT = ((0, 1), (-1.5, 1.5)), ((0.85, 0.97), (0, 3))
-# An unverified alignment lifts a score by half at these log-odds, and by a quarter or three at this much less
-# or more. So another flavour of the product still outranks look-alikes, and a shared background does not.
-HALF_LIFT, LIFT_WIDTH = -1.6, 0.8
+# The strength of an alignment, by its log-odds. Another flavour of the product, at about -2, still outranks
+# look-alikes; a shared background, at about -6, gains nothing.
+STRENGTHS = (-4.5, -3, -1.6, 0, 2, 6), (0, 0.12, 0.5, 0.86, 0.95, 1)
 STRONG = 0.5  # An alignment of this strength says where the match is, verified or not.
 
 
@@ -56,7 +55,7 @@ class Alignment:
     measures: np.ndarray
     inliers: np.ndarray
     query: Keypoints
-    record: np.ndarray
+    payload: bytes
 
     @property
     def verified(self) -> bool:
@@ -64,7 +63,7 @@ class Alignment:
 
     @cached_property
     def stored(self) -> Keypoints:
-        return Keypoints.decode(self.record.data)
+        return Keypoints.decode(self.payload)
 
     def shares_place_with(self, other: "Alignment") -> bool:
         """Whether both rest on one part of the query: either's centre lies among the other's inliers."""
@@ -75,37 +74,41 @@ class Alignment:
             for centre, points in pairs
         )
 
-    @property
+    @cached_property
     def strength(self) -> float:
         """How much the alignment lifts the score that the image has by its regions, in 0..1."""
         real = min(max((self.support - CHANCE) / (BEYOND_CHANCE - CHANCE), 0), 1)
-        return real / (1 + math.exp((HALF_LIFT - self.odds) / LIFT_WIDTH))
+        return real * float(np.interp(self.odds, *STRENGTHS))
 
 
 def alignments(
     snapshot: Snapshot, query: Keypoints, ids: np.ndarray, tries: int = TRIES
 ) -> Iterator[Alignment]:
     """Yield these images' alignments that have more than `CHANCE` support. An image may have several."""
-    asked = np.frombuffer(query.encode(), np.uint64)
     for start in range(0, len(ids), CHUNK):
-        records, offsets = join(snapshot.packed_keypoints(ids[start : start + CHUNK]))
-        found, inliers = align(asked, records, offsets, tries)
-        measures = agreement.measure(asked, records, offsets, found, inliers)
-        ends = np.searchsorted(inliers[:, 0], np.arange(len(found) + 1)).tolist()
-        odds = log_odds(found[:, EVIDENCE], measures).tolist()
-        support = found[:, EVIDENCE] + thumbnail_support(measures)
-        for row in np.flatnonzero(support > CHANCE).tolist():
-            record = int(found[row, RECORD])
-            yield Alignment(
-                int(ids[start + record]),
-                float(support[row]),
-                odds[row],
-                found[row, HOMOGRAPHY:].reshape(3, 3),
-                measures[row],
-                inliers[ends[row] : ends[row + 1], 1:],
-                query,
-                records[offsets[record] : offsets[record + 1]].copy(),
-            )
+        chunk = ids[start : start + CHUNK]
+        yield from align_records(query, chunk.tolist(), snapshot.packed_keypoints(chunk), tries)
+
+
+def align_records(
+    query: Keypoints, ids: Sequence[int], payloads: Sequence[bytes], tries: int
+) -> Iterator[Alignment]:
+    """As `alignments`, for images whose encoded keypoints are at hand."""
+    asked, (records, offsets) = np.frombuffer(query.encode(), np.uint64), join(payloads)
+    found, inliers = align(asked, records, offsets, tries)
+    measures = agreement.measure(asked, records, offsets, found, inliers)
+    ends = np.searchsorted(inliers[:, 0], np.arange(len(found) + 1)).tolist()
+    support, odds = found[:, EVIDENCE] + thumbnail_support(measures), log_odds(found[:, EVIDENCE], measures)
+    for row in np.flatnonzero(support > CHANCE).tolist():
+        record = int(found[row, RECORD])
+        geometry = (
+            found[row, HOMOGRAPHY:].reshape(3, 3),
+            measures[row],
+            inliers[ends[row] : ends[row + 1], 1:],
+        )
+        yield Alignment(
+            ids[record], float(support[row]), float(odds[row]), *geometry, query, payloads[record]
+        )
 
 
 def thumbnail_support(measures: np.ndarray) -> np.ndarray:

@@ -9,8 +9,7 @@ import numpy as np
 
 from attnindex.jit import Array1, Array2, f32, helper, i32, i64, kernel, popcount, prefetch, u8, u64, word
 from attnindex.keypoints.signatures import WORD_BITS
-from attnindex.keypoints.values import TERM_MASK
-from attnindex.query import Query
+from attnindex.keypoints.values import TERM_MASK, Keypoints
 from attnindex.search.candidates import cheapest
 from attnindex.search.filters import Filter
 from attnindex.store import Snapshot
@@ -30,17 +29,18 @@ _WORD_SHIFT = u64(64 - WORD_BITS)
 _CHOICES = (np.arange(2**FLIPPED)[:, None] >> np.arange(FLIPPED)) & 1
 
 
-def most_voted(snapshot: Snapshot, query: Query, allowed: Filter, size: int) -> np.ndarray:
+def most_voted(
+    snapshot: Snapshot, keypoints: Keypoints | None, margins: np.ndarray | None, allowed: Filter, size: int
+) -> np.ndarray:
     """Return the ids of about `size` allowed images with the most votes, or of all that have any."""
-    keypoints = query.description.keypoints
     if keypoints is None or not snapshot.header.with_keypoints:
         return np.empty(0, np.int64)
     ids = snapshot.ids() if allowed.pool is None else allowed.pool
     count = min(max(PROBED_IMAGES // snapshot.count, LEAST_PROBES), MOST_PROBES) * len(keypoints.places)
-    probes = choose_probes(keypoints.signatures, query.margins, int(count))
-    votes = count_votes(snapshot, keypoints.signatures, probes, ids)
+    probes = choose_probes(keypoints.signatures, margins, int(count))
+    votes = Ballot(snapshot, ids).count(keypoints.signatures, probes)
     voted = np.flatnonzero(votes)
-    return cheapest(ids[voted], -votes[voted], allowed, size)
+    return cheapest(voted, -votes[voted], allowed, size)
 
 
 def choose_probes(
@@ -69,20 +69,26 @@ def choose_probes(
     return signatures[askers] >> _WORD_SHIFT ^ flipped, askers
 
 
-def count_votes(
-    snapshot: Snapshot, signatures: np.ndarray, probes: tuple[np.ndarray, np.ndarray], ids: np.ndarray
-) -> np.ndarray:
-    """Return the votes of the images with these sorted `ids`. No other image has a say."""
-    postings, (words, askers) = snapshot.postings, probes
-    voting = np.zeros(snapshot.header.next_id, u8)
-    voting[ids] = 1
-    # Row p lists the blocks that hold the words with top bits p, and is padded with -1.
-    covers = (postings.lows <= np.arange(PARTS)[:, None]) & (np.arange(PARTS)[:, None] < postings.highs)
-    order = np.argsort(~covers, axis=1, kind="stable")[:, : covers.sum(axis=1).max()]
-    blocks = np.where(np.take_along_axis(covers, order, 1), order, -1)
-    by_word = np.argsort(words.astype(np.uint16), kind="stable")
-    located = postings.starts, postings.lengths, postings.first_ids, blocks
-    return _vote(*located, signatures & TERM_MASK, words, askers, by_word, voting)[ids]
+class Ballot:
+    """Counts votes among the images with these sorted `ids`; no other has a say. Threads may share one."""
+
+    def __init__(self, snapshot: Snapshot, ids: np.ndarray) -> None:
+        postings, parts = snapshot.postings, np.arange(PARTS)[:, None]
+        # Row p lists the blocks that hold the words with top bits p, and is padded with -1.
+        covers = (postings.lows <= parts) & (parts < postings.highs)
+        order = np.argsort(~covers, axis=1, kind="stable")[:, : covers.sum(axis=1).max()]
+        blocks = np.where(np.take_along_axis(covers, order, 1), order, -1)
+        self._lists = postings.starts, postings.lengths, postings.first_ids, blocks
+        self._voting = np.zeros(snapshot.header.next_id, u8)
+        self._voting[ids] = 1
+
+    def count(
+        self, signatures: np.ndarray, probes: tuple[np.ndarray, np.ndarray] | None = None
+    ) -> np.ndarray:
+        """Return the votes by id. With no `probes`, each keypoint reads the list of its own word."""
+        words, askers = probes or (signatures >> _WORD_SHIFT, np.arange(len(signatures)))
+        by_word = np.argsort(words.astype(np.uint16), kind="stable")
+        return _vote(*self._lists, signatures & TERM_MASK, words, askers, by_word, self._voting)
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""Finding the copies of one photograph: `groups` searches the index, and `copies` judges one pair."""

@@ -1,0 +1,86 @@
+"""Whether one picture is a copy of another, and not just another photo of the same thing.
+
+People delete what is called a copy, so every test here errs toward "no".
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from attnindex.duplicates.detail import same_detail
+from attnindex.duplicates.overlay import Overlay, covered, fit_overlay
+from attnindex.images import decode_preview
+from attnindex.keypoints.agreement import ATTENDED_ERROR, INLIER_ERROR, OVERALL_ERROR
+from attnindex.keypoints.edits import mirrored
+from attnindex.keypoints.values import Keypoints
+from attnindex.search.verification import align_records
+
+TRIES = 2  # A copy's alignment is the first or the second guess.
+LEAST_INLIERS = 10
+MOST_ERROR = 0.9  # Pixels, of the median inlier. Another shot has perspective and parallax.
+CONTAINED = 0.94  # Of one picture lies inside the other. Two shots of a pan each show something of their own.
+LEAST_SHARE = 0.15  # Of the other, which it covers.
+MOST_COLOUR_ERROR = 0.3  # Of the thumbnails, over all that both show.
+# Without previews the thumbnails alone decide, so they must agree more closely, and where attended too.
+MOST_BLIND_ERROR, MOST_BLIND_EXCESS = 0.16, 0.12
+
+
+class Side(NamedTuple):
+    """One picture of a pair: its id, its full size, and its encoded keypoints."""
+
+    image_id: int
+    size: tuple[int, int]
+    payload: bytes
+
+
+class Link(NamedTuple):
+    """Two pictures whose keypoints lie as a copy's do.
+
+    Attributes
+    ----------
+    parts
+        For each, the points of a grid over it that the other shows too.
+    alike
+        Whether their thumbnails agree closely enough to do without previews.
+    """
+
+    first: Side
+    second: Side
+    overlay: Overlay
+    parts: tuple[np.ndarray, np.ndarray]
+    alike: bool
+
+
+def link(first: Side, second: Side, mirror: bool) -> Link | None:
+    """Test two pictures by their keypoints and thumbnails, the first as it is or in the `mirror`."""
+    keypoints = Keypoints.decode(first.payload)
+    found = align_records(
+        mirrored(keypoints) if mirror else keypoints, [second.image_id], [second.payload], TRIES
+    )
+    alignment = max(found, key=lambda alignment: alignment.support, default=None)
+    if alignment is None or len(alignment.inliers) < LEAST_INLIERS:
+        return None
+    overall, attended, usual = alignment.measures[[OVERALL_ERROR, ATTENDED_ERROR, INLIER_ERROR]].tolist()
+    overlay, error = fit_overlay(alignment, first.size, second.size)
+    if error > MOST_ERROR or overall > MOST_COLOUR_ERROR:
+        return None
+    parts = (
+        covered(keypoints, first.size, overlay.inverse(), second.size),
+        covered(alignment.stored, second.size, overlay, first.size),
+    )
+    less, more = sorted(part.mean() for part in parts)
+    if more < CONTAINED or less < LEAST_SHARE:
+        return None
+    return Link(
+        first, second, overlay, parts, overall <= MOST_BLIND_ERROR and attended - usual <= MOST_BLIND_EXCESS
+    )
+
+
+def is_copy(found: Link, first_preview: bytes | None, second_preview: bytes | None) -> bool:
+    if first_preview is None or second_preview is None:
+        return found.alike
+    pictures = (
+        decode_preview(first_preview, found.first.size),
+        decode_preview(second_preview, found.second.size),
+    )
+    return same_detail(*pictures, found.overlay)
