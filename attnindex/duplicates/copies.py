@@ -3,6 +3,8 @@
 People delete what is called a copy, so every test here errs toward "no".
 """
 
+import cmath
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +22,8 @@ LEAST_INLIERS = 10
 MOST_ERROR = 0.9  # Pixels, of the median inlier. Another shot has perspective and parallax.
 CONTAINED = 0.94  # Of one picture lies inside the other. Two shots of a pan each show something of their own.
 LEAST_SHARE = 0.15  # Of the other, which it covers.
+MAGNIFIED = 1.15  # A part with this many times the pixels a side that the whole has for it is no crop of it.
+UPRIGHT = 0.2  # Degrees from a quarter turn.
 MOST_COLOUR_ERROR = 0.3  # Of the thumbnails, over all that both show.
 # Without previews the thumbnails alone decide, so they must agree more closely, and where attended too.
 MOST_BLIND_ERROR, MOST_BLIND_EXCESS = 0.16, 0.12
@@ -71,8 +75,21 @@ def link(first: Side, second: Side, mirror: bool) -> Link | None:
     less, more = sorted(part.mean() for part in parts)
     if more < CONTAINED or less < LEAST_SHARE:
         return None
+    magnified = abs(overlay.turn) ** (1 if parts[0].mean() > parts[1].mean() else -1) > MAGNIFIED
+    if less < CONTAINED and magnified and _zoomed_in(overlay, first.size, second.size):
+        return None
     return Link(
         first, second, overlay, parts, overall <= MOST_BLIND_ERROR and attended - usual <= MOST_BLIND_EXCESS
+    )
+
+
+def _zoomed_in(overlay: Overlay, size: tuple[int, int], second_size: tuple[int, int]) -> bool:
+    """Whether a magnified part of a picture is a shot of its own, and not the photo in a screenshot.
+
+    A camera's zoom keeps the picture's size, and the hand that holds it turns a little.
+    """
+    return sorted(size) == sorted(second_size) or abs(cmath.phase(overlay.turn**4)) / 4 > math.radians(
+        UPRIGHT
     )
 
 
