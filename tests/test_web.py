@@ -1,7 +1,9 @@
 """The server of the browser page, through Flask's client: its guards, its messages and what it keeps."""
 
 import io
+import shutil
 import threading
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -83,7 +85,7 @@ def test_limits_and_failures_are_told_in_plain_words(client, index, monkeypatch,
     assert "no group 9" in finished(client, "/t/api/members?n=1&group=9").json["error"]
     monkeypatch.setattr("attnindex.grouping.groups.LINKED", 1)
     assert finished(client, "/t/api/groups?method=hierarchical").json["error"].endswith("Choose k-means.")
-    cut = client.post("/t/api/uploads?name=cut.jpg", data=jpeg(data.chelsea())[:2000])
+    cut = client.post("/t/api/uploads?name=cut.jpg", data=jpeg(data.chelsea())[:30])
     assert cut.json["error"] == "cut.jpg cannot be read as an image. It may be damaged or cut short."
     monkeypatch.setattr(index, "info", lambda: 1 / 0)
     assert client.get("/t/api/info").json["error"] == errors.UNEXPECTED
@@ -117,6 +119,24 @@ def test_the_regions_of_a_box_query_come_with_the_crop_that_they_lie_in(client):
         for box in ("", "0.4,0.4,0.5,0.6")
     )
     assert whole["size"] == [512, 512] and boxed["size"][0] < boxed["size"][1] < 512
+
+
+def test_a_box_on_a_stored_image_is_described_from_its_original(client, index, tmp_path):
+    (photo := tmp_path / "photo.jpg").write_bytes(jpeg(data.astronaut()))
+    key = index.add(photo)
+    hits = client.get(f"/t/api/query?id={id_of(key)}&box=0.25,0,0.5,0.5").json["items"]
+    expected = [hit for hit in index.query(photo, box=(128, 0, 256, 256)) if hit.key != key]
+    assert [(hit["key"], hit["score"]) for hit in hits] == [(hit.key, hit.score) for hit in expected]
+
+
+@pytest.mark.parametrize(
+    ("preset", "reason"), [("default", "attnindex rebuild"), ("roi", "look-alikes only")]
+)
+def test_images_that_cannot_be_sure_matches_are_owned_up_to(preset, reason, tmp_path):
+    path = shutil.copy(Path(__file__).parent / "data" / f"format-1-{preset}.attn", tmp_path)
+    with Index.open(path, readonly=True) as index:
+        answer = create_app(index, "i", "t").test_client().get(f"/t/api/query?id={id_of(index.keys()[0])}")
+    assert reason in answer.json["unverifiable"]
 
 
 def test_only_the_latest_uploads_are_kept(client, monkeypatch):
@@ -155,11 +175,15 @@ def test_slow_work_reports_progress_runs_alone_and_outlasts_a_change(index):
     assert runner.result("slow", lambda _: "again") == "again"
 
 
-def test_without_a_preview_only_an_unchanged_original_is_explained(tmp_path):
+def test_without_a_preview_a_key_searches_and_only_an_unchanged_original_is_explained(tmp_path):
     photo = tmp_path / "photo.jpg"
     photo.write_bytes(jpeg(data.chelsea()))
     with Index.open(tmp_path / "bare.attn", previews=False) as index:
         client, id = create_app(index, "i", "t").test_client(), id_of(index.add(photo))
         assert client.get(f"/t/api/explain?id={id}&why={id}").json["score"] > 0.9
         photo.write_bytes(jpeg(data.coffee()))
+        index.add(data.chelsea(), key="cat")
+        assert [hit["key"] for hit in client.get(f"/t/api/query?id={id}&box=0.2,0,0.8,1").json["items"]] == [
+            "cat"
+        ]
         assert "has changed" in client.get(f"/t/api/explain?id={id}&why={id}").json["error"]

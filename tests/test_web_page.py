@@ -5,10 +5,13 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from urllib.parse import parse_qsl
 
+import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from skimage import data
 
@@ -18,6 +21,7 @@ from attnindex.web.parameters import id_of
 
 MARKUP = "<img src=x onerror=\"document.title='run'\">\udcff"
 LONG_NAME = "a very long name that many of the photos of this holiday begin with, number 0042.jpg"
+COINS = (10, 10, 290, 230)
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}
 PHONE = {"viewport": {"width": 390, "height": 780}, "has_touch": True, "is_mobile": True}
 PATIENCE = 120_000  # Milliseconds. The first search may have to compile.
@@ -27,7 +31,7 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Holds the index, and `cup-on-grass.jpg`, which is not in it."""
+    """Holds the index, and two queries that are not in it: `cup-on-grass.jpg` and `table.jpg`."""
     folder = tmp_path_factory.mktemp("web")
     with Index.open(folder / "shop.attn") as index, index.transaction():
         for path, name in compose_scenes(folder):
@@ -37,6 +41,15 @@ def folder(tmp_path_factory):
             index.add(data.brick()[number * 9 :, :200], key=f"wall {number}")
         index.add(data.rocket(), key=MARKUP, metadata={MARKUP[:-1]: MARKUP})
         index.add(data.camera(), key=LONG_NAME)
+        poster = Image.fromarray(data.astronaut())
+        poster.save(folder / "poster.jpg")
+        index.add(folder / "poster.jpg")
+        index.add(poster.reduce(2), key="thumbnail")
+        index.add(data.coins(), key="coins", box=COINS, metadata={"bought": date(2024, 5, 17)})
+    table = Image.new("RGB", (900, 600), "grey")
+    table.paste(Image.fromarray(data.camera()).resize((400, 400)).rotate(90), (40, 100))
+    table.paste(Image.fromarray(data.coins()), (490, 150))
+    table.save(folder / "table.jpg", quality=95)
     return folder
 
 
@@ -317,6 +330,66 @@ def test_drop_and_paste_search(page, folder):
     page.evaluate("navigator.clipboard.writeText('wall 2')")
     page.press("#filter", "ControlOrMeta+v")
     expect(page.locator("#filter")).to_have_value("wall 2")
+
+
+# Recognition
+
+
+def test_sure_matches_stand_apart_with_their_outline(page, folder):
+    choose(page, folder / "table.jpg")
+    sure = page.locator("#sure .card").filter(has_text="0042.jpg")
+    expect(sure.locator(".outline")).to_be_visible()
+    expect(page.locator("#alike .card").first).to_be_visible()
+    expect(page.locator("#alike .outline")).to_have_count(0)
+    expect(page.get_by_text("No sure match")).to_be_hidden()
+
+    search(page, lambda: drag(page, 0.03, 0.15, 0.5, 0.85))
+    outline = page.locator("#stage .outline polygon").first.get_attribute("points")
+    corners = np.array([corner.split(",") for corner in outline.split()], float) * (900, 600)
+    assert [*corners.min(axis=0), *corners.max(axis=0)] == pytest.approx([40, 100, 440, 500], abs=25)
+    button(sure, "Why?").click()
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile("A sure match.*yellow dots"))
+    expect(page.locator("#why .outline")).to_have_count(2)
+    expect(page.locator("#why .points line").first).to_be_attached()
+
+
+def test_a_stranger_has_no_sure_match(page, tmp_path):
+    Image.fromarray(data.text()).save(tmp_path / "stranger.png")
+    assert choose(page, tmp_path / "stranger.png")
+    expect(page.get_by_text("No sure match")).to_be_visible()
+    expect(page.locator("#sure")).to_be_hidden()
+
+
+def test_detected_objects_are_labelled_on_the_photo(page, folder):
+    choose(page, folder / "table.jpg")
+    page.get_by_role("link", name="Find objects").click()
+    settle(page)
+    page.reload()
+    settle(page)
+    photo = page.locator("#photo .frame").bounding_box()
+    for name, left in ("0042.jpg", 40), ("coins", 500):
+        label = page.locator("#photo .label").filter(has_text=name).bounding_box()
+        assert (label["x"] - photo["x"]) / photo["width"] * 900 == pytest.approx(left, abs=30)
+        expect(cards(page).filter(has_text=name)).to_contain_text("Sure match")
+
+
+def test_duplicates_stand_side_by_side_with_their_sizes(page):
+    page.get_by_role("link", name="Duplicates").click()
+    settle(page)
+    large, small = page.locator(".group").filter(has_text="poster.jpg").locator(".card").all()
+    expect(large).to_contain_text(re.compile(r"512 × 512 · \d+ KB.*poster.jpg.*Largest"))
+    expect(small).to_have_text("256 × 256thumbnail")
+    assert large.bounding_box()["y"] == small.bounding_box()["y"]
+
+
+def test_an_object_of_a_photo_shows_its_box_and_its_date(page):
+    page.fill("#filter", "coins")
+    expect(cards(page)).to_have_count(1)
+    expect(cards(page)).to_contain_text("bought 2024-05-17")
+    frame, box = (cards(page).locator(part).bounding_box() for part in (".frame", ".box"))
+    assert box["width"] / frame["width"] == pytest.approx(280 / 384, abs=0.01)
+    assert "coins" not in search(page, cards(page).locator(".pick").click)
+    expect(page.locator("#stage .box")).to_be_visible()
 
 
 # Keyboard

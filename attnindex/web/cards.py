@@ -1,35 +1,49 @@
 """Images and hits as the page gets them. Places are fractions of the image, so they fit any display size."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from attnindex.display.text import counted, printable
-from attnindex.results import Hit
+from attnindex.results import Hit, Member
 from attnindex.store import Entry
 from attnindex.web.parameters import id_of
 from attnindex.web.uploads import Upload
 
+WHOLE_SHARE = 0.95  # A box that covers this much of its image stands for the image.
+
 Json = dict[str, Any]
 
 
-def card(key: str, size: tuple[int, int], box: Sequence[float] | None = None) -> Json:
-    """Return what it takes to show the image under `key`, and to search with it."""
-    id = id_of(key)
-    return {
-        "id": id,
-        "key": printable(key),
-        "picture": f"api/preview?id={id}",
-        "size": size,
-        "box": fractions(box, size),
+def entry_card(entry: Entry) -> Json:
+    """Return a stored image. Its box, if it is one object of a photo, needs no naming in a search."""
+    return _card(entry.key, entry.size) | {
+        "box": fractions(entry.box, entry.size),
+        "fields": _fields(entry.metadata),
+        "hasPicture": entry.has_preview,
+        "bytes": entry.nbytes if entry.path else None,  # Of an array, it would say nothing about a file.
     }
 
 
-def entry_card(entry: Entry) -> Json:
-    return card(entry.key, entry.size) | {"fields": _fields(entry.metadata), "hasPicture": entry.has_preview}
+def region_card(region: Hit | Member) -> Json:
+    """Return a part of a stored image. A click searches for that part, unless it is nearly all of it."""
+    (x0, y0, x1, y1), (width, height) = region.box, region.size
+    box = fractions(region.box, region.size)
+    is_whole = (x1 - x0) * (y1 - y0) >= WHOLE_SHARE * width * height
+    return _card(region.key, region.size) | {"box": box, "searchBox": None if is_whole else box}
 
 
-def hit_card(hit: Hit) -> Json:
-    return card(hit.key, hit.size, hit.box) | {"fields": _fields(hit.metadata), "score": hit.score}
+def hit_card(hit: Hit, query_size: tuple[int, int]) -> Json:
+    return region_card(hit) | {
+        "fields": _fields(hit.metadata),
+        "score": hit.score,
+        "verified": hit.verified,
+        "outline": corners(hit.outline, hit.size),
+        "inQuery": {
+            "box": fractions(hit.query_box, query_size),
+            "outline": corners(hit.query_outline, query_size),
+        },
+    }
 
 
 def upload_card(id: str, upload: Upload) -> Json:
@@ -46,6 +60,16 @@ def fractions(place: Sequence[float] | None, size: tuple[int, int]) -> list[floa
     return None if place is None else [float(value) / size[axis % 2] for axis, value in enumerate(place)]
 
 
+def corners(outline: Iterable[Sequence[float]] | None, size: tuple[int, int]) -> list | None:
+    """Return an outline's corners as fractions. They may lie outside the image."""
+    return None if outline is None else [fractions(corner, size) for corner in outline]
+
+
+def _card(key: str, size: tuple[int, int]) -> Json:
+    id = id_of(key)
+    return {"id": id, "key": printable(key), "picture": f"api/preview?id={id}", "size": size}
+
+
 def _fields(metadata: Mapping[Any, Any]) -> list[tuple[str, str]]:
     return [(printable(_words(name)), printable(_words(value))) for name, value in metadata.items()]
 
@@ -57,6 +81,8 @@ def _words(value: object) -> str:
             return "none"
         case bool():
             return "yes" if value else "no"
+        case datetime():
+            return value.isoformat(" ", "seconds")
         case bytes():
             return counted(len(value), "byte")
         case Mapping():

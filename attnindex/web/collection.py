@@ -13,7 +13,7 @@ from attnindex.images import MAX_FILE_BYTES
 from attnindex.index import Index
 from attnindex.results import Group, Member
 from attnindex.web import parameters
-from attnindex.web.cards import Json, card, entry_card
+from attnindex.web.cards import Json, entry_card, region_card
 from attnindex.web.errors import BAD_ADDRESS, Refusal
 from attnindex.web.jobs import Jobs
 
@@ -83,6 +83,14 @@ def collection_routes(index: Index, name: str) -> Blueprint:
             raise Refusal(f"There is no group {number}. The index may have changed.", 404)
         return _page(found[number - 1].members, IMAGES_A_PAGE, _member_cards)
 
+    @routes.get("/duplicates")
+    def duplicates() -> Json:
+        def side_by_side(groups: Sequence[Sequence[str]]) -> list[list[Json]]:
+            return [cards for cards in map(entry_cards, groups) if len(cards) > 1]
+
+        found = jobs.result("duplicates", lambda progress: index.duplicates(progress=progress))
+        return _page(found, GROUPS_A_PAGE, side_by_side)
+
     return routes
 
 
@@ -106,4 +114,4 @@ def _group_summaries(numbered: Sequence[tuple[int, Group]]) -> list[Json]:
 
 
 def _member_cards(members: Sequence[Member]) -> list[Json]:
-    return [card(member.key, member.size, member.box) for member in members]
+    return [region_card(member) for member in members]

@@ -8,20 +8,29 @@ from PIL import Image
 from attnindex.display.drawing import encode
 from attnindex.display.html import data_uri, picture_jpeg
 from attnindex.results import Explanation, Region
-from attnindex.web.cards import Json, fractions
+from attnindex.web.cards import Json, corners, fractions
 
 PAIRS_SHOWN, LEAST_WEIGHT = 6, 0.01  # Further pairs say little about the score.
 
 
-def explanation_data(explanation: Explanation) -> Json:
+def explanation_data(explanation: Explanation, query_size: tuple[int, int]) -> Json:
     """Return the score, what is drawn on each of the two images, and the heaviest pairs of regions."""
     stored_size = explanation.stored_size
     heaviest = sorted(explanation.pairs, key=lambda pair: -pair.weight)[:PAIRS_SHOWN]
     return {
         "score": explanation.score,
-        "query": {"attention": _grey_png(explanation.query_attention)},
+        "verified": explanation.verified,
+        "points": [
+            [*(row[:2] / query_size).tolist(), *(row[2:] / stored_size).tolist()]
+            for row in explanation.points
+        ],
+        "query": {
+            "outline": corners(explanation.query_outline, query_size),
+            "attention": _grey_png(explanation.query_attention),
+        },
         "stored": {
             "box": fractions(explanation.box, stored_size),
+            "outline": corners(explanation.outline, stored_size),
             "attention": _grey_png(explanation.stored_attention),
             "topDownAttention": _grey_png(explanation.top_down_attention),
         },

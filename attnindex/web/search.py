@@ -1,10 +1,17 @@
 """The routes that take a query: a stored image named by `id`, or an image of the user's named by `upload`."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from flask import Blueprint, Response, request
 
+from attnindex.display.text import counted
 from attnindex.images import Source, displayed_size, read
 from attnindex.index import Index
 from attnindex.ingest.rebuild import read_original
+from attnindex.registry import WITH_KEYPOINTS
+from attnindex.results import Hit
+from attnindex.store import Entry
 from attnindex.web import parameters
 from attnindex.web.cards import Json, entry_card, hit_card, upload_card
 from attnindex.web.errors import BAD_ADDRESS, Refusal
@@ -14,21 +21,22 @@ from attnindex.web.uploads import Uploads
 HITS_A_PAGE, MAX_HITS = 30, 600
 
 
+class _Pixels(NamedTuple):
+    """A query's image, for the calls that cannot work from a key. `box` is a stored object's place in it."""
+
+    source: Source
+    box: list[float] | None = None
+    is_preview: bool = False
+
+
 def search_routes(index: Index) -> Blueprint:
     routes = Blueprint("search", __name__)
     uploads = Uploads()
 
-    def query_pixels() -> Source:
-        if "upload" in request.args:
-            return uploads.get(request.args["upload"]).source
-        key = parameters.key("id")
-        if source := read_original(index.get(key)):
-            return source
-        if jpeg := index.preview(key):
-            return read(jpeg)
-        raise Refusal(
-            "This image has no preview, and its file is gone or has changed. Choose a copy of it.", 404
-        )
+    def query_pixels() -> _Pixels:
+        if id := request.args.get("upload"):
+            return _Pixels(uploads.get(id).source)
+        return _stored_pixels(index, parameters.key("id"))
 
     @routes.post("/uploads")
     def add_upload() -> Json:
@@ -53,21 +61,65 @@ def search_routes(index: Index) -> Blueprint:
             raise Refusal(BAD_ADDRESS)
         gone = {key for keys in marks.values() for key in keys if key not in index}
         options: Json = {name: keys - gone for name, keys in marks.items()}
-        source = query_pixels()
-        hits = index.query(source, k + 1, **options, **_query_options(displayed_size(source)))
+        if id := request.args.get("upload"):
+            upload = uploads.get(id)
+            size = upload.size
+            hits = index.query(upload.source, k + 1, **options, **_query_options(size))
+        else:
+            entry = index.get(parameters.key("id"))
+            size = entry.size
+            hits = _similar(index, entry, k + 1, options | _query_options(size))
         return {
-            "items": [hit_card(hit) for hit in hits[:k]],
+            "items": [hit_card(hit, size) for hit in hits[:k]],
             "more": k < min(len(hits), MAX_HITS),
+            "unverifiable": _unverifiable(index),
             "gone": [parameters.id_of(key) for key in gone],
         }
 
     @routes.get("/explain")
     def explain() -> Json:
-        source = query_pixels()
-        explanation = index.explain(source, parameters.key("why"), **_query_options(displayed_size(source)))
-        return explanation_data(explanation)
+        pixels = query_pixels()
+        size = displayed_size(pixels.source)
+        options = {"box": pixels.box} | _query_options(size)
+        explanation = index.explain(pixels.source, parameters.key("why"), **options)
+        return explanation_data(explanation, size) | {"fromPreview": pixels.is_preview}
+
+    @routes.get("/objects")
+    def objects() -> Json:
+        source, itself = query_pixels().source, parameters.keys("id")
+        size = displayed_size(source)
+        return {"items": [hit_card(hit, size) for hit in index.detect(source) if hit.key not in itself]}
 
     return routes
+
+
+def _similar(index: Index, entry: Entry, k: int, options: Json) -> Sequence[Hit]:
+    # By key, a box can only choose among the stored regions. Described anew, it finds its object more often.
+    if "box" in options and (original := read_original(entry)):
+        return [hit for hit in index.query(original, k + 1, **options) if hit.key != entry.key][:k]
+    return index.similar(entry.key, k, **options)
+
+
+def _unverifiable(index: Index) -> str | None:
+    """Say which stored images can never be a sure match, if any."""
+    info = index.info()
+    if info["preset"] not in WITH_KEYPOINTS:
+        return f"The preset {info['preset']} finds look-alikes only."
+    if lacking := info["without_keypoints"]:
+        return f"Run attnindex rebuild to recognise the {counted(lacking, 'image')} from an older version."
+    return None
+
+
+def _stored_pixels(index: Index, key: str) -> _Pixels:
+    """Return the original file of a stored image if that is unchanged, or else its preview."""
+    entry = index.get(key)
+    if source := read_original(entry):
+        return _Pixels(source, entry.box and list(entry.box))
+    if jpeg := index.preview(key):
+        source = read(jpeg)
+        scale = max(displayed_size(source)) / max(entry.size)
+        return _Pixels(source, entry.box and [value * scale for value in entry.box], is_preview=True)
+    raise Refusal("This image has no preview, and its file is gone or has changed. Choose a copy of it.", 404)
 
 
 def _query_options(size: tuple[int, int]) -> Json:

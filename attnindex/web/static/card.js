@@ -2,7 +2,7 @@
 
 import { addressOf, boxText } from "./address.js";
 import { element } from "./dom.js";
-import { boxOverlay, frame } from "./picture.js";
+import { frame, matchOverlay } from "./picture.js";
 import { shortName } from "./text.js";
 
 // A name that is too long loses its start: the end tells one photo from the next.
@@ -15,13 +15,14 @@ export function fieldList(fields = []) {
 }
 
 export function card(item, ...extras) {
-  const href = addressOf({ view: "results", id: item.id, box: boxText(item.box) });
+  const href = addressOf({ view: "results", id: item.id, box: boxText(item.searchBox) });
   const ariaLabel = `Search with ${shortName(item.key)}`;
+  const score = "score" in item && element("b.score", { title: "Score, from 0 to 1" }, item.score.toFixed(2));
   return element(
-    "article.card",
+    item.verified ? "article.card.verified" : "article.card",
     {},
-    element("a.pick", { href, ariaLabel, draggable: false }, frame(item, boxOverlay(item.box))),
-    element("div.caption", {}, nameLine(item.key), fieldList(item.fields)),
+    element("a.pick", { href, ariaLabel, draggable: false }, frame(item, matchOverlay(item))),
+    element("div.caption", {}, score, nameLine(item.key), fieldList(item.fields)),
     ...extras,
   );
 }

@@ -24,7 +24,7 @@ export function showCollection({ text = "" }, signal) {
       $("#image-count").textContent = `${counted(answer.total, "image")}${words && " found"}`;
       return answer;
     },
-    render: card,
+    render: (image) => card(image),
   };
   return listing.show(source, signal);
 }

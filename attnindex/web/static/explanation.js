@@ -2,8 +2,11 @@
 
 import { fieldList } from "./card.js";
 import { element } from "./dom.js";
-import { boxOverlay, frame, spotlight } from "./picture.js";
-import { percent } from "./text.js";
+import { boxOverlay, frame, matchOverlay, spotlight } from "./picture.js";
+import { joinPoints } from "./point-lines.js";
+import { counted, percent } from "./text.js";
+
+const FROM_PREVIEW = "This is worked out from the query's small preview, so it can differ from the search.";
 
 const figure = (caption, image, ...overlays) =>
   element("figure", {}, element("div.well", {}, frame(image, ...overlays)), element("figcaption", {}, caption));
@@ -22,15 +25,23 @@ export function explanationParts(explanation, query, stored, withMarks) {
 }
 
 function match(explanation, query, stored, withMarks) {
+  const { verified, score, points, fromPreview } = explanation;
+  const figures = element(
+    "div.figures.both",
+    {},
+    figure("The query", query, boxOverlay(query.box), matchOverlay(explanation.query)),
+    figure("This hit", stored, matchOverlay(explanation.stored)),
+  );
+  if (verified) joinPoints(figures, points);
+  const legend = verified
+    ? `The two share ${counted(points.length, "detail")} (yellow dots) in the same arrangement. ` +
+      "Lines join some of them, and green outlines the object."
+    : "It could not be confirmed as the very object. Its white box is the part that is most like the query.";
   return part(
-    `Score ${explanation.score.toFixed(2)} of 1${withMarks ? ", before your marks" : ""}`,
-    "The box is the part of this hit that is most like the query.",
-    element(
-      "div.figures.both",
-      {},
-      figure("The query", query, boxOverlay(query.box)),
-      figure("This hit", stored, boxOverlay(explanation.stored.box)),
-    ),
+    `${verified ? "A sure match" : "A look-alike"}. Score ${score.toFixed(2)} of 1${withMarks ? ", before your marks" : ""}`,
+    legend,
+    figures,
+    fromPreview && element("p.muted", {}, FROM_PREVIEW),
   );
 }
 

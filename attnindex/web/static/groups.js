@@ -37,7 +37,8 @@ export function showMembers({ method, n, group = "1" }, signal) {
   $("#members h1").textContent = `Group ${group}`;
   $("#all-groups").href = addressOf({ view: "groups", method, n });
   const load = (page, options) => request("members", { method, n, group, page }, options);
-  return members.show({ ...WAITING, empty: "This group is empty.", load, render: card }, signal);
+  const render = (member) => card(member);
+  return members.show({ ...WAITING, empty: "This group is empty.", load, render }, signal);
 }
 
 $("#grouping").onsubmit = (event) => {

@@ -1,9 +1,10 @@
 // A view's content, filled a page at a time. It is always visibly busy, empty, failed or done.
 //
 // A source has:
-//   load(page, options)   gives {items, more}; pages count from 0, and `options` are those of a request
-//   render(item)          makes an item's node
-//   busy, whySlow, empty  what to say while loading, when that takes long, and when there is nothing
+//   load(page, options)     gives {items, more}; pages count from 0, and `options` are those of a request
+//   render(item, position)  makes an item's node
+//   layout                  nodes to show in place of the one grid; `render` then puts each item where it belongs
+//   busy, whySlow, empty    what to say while loading, when that takes long, and when there is nothing
 
 import { current } from "./address.js";
 import { element } from "./dom.js";
@@ -56,8 +57,9 @@ export class Listing {
       this.#status.fail(answer.error, page ? showMore(page) : () => go(current(), { replace: true }));
       return;
     }
-    if (page === 0) this.#content.append(element("div.grid"));
-    const nodes = answer.items.map((item) => this.#content.lastChild.appendChild(source.render(item)));
+    if (page === 0) this.#content.append(...(source.layout ?? [element("div.grid")]));
+    const nodes = answer.items.map((item, position) => source.render(item, position));
+    if (!source.layout) this.#content.firstChild.append(...nodes);
     this.#status.say(page || nodes.length ? "" : source.empty);
     return nodes;
   }

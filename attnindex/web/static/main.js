@@ -4,8 +4,10 @@ import { addressOf, current } from "./address.js";
 import { request } from "./api.js";
 import { showCollection } from "./collection.js";
 import { $ } from "./dom.js";
+import { showDuplicates } from "./duplicates.js";
 import { showGroups, showMembers } from "./groups.js";
 import { dismiss } from "./notice.js";
+import { showObjects } from "./objects.js";
 import { start } from "./router.js";
 import { showResults } from "./search.js";
 import { counted } from "./text.js";
@@ -17,6 +19,8 @@ const VIEWS = new Map([
   ["collection", { show: showCollection, tab: "collection" }],
   ["groups", { show: showGroups, tab: "groups" }],
   ["members", { show: showMembers, tab: "groups" }],
+  ["duplicates", { show: showDuplicates, tab: "duplicates" }],
+  ["objects", { show: showObjects, tab: "results" }],
   ["results", { show: showResults, tab: "results" }],
 ]);
 

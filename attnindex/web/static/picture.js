@@ -29,6 +29,15 @@ const layer = (...shapes) => svgElement("svg", { viewBox: "0 0 1 1", preserveAsp
 const stretched = (href, [x0, y0, x1, y1]) =>
   svgElement("image", { href, x: x0, y: y0, width: x1 - x0, height: y1 - y0, preserveAspectRatio: "none" });
 
+// Where a match is: the outline of a verified one, or else its box.
+export function matchOverlay({ box, outline }) {
+  if (!outline) return boxOverlay(box);
+  const points = outline.join(" ");
+  const node = layer(svgElement("polygon", { points, class: "rim" }), svgElement("polygon", { points }));
+  node.classList.add("outline");
+  return node;
+}
+
 let maskCount = 0;
 
 // Greys the image out, except where the picture `mask`, laid over `box`, is bright.

@@ -1,10 +1,10 @@
 // The query beside its hits: its picture, its box, and whether the whole scene is matched.
 
-import { boxOf, boxText, current } from "./address.js";
+import { addressOf, boxOf, boxText, current } from "./address.js";
 import { editBox } from "./box-editor.js";
 import { fieldList, nameLine } from "./card.js";
 import { $, element } from "./dom.js";
-import { frame } from "./picture.js";
+import { frame, matchOverlay } from "./picture.js";
 import { go } from "./router.js";
 import { dimensions } from "./text.js";
 
@@ -14,10 +14,10 @@ function searchFor(what) {
   go({ view: "results", id, upload, ...what });
 }
 
-export function showQuery(image, { box, scene }) {
+export function showQuery(image, { id, upload, box, scene }) {
   // The picture stays while only the box changes, or it would flicker.
   if ($("#stage img")?.getAttribute("src") !== image.picture) $("#stage").replaceChildren(frame(image));
-  editBox($("#stage .frame"), boxOf(box), (chosen) => searchFor({ box: boxText(chosen) }));
+  editBox($("#stage .frame"), boxOf(box) ?? image.box, (chosen) => searchFor({ box: boxText(chosen) }));
   $("#query-name").replaceChildren(nameLine(image.key));
   $("#query-details").replaceChildren(
     element("p", {}, image.key),
@@ -25,7 +25,15 @@ export function showQuery(image, { box, scene }) {
   );
   $("#clear-box").hidden = !box;
   $("#scene").checked = Boolean(scene) && !box;
+  $("#find-objects").href = addressOf({ view: "objects", id, upload });
   $("#query").hidden = false;
+  outlineOnQuery(null);
+}
+
+// Shows where in the query a verified hit was found.
+export function outlineOnQuery(hit) {
+  $("#stage .outline")?.remove();
+  if (hit) $("#stage .frame").append(matchOverlay(hit.inQuery));
 }
 
 $("#clear-box").onclick = () => searchFor({});

@@ -2,12 +2,11 @@
 
 import { current, queryOf } from "./address.js";
 import { request } from "./api.js";
-import { card } from "./card.js";
-import { $, element } from "./dom.js";
+import { $ } from "./dom.js";
+import { hitShelves } from "./hits.js";
 import { Listing } from "./listing.js";
-import { dropMarks, markButtons, showMarks } from "./marks.js";
-import { showQuery } from "./query-panel.js";
-import { go } from "./router.js";
+import { dropMarks, showMarks } from "./marks.js";
+import { outlineOnQuery, showQuery } from "./query-panel.js";
 
 const FIRST_SEARCH =
   "The first search loads the search code, and on a new machine compiles it. That can take a minute, once.";
@@ -23,22 +22,26 @@ export async function showResults(state, signal) {
     return listing.say("Nothing has been searched yet. Choose, drop or paste an image, or pick one in Collection.");
   }
   const shown = new Set();
+  const shelves = hitShelves();
   const source = {
     busy: "Searching…",
     whySlow: !searched && FIRST_SEARCH,
     empty: "There are no other images in the index.",
+    layout: shelves.layout,
     async load(page, options) {
       if (page === 0) await loadQuery(query, options);
       const { relevant, irrelevant } = current();
       const answer = await request("query", { ...query, relevant, irrelevant, page }, options);
       searched = true;
       dropMarks(answer.gone);
+      if (answer.unverifiable) shelves.explainUnsure(answer.unverifiable);
+      outlineOnQuery(answer.items.find((hit) => hit.verified));
       // A longer search may order its first hits differently, so a further page is whatever is new in it.
       return { ...answer, items: answer.items.filter((hit) => !shown.has(hit.id)) };
     },
     render(hit) {
       shown.add(hit.id);
-      return hitCard(hit);
+      return shelves.render(hit);
     },
   };
   return listing.show(source, signal);
@@ -51,12 +54,4 @@ async function loadQuery(query, options) {
     if (!options.signal.aborted) $("#query").hidden = true;
     throw error;
   }
-}
-
-function hitCard(hit) {
-  const score = element("b.score", { title: "Score, from 0 to 1" }, hit.score.toFixed(2));
-  const why = element("button", { onclick: () => go({ ...current(), why: hit.id }) }, "Why?");
-  const node = card(hit, element("div.actions", {}, ...markButtons(hit.id), why));
-  node.querySelector(".caption").prepend(score);
-  return node;
 }

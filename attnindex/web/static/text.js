@@ -8,5 +8,9 @@ export const percent = (fraction) => `${Math.round(100 * fraction)}%`;
 
 export const dimensions = ([width, height]) => `${width} × ${height}`;
 
+export function fileSize(bytes) {
+  return bytes < 999_500 ? `${Math.ceil(bytes / 1000)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;
+}
+
 // A path is known by its last part.
 export const shortName = (key) => (/^(\/|[a-z]:\\)/i.test(key) && key.split(/[\\/]/).pop()) || key;

@@ -24,7 +24,7 @@ export async function showWhy(state) {
       request("image", { id: state.why }, { signal }),
       request("explain", { ...queryOf(state), why: state.why }, { signal }),
     ]);
-    const boxed = { ...query, box: boxOf(state.box) };
+    const boxed = { ...query, box: boxOf(state.box) ?? query.box };
     const withMarks = Boolean(state.relevant || state.irrelevant);
     $("#why-content").replaceChildren(...explanationParts(explanation, boxed, stored, withMarks));
   } catch (error) {

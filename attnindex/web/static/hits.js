@@ -1,0 +1,34 @@
+// The hits of a search: the sure matches first, and apart from them those that only look alike.
+
+import { current } from "./address.js";
+import { card } from "./card.js";
+import { element } from "./dom.js";
+import { markButtons } from "./marks.js";
+import { go } from "./router.js";
+
+const shelf = (id, heading, legend, ...content) =>
+  element("div.shelf", { id, hidden: true }, element("h2", {}, heading), " ", element("p.muted", {}, legend), ...content);
+
+// Returns the `layout` and the `render` of a listing's source, and a way to say why nothing is sure.
+export function hitShelves() {
+  const [sureGrid, alikeGrid] = [element("div.grid"), element("div.grid")];
+  const sure = shelf("sure", "Sure matches", "The very object, outlined in green.", sureGrid);
+  const unsure = shelf("unsure", "No sure match", "None is surely this object.");
+  const alike = shelf("alike", "Look-alikes", "Similar in colour, texture or shape.", alikeGrid);
+  return {
+    layout: [sure, unsure, alike],
+    explainUnsure: (reason) => unsure.querySelector("p").replaceChildren(reason),
+    render(hit) {
+      const node = (hit.verified ? sureGrid : alikeGrid).appendChild(hitCard(hit));
+      sure.hidden = !sureGrid.hasChildNodes();
+      unsure.hidden = !sure.hidden;
+      alike.hidden = !alikeGrid.hasChildNodes();
+      return node;
+    },
+  };
+}
+
+function hitCard(hit) {
+  const why = element("button", { onclick: () => go({ ...current(), why: hit.id }) }, "Why?");
+  return card(hit, element("div.actions", {}, ...markButtons(hit.id), why));
+}

@@ -1,0 +1,23 @@
+// The details that two pictures share: a dot on each picture, and a line between the dots.
+
+import { svgElement } from "./dom.js";
+
+const MOST_LINES = 16; // More would hide the pictures.
+
+// `container` holds the two frames. A point is [query x, y, stored x, y], in fractions of each.
+// The frames lie side by side or one above the other, so the drawing follows their layout.
+export function joinPoints(container, points) {
+  const drawing = container.appendChild(svgElement("svg", { class: "points", "aria-hidden": true }));
+  const step = Math.ceil(points.length / MOST_LINES);
+  new ResizeObserver(() => {
+    const origin = container.getBoundingClientRect();
+    const [query, stored] = [...container.querySelectorAll(".frame")].map((node) => node.getBoundingClientRect());
+    const on = (frame, x, y) => [frame.x - origin.x + x * frame.width, frame.y - origin.y + y * frame.height];
+    const ends = points.map(([qx, qy, sx, sy]) => [on(query, qx, qy), on(stored, sx, sy)]);
+    const lines = ends.filter((_, position) => position % step === 0);
+    drawing.replaceChildren(
+      ...lines.map(([[x1, y1], [x2, y2]]) => svgElement("line", { x1, y1, x2, y2 })),
+      ...ends.flat().map(([cx, cy]) => svgElement("circle", { cx, cy, r: 2.5 })),
+    );
+  }).observe(container);
+}
