@@ -1,6 +1,5 @@
 """The routes that take a query: a stored image named by `id`, or an image of the user's named by `upload`."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from flask import Blueprint, Response, request
@@ -61,6 +60,7 @@ def search_routes(index: Index) -> Blueprint:
             raise Refusal(BAD_ADDRESS)
         gone = {key for keys in marks.values() for key in keys if key not in index}
         options: Json = {name: keys - gone for name, keys in marks.items()}
+        hits: list[Hit]
         if id := request.args.get("upload"):
             upload = uploads.get(id)
             size = upload.size
@@ -80,20 +80,20 @@ def search_routes(index: Index) -> Blueprint:
     def explain() -> Json:
         pixels = query_pixels()
         size = displayed_size(pixels.source)
-        options = {"box": pixels.box} | _query_options(size)
+        options: Json = {"box": pixels.box} | _query_options(size)
         explanation = index.explain(pixels.source, parameters.key("why"), **options)
         return explanation_data(explanation, size) | {"fromPreview": pixels.is_preview}
 
     @routes.get("/objects")
     def objects() -> Json:
-        source, itself = query_pixels().source, parameters.keys("id")
+        source = query_pixels().source
         size = displayed_size(source)
-        return {"items": [hit_card(hit, size) for hit in index.detect(source) if hit.key not in itself]}
+        return {"items": [hit_card(hit, size) for hit in index.detect(source)]}
 
     return routes
 
 
-def _similar(index: Index, entry: Entry, k: int, options: Json) -> Sequence[Hit]:
+def _similar(index: Index, entry: Entry, k: int, options: Json) -> list[Hit]:
     # By key, a box can only choose among the stored regions. Described anew, it finds its object more often.
     if "box" in options and (original := read_original(entry)):
         return [hit for hit in index.query(original, k + 1, **options) if hit.key != entry.key][:k]

@@ -37,8 +37,9 @@ function match(explanation, query, stored, withMarks) {
     ? `The two share ${counted(points.length, "detail")} (yellow dots) in the same arrangement. ` +
       "Lines join some of them, and green outlines the object."
     : "It could not be confirmed as the very object. Its white box is the part that is most like the query.";
+  const verdict = verified ? "A sure match" : "A look-alike";
   return part(
-    `${verified ? "A sure match" : "A look-alike"}. Score ${score.toFixed(2)} of 1${withMarks ? ", before your marks" : ""}`,
+    `${verdict}. Score ${score.toFixed(2)} of 1${withMarks ? ", before your marks" : ""}`,
     legend,
     figures,
     fromPreview && element("p.muted", {}, FROM_PREVIEW),

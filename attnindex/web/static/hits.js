@@ -7,7 +7,7 @@ import { markButtons } from "./marks.js";
 import { go } from "./router.js";
 
 const shelf = (id, heading, legend, ...content) =>
-  element("div.shelf", { id, hidden: true }, element("h2", {}, heading), " ", element("p.muted", {}, legend), ...content);
+  element("div.shelf", { id, hidden: true }, element("h2", {}, heading), element("p.muted", {}, legend), ...content);
 
 // Returns the `layout` and the `render` of a listing's source, and a way to say why nothing is sure.
 export function hitShelves() {
