@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
-from attnindex.display.views import DrawnExplanation, Groups, Hits
+from attnindex.display.views import Detections, DrawnExplanation, Duplicates, Groups, Hits, Scene
 from attnindex.errors import PresetError
 from attnindex.fingerprints import is_repository_of
 from attnindex.images import ImageInput, read
@@ -316,7 +316,7 @@ class Index:
         verified: bool = False,
         min_score: float | None = None,
         group_by: Hashable | None = None,
-    ) -> Hits:
+    ) -> Detections:
         """Return a hit for each appearance of a stored object in `image`, best first, with its `query_box`.
 
         The options are those of `query`. With `group_by`, each value gives only its best appearance.
@@ -325,11 +325,12 @@ class Index:
 
         wanted, source = Selection(1, verified, min_score, group_by), read(image)
         with self._reading() as (snapshot, preset):
-            return Hits(detect(snapshot, preset, source, wanted, where), preview=self.preview)
+            hits = detect(snapshot, preset, source, wanted, where)
+        return Detections(hits, preview=self.preview, scene=Scene(source), named_by=group_by)
 
     def duplicates(
         self, *, where: Where | None = None, workers: int | None = None, progress: Progress | None = None
-    ) -> list[list[str]]:
+    ) -> Duplicates:
         """Return the groups of keys that are copies of one photograph, each with its largest picture first.
 
         It needs no originals. `where` is as in `query`, and the other options are as in `add_many`.
@@ -337,7 +338,8 @@ class Index:
         from attnindex.duplicates.groups import find_duplicates
 
         with self._store.reading() as snapshot:
-            return find_duplicates(snapshot, where, workers=workers, progress=progress)
+            groups = find_duplicates(snapshot, where, workers=workers, progress=progress)
+        return Duplicates(groups, preview=self.preview, entry=self.get)
 
     def explain(
         self,
@@ -356,7 +358,8 @@ class Index:
         with self._reading() as (snapshot, preset):
             matcher = load_matcher(preset.name, Options(**options))
             query, image_id = preset.query(source, box, ignore), snapshot.id_of(key)
-            return DrawnExplanation(**vars(explain(make_scorer(snapshot, matcher, query), image_id)))
+            explanation = explain(make_scorer(snapshot, matcher, query), image_id)
+            return DrawnExplanation.of(explanation, self._store.path, source)
 
     def cluster(self, n: int | None = None, *, method: str = "kmeans", features: str | None = None) -> Groups:
         """Group the similar regions of all images, the largest group first.

@@ -84,7 +84,9 @@ class Illustrated(list[Item]):
     def __getitem__(self, position: slice) -> Self: ...
     def __getitem__(self, position: SupportsIndex | slice) -> Item | Self:
         if isinstance(position, slice):
-            return type(self)(super().__getitem__(position), preview=self._preview)
+            part = type(self)(super().__getitem__(position))
+            vars(part).update(vars(self))
+            return part
         return super().__getitem__(position)
 
     def __reduce__(self) -> tuple[Any, ...]:

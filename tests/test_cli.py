@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from datetime import date, datetime
 from pathlib import Path
 
 import click
@@ -15,9 +16,10 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
-from attnindex import Index, locate
+from attnindex import Index, locate, repair, restore
 from attnindex.cli import main
-from attnindex.demo import compose_scenes
+from attnindex.demo import TABLE, TILTED, compose_scenes
+from attnindex.demo.scenes import STRANGER, compose_prints, compose_view
 
 DOCS = (Path(__file__).parents[1] / "docs" / "cli.md").read_text(encoding="utf-8")
 
@@ -43,14 +45,21 @@ def prepared(tmp_path_factory):
         for path, name in compose_scenes(folder / "scenes"):
             if name in ("cup", "patch") and path.name != "cup-on-grass.jpg":
                 index.add(path, key=path.stem, metadata={"object": name, "round": True})
+    with Index.open(folder / "prints.attn") as index:
+        for path, name in compose_prints(folder):
+            index.add(path, key=name, metadata={"shelf": len(name)})
+    compose_view(folder / "tilted.jpg", {"motorcycle": TILTED})
+    compose_view(folder / "stranger.jpg", {STRANGER: TILTED})
+    compose_view(folder / "table.jpg", TABLE)
     return folder
 
 
 @pytest.fixture(autouse=True)
 def workspace(prepared, tmp_path, monkeypatch):
-    """Work in a folder with an index of cups and patches, another cup, and three more photos."""
+    """Work in a folder with an index of cups and patches, another cup, three more photos, and prints."""
     monkeypatch.chdir(tmp_path)
-    shutil.copy(prepared / "i.attn", "i.attn")
+    for name in "i.attn", "prints.attn", "tilted.jpg", "stranger.jpg", "table.jpg":
+        shutil.copy(prepared / name, name)
     shutil.copy(prepared / "scenes" / "cup-on-grass.jpg", "cup.jpg")
     Path("photos").mkdir()
     for name in "sky", "moon", "brick":
@@ -60,7 +69,7 @@ def workspace(prepared, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", main.commands)
 def test_every_command_and_option_is_documented_with_a_valid_example(name):
     command = main.commands[name]
-    assert f"| `{name} " in DOCS
+    assert re.search(rf"^\| `{name}\b", DOCS, re.MULTILINE)
     for option in command.params:
         if isinstance(option, click.Option):
             assert re.search(rf"{max(option.opts, key=len)}\b", DOCS)
@@ -71,10 +80,14 @@ def test_every_command_and_option_is_documented_with_a_valid_example(name):
 
 
 @pytest.mark.parametrize(
-    "function", [Index.query, Index.cluster, Index.sync, Index.rebuild, Index.keys, locate]
+    "function",
+    [
+        *(Index.query, Index.similar, Index.detect, Index.duplicates, Index.cluster, locate),
+        *(Index.sync, Index.relocate, Index.update, Index.rebuild, Index.keys, repair, restore),
+    ],
 )
 def test_commands_offer_every_option_of_the_library(function):
-    wanted = set(inspect.signature(function).parameters) - {"self", "executor", "progress"}
+    wanted = set(inspect.signature(function).parameters) - {"self", "executor", "progress", "options"}
     assert wanted <= {parameter.name for parameter in main.commands[function.__name__].params}
 
 
@@ -85,14 +98,63 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "numba", "cv2", "PIL", "lmdb", "flask", "tqdm"}
 
 
+@pytest.mark.jit
 def test_only_a_real_compile_is_announced():
     Path("kernels.py").write_text(
         "import click\nfrom attnindex.cli.output import announce_compiling\n"
         "from attnindex.jit import kernel\n"
-        "@kernel\ndef twice(x):\n    return 2 * x\n"
-        "click.command('twice')(lambda: (announce_compiling(), twice(1), twice(1.0)))()\n"
+        "@kernel\ndef twice(x: int) -> int:\n    return 2 * x\n"
+        "@kernel\ndef half(x: float) -> float:\n    return x / 2\n"
+        "click.command('twice')(lambda: (announce_compiling(), twice(1), half(1.0)))()\n"
     )
     assert [python("kernels.py").stderr.count(b"Compiling kernels") for _ in range(2)] == [1, 0]
+
+
+def test_the_default_preset_imports_no_heavy_library():
+    lines = [
+        "add new.attn photos",
+        "query new.attn cup.jpg --html a.html",
+        "explain new.attn cup.jpg photos/sky.JPG -o a.png",
+    ]
+    lines += ["detect new.attn cup.jpg --html a.html", "duplicates new.attn --html a.html"]
+    script = (
+        "import sys; from attnindex.cli import main\n"
+        "for line in sys.argv[1:]:\n"
+        "    try: main(line.split())\n"
+        "    except SystemExit as stop: assert not stop.code, line\n"
+        "assert not sys.modules.keys() & {'cv2', 'skimage', 'sklearn', 'scipy.ndimage'}"
+    )
+    done = python("-c", script, *lines)
+    assert done.returncode == 0, done.stderr.decode()
+
+
+@pytest.mark.parametrize(("line", "missing"), [("demo", "skimage"), ("browse i.attn --no-open", "flask")])
+def test_a_missing_extra_is_named_in_one_line(line, missing):
+    done = python(
+        "-c",
+        f"import sys; sys.modules[{missing!r}] = None; from attnindex.cli import main; main()",
+        *line.split(),
+    )
+    (message,) = done.stderr.decode().splitlines()
+    assert done.returncode == 1 and "needs an extra: pip install 'attnindex" in message
+    assert not Path("attnindex-demo").exists()
+
+
+def test_version_and_warmup(monkeypatch):
+    assert re.search(r"version \d", run("--version").stdout)
+    monkeypatch.setattr("attnindex.jit.warmup", lambda: 7)  # The real one also compiles the papers' kernels.
+    assert run("warmup").stdout == "7 kernels ready\n" and run_json("warmup") == {"kernels": 7}
+
+
+@pytest.mark.parametrize(
+    ("error", "code", "words"), [(EOFError, 1, "ended too early"), (KeyboardInterrupt, 130, "interrupted")]
+)
+def test_only_an_interruption_is_called_one(monkeypatch, error, code, words):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr(Index, "query", fail)
+    assert words in run("query i.attn cup.jpg", code=code).stderr
 
 
 def test_add_reports_bad_files_and_goes_on():
@@ -119,6 +181,106 @@ def test_sync_follows_moves_and_prunes():
     Path("photos/sky.JPG").rename("photos/night.JPG")
     Path("photos/moon.JPG").unlink()
     assert run("sync new.attn photos --prune").stdout == "1 unchanged, 1 moved, 1 removed\n"
+
+
+def test_add_box_update_and_relocate():
+    assert run_json("add new.attn cup.jpg --box 10,20,300,200 --key cup -m shelf=3")["added"] == ["cup"]
+    entry = run_json("update new.attn cup -m price=2.5")
+    assert (entry["box"], entry["metadata"]) == ([10, 20, 300, 200], {"shelf": 3, "price": 2.5})
+    assert "10,20,300,200" in run("get new.attn cup").stdout
+    assert "fractions" in run("add new.attn cup.jpg --box 0.1,0.1,0.9,0.9", code=1).stderr
+    run("add new.attn photos")
+    assert run("relocate new.attn photos album").stdout == "3 moved\n"
+    assert run_json("get new.attn album/sky.JPG")["path"] == str(Path("album/sky.JPG").absolute())
+    assert run("relocate new.attn photos album").stdout.startswith("0 moved")
+
+
+@pytest.mark.parametrize(
+    ("conditions", "expected"),
+    [
+        (["year=2020"], ["coins"]),
+        (['{"year": 2020}'], ["coins"]),
+        (["year>=2020"], ["coins", "motorcycle"]),
+        (["year > 2019", "year<2021"], ["coins"]),
+        (["year<=2020", "year=2019"], ["cameraman"]),
+        (["year!=2020"], ["cameraman", "motorcycle"]),
+        (['year={"$in": [2019, 2021]}'], ["cameraman", "motorcycle"]),
+        (['{"tags": {"$contains": "sale"}}'], ["coins"]),
+        (["added>=2024-12-31"], ["coins"]),
+        (["added<2024-12-31"], ["cameraman"]),
+        (["note=a>=b"], ["motorcycle"]),
+        (["size>10=true"], ["motorcycle"]),
+    ],
+)
+def test_where_takes_values_comparisons_and_operators(conditions, expected):
+    with Index.open("prints.attn") as index:
+        index.update("cameraman", {"year": 2019, "added": date(2023, 1, 2)})
+        index.update("coins", {"year": 2020, "tags": ["sale"], "added": datetime(2024, 12, 31, 15, 30)})
+        index.update("motorcycle", {"year": 2021, "note": "a>=b", "size>10": True})
+    assert run_json("keys prints.attn " + shlex.join(f"--where={text}" for text in conditions)) == expected
+    assert run_json("get prints.attn coins")["metadata"]["added"] == "2024-12-31T15:30:00"
+
+
+def test_a_known_object_is_verified_and_a_stranger_is_not():
+    known = run("query prints.attn tilted.jpg --html hits.html")
+    assert [row.endswith("verified") for row in known.stdout.splitlines()[1:]] == [True, False, False]
+    assert "no sure match" not in known.stderr and "1 verified hit" in Path("hits.html").read_text(
+        encoding="utf-8"
+    )
+    (hit,) = run_json("query prints.attn tilted.jpg --verified")
+    assert hit["key"] == "motorcycle" and hit["verified"] and len(hit["query_outline"]) == 4
+    assert run_json(f"query prints.attn tilted.jpg --min-score {hit['score']}") == [hit]
+    why = run_json("explain prints.attn tilted.jpg motorcycle")
+    assert why["verified"] and why["query_outline"] == hit["query_outline"] and len(why["points"]) >= 8
+
+    assert "no sure match" in run("query prints.attn stranger.jpg").stderr
+    refused = run("query prints.attn stranger.jpg --verified")
+    assert not refused.stdout and "no sure match" in refused.stderr
+
+
+def test_similar_searches_by_key_and_groups():
+    hits = run_json("similar i.attn cup-on-sky -k 99 --html hits.html")
+    assert (
+        len(hits) == 12 and hits[0]["key"].startswith("cup") and "cup-on-sky" not in [h["key"] for h in hits]
+    )
+    assert Path("hits.html").read_text(encoding="utf-8").count("data:image/jpeg") == 13
+    grouped = run_json("similar i.attn cup-on-sky --group-by object")
+    assert [hit["metadata"]["object"] for hit in grouped] == ["cup", "patch"]
+
+
+def test_detect_lists_and_labels_the_objects_of_a_picture():
+    hits = run_json("detect prints.attn table.jpg --html table.html")
+    assert sorted(hit["key"] for hit in hits) == ["cameraman", "coins", "motorcycle"]
+    assert Path("table.html").read_text(encoding="utf-8").count('class="label') == 3
+    (row,) = run("detect prints.attn table.jpg --where shelf=5").stdout.splitlines()[1:]
+    (coins,) = (hit for hit in hits if hit["key"] == "coins")
+    assert row.split()[1:3] == [",".join(map(str, coins["query_box"])), "coins"]
+    assert "no stored object" in run("detect prints.attn stranger.jpg").stderr
+
+
+def test_duplicates_are_listed_with_their_sizes():
+    assert "no duplicates" in run("duplicates prints.attn").stderr
+    with Image.open(run_json("get prints.attn motorcycle")["path"]) as original:
+        original.resize((320, 240)).save("small.jpg")
+    run("add prints.attn small.jpg --key a-copy")
+    assert run_json("duplicates prints.attn") == [["motorcycle", "a-copy"]]
+    rows = run("duplicates prints.attn --html copies.html").stdout.splitlines()[1:]
+    assert [row.split() for row in rows] == [["1", "480x360", "motorcycle"], ["1", "320x240", "a-copy"]]
+    assert "320 × 240" in Path("copies.html").read_text(encoding="utf-8")
+
+
+def test_images_without_keypoints_are_reported_until_a_rebuild():
+    shutil.copy(Path(__file__).parent / "data" / "format-1-default.attn", "old.attn")
+    key = run_json("keys old.attn")[0]
+    searches = [
+        "query old.attn cup.jpg --json",
+        f"similar old.attn {shlex.quote(key)}",
+        "detect old.attn cup.jpg",
+    ]
+    lines = ["info old.attn", "duplicates old.attn", *searches]
+    assert all("attnindex rebuild" in run(line).stderr for line in lines)
+    assert re.search(r"\d+ from previews", run("rebuild old.attn").stdout)
+    assert not any("rebuild" in run(line).stderr for line in lines)
 
 
 def test_query_gives_the_librarys_answer_in_every_form():
@@ -201,13 +363,83 @@ def test_upkeep():
     assert "cut.attn" in run("check cut.attn", code=1).output
 
 
+def test_restore_and_repair():
+    run("backup i.attn copy.attn")
+    run("remove i.attn cup-on-sky")
+    assert run_json("restore i.attn --from copy.attn")["images"] == 13
+
+    with Index.open("copy.attn", readonly=True) as index:
+        preview = index.preview("cup-on-sky")[1000:1040]
+    data = Path("copy.attn").read_bytes()
+    Path("bad.attn").write_bytes(data.replace(b"cup-on-moon", b"cup-on-noon").replace(preview, bytes(40)))
+    run("restore i.attn --from bad.attn", code=1)
+    assert "failed: " in run("merge all.attn bad.attn", code=3).stderr
+    assert "failed: " in run("repair bad.attn good.attn", code=3).stderr
+    assert run("check good.attn").stdout == "ok\n" and run_json("info good.attn")["images"] == 12
+
+
+def contents():
+    return {
+        path: path.read_bytes()
+        for path in Path().rglob("*")
+        if path.is_file() and not path.name.endswith("-lock")
+    }
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "query i.attn cup.jpg --html",
+        "similar i.attn cup-on-sky --html",
+        "detect i.attn cup.jpg --html",
+        "duplicates i.attn --html",
+        "cluster i.attn --html",
+        "explain i.attn cup.jpg cup-on-sky -o",
+        "backup i.attn --overwrite",
+        "repair i.attn",
+    ],
+)
+def test_no_output_replaces_an_index_or_an_image(line):
+    run("add i.attn photos/sky.JPG --key edited")
+    shutil.copy("stranger.jpg", "photos/sky.JPG")
+    run("add i.attn photos/moon.JPG")
+    Path("photos/moon.JPG").rename("moved.jpg")
+    Path("soft.png").symlink_to("i.attn")
+    Path("hard.png").hardlink_to("i.attn")
+    Path("original.jpg").hardlink_to("photos/sky.JPG")
+    targets = ["i.attn", "photos/../i.attn", "soft.png", "hard.png", "i.attn-lock", "prints.attn-lock"]
+    targets += ["photos/sky.JPG", "original.jpg", "moved.jpg"]
+    targets += ["cup.jpg"] * ("cup.jpg" in line) + ["prints.attn"] * ("--overwrite" not in line)
+    before = contents()
+    for target in targets:
+        assert "error: " in run(line, target, code=1).stderr
+    assert contents() == before and not Path("prints.attn-lock").exists()
+
+
+def test_an_input_is_known_under_any_name_and_an_output_can_be_written_again():
+    Path("link.html").symlink_to("table.jpg")
+    before = contents()
+    run("query i.attn - --html table.jpg", input=Path("table.jpg").read_bytes(), code=1)
+    run("locate cup.jpg table.jpg --html link.html", code=1)
+    run("locate cup.jpg tilted.jpg --mask table.jpg --html table.jpg", code=1)
+    run("locate cup.jpg table.jpg --html i.attn", code=1)
+    run("restore prints.attn-lock --from i.attn", code=1)
+    run("restore cup.jpg --from i.attn", code=1)
+    assert contents() == before
+    Path("hits.html").write_text("anything else")
+    for _ in range(2):
+        run("query i.attn cup.jpg --html hits.html")
+        run("explain i.attn cup.jpg cup-on-sky -o why.png")
+        run("backup i.attn copy.attn --overwrite")
+
+
 @pytest.mark.parametrize(
     ("line", "code", "words"),
     [
         ("query typo.attn cup.jpg", 1, "typo.attn"),
         *(
             (f"{name} typo.attn", 1, "typo.attn")
-            for name in ("info", "keys", "cluster", "compact", "rebuild")
+            for name in ("info", "keys", "cluster", "duplicates", "compact", "rebuild")
         ),
         ("browse typo.attn --no-open", 1, "typo.attn"),
         ("remove typo.attn key", 1, "typo.attn"),
@@ -221,6 +453,16 @@ def test_upkeep():
         ("query i.attn cup.jpg --box 1,2,3", 2, "four numbers"),
         ("query i.attn cup.jpg --box 900,900,999,999", 2, "outside"),
         ("query i.attn cup.jpg --where shelf", 2, "NAME=VALUE"),
+        ("keys i.attn --where a=1 --where a=2", 2, "twice"),
+        ("""keys i.attn --where 'a={"$like": 1}'""", 2, "$like"),
+        ("query i.attn cup.jpg --min-score 2", 2, "--min-score"),
+        ("similar i.attn nothing", 1, "key nothing"),
+        ("update i.attn nothing -m a=1", 1, "key nothing"),
+        ("update i.attn cup-on-sky", 2, "--metadata"),
+        ("update typo.attn key -m a=1", 1, "typo.attn"),
+        ("relocate typo.attn a b", 1, "typo.attn"),
+        ("repair typo.attn new.attn", 1, "typo.attn"),
+        ("restore new.attn --from typo.attn", 1, "typo.attn"),
         ("query i.attn cup.jpg -k 0", 2, "-k"),
         ("add i.attn photos --key one", 2, "one image"),
         ("add i.attn cup.jpg --preset abir", 1, "rebuild"),
@@ -246,14 +488,3 @@ def test_any_key_is_printed_safely():
     assert "<script>" not in Path("hits.html").read_text(encoding="utf-8")
     if os.name == "posix":
         assert run("keys odd.attn -0").stdout_bytes == os.fsencode(key) + b"\0"
-
-
-def test_the_demo_finds_objects_on_other_backgrounds():
-    result = run("demo")
-    assert "synthetic" in result.stderr
-    searches = result.stdout.split("Query: ")[1:]
-    assert len(searches) == 4
-    for search in searches:
-        query, *hits = re.findall(r"(\w+)-on-(\w+)\.jpg", search)
-        assert all(name == query[0] and place != query[1] for name, place in hits[:3]) and len(hits) == 5
-    assert Path("attnindex-demo/hits.png").is_file() and Path("attnindex-demo/why.png").is_file()

@@ -7,9 +7,10 @@ from typing import Any, NoReturn
 
 import click
 
-from attnindex.cli import add_commands, browse_commands, search_commands, upkeep_commands
+from attnindex.cli import add_commands, browse_commands, group_commands, search_commands, upkeep_commands
 from attnindex.cli.output import FAILED, INTERRUPTED, MISUSED, note
 from attnindex.errors import Error
+from attnindex.extras import is_edge
 
 
 class _Commands(click.Group):
@@ -39,6 +40,12 @@ class _Commands(click.Group):
         except (TypeError, ValueError) as error:
             _fail(str(error), MISUSED)
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EOFError as error:  # Click would take it for Ctrl-D at a prompt, and no command has one.
+            raise click.ClickException(f"a file ended too early: {error}".removesuffix(": ")) from error
+
 
 def _fail(message: str, code: int) -> NoReturn:
     note(f"error: {message}")
@@ -50,12 +57,13 @@ def _fail(message: str, code: int) -> NoReturn:
     commands=[
         *add_commands.COMMANDS,
         *search_commands.COMMANDS,
+        *group_commands.COMMANDS,
         *browse_commands.COMMANDS,
         *upkeep_commands.COMMANDS,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(package_name="attnindex")
+@click.version_option(package_name="attnindex-edge" if is_edge() else "attnindex")
 def main() -> None:
     """Find the same object in other photos, whatever its background. An index is one file.
 

@@ -1,4 +1,4 @@
-"""Commands that change which images an index holds."""
+"""Commands that change what an index holds."""
 
 import os
 import sys
@@ -8,9 +8,9 @@ from typing import IO, Any
 import click
 
 from attnindex.cli import options
-from attnindex.cli.options import open_index
-from attnindex.cli.output import announce_compiling, print_json, print_report, progress_bar
-from attnindex.display.text import counted
+from attnindex.cli.options import BoxType, open_index
+from attnindex.cli.output import print_entry, print_json, print_report, progress_bar
+from attnindex.display.text import counted, printable
 
 _bulk = options.together(options.creation, options.workers, options.as_json, options.quiet)
 
@@ -19,14 +19,8 @@ _bulk = options.together(options.creation, options.workers, options.as_json, opt
 @options.index_path
 @click.argument("images", nargs=-1)
 @click.option("--key", help="Store a single image under this key, instead of its absolute path.")
-@click.option(
-    "-m",
-    "--metadata",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=options.parse_fields,
-    help="Metadata for every image; repeat it, or give a JSON object.",
-)
+@click.option("--box", type=BoxType(), help="Store only the object inside this box of each image.")
+@options.metadata("Metadata for every image")
 @click.option(
     "--files-from",
     type=click.File("rb"),
@@ -37,6 +31,7 @@ def add(
     path: str,
     images: tuple[str, ...],
     key: str | None,
+    box: tuple | None,
     metadata: dict[str, Any] | None,
     files_from: IO[bytes] | None,
     workers: int | None,
@@ -52,6 +47,7 @@ def add(
     Example:
       attnindex add photos.attn ~/Pictures cat.jpg
       attnindex add shop.attn mug.jpg --key sku-1 -m shelf=3
+      attnindex add shop.attn shelf.jpg --box 40,60,200,180 --key sku-2
     """
     from attnindex.ingest.folders import walk
     from attnindex.ingest.report import Failure
@@ -68,10 +64,9 @@ def add(
             sources.extend(walk(name, on_error=unreadable.append) if is_folder else [name])
     if key is not None and len(sources) != 1:
         raise click.UsageError(f"--key names one image, but there are {len(sources):,}")
-    announce_compiling()
     index = open_index(path, **creation)
     with progress_bar("Adding", quiet=quiet) as progress:
-        items = [(key, source, metadata) for source in sources]
+        items = [(key, source, metadata, box) for source in sources]
         report = index.add_many(items, workers=workers, progress=progress)
     report.failed.extend(unreadable)
     print_report(report, as_json=as_json, quiet=quiet)
@@ -100,11 +95,48 @@ def sync(
     """
     if not Path(folder).expanduser().is_dir():  # Before an index is created for it.
         raise click.ClickException(f"{folder}: there is no such folder, so nothing was changed")
-    announce_compiling()
     index = open_index(path, **creation)
     with progress_bar("Syncing", quiet=quiet) as progress:
         report = index.sync(folder, prune=prune, workers=workers, progress=progress)
     print_report(report, as_json=as_json, quiet=quiet)
+
+
+@click.command()
+@options.index_path
+@click.argument("old")
+@click.argument("new")
+@options.as_json
+def relocate(path: str, old: str, new: str, as_json: bool) -> None:
+    """Record that the files under the folder OLD now lie under NEW.
+
+    Keys and paths follow. No file is read or moved, and neither folder need exist.
+
+    \b
+    Example:
+      attnindex relocate photos.attn ~/Pictures /mnt/nas/Pictures
+    """
+    report = open_index(path, create=False).relocate(old, new)
+    print_report(
+        report, as_json=as_json, quiet=False, nothing=f"0 moved: no stored file lies under {printable(old)}"
+    )
+
+
+@click.command()
+@options.index_path
+@click.argument("key")
+@options.metadata("A field to set", required=True)
+@options.as_json
+def update(path: str, key: str, metadata: dict[str, Any], as_json: bool) -> None:
+    """Set metadata fields of the image under KEY, and keep the others.
+
+    \b
+    Example:
+      attnindex update shop.attn sku-1 -m shelf=4 -m 'tags=["sale"]'
+    """
+    index = open_index(path, create=False)
+    key = options.stored_key(index, key)
+    index.update(key, metadata)
+    print_entry(index.get(key), as_json=as_json)
 
 
 @click.command()
@@ -154,8 +186,10 @@ def merge(path: str, others: tuple[str, ...], as_json: bool, quiet: bool) -> Non
     report = Report()
     for shard in shards:
         with progress_bar("Merging", quiet=quiet) as progress:
-            report.added.extend(index.merge(shard, progress=progress).added)
+            merged = index.merge(shard, progress=progress)
+        report.added.extend(merged.added)
+        report.failed.extend(merged.failed)
     print_report(report, as_json=as_json, quiet=quiet)
 
 
-COMMANDS = [add, sync, remove, merge]
+COMMANDS = [add, sync, relocate, update, remove, merge]

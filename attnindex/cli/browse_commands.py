@@ -1,16 +1,14 @@
 """Commands for looking around: the browser page and the demo."""
 
 import threading
-import webbrowser
-from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
 from attnindex.cli import options
-from attnindex.cli.output import announce_compiling, note
-from attnindex.cli.search_commands import print_hits
+from attnindex.cli.output import announce_compiling, note, print_hits
 from attnindex.display.text import printable
+from attnindex.extras import needs
 
 
 @click.command()
@@ -27,12 +25,12 @@ def browse(path: str, port: int, launch: bool, model: str | None) -> None:
     Example:
       attnindex browse photos.attn
     """
-    if not (find_spec("flask") and find_spec("waitress")):
-        raise click.ClickException("browse needs an extra: pip install 'attnindex[web]'")
-    from attnindex.web import Browser
+    import webbrowser
 
-    browser = Browser(options.open_index(path, readonly=True, model=model), Path(path).name, port=port)
-    announce_compiling()
+    with needs("web", "browse"):
+        from attnindex.web import Browser
+
+    browser = Browser(options.open_to_search(path, model=model), Path(path).name, port=port)
     note("Serving until Ctrl-C, at:")
     click.echo(browser.url)
     if launch:  # In a thread, because opening a text-mode browser does not return.
@@ -43,7 +41,7 @@ def browse(path: str, port: int, launch: bool, model: str | None) -> None:
 @click.command()
 @click.argument("folder", default="attnindex-demo", type=click.Path(file_okay=False, path_type=Path))
 def demo(folder: Path) -> None:
-    """Index and search a small synthetic collection.
+    """Index a small synthetic collection, and recognise objects in new pictures.
 
     The scenes are composed from photos inside scikit-image; nothing is downloaded. They, the index and
     pictures of the hits go to FOLDER (attnindex-demo).
@@ -52,14 +50,17 @@ def demo(folder: Path) -> None:
     Example:
       attnindex demo
     """
+    with needs("full", "the demo"):
+        import skimage  # noqa: F401 (for its photos)
+
     from attnindex.demo import run
 
-    note("The scenes are synthetic: objects cut from scikit-image's photos, pasted on other backgrounds.")
+    note("The scenes are synthetic: parts of scikit-image's photos, pasted on other backgrounds.")
     announce_compiling()
-    for name, hits in run(folder).items():
-        click.echo(f"\nQuery: {name} (not in the index)")
-        print_hits(hits)
-    click.echo(f"\nThe hits with their boxes:  {printable(str(folder / 'hits.png'))}")
+    for search in run(folder):
+        click.echo(f"\n{search.title}\nQuery: {search.query.name} (not in the index)")
+        print_hits(search.hits, in_query=search.detects)
+    click.echo(f"\nThe hits, drawn:            {printable(str(folder / 'hits.png'))}")
     click.echo(f"Why the first one matched:  {printable(str(folder / 'why.png'))}")
     click.echo(f"The index:                  {printable(str(folder / 'demo.attn'))}")
 

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from attnindex.cli.output import announce_compiling, note_missing_keypoints
+
 if TYPE_CHECKING:
     from attnindex.images import Source
     from attnindex.index import Index
 
 PRESETS = ["default", "abir", "roi", "bof", "neural"]
+COMPARISONS = {">=": "$gte", "<=": "$lte", "!=": "$ne", ">": "$gt", "<": "$lt"}
+# The first "=" ends the name, so "size>10=true" and "note=a>b" are NAME=VALUE.
+_COMPARISON = re.compile(r"([^=]+?)(?:([<>!]=)(.*)|([<>])([^=]*))", re.DOTALL)
 
 
 class BoxType(click.ParamType):
@@ -31,29 +37,63 @@ def _not_json(text: str) -> NoReturn:
     raise ValueError(text)
 
 
+def _value(text: str) -> Any:
+    """Return the JSON value of `text`, or else the text."""
+    try:
+        return json.loads(text, parse_constant=_not_json)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _fields(text: str, hint: str = "") -> dict[str, Any]:
+    """Read a JSON object, or one `NAME=VALUE`."""
+    if text.lstrip().startswith("{"):
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise click.BadParameter(f"not valid JSON: {error}") from None
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise click.BadParameter(f"{text!r} is neither NAME=VALUE nor a JSON object{hint}")
+    return {name: _value(value)}
+
+
 def parse_fields(
     ctx: click.Context, param: click.Parameter, values: tuple[str, ...]
 ) -> dict[str, Any] | None:
-    """Join `NAME=VALUE` pairs and JSON objects into one dict. A value that is not JSON is text."""
+    """Join `NAME=VALUE` pairs and JSON objects into one dict."""
     fields: dict[str, Any] = {}
-    for text in values:
-        name, equals, value = text.partition("=")
-        if text.lstrip().startswith("{"):
-            try:
-                given = json.loads(text)
-            except (ValueError, RecursionError) as error:
-                raise click.BadParameter(f"not valid JSON: {error}") from None
-        elif name and equals:
-            try:
-                given = {name: json.loads(value, parse_constant=_not_json)}
-            except (ValueError, RecursionError):
-                given = {name: value}
-        else:
-            raise click.BadParameter(f"{text!r} is neither NAME=VALUE nor a JSON object")
+    for given in map(_fields, values):
         if twice := given.keys() & fields.keys():
             raise click.BadParameter(f"{min(twice)!r} is given twice")
         fields |= given
     return fields if values else None
+
+
+def parse_where(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, Any] | None:
+    """Join conditions into one filter. Beside the forms of `parse_fields`, they may be comparisons."""
+    where: dict[str, Any] = {}
+    for text in values:
+        if not text.lstrip().startswith("{") and (match := _COMPARISON.fullmatch(text)):
+            name, sign, value = (part.strip() for part in match.groups() if part is not None)
+            given = {name: {COMPARISONS[sign]: _value(value)}}
+        else:
+            given = _fields(text, "; put a comparison in quotes, as in 'year>=2020'")
+        for name, wanted in given.items():
+            if name in where:
+                earlier, later = _operators(where[name]), _operators(wanted)
+                if earlier.keys() & later.keys():
+                    raise click.BadParameter(
+                        f'{name!r} is given twice; for either value, use {{"$in": [...]}}'
+                    )
+                wanted = earlier | later
+            where[name] = wanted
+    return where if values else None
+
+
+def _operators(wanted: Any) -> dict[str, Any]:
+    has_operators = isinstance(wanted, dict) and any(name.startswith("$") for name in wanted)
+    return wanted if has_operators else {"$eq": wanted}
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -74,6 +114,19 @@ null = click.option("-0", "--null", is_flag=True, help="Print only names, each e
 quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress and no summary; only failures.")
 workers = click.option("-j", "--workers", type=click.IntRange(1), help="Threads that describe images.")
 model = click.option("--model", metavar="NAME", help="The model of the neural preset: a name or a folder.")
+features = click.option("--features", metavar="NAME", help="The region features of the abir or roi preset.")
+where = click.option(
+    "--where",
+    multiple=True,
+    metavar="CONDITION",
+    callback=parse_where,
+    help="Only images with this metadata: NAME=VALUE, a comparison such as 'year>2020', or JSON; repeatable.",
+)
+group_by = click.option("--group-by", metavar="NAME", help="Give one answer for each value of this field.")
+sureness = together(
+    click.option("--verified", is_flag=True, help="Only hits that geometry confirms as the very object."),
+    click.option("--min-score", type=click.FloatRange(0, 1), help="Only hits that score at least this."),
+)
 creation = together(
     click.option("--preset", type=click.Choice(PRESETS), help="How a new index describes images."),
     model,
@@ -81,6 +134,18 @@ creation = together(
         "--previews/--no-previews", default=None, help="Keep a small JPEG of each image (the default)."
     ),
 )
+
+
+def metadata(help: str, *, required: bool = False) -> Callable[[Any], Any]:
+    return click.option(
+        "-m",
+        "--metadata",
+        multiple=True,
+        required=required,
+        metavar="NAME=VALUE",
+        callback=parse_fields,
+        help=f"{help}; repeat it, or give a JSON object.",
+    )
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
@@ -92,7 +157,21 @@ def open_index(path: str, **options: Any) -> Index:
     """Open an index for the length of the running command."""
     from attnindex.index import Index
 
+    announce_compiling()
     return click.get_current_context().with_resource(Index.open(path, **options))
+
+
+def open_to_search(
+    path: str, *, model: str | None = None, output: str | None = None, image: Source | None = None
+) -> Index:
+    """Open an index read-only. Refuse an `output` that replaces an input, and note missing keypoints."""
+    from attnindex.overwriting import check_output
+
+    index = open_index(path, readonly=True, model=model)
+    if output:
+        check_output(output, index=path, images=[image] if image else [])
+    note_missing_keypoints(index.info())
+    return index
 
 
 def read_image(argument: str) -> Source:

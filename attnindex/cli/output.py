@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from attnindex.display.text import jsonable, printable
+from attnindex.display.text import counted, jsonable, metadata_text, printable
 
 if TYPE_CHECKING:
     from attnindex.ingest.report import Progress, Report
+    from attnindex.results import Hit
+    from attnindex.store import Entry
 
 FAILED, MISUSED, PARTLY_FAILED, INTERRUPTED = 1, 2, 3, 130
 
@@ -57,32 +60,80 @@ def box_text(box: Sequence[float]) -> str:
 
 
 def write_page(path: str, title: str, *fragments: str) -> None:
+    """Write a page to a path that has passed `check_output`."""
     from attnindex.display.html import page
 
-    Path(path).expanduser().write_text(page(title, *fragments), encoding="utf-8")
+    Path(os.path.expanduser(path)).write_text(page(title, *fragments), encoding="utf-8")  # noqa: PTH111
     note(f"wrote {path}")
 
 
-def print_report(report: Report, *, as_json: bool, quiet: bool) -> None:
-    """Say what a bulk operation did, and exit with the code for it."""
+def print_fields(fields: Mapping[str, object]) -> None:
+    for name, value in fields.items():
+        if value not in (None, ""):
+            click.echo(f"{name + ':':10} {printable(str(value))}")
+
+
+def print_entry(entry: Entry, *, as_json: bool) -> None:
+    fields = {name: getattr(entry, name) for name in ("key", "size", "path", "box", "metadata")}
+    if as_json:
+        print_json(fields)
+    else:
+        size, box = "{} x {}".format(*entry.size), entry.box and box_text(entry.box)
+        print_fields(fields | {"size": size, "box": box, "metadata": metadata_text(entry.metadata)})
+
+
+def print_hits(hits: Sequence[Hit], *, in_query: bool = False) -> None:
+    """Print a table of hits, each with its box in the stored image, or else `in_query`."""
+    rows = [
+        (
+            f"{hit.score:.3f}",
+            box_text(hit.query_box if in_query else hit.box),
+            hit.key,
+            metadata_text(hit.metadata),
+            "verified" if hit.verified else "",
+        )
+        for hit in hits
+    ]
+    print_table(["score", "box", "key", "metadata", "match"], rows)
+
+
+def print_report(report: Report, *, as_json: bool, quiet: bool, nothing: str = "no images found") -> None:
+    """Say what a bulk operation did, or else `nothing`, and exit with the code for it."""
     for source, reason in report.failed:
         note(f"failed: {source}: {reason}")
     if as_json:
         print_json(vars(report) | {"failed": [failure._asdict() for failure in report.failed]})
     elif not quiet:
-        counts = [f"{len(items):,} {name}" for name, items in vars(report).items() if items]
-        click.echo(", ".join(counts) or "no images found")
+        counts = [f"{len(items):,} {name.replace('_', ' ')}" for name, items in vars(report).items() if items]
+        click.echo(", ".join(counts) or nothing)
+    if report.from_previews and not quiet:
+        note(
+            f"{counted(len(report.from_previews), 'image')} had no original in reach. A preview holds less "
+            "detail: run rebuild or sync once the originals are back."
+        )
     if report.failed:
         succeeded = report.added or report.unchanged or report.moved or report.removed
         sys.exit(PARTLY_FAILED if succeeded else FAILED)
 
 
+def note_missing_keypoints(info: Mapping[str, Any]) -> None:
+    """Given `Index.info()`, say how many images cannot be recognised, and how to mend that."""
+    if lacking := info["without_keypoints"]:
+        note(
+            f"no keypoints in {lacking:,} of {counted(info['images'], 'image')}, which are matched by "
+            f"look alone and never verified; to add them, run: attnindex rebuild {shlex.quote(info['path'])}"
+        )
+
+
 @contextmanager
-def progress_bar(title: str, *, quiet: bool = False) -> Iterator[Progress]:
-    """Yield a callback that draws a bar with the rate and time left, if stderr is a terminal."""
+def progress_bar(title: str, *, quiet: bool = False) -> Iterator[Progress | None]:
+    """Yield a callback that draws a bar with the rate and time left, or None if stderr is no terminal."""
+    if quiet or not sys.stderr.isatty():
+        yield None
+        return
     from tqdm import tqdm
 
-    with tqdm(desc=title, unit=" images", disable=quiet or None, leave=False, dynamic_ncols=True) as bar:
+    with tqdm(desc=title, unit=" images", leave=False, dynamic_ncols=True) as bar:
 
         def show(done: int, total: int | None) -> None:
             bar.total = total
@@ -92,21 +143,17 @@ def progress_bar(title: str, *, quiet: bool = False) -> Iterator[Progress]:
 
 
 def announce_compiling() -> None:
-    """For the rest of the command, explain the wait if a kernel is not in numba's cache."""
-    from numba.core import event
+    """For the rest of the command, explain the wait if a kernel has to be compiled."""
+    from attnindex.jit import on_compile
 
-    class Announcer(event.Listener):
-        announced = False
+    context = click.get_current_context()
 
-        def on_start(self, _: event.Event) -> None:
-            from tqdm import tqdm
+    def announce() -> None:
+        from tqdm import tqdm
 
-            if not self.announced:
-                self.announced = True
-                with tqdm.external_write_mode(file=sys.stderr):
-                    note("Compiling kernels for this machine. This takes some seconds, on first use only.")
+        if not context.meta.get("announced_compiling"):
+            context.meta["announced_compiling"] = True
+            with tqdm.external_write_mode(file=sys.stderr):
+                note("Compiling kernels for this machine. This takes some seconds, on first use only.")
 
-        def on_end(self, _: event.Event) -> None:
-            """Required by numba; there is nothing more to say."""
-
-    click.get_current_context().with_resource(event.install_listener("numba:compile", Announcer()))
+    context.with_resource(on_compile(announce))

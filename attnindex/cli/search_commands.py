@@ -2,36 +2,41 @@
 
 from __future__ import annotations
 
+import operator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from attnindex.cli import options
-from attnindex.cli.options import BoxType, given, open_index, read_image, stored_key
+from attnindex.cli.options import BoxType, given, open_to_search, read_image, stored_key
 from attnindex.cli.output import (
     announce_compiling,
     box_text,
     note,
+    print_hits,
     print_json,
     print_names,
     print_table,
     write_page,
 )
-from attnindex.display.text import metadata_text
+from attnindex.display.text import counted
 
 if TYPE_CHECKING:
     from attnindex.display.views import Hits
-    from attnindex.images import Source
+    from attnindex.index import Index
 
 ATTENTIONS = ["itti-koch", "bottom-up", "top-down-normalization", "top-down-weighting"]
 SIGNIFICANCES = ["av", "ap", "rf-ipf", "av-ipf"]
 LEARNERS = ["move", "svm", "swarm"]
-METHODS = ["kmeans", "fuzzy", "hierarchical", "subtractive"]
 EXAMPLE_SIDE, SCENE_SIDE = 640, 2400  # Twice the size on the page, for dense screens.
 
+
+def _count(what: str) -> Any:
+    return click.option("-k", type=click.IntRange(1), default=10, show_default=True, help=f"How many {what}.")
+
+
 _box = click.option("--box", type=BoxType(), help="Look for what is inside this box of the image.")
-_features = click.option("--features", metavar="NAME", help="The region features of the abir or roi preset.")
 _matching = options.together(
     _box,
     click.option(
@@ -44,46 +49,70 @@ _matching = options.together(
         "--query-regions", type=click.IntRange(1), help="Use at most this many regions of the query."
     ),
     click.option("--stored-regions", type=click.IntRange(1), help="The same for each stored image."),
-    _features,
-    options.model,
+    options.features,
+)
+_ranking = options.together(
+    _count("hits"),
+    options.sureness,
+    options.where,
+    options.group_by,
+    click.option("--relevant", multiple=True, metavar="KEY", help="Mark a hit as right; repeatable."),
+    click.option("--irrelevant", multiple=True, metavar="KEY", help="Mark a hit as wrong; repeatable."),
+    click.option("--feedback", type=click.Choice(LEARNERS), help="How to learn from the marks."),
+    click.option("--exact", is_flag=True, help="Rank every image in full, with no shortlist."),
+    _matching,
+)
+_listing = options.together(
+    click.option("--paths", is_flag=True, help="Print only each hit's file, or its key if it has none."),
+    options.null,
+    options.as_json,
+    options.html,
 )
 
 
-def _count(what: str) -> Any:
-    return click.option("-k", type=click.IntRange(1), default=10, show_default=True, help=f"How many {what}.")
+def _library_options(index: Index, asked: dict[str, Any]) -> dict[str, Any]:
+    marks = {
+        mark: tuple(stored_key(index, key) for key in asked[mark]) for mark in ("relevant", "irrelevant")
+    }
+    return given(asked | marks)
 
 
-def _example_fragment(title: str, source: Source, box: tuple | None) -> str:
-    from attnindex.display.html import picture_fragment
-    from attnindex.images import check_box, decode
-
-    picture = decode(source, EXAMPLE_SIDE)
-    return picture_fragment(title, picture, check_box(box, picture.size) if box else None)
+def _check_listing(paths: bool, null: bool, as_json: bool) -> None:
+    if as_json and (paths or null):
+        raise click.UsageError("choose either --json or paths")
 
 
-def print_hits(hits: Hits) -> None:
-    rows = [(f"{hit.score:.3f}", box_text(hit.box), hit.key, metadata_text(hit.metadata)) for hit in hits]
-    print_table(["score", "box", "key", "metadata"], rows)
+def _list_hits(
+    index: Index, hits: Hits, asked: dict[str, Any], paths: bool, null: bool, as_json: bool
+) -> None:
+    from attnindex.registry import WITH_KEYPOINTS
+
+    if as_json:
+        print_json([vars(hit) for hit in hits])
+    elif paths or null:
+        print_names((index.get(hit.key).path or hit.key for hit in hits), null=null)
+    elif hits:
+        print_hits(hits)
+        if index.info()["preset"] in WITH_KEYPOINTS and not any(hit.verified for hit in hits):
+            note("no sure match: these only look alike")
+    else:
+        note(f"no hits: {_why_no_hits(index, asked)}")
+
+
+def _why_no_hits(index: Index, asked: dict[str, Any]) -> str:
+    if not len(index):
+        return "the index is empty"
+    if not index.keys(limit=1, where=asked["where"]):
+        return "no image has this metadata"
+    if asked["min_score"]:
+        return f"no {'verified ' if asked['verified'] else ''}image scores {asked['min_score']:g} or more"
+    return "no sure match" if asked["verified"] else "there is no other image"
 
 
 @click.command()
 @options.index_path
 @click.argument("image")
-@_count("hits")
-@click.option(
-    "--where",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=options.parse_fields,
-    help="Only images with this metadata; repeat it, or give a JSON object.",
-)
-@click.option("--relevant", multiple=True, metavar="KEY", help="Mark a hit as right; repeatable.")
-@click.option("--irrelevant", multiple=True, metavar="KEY", help="Mark a hit as wrong; repeatable.")
-@click.option("--feedback", type=click.Choice(LEARNERS), help="How to learn from the marks.")
-@click.option("--exact", is_flag=True, help="Rank every image in full, with no shortlist.")
-@_matching
-@click.option("--paths", is_flag=True, help="Print only each hit's file, or its key if it has none.")
-@options.together(options.null, options.as_json, options.html)
+@options.together(_ranking, options.model, _listing)
 def query(
     path: str,
     image: str,
@@ -96,33 +125,87 @@ def query(
 ) -> None:
     """Find the stored images that show what IMAGE shows.
 
-    An IMAGE of - is read from stdin. Boxes are in pixels of the full-size image as displayed.
+    A verified hit shows the very object; the others look like it. An IMAGE of - is read from stdin. Boxes
+    are in pixels of the full-size image as displayed.
 
     \b
     Example:
       attnindex query photos.attn cat.jpg -k 5 --json
+      attnindex query shop.attn photo.jpg --verified --group-by sku
       attnindex query shop.attn shelf.jpg --box 40,60,200,180 --where shelf=3 --html hits.html
     """
-    if as_json and (paths or null):
-        raise click.UsageError("choose either --json or paths")
-    index, source = open_index(path, readonly=True, model=model), read_image(image)
-    for mark in "relevant", "irrelevant":
-        asked[mark] = tuple(stored_key(index, key) for key in asked[mark])
-    announce_compiling()
-    hits = index.query(source, **given(asked))
+    _check_listing(paths, null, as_json)
+    source = read_image(image)
+    index = open_to_search(path, model=model, output=html, image=source)
+    hits = index.query(source, **_library_options(index, asked))
     if html:
-        from attnindex.display.html import hits_fragment
+        from attnindex.display.html import hits_fragment, picture_fragment
+        from attnindex.images import decode
 
-        shown = _example_fragment("Query", source, asked["box"])
+        shown = picture_fragment("Query", decode(source, EXAMPLE_SIDE), asked["box"], hits)
         write_page(html, f"{Path(image).name} in {Path(path).name}", shown, hits_fragment(hits, len(hits)))
+    _list_hits(index, hits, asked, paths, null, as_json)
+
+
+@click.command()
+@options.index_path
+@click.argument("key")
+@options.together(_ranking, _listing)
+def similar(
+    path: str, key: str, paths: bool, null: bool, as_json: bool, html: str | None, **asked: Any
+) -> None:
+    """Search with the image stored under KEY, as query does with a file.
+
+    That image is left out of the hits. Its file is not needed.
+
+    \b
+    Example:
+      attnindex similar shop.attn sku-1 -k 5
+    """
+    _check_listing(paths, null, as_json)
+    index = open_to_search(path, output=html)
+    key = stored_key(index, key)
+    hits = index.similar(key, **_library_options(index, asked))
+    if html:
+        from attnindex.display.html import hits_fragment, picture_fragment
+        from attnindex.images import decode_preview
+
+        entry, preview, shown = index.get(key), index.preview(key), ""
+        if preview:
+            shown = picture_fragment(
+                "Query", decode_preview(preview, entry.size), asked["box"] or entry.box, hits
+            )
+        write_page(html, f"{Path(key).name} in {Path(path).name}", shown, hits_fragment(hits, len(hits)))
+    _list_hits(index, hits, asked, paths, null, as_json)
+
+
+@click.command()
+@options.index_path
+@click.argument("image")
+@options.together(
+    options.sureness, options.where, options.group_by, options.model, options.as_json, options.html
+)
+def detect(path: str, image: str, model: str | None, as_json: bool, html: str | None, **asked: Any) -> None:
+    """List every stored object that appears in IMAGE, with its box there.
+
+    \b
+    Example:
+      attnindex detect shop.attn shelf.jpg --group-by sku --html shelf.html
+    """
+    source = read_image(image)
+    hits = open_to_search(path, model=model, output=html, image=source).detect(source, **given(asked))
+    if html:
+        from attnindex.display.html import detections_fragment
+        from attnindex.images import decode
+
+        shown = detections_fragment(decode(source, SCENE_SIDE), hits, asked["group_by"], len(hits))
+        write_page(html, f"Objects of {Path(path).name} in {Path(image).name}", shown)
     if as_json:
         print_json([vars(hit) for hit in hits])
-    elif paths or null:
-        print_names((index.get(hit.key).path or hit.key for hit in hits), null=null)
     elif hits:
-        print_hits(hits)
+        print_hits(hits, in_query=True)
     else:
-        note("no hits: " + ("no image has this metadata" if asked["where"] else "the index is empty"))
+        note("no stored object was found")
 
 
 @click.command()
@@ -130,74 +213,46 @@ def query(
 @click.argument("image")
 @click.argument("key")
 @click.option("-o", "--output", metavar="FILE", help="Save the picture of the explanation, such as why.png.")
-@_matching
-@options.as_json
+@options.together(_matching, options.model, options.as_json)
 def explain(
     path: str, image: str, key: str, output: str | None, model: str | None, as_json: bool, **asked: Any
 ) -> None:
     """Show why IMAGE matches the image stored under KEY.
 
-    Prints the matched pairs of regions. The picture adds both images and their attention.
+    Prints whether geometry confirms it, and the matched pairs of regions. The picture adds both images,
+    their matched points and their attention.
 
     \b
     Example:
       attnindex explain photos.attn cat.jpg kitten.jpg -o why.png
     """
-    index = open_index(path, readonly=True, model=model)
-    announce_compiling()
-    why = index.explain(read_image(image), stored_key(index, key), **given(asked))
+    source = read_image(image)
+    index = open_to_search(path, model=model)
+    why = index.explain(source, stored_key(index, key), **given(asked))
     if output:
         why.save(output)
         note(f"wrote {output}")
+    origin = why.query_frame[:2] * 2  # The query's regions lie in the part of it that was looked at.
     pairs: list[dict[str, Any]] = [
         vars(pair)
         | {
-            "query_box": why.query_regions[pair.query_region].box,
+            "query_box": tuple(map(operator.add, why.query_regions[pair.query_region].box, origin)),
             "stored_box": why.stored_regions[pair.stored_region].box,
         }
         for pair in sorted(why.pairs, key=lambda pair: -pair.weight)
     ]
     if as_json:
-        print_json({"key": why.key, "score": why.score, "box": why.box, "pairs": pairs})
+        names = "key", "score", "box", "query_box", "verified", "outline", "query_outline"
+        points = why.points.round(1).tolist()
+        print_json({name: getattr(why, name) for name in names} | {"points": points, "pairs": pairs})
         return
-    click.echo(f"score {why.score:.3f}, box {box_text(why.box)}")
+    verdict = f"{'verified' if why.verified else 'not verified'}, {counted(len(why.points), 'matched point')}"
+    click.echo(f"score {why.score:.3f}, box {box_text(why.box)}, {verdict}")
     rows = [
         (f"{p['weight']:.3f}", f"{p['similarity']:.3f}", box_text(p["query_box"]), box_text(p["stored_box"]))
         for p in pairs
     ]
     print_table(["weight", "similarity", "query region", "stored region"], rows)
-
-
-@click.command()
-@options.index_path
-@click.option("-n", type=click.IntRange(1), help="How many groups; by default, as many as the data suggests.")
-@click.option("--method", type=click.Choice(METHODS), help="The clustering algorithm.")
-@_features
-@click.option("--members", type=click.IntRange(1), help="List at most this many members of each group.")
-@options.together(options.as_json, options.html)
-def cluster(path: str, members: int | None, as_json: bool, html: str | None, **asked: Any) -> None:
-    """Group the similar regions of all images.
-
-    The most typical member of each group comes first. The page shows 24 of each, unless --members is given.
-
-    \b
-    Example:
-      attnindex cluster photos.attn -n 12 --html groups.html
-    """
-    index = open_index(path, readonly=True)
-    announce_compiling()
-    groups = index.cluster(**given(asked))
-    if html:
-        from attnindex.display.html import groups_fragment
-
-        write_page(html, f"Groups in {Path(path).name}", groups_fragment(groups, len(groups), members or 24))
-    if as_json:
-        print_json([{"count": len(g.members), "members": [*map(vars, g.members[:members])]} for g in groups])
-    elif groups:
-        rows = [(n, box_text(m.box), m.key) for n, g in enumerate(groups, 1) for m in g.members[:members]]
-        print_table(["group", "box", "key"], rows)
-    else:
-        note("no groups: the index has no regions to group")
 
 
 @click.command()
@@ -218,15 +273,18 @@ def locate(
     """
     import attnindex
     from attnindex.images import decode
+    from attnindex.overwriting import check_output
 
-    sample, whole = read_image(example), read_image(scene)
-    announce_compiling()
-    matches = attnindex.locate(sample, whole, k=k, box=box, mask=read_image(mask) if mask else None)
+    sample, whole, area = read_image(example), read_image(scene), read_image(mask) if mask else None
     if html:
-        from attnindex.display.html import matches_fragment
+        check_output(html, images=filter(None, [sample, whole, area]))
+    announce_compiling()
+    matches = attnindex.locate(sample, whole, k=k, box=box, mask=area)
+    if html:
+        from attnindex.display.html import matches_fragment, picture_fragment
 
         shown = (
-            _example_fragment("Example", sample, box),
+            picture_fragment("Example", decode(sample, EXAMPLE_SIDE), box),
             matches_fragment(decode(whole, SCENE_SIDE), matches),
         )
         write_page(html, f"{Path(example).name} in {Path(scene).name}", *shown)
@@ -238,4 +296,4 @@ def locate(
         note("no matches")
 
 
-COMMANDS = [query, explain, cluster, locate]
+COMMANDS = [query, similar, detect, explain, locate]

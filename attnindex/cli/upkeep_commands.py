@@ -1,6 +1,7 @@
 """Commands that inspect and maintain an index file."""
 
 import sys
+from typing import Any
 
 import click
 
@@ -9,18 +10,15 @@ from attnindex.cli.options import open_index
 from attnindex.cli.output import (
     FAILED,
     announce_compiling,
+    note_missing_keypoints,
+    print_entry,
+    print_fields,
     print_json,
     print_names,
     print_report,
     progress_bar,
 )
-from attnindex.display.text import metadata_text, printable
-
-
-def _print_fields(fields: dict[str, object]) -> None:
-    for name, value in fields.items():
-        if value not in (None, ""):
-            click.echo(f"{name + ':':10} {printable(str(value))}")
+from attnindex.display.text import counted, printable
 
 
 @click.command()
@@ -33,23 +31,34 @@ def info(path: str, as_json: bool) -> None:
     Example:
       attnindex info photos.attn --json
     """
-    (print_json if as_json else _print_fields)(open_index(path, readonly=True).info())
+    _print_info(path, as_json=as_json)
+
+
+def _print_info(path: str, *, as_json: bool) -> None:
+    fields = open_index(path, readonly=True).info()
+    if as_json:
+        print_json(fields)
+    else:
+        print_fields(fields | {"without_keypoints": fields["without_keypoints"] or None})
+    note_missing_keypoints(fields)
 
 
 @click.command()
 @options.index_path
 @click.option("--offset", type=click.IntRange(0), default=0, help="Skip this many keys.")
 @click.option("--limit", type=click.IntRange(0), help="Print at most this many.")
-@options.null
-@options.as_json
-def keys(path: str, offset: int, limit: int | None, null: bool, as_json: bool) -> None:
+@options.together(options.where, options.null, options.as_json)
+def keys(
+    path: str, offset: int, limit: int | None, where: dict[str, Any] | None, null: bool, as_json: bool
+) -> None:
     """List the keys, in sorted order.
 
     \b
     Example:
       attnindex keys photos.attn --limit 20
+      attnindex keys photos.attn --where 'year>=2020' --where 'tags={"$contains": "sale"}'
     """
-    found = open_index(path, readonly=True).keys(offset=offset, limit=limit)
+    found = open_index(path, readonly=True).keys(offset=offset, limit=limit, where=where)
     if as_json:
         print_json(found)
     else:
@@ -61,21 +70,14 @@ def keys(path: str, offset: int, limit: int | None, null: bool, as_json: bool) -
 @click.argument("key")
 @options.as_json
 def get(path: str, key: str, as_json: bool) -> None:
-    """Show the size, path and metadata of one image.
+    """Show the size, path, box and metadata of one image.
 
     \b
     Example:
       attnindex get shop.attn sku-1
     """
     index = open_index(path, readonly=True)
-    entry = index.get(options.stored_key(index, key))
-    fields = {"key": entry.key, "size": entry.size, "path": entry.path, "metadata": entry.metadata}
-    if as_json:
-        print_json(fields)
-    else:
-        _print_fields(
-            fields | {"size": "{} x {}".format(*entry.size), "metadata": metadata_text(entry.metadata)}
-        )
+    print_entry(index.get(options.stored_key(index, key)), as_json=as_json)
 
 
 @click.command()
@@ -127,8 +129,57 @@ def backup(path: str, destination: str, overwrite: bool) -> None:
     Example:
       attnindex backup photos.attn photos-copy.attn
     """
-    open_index(path, readonly=True).backup(destination, overwrite=overwrite)
+    from attnindex.overwriting import check_index_output
+
+    index = open_index(path, readonly=True)
+    check_index_output(destination, index=path)
+    index.backup(destination, overwrite=overwrite)
     click.echo(f"wrote {printable(destination)}")
+
+
+@click.command()
+@options.index_path
+@click.option("--from", "backup", required=True, metavar="BACKUP", help="The copy to go back to. It is kept.")
+@options.as_json
+def restore(path: str, backup: str, as_json: bool) -> None:
+    """Replace the content of INDEX by that of a backup.
+
+    The backup is checked first. INDEX may be in use, damaged or missing.
+
+    \b
+    Example:
+      attnindex restore photos.attn --from photos-copy.attn
+    """
+    import attnindex
+    from attnindex.overwriting import check_index_output
+
+    check_index_output(path)
+    announce_compiling()
+    attnindex.restore(backup, path)
+    _print_info(path, as_json=as_json)
+
+
+@click.command()
+@options.index_path
+@click.argument("destination")
+@options.together(options.as_json, options.quiet)
+def repair(path: str, destination: str, as_json: bool, quiet: bool) -> None:
+    """Write a new index with all that can be read from a damaged INDEX.
+
+    INDEX stays as it is, and DESTINATION must not exist. Each loss is a line on stderr.
+
+    \b
+    Example:
+      attnindex repair photos.attn repaired.attn
+    """
+    import attnindex
+    from attnindex.overwriting import check_index_output
+
+    check_index_output(destination)
+    announce_compiling()
+    with progress_bar("Repairing", quiet=quiet) as progress:
+        report = attnindex.repair(path, destination, progress=progress)
+    print_report(report, as_json=as_json, quiet=quiet)
 
 
 @click.command()
@@ -140,17 +191,38 @@ def rebuild(
 ) -> None:
     """Describe every image again, keeping keys and metadata.
 
-    Each image is read from its file if that is unchanged, else from its preview. It is safe to interrupt.
+    This gives keypoints to images without them. Each image is read from its file if that is unchanged,
+    else from its preview. It is safe to interrupt.
 
     \b
     Example:
       attnindex rebuild photos.attn --preset abir
     """
-    announce_compiling()
     index = open_index(path, create=False)
     with progress_bar("Rebuilding", quiet=quiet) as progress:
         report = index.rebuild(preset, model=model, workers=workers, progress=progress)
     print_report(report, as_json=as_json, quiet=quiet)
 
 
-COMMANDS = [info, keys, get, check, compact, backup, rebuild]
+@click.command()
+@options.as_json
+def warmup(as_json: bool) -> None:
+    """Compile every kernel now, so that no later command waits.
+
+    Run it when building a container image. The edge package has nothing to compile.
+
+    \b
+    Example:
+      attnindex warmup
+    """
+    from attnindex import jit
+
+    announce_compiling()
+    count = jit.warmup()
+    if as_json:
+        print_json({"kernels": count})
+    else:
+        click.echo(f"{counted(count, 'kernel')} ready")
+
+
+COMMANDS = [info, keys, get, check, compact, backup, restore, repair, rebuild, warmup]

@@ -1,16 +1,25 @@
-"""Drawing pictures, boxes and captions on a sheet."""
+"""Drawing pictures, marks and captions on a sheet."""
 
 import io
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 
 from PIL import Image, ImageDraw, ImageFont
 
 from attnindex.display.text import printable
 from attnindex.images import Box, Picture
+from attnindex.results import Outline
 
-INK, MUTED, BLANK, MATCH = "#1b2230", "#667085", "#e4e7ec", "#19e36b"
+INK, MUTED, BLANK = "#1b2230", "#667085", "#e4e7ec"
+# A verified object has a solid green outline, and a look-alike a dashed amber box, so colour is not needed.
+VERIFIED, ALIKE, POINT = "#19e36b", "#ffb020", "#22d3ee"
 MARGIN = 20
+OVERSAMPLING = 3  # Pillow draws no smooth lines, so marks are drawn larger and reduced.
+
+Point = Sequence[float]
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,51 @@ class Placed:
         x0, y0 = self.left + int(box[0] * across), self.top + int(box[1] * down)
         x1, y1 = self.left + round(box[2] * across) - 1, self.top + round(box[3] * down) - 1
         return x0, y0, max(x0, x1), max(y0, y1)
+
+    def point(self, point: Point) -> tuple[float, float]:
+        """Return the place on the sheet of a point of the image."""
+        return self.left + point[0] * self.width / self.size[0], self.top + point[
+            1
+        ] * self.height / self.size[1]
+
+    @property
+    def frame(self) -> Box:
+        return self.left, self.top, self.left + self.width, self.top + self.height
+
+
+class Pen:
+    """Draws smooth marks in a part of a sheet, in the sheet's pixels. What lies outside is cut off."""
+
+    def __init__(self, part: Box) -> None:
+        self._origin = part[:2]
+        self.layer = Image.new(
+            "RGBA", ((part[2] - part[0]) * OVERSAMPLING, (part[3] - part[1]) * OVERSAMPLING)
+        )
+        self._draw = ImageDraw.Draw(self.layer)
+
+    def _at(self, point: Point) -> tuple[float, float]:
+        return (point[0] - self._origin[0]) * OVERSAMPLING, (point[1] - self._origin[1]) * OVERSAMPLING
+
+    def line(self, points: Sequence[Point], colour: str, width: float) -> None:
+        self._draw.line([*map(self._at, points)], colour, round(width * OVERSAMPLING), "curve")
+
+    def dot(self, point: Point) -> None:
+        self._draw.circle(self._at(point), 3 * OVERSAMPLING, POINT, INK, OVERSAMPLING)
+
+    def outline(self, corners: Sequence[Point], *, verified: bool) -> None:
+        """Mark a match, with a dark rim so that it shows on any background."""
+        closed = [*corners, *corners[:2]]  # Past the first corner, which is then joined like the others.
+        self.line(closed, INK, 5)
+        for stroke in [closed] if verified else _dashes(closed[:-1]):
+            self.line(stroke, VERIFIED if verified else ALIKE, 3)
+
+
+def _dashes(points: Sequence[Point], period: float = 11) -> Iterator[list[Point]]:
+    for (x0, y0), (x1, y1) in pairwise(points):
+        count = max(round(math.hypot(x1 - x0, y1 - y0) / period), 1)
+        for dash in range(count):
+            shares = dash / count, (dash + 0.65) / count
+            yield [(x0 + (x1 - x0) * share, y0 + (y1 - y0) * share) for share in shares]
 
 
 class Sheet:
@@ -61,10 +115,47 @@ class Sheet:
         self.image.paste(resized, (left, at[1]))
         return Placed(left, at[1], width, height, picture.size)
 
-    def outline(self, box: Box, colour: str = MATCH) -> None:
-        """Draw a box with a dark rim, so that it shows on any background."""
-        self.draw.rectangle((box[0] - 1, box[1] - 1, box[2] + 1, box[3] + 1), outline=INK, width=5)
-        self.draw.rectangle(box, outline=colour, width=3)
+    @contextmanager
+    def pen(self, part: Box) -> Iterator[Pen]:
+        pen = Pen(part)
+        yield pen
+        layer = pen.layer.reduce(OVERSAMPLING)
+        self.image.paste(layer, part[:2], layer)
+
+    def mark(self, placed: Placed, box: Box, outline: Outline | None) -> None:
+        """Mark a match on a picture: by its outline if it is verified, and else by its box."""
+        left, top, right, bottom = placed.frame
+        with self.pen((left - 3, top - 3, right + 3, bottom + 3)) as pen:
+            pen.outline([*map(placed.point, outline or corners(box))], verified=outline is not None)
+
+    def tag(self, at: Point, text: str, colour: str) -> None:
+        """Write a label on a patch of colour."""
+        x, y = at
+        width = ImageFont.load_default(12).getlength(printable(text))
+        self.draw.rounded_rectangle((x, y, x + max(width + 7, 27), y + 16), 3, colour, INK)
+        self.text((x + 4, y + 1), text, size=12)
+
+    def legend(self, at: Point, *, points: bool = False) -> None:
+        """Say in one line what the marks mean."""
+        x, y = map(int, at)
+        meanings = {VERIFIED: "Verified: the very object", ALIKE: "Not verified: it looks alike"}
+        if points:
+            meanings[POINT] = "Keypoints that match, and lie in the same arrangement"
+        for colour, meaning in meanings.items():
+            with self.pen((x - 4, y - 4, x + 32, y + 22)) as pen:
+                if colour == POINT:
+                    pen.line([(x, y + 9), (x + 26, y + 9)], POINT, 1)
+                    pen.dot((x, y + 9))
+                    pen.dot((x + 26, y + 9))
+                else:
+                    pen.outline(corners((x, y, x + 26, y + 17)), verified=colour == VERIFIED)
+            self.text((x + 38, y + 1), meaning, size=13, colour=MUTED)
+            x += 66 + int(ImageFont.load_default(13).getlength(meaning))
+
+
+def corners(box: Sequence[float]) -> Outline:
+    x0, y0, x1, y1 = box
+    return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
 
 
 def scaled(size: tuple[int, int], room: tuple[int, int]) -> tuple[int, int]:
@@ -78,19 +169,3 @@ def encode(image: Image.Image, format: str) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, format, quality=88)
     return buffer.getvalue()
-
-
-def draw_rows(title: str, rows: Sequence[Sequence[tuple[Picture, Box | None, str]]]) -> Image.Image:
-    """Draw rows of (picture, box, caption), with the first column, the queries, set apart."""
-    room, gap, top = (200, 150), 8, 52
-    step_x, step_y = room[0] + gap, room[1] + 34
-    sheet = Sheet(3 * MARGIN + max(map(len, rows)) * step_x - gap, top + len(rows) * step_y + gap)
-    sheet.text((MARGIN, 16), title, size=18)
-    for row, cells in enumerate(rows):
-        for column, (picture, box, caption) in enumerate(cells):
-            x, y = MARGIN + column * step_x + (MARGIN if column else 0), top + row * step_y
-            placed = sheet.place(picture, (x, y), room)
-            if box:
-                sheet.outline(placed.locate(box), MATCH if column else "white")
-            sheet.text((x, y + room[1] + 5), caption, size=13, colour=MUTED if column else INK, width=room[0])
-    return sheet.image

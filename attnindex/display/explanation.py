@@ -1,19 +1,22 @@
-"""The picture of an explanation: regions, attention and matched pairs."""
+"""The picture of an explanation: matched points, regions, attention and matched pairs."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageColor
 
-from attnindex.display.drawing import BLANK, INK, MARGIN, MUTED, Placed, Sheet, encode, scaled
+from attnindex.display.drawing import BLANK, MARGIN, MUTED, POINT, Placed, Sheet, encode, scaled
+from attnindex.display.text import counted
 from attnindex.images import Picture
 from attnindex.resampling import resize_map
 from attnindex.results import Explanation, Pair, Region
 
 WIDTH = 1040
 LARGE, SMALL, CROP = (490, 370), (320, 240), (64, 64)
+TOP, RIGHT = 84, WIDTH - MARGIN - LARGE[0]
 PAIRS_SHOWN, LEAST_WEIGHT = 10, 0.005  # Further pairs would only crowd the picture.
 PAIR_HEIGHT = 78
+LINES_SHOWN = 24  # Every matched point gets a dot, but more lines would hide the pictures.
 # After Okabe and Ito, so that colour-blind readers can tell them apart. Green is kept for the match.
 COLOURS = ("#56b4e9", "#f0e442", "#e69f00", "#cc79a7", "#ffffff", "#ff7043", "#a78bfa", "#5eead4")
 # Even steps along the colour map "inferno", by Smith and van der Walt.
@@ -21,29 +24,31 @@ HEAT = ("#000004", "#210c4a", "#57106e", "#8a226a", "#bc3754", "#e45a31", "#f98e
 
 
 def draw_explanation(explanation: Explanation) -> Image.Image:
-    """Draw both images with their regions, the three attention maps, and the heaviest pairs."""
+    """Draw the match with its points, then the regions, the three attention maps and the heaviest pairs."""
     query, stored = explanation.query_picture, explanation.stored_picture or _blank(explanation.stored_size)
     pairs = sorted(explanation.pairs, key=lambda pair: -pair.weight)[:PAIRS_SHOWN]
     pairs = [pair for pair in pairs if pair.weight >= LEAST_WEIGHT]
     large, small = (max(scaled(p.size, room)[1] for p in (query, stored)) for room in (LARGE, SMALL))
-    maps_top = 84 + large + 46
+    regions_top = TOP + large + 84
+    maps_top = regions_top + large + 46
     pairs_top = maps_top + small + 50
     sheet = Sheet(WIDTH, pairs_top + (len(pairs) + 1) // 2 * PAIR_HEIGHT + 10)
-    sheet.text((MARGIN, 16), f"Score {explanation.score:.3f}", size=22)
-    sheet.text((170, 22), explanation.key, size=16, colour=MUTED, width=WIDTH - 170 - MARGIN)
+    verdict = "verified" if explanation.verified else "not verified"
+    sheet.text((MARGIN, 16), f"Score {explanation.score:.3f}, {verdict}", size=22)
+    sheet.text((300, 22), explanation.key, size=16, colour=MUTED, width=WIDTH - 300 - MARGIN)
 
-    right = WIDTH - MARGIN - LARGE[0]
-    sheet.text((MARGIN, 60), "Query and its regions")
-    placed = sheet.place(query, (MARGIN, 84), LARGE)
+    _draw_match(sheet, explanation, query, stored)
+    sheet.legend((MARGIN + 4, TOP + large + 16), points=len(explanation.points) > 0)
+
+    sheet.text((MARGIN, regions_top - 24), "The query's regions, one colour each: Q1, Q2, ...")
+    placed = sheet.place(query, (MARGIN, regions_top), LARGE)
     _draw_regions(sheet, placed, explanation.query_regions, "Q", {pair.query_region for pair in pairs})
-    missing = "" if explanation.stored_picture else " (no preview is stored)"
-    sheet.text((right, 60), f"Stored image and its regions; the match is boxed{missing}")
-    placed = sheet.place(stored, (right, 84), LARGE)
-    sheet.outline(placed.locate(explanation.box))
+    sheet.text((RIGHT, regions_top - 24), "The stored image's regions: S1, S2, ...")
+    placed = sheet.place(stored, (RIGHT, regions_top), LARGE)
     _draw_regions(sheet, placed, explanation.stored_regions, "S", {pair.stored_region for pair in pairs})
 
     maps = [
-        ("Query: attention", query, explanation.query_attention),
+        ("Query: attention (brighter is more)", query, explanation.query_attention),
         ("Stored: attention before the query", stored, explanation.stored_attention),
         ("Stored: top-down attention, given the query", stored, explanation.top_down_attention),
     ]
@@ -52,12 +57,12 @@ def draw_explanation(explanation: Explanation) -> Image.Image:
         sheet.text((x, maps_top - 24), title)
         sheet.place(_heat(picture, attention), (x, maps_top), SMALL)
 
-    title = "Matched pairs" if pairs else "No regions were matched"
+    title = "Matched pairs of regions" if pairs else "No regions were matched"
     if len(pairs) < len(explanation.pairs):
         title += f": the heaviest {len(pairs)} of {len(explanation.pairs)}"
     sheet.text((MARGIN, pairs_top - 26), title)
     for position, pair in enumerate(pairs):
-        x, y = (right if position % 2 else MARGIN), pairs_top + position // 2 * PAIR_HEIGHT
+        x, y = (RIGHT if position % 2 else MARGIN), pairs_top + position // 2 * PAIR_HEIGHT
         sheet.place(_cut_out(query, explanation.query_regions[pair.query_region]), (x, y), CROP)
         sheet.place(_cut_out(stored, explanation.stored_regions[pair.stored_region]), (x + 70, y), CROP)
         _draw_weight(sheet, x + 148, y, pair)
@@ -67,6 +72,31 @@ def draw_explanation(explanation: Explanation) -> Image.Image:
 def explanation_png(explanation: Explanation) -> bytes:
     """Return the picture as a PNG."""
     return encode(draw_explanation(explanation), "PNG")
+
+
+def _draw_match(sheet: Sheet, explanation: Explanation, query: Picture, stored: Picture) -> None:
+    """Draw both images side by side, with the match marked in each and the matched points joined."""
+    count = len(explanation.points)
+    sheet.text(
+        (MARGIN, TOP - 24), f"Query: {counted(count, 'matched keypoint') if count else 'no keypoints match'}"
+    )
+    missing = "" if explanation.stored_picture else " (no preview is stored)"
+    sheet.text((RIGHT, TOP - 24), f"Stored image{missing}")
+    left, right = sheet.place(query, (MARGIN, TOP), LARGE), sheet.place(stored, (RIGHT, TOP), LARGE)
+
+    x, y = explanation.query_frame[:2]  # The query's picture starts here.
+    ends = [(left.point(row[:2] - (x, y)), right.point(row[2:])) for row in explanation.points]
+    ends.sort(key=lambda pair: pair[0][::-1])
+    with sheet.pen((0, TOP - 3, WIDTH, TOP + max(left.height, right.height) + 3)) as pen:
+        for pair in ends[:: count // LINES_SHOWN + 1]:
+            pen.line(pair, POINT, 1)
+        for pair in ends:
+            pen.dot(pair[0])
+            pen.dot(pair[1])
+    x0, y0, x1, y1 = explanation.query_box
+    outline = explanation.query_outline and tuple((u - x, v - y) for u, v in explanation.query_outline)
+    sheet.mark(left, (x0 - x, y0 - y, x1 - x, y1 - y), outline)
+    sheet.mark(right, explanation.box, explanation.outline)
 
 
 def _blank(size: tuple[int, int]) -> Picture:
@@ -111,8 +141,7 @@ def _draw_regions(
             y += 17
         labels.append((x, y, colour, f"{letter}{number + 1}"))
     for x, y, colour, name in labels:
-        sheet.draw.rounded_rectangle((x, y, x + 27, y + 16), 3, colour, INK)
-        sheet.text((x + 3, y + 1), name, size=12)
+        sheet.tag((x, y), name, colour)
 
 
 def _cut_out(picture: Picture, region: Region) -> Picture:

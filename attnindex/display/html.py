@@ -1,19 +1,22 @@
 """Self-contained HTML for results: fragments for a notebook, and whole pages."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from html import escape
+from typing import NamedTuple
 
 from PIL import Image
 
-from attnindex.display.drawing import MATCH, encode
-from attnindex.display.text import counted, metadata_text, printable, shortened
-from attnindex.images import Box, Picture
-from attnindex.results import Group, Hit, Illustrated, Match
+from attnindex.display.drawing import ALIKE, VERIFIED, encode
+from attnindex.display.text import counted, file_size, label, metadata_text, printable, shortened
+from attnindex.images import Box, Picture, check_box
+from attnindex.overwriting import PAGE_START
+from attnindex.results import Group, Hit, Illustrated, Match, Outline
+from attnindex.store import Entry
 
 # Each thumbnail takes up to 21 KB of text, so a notebook shows only the head of a long result.
 NOTEBOOK_HITS, NOTEBOOK_GROUPS, NOTEBOOK_MEMBERS = 48, 20, 8
-CARD = (200, 150)
+CARD, EXAMPLE, SCENE = (200, 150), (320, 240), (1200, 1000)  # The room for each kind of picture.
 
 _STYLE = f"""<style>
 .attnindex {{ font: 13px/1.4 system-ui, sans-serif }}
@@ -21,13 +24,26 @@ _STYLE = f"""<style>
 .attnindex figure {{ margin: 0; overflow-wrap: anywhere }}
 .attnindex figcaption {{ margin-top: 4px }}
 .attnindex small {{ display: block; opacity: .7 }}
-.attnindex .frame {{ position: relative; max-width: 100%; background: #8883 }}
-.attnindex .frame img {{ position: absolute; width: 100%; height: 100%; margin: 0 }}
-.attnindex .box {{ position: absolute; box-sizing: border-box; border: 2px solid {MATCH};
-  outline: 1px solid #000a }}
-.attnindex .box b {{ position: absolute; bottom: 100%; padding: 0 2px; color: #000; background: {MATCH};
-  font-size: 10px; white-space: nowrap }}
+.attnindex .frame {{ position: relative; max-width: 100%; overflow: hidden; background: #8883 }}
+.attnindex .frame img, .attnindex svg {{ position: absolute; width: 100%; height: 100%; margin: 0 }}
+.attnindex polygon {{ fill: none; stroke: #000a; stroke-width: 5px; vector-effect: non-scaling-stroke }}
+.attnindex polygon + polygon {{ stroke: var(--mark); stroke-width: 3px }}
+.attnindex .box {{ position: absolute; box-sizing: border-box; border: 2px solid var(--mark, #fff);
+  outline: 1px solid #000a; box-shadow: inset 0 0 0 1px #000a }}
+.attnindex .verified {{ --mark: {VERIFIED} }}
+.attnindex .alike {{ --mark: {ALIKE}; border-style: dashed }}
+.attnindex .label {{ position: absolute; padding: 0 3px; color: #000; background: var(--mark, #fff);
+  border: 0; font-size: 12px; white-space: nowrap }}
 </style>"""
+
+
+class _Mark(NamedTuple):
+    """A place on a picture. Its `kind` is "verified", "alike" or none, and an outline stands for its box."""
+
+    box: Box
+    kind: str = ""
+    outline: Outline | None = None
+    label: str = ""
 
 
 def data_uri(jpeg: bytes) -> str:
@@ -45,7 +61,7 @@ def page(title: str, *fragments: str) -> str:
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
     title = escape(printable(title))
     return (
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>'
+        f'{PAGE_START}<html lang="en"><meta charset="utf-8"><title>{title}</title>'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
         '<meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">'
         '<body style="margin: 24px; font-family: system-ui, sans-serif">'
@@ -54,26 +70,63 @@ def page(title: str, *fragments: str) -> str:
     )
 
 
-def picture_fragment(title: str, picture: Picture, box: Box | None) -> str:
-    """Show one picture, such as a query, under a heading."""
-    frame = _frame(picture_jpeg(picture), picture.size, [(box, "")] if box else [], (320, 240))
-    return _section(f"<h3>{escape(title)}</h3>{frame}")
+def picture_fragment(title: str, picture: Picture, box: Box | None, hits: Sequence[Hit] = ()) -> str:
+    """Show a query under a heading, with its box and the outline of its best verified hit."""
+    marks = [_Mark(check_box(box, picture.size))] if box else []
+    marks += [_in_query(hit) for hit in hits if hit.verified][:1]
+    return _section(f"<h3>{escape(title)}</h3>{_frame(picture_jpeg(picture), picture.size, marks, EXAMPLE)}")
 
 
 def hits_fragment(hits: Illustrated[Hit], most: int = NOTEBOOK_HITS) -> str:
-    """Show the first `most` hits with their boxes."""
-    cards = [
-        _card(
-            hits.thumbnail(hit.key),
-            hit.size,
-            hit.box,
-            hit.key,
-            f"{hit.score:.3f}",
-            metadata_text(hit.metadata),
-        )
-        for hit in hits[:most]
-    ]
-    return _section(_cards(counted(len(hits), "hit"), cards, len(hits)))
+    """Show the first `most` hits: the verified ones with their outlines, then the others with their boxes."""
+    parts = []
+    for verified, noun in (True, "verified hit"), (False, "look-alike"):
+        total = sum(hit.verified == verified for hit in hits)
+        if total:
+            cards = [_hit_card(hits, hit) for hit in hits[:most] if hit.verified == verified]
+            parts.append(_cards(counted(total, noun), cards, total))
+        elif verified:
+            parts.append("<h3>No sure match</h3>")
+    return _section("".join(parts))
+
+
+def detections_fragment(
+    scene: Picture | None, hits: Illustrated[Hit], field: Hashable | None, most: int = NOTEBOOK_HITS
+) -> str:
+    """Show a scene with its objects numbered and named by the metadata `field`, then their stored images."""
+    marks = [_in_query(hit, f"{n}. {label(hit.key, hit.metadata, field)}") for n, hit in enumerate(hits, 1)]
+    frame = ""
+    if scene:
+        side = min(max(*scene.pixels.shape, 640), SCENE[1])  # A small picture is not blown up far.
+        frame = _frame(picture_jpeg(scene), scene.size, marks, (side, side))
+    cards = [_hit_card(hits, hit, f"{n}. ") for n, hit in enumerate(hits[:most], 1)]
+    if not hits:
+        return _section(f"{frame}<h3>No stored object was found</h3>")
+    legend = (
+        "<small>A solid green outline is verified as the very object. A dashed amber box looks alike.</small>"
+    )
+    return _section(frame + legend + _cards(counted(len(hits), "object"), cards, len(hits)))
+
+
+def duplicates_fragment(
+    groups: Illustrated[list[str]],
+    entry_of: Callable[[str], Entry | None],
+    most: int = NOTEBOOK_GROUPS,
+    members: int | None = NOTEBOOK_MEMBERS,
+) -> str:
+    """Show the copies of each of the first `most` photographs side by side, with their sizes."""
+
+    def card(key: str) -> str:
+        if (entry := entry_of(key)) is None:
+            return _card(None, CARD, [], key)
+        size = "{} × {}".format(*entry.size) + (f", {file_size(entry.nbytes)}" if entry.path else "")
+        return _card(groups.thumbnail(key), entry.size, [], key, size, metadata_text(entry.metadata))
+
+    title = f"{counted(len(groups), 'photograph')} with copies{_shown(min(most, len(groups)), len(groups))}"
+    parts = [f"<p>{title}. The largest picture comes first.</p>" if groups else "<p>No duplicates</p>"]
+    for number, keys in enumerate(groups[:most], 1):
+        parts.append(_cards(f"Group {number}: {len(keys):,} copies", [*map(card, keys[:members])], len(keys)))
+    return _section("".join(parts))
 
 
 def groups_fragment(
@@ -82,7 +135,9 @@ def groups_fragment(
     """Show the first `members` of each of the first `most` groups."""
     parts = [f"<p>{counted(len(groups), 'group')}{_shown(min(most, len(groups)), len(groups))}</p>"]
     for number, group in enumerate(groups[:most], 1):
-        cards = [_card(groups.thumbnail(m.key), m.size, m.box, m.key) for m in group.members[:members]]
+        cards = [
+            _card(groups.thumbnail(m.key), m.size, [_Mark(m.box)], m.key) for m in group.members[:members]
+        ]
         total = len(group.members)
         parts.append(_cards(f"Group {number}: {counted(total, 'region')}", cards, total))
     return _section("".join(parts))
@@ -90,9 +145,9 @@ def groups_fragment(
 
 def matches_fragment(scene: Picture, matches: Sequence[Match]) -> str:
     """Show a scene with its matches boxed and numbered, and their scores."""
-    boxes = [(match.box, str(rank)) for rank, match in enumerate(matches, 1)]
+    marks = [_Mark(match.box, label=str(rank)) for rank, match in enumerate(matches, 1)]
     rows = "".join(f"<li>{match.score:.3f} at {match.box}</li>" for match in matches)
-    frame = _frame(picture_jpeg(scene), scene.size, boxes, (1200, 1200))
+    frame = _frame(picture_jpeg(scene), scene.size, marks, SCENE)
     return _section(f"<h3>Matches: {len(matches)}</h3>{frame}<ol>{rows}</ol>")
 
 
@@ -108,27 +163,62 @@ def _cards(title: str, cards: Sequence[str], total: int) -> str:
     return f'<h3>{title}{_shown(len(cards), total)}</h3><div class="cards">{"".join(cards)}</div>'
 
 
+def _kind(hit: Hit) -> str:
+    return "verified" if hit.verified else "alike"
+
+
+def _in_query(hit: Hit, label: str = "") -> _Mark:
+    return _Mark(hit.query_box, _kind(hit), hit.query_outline, label)
+
+
+def _hit_card(hits: Illustrated[Hit], hit: Hit, number: str = "") -> str:
+    marks, score = (
+        [_Mark(hit.box, _kind(hit), hit.outline)],
+        f"{number}{'score ' if number else ''}{hit.score:.3f}",
+    )
+    return _card(hits.thumbnail(hit.key), hit.size, marks, hit.key, score, metadata_text(hit.metadata))
+
+
 def _card(
-    jpeg: bytes | None, size: tuple[int, int], box: Box, key: str, score: str = "", note: str = ""
+    jpeg: bytes | None,
+    size: tuple[int, int],
+    marks: Sequence[_Mark],
+    key: str,
+    lead: str = "",
+    note: str = "",
 ) -> str:
-    caption = f"<b>{score}</b> {escape(shortened(key, 50))}<small>{escape(note[:200])}</small>"
+    caption = f"<b>{lead}</b><div>{escape(shortened(key, 50))}</div><small>{escape(note[:200])}</small>"
     return (
         f'<figure style="width: {CARD[0]}px" title="{escape(printable(key))}">'
-        f"{_frame(jpeg, size, [(box, '')], CARD)}<figcaption>{caption}</figcaption></figure>"
+        f"{_frame(jpeg, size, marks, CARD)}<figcaption>{caption}</figcaption></figure>"
     )
 
 
-def _frame(
-    jpeg: bytes | None, size: tuple[int, int], boxes: Sequence[tuple[Box, str]], room: tuple[int, int]
-) -> str:
+def _frame(jpeg: bytes | None, size: tuple[int, int], marks: Sequence[_Mark], room: tuple[int, int]) -> str:
     width, height = size
     parts = [f'<img alt="" src="{data_uri(jpeg)}">'] if jpeg else []
-    for (x0, y0, x1, y1), label in boxes:
-        place = (
-            f"left: {x0 / width:.2%}; top: {y0 / height:.2%}; "
-            f"width: {(x1 - x0) / width:.2%}; height: {(y1 - y0) / height:.2%}"
-        )
-        parts.append(f'<div class="box" style="{place}">{f"<b>{label}</b>" if label else ""}</div>')
+    parts += [_shape(mark, size) for mark in marks] + [_label(mark, size) for mark in marks if mark.label]
     shown = max(min(room[0], room[1] * width / height), 1)
     style = f"width: {shown:.0f}px; aspect-ratio: {width} / {height}"
     return f'<div class="frame" style="{style}">{"".join(parts)}</div>'
+
+
+def _shape(mark: _Mark, size: tuple[int, int]) -> str:
+    (x0, y0, x1, y1), (width, height) = mark.box, size
+    if mark.outline:  # Drawn twice: a dark rim, and the line on it.
+        polygon = f'<polygon points="{" ".join(f"{x:g},{y:g}" for x, y in mark.outline)}"/>'
+        return f'<svg class="{mark.kind}" viewBox="0 0 {width} {height}">{polygon * 2}</svg>'
+    place = (
+        f"left: {x0 / width:.2%}; top: {y0 / height:.2%}; "
+        f"width: {(x1 - x0) / width:.2%}; height: {(y1 - y0) / height:.2%}"
+    )
+    return f'<div class="{f"box {mark.kind}".strip()}" style="{place}"></div>'
+
+
+def _label(mark: _Mark, size: tuple[int, int]) -> str:
+    """Put a label above the highest corner of its mark, and keep it inside the picture."""
+    x, y = min(mark.outline, key=lambda corner: corner[::-1]) if mark.outline else mark.box[:2]
+    across, down = min(max(x / size[0], 0), 1), y / size[1]
+    # The further right it is, the more of it lies to the left of the corner.
+    place = f"left: {across:.2%}; top: max(0px, {down:.2%} - 17px); translate: {-across:.0%}"
+    return f'<b class="label {mark.kind}" style="{place}">{escape(mark.label)}</b>'

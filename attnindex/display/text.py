@@ -3,9 +3,12 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from datetime import date
+from pathlib import PurePath
 from typing import Any
 
+LABEL_LENGTH = 28
 # Control characters would drive a terminal, and surrogates (a file name's stray bytes) cannot be encoded.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -22,13 +25,15 @@ def shortened(text: str, length: int) -> str:
 
 
 def jsonable(value: Any) -> Any:
-    """Return `value` as strict JSON can hold it: bytes as hex, and NaN, infinity and the rest as text."""
+    """Return `value` as strict JSON can hold it: bytes as hex, dates in ISO 8601, and the rest as text."""
     if isinstance(value, Mapping):
         return {str(jsonable(name)): jsonable(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [jsonable(item) for item in value]
     if isinstance(value, bytes):
         return value.hex()
+    if isinstance(value, date):
+        return value.isoformat()
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     return str(value)
@@ -42,3 +47,15 @@ def metadata_text(metadata: Mapping[str, Any] | None) -> str:
 def counted(count: int, noun: str) -> str:
     """Return "1 image" or "2,000 images"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def file_size(nbytes: int) -> str:
+    """Return "830 KB" or "2.4 MB"."""
+    return f"{math.ceil(nbytes / 1e3)} KB" if nbytes <= 999_000 else f"{nbytes / 1e6:,.1f} MB"
+
+
+def label(key: str, metadata: Mapping[Any, Any], field: Hashable | None = None) -> str:
+    """Name an image in few letters: by this metadata field if it has it, or else by its key or file name."""
+    if field is not None and field in metadata:
+        return shortened(str(jsonable(metadata[field])), LABEL_LENGTH)
+    return shortened(PurePath(key).name if PurePath(key).is_absolute() else key, LABEL_LENGTH)

@@ -1,8 +1,17 @@
 """Results that can show themselves, in a notebook or as a file."""
 
 import os
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Self
 
+from attnindex.errors import Error, ImageError
+from attnindex.images import Picture, Source, absolute, decode, read
+from attnindex.overwriting import check_output
 from attnindex.results import Explanation, Group, Hit, Illustrated
+from attnindex.store import Entry
+
+FILE_SIDE, COPY_SIDE = 1200, 640  # The pixels shown of a scene's file, and those kept if it has none.
 
 
 class Hits(Illustrated[Hit]):
@@ -14,6 +23,73 @@ class Hits(Illustrated[Hit]):
         return hits_fragment(self)
 
 
+class Scene:
+    """A picture that may be shown later. Results pile up, so only its path is kept, or else a small JPEG."""
+
+    def __init__(self, source: Source) -> None:
+        self._path, self._digest, self._jpeg = source.path, source.digest, b""
+        if not source.path:
+            from attnindex.display.html import picture_jpeg
+
+            picture = decode(source, COPY_SIDE)
+            self._jpeg, self._size = picture_jpeg(picture), picture.size
+
+    def picture(self) -> Picture | None:
+        """Return the picture, or None if its file has since changed or gone."""
+        if not self._path:
+            return Picture(decode(read(self._jpeg), COPY_SIDE).pixels, self._size)
+        try:
+            source = read(self._path)
+        except ImageError:
+            return None
+        return decode(source, FILE_SIDE) if source.digest == self._digest else None
+
+
+class Detections(Hits):
+    """The hits of `detect`. They are shown on the `scene`, named by the metadata field `named_by`."""
+
+    def __init__(
+        self,
+        hits: Iterable[Hit] = (),
+        *,
+        preview: Callable[[str], bytes | None] | None = None,
+        scene: Scene | None = None,
+        named_by: Hashable | None = None,
+    ) -> None:
+        super().__init__(hits, preview=preview)
+        self._scene, self._named_by = scene, named_by
+
+    def _repr_html_(self) -> str:
+        from attnindex.display.html import detections_fragment
+
+        return detections_fragment(self._scene.picture() if self._scene else None, self, self._named_by)
+
+
+class Duplicates(Illustrated[list[str]]):
+    """Lists of keys, each the copies of one photograph. Their sizes are read only when they are shown."""
+
+    def __init__(
+        self,
+        groups: Iterable[list[str]] = (),
+        *,
+        preview: Callable[[str], bytes | None] | None = None,
+        entry: Callable[[str], Entry] | None = None,
+    ) -> None:
+        super().__init__(groups, preview=preview)
+        self._entry = entry
+
+    def _entry_of(self, key: str) -> Entry | None:
+        try:
+            return self._entry(key) if self._entry else None
+        except (Error, KeyError, ValueError):  # The image or the index is no longer there.
+            return None
+
+    def _repr_html_(self) -> str:
+        from attnindex.display.html import duplicates_fragment
+
+        return duplicates_fragment(self, self._entry_of)
+
+
 class Groups(Illustrated[Group]):
     """A list of groups."""
 
@@ -23,13 +99,27 @@ class Groups(Illustrated[Group]):
         return groups_fragment(self)
 
 
+@dataclass(frozen=True, eq=False)
 class DrawnExplanation(Explanation):
     """An explanation that can be drawn as one picture."""
 
+    _index: str = field(repr=False)
+    _query: Source = field(repr=False)
+
+    @classmethod
+    def of(cls, explanation: Explanation, index: str, query: Source) -> Self:
+        """Remember the index's path, and the query's name and digest, so that `save` can spare them."""
+        known = replace(query, name=absolute(query.name), content=b"")
+        return cls(**vars(explanation), _index=index, _query=known)
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the picture, in the format that the suffix names."""
+        """Write the picture, in the format that the suffix names.
+
+        Raises `Error` rather than replace an index, the query, or the original of an indexed image.
+        """
         from attnindex.display.explanation import draw_explanation
 
+        check_output(path, index=self._index, images=[self._query])
         draw_explanation(self).save(os.path.expanduser(path))  # noqa: PTH111
 
     def _repr_png_(self) -> bytes:

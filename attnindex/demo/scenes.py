@@ -1,19 +1,17 @@
-"""A small synthetic collection: objects cut from scikit-image's photos, pasted on other backgrounds."""
+"""A small synthetic collection: objects and prints cut from scikit-image's photos, on other backgrounds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
-from attnindex.display.drawing import draw_rows
-from attnindex.display.views import Hits
-from attnindex.images import PREVIEW_SIDE, Box, decode, read
-from attnindex.index import Index
+from attnindex.images import Box, decode, read
+from attnindex.overwriting import check_output
+from attnindex.results import Outline
 
-SIZE = (480, 360)
-HITS_SHOWN = 5
+SIZE, VIEW_SIZE = (480, 360), (800, 600)
 
 # Each object is the union of some ellipses in a photo that ships inside scikit-image's wheel.
 OBJECTS: dict[str, tuple[str, list[Box]]] = {
@@ -34,6 +32,14 @@ BACKGROUNDS: dict[str, tuple[str, Box, str | None]] = {
     "stars": ("hubble_deep_field.jpg", (0, 0, 800, 600), None),
     "floor": ("motorcycle_left.png", (0, 410, 440, 500), None),
 }
+# Flat things with detail, like book covers: a photo, and a part of it that no scene shows.
+PRINTS: dict[str, tuple[str, Box]] = {
+    "motorcycle": ("motorcycle_left.png", (110, 20, 630, 405)),
+    "cameraman": ("camera.png", (0, 40, 512, 424)),
+    "coins": ("coins.png", (0, 10, 384, 298)),
+    "astronaut": ("astronaut.png", (20, 0, 460, 330)),
+}
+STRANGER = "astronaut"  # This print is never stored.
 
 
 def compose_scenes(folder: Path) -> Iterator[tuple[Path, str]]:
@@ -54,36 +60,56 @@ def compose_scenes(folder: Path) -> Iterator[tuple[Path, str]]:
             x, y = (int(random.uniform(25, room - side - 25)) for room in SIZE)
             scene, path = background.copy(), folder / f"{name}-on-{place}.jpg"
             scene.paste(thing, (x, y), thing)
-            scene.save(path, quality=90)
-            yield path, name
+            yield _save(scene, path), name
 
 
-def run(folder: Path) -> dict[str, Hits]:
-    """Index the scenes in `folder`, search with some that were left out, and save `hits.png` and `why.png`.
+def compose_prints(folder: Path) -> Iterator[tuple[Path, str]]:
+    """Save each print flat and alone, as a catalogue has it. Yields each file with its name."""
+    for name in PRINTS:
+        if name != STRANGER:
+            yield _save(_print(name), folder / f"{name}-print.jpg"), name
 
-    Returns the hits by the name of the query's file.
-    """
-    scenes = list(compose_scenes(folder / "scenes"))
-    # One scene of each of the first four objects, each on another background.
-    queries = [scenes[number * (len(BACKGROUNDS) + 1)][0] for number in range(4)]
-    with Index.open(folder / "demo.attn") as index:
-        with index.transaction():
-            for path, name in scenes:
-                if path not in queries:
-                    index.add(path, key=path.name, metadata={"object": name})
-        results = {path.name: index.query(path, k=HITS_SHOWN) for path in queries}
-        index.explain(queries[0], results[queries[0].name][0].key).save(folder / "why.png")
 
-    def cell(name: str, box: Box | None, caption: str) -> tuple:
-        return decode(read(folder / "scenes" / name), PREVIEW_SIDE), box, caption
+def compose_view(path: Path, prints: Mapping[str, Outline]) -> Path:
+    """Save a picture of prints on a table, each with its corners at these places, in uneven light."""
+    view = ImageOps.colorize(
+        ImageOps.fit(_photo("moon.png"), VIEW_SIZE).convert("L"), "black", "white", "#9b7b5a"
+    )
+    for name, corners in prints.items():
+        flat = _print(name).convert("RGBA")
+        warp = _perspective(corners, flat.size)
+        seen = flat.transform(VIEW_SIZE, Image.Transform.PERSPECTIVE, warp, Image.Resampling.BICUBIC)
+        view.paste(seen, mask=seen)
+    # A warm lamp at the right, and shade at the left.
+    light = np.linspace((0.55, 0.55, 0.62), (1.2, 1.08, 0.9), VIEW_SIZE[0])
+    return _save(Image.fromarray((np.asarray(view) * light).clip(0, 255).astype(np.uint8)), path)
 
-    rows = [
-        [cell(name, None, f"Query: {name}"), *(cell(h.key, h.box, f"{h.score:.2f}  {h.key}") for h in hits)]
-        for name, hits in results.items()
-    ]
-    title = f"Each query and its first {HITS_SHOWN} hits among {len(scenes) - len(queries)} synthetic scenes"
-    draw_rows(title, rows).save(folder / "hits.png")
-    return results
+
+def compose_look_alike(scene: Path) -> Path:
+    """Save a scene's mirror image, whose object looks like the stored one, but is not the very same."""
+    with Image.open(scene) as image:
+        return _save(ImageOps.mirror(image), scene.with_stem(f"mirrored-{scene.stem}"))
+
+
+def _save(image: Image.Image, path: Path) -> Path:
+    check_output(path)
+    path.unlink(missing_ok=True)  # If it is a link, the file that it leads to stays.
+    image.save(path, quality=90)
+    return path
+
+
+def _perspective(corners: Outline, size: tuple[int, int]) -> list[float]:
+    """Return Pillow's eight coefficients for the map from `corners` to those of a picture of `size`."""
+    targets = [(0, 0), (size[0], 0), size, (0, size[1])]
+    equations = []
+    for (x, y), (u, v) in zip(corners, targets, strict=True):
+        equations += [(x, y, 1, 0, 0, 0, -u * x, -u * y), (0, 0, 0, x, y, 1, -v * x, -v * y)]
+    return np.linalg.solve(np.array(equations, float), np.ravel(targets)).tolist()
+
+
+def _print(name: str) -> Image.Image:
+    photo, box = PRINTS[name]
+    return _photo(photo).crop(box).resize(SIZE)
 
 
 def _photo(name: str) -> Image.Image:

@@ -1,0 +1,80 @@
+"""Commands that find groups within an index. They open it read-only."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from attnindex.cli import options
+from attnindex.cli.options import given, open_to_search
+from attnindex.cli.output import box_text, note, print_json, print_table, progress_bar, write_page
+
+METHODS = ["kmeans", "fuzzy", "hierarchical", "subtractive"]
+
+
+@click.command()
+@options.index_path
+@options.together(options.where, options.workers, options.as_json, options.html, options.quiet)
+def duplicates(path: str, as_json: bool, html: str | None, quiet: bool, **asked: Any) -> None:
+    """List the copies of each photograph, the largest picture first.
+
+    A copy may be resized, recompressed, watermarked, cropped, turned, mirrored or inside a screenshot.
+    Nothing is deleted.
+
+    \b
+    Example:
+      attnindex duplicates photos.attn --html copies.html
+    """
+    index = open_to_search(path, output=html)
+    with progress_bar("Comparing", quiet=quiet) as progress:
+        groups = index.duplicates(progress=progress, **given(asked))
+    if html:
+        from attnindex.display.html import duplicates_fragment
+
+        write_page(
+            html,
+            f"Duplicates in {Path(path).name}",
+            duplicates_fragment(groups, index.get, len(groups), None),
+        )
+    if as_json:
+        print_json(groups)
+    elif groups:
+        rows = [
+            (n, "{}x{}".format(*index.get(key).size), key) for n, keys in enumerate(groups, 1) for key in keys
+        ]
+        print_table(["group", "size", "key"], rows)
+    elif not quiet:
+        note("no duplicates")
+
+
+@click.command()
+@options.index_path
+@click.option("-n", type=click.IntRange(1), help="How many groups; by default, as many as the data suggests.")
+@click.option("--method", type=click.Choice(METHODS), help="The clustering algorithm.")
+@options.features
+@click.option("--members", type=click.IntRange(1), help="List at most this many members of each group.")
+@options.together(options.as_json, options.html)
+def cluster(path: str, members: int | None, as_json: bool, html: str | None, **asked: Any) -> None:
+    """Group the similar regions of all images.
+
+    The most typical member of each group comes first. The page shows 24 of each, unless --members is given.
+
+    \b
+    Example:
+      attnindex cluster photos.attn -n 12 --html groups.html
+    """
+    groups = open_to_search(path, output=html).cluster(**given(asked))
+    if html:
+        from attnindex.display.html import groups_fragment
+
+        write_page(html, f"Groups in {Path(path).name}", groups_fragment(groups, len(groups), members or 24))
+    if as_json:
+        print_json([{"count": len(g.members), "members": [*map(vars, g.members[:members])]} for g in groups])
+    elif groups:
+        rows = [(n, box_text(m.box), m.key) for n, g in enumerate(groups, 1) for m in g.members[:members]]
+        print_table(["group", "box", "key"], rows)
+    else:
+        note("no groups: the index has no regions to group")
+
+
+COMMANDS = [duplicates, cluster]
