@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from attnindex.search.filters import Filter, Where
 from attnindex.search.hits import Selection, aligned_hit
 from attnindex.search.scoring import lifted
 from attnindex.search.verification import Alignment, alignments
-from attnindex.search.votes import most_voted
+from attnindex.search.votes import Votes
 from attnindex.store import Snapshot
 
 CHECKED = 200  # The stored images with the most votes, which are aligned with the picture.
@@ -70,7 +69,7 @@ def _by_keypoints(snapshot: Snapshot, picture: Picture, allowed: Filter) -> Iter
     found, margins = find_keypoints(picture, picture.reduced(SCENE.side // 2).pixels, unattended, SCENE)
     kept: list[Alignment] = []
     for keypoints in found, mirrored(found):
-        ids = find_candidates(allowed, CHECKED, partial(most_voted, snapshot, keypoints, margins))
+        ids = find_candidates(allowed, CHECKED, Votes(snapshot, keypoints, margins).best)
         kept += alignments(snapshot, keypoints, ids, TRIES)
     for alignment in kept:
         if alignment.verified and alignment.measures[STORED_ATTENTION] >= LEAST_ATTENTION:

@@ -3,8 +3,6 @@
 There is no query expansion. It gains at most 0.03 mAP, and makes a score depend on the other hits.
 """
 
-from functools import partial
-
 import numpy as np
 
 from attnindex.feedback.marks import Marks
@@ -16,15 +14,13 @@ from attnindex.search.filters import Filter, Where
 from attnindex.search.hits import Selection, best_hits
 from attnindex.search.matcher import Matcher
 from attnindex.search.scoring import Ranker, Scorer
-from attnindex.search.verification import verify
-from attnindex.search.votes import most_voted
+from attnindex.search.verification import Alignment, verify
+from attnindex.search.votes import Votes
 from attnindex.store import Snapshot
 
 SHORTLIST_PER_HIT = 8  # A long list of hits needs a longer shortlist than the preset's.
-LEAST_CHECKED, CHECKED_PER_HIT = 120, 2  # The images with the most votes, which are verified.
-# Verification only raises scores, so every hit has been through it if the best by regions have. These many
-# more take part, as some are the object with too few votes.
-SPARE = 30
+LEAST_CHECKED, CHECKED_PER_HIT = 24, 2  # The images with the most votes, which are aligned with the query.
+DEEP_CHECKED = 120  # As many are, if none of those is verified: a hard view of an object gets few votes.
 IMAGES_PER_GROUP = 4  # With `group_by`, a search takes this many times more hits until it has enough groups.
 
 
@@ -43,23 +39,35 @@ def find(
     if not snapshot.count:
         return []
     ranker = _with_feedback(make_scorer(snapshot, matcher, query), marks)
-    votes = partial(most_voted, snapshot, query.description.keypoints, query.margins)
     count = (wanted.k + (wanted.without is not None)) * (1 if wanted.group_by is None else IMAGES_PER_GROUP)
     while True:
         # One region's code says less than several do, and one region is quicker to score.
         size = snapshot.count if exact else shortlist_size(matcher, count) * (2 if query.boxed else 1)
-        checked = snapshot.count if exact else max(LEAST_CHECKED, CHECKED_PER_HIT * count)
 
+        by_keypoints, aligned = _recognise(snapshot, query, allowed, snapshot.count if exact else count)
         by_regions = find_candidates(allowed, size, ranker.candidates)
-        by_keypoints = find_candidates(allowed, checked, votes)
-        scores = ranker.score(np.union1d(by_regions, by_keypoints))
-        aligned = verify(snapshot, query, np.union1d(by_keypoints, scores.best(count + SPARE)))
+        scores = ranker.score(np.union1d(by_regions, np.array(list(aligned), np.int64)))
+        # Alignment only raises scores, so once the best by regions have been through it, every hit has.
+        aligned |= verify(snapshot, query, np.setdiff1d(scores.best(count), by_keypoints))
         hits = best_hits(snapshot, query, ranker.lift(scores, aligned.values()), aligned, wanted, count)
 
         chosen = wanted.first_of_each_group(hits)
         if len(chosen) >= wanted.k or len(hits) < count:
             return chosen[: wanted.k]
         count *= IMAGES_PER_GROUP  # A few groups took all the places.
+
+
+def _recognise(
+    snapshot: Snapshot, query: Query, allowed: Filter, count: int
+) -> tuple[np.ndarray, dict[int, Alignment]]:
+    """Return the ids of the images that the keypoints vote for, and the alignments of those that have one."""
+    votes = Votes(snapshot, query.description.keypoints, query.margins)
+    first = find_candidates(allowed, max(LEAST_CHECKED, CHECKED_PER_HIT * count), votes.best)
+    aligned = verify(snapshot, query, first)
+    if any(found.verified for found in aligned.values()):
+        return first, aligned
+    more = np.setdiff1d(find_candidates(allowed, DEEP_CHECKED, votes.best), first)
+    return np.union1d(first, more), aligned | verify(snapshot, query, more)
 
 
 def shortlist_size(matcher: Matcher, k: int) -> int:

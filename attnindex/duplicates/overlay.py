@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from attnindex.keypoints.values import Keypoints
-from attnindex.search.outlines import in_image
 from attnindex.search.verification import Alignment
 
 OUTLIER = 3.0  # Times the median error; matches that are farther off are left out of the second fit.
@@ -65,7 +64,7 @@ def covered(
 
 
 def _points(positions: np.ndarray, keypoints: Keypoints, size: tuple[int, int]) -> np.ndarray:
-    x, y = in_image(positions * keypoints.size, keypoints, size).T
+    x, y = keypoints.in_image(positions, size).T
     return x + 1j * y
 
 

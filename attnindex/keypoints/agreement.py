@@ -8,7 +8,7 @@ import numpy as np
 
 from attnindex.jit import Array1, Array2, Out1, Out2, f32, f64, helper, i32, i64, kernel, u64
 from attnindex.keypoints import packed
-from attnindex.keypoints.alignment import HOMOGRAPHY, RECORD, project
+from attnindex.keypoints.alignment import HOMOGRAPHY, NEAREST, RECORD, project
 from attnindex.keypoints.packed import SIZE, X, Y
 from attnindex.keypoints.values import COLUMNS, HEIGHT, ROWS, UNKNOWN, WIDTH
 
@@ -19,7 +19,8 @@ ATTENDED_ERROR, INLIER_ERROR = 3, 4  # The same with lightness: where attended, 
 COVERAGE = 5  # The share of the stored keypoints in view that have an inlier nearby.
 CORRELATION, HUE_CORRELATION = 6, 7  # Of lightness and of colour, over all that both pictures show.
 OVERALL_ERROR = 8  # As `ATTENDED_ERROR`, over all that both show.
-BOX, MEASURES = 9, 13  # Four columns: the attended inliers' box in the stored picture.
+STORED_SHARE, QUERY_SHARE = 9, 10  # How much of each picture the other shows too.
+BOX, MEASURES = 11, 15  # Four columns: the attended inliers' box in the stored picture.
 
 REACH = 3.0  # An inlier vouches for what lies within this many times its blur.
 SHADOW = 0.35  # Of the mean brightness; added before logarithms, so that dark noise is not magnified.
@@ -50,7 +51,7 @@ def measure(
         out[row, QUERY_ATTENTION] = _relative_attention(query_attention, own, 1)
         out[row, STORED_ATTENTION] = _relative_attention(attention, own, 2)
         _attended_box(points, attention, query_attention, own, out[row, BOX:])
-        cells = _overlay(query, stored, found[row, HOMOGRAPHY:])
+        cells = _overlay(query, stored, found[row, HOMOGRAPHY:], out[row])
         out[row, COVERAGE] = _mark_inliers(stored, points, own, cells)
         _compare(cells, out[row])
     return out
@@ -91,40 +92,60 @@ def _attended_box(
 
 
 @helper
-def _add_colour(cells: Out2[f64], row: int, cell: int, colour: i64) -> None:
-    cells[row, cell] += (colour >> 11) * 8 + 4
-    cells[row + 1, cell] += (colour >> 5 & 63) * 4 + 2
-    cells[row + 2, cell] += (colour & 31) * 8 + 4
+def _overlay(query: Array1[u64], stored: Array1[u64], h: Array1[f64], out: Out1[f64]) -> Array2[f64]:
+    """Return the stored cells' colours beside the query's there, with the weights `_SEEN` and `_ATTENDED`.
+
+    Also writes the two shares to `out`.
+    """
+    (colours, attention), (query_colours, query_attention) = packed.thumbnail(stored), packed.thumbnail(query)
+    columns, rows = packed.header(stored, COLUMNS), packed.header(stored, ROWS)
+    across, down = packed.header(stored, WIDTH) / columns, packed.header(stored, HEIGHT) / rows
+    query_columns, query_rows = packed.header(query, COLUMNS), packed.header(query, ROWS)
+    zoom_x, zoom_y = query_columns / packed.header(query, WIDTH), query_rows / packed.header(query, HEIGHT)
+    cells = np.zeros((9, len(colours)))
+    for row in range(rows):
+        for column in range(columns):
+            cell, colour = row * columns + column, int(i64(colours[row * columns + column]))
+            _set_colour(cells, _STORED, cell, colour >> 11, colour >> 5 & 63, colour & 31, 1)
+            # In the query's grid, the cell is the parallelogram about (x, y) with the sides (a, c) and (b, d).
+            x, y, depth = project(h, (column + 0.5) * across, (row + 0.5) * down)
+            a, b = (h[0] - x * h[6]) * (across * zoom_x / depth), (h[1] - x * h[7]) * (down * zoom_x / depth)
+            c, d = (h[3] - y * h[6]) * (across * zoom_y / depth), (h[4] - y * h[7]) * (down * zoom_y / depth)
+            x, y, area = x * zoom_x, y * zoom_y, abs(a * d - b * c)
+            if depth < NEAREST or not (-1 < x < query_columns + 1 and -1 < y < query_rows + 1):
+                continue
+            steps = int(min(max(np.sqrt(area) / 1.5, 2.0), 8.0))  # It is sampled at about every other cell.
+            inside = seen = red = green = blue = attended = 0
+            for j in range(steps):
+                for i in range(steps):
+                    u, v = (i + 0.5) / steps - 0.5, (j + 0.5) / steps - 0.5
+                    at_x, at_y = x + a * u + b * v, y + c * u + d * v
+                    if 0 <= at_x < query_columns and 0 <= at_y < query_rows:
+                        at = u64(int(at_y) * query_columns + int(at_x))
+                        sample, inside = int(i64(query_colours[at])), inside + 1
+                        if sample != UNKNOWN:
+                            red, green, blue = (
+                                red + (sample >> 11),
+                                green + (sample >> 5 & 63),
+                                blue + (sample & 31),
+                            )
+                            seen, attended = seen + 1, attended + int(i64(query_attention[at]))
+            out[STORED_SHARE] += inside / (steps * steps * len(colours))
+            out[QUERY_SHARE] += area * inside / (steps * steps * len(query_colours))
+            if 4 * seen >= 3 * steps * steps and colour != UNKNOWN:
+                _set_colour(cells, _QUERY, cell, red, green, blue, seen)
+                cells[_SEEN, cell], cells[_ATTENDED, cell] = 1, max(attended / seen, attention[cell]) + 0.1
+    return cells
 
 
 @helper
-def _overlay(query: Array1[u64], stored: Array1[u64], h: Array1[f64]) -> Array2[f64]:
-    """Return the stored cells' colours beside the query's there, with the weights `_SEEN` and `_ATTENDED`."""
-    (colours, attention), (query_colours, query_attention) = packed.thumbnail(stored), packed.thumbnail(query)
-    columns, cells = packed.header(stored, COLUMNS), np.zeros((9, len(colours)))
-    across, down = (
-        packed.header(stored, WIDTH) / columns,
-        packed.header(stored, HEIGHT) / packed.header(stored, ROWS),
+def _set_colour(cells: Out2[f64], row: int, cell: int, red: int, green: int, blue: int, count: int) -> None:
+    """Write the mean, of 255, of `count` colours, given the sums of their 5, 6 and 5 bits."""
+    cells[row, cell], cells[row + 1, cell], cells[row + 2, cell] = (
+        8 * red / count + 4,
+        4 * green / count + 2,
+        8 * blue / count + 4,
     )
-    # A stored cell is sampled about as finely as the query's cells that it covers.
-    zoom = np.sqrt(abs((h[0] * h[4] - h[1] * h[3]) * across * down)) * packed.header(query, COLUMNS)
-    steps = int(min(max(zoom / packed.header(query, WIDTH), 2.0), 6.0))
-    for cell in range(len(colours)):
-        seen, attended = 0, 0
-        for j in range(steps):
-            for i in range(steps):
-                x, y = cell % columns + (i + 0.5) / steps, cell // columns + (j + 0.5) / steps
-                x, y, _ = project(h, x * across, y * down)
-                at = packed.cell_at(query, x, y)
-                if at >= 0 and query_colours[at] != UNKNOWN:
-                    _add_colour(cells, _QUERY, cell, i64(query_colours[at]))
-                    seen, attended = seen + 1, attended + query_attention[at]
-        _add_colour(cells, _STORED, cell, i64(colours[cell]))
-        for channel in range(3):
-            cells[_QUERY + channel, cell] /= max(seen, 1)
-        if 4 * seen >= 3 * steps * steps and colours[cell] != UNKNOWN:
-            cells[_SEEN, cell], cells[_ATTENDED, cell] = 1, max(attended / seen, attention[cell]) + 0.1
-    return cells
 
 
 @helper
@@ -149,7 +170,7 @@ def _mark_inliers(stored: Array1[u64], points: Array2[f32], inliers: Array2[i32]
     return near / seen
 
 
-@helper
+@helper(reorder=True)
 def _mean(values: Array1[f64], weights: Array1[f64]) -> float:
     total, weight = 0.0, 1e-9
     for i in range(len(weights)):
@@ -183,10 +204,16 @@ def _lightness_and_hue(
 
     The means are those around the inliers. They are taken off, and with them the light's strength and colour.
     """
-    out, tints = np.empty(rgb.shape), np.empty(len(near))
+    out, tints = np.zeros(rgb.shape), np.zeros(len(near))
     shadow = SHADOW * (_mean(rgb[0], near) + _mean(rgb[1], near) + _mean(rgb[2], near)) / 3 + 4
     for i in range(len(near)):
-        red, green, blue = np.log(rgb[0, i] + shadow), np.log(rgb[1, i] + shadow), np.log(rgb[2, i] + shadow)
+        if not seen[i]:
+            continue
+        red, green, blue = (
+            np.log(f32(rgb[0, i] + shadow)),
+            np.log(f32(rgb[1, i] + shadow)),
+            np.log(f32(rgb[2, i] + shadow)),
+        )
         out[0, i], out[1, i] = (red + green + blue) / 3, (red - blue) / np.sqrt(2)
         out[2, i] = (red + blue - 2 * green) / np.sqrt(6)
         tints[i] = abs(rgb[0, i] - rgb[2, i]) + max(abs(rgb[0, i] - rgb[1, i]) - 2, 0.0)  # 2 is rounding.

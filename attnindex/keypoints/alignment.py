@@ -15,6 +15,7 @@ MOST_BITS = 19  # Signatures that differ in more are no match.
 SURE_BITS = 9  # A match this close counts in full; one at the limit counts 1/16.
 LEAST_EVIDENCE = 3.0  # Alignments with fewer inliers, counted so, are dropped. Chance reaches about 5.
 TOLERANCE, SIZE_TOLERANCE = 4.0, 0.6  # An inlier is off by at most these pixels, plus this much of its blur.
+NEAREST = 0.2  # A point at less than this share of the inliers' depth is near the horizon, and unreliable.
 SEEDS_PER_TRY, MATCHES_PER_TRY = 16, 75  # The closest matches that are tried as guesses, and that vote.
 
 # The columns of an alignment. Its homography, from stored pixels to the query's, takes nine.
@@ -99,12 +100,18 @@ def _nearest(query: Array1[u64], stored: Array1[u64], out: Out2[i32]) -> int:
     """Write (query keypoint, nearest stored one, differing bits), the closest first; return how many."""
     best, starts = np.empty(len(query), u64), np.zeros(MOST_BITS + 2, i64)
     for i in range(len(query)):
-        least = u64(65 << 16)
-        for j in range(len(stored)):
-            least = min(least, popcount(query[i] ^ stored[j]) << u64(16) | u64(j))
-        best[i] = least
-        if least >> u64(16) <= MOST_BITS:
-            starts[i64(least >> u64(16)) + 1] += 1
+        best[i] = 65 << 16
+    for j in range(0, len(stored), 2):  # Each of `best` holds the differing bits above the stored keypoint.
+        first, second = u64(j), u64(min(j + 1, len(stored) - 1))
+        a, b = stored[first], stored[second]
+        for i in range(len(query)):
+            nearer = min(
+                popcount(query[i] ^ a) << u64(16) | first, popcount(query[i] ^ b) << u64(16) | second
+            )
+            best[i] = min(best[i], nearer)
+    for i in range(len(query)):
+        if best[i] >> u64(16) <= MOST_BITS:
+            starts[i64(best[i] >> u64(16)) + 1] += 1
     for i in range(MOST_BITS + 1):
         starts[i + 1] += starts[i]
     for i in range(len(query)):
@@ -232,7 +239,7 @@ def _is_inlier(pairs: Array2[f32], t: int, h: Array1[f64], tolerance: float) -> 
     x, y, depth = project(h, f64(pairs[_SX, t]), f64(pairs[_SY, t]))
     off_x, off_y = x - pairs[_QX, t], y - pairs[_QY, t]
     reach = tolerance + SIZE_TOLERANCE * pairs[_QUERY_SIZE, t]
-    if depth < 0.2 or off_x * off_x + off_y * off_y > reach * reach:
+    if depth < NEAREST or off_x * off_x + off_y * off_y > reach * reach:
         return False
     a, b = (h[0] - x * h[6]) / depth, (h[1] - x * h[7]) / depth  # The local linear map.
     c, d = (h[3] - y * h[6]) / depth, (h[4] - y * h[7]) / depth

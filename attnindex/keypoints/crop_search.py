@@ -7,7 +7,7 @@ Its colours in the thumbnail can still say where it is, if it is upright and in 
 import numpy as np
 
 from attnindex.images.windows import Window
-from attnindex.jit import Array2, Array3, f64, i32, i64, kernel
+from attnindex.jit import Array2, Array3, f64, i32, kernel
 from attnindex.keypoints.values import Keypoints
 
 SIDES = 3.0 * 1.09 ** np.arange(11)  # The crop's sizes that are tried: the root of its area, in stored cells.
@@ -23,12 +23,13 @@ class CropSearch:
     """The query as the stored cells that it would cover, at each size and phase."""
 
     def __init__(self, query: Keypoints) -> None:
-        sums = np.pad(query.rgb().cumsum(axis=0).cumsum(axis=1), ((1, 0), (1, 0), (0, 0)))
-        self._templates, self._layouts = _templates(sums, float(np.sqrt(query.size[0] / query.size[1])))
+        self._templates, self._layouts = _templates(
+            query.rgb(), float(np.sqrt(query.size[0] / query.size[1]))
+        )
 
     def find(self, stored: Keypoints) -> Window | None:
         """Return where the query lies, in fractions of the keypoints' window; None if it is nowhere."""
-        template, column, row = _slide(stored.rgb().astype(i32), self._templates, self._layouts)
+        template, column, row = _slide(stored.rgb().transpose(2, 0, 1), self._templates, self._layouts)
         if template < 0:
             return None
         left, top, width, height = self._layouts[template, _LEFT:].tolist()
@@ -38,8 +39,13 @@ class CropSearch:
 
 
 @kernel
-def _templates(sums: Array3[i64], stretch: float) -> tuple[Array2[i32], Array2[f64]]:
-    """Average the query, given as its summed-area table, over the whole cells of each size and phase."""
+def _templates(rgb: Array3[i32], stretch: float) -> tuple[Array2[i32], Array2[f64]]:
+    """Average the query's thumbnail over the whole stored cells that it covers, at each size and phase."""
+    sums = np.zeros((rgb.shape[0] + 1, rgb.shape[1] + 1, 3), i32)  # Its summed-area table.
+    for j in range(rgb.shape[0]):
+        for i in range(rgb.shape[1]):
+            for c in range(3):
+                sums[j + 1, i + 1, c] = rgb[j, i, c] + sums[j, i + 1, c] + sums[j + 1, i, c] - sums[j, i, c]
     templates = np.empty((len(SIDES) * PHASES**2, 3 * MOST_CELLS), i32)
     layouts, count = np.empty((len(templates), 7)), 0
     for choice in range(len(templates)):
@@ -54,24 +60,19 @@ def _templates(sums: Array3[i64], stretch: float) -> tuple[Array2[i32], Array2[f
         across, down = (sums.shape[1] - 1) / width, (sums.shape[0] - 1) / height
         if not LEAST_CELLS <= columns * rows <= MOST_CELLS or min(across, down) < 1:
             continue
+        for row in range(rows):
+            y0, y1 = int((top + row) * down + 0.5), int((top + row + 1) * down + 0.5)
+            for column in range(columns):
+                x0, x1 = int((left + column) * across + 0.5), int((left + column + 1) * across + 0.5)
+                share = 1 / ((x1 - x0) * (y1 - y0))
+                for c in range(3):
+                    inside = sums[y1, x1, c] - sums[y0, x1, c] - sums[y1, x0, c] + sums[y0, x0, c]
+                    templates[count, 3 * (row * columns + column) + c] = inside * share
         variance = 0.0
-        for channel in range(3):
-            total, squares = 0.0, 0.0
+        for c in range(3):
+            total, squares = 0, 0
             for cell in range(columns * rows):
-                x, y = left + cell % columns, top + cell // columns
-                x0, x1, y0, y1 = (
-                    round(x * across),
-                    round((x + 1) * across),
-                    round(y * down),
-                    round((y + 1) * down),
-                )
-                inside = (
-                    sums[y1, x1, channel]
-                    - sums[y0, x1, channel]
-                    - sums[y1, x0, channel]
-                    + sums[y0, x0, channel]
-                )
-                mean = templates[count, 3 * cell + channel] = inside // max((x1 - x0) * (y1 - y0), 1)
+                mean = templates[count, 3 * cell + c]
                 total, squares = total + mean, squares + mean * mean
             variance += (squares - total * total / (columns * rows)) / 3
         if variance >= LEAST_SPREAD**2 * columns * rows:
@@ -83,24 +84,39 @@ def _templates(sums: Array3[i64], stretch: float) -> tuple[Array2[i32], Array2[f
 
 
 @kernel
-def _slide(colours: Array3[i32], templates: Array2[i32], layouts: Array2[f64]) -> tuple[int, int, int]:
+def _slide(planes: Array3[i32], templates: Array2[i32], layouts: Array2[f64]) -> tuple[int, int, int]:
     """Return the template, column and row that fit best, relative to the template's spread; or -1s."""
     best, least = (-1, -1, -1), MOST_ERROR**2
+    _, height, width = planes.shape
+    colours, errors = planes.ravel(), np.empty(height * width, i32)
     for template in range(len(templates)):
-        columns, rows, wanted = (
+        columns, rows, spread = (
             int(layouts[template, _COLUMNS]),
             int(layouts[template, _ROWS]),
-            templates[template],
+            layouts[template, _SPREAD],
         )
-        for top in range(colours.shape[0] - rows + 1):
-            for left in range(colours.shape[1] - columns + 1):
-                error, limit = 0, int(least * layouts[template, _SPREAD])
-                for row in range(rows):
-                    line = colours[top + row].ravel()[3 * left :]
-                    for i in range(3 * columns):
-                        error += (line[i] - wanted[3 * columns * row + i]) ** 2
-                    if error >= limit:  # Nearly every place is ruled out by its first row.
-                        break
-                if error < limit:
-                    best, least = (template, left, top), error / layouts[template, _SPREAD]
+        if columns > width or rows > height:
+            continue
+        # All places are compared at once, rows end to end; those that wrap around are dropped at the end.
+        places, lowest = (height - rows) * width + width - columns + 1, i32(0)
+        for place in range(places):
+            errors[place] = 0
+        for step in range(columns * rows):
+            cell = step if step % 2 else (columns * rows - 1) // 2 * 2 - step  # Far cells rule out the most.
+            start, wanted = cell // columns * width + cell % columns, templates[template, 3 * cell :]
+            red, green, blue = (
+                colours[start:],
+                colours[start + height * width :],
+                colours[start + 2 * height * width :],
+            )
+            r, g, b, lowest = wanted[0], wanted[1], wanted[2], i32(2**30)
+            for place in range(places):
+                x, y, z = i32(red[place] - r), i32(green[place] - g), i32(blue[place] - b)
+                error = errors[place] = i32(errors[place] + x * x + y * y + z * z)
+                lowest = min(lowest, error)
+            if lowest >= least * spread:
+                break
+        for place in range(places if lowest < least * spread else 0):
+            if errors[place] < least * spread and place % width <= width - columns:
+                best, least = (template, place % width, place // width), errors[place] / spread
     return best

@@ -4,7 +4,7 @@ docs/format.md gives the layout. A query is packed in the same way, with more ke
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,7 +22,8 @@ Y_SHIFT, SCALE_SHIFT, ANGLE_SHIFT = 10, 20, 26
 POSITIONS, PLACE_SCALES, PLACE_ANGLES = 1024, 64, 64
 
 UNKNOWN = 0  # The colour of a cell that the user left out. Black is stored as 1.
-_SHIFTS, _LEVELS = np.array([[11, 5, 0], [32, 64, 32]])  # Of red, green and blue in a colour.
+_SHIFTS, _LEVEL_BITS = np.array([[11, 5, 0], [5, 6, 5]], np.int32)  # Of red, green and blue in a colour.
+_LEVELS = 1 << _LEVEL_BITS
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +62,15 @@ class Keypoints:
         """Each keypoint's (x, y), in fractions of the window."""
         return (np.column_stack([self.places, self.places >> Y_SHIFT]) % POSITIONS + 0.5) / POSITIONS
 
-    def rgb(self) -> np.ndarray:
-        """Return the thumbnail as (rows, columns, 3) integers, of 255."""
-        return ((self.colours[..., None] >> _SHIFTS & _LEVELS - 1) * 2 + 1) * self.brightest // (2 * _LEVELS)
+    def in_image(self, positions: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """Turn (x, y) in fractions of the window into pixels of the whole image, which has `size`."""
+        x0, y0, x1, y1 = self.window
+        return (positions * (x1 - x0, y1 - y0) + (x0, y0)) * size
+
+    def rgb(self, cells: Any = ...) -> np.ndarray:
+        """Return the red, green and blue, of 255, of the whole thumbnail or of the `cells` that index it."""
+        levels = self.colours[cells][..., None] >> _SHIFTS & _LEVELS - 1
+        return (2 * levels + 1) * self.brightest >> _LEVEL_BITS + 1
 
     def encode(self) -> bytes:
         window = [round(value * WINDOW_UNIT) for value in self.window]

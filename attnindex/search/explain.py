@@ -12,7 +12,6 @@ from attnindex.resampling import blur_map
 from attnindex.results import Explanation, Pair
 from attnindex.search.batch import Batch
 from attnindex.search.hits import make_hits
-from attnindex.search.outlines import in_image
 from attnindex.search.scoring import Scorer, rounded
 from attnindex.search.verification import Alignment, verify
 
@@ -62,9 +61,7 @@ def _points(alignment: Alignment | None, query_size: tuple[int, int], size: tupl
     if alignment is None:
         return np.empty((0, 4))
     sides = zip((alignment.query, alignment.stored), alignment.inliers.T, (query_size, size), strict=True)
-    return np.hstack(
-        [in_image(found.positions[rows] * found.size, found, full) for found, rows, full in sides]
-    )
+    return np.hstack([found.in_image(found.positions[rows], full) for found, rows, full in sides])
 
 
 def _painted(rows: np.ndarray, significance: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -21,7 +21,7 @@ MOST_BITS = 13  # A posting that differs in more of a term's 52 bits gets no vot
 # A keypoint's votes are divided by their sum plus this, so one that many images have says little.
 COMMON = 3.0
 # Lists grow with the collection, so fewer are read for each keypoint: this over the number of images.
-PROBED_IMAGES, LEAST_PROBES, MOST_PROBES = 200_000, 2, 16
+PROBED_IMAGES, LEAST_PROBES, MOST_PROBES = 50_000, 1.25, 12
 
 _FULL = 255
 _WEIGHTS = np.rint(_FULL * (1 - np.arange(65) / (MOST_BITS + 1)).clip(0) ** 2).astype(u8)
@@ -29,18 +29,27 @@ _WORD_SHIFT = u64(64 - WORD_BITS)
 _CHOICES = (np.arange(2**FLIPPED)[:, None] >> np.arange(FLIPPED)) & 1
 
 
-def most_voted(
-    snapshot: Snapshot, keypoints: Keypoints | None, margins: np.ndarray | None, allowed: Filter, size: int
-) -> np.ndarray:
-    """Return the ids of about `size` allowed images with the most votes, or of all that have any."""
-    if keypoints is None or not snapshot.header.with_keypoints:
-        return np.empty(0, np.int64)
-    ids = snapshot.ids() if allowed.pool is None else allowed.pool
-    count = min(max(PROBED_IMAGES // snapshot.count, LEAST_PROBES), MOST_PROBES) * len(keypoints.places)
-    probes = choose_probes(keypoints.signatures, margins, int(count))
-    votes = Ballot(snapshot, ids).count(keypoints.signatures, probes)
-    voted = np.flatnonzero(votes)
-    return cheapest(voted, -votes[voted], allowed, size)
+class Votes:
+    """One query's keypoints as a source of candidates. They are counted once, when first asked for."""
+
+    def __init__(self, snapshot: Snapshot, keypoints: Keypoints | None, margins: np.ndarray | None) -> None:
+        self._snapshot, self._keypoints, self._margins = snapshot, keypoints, margins
+        self._counted: tuple[np.ndarray, np.ndarray] | None = None
+
+    def best(self, allowed: Filter, size: int) -> np.ndarray:
+        """Return the ids of about `size` allowed images with the most votes, or of all that have any."""
+        snapshot, keypoints = self._snapshot, self._keypoints
+        if keypoints is None or not snapshot.header.with_keypoints:
+            return np.empty(0, np.int64)
+        if self._counted is None:
+            count = min(max(PROBED_IMAGES / snapshot.count, LEAST_PROBES), MOST_PROBES) * len(
+                keypoints.places
+            )
+            probes = choose_probes(keypoints.signatures, self._margins, int(count))
+            ballot = Ballot(snapshot, snapshot.ids() if allowed.pool is None else allowed.pool)
+            votes = ballot.count(keypoints.signatures, probes)
+            self._counted = (voted := np.flatnonzero(votes > 0)), -votes[voted]
+        return cheapest(*self._counted, allowed, size)
 
 
 def choose_probes(
