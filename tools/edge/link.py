@@ -12,7 +12,8 @@ from tools.edge.targets import ANDROID_API, GLIBC, IOS, MACOS, Target
 
 LIBC = ["free", "malloc", "memcpy", "memmove", "memset"]
 _MATHS = "acos asin atan atan2 cbrt cos cosh exp exp2 expm1 fmod log log10 log1p log2 pow sin sinh tan tanh"
-LIBM = [name + suffix for name in [*_MATHS.split(), "hypot", "ldexp", "round"] for suffix in ("", "f")]
+_MATHS += " ceil floor hypot ldexp nearbyint rint round sqrt trunc"
+LIBM = [name + suffix for name in _MATHS.split() for suffix in ("", "f")]
 
 # What LLVM calls in place of the above, where it knows that a system has it.
 _GNU_LIBM = ["sincos", "sincosf"]
