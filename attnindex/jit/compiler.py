@@ -34,7 +34,7 @@ class _Dispatcher(CPUDispatcher):
             return super().compile(signature)
 
 
-class _Unoptimised(JITCodeLibrary):
+class Unoptimised(JITCodeLibrary):
     """A helper's IR. Each kernel optimises its own copy, so doing that here too would only cost time."""
 
     def _optimize_final_module(self) -> None:
@@ -49,7 +49,7 @@ class _HelperCompiler(Compiler):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.state.flags.no_compile = True
-        self.state.library = _Unoptimised(self.state.targetctx.codegen(), "helper")
+        self.state.library = Unoptimised(self.state.targetctx.codegen(), "helper")
 
 
 class _HelperDispatcher(_Dispatcher):
