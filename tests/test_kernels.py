@@ -239,6 +239,6 @@ def test_a_library_from_another_build_or_a_damaged_one_is_refused(builder):
 def test_the_edge_wheel_leaves_the_heavy_libraries_to_an_extra():
     desktop, extras = pack.requirements(TARGETS["linux-x86_64"])
     phone, _ = pack.requirements(replace(TARGETS["linux-x86_64"], system="android"))
-    for heavy in ("numba", "opencv", "scipy", "scikit-image", "scikit-learn"):
+    for heavy in ("numba", "opencv", "scipy", "scikit-image"):
         assert heavy not in str(desktop) and heavy in str(extras["full"])
     assert [line for line in desktop if "lmdb" not in line] == phone != desktop

@@ -2,8 +2,8 @@
 
 python -m tools.edge.export FOLDER [MODULE]
 
-It runs in a process of its own with `ENVIRONMENT` set, so that numba leaves the IR unoptimised and thus
-fit for any processor. It leans on numba's internals, which is why the `wheels` extra pins numba.
+It runs in a process of its own with `ENVIRONMENT` set, so that numba only simplifies each function, and
+leaves the IR fit for any processor. It leans on numba's internals, which is why the `wheels` extra pins numba.
 """
 
 import ast
@@ -20,7 +20,7 @@ from typing import Any
 from llvmlite import ir
 
 ENVIRONMENT = {
-    "NUMBA_OPT": "0",
+    "NUMBA_CPU_NAME": "generic",
     "NUMBA_LOOP_VECTORIZE": "0",
     "NUMBA_SLP_VECTORIZE": "0",
     "NUMBA_DISABLE_INTEL_SVML": "1",
@@ -170,7 +170,7 @@ def main(folder: str, module_name: str | None = None) -> None:
         kernels = [each for each in vars(import_module(module_name)).values() if isinstance(each, Kernel)]
     else:
         kernels = all_kernels()
-    library = cpu_target.target_context.codegen().create_library("kernels")
+    library = compiler.Unoptimised(cpu_target.target_context.codegen(), "kernels")
     module, manifest = library.create_ir_module("entries"), {}
     for kernel in kernels:
         if kernel.parameters is None:

@@ -16,29 +16,33 @@ def object_file(exported: Exported, processor: Processor, level: int) -> bytes:
     module = llvm.parse_assembly(exported.code)
     module.triple, module.data_layout = processor.triple, str(machine.target_data)
     entries = set(exported.symbols)
-    for value in [*module.functions, *module.global_variables]:
-        if value.name in entries:
-            value.name = f"{value.name}_{level}"
-        elif not value.is_declaration:
-            value.linkage = "internal"
-
-    # Counting an array's references in a loop stops it from vectorising. numba's pass removes the
-    # counting that cancels out, which shows only once a function is simplified, and again once inlined.
     for function in module.functions:
-        if not function.is_declaration:
-            builder = _pass_builder(machine)
-            passes = builder.getFunctionPassManager()
-            passes.add_refprune_pass()
-            passes.run(function, builder)
-    builder = _pass_builder(machine)
+        if function.name in entries:
+            function.name = f"{function.name}_{level}"
+
+    # These are numba's own steps: others made some kernels twice as slow. Its pass "refprune" removes the
+    # counting of references to arrays where that cancels out, without which loops do not vectorise.
+    builder = _pass_builder(machine, speed=0)
+    passes = builder.getModulePassManager()
+    passes.add_loop_rotate_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_jump_threading_pass()
+    passes.add_refprune_pass()
+    passes.run(module, builder)
+    builder = _pass_builder(machine, speed=3)
     passes = builder.getModulePassManager()
     passes.add_refprune_pass()
     passes.run(module, builder)
+
+    # Hiding the rest any earlier would inline each kernel in its entry, where refprune does worse.
+    for value in [*module.functions, *module.global_variables]:
+        if not value.is_declaration and value.name.removesuffix(f"_{level}") not in entries:
+            value.linkage = "internal"
     module.verify()
     return machine.emit_object(module)
 
 
-def _pass_builder(machine: llvm.TargetMachine) -> llvm.PassBuilder:
-    options = llvm.create_pipeline_tuning_options(speed_level=3)
-    options.loop_vectorization, options.slp_vectorization = True, False  # As in numba.
+def _pass_builder(machine: llvm.TargetMachine, speed: int) -> llvm.PassBuilder:
+    options = llvm.create_pipeline_tuning_options(speed_level=speed)
+    options.loop_vectorization, options.slp_vectorization = speed > 0, False
     return llvm.create_pass_builder(machine, options)
