@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from attnindex.description import ATTENDED
 from attnindex.images import Box, Picture, Source, decode
 from attnindex.images.windows import WHOLE, Window, cells_of, placed, window_of
 from attnindex.keypoints.agreement import STORED_ATTENTION
@@ -16,10 +17,11 @@ from attnindex.regions.packing import box_of
 from attnindex.regions.suppression import suppress
 from attnindex.results import Hit
 from attnindex.retrieval import load_matcher, make_scorer
+from attnindex.search.batch import Batch
 from attnindex.search.candidates import find_candidates
 from attnindex.search.filters import Filter, Where
 from attnindex.search.hits import Selection, aligned_hit
-from attnindex.search.scoring import lifted
+from attnindex.search.scoring import lifted, rounded
 from attnindex.search.verification import Alignment, alignments
 from attnindex.search.votes import Votes
 from attnindex.store import Snapshot
@@ -92,13 +94,17 @@ def _by_regions(
         percept = preset.look(_cropped(picture, frame)).within(window_of(box, frame))
         query = Query(preset.describe_regions([percept])[0], (size[0], size[1]), frame, box)
         scorer = make_scorer(snapshot, matcher, query)
-        scores = scorer.score(find_candidates(allowed, matcher.shortlist, scorer.candidates))
-        for at in np.flatnonzero(
-            scores.values >= max(scores.values.max(initial=0), sure - PER_FAINTNESS * math.log(objectness))
-        ):
-            entry = snapshot.entry(int(scores.ids[at]))
-            stored_box = entry.box or box_of(scores.boxes[at], entry.size)
-            yield Hit(entry.key, float(scores.values[at]), stored_box, entry.metadata, entry.size, query_box)
+        ids = find_candidates(allowed, matcher.shortlist, scorer.candidates)
+        if not len(ids):
+            return
+        batch = Batch.load(snapshot, ids)
+        comparison = scorer.compare(batch)
+        rows, scores = batch.rows[comparison.matches], rounded(comparison.scores)
+        scores *= matcher.share_colours(rows, query.description.regions[ATTENDED])
+        for at in np.flatnonzero(scores >= max(scores.max(), sure - PER_FAINTNESS * math.log(objectness))):
+            entry = snapshot.entry(int(ids[at]))
+            stored_box = entry.box or box_of(rows["box"][at], entry.size)
+            yield Hit(entry.key, float(scores[at]), stored_box, entry.metadata, entry.size, query_box)
 
 
 def _proposals(preset: Preset, picture: Picture) -> list[tuple[Window, float]]:

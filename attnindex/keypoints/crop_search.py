@@ -13,8 +13,9 @@ from attnindex.keypoints.values import Keypoints
 SIDES = 3.0 * 1.09 ** np.arange(11)  # The crop's sizes that are tried: the root of its area, in stored cells.
 PHASES = 4  # It is moved in steps of this fraction of a cell.
 LEAST_CELLS, MOST_CELLS = 6, 64  # Whole stored cells that it covers. Fewer would match by chance.
-LEAST_SPREAD = 12.0  # The deviation of their colours, of 255. A plainer crop fits any plain place.
+LEAST_SPREAD = 9.0  # The deviation of their colours, of 255. A plainer crop fits any plain place.
 MOST_ERROR = 0.35  # Of that deviation.
+ROUNDING = 12.0  # Added to the deviation, in squares, to allow for the thumbnails' own errors.
 
 _COLUMNS, _ROWS, _SPREAD, _LEFT, _TOP, _WIDTH, _HEIGHT = range(7)  # The columns of `layouts`, in cells.
 
@@ -77,7 +78,11 @@ def _templates(rgb: Array3[i32], stretch: float) -> tuple[Array2[i32], Array2[f6
             variance += (squares - total * total / (columns * rows)) / 3
         if variance >= LEAST_SPREAD**2 * columns * rows:
             layout = layouts[count]
-            layout[_COLUMNS], layout[_ROWS], layout[_SPREAD] = columns, rows, 3 * variance
+            layout[_COLUMNS], layout[_ROWS], layout[_SPREAD] = (
+                columns,
+                rows,
+                3 * (variance + ROUNDING**2 * columns * rows),
+            )
             layout[_LEFT], layout[_TOP], layout[_WIDTH], layout[_HEIGHT] = left, top, width, height
             count += 1
     return templates[:count], layouts[:count]

@@ -146,9 +146,10 @@ def _without_white_margins(grey: np.ndarray) -> Window:
 
 def _grid(size: tuple[int, int], cells: int) -> tuple[int, int]:
     """Return the columns and rows of at most `cells` nearly square cells, none smaller than a pixel."""
-    width, height = size
-    columns = min(max(round(math.sqrt(cells * width / height)), 1), cells, width)
-    return columns, min(cells // columns, height)
+    short, long = sorted(size)
+    along = min(max(round(math.sqrt(cells * long / short)), 1), cells, long)
+    across = min(cells // along, short)
+    return (along, across) if size[0] == long else (across, along)
 
 
 def _thumbnail(

@@ -13,6 +13,8 @@ from attnindex.search.batch import Batch
 from attnindex.search.significance import significances
 from attnindex.store import Snapshot
 
+SAME_COLOURS = 0.65  # The least cosine between the colour histograms of two views of one object.
+
 
 class Space(Protocol):
     """Where regions are compared, given the collection and the query's options."""
@@ -31,13 +33,16 @@ class Matcher(ABC):
     ----------
     shortlist
         How many candidates are scored. The less of the score that the codes hold, the more it takes.
-    attended_share
-        The significance of the region that holds everything attended; objects share the rest.
+    attended_share, attention_power
+        The significance of the region that holds everything attended. Objects share the rest, by their
+        attention to this power.
     temperature, box_temperature
         Top-down attention multiplies a region's significance by exp(similarity / temperature).
         Infinity leaves it as it is.
     crops
         Whether a query with no box is also compared as a tight crop of an object.
+    colours
+        The colour histogram within a descriptor that holds other things too.
     featureless_score
         The most that a blank query scores against anything but itself. Blank pictures have nearly the same
         descriptor, whatever their colour.
@@ -47,9 +52,10 @@ class Matcher(ABC):
 
     sketch: Sketch
     shortlist = 600
-    attended_share = 0.5
+    attended_share, attention_power = 0.5, 1.0
     temperature, box_temperature = 0.18, 0.07  # Gentle with no box, where scraps of background match too.
     crops = False
+    colours = slice(0)
     featureless_score = 1.0
     defaults = Options()
     features: tuple[str, ...] = ()
@@ -74,6 +80,16 @@ class Matcher(ABC):
     def objects(self, batch: Batch, attention: np.ndarray) -> np.ndarray:
         """Return `attention` for the objects that take part in a match, and 0 for all other rows."""
         return attention * (batch.positions >= FIRST_OBJECT)
+
+    def share_colours(self, rows: np.ndarray, other: np.void) -> np.ndarray:
+        """Return which regions could be the `other` by their colours. A like shape alone also scores high."""
+        histograms, theirs = (
+            rows["descriptor"][:, self.colours].astype(float),
+            other["descriptor"][self.colours],
+        )
+        return histograms @ theirs >= SAME_COLOURS * np.linalg.norm(histograms, axis=1) * np.linalg.norm(
+            theirs.astype(float)
+        )
 
     def with_regions(self, description: Description, rows: np.ndarray) -> Description:
         """Return a stored description with only these of its regions."""

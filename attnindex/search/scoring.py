@@ -113,7 +113,7 @@ class Scorer:
             shares=(BOX_SCENE_SHARE, BOX_ATTENDED_SHARE)
             if self._one_object
             else (0, self.matcher.attended_share),
-            power=BOX_POWER if self._one_object else 1,
+            power=BOX_POWER if self._one_object else self.matcher.attention_power,
             crop=self._crops,
         )
         return cheapest(ids, costs, allowed, size)
@@ -178,7 +178,7 @@ class Scorer:
             return (batch.positions == SCENE).astype(float)
         values = self._object_weights(batch, attention, stored=stored)
         if not (stored and self._one_object):
-            return significances(batch, values, self.matcher.attended_share)
+            return significances(batch, values**self.matcher.attention_power, self.matcher.attended_share)
         values = significances(batch, values**BOX_POWER, BOX_ATTENDED_SHARE) * (1 - BOX_SCENE_SHARE)
         values[batch.offsets[:-1] + SCENE] = BOX_SCENE_SHARE
         return values

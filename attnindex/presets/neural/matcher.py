@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from attnindex.presets.default.layout import PARTS
 from attnindex.presets.neural.layout import BOX_WEIGHTS, GREYS, SKETCH
 from attnindex.search.batch import Batch
 from attnindex.search.matcher import Matcher
@@ -16,6 +17,7 @@ STANDING_OUT_POWER = 4  # On how much a region stands out to the network, as a f
 
 class NeuralMatcher(Matcher):
     sketch, crops, featureless_score = SKETCH, True, 0.5
+    colours = slice(PARTS["colour"])
 
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> GreyAwareSpace:
         space = CentredSpace.of(snapshot, self.options, SKETCH)
