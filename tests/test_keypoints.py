@@ -14,6 +14,7 @@ from attnindex.keypoints.crop_search import CropSearch
 from attnindex.keypoints.edits import mirrored, restricted
 from attnindex.keypoints.extraction import QUERY, STORED, find_keypoints
 from attnindex.keypoints.packed import join
+from attnindex.keypoints.sampling import grey_at, thumbnail
 from attnindex.keypoints.values import STORED_POINTS, UNKNOWN, Keypoints
 
 GREY = np.asarray(cover(0).convert("L"))
@@ -55,6 +56,26 @@ def plain_patch(space, level, x, y, step, side):
     left, top = x.astype(int), y.astype(int)
     rows = [picture[top + j, left] * (1 - x % 1) + picture[top + j, left + 1] * (x % 1) for j in (0, 1)]
     return rows[0] * (1 - y % 1) + rows[1] * (y % 1)
+
+
+@pytest.mark.parametrize("side", [200, 320, 500])
+def test_the_grey_picture_is_a_bilinear_sample_of_the_luma(side):
+    actual = grey_at(np.asarray(cover(0)), side)
+    terms = 240 / actual.shape[1], 0, 0, 0, 320 / side, 0
+    expected = np.asarray(
+        Image.fromarray(GREY).transform(actual.shape[::-1], Image.AFFINE, terms, Image.BILINEAR)
+    )
+    assert len(actual) == side and abs(actual.astype(int) - expected).max() <= 4
+
+
+def test_the_thumbnail_holds_the_means_of_its_cells():
+    pixels, attention = np.asarray(cover(0)) // 2, np.array([[0, 0.2, 0.5, 1]], np.float32)
+    colours, weights, brightest = thumbnail(pixels, attention, (0.25, 0, 0.75, 1), (120, 320), 24)
+    means = pixels[:, 60:180].reshape(8, 40, 3, 40, 3).mean(axis=(1, 3))
+    assert replace(keypoints(cover(0)), colours=colours, brightest=brightest).rgb() == pytest.approx(
+        means, abs=3
+    )
+    assert weights[0] == pytest.approx([102, 178, 255], abs=2)
 
 
 def test_the_scale_space_is_a_pyramid_of_gaussians():

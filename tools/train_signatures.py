@@ -16,8 +16,9 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from attnindex.images import decode, read
 from attnindex.keypoints.detector import SIGMAS
-from attnindex.keypoints.extraction import QUERY, STORED, describe_points, grey_at
+from attnindex.keypoints.extraction import QUERY, STORED, describe_points
 from attnindex.keypoints.gradients import ANGLES, LENGTH
+from attnindex.keypoints.sampling import grey_at
 from attnindex.keypoints.signatures import BITS, HIDDEN, HIDDEN_SHIFT, MIRRORED_ORDER, WORD_BITS
 
 VIEWS_PER_FOLDER = 800
@@ -32,7 +33,7 @@ def turn(angle: float) -> np.ndarray:
 
 
 def first_view(file: Path, random: np.random.Generator) -> np.ndarray:
-    view = Image.fromarray(grey_at(decode(read(file), 640), STORED.side))
+    view = Image.fromarray(grey_at(decode(read(file), 640).pixels, STORED.side))
     for _ in range(4 if random.random() < LETTERED else 0):
         place, text = random.uniform(0, 0.8, 2) * view.size, "".join(map(chr, random.integers(48, 123, 10)))
         ink, bold = random.integers(2, size=2).tolist()

@@ -43,11 +43,15 @@ class _Decoded(Picture):
     """A picture that keeps the `halved` pixels it was sampled from, so that no reduction samples twice."""
 
     halved: Raster = field(repr=False)
+    _reductions: dict[int, Picture] = field(default_factory=dict, repr=False)
 
     def reduced(self, side: int) -> Picture:
         if max(self.pixels.shape[:2]) <= side:
             return self
-        return _finish(self.halved.pixels, self.halved.orientation, self.halved.space, self.size, side)
+        if side not in self._reductions:  # Regions and the preview take the same one.
+            halved = self.halved
+            self._reductions[side] = _finish(halved.pixels, halved.orientation, halved.space, self.size, side)
+        return self._reductions[side]
 
 
 def displayed_size(source: Source) -> tuple[int, int]:

@@ -1,16 +1,16 @@
 """From a picture to its keypoints: detect, choose, describe and sign them, and add a thumbnail."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from attnindex.images import Picture
 from attnindex.images.windows import WHOLE, Window, cells_of, snapped
-from attnindex.keypoints.detector import SIGMAS, Peaks, detect
+from attnindex.jit import Array1, Array2, bool_, f32, i64, kernel, u32, u64
+from attnindex.keypoints.detector import SIGMAS, detect
 from attnindex.keypoints.gradients import ANGLES, directions, histograms
+from attnindex.keypoints.sampling import grey_at, thumbnail
 from attnindex.keypoints.signatures import sign
 from attnindex.keypoints.values import (
     PLACE_ANGLES,
@@ -25,13 +25,12 @@ from attnindex.keypoints.values import (
 SIZE_POWER = 0.55  # Large keypoints survive blur and distance, so a peak's rank grows with its scale.
 CROWDING_POWER = 0.35  # The n-th peak of a neighbourhood counts n to this power less, which spreads them.
 NEIGHBOURHOOD = 56  # Its side, in pixels.
-CONTENDERS = 8  # Times as many peaks as are wanted take part in that; the weaker ones would not win.
 ATTENTION_GAIN = 1.0  # A fully attended peak counts this much more, so that a small object keeps some.
-MOST_ENLARGED = 2.0  # A small picture is enlarged, which brings its finest keypoints within reach.
 WHITE = 240  # A margin that is all at least this light is a studio's backdrop, and no part of the object.
 
 _SIZE_WEIGHTS = (SIGMAS.astype(float) ** SIZE_POWER).astype(np.float32)
 _CROWDING_WEIGHTS = (np.arange(1, 1025) ** -CROWDING_POWER).astype(np.float32)
+_MERIT_STEPS = 2.0**24  # Merits are below 256.
 
 
 class Detail(NamedTuple):
@@ -57,6 +56,7 @@ class Detail(NamedTuple):
 STORED = Detail(448, STORED_POINTS, STORED_CELLS, rivals=False)
 QUERY = Detail(512, 560, 96 * 72, rivals=True)
 SCENE = Detail(1280, 4000, 320 * 240, rivals=True)
+_MOST_NEIGHBOURHOODS = SCENE.side // NEIGHBOURHOOD + 1  # Along a side.
 
 
 class Points(NamedTuple):
@@ -81,7 +81,7 @@ def find_keypoints(
 
     `small` is the same picture as RGB pixels at working size, and `attention` its map, in 0..1.
     """
-    grey = grey_at(picture, detail.side)
+    grey = grey_at(picture.pixels, detail.side)
     window = snapped(box or _without_white_margins(grey), grey.shape)
     rows, columns = cells_of(window, grey.shape)
     size = columns.stop - columns.start, rows.stop - rows.start
@@ -96,25 +96,18 @@ def find_keypoints(
     positions = (np.column_stack([points.x, points.y]) + 0.5 - (columns.start, rows.start)) / size
     angles = (points.angle * PLACE_ANGLES + ANGLES // 2) // ANGLES % PLACE_ANGLES
     places = pack_places(positions, points.scale.clip(max=PLACE_SCALES - 1), angles)
-    colours, weights, brightest = _thumbnail(small, attention, window, _grid(size, detail.cells))
-    colours[~_sampled(allowed[rows, columns], colours.shape)] = UNKNOWN
+    colours, weights, brightest = thumbnail(small, attention, window, size, detail.cells)
+    if ignore:
+        colours[~_sampled(allowed[rows, columns], colours.shape)] = UNKNOWN
     return Keypoints(window, size, signatures, places, colours, weights, brightest), margins
-
-
-def grey_at(picture: Picture, side: int) -> np.ndarray:
-    """Return the grey picture with a longer side of `side`, unless that enlarges it too much."""
-    zoom = min(side / max(picture.pixels.shape[:2]), MOST_ENLARGED)
-    width, height = (max(round(length * zoom), 2) for length in picture.pixels.shape[1::-1])
-    method = Image.Resampling.BICUBIC if zoom > 1 else Image.Resampling.BILINEAR
-    return np.asarray(Image.fromarray(picture.grey()).resize((width, height), method))
 
 
 def describe_points(grey: np.ndarray, detail: Detail, allowed: np.ndarray, attention: np.ndarray) -> Points:
     """Describe the best peaks among the `allowed` pixels, the best first."""
     space, peaks = detect(grey)
-    row, column = peaks.y.astype(int), peaks.x.astype(int)
-    attended = attention[row * len(attention) // len(grey), column * attention.shape[1] // grey.shape[1]]
-    chosen = _strongest(peaks, allowed[row, column] * (1 + ATTENTION_GAIN * np.sqrt(attended)), detail.points)
+    # A key holds a merit above the peak's number, so sorting keys ranks the peaks, with no ties.
+    keys = np.sort(_merits(*peaks, allowed, attention))
+    chosen = np.sort(_crowded(keys, peaks.x, peaks.y))[::-1][: detail.points].astype(u32)
     x, y, scale = peaks.x[chosen], peaks.y[chosen], peaks.scale[chosen]
     angles = directions(*space, x, y, scale)[:, : 1 + detail.rivals]
     point, reading = np.nonzero(angles >= 0)
@@ -122,18 +115,37 @@ def describe_points(grey: np.ndarray, detail: Detail, allowed: np.ndarray, atten
     return Points(x, y, scale, angle, histograms(*space, x, y, scale, angle))
 
 
-def _strongest(peaks: Peaks, weights: np.ndarray, count: int) -> np.ndarray:
-    """Return the positions of the `count` best peaks that have a weight, the best first."""
-    merit = peaks.contrast * _SIZE_WEIGHTS[peaks.scale] * weights
-    spare = len(merit) - CONTENDERS * count
-    order = np.flatnonzero(merit > (np.partition(merit, spare)[spare] if spare > 0 else 0))
-    order = order[np.argsort(-merit[order], kind="stable")]
-    x, y = (values[order].astype(np.uint16) // NEIGHBOURHOOD for values in (peaks.x, peaks.y))
-    by_cell = np.argsort(cells := x << 8 | y, kind="stable")
-    ranks = np.empty(len(order), int)
-    ranks[by_cell] = np.arange(len(order)) - np.searchsorted(cells[by_cell], cells[by_cell])
-    merit = merit[order] * _CROWDING_WEIGHTS.take(ranks, mode="clip")
-    return order[np.argsort(-merit, kind="stable")[:count]]
+@kernel
+def _merits(
+    x: Array1[f32],
+    y: Array1[f32],
+    scale: Array1[i64],
+    contrast: Array1[f32],
+    allowed: Array2[bool_],
+    attention: Array2[f32],
+) -> Array1[u64]:
+    """Return a key for each peak on an `allowed` pixel."""
+    (height, width), keys, count = allowed.shape, np.empty(len(x), u64), 0
+    down, across = attention.shape[0] / height, attention.shape[1] / width
+    for peak in range(len(x)):
+        if allowed[int(y[peak]), int(x[peak])]:
+            attended = attention[int(y[peak] * down), int(x[peak] * across)]
+            merit = contrast[peak] * _SIZE_WEIGHTS[scale[peak]] * (1 + ATTENTION_GAIN * np.sqrt(attended))
+            keys[count], count = u64(merit * _MERIT_STEPS) << u64(32) | u64(peak), count + 1
+    return keys[:count]
+
+
+@kernel
+def _crowded(keys: Array1[u64], x: Array1[f32], y: Array1[f32]) -> Array1[u64]:
+    """Lower each of the rising `keys` by the number of better peaks in its neighbourhood."""
+    out, counts = np.empty(len(keys), u64), np.zeros((_MOST_NEIGHBOURHOODS, _MOST_NEIGHBOURHOODS), i64)
+    for i in range(len(keys) - 1, -1, -1):
+        peak = keys[i] & u64(0xFFFF_FFFF)
+        row, column = int(y[peak]) // NEIGHBOURHOOD, int(x[peak]) // NEIGHBOURHOOD
+        weight = _CROWDING_WEIGHTS[min(counts[row, column], len(_CROWDING_WEIGHTS) - 1)]
+        out[i] = u64((keys[i] >> u64(32)) * weight) << u64(32) | peak
+        counts[row, column] += 1
+    return out
 
 
 def _without_white_margins(grey: np.ndarray) -> Window:
@@ -142,34 +154,6 @@ def _without_white_margins(grey: np.ndarray) -> Window:
         return WHOLE
     height, width = grey.shape
     return columns[0] / width, rows[0] / height, (columns[-1] + 1) / width, (rows[-1] + 1) / height
-
-
-def _grid(size: tuple[int, int], cells: int) -> tuple[int, int]:
-    """Return the columns and rows of at most `cells` nearly square cells, none smaller than a pixel."""
-    short, long = sorted(size)
-    along = min(max(round(math.sqrt(cells * long / short)), 1), cells, long)
-    across = min(cells // along, short)
-    return (along, across) if size[0] == long else (across, along)
-
-
-def _thumbnail(
-    pixels: np.ndarray, attention: np.ndarray, window: Window, grid: tuple[int, int]
-) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return the colours and the attention in `window`, each stretched, and the brightest colour."""
-
-    def stretched(values: np.ndarray) -> tuple[np.ndarray, int]:
-        x0, y0, x1, y1 = np.multiply(window, values.shape[1::-1] * 2).tolist()
-        means = np.asarray(Image.fromarray(values).resize(grid, Image.Resampling.BOX, (x0, y0, x1, y1)))
-        highest = max(int(means.max()), 1)
-        return means.astype(np.int32) * 255 // highest, highest
-
-    rgb, brightest = stretched(pixels)
-    colours = np.maximum(rgb[..., 0] >> 3 << 11 | rgb[..., 1] >> 2 << 5 | rgb[..., 2] >> 3, UNKNOWN + 1)
-    return (
-        colours.astype("<u2"),
-        stretched((attention * 255 + 0.5).astype(np.uint8))[0].astype(np.uint8),
-        brightest,
-    )
 
 
 def _sampled(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
