@@ -4,7 +4,8 @@
     python examples/clean_up.py ~/Pictures --set-aside
 
 Nothing is ever deleted. Copies that are set aside go to the hidden folder .copies, under their old names:
-look through it, and delete it yourself. The index is the hidden file .photos.attn.
+look through it before you delete it, as the largest copy may be the one with a watermark. The index is the
+hidden file .photos.attn.
 """
 
 import argparse

@@ -39,8 +39,8 @@ def test_the_stored_prints_on_the_table_are_detected(searches):
 
 
 def test_an_object_is_found_on_other_backgrounds(searches):
-    assert [hit.metadata["object"] for hit in searches[3].hits] == ["cup"] * 3
-    assert not any("grass" in hit.key for hit in searches[3].hits)
+    assert [hit.metadata["object"] for hit in searches[3].hits] == ["cat"] * 3
+    assert not any("gravel" in hit.key for hit in searches[3].hits)
 
 
 def test_the_command_runs_again_in_the_same_folder_and_follows_no_link(searches, folder):
@@ -49,7 +49,7 @@ def test_the_command_runs_again_in_the_same_folder_and_follows_no_link(searches,
     (folder / "scenes/cup-on-sky.jpg").symlink_to(folder / "mine.jpg")
     result = CliRunner().invoke(main, ["demo", str(folder)], catch_exceptions=False)
     assert result.exit_code == 0 and "synthetic" in result.stderr
-    assert all(search.title in result.stdout for search in searches)
+    assert all(search.title in result.stdout for search in searches) and "No sure match" in result.stdout
     assert (folder / "hits.png").is_file() and (folder / "why.png").is_file()
     assert (folder / "mine.jpg").read_bytes() == b"mine"
 

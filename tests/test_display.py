@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -45,6 +46,9 @@ def test_verified_hits_stand_apart_with_their_outline():
 def test_detected_objects_are_labelled_on_their_scene():
     scene = Scene(read(np.zeros((50, 100, 3), np.uint8)))
     found = Detections([SURE, LOOK_ALIKE, SURE], scene=scene, named_by="sku")
+    assert (
+        len(set(re.findall(r'class="label \w+" style="(.*?)"', found._repr_html_()))) == 3
+    )  # None is hidden.
     page = found[:2]._repr_html_()
     assert 'points="40,8 80,4 80,44 40,44"' in page and "left: 10.00%; top: 20.00%; width: 20.00%" in page
     assert page.count('class="label') == 2 and ">2. alike</b>" in page and "<img src=x" not in page

@@ -60,6 +60,8 @@ def demo(folder: Path) -> None:
     for search in run(folder):
         click.echo(f"\n{search.title}\nQuery: {search.query.name} (not in the index)")
         print_hits(search.hits, in_query=search.detects)
+        if not any(hit.verified for hit in search.hits):
+            click.echo("No sure match: these only look alike.")
     click.echo(f"\nThe hits, drawn:            {printable(str(folder / 'hits.png'))}")
     click.echo(f"Why the first one matched:  {printable(str(folder / 'why.png'))}")
     click.echo(f"The index:                  {printable(str(folder / 'demo.attn'))}")

@@ -8,7 +8,7 @@ from PIL import Image
 from attnindex.demo.scenes import (
     SIZE,
     STRANGER,
-    compose_look_alike,
+    compose_blurred,
     compose_prints,
     compose_scenes,
     compose_view,
@@ -24,7 +24,7 @@ from attnindex.overwriting import check_output
 __all__ = ["SIZE", "Search", "compose_scenes", "run"]
 
 HITS_SHOWN = 3
-LEFT_OUT = "cup-on-grass.jpg"
+LEFT_OUT = "cat-on-gravel.jpg"
 # Where the corners of each print lie in a view, clockwise from its own top left.
 TILTED = (330, 60), (720, 270), (520, 560), (110, 300)
 TABLE = {
@@ -56,7 +56,7 @@ def run(folder: Path) -> list[Search]:
     tilted = compose_view(scenes / "tilted-view.jpg", {"motorcycle": TILTED})
     stranger = compose_view(scenes / "stranger-view.jpg", {STRANGER: TILTED})
     table = compose_view(scenes / "table-view.jpg", TABLE)
-    cup = compose_look_alike(scenes / LEFT_OUT)
+    cat = compose_blurred(scenes / LEFT_OUT)
 
     with Index.open(path) as index:
         with index.transaction():
@@ -67,7 +67,11 @@ def run(folder: Path) -> list[Search]:
             Search("A print, turned, tilted and in other light", tilted, index.query(tilted, HITS_SHOWN)),
             Search("A print that is not in the index", stranger, index.query(stranger, HITS_SHOWN)),
             Search("Four prints, of which three are in the index", table, index.detect(table), detects=True),
-            Search("A look-alike, found on other backgrounds", cup, index.query(cup, HITS_SHOWN)),
+            Search(
+                "An object out of focus, found by its look on other backgrounds",
+                cat,
+                index.query(cat, HITS_SHOWN),
+            ),
         ]
         index.explain(tilted, searches[0].hits[0].key).save(folder / "why.png")
         _draw(searches).save(folder / "hits.png")

@@ -85,10 +85,10 @@ def compose_view(path: Path, prints: Mapping[str, Outline]) -> Path:
     return _save(Image.fromarray((np.asarray(view) * light).clip(0, 255).astype(np.uint8)), path)
 
 
-def compose_look_alike(scene: Path) -> Path:
-    """Save a scene's mirror image, whose object looks like the stored one, but is not the very same."""
+def compose_blurred(scene: Path) -> Path:
+    """Save a scene out of focus, so that its object keeps its look but not its detail."""
     with Image.open(scene) as image:
-        return _save(ImageOps.mirror(image), scene.with_stem(f"mirrored-{scene.stem}"))
+        return _save(image.filter(ImageFilter.GaussianBlur(5)), scene.with_stem(f"blurred-{scene.stem}"))
 
 
 def _save(image: Image.Image, path: Path) -> Path:

@@ -1,7 +1,7 @@
 """Self-contained HTML for results: fragments for a notebook, and whole pages."""
 
 import base64
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from html import escape
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from attnindex.store import Entry
 # Each thumbnail takes up to 21 KB of text, so a notebook shows only the head of a long result.
 NOTEBOOK_HITS, NOTEBOOK_GROUPS, NOTEBOOK_MEMBERS = 48, 20, 8
 CARD, EXAMPLE, SCENE = (200, 150), (320, 240), (1200, 1000)  # The room for each kind of picture.
+LABEL_HEIGHT, LETTER_WIDTH = 17, 8  # About the pixels that a label takes.
 
 _STYLE = f"""<style>
 .attnindex {{ font: 13px/1.4 system-ui, sans-serif }}
@@ -197,8 +198,8 @@ def _card(
 def _frame(jpeg: bytes | None, size: tuple[int, int], marks: Sequence[_Mark], room: tuple[int, int]) -> str:
     width, height = size
     parts = [f'<img alt="" src="{data_uri(jpeg)}">'] if jpeg else []
-    parts += [_shape(mark, size) for mark in marks] + [_label(mark, size) for mark in marks if mark.label]
     shown = max(min(room[0], room[1] * width / height), 1)
+    parts += [*(_shape(mark, size) for mark in marks), *_labels(marks, size, shown / width)]
     style = f"width: {shown:.0f}px; aspect-ratio: {width} / {height}"
     return f'<div class="frame" style="{style}">{"".join(parts)}</div>'
 
@@ -215,10 +216,19 @@ def _shape(mark: _Mark, size: tuple[int, int]) -> str:
     return f'<div class="{f"box {mark.kind}".strip()}" style="{place}"></div>'
 
 
-def _label(mark: _Mark, size: tuple[int, int]) -> str:
-    """Put a label above the highest corner of its mark, and keep it inside the picture."""
-    x, y = min(mark.outline, key=lambda corner: corner[::-1]) if mark.outline else mark.box[:2]
-    across, down = min(max(x / size[0], 0), 1), y / size[1]
-    # The further right it is, the more of it lies to the left of the corner.
-    place = f"left: {across:.2%}; top: max(0px, {down:.2%} - 17px); translate: {-across:.0%}"
-    return f'<b class="label {mark.kind}" style="{place}">{escape(mark.label)}</b>'
+def _labels(marks: Sequence[_Mark], size: tuple[int, int], scale: float) -> Iterator[str]:
+    """Put each label above its mark's highest corner: inside the picture, and clear of earlier labels."""
+    width, height = size[0] * scale, size[1] * scale
+    taken: list[tuple[float, float, float]] = []  # The left, right and top of each, in pixels of the page.
+    for mark in (mark for mark in marks if mark.label):
+        x, y = min(mark.outline, key=lambda corner: corner[::-1]) if mark.outline else mark.box[:2]
+        across, length = min(max(x / size[0], 0), 1), LETTER_WIDTH * len(mark.label)
+        # The further right it is, the more of it lies to the left of the corner.
+        left, top = across * (width - length), max(y * scale - LABEL_HEIGHT, 0)
+        while top + 2 * LABEL_HEIGHT < height and any(
+            left < x1 and x0 < left + length and abs(top - y0) < LABEL_HEIGHT for x0, x1, y0 in taken
+        ):
+            top += LABEL_HEIGHT
+        taken.append((left, left + length, top))
+        place = f"left: {across:.2%}; top: {top / height:.2%}; translate: {-across:.0%}"
+        yield f'<b class="label {mark.kind}" style="{place}">{escape(mark.label)}</b>'
