@@ -5,7 +5,7 @@ python -m tools.check_edge [--wheels dist] [--only PART...]
 It needs an x86-64 Debian with qemu-user-static. The parts are:
   commands    the command line, with nothing installed but the wheel's dependencies
   answers     JIT and prebuilt give the same hits: with and without lmdb, in 512 MB, and on old processors
-  arm         the same for aarch64 under qemu, which adds too, with indexes exchanged both ways; and for Android's wheel
+  arm         the same under qemu for aarch64, with indexes exchanged both ways, and for Android's wheel
   tests       the default preset's tests, with no numba
 """
 
@@ -29,7 +29,10 @@ HEAVY = ("numba", "llvmlite", "cv2", "scipy", "skimage", "sklearn")
 # Processors that qemu imitates, and the level of the library that each must be given.
 OLD_PROCESSORS = {"Nehalem": 0, "Haswell": 1}
 
-TESTS = ["attention", "cli", "descriptors", "irm", "query", "regions", "released", "scan", "sync", "upkeep"]
+TESTS = [
+    "attention", "cli", "descriptors", "feedback", "grouping", "irm", "light_path", "postings", "query",
+    "regions", "released", "repair", "scan", "steering", "sync", "upgrade", "upkeep", "without_lmdb",
+]  # fmt: skip
 # The tests take their photos and their references from these.
 TEST_REQUIREMENTS = ["hypothesis", "opencv-python-headless", "pytest", "scikit-image", "scikit-learn"]
 
@@ -119,7 +122,7 @@ def check_commands(edge: Environment, folder: Path) -> None:
         if not done.returncode or message not in done.stderr or len(done.stderr.splitlines()) != 1:
             sys.exit(f"`attnindex {line}` should say `{message}` in one line, and said:\n{done.stderr}")
 
-    for line in ("add abir.attn scene.png --preset abir", "demo"):
+    for line in ("add roi.attn scene.png --preset roi", "demo"):
         expect_one_line(line, "pip install 'attnindex-edge[full]'")
     source = edge.packages / "attnindex/errors.py"
     original = source.read_bytes()

@@ -19,7 +19,7 @@ from numba.core.runtime import rtsys
 from numba.extending import typeof_impl
 
 from attnindex.jit import cache, instructions
-from attnindex.jit.functions import Helper, Intrinsic, compile_listeners, loading
+from attnindex.jit.functions import Helper, Intrinsic, compile_listeners
 from attnindex.jit.signatures import Parameter
 
 _config: Any = numba.config  # Its names are made at run time.
@@ -28,10 +28,6 @@ _REORDER = {"reassoc", "contract", "nsz", "arcp", "nnan"}
 
 class _Dispatcher(CPUDispatcher):
     _cache: NullCache
-
-    def compile(self, signature: Any) -> Any:
-        with loading:
-            return super().compile(signature)
 
 
 class Unoptimised(JITCodeLibrary):

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeVar, overload
 
 from attnindex.extras import PREBUILT, is_edge, needs
@@ -22,8 +21,8 @@ class Kernel(Helper):
     """A function that runs compiled when Python calls it."""
 
     def __init__(self, function: Callable[..., Any], reorder: bool = False) -> None:
+        super().__init__(function, reorder)
         self.parameters = declared_parameters(function)
-        super().__init__(function, reorder or self.parameters is None)
         self._run: Callable[..., Any] | None = None
 
     def __call__(self, *arguments: Any) -> Any:
@@ -37,15 +36,14 @@ class Kernel(Helper):
             return self._run
 
     def _load(self) -> Callable[..., Any]:
-        if self.parameters is None:
-            dispatcher = _compiler(self).dispatcher(self)
-            return lambda arguments: dispatcher(*arguments)
         check = checker(self.function.__name__, self.parameters)
         library = prebuilt_library()
         if library and self.name in library.kernels:
             run = library.bind(self.name, self.parameters)
         else:
-            run = _compiler(self).compile_kernel(self, self.parameters)
+            with needs("full", f"the kernel {self.name}"):
+                from attnindex.jit.compiler import compile_kernel
+            run = compile_kernel(self, self.parameters)
         return lambda arguments: run(*check(arguments))
 
 
@@ -60,12 +58,6 @@ def prebuilt_library() -> Library | None:
         if find_spec("numba") is None:
             raise
         return None
-
-
-def _compiler(wanted: Helper) -> ModuleType:
-    with needs("full", f"the kernel {wanted.name}"):
-        from attnindex.jit import compiler
-    return compiler
 
 
 @overload
@@ -107,7 +99,7 @@ def warmup() -> int:
     """Compile and cache every kernel now, so that no later call waits. Return how many there are."""
     if library := prebuilt_library():
         return len(library.kernels)
-    kernels = [each for each in all_kernels() if each.parameters is not None]
+    kernels = all_kernels()
     for each in kernels:
         each.load()
     return len(kernels)

@@ -52,13 +52,11 @@ class Parameter(NamedTuple):
         return f"a {'writable, C-contiguous ' if self.written else ''}{self.ndim}-D array of {self.dtype}"
 
 
-def declared_parameters(function: Callable[..., Any]) -> tuple[Parameter, ...] | None:
-    """Read the parameters from the annotations. Return None if no array is declared there."""
+def declared_parameters(function: Callable[..., Any]) -> tuple[Parameter, ...]:
+    """Read the parameters from the annotations."""
     code = function.__code__
-    annotations = {name: function.__annotations__.get(name) for name in code.co_varnames[: code.co_argcount]}
-    if not any(get_origin(annotation) is Annotated for annotation in annotations.values()):
-        return None
-    return tuple(_parameter(function, name, annotation) for name, annotation in annotations.items())
+    names = code.co_varnames[: code.co_argcount]
+    return tuple(_parameter(function, name, function.__annotations__.get(name)) for name in names)
 
 
 def _parameter(function: Callable[..., Any], name: str, annotation: Any) -> Parameter:

@@ -83,7 +83,7 @@ def emulated(wheel: Path, folder: Path) -> Environment:
 
 
 def android(arm: Environment, wheel: Path, folder: Path) -> Environment:
-    """Put the Android wheel first on an emulated environment's path, with glibc in place of Android's libc."""
+    """Put the Android wheel first on an emulated Python's path, with glibc in place of Android's libc."""
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(folder)
     for name in ("libc.so", "libm.so"):

@@ -3,7 +3,7 @@
 python -m tools.edge.export FOLDER [MODULE]
 
 It runs in a process of its own with `ENVIRONMENT` set, so that numba only simplifies each function, and
-leaves the IR fit for any processor. It leans on numba's internals, which is why the `wheels` extra pins numba.
+leaves the IR fit for any processor. It leans on numba's internals, so the `wheels` extra pins numba.
 """
 
 import ast
@@ -173,9 +173,6 @@ def main(folder: str, module_name: str | None = None) -> None:
     library = compiler.Unoptimised(cpu_target.target_context.codegen(), "kernels")
     module, manifest = library.create_ir_module("entries"), {}
     for kernel in kernels:
-        if kernel.parameters is None:
-            print(f"left to numba, since it declares no types: {kernel.name}", file=sys.stderr)
-            continue
         dispatcher, signature = compiler.callee(kernel), compiler.signature(kernel.parameters)
         dispatcher.compile(signature)
         compiled = dispatcher.overloads[signature]
