@@ -12,7 +12,11 @@ from typing import Self
 
 from tools.edge.targets import TARGETS
 
-_PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet"]
+_PIP = [sys.executable, "-I", "-m", "pip", "--disable-pip-version-check", "--quiet"]
+
+
+def _clean_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,11 @@ class Environment:
         self, *arguments: object, folder: Path | None = None, check: bool = True, capture: bool = True
     ) -> subprocess.CompletedProcess[str]:
         """Run Python with these arguments, and return the finished process."""
-        variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
-        variables |= {"OPENBLAS_NUM_THREADS": "1", "PYTHONSAFEPATH": "1", **dict(self.variables)}
+        variables = _clean_variables() | {
+            "OPENBLAS_NUM_THREADS": "1",
+            "PYTHONSAFEPATH": "1",
+            **dict(self.variables),
+        }
         command = [*self.python, *map(str, arguments)]
         done = subprocess.run(command, cwd=folder, env=variables, capture_output=capture, text=True)
         if check and done.returncode:
@@ -40,7 +47,8 @@ class Environment:
         return replace(self, python=(*launcher, *self.python))
 
     def install(self, *requirements: object) -> None:
-        subprocess.run([*_PIP, "--python", self.python[-1], "install", *map(str, requirements)], check=True)
+        command = [*_PIP, "--python", self.python[-1], "install", *map(str, requirements)]
+        subprocess.run(command, env=_clean_variables(), check=True)
 
     def megabytes(self) -> float:
         return sum(path.stat().st_size for path in self.packages.rglob("*") if path.is_file()) / 1e6

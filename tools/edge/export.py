@@ -9,6 +9,7 @@ leaves the IR fit for any processor. It leans on numba's internals, so the `whee
 import ast
 import gc
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -26,6 +27,9 @@ ENVIRONMENT = {
     "NUMBA_DISABLE_INTEL_SVML": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
 }
+
+# numba's counting of references is already compiled for this machine, so runtime.c takes its place.
+_COUNTING = re.compile(r"^define [^\n]*@(NRT_incref|NRT_decref)\(.*?^}", re.MULTILINE | re.DOTALL)
 
 _WORD, _DOUBLE, _STATUS = ir.IntType(64), ir.DoubleType(), ir.IntType(32)
 _POINTER = ir.IntType(8).as_pointer()
@@ -186,7 +190,7 @@ def main(folder: str, module_name: str | None = None) -> None:
     with global_compiler_lock:
         library.add_ir_module(module)
         library.finalize()
-    Path(folder, "kernels.ll").write_text(library.get_llvm_str())
+    Path(folder, "kernels.ll").write_text(_COUNTING.sub(r"declare void @\1(ptr)", library.get_llvm_str()))
     Path(folder, "kernels.txt").write_text(repr(manifest))
 
 

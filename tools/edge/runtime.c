@@ -36,7 +36,14 @@ Owner *NRT_MemInfo_alloc_aligned(i64 size, u32 alignment) {
     return owner;
 }
 
-void NRT_MemInfo_call_dtor(Owner *owner) { free(owner); }
+/* While a kernel runs, no other thread can see what it allocates, so this counting need not be atomic. */
+void NRT_incref(Owner *owner) {
+    if (owner) owner->references++;
+}
+
+void NRT_decref(Owner *owner) {
+    if (owner && --owner->references == 0) free(owner);
+}
 
 /* Python drops its reference to a returned array. Several returned arrays can share an owner. */
 EXPORTED void attn_release(Owner *owner) {
