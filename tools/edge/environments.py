@@ -16,7 +16,9 @@ _PIP = [sys.executable, "-I", "-m", "pip", "--disable-pip-version-check", "--qui
 
 
 def _clean_variables() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    """Leave out what would show Python this checkout, or hold OpenBLAS to this machine's processor."""
+    dropped = ("PYTHON", "OPENBLAS_CORETYPE")
+    return {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
 
 
 @dataclass(frozen=True)
