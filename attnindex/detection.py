@@ -44,7 +44,7 @@ def detect(
     snapshot: Snapshot, preset: Preset, source: Source, wanted: Selection, where: Where | None
 ) -> list[Hit]:
     """Return a hit for each appearance of a stored object, the best first."""
-    allowed, picture = Filter(snapshot, where), decode(source, SCENE.side)
+    allowed, picture = Filter(snapshot, where, wanted.without), decode(source, SCENE.side)
     if not allowed.most:
         return []
     hits = list(_by_keypoints(snapshot, picture, allowed)) if snapshot.header.with_keypoints else []

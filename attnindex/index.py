@@ -316,14 +316,16 @@ class Index:
         verified: bool = False,
         min_score: float | None = None,
         group_by: Hashable | None = None,
+        without: str | None = None,
     ) -> Detections:
         """Return a hit for each appearance of a stored object in `image`, best first, with its `query_box`.
 
         The options are those of `query`. With `group_by`, each value gives only its best appearance.
+        If `image` is itself stored, name its key as `without`, or it hides the objects in it.
         """
         from attnindex.detection import Selection, detect
 
-        wanted, source = Selection(1, verified, min_score, group_by), read(image)
+        wanted, source = Selection(1, verified, min_score, group_by, without), read(image)
         with self._reading() as (snapshot, preset):
             hits = detect(snapshot, preset, source, wanted, where)
         return Detections(hits, preview=self.preview, scene=Scene(source), named_by=group_by)

@@ -139,6 +139,14 @@ def test_images_that_cannot_be_sure_matches_are_owned_up_to(preset, reason, tmp_
     assert reason in answer.json["unverifiable"]
 
 
+def test_a_stored_photo_does_not_hide_the_objects_in_it(client, index, tmp_path):
+    table = Image.new("RGB", (900, 600), "grey")
+    table.paste(Image.fromarray(data.coffee()), (150, 100))
+    table.save(tmp_path / "table.jpg")
+    hits = client.get(f"/t/api/objects?id={id_of(index.add(tmp_path / 'table.jpg'))}").json["items"]
+    assert [hit["key"] for hit in hits] == ["Cafe\u0301 au lait"]
+
+
 def test_only_the_latest_uploads_are_kept(client, monkeypatch):
     monkeypatch.setattr(uploads, "MAX_KEPT_BYTES", 1)
     old, new = (client.post("/t/api/uploads", data=jpeg(p)).json for p in (data.chelsea(), data.coffee()))

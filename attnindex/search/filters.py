@@ -27,7 +27,7 @@ _NO_IDS = np.empty(0, np.int64)
 
 
 class Filter:
-    """The images of a snapshot whose metadata passes `where`.
+    """The images of a snapshot whose metadata passes `where`, other than the one under the key `without`.
 
     Attributes
     ----------
@@ -37,7 +37,7 @@ class Filter:
         No more images than this pass.
     """
 
-    def __init__(self, snapshot: Snapshot, where: Where | None) -> None:
+    def __init__(self, snapshot: Snapshot, where: Where | None, without: str | None = None) -> None:
         if not (where is None or isinstance(where, Mapping) or callable(where)):
             raise TypeError(
                 f"where takes a dict of metadata values or a function, not {type(where).__name__}"
@@ -46,6 +46,11 @@ class Filter:
         self._function = None if isinstance(where, Mapping) else where
         conditions = list(_parse(where)) if isinstance(where, Mapping) else []
         self.pool = _passing(snapshot, conditions) if conditions else None
+        if without is not None and (left_out := snapshot.find(without)) is not None:
+            pool = snapshot.ids() if self.pool is None else self.pool
+            self.pool = pool[pool != left_out]
+            if self._function:
+                self.pool = _tested(snapshot, self.pool, self._function)
         self.most = snapshot.count if self.pool is None else len(self.pool)
 
     def ids(self) -> np.ndarray:

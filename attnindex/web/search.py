@@ -88,7 +88,9 @@ def search_routes(index: Index) -> Blueprint:
     def objects() -> Json:
         source = query_pixels().source
         size = displayed_size(source)
-        return {"items": [hit_card(hit, size) for hit in index.detect(source)]}
+        # A stored photo would be found in itself, in place of the objects in it.
+        itself = next((key for key in parameters.keys("id") if index.get(key).box is None), None)
+        return {"items": [hit_card(hit, size) for hit in index.detect(source, without=itself)]}
 
     return routes
 
