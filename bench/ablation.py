@@ -24,6 +24,12 @@ class WithoutAttention(DefaultPreset):
         return Percept.of(pixels, seen.attention, np.ones_like(seen.weights), [])
 
 
+class WithoutKeypoints(DefaultPreset):
+    """Ranks by regions alone."""
+
+    has_keypoints = False
+
+
 class WithoutStatistics(DefaultMatcher):
     """Centres descriptors on the built-in typical one, not on the collection's mean."""
 
@@ -47,6 +53,7 @@ class WithoutTopDown(DefaultMatcher):
 
 
 ABLATIONS = {
+    "without keypoints": (WithoutKeypoints, DefaultMatcher),
     "without attention": (WithoutAttention, DefaultMatcher),
     "without dataset statistics": (DefaultPreset, WithoutStatistics),
     "without any centring": (DefaultPreset, WithoutCentring),

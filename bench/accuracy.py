@@ -6,17 +6,14 @@ A folder holds one subfolder of images for each label, or `images/` and `labels.
 """
 
 import argparse
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 
 from tqdm import tqdm
 
-from attnindex import Error, Index
-from attnindex.registry import NAMES
 from bench.ablation import ABLATIONS, ablated
+from bench.contenders import Searcher, contenders, new_parser, running
 from bench.hard_cases import CASES, applies, plain
-from bench.labelled import Labelled, Result, evaluate, indexed, measure, parse_with_folders, table
-from bench.peers import PEERS, Ask, Vectors
+from bench.labelled import Labelled, Result, evaluate, measure, parse_with_folders, table
 
 MEASURES = {"map": "mAP", "p5": "P@5", "auc": "AUC", "found": "found"}
 
@@ -24,42 +21,33 @@ MEASURES = {"map": "mAP", "p5": "P@5", "auc": "AUC", "found": "found"}
 def results(data: Labelled, asked: argparse.Namespace) -> Iterator[tuple[str, Result]]:
     """Yield the name and the result of each row that was asked for and that applies to the folder."""
     cases = {"": plain} | {f", {name} query": CASES[name] for name in asked.hard if applies(name, data)}
-    for preset in asked.presets:
-        with indexed(data, preset=preset, model=asked.model if preset == "neural" else None) as index:
-            for suffix, case in cases.items():
-                yield preset + suffix, _measure(data, index, partial(case, data))
-    for peer in asked.peers:
-        vectors = Vectors(data, PEERS[peer])
+    for name, variants in contenders(data, asked):
         for suffix, case in cases.items():
-            yield peer + suffix, vectors.measure(partial(case, data))
+            best = max(
+                (_measure(data, searcher, case) for searcher in variants), key=lambda result: result.map
+            )
+            yield name + suffix, best._replace(found=None) if name in asked.peers else best
     for name in ABLATIONS if asked.ablation else ():
         with ablated(data, name) as index:
             yield f"default {name}", measure(data, index)
 
 
-def _measure(data: Labelled, index: Index, ask: Ask) -> Result:
+def _measure(data: Labelled, searcher: Searcher, case: Callable) -> Result:
     def search(key):
-        image, hint = ask(key)
-        return index.query(image, len(data.labels), **hint)
+        image, hint = case(data, key)
+        return searcher.query(image, len(data.labels), **hint)
 
     return evaluate(data, search)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--presets", nargs="*", choices=NAMES, default=["default"])
-    parser.add_argument("--model", help="the model of the neural preset: a name or a folder")
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=[])
+    parser = new_parser(__doc__)
     parser.add_argument("--ablation", action="store_true", help="take each part out of the default preset")
     parser.add_argument("--hard", nargs="+", choices=CASES, default=[], help="also ask with altered queries")
     parser.add_argument("--measures", nargs="+", choices=MEASURES, default=["map", "found"])
     asked = parse_with_folders(parser, arguments)
-    try:
+    with running(parser, asked):
         columns = [dict(results(data, asked)) for data in tqdm(asked.folders, unit="folder", disable=None)]
-    except (Error, ValueError) as error:
-        parser.exit(1, f"{error}\n")
     names = dict.fromkeys(name for column in columns for name in column)
     for field in asked.measures:
         rows = [[name, *(getattr(column.get(name), field, None) for column in columns)] for name in names]

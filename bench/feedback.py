@@ -15,7 +15,7 @@ import numpy as np
 from attnindex import Index
 from attnindex.feedback.marks import LEARNERS
 from attnindex.registry import NAMES
-from bench.labelled import Labelled, indexed, parse_with_folders, table
+from bench.labelled import Labelled, indexed, parse_with_folders, spaced, table
 
 MARKS = 10
 TIMED_QUERIES = 20
@@ -48,10 +48,6 @@ def options(marks: dict[str, bool], feedback: str) -> dict:
         "irrelevant": [key for key, right in marks.items() if not right],
         "feedback": feedback,
     }
-
-
-def spaced(keys: Sequence[str], count: int) -> list[str]:
-    return [keys[at] for at in np.linspace(0, len(keys) - 1, min(count, len(keys))).astype(int)]
 
 
 def accuracy(data: Labelled, arguments: argparse.Namespace) -> list[tuple]:

@@ -22,7 +22,7 @@ from attnindex.papers.marques.seeded_regions import seeded_regions
 from attnindex.papers.marques.stentiford import stentiford
 from attnindex.presets.preset import WORKING_SIDE, at_side
 from attnindex.results import Group, Member
-from bench.labelled import FOUND_IOU, Box, Label, Labelled, indexed, iou, parse_with_folders, table
+from bench.labelled import FOUND_IOU, Labelled, indexed, iou, matched, parse_with_folders, table
 
 THRESHOLDS = range(70, 251, 20)  # On the saliency map, scaled to 0..255.
 
@@ -61,17 +61,6 @@ def judge(data: Labelled, groups: Sequence[Group]) -> Grouping:
     )
 
 
-def found(boxes: Sequence[Box], labels: Sequence[Label]) -> int:
-    """Return how many labelled boxes are found, each by a box of its own."""
-    left, hits = list(boxes), 0
-    for _, truth in labels:
-        overlaps = [iou(box, truth) for box in left]
-        if max(overlaps, default=0) >= FOUND_IOU:
-            del left[np.argmax(overlaps)]
-            hits += 1
-    return hits
-
-
 def extraction(data: Labelled) -> list[tuple]:
     """Return the hit rate, false alarms and F1 (eq. 3 to 5) of the "roi" regions at each threshold."""
     hits, proposed, objects = np.zeros(len(THRESHOLDS)), np.zeros(len(THRESHOLDS)), 0
@@ -82,7 +71,7 @@ def extraction(data: Labelled) -> list[tuple]:
         objects += len(labels)
         for step, threshold in enumerate(THRESHOLDS):
             segments = seeded_regions(saliency, novelty, threshold=threshold / 255)
-            hits[step] += found([np.multiply(s.box, picture.size * 2) for s in segments], labels)
+            hits[step] += matched([np.multiply(s.box, picture.size * 2) for s in segments], labels)
             proposed[step] += len(segments)
     false = proposed - hits
     columns = (

@@ -3,10 +3,8 @@
 Each case takes a folder and a key, and returns a query image with its options for `Index.query`.
 """
 
-from PIL import Image, ImageOps
-
 from attnindex.images import ImageInput
-from bench.labelled import Labelled
+from bench.labelled import Labelled, displayed
 
 CUT_SHARE = 1 / 3  # Of the object's width, lost beyond the frame.
 LIKELY_BOX = (0.25, 0.25, 0.75, 0.75)  # Where an object with no labelled box is taken to be.
@@ -18,17 +16,17 @@ def plain(data: Labelled, key: str) -> tuple[ImageInput, dict]:
 
 def grey(data: Labelled, key: str) -> tuple[ImageInput, dict]:
     """The photo with no colour."""
-    return _displayed(data, key).convert("L"), data.hint(key)
+    return displayed(data.path(key)).convert("L"), data.hint(key)
 
 
 def crop(data: Labelled, key: str) -> tuple[ImageInput, dict]:
     """The object's box as a picture of its own, with no hint that it is a crop."""
-    return _displayed(data, key).crop(data.labels[key][0].box), {}
+    return displayed(data.path(key)).crop(data.labels[key][0].box), {}
 
 
 def cut(data: Labelled, key: str) -> tuple[ImageInput, dict]:
     """The photo with the left of its frame moved into the object."""
-    image, hint = _displayed(data, key), data.hint(key)
+    image, hint = displayed(data.path(key)), data.hint(key)
     likely = [share * side for share, side in zip(LIKELY_BOX, image.size * 2, strict=True)]
     x0, y0, x1, y1 = data.labels[key][0].box or likely
     edge = int(x0 + CUT_SHARE * (x1 - x0))
@@ -43,8 +41,3 @@ def applies(case: str, data: Labelled) -> bool:
     if case == "crop":
         return all(data.labels[key][0].box for key in data.queries)
     return case != "cut" or data.mode != "scenes"
-
-
-def _displayed(data: Labelled, key: str) -> Image.Image:
-    with Image.open(data.path(key)) as image:
-        return ImageOps.exif_transpose(image)

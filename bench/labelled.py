@@ -4,21 +4,24 @@ A folder holds either `images/` and `labels.csv` (`file,label,x0,y0,x1,y1`; one 
 box may be left out), or one subfolder of images for each label.
 
 Every image is the query once, asks for the label of its first object, and is left out of its own ranking.
+A folder may instead have its queries in a subfolder `queries`, with `images/` and `labels.csv` of its own.
 """
 
 import argparse
 import csv
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from attnindex import Hit, Index
+from attnindex.images import SUFFIXES
 
 Box = tuple[float, float, float, float]
 
@@ -34,6 +37,15 @@ MODES = {
 class Label(NamedTuple):
     name: str
     box: Box | None
+
+
+class Question(NamedTuple):
+    """A query with its options, the label that it asks for, and its own key if it is stored too."""
+
+    photo: Path
+    hint: dict[str, Any]
+    label: str
+    key: str | None
 
 
 class Quality(NamedTuple):
@@ -55,26 +67,44 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """The objects in each image, by the image's path below `root`, which is also its key in an index."""
+    """The objects in each image, by the image's path below `root`, which is also its key in an index.
+
+    `apart` is the subfolder of queries, if there is one.
+    """
 
     name: str
     root: Path
     labels: dict[str, list[Label]]
     mode: str = "data"
+    apart: "Labelled | None" = None
 
     @classmethod
     def read(cls, folder: str | Path, *, mode: str = "data") -> Self:
         """Read a folder in either layout. `mode` is one of `MODES`, and says how it is queried."""
         folder = Path(folder).expanduser().resolve()
         if (folder / "labels.csv").is_file():
-            data = cls(folder.name, folder / "images", read_table(folder / "labels.csv"), mode)
+            apart = cls._listed(folder / "queries", mode) if (folder / "queries").is_dir() else None
+            data = replace(cls._listed(folder, mode), apart=apart)
         else:
             data = cls(folder.name, folder, _read_subfolders(folder), mode)
-        if not data.queries:
+        if not data.questions:
             raise ValueError(f"{folder}: found no label that some images share and others lack")
-        if mode == "boxed" and not all(data.labels[key][0].box for key in data.queries):
+        if mode == "boxed" and not all(question.hint["box"] for question in data.questions):
             raise ValueError(f"{folder}: box queries need a box for each image's first object")
         return data
+
+    @classmethod
+    def _listed(cls, folder: Path, mode: str) -> Self:
+        return cls(folder.name, folder / "images", read_table(folder / "labels.csv"), mode)
+
+    @property
+    def questions(self) -> list[Question]:
+        """The photos that are `apart`, or else the stored `queries`."""
+        if apart := self.apart:
+            return [
+                Question(apart.path(key), apart.hint(key), apart.wanted(key), None) for key in apart.labels
+            ]
+        return [Question(self.path(key), self.hint(key), self.wanted(key), key) for key in self.queries]
 
     @property
     def queries(self) -> list[str]:
@@ -132,21 +162,46 @@ def iou(a: Box, b: Box) -> float:
     return float(overlap / (np.subtract(a[2:], a[:2]).prod() + np.subtract(b[2:], b[:2]).prod() - overlap))
 
 
+def matched(boxes: Sequence[Box], labels: Sequence[Label]) -> int:
+    """Return how many labelled boxes are found, each by a box of its own."""
+    left, hits = list(boxes), 0
+    for _, truth in labels:
+        overlaps = [iou(box, truth) for box in left]
+        if max(overlaps, default=0) >= FOUND_IOU:
+            del left[np.argmax(overlaps)]
+            hits += 1
+    return hits
+
+
 @contextmanager
-def indexed(data: Labelled, **options: Any) -> Iterator[Index]:
-    """Yield a temporary index of the folder's images. The options are those of `Index.open`."""
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        Index.open(Path(scratch) / "bench.attn", **{"previews": False, **options}) as index,
-    ):
-        report = index.add_many({key: data.path(key) for key in data.labels})
-        if report.failed:
-            raise ValueError(f"{len(report.failed)} images cannot be read, such as {report.failed[0]}")
+def temporary_index(start: Path | None = None, **options: Any) -> Iterator[Index]:
+    """Yield an empty index, or a copy of the one at `start`. The options are those of `Index.open`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch) / "bench.attn"
+        if start:
+            shutil.copy(start, path)
+        with Index.open(path, **{"previews": False, **options}) as index:
+            yield index
+
+
+def add_all(index: Index, items: Iterable[Any]) -> None:
+    """As `add_many`, but a bad image ends the run, since the figures would be of another set."""
+    if failed := index.add_many(items).failed:
+        raise ValueError(f"{len(failed)} images cannot be read, such as {failed[0]}")
+
+
+@contextmanager
+def indexed(data: Labelled, start: Path | None = None, **options: Any) -> Iterator[Index]:
+    """Yield a `temporary_index` with the folder's images in it."""
+    with temporary_index(start, **options) as index:
+        add_all(index, ((key, data.path(key)) for key in data.labels))
         yield index
 
 
 def evaluate(data: Labelled, search: Callable[[str], Sequence[Hit]]) -> Result:
     """Measure `search`, which takes the key of a query image and returns all hits."""
+    if not data.queries:
+        raise ValueError(f"{data.name}: no two images share a label; measure it with bench.recognition")
     qualities, located = [], []
     for key in data.queries:
         hits = search(key)
@@ -195,6 +250,11 @@ def parse_with_folders(parser: argparse.ArgumentParser, arguments: Sequence[str]
     return parsed
 
 
+def spaced(items: Sequence[Any], count: int) -> list[Any]:
+    """Return up to `count` items, evenly spread from the first to the last."""
+    return [items[at] for at in np.linspace(0, len(items) - 1, min(count, len(items))).astype(int)]
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Format a Markdown table, with two decimals for floats and a dash for None."""
 
@@ -218,13 +278,24 @@ def read_table(path: Path) -> dict[str, list[Label]]:
     return labels
 
 
-def _read_subfolders(folder: Path) -> dict[str, list[Label]]:
+def photos_in(folder: Path) -> list[Path]:
+    """Return the images at any depth under a folder, sorted, but for hidden ones."""
     if not folder.is_dir():
         raise ValueError(f"{folder}: there is no such folder")
-    suffixes = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
-    files = [path.relative_to(folder) for path in sorted(folder.glob("*/**/*")) if path.is_file()]
-    return {
-        file.as_posix(): [Label(file.parts[0], None)]
-        for file in files
-        if file.suffix.lower() in suffixes and not any(part.startswith(".") for part in file.parts)
-    }
+    return [
+        file
+        for file in sorted(folder.rglob("*"))
+        if file.suffix.lower() in SUFFIXES
+        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+    ]
+
+
+def displayed(file: Path) -> Image.Image:
+    """Return a photo in RGB, the right way up."""
+    with Image.open(file) as image:
+        return ImageOps.exif_transpose(image).convert("RGB")
+
+
+def _read_subfolders(folder: Path) -> dict[str, list[Label]]:
+    files = [file.relative_to(folder) for file in photos_in(folder) if file.parent != folder]
+    return {file.as_posix(): [Label(file.parts[0], None)] for file in files}

@@ -1,19 +1,22 @@
 """What a developer would otherwise use: one vector for each image, compared with all the others."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 from attnindex import Hit
 from attnindex.images import ImageInput, check_box, decode, displayed_size, read
+from attnindex.presets.default.preset import DefaultPreset
 from attnindex.presets.neural.dinov2 import Dinov2
 from attnindex.presets.neural.preset import DEFAULT_MODEL
 from attnindex.presets.preset import WORKING_SIDE, at_side
-from bench.labelled import Box, Labelled, Result, evaluate
+from attnindex.vectors import unit
+from bench.labelled import Box
 
 Peer = Callable[[np.ndarray], np.ndarray]
-Ask = Callable[[str], tuple[ImageInput, dict]]
 
 
 def phash(pixels: np.ndarray) -> np.ndarray:
@@ -42,43 +45,47 @@ def _network() -> Dinov2:
     return Dinov2.find(DEFAULT_MODEL)
 
 
-class Vectors:
-    """A peer's vectors of a labelled folder."""
+class Ranking(ABC):
+    """A peer that scores every stored image, behind as much of `Index.query` as the benchmarks use."""
 
-    def __init__(self, data: Labelled, peer: Peer) -> None:
-        self.data, self.peer = data, peer
-        self.stored = {data.path(key): self._vector(data.path(key)) for key in data.labels}
-
-    def measure(self, ask: Ask) -> Result:
-        """Give the peer the better of plain and centred cosines. A box query is its crop."""
-        queries = {}
-        for key in self.data.queries:
-            image, hint = ask(key)
-            known = image == self.data.path(key) and "box" not in hint
-            queries[key] = self.stored[image] if known else self._vector(image, hint.get("box"))
-        stored = np.array(list(self.stored.values()))
-        results = [self._measure(stored, queries, centre) for centre in (0, stored.mean(axis=0))]
-        return max(results, key=lambda result: result.map)._replace(found=None)
-
-    def _measure(
-        self, stored: np.ndarray, queries: dict[str, np.ndarray], centre: np.ndarray | int
-    ) -> Result:
-        keys, stored = list(self.data.labels), _unit(stored - centre)
+    def __init__(self, files: Mapping[str, Path]) -> None:
+        self.keys = list(files)
         # Hashes often tie, and a folder's order would put the images of one label together.
-        shuffled = np.random.default_rng(0).permutation(len(keys))
+        self._shuffled = np.random.default_rng(0).permutation(len(files))
 
-        def search(key: str) -> list[Hit]:
-            scores = (stored @ _unit(queries[key] - centre)).round(9)
-            order = np.lexsort((shuffled, -scores)).tolist()
-            return [Hit(keys[i], float(scores[i]), (0, 0, 1, 1), {}, (1, 1)) for i in order]
+    def __len__(self) -> int:
+        return len(self.keys)
 
-        return evaluate(self.data, search)
+    @abstractmethod
+    def scores(self, image: ImageInput, box: Box | None) -> np.ndarray: ...
 
-    def _vector(self, image: ImageInput, box: Box | None = None) -> np.ndarray:
-        source = read(image)
-        inside = None if box is None else check_box(box, displayed_size(source))
-        return _unit(self.peer(at_side(decode(source, WORKING_SIDE, inside).pixels, WORKING_SIDE)))
+    def query(self, image: ImageInput, k: int, *, box: Box | None = None, focus: str = "object") -> list[Hit]:
+        """A box query is its crop. A peer always sees the whole scene, and gives no boxes."""
+        scores, nowhere = self.scores(image, box), (0, 0, 1, 1)
+        order = np.lexsort((self._shuffled, -scores))[:k].tolist()
+        return [Hit(self.keys[i], float(scores[i]), nowhere, {}, (1, 1), nowhere) for i in order]
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+class Vectors(Ranking):
+    """Ranks by the cosine of a peer's vectors, from which their mean is taken if they are `centred`."""
+
+    def __init__(self, files: Mapping[str, Path], peer: Peer, *, centred: bool) -> None:
+        super().__init__(files)
+        stored = np.array([_vector_of_file(peer, file, None) for file in files.values()])
+        self._peer, self._centre = peer, stored.mean(axis=0) * centred
+        self._stored = unit(stored - self._centre)
+
+    def scores(self, image: ImageInput, box: Box | None) -> np.ndarray:
+        vector = (_vector_of_file if isinstance(image, Path) else _vector)(self._peer, image, box)
+        return (self._stored @ unit(vector - self._centre)).round(9)
+
+
+def _vector(peer: Peer, image: ImageInput, box: Box | None) -> np.ndarray:
+    """Give the peer the pixels from which the presets describe regions."""
+    source = read(image)
+    inside = None if box is None else check_box(box, displayed_size(source))
+    picture = decode(source, DefaultPreset.side, inside).reduced(WORKING_SIDE)
+    return unit(peer(at_side(picture.pixels, WORKING_SIDE)).astype(float))
+
+
+_vector_of_file = cache(_vector)

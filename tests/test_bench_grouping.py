@@ -9,7 +9,7 @@ from staging import BLUE, RED, somewhere, staged
 
 from attnindex.results import Group, Member
 from bench import feedback, grouping
-from bench.labelled import Label, Labelled
+from bench.labelled import Label, Labelled, matched
 
 HERE, THERE = (0, 0, 10, 10), (20, 20, 30, 30)
 
@@ -23,7 +23,7 @@ def test_groups_are_judged_by_the_boxes_of_their_members():
 
 
 def test_one_region_finds_one_object():
-    assert grouping.found([HERE, THERE], [Label("a", HERE), Label("b", HERE)]) == 1
+    assert matched([HERE, THERE], [Label("a", HERE), Label("b", HERE)]) == 1
 
 
 def test_both_benches_run_on_a_folder(tmp_path, capsys):

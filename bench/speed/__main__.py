@@ -4,56 +4,103 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
-from bench.speed import adding, searching, starting
+from bench.labelled import spaced
+from bench.speed import adding, copies, searching, starting, vector_indexes
 from bench.speed.collection import DESCRIBED, collection
-from bench.speed.variations import load_photos, typical_jpegs
+from bench.speed.variations import held_out, load_photos, typical_jpegs
 
-PARTS = ("add", "search", "recall", "peers", "start", "stages")
+PARTS = ("add", "workers", "size", "search", "agreement", "duplicates", "start", "stages", "vectors")
 
 
-def main() -> None:
+class Run:
+    """A method for each of `PARTS`. Collections and queries are made when a part first needs them."""
+
+    def __init__(self, asked: argparse.Namespace, scratch: Path) -> None:
+        self.asked, self.scratch, self.photos = asked, scratch, load_photos(asked.data)
+        self.files = typical_jpegs(asked.data, 600)
+
+    def collection(self, size: int) -> Path:
+        return collection(self.asked.work, self.photos, size)
+
+    @cached_property
+    def large(self) -> Path:
+        return self.collection(self.asked.size)
+
+    @cached_property
+    def kinds(self) -> dict[str, list[searching.Asked]]:
+        return searching.queries(self.photos, held_out(self.asked.data), self.asked.queries)
+
+    @property
+    def whole_photos(self) -> list[searching.Asked]:
+        return [
+            query for kind, asked in self.kinds.items() if kind not in ("box", "scene") for query in asked
+        ]
+
+    def add(self) -> None:
+        adding.against_phash(self.scratch, self.files)
+        adding.against_sift(spaced(self.files, 100))
+        adding.by_size(self.collection(self.asked.size // 100), self.large, spaced(self.files, 300))
+
+    def workers(self) -> None:
+        adding.workers(self.scratch, spaced(self.files, 300))
+
+    def size(self) -> None:
+        adding.file_size(self.scratch, self.files)
+
+    def search(self) -> None:
+        for size in self.asked.size // 10, self.asked.size, *self.asked.larger:
+            searching.against_flat(self.collection(size), self.whole_photos)
+
+    def agreement(self) -> None:
+        searching.agreement(
+            self.large, {kind: asked[: self.asked.exact] for kind, asked in self.kinds.items()}
+        )
+
+    def duplicates(self) -> None:
+        for size in self.asked.size // 100, self.asked.size // 10:
+            copies.against_phash(self.collection(size), self.photos)
+
+    def start(self) -> None:
+        starting.first_hit(self.large, self.files[0])
+        for size in self.asked.size, *self.asked.larger:
+            starting.memory(self.collection(size), spaced(self.files, 20))
+        starting.first_compile(self.large, self.files[0], self.scratch)
+
+    def stages(self) -> None:
+        command = [sys.executable, "-m", "pytest", "-q", str(Path(__file__).with_name("stages.py"))]
+        options = (
+            f"--data={self.asked.data}",
+            f"--index={self.large}",
+            f"--basetemp={self.scratch / 'stages'}",
+        )
+        shown = "--benchmark-columns=median,iqr", "--benchmark-time-unit=ms"
+        subprocess.run([*command, *options, *shown], check=True)
+
+    def vectors(self) -> None:
+        vector_indexes.measure(self.large, self.scratch, spaced(self.whole_photos, 40))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.speed", description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="a folder of photos")
-    parser.add_argument(
-        "--work", type=Path, default=Path("build/bench"), help="where the collections are kept"
-    )
-    parser.add_argument("--sizes", type=int, nargs="+", default=[DESCRIBED, 1_000_000], help="smallest first")
+    parser.add_argument("--data", type=Path, required=True, help="a folder of photos, or of labelled folders")
+    parser.add_argument("--work", type=Path, default=Path("build/bench"), help="where collections are kept")
+    parser.add_argument("--size", type=int, default=DESCRIBED, help="of the collection")
+    parser.add_argument("--larger", type=int, nargs="+", default=[], help="more sizes, for search and memory")
     parser.add_argument("--queries", type=int, default=40, help="of each kind")
+    parser.add_argument("--exact", type=int, default=4, help="how many of each kind are also asked exactly")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
-    args = parser.parse_args()
-    photos = load_photos(args.data)
-    if not photos:
-        parser.error(f"{args.data} holds no photos")
-    args.work.mkdir(parents=True, exist_ok=True)
-    files, kinds = typical_jpegs(args.data, 600), searching.queries(photos, args.queries)
-    whole = kinds["source photo"] + kinds["new variation"]
-    paths = [collection(args.work, photos, size) for size in args.sizes]
-
-    with tempfile.TemporaryDirectory(dir=args.work) as folder:
-        scratch = Path(folder)
-        if "add" in args.only:
-            adding.against_phash(scratch, files)
-            adding.workers(scratch, files)
-            adding.by_size(collection(args.work, photos, 1000), paths[0], files[:200])
-            adding.file_size(scratch, files)
-        if "search" in args.only:
-            for path in paths:
-                searching.against_flat(path, whole)
-        if "recall" in args.only and args.sizes[0] <= DESCRIBED:
-            searching.recall(paths[0], kinds)
-        if "peers" in args.only:
-            searching.other_peers(paths[0], scratch, whole)
-        if "start" in args.only:
-            starting.first_hit(paths[0], files[0])
-            starting.memory(paths[-1], files[0])
-            starting.first_compile(paths[0], files[0], scratch)
-        if "stages" in args.only:
-            command = [sys.executable, "-m", "pytest", "-q", str(Path(__file__).with_name("stages.py"))]
-            options = f"--data={args.data}", f"--index={paths[0]}", f"--basetemp={scratch / 'stages'}"
-            shown = "--benchmark-columns=median,iqr", "--benchmark-time-unit=ms"
-            subprocess.run([*command, *options, *shown], check=True)
+    asked = parser.parse_args(arguments)
+    if not (asked.data.is_dir() and load_photos(asked.data)):
+        parser.error(f"{asked.data} holds no photos")
+    asked.work.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=asked.work) as scratch:
+        run = Run(asked, Path(scratch))
+        for part in asked.only:
+            getattr(run, part)()
 
 
 if __name__ == "__main__":

@@ -1,16 +1,23 @@
 """The cost of adding images, in time and on disk."""
 
+import os
 from collections.abc import Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
 from itertools import count
 from pathlib import Path
 
+import cv2
 import imagehash
+import numpy as np
 from PIL import Image
 
 from attnindex import Index
-from bench.speed.timing import race, report
+from attnindex.images import decode, read
+from attnindex.keypoints.extraction import STORED, find_keypoints, grey_at
+from attnindex.presets.default.preset import DefaultPreset
+from bench.labelled import temporary_index
+from bench.speed.timing import laps, race, report
 
 
 def against_phash(scratch: Path, files: Sequence[Path]) -> None:
@@ -26,30 +33,39 @@ def against_phash(scratch: Path, files: Sequence[Path]) -> None:
             report(f"add of a {name} JPEG", ours, "pHash", theirs)
 
 
+def against_sift(files: Sequence[Path]) -> None:
+    """Give both the same grey picture, and ask for as many keypoints as are stored."""
+    preset, sift = DefaultPreset(), cv2.SIFT_create(STORED.points)
+    pictures = [decode(read(file), preset.side) for file in files]
+    ours, theirs = race(
+        [(picture, preset.look(picture)) for picture in pictures],
+        lambda seen: find_keypoints(seen[0], seen[1].pixels, seen[1].weights, STORED),
+        lambda seen: sift.detectAndCompute(grey_at(seen[0], STORED.side), None),
+    )
+    report(f"{STORED.points} keypoints at {STORED.side} px", ours, "OpenCV's SIFT", theirs)
+
+
 def workers(scratch: Path, files: Sequence[Path]) -> None:
-    def add(number: int, executor: Executor | None, _: int) -> None:
+    def add(number: int | None, executor: Executor | None, _: int) -> None:
         with Index.open(scratch / f"workers-{next(names)}.attn") as index:
-            index.add_many(files[:300], workers=number, executor=executor)
+            index.add_many(files, workers=number, executor=executor)
 
     names = count()
     with ProcessPoolExecutor(2) as pool:
-        times = race(range(7), partial(add, 1, None), partial(add, 2, None), partial(add, 2, pool))
-    one, threads, processes = (1e3 * len(files[:300]) / ms for ms in times)
-    report("add_many, 2 workers", threads, "1 worker", one, "images/s")
+        times = race(range(5), partial(add, 1, None), partial(add, None, None), partial(add, 2, pool))
+    one, threads, processes = (1e3 * len(files) / ms for ms in times)
+    report("add_many, with its defaults", threads, "1 worker", one, "images/s")
     report("add_many, a running pool of 2 processes", processes, "1 worker", one, "images/s")
 
 
 def by_size(small: Path, large: Path, files: Sequence[Path]) -> None:
-    with Index.open(small) as few, Index.open(large) as many:
+    """Add to copies. The mean is given too, since only some adds merge blocks of the inverted file."""
+    with temporary_index(small) as few, temporary_index(large) as many:
         names = f"add into {len(many):,}", f"into {len(few):,}"
-        try:
-            ours, theirs = race(files, many.add, few.add)
-        finally:
-            for index in few, many:
-                with index.transaction():
-                    for key in filter(index.__contains__, map(str, files)):
-                        index.remove(key)
-    report(names[0], ours, names[1], theirs)
+        os.sync()  # Or the first commit waits for the whole copy to reach the disk.
+        times = laps(files, many.add, few.add)
+    for name, (ours, theirs) in {"median": np.median(times, axis=0), "mean": times.mean(axis=0)}.items():
+        report(f"{names[0]}, {name}", ours, names[1], theirs)
 
 
 def file_size(scratch: Path, files: Sequence[Path]) -> None:

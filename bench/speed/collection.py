@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from attnindex import Index
-from attnindex.registry import load_preset
-from attnindex.store import Put
+from attnindex.presets.default.layout import SKETCH
+from attnindex.store import Put, Record, Snapshot
 from bench.speed.variations import variation
 
 DESCRIBED = 100_000  # Past this, images are perturbed copies of stored records: good for timing only.
@@ -16,7 +16,7 @@ _STEP = 2000
 
 
 def metadata(number: int) -> dict[str, int]:
-    return {"shelf": number % 100, "half": number % 2}
+    return {"shelf": number % 100, "half": number % 2, "year": 1976 + number % 50}
 
 
 def collection(work: Path, photos: Sequence[np.ndarray], size: int) -> Path:
@@ -34,17 +34,22 @@ def collection(work: Path, photos: Sequence[np.ndarray], size: int) -> Path:
 
 
 def _copy_records(index: Index, numbers: range) -> None:
-    sketch, random = load_preset("default").sketch, np.random.default_rng(numbers.start)
-    with index._reading() as (snapshot, _):
-        recipe = snapshot.header.recipe
-        records = [snapshot.record(snapshot.id_of(str(number % DESCRIBED))) for number in numbers]
-    for position, record in enumerate(records):
-        regions = record.description.regions.copy()
-        factors = 0.75 + random.random(regions["descriptor"].shape, np.float32) / 2
-        regions["descriptor"] = np.minimum(regions["descriptor"] * factors, 255)
-        description = replace(record.description, regions=regions, code=sketch.encode(regions))
-        origin = record.origin._replace(digest=random.bytes(16))
-        records[position] = replace(
-            record, key=str(numbers[position]), description=description, origin=origin
-        )
-    index._store.write(Put(recipe, records))
+    random = np.random.default_rng(numbers.start)
+    with index._store.reading() as snapshot:
+        change = Put(snapshot.header.recipe, [_perturbed(snapshot, number, random) for number in numbers])
+    index._store.write(change)
+
+
+def _perturbed(snapshot: Snapshot, number: int, random: np.random.Generator) -> Record:
+    """Return a described image's record with noise on its descriptors, and one signature bit in 8 flipped."""
+    record = snapshot.record(snapshot.id_of(str(number % DESCRIBED)))
+    regions, keypoints = record.description.regions.copy(), record.description.keypoints
+    factors = 0.75 + random.random(regions["descriptor"].shape, np.float32) / 2
+    regions["descriptor"] = np.minimum(regions["descriptor"] * factors, 255)
+    flips = np.bitwise_and.reduce(random.bit_generator.random_raw((3, len(keypoints.signatures))))
+    keypoints = replace(keypoints, signatures=keypoints.signatures ^ flips)
+    description = replace(
+        record.description, regions=regions, code=SKETCH.encode(regions), keypoints=keypoints
+    )
+    origin = record.origin._replace(digest=random.bytes(16))
+    return replace(record, key=str(number), description=description, origin=origin)

@@ -18,14 +18,17 @@ from attnindex.attention.objectness import objectness
 from attnindex.descriptors.appearance import describe_appearance
 from attnindex.images import decode, encode_preview, read
 from attnindex.ingest.jobs import Job, describe_jobs, origin_of, recipe_of
+from attnindex.keypoints.extraction import STORED, find_keypoints
 from attnindex.presets.default import preset as default
 from attnindex.query import Options
 from attnindex.regions.objects import find_objects
 from attnindex.regions.packing import pack
-from attnindex.retrieval import find, load_matcher
+from attnindex.retrieval import LEAST_CHECKED, Selection, find, load_matcher
 from attnindex.search.batch import Batch
 from attnindex.search.filters import Filter
 from attnindex.search.scoring import Scorer
+from attnindex.search.verification import verify
+from attnindex.search.votes import most_voted
 from attnindex.store import Put
 from bench.speed.variations import typical_jpegs
 
@@ -47,7 +50,8 @@ ADD: dict[str, Callable[[Any], object]] = {
     "rows and code": lambda p: PRESET.sketch.encode(
         pack(p.percept.segments, p.descriptors, p.percept.attention)
     ),
-    "preview": lambda p: encode_preview(p.query.picture),
+    "keypoints": lambda p: find_keypoints(p.picture, p.pixels, p.percept.weights, STORED),
+    "preview": lambda p: encode_preview(p.picture),
     "durable commit": _commit,
     "all of add": lambda p: p.index.add(p.file, next(KEYS)),
     "pHash": lambda p: imagehash.phash(Image.open(p.file)),
@@ -57,7 +61,9 @@ QUERY: dict[str, Callable[[Any], object]] = {
     "scan": lambda p: p.search.candidates(Filter(p.search.snapshot, None), MATCHER.shortlist),
     "fetch the shortlist": lambda p: Batch.load(p.search.snapshot, p.ids),
     "top-down and IRM": lambda p: p.search.compare(p.batch),
-    "all of the search": lambda p: find(p.search.snapshot, MATCHER, p.query, 10),
+    "votes": lambda p: most_voted(p.search.snapshot, p.query, Filter(p.search.snapshot, None), LEAST_CHECKED),
+    "verification": lambda p: verify(p.search.snapshot, p.query, p.voted),
+    "all of the search": lambda p: find(p.search.snapshot, MATCHER, p.query, Selection(10)),
 }
 
 
@@ -71,6 +77,7 @@ def photos(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
         return SimpleNamespace(
             file=file,
             index=index,
+            picture=decode(source, PRESET.side),
             query=query,
             percept=percept,
             pixels=percept.pixels,
@@ -79,6 +86,7 @@ def photos(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
             record=describe_jobs(PRESET, True, [Job("", None, origin_of(source), source)])[0],
             search=search,
             ids=ids,
+            voted=most_voted(snapshot, query, Filter(snapshot, None), LEAST_CHECKED),
             batch=Batch.load(snapshot, ids),
         )
 
@@ -94,4 +102,4 @@ def photos(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
 def test_stage(benchmark: Any, photos: list[Any], group: str, stage: str) -> None:
     work, turns = (ADD | QUERY)[stage], cycle(photos)
     benchmark.group = group
-    benchmark.pedantic(lambda: work(next(turns)), rounds=200, warmup_rounds=5)
+    benchmark.pedantic(lambda: work(next(turns)), rounds=120, warmup_rounds=5)

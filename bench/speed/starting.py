@@ -3,11 +3,12 @@
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from bench.speed.timing import race, report, seconds
 
-_QUERY = "import sys, attnindex; index = attnindex.Index.open(sys.argv[1]); index.query(sys.argv[2])"
+_QUERY = "import sys, attnindex; index = attnindex.Index.open(sys.argv[1]); [*map(index.query, sys.argv[2:])]"
 # Pages of the index file belong to the system's cache, so only anonymous memory counts.
 _MEMORY = "; print(next(line for line in open('/proc/self/status') if 'RssAnon' in line).split()[1])"
 
@@ -20,15 +21,17 @@ def python(code: str, *arguments: Path, **environment: str) -> str:
 
 
 def first_hit(path: Path, photo: Path) -> None:
-    imports = "import numpy, cv2, numba"
-    ours, theirs = race(range(7), lambda _: python(_QUERY, path, photo), lambda _: python(imports))
+    imports = "import numpy, PIL.Image"
+    ours, theirs = race(range(5), lambda _: python(_QUERY, path, photo), lambda _: python(imports))
     report(f"new process to the first hit from {path.stem}", ours, imports, theirs)
 
 
-def memory(path: Path, photo: Path) -> None:
+def memory(path: Path, photos: Sequence[Path]) -> None:
     if sys.platform == "linux":
-        kilobytes = int(python(_QUERY + _MEMORY, path, photo))
-        print(f"private memory after a query of {path.stem}: {kilobytes / 1e3:.0f} MB", flush=True)
+        kilobytes = int(python(_QUERY + _MEMORY, path, *photos))
+        print(
+            f"private memory after {len(photos)} queries of {path.stem}: {kilobytes / 1e3:.0f} MB", flush=True
+        )
 
 
 def first_compile(path: Path, photo: Path, scratch: Path) -> None:

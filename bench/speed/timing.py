@@ -13,9 +13,14 @@ def seconds(work: Callable[..., object], *arguments: Any) -> float:
     return time.perf_counter() - start
 
 
+def laps(items: Iterable[Any], *rivals: Callable[[Any], object]) -> np.ndarray:
+    """Return the milliseconds that each item (a row) takes each rival (a column)."""
+    return 1e3 * np.array([[seconds(rival, item) for rival in rivals] for item in items])
+
+
 def race(items: Iterable[Any], *rivals: Callable[[Any], object]) -> list[float]:
     """Return each rival's median milliseconds over the items."""
-    return (1e3 * np.median([[seconds(rival, item) for rival in rivals] for item in items], axis=0)).tolist()
+    return np.median(laps(items, *rivals), axis=0).tolist()
 
 
 def report(work: str, ours: float, peer: str, theirs: float, unit: str = "ms") -> None:

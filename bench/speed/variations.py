@@ -6,15 +6,31 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from attnindex.images import SUFFIXES, decode, displayed_size, read
+from attnindex.images import decode, displayed_size, read
+from bench.labelled import photos_in
 
 SOURCE_SIDE, SIDE = 400, 320
 
 
+class Photos(Sequence[np.ndarray]):
+    """Files as pixels, each decoded when it is first needed."""
+
+    def __init__(self, files: Sequence[Path]) -> None:
+        self._files, self._decoded = files, {}
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __getitem__(self, number: int) -> np.ndarray:
+        if number not in self._decoded:
+            self._decoded[number] = decode(read(self._files[number]), SOURCE_SIDE).pixels
+        return self._decoded[number]
+
+
 def photo_files(data: Path) -> list[Path]:
     """Return the photos in every `images` folder under `data`, or else all that are there."""
-    files = sorted(data.glob("**/images/*")) or sorted(data.rglob("*"))
-    return [file.resolve() for file in files if file.suffix.lower() in SUFFIXES]
+    files = photos_in(data.resolve())
+    return [file for file in files if file.parent.name == "images"] or files
 
 
 def typical_jpegs(data: Path, count: int) -> list[Path]:
@@ -25,8 +41,15 @@ def typical_jpegs(data: Path, count: int) -> list[Path]:
     return [jpegs[i] for i in nearest[:: max(len(nearest) // count, 1)][:count]]
 
 
-def load_photos(data: Path) -> list[np.ndarray]:
-    return [decode(read(file), SOURCE_SIDE).pixels for file in photo_files(data)]
+def held_out(data: Path) -> list[Path]:
+    """Return the photos of the labelled folders that have `queries`. No collection is made from them."""
+    folders = [queries.parent for queries in data.resolve().glob("*/queries")]
+    return [file for file in photo_files(data) if any(map(file.is_relative_to, folders))]
+
+
+def load_photos(data: Path) -> Photos:
+    """Return the photos that collections are made from."""
+    return Photos(sorted(set(photo_files(data)) - set(held_out(data))))
 
 
 def variation(photos: Sequence[np.ndarray], seed: int) -> np.ndarray:
