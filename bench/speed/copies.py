@@ -15,6 +15,6 @@ from bench.speed.variations import variation
 def against_phash(path: Path, photos: Sequence[np.ndarray]) -> None:
     """As the index has described its images already, pHash gets its hashes for free."""
     with Index.open(path, readonly=True) as index:
-        size, ours = len(index), seconds(index.duplicates)
+        size, ours = len(index), seconds(lambda: index.duplicates(workers=1))
     hashes = phashes(Image.fromarray(variation(photos, number)) for number in range(size))
     report(f"duplicates of {size:,}", ours, "all pairs of pHashes", seconds(hash_groups, hashes), "s")

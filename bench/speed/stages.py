@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import imagehash
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -20,16 +21,16 @@ from attnindex.images import decode, encode_preview, read
 from attnindex.ingest.jobs import Job, describe_jobs, origin_of, recipe_of
 from attnindex.keypoints.extraction import STORED, find_keypoints
 from attnindex.presets.default import preset as default
-from attnindex.query import Options
+from attnindex.query import Options, Query
 from attnindex.regions.objects import find_objects
 from attnindex.regions.packing import pack
-from attnindex.retrieval import LEAST_CHECKED, Selection, find, load_matcher
+from attnindex.retrieval import DEEP_CHECKED, Selection, find, load_matcher
 from attnindex.search.batch import Batch
 from attnindex.search.filters import Filter
 from attnindex.search.scoring import Scorer
 from attnindex.search.verification import verify
-from attnindex.search.votes import most_voted
-from attnindex.store import Put
+from attnindex.search.votes import Votes
+from attnindex.store import Put, Snapshot
 from bench.speed.variations import typical_jpegs
 
 PRESET = default.DefaultPreset()
@@ -39,6 +40,12 @@ KEYS = map(str, count())
 
 def _commit(photo: Any) -> None:
     photo.index._store.write(Put(recipe_of(PRESET), [replace(photo.record, key=next(KEYS))]))
+
+
+def _most_voted(snapshot: Snapshot, query: Query) -> np.ndarray:
+    return Votes(snapshot, query.description.keypoints, query.margins).best(
+        Filter(snapshot, None), DEEP_CHECKED
+    )
 
 
 ADD: dict[str, Callable[[Any], object]] = {
@@ -61,8 +68,8 @@ QUERY: dict[str, Callable[[Any], object]] = {
     "scan": lambda p: p.search.candidates(Filter(p.search.snapshot, None), MATCHER.shortlist),
     "fetch the shortlist": lambda p: Batch.load(p.search.snapshot, p.ids),
     "top-down and IRM": lambda p: p.search.compare(p.batch),
-    "votes": lambda p: most_voted(p.search.snapshot, p.query, Filter(p.search.snapshot, None), LEAST_CHECKED),
-    "verification": lambda p: verify(p.search.snapshot, p.query, p.voted),
+    "votes": lambda p: _most_voted(p.search.snapshot, p.query),
+    "deep verification": lambda p: verify(p.search.snapshot, p.query, p.voted),
     "all of the search": lambda p: find(p.search.snapshot, MATCHER, p.query, Selection(10)),
 }
 
@@ -86,7 +93,7 @@ def photos(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
             record=describe_jobs(PRESET, True, [Job("", None, origin_of(source), source)])[0],
             search=search,
             ids=ids,
-            voted=most_voted(snapshot, query, Filter(snapshot, None), LEAST_CHECKED),
+            voted=_most_voted(snapshot, query),
             batch=Batch.load(snapshot, ids),
         )
 
