@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from attnindex.description import ATTENDED
+from attnindex.description import ATTENDED, FIRST_OBJECT
 from attnindex.images import Box, Picture, Source, decode
 from attnindex.images.windows import WHOLE, Window, cells_of, placed, window_of
 from attnindex.keypoints.agreement import STORED_ATTENTION
@@ -29,7 +29,7 @@ from attnindex.store import Snapshot
 CHECKED = 200  # The stored images with the most votes, which are aligned with the picture.
 TRIES = 16  # For each of them, so also the most appearances of one object.
 LEAST_ATTENTION = 0.2  # An alignment with less of a stored image's usual attention is of its background.
-ALIGNED_SCORE = 0.7  # Stands for the regions' score in that of a verified hit.
+ALIGNED_SCORE = 0.75  # Stands for the regions' score in that of a verified hit.
 
 TILE = 0.6  # Regions are also looked for in each corner, this share of the picture wide, to find small ones.
 LEAST_OBJECTNESS, SAME_REGION = 0.02, 0.8  # Fainter regions are skipped, as are those that overlap this much.
@@ -100,6 +100,8 @@ def _by_regions(
         batch = Batch.load(snapshot, ids)
         comparison = scorer.compare(batch)
         rows, scores = batch.rows[comparison.matches], rounded(comparison.scores)
+        # Only a stored image's main object is looked for, and not its parts or its surroundings.
+        scores *= batch.positions[comparison.matches] <= FIRST_OBJECT
         scores *= matcher.share_colours(rows, query.description.regions[ATTENDED])
         for at in np.flatnonzero(scores >= max(scores.max(), sure - PER_FAINTNESS * math.log(objectness))):
             entry = snapshot.entry(int(ids[at]))

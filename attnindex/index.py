@@ -445,6 +445,9 @@ class Index:
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a compact copy of the last commit to `path`, while others go on reading and writing."""
+        from attnindex.overwriting import check_index_output
+
+        check_index_output(path, index=self._store.path)
         self._store.backup(path, overwrite=overwrite)
 
     def compact(self) -> None:

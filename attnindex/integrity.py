@@ -7,6 +7,7 @@ from contextlib import closing
 import numpy as np
 
 from attnindex.errors import DamagedIndexError, StoreError
+from attnindex.overwriting import check_index_output
 from attnindex.registry import SKETCHES
 from attnindex.store import Snapshot, Store, check_store
 from attnindex.store.files import may_be_index
@@ -25,6 +26,7 @@ def restore(backup: str | os.PathLike[str], path: str | os.PathLike[str]) -> Non
     content, and every open `Index` then sees the new. The old index may be damaged or missing. Its
     permissions stay.
     """
+    check_index_output(path)
     with closing(Store(backup, readonly=True)) as store:
         for problem in check_index(store):
             raise DamagedIndexError(f"{problem}; nothing was restored")

@@ -20,7 +20,9 @@ from attnindex.store import Snapshot
 
 SHORTLIST_PER_HIT = 8  # A long list of hits needs a longer shortlist than the preset's.
 LEAST_CHECKED, CHECKED_PER_HIT = 24, 2  # The images with the most votes, which are aligned with the query.
-DEEP_CHECKED = 120  # As many are, if none of those is verified: a hard view of an object gets few votes.
+# If none of those is verified, more are: a hard view of an object gets few votes. Among many images it gets
+# too few for that to help, so the number is the first divided by their count, within the other two.
+DEEP_IMAGES, LEAST_DEEP, MOST_DEEP = 1_500_000, 40, 300
 IMAGES_PER_GROUP = 4  # With `group_by`, a search takes this many times more hits until it has enough groups.
 
 
@@ -66,7 +68,8 @@ def _recognise(
     aligned = verify(snapshot, query, first)
     if any(found.verified for found in aligned.values()):
         return first, aligned
-    more = np.setdiff1d(find_candidates(allowed, DEEP_CHECKED, votes.best), first)
+    deep = min(max(DEEP_IMAGES // snapshot.count, LEAST_DEEP), MOST_DEEP)
+    more = np.setdiff1d(find_candidates(allowed, deep, votes.best), first)
     return np.union1d(first, more), aligned | verify(snapshot, query, more)
 
 

@@ -232,6 +232,9 @@ def test_restricting_keeps_the_keypoints_where_they_were():
 @pytest.mark.parametrize("box", [(40, 50, 200, 210), (500, 310, 700, 470), (333, 111, 460, 300)])
 def test_a_crop_is_found_by_its_colours(box):
     picture = cover(6, (320, 240)).resize((800, 600))
-    search = CropSearch(keypoints(picture.crop(box), QUERY))
-    assert np.multiply(search.find(keypoints(picture)), (800, 600) * 2) == pytest.approx(box, abs=16)
-    assert search.find(keypoints(cover(7, (320, 240)))) is None
+    crop, stored = picture.crop(box), keypoints(picture)
+    search = CropSearch(keypoints(crop, QUERY), crop.size)
+    assert np.multiply(search.find(stored, (800, 600)), (800, 600) * 2) == pytest.approx(box, abs=16)
+    assert search.find(keypoints(cover(7, (320, 240))), (800, 600)) is None
+    assert search.may_be_in((800, 600)) and not search.may_be_in((80, 60))
+    assert search.find(stored, (200, 150)) is None  # There it would have been magnified four times.

@@ -39,21 +39,21 @@ def keys(hits):
 
 def test_a_turned_tilted_and_relit_view_is_verified_and_outlined(index):
     first, *others = index.query(VIEW)
-    assert (first.key, first.verified) == ("cover-7", True) and 0.95 < first.score < 1
+    assert (first.key, first.verified) == ("cover-7", True) and 0.88 < first.score < 1
     assert np.array(first.query_outline) == pytest.approx(np.array(TILTED), abs=8)
     assert iou(first.query_box, bounds(TILTED)) > 0.93 and first.box == (0, 0, *SIZE)
-    assert not any(hit.verified or hit.outline or hit.score > 0.9 for hit in others)
+    assert not any(hit.verified or hit.outline or hit.score > 0.87 for hit in others)
 
 
 def test_a_stranger_is_turned_away(index):
     stranger = photo(table(0), (cover(99), TILTED))
-    assert index.query(stranger, verified=True) == index.query(stranger, min_score=0.93) == []
+    assert index.query(stranger, verified=True) == index.query(stranger, min_score=0.88) == []
     assert len(index.query(stranger)) == 10
 
 
 def test_keypoints_bring_candidates_that_regions_do_not(index, monkeypatch):
     monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 1)
-    monkeypatch.setattr(retrieval, "DEEP_CHECKED", 3)
+    monkeypatch.setattr(retrieval, "MOST_DEEP", 3)
     monkeypatch.setattr(retrieval, "LEAST_CHECKED", 3)
     for n in range(0, 40, 8):
         view = photo(table(n), (cover(n), TILTED)).convert("L")

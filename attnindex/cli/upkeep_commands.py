@@ -129,10 +129,8 @@ def backup(path: str, destination: str, overwrite: bool) -> None:
     Example:
       attnindex backup photos.attn photos-copy.attn
     """
-    from attnindex.overwriting import check_index_output
 
     index = open_index(path, readonly=True)
-    check_index_output(destination, index=path)
     index.backup(destination, overwrite=overwrite)
     click.echo(f"wrote {printable(destination)}")
 
@@ -151,9 +149,7 @@ def restore(path: str, backup: str, as_json: bool) -> None:
       attnindex restore photos.attn --from photos-copy.attn
     """
     import attnindex
-    from attnindex.overwriting import check_index_output
 
-    check_index_output(path)
     announce_compiling()
     attnindex.restore(backup, path)
     _print_info(path, as_json=as_json)
@@ -173,9 +169,7 @@ def repair(path: str, destination: str, as_json: bool, quiet: bool) -> None:
       attnindex repair photos.attn repaired.attn
     """
     import attnindex
-    from attnindex.overwriting import check_index_output
 
-    check_index_output(destination)
     announce_compiling()
     with progress_bar("Repairing", quiet=quiet) as progress:
         report = attnindex.repair(path, destination, progress=progress)

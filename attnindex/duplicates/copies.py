@@ -59,7 +59,7 @@ def link(first: Side, second: Side, mirror: bool) -> Link | None:
     """Test two pictures by their keypoints and thumbnails, the first as it is or in the `mirror`."""
     keypoints = Keypoints.decode(first.payload)
     found = align_records(
-        mirrored(keypoints) if mirror else keypoints, [second.image_id], [second.payload], TRIES
+        mirrored(keypoints) if mirror else keypoints, [second.image_id], [second.payload], TRIES, among=1
     )
     alignment = max(found, key=lambda alignment: alignment.support, default=None)
     if alignment is None or len(alignment.inliers) < LEAST_INLIERS:

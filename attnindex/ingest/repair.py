@@ -17,6 +17,7 @@ from attnindex.ingest.jobs import Job, describe_jobs, recipe_of
 from attnindex.ingest.pipeline import COMMIT_IMAGES
 from attnindex.ingest.rebuild import read_original
 from attnindex.ingest.report import Counter, Failure, Progress, Report
+from attnindex.overwriting import check_index_output
 from attnindex.presets.preset import Preset
 from attnindex.store import Entry, Header, Put, Recipe, Record, Remember, new_store, pack_metadata
 from attnindex.store.files import resolved
@@ -36,6 +37,7 @@ def repair(
     The report's `added` has the keys that were saved. `failed` names each image that was lost, or saved
     without some part, and has an item for `path` if there are losses that cannot be named.
     """
+    check_index_output(destination)
     with salvaged(resolved(path)) as salvage:
         return _Repair(salvage).write(destination, progress)
 

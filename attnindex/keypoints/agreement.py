@@ -107,7 +107,7 @@ def _overlay(query: Array1[u64], stored: Array1[u64], h: Array1[f64], out: Out1[
         for column in range(columns):
             cell, colour = row * columns + column, int(i64(colours[row * columns + column]))
             _set_colour(cells, _STORED, cell, colour >> 11, colour >> 5 & 63, colour & 31, 1)
-            # In the query's grid, the cell is the parallelogram about (x, y) with the sides (a, c) and (b, d).
+            # In the query's grid, the cell is a parallelogram about (x, y) with sides (a, c) and (b, d).
             x, y, depth = project(h, (column + 0.5) * across, (row + 0.5) * down)
             a, b = (h[0] - x * h[6]) * (across * zoom_x / depth), (h[1] - x * h[7]) * (down * zoom_x / depth)
             c, d = (h[3] - y * h[6]) * (across * zoom_y / depth), (h[4] - y * h[7]) * (down * zoom_y / depth)

@@ -4,14 +4,18 @@ One of twenty items on a shelf has a dozen of the picture's keypoints, which is 
 Its colours in the thumbnail can still say where it is, if it is upright and in the same light.
 """
 
+import math
+from functools import cached_property
+
 import numpy as np
 
-from attnindex.images.windows import Window
+from attnindex.images.windows import Window, placed
 from attnindex.jit import Array2, Array3, f64, i32, kernel
-from attnindex.keypoints.values import Keypoints
+from attnindex.keypoints.values import STORED_CELLS, Keypoints
 
 SIDES = 3.0 * 1.09 ** np.arange(11)  # The crop's sizes that are tried: the root of its area, in stored cells.
 PHASES = 4  # It is moved in steps of this fraction of a cell.
+MOST_MAGNIFIED = 2.5  # A crop has about the pixels of its place. Else a photo of sky fits any patch of sky.
 LEAST_CELLS, MOST_CELLS = 6, 64  # Whole stored cells that it covers. Fewer would match by chance.
 LEAST_SPREAD = 9.0  # The deviation of their colours, of 255. A plainer crop fits any plain place.
 MOST_ERROR = 0.35  # Of that deviation.
@@ -21,22 +25,39 @@ _COLUMNS, _ROWS, _SPREAD, _LEFT, _TOP, _WIDTH, _HEIGHT = range(7)  # The columns
 
 
 class CropSearch:
-    """The query as the stored cells that it would cover, at each size and phase."""
+    """Looks for a query, whose image has the full `size`, in one stored image after another."""
 
-    def __init__(self, query: Keypoints) -> None:
-        self._templates, self._layouts = _templates(
-            query.rgb(), float(np.sqrt(query.size[0] / query.size[1]))
+    def __init__(self, query: Keypoints, size: tuple[int, int]) -> None:
+        self._query, self._side = query, _side(query, size)
+
+    @cached_property
+    def _templates(self) -> tuple[np.ndarray, np.ndarray]:
+        """The query as the stored cells that it would cover, at each size and phase."""
+        return _templates(self._query.rgb(), math.sqrt(self._query.size[0] / self._query.size[1]))
+
+    def may_be_in(self, size: tuple[int, int]) -> bool:
+        """Whether an image of this size is large enough to have the query as a small crop."""
+        return SIDES[-1] * math.sqrt(size[0] * size[1] / STORED_CELLS) * MOST_MAGNIFIED >= self._side
+
+    def find(self, stored: Keypoints, size: tuple[int, int]) -> Window | None:
+        """Return where the query lies, in fractions of the stored image; None if it is nowhere."""
+        templates, layouts = self._templates
+        (rows, columns), cell = stored.colours.shape, _side(stored, size) / math.sqrt(stored.colours.size)
+        first = np.count_nonzero(
+            np.sqrt(layouts[:, _WIDTH] * layouts[:, _HEIGHT]) * cell * MOST_MAGNIFIED < self._side
         )
-
-    def find(self, stored: Keypoints) -> Window | None:
-        """Return where the query lies, in fractions of the keypoints' window; None if it is nowhere."""
-        template, column, row = _slide(stored.rgb().transpose(2, 0, 1), self._templates, self._layouts)
+        template, column, row = _slide(stored.rgb().transpose(2, 0, 1), templates[first:], layouts[first:])
         if template < 0:
             return None
-        left, top, width, height = self._layouts[template, _LEFT:].tolist()
-        rows, columns = stored.colours.shape
+        left, top, width, height = layouts[first + template, _LEFT:].tolist()
         x, y = column - left, row - top
-        return x / columns, y / rows, (x + width) / columns, (y + height) / rows
+        return placed((x / columns, y / rows, (x + width) / columns, (y + height) / rows), stored.window)
+
+
+def _side(keypoints: Keypoints, size: tuple[int, int]) -> float:
+    """Return the root of the area of the keypoints' window, in full-size pixels."""
+    x0, y0, x1, y1 = keypoints.window
+    return math.sqrt((x1 - x0) * size[0] * (y1 - y0) * size[1])
 
 
 @kernel

@@ -54,7 +54,7 @@ class Detail(NamedTuple):
 
 # Only the stored side has to fit a page. A query has more, since its object may be a small part of it.
 STORED = Detail(448, STORED_POINTS, STORED_CELLS, rivals=False)
-QUERY = Detail(512, 560, 96 * 72, rivals=True)
+QUERY = Detail(576, 760, 112 * 84, rivals=True)
 SCENE = Detail(1280, 4000, 320 * 240, rivals=True)
 _MOST_NEIGHBOURHOODS = SCENE.side // NEIGHBOURHOOD + 1  # Along a side.
 

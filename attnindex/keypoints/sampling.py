@@ -69,7 +69,7 @@ def _grey(pixels: Array3[u8], width: int, height: int) -> Array2[u8]:
 def _means(
     values: Array3[u8], x0: float, y0: float, x1: float, y1: float, columns: int, rows: int
 ) -> Array3[i32]:
-    """Return the mean in each cell of a grid over a window. A pixel counts by how much of it is in the cell."""
+    """Return the mean in each cell of a grid over a window. A pixel counts by its part in the cell."""
     height, width, channels = values.shape
     out, band, flat = (
         np.empty((rows, columns, channels), i32),

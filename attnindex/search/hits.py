@@ -95,15 +95,17 @@ def make_hits(
 ) -> Iterator[Hit]:
     """Yield the hits for these positions of `scores`: placed by geometry, as a crop, or else by regions."""
     keypoints = query.description.keypoints
-    crop_search = keypoints and CropSearch(keypoints)
+    crops = keypoints and CropSearch(keypoints, query.size)
     for at, entry in entries.items():
         image_id, score = int(scores.ids[at]), float(scores.values[at])
         if (alignment := aligned.get(image_id)) and alignment.strength >= STRONG:
             yield aligned_hit(snapshot, alignment, score, query.size, query_boxed=query.boxed)
             continue
-        stored = snapshot.keypoints(image_id) if crop_search and not entry.box else None
-        if keypoints and crop_search and stored and (window := crop_search.find(stored)):
-            boxes = np.array([placed(window, stored.window), keypoints.window]).clip(0, 1) * UNIT
+        stored = (
+            snapshot.keypoints(image_id) if crops and not entry.box and crops.may_be_in(entry.size) else None
+        )
+        if keypoints and crops and stored and (window := crops.find(stored, entry.size)):
+            boxes = np.array([window, keypoints.window]).clip(0, 1) * UNIT
         else:
             asked = query.description.regions["box"][scores.query_regions[at]] / UNIT
             frame = window_of(query.frame, (0, 0, *query.size))

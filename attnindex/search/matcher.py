@@ -39,6 +39,8 @@ class Matcher(ABC):
     temperature, box_temperature
         Top-down attention multiplies a region's significance by exp(similarity / temperature).
         Infinity leaves it as it is.
+    lift
+        The share of the way to 1 that a perfect alignment moves a score. Better regions need less.
     crops
         Whether a query with no box is also compared as a tight crop of an object.
     colours
@@ -54,6 +56,7 @@ class Matcher(ABC):
     shortlist = 600
     attended_share, attention_power = 0.5, 1.0
     temperature, box_temperature = 0.18, 0.07  # Gentle with no box, where scraps of background match too.
+    lift = 0.8
     crops = False
     colours = slice(0)
     featureless_score = 1.0

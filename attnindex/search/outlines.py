@@ -12,7 +12,7 @@ import numpy as np
 
 from attnindex.description import FIRST_OBJECT, UNIT
 from attnindex.images import Box
-from attnindex.keypoints.agreement import BOX, OVERALL_ERROR, QUERY_SHARE, STORED_SHARE
+from attnindex.keypoints.agreement import BOX, COVERAGE, OVERALL_ERROR, QUERY_SHARE, STORED_SHARE
 from attnindex.keypoints.alignment import NEAREST
 from attnindex.keypoints.values import Keypoints
 from attnindex.results import Outline
@@ -22,9 +22,10 @@ from attnindex.store import Entry
 INSIDE = 0.7  # A picture lies inside the other if this share of it does,
 SMALLER = 0.1  # and if a share smaller by this much of the other lies inside it.
 FILLED = 0.45  # It is all object if the inliers' box covers this share of it,
-ALIKE = 0.55  # or if their colours differ by no more than this overall,
+COVERED = 0.55  # or if it is plain elsewhere: this share of the keypoints in view lie near inliers,
+ALIKE = 0.55  # the colours differ by no more than this overall,
 EDGE = 24  # and the other's change by this much, of 255, across its frame.
-HELD, OVERLAP = 0.5, 0.25  # A region holds this share of the inliers' box, with this intersection over union.
+HELD, OVERLAP = 0.5, 0.15  # A region holds this share of the inliers' box, with this intersection over union.
 LOOSE_OVERLAP = 0.1  # Enough for an unverified alignment, whose few inliers may mark a corner of the object.
 
 _ALONG = np.linspace(-0.45, 0.45, 8)
@@ -44,6 +45,8 @@ def outlines(
     backward, measures = np.linalg.inv(forward), alignment.measures.tolist()
     inliers = _intersection(measures[BOX : BOX + 4], (0, 0, *stored.size))
 
+    plain = measures[COVERAGE] >= COVERED and measures[OVERALL_ERROR] <= ALIKE
+
     def is_object(
         own: Keypoints, other: Keypoints, homography: np.ndarray, shares: Sequence[float], boxed: bool
     ) -> bool:
@@ -52,10 +55,7 @@ def outlines(
         marked = _area(inliers) / _area((0, 0, *stored.size)) * shares[0] / max(measures[STORED_SHARE], 1e-9)
         return boxed or (
             shares[1] <= shares[0] - SMALLER
-            and (
-                marked >= FILLED
-                or (measures[OVERALL_ERROR] <= ALIKE and _edge(homography, own, other) >= EDGE)
-            )
+            and (marked >= FILLED or (plain and _edge(homography, own, other) >= EDGE))
         )
 
     shares = measures[STORED_SHARE], measures[QUERY_SHARE]

@@ -129,7 +129,7 @@ class Scorer:
         if self.scene:
             return scores
         at, values = np.searchsorted(scores.ids, [found.image_id for found in aligned]), scores.values.copy()
-        values[at] = lifted(values[at], np.array([found.strength for found in aligned]))
+        values[at] = lifted(values[at], self.matcher.lift * np.array([found.strength for found in aligned]))
         return scores._replace(values=values)
 
     def compare(self, batch: Batch, attention: np.ndarray | None = None) -> Comparison:

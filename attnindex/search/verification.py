@@ -3,6 +3,7 @@
 The answer for a pair depends on nothing but the two images.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,16 +18,17 @@ from attnindex.query import Query
 from attnindex.store import Snapshot
 
 CHUNK = 1024  # Images aligned at once, which bounds the memory of an exact search.
-TRIES = (
-    4  # Guesses refined for each image. One is enough for books; buildings repeat themselves, and need more.
-)
+TRIES = 4  # Guesses refined for each image. One is enough for books; buildings repeat themselves.
 
-CHANCE, BEYOND_CHANCE = 3.5, 7.5  # The support that unrelated pictures often reach, and hardly ever.
-# What correlations of the thumbnails add to it. Nearly perfect ones confirm an object with few keypoints.
-LIGHTNESS_SUPPORT, COPY_SUPPORT = ((0, 1), (-1.5, 1.5)), ((0.85, 0.97), (0, 3))
+VERIFIED_SUPPORT = 6.8  # One photo in fifty gets this from any of 4,000 unrelated ones.
+# An alignment counts for nothing at the first support, and in full at the second. Past `USUAL_COUNT`
+# images chance gives more, so both rise by `PER_DECADE` for each tenfold growth.
+CHANCE, BEYOND_CHANCE = 2.1, 6.4
+USUAL_COUNT, PER_DECADE = 5000, 2.5
+COPY_SUPPORT = (0.85, 0.97), (0, 3)  # Nearly perfect correlations confirm an object that has few keypoints.
 # The strength of an alignment, by its log-odds. Another flavour of the product, at about -2, still outranks
-# look-alikes; a shared background, at about -6, gains nothing.
-STRENGTHS = (-4.5, -3, -1.6, 0, 2, 6), (0, 0.12, 0.5, 0.86, 0.95, 1)
+# look-alikes; a shared background, at about -7, gains nothing.
+STRENGTHS = (-4.2, -3.1, -2, 0, 2, 6), (0, 0.12, 0.5, 0.86, 0.95, 1)
 STRONG = 0.5  # An alignment of this strength says where the match is, verified or not.
 
 
@@ -40,6 +42,8 @@ class Alignment:
         How far it is from chance: about the number of places at which keypoints match closely and agree.
     odds
         Given that, the log-odds that this is the very object, and not its background or a sibling of it.
+    strength
+        How much it lifts the score that the image has by its regions, in 0..1.
     homography
         From pixels of the stored keypoints' window to those of the query's.
     measures
@@ -51,6 +55,7 @@ class Alignment:
     image_id: int
     support: float
     odds: float
+    strength: float
     homography: np.ndarray
     measures: np.ndarray
     inliers: np.ndarray
@@ -59,7 +64,7 @@ class Alignment:
 
     @property
     def verified(self) -> bool:
-        return self.support >= BEYOND_CHANCE and self.odds >= 0
+        return self.support >= VERIFIED_SUPPORT and self.odds >= 0
 
     @cached_property
     def stored(self) -> Keypoints:
@@ -74,69 +79,65 @@ class Alignment:
             for centre, points in pairs
         )
 
-    @cached_property
-    def strength(self) -> float:
-        """How much the alignment lifts the score that the image has by its regions, in 0..1."""
-        real = min(max((self.support - CHANCE) / (BEYOND_CHANCE - CHANCE), 0), 1)
-        return real * float(np.interp(self.odds, *STRENGTHS))
-
 
 def alignments(
     snapshot: Snapshot, query: Keypoints, ids: np.ndarray, tries: int = TRIES
 ) -> Iterator[Alignment]:
-    """Yield these images' alignments that have more than `CHANCE` support. An image may have several."""
+    """Yield these images' alignments that have more support than chance. An image may have several."""
     for start in range(0, len(ids), CHUNK):
         chunk = ids[start : start + CHUNK]
-        yield from align_records(query, chunk.tolist(), snapshot.packed_keypoints(chunk), tries)
+        yield from align_records(
+            query, chunk.tolist(), snapshot.packed_keypoints(chunk), tries, snapshot.count
+        )
 
 
 def align_records(
-    query: Keypoints, ids: Sequence[int], payloads: Sequence[bytes], tries: int
+    query: Keypoints, ids: Sequence[int], payloads: Sequence[bytes], tries: int, among: int
 ) -> Iterator[Alignment]:
-    """As `alignments`, for images whose encoded keypoints are at hand."""
+    """As `alignments`, for images whose encoded keypoints are at hand, chosen from `among` this many."""
     asked, (records, offsets) = np.frombuffer(query.encode(), np.uint64), join(payloads)
     found, inliers = align(asked, records, offsets, tries)
     measures = agreement.measure(asked, records, offsets, found, inliers)
     ends = np.searchsorted(inliers[:, 0], np.arange(len(found) + 1)).tolist()
-    support, odds = found[:, EVIDENCE] + thumbnail_support(measures), log_odds(found[:, EVIDENCE], measures)
-    for row in np.flatnonzero(support > CHANCE).tolist():
-        record = int(found[row, RECORD])
-        geometry = (
-            found[row, HOMOGRAPHY:].reshape(3, 3),
-            measures[row],
-            inliers[ends[row] : ends[row + 1], 1:],
-        )
-        yield Alignment(
-            ids[record], float(support[row]), float(odds[row]), *geometry, query, payloads[record]
-        )
+    support, odds = weigh(found[:, EVIDENCE], measures)
+    beyond = support - PER_DECADE * math.log10(max(among / USUAL_COUNT, 1))
+    strength = np.interp(beyond, (CHANCE, BEYOND_CHANCE), (0, 1)) * np.interp(odds, *STRENGTHS)
+    for row in np.flatnonzero((beyond > CHANCE) | (support >= VERIFIED_SUPPORT)).tolist():
+        record, own = int(found[row, RECORD]), inliers[ends[row] : ends[row + 1], 1:]
+        weights = float(support[row]), float(odds[row]), float(strength[row])
+        homography = found[row, HOMOGRAPHY:].reshape(3, 3)
+        yield Alignment(ids[record], *weights, homography, measures[row], own, query, payloads[record])
 
 
-def thumbnail_support(measures: np.ndarray) -> np.ndarray:
-    """Return how many inliers the agreement of the thumbnails is worth."""
-    lightness, hue = measures[:, [agreement.CORRELATION, agreement.HUE_CORRELATION]].T
-    return np.interp(lightness, *LIGHTNESS_SUPPORT) + np.interp(np.minimum(lightness, hue), *COPY_SUPPORT)
+def weigh(evidence: np.ndarray, measures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `support` and the `odds` of alignments.
 
-
-def log_odds(evidence: np.ndarray, measures: np.ndarray) -> np.ndarray:
-    """Weigh the measures of alignments. The weights are a logistic fit to labelled pairs of photos, rounded.
-
-    The constant is lower than the fit's, since a wrong "verified" costs more than a missing one.
+    The weights began as logistic fits to labelled pairs of photos, and were then tuned for ranking.
     """
     m = measures.T
+    lightness, hue = m[agreement.CORRELATION].clip(0), m[agreement.HUE_CORRELATION]
+    support = (
+        evidence
+        - 1.2
+        + 1.5 * lightness
+        + 2.9 * hue
+        + np.interp(np.minimum(lightness, hue), *COPY_SUPPORT)
+        # A small part of a picture has many places to choose from, so it fits one by chance more often.
+        + 0.6 * np.log(m[agreement.STORED_SHARE] + 0.02)
+        + 0.4 * np.log(m[agreement.QUERY_SHARE] + 0.02)
+    )
     # A background is little attended in both pictures. An object may be in one, as on a crowded shelf.
-    attention = np.log(
-        np.sort(m[[agreement.QUERY_ATTENTION, agreement.STORED_ATTENTION]], axis=0).clip(max=1)
+    attention = np.maximum(m[agreement.QUERY_ATTENTION], m[agreement.STORED_ATTENTION]).clip(max=1)
+    odds = (
+        -5.9
+        + 0.6 * np.log(evidence)
+        + 2.7 * m[agreement.COVERAGE]
+        + 3.8 * np.log(attention)
+        - 2.2 * np.log(m[agreement.HUE_ERROR] + 0.03)
+        - 1.6 * np.log((m[agreement.ATTENDED_ERROR] + 0.05) / (m[agreement.INLIER_ERROR] + 0.05))
+        + 1.5 * hue
     )
-    return (
-        -5.3
-        + 0.25 * np.log(evidence)
-        + 3.4 * m[agreement.COVERAGE]
-        + 0.2 * attention[0]
-        + 2.6 * attention[1]
-        - 2.1 * np.log(m[agreement.HUE_ERROR] + 0.03)
-        - 0.9 * np.log((m[agreement.ATTENDED_ERROR] + 0.05) / (m[agreement.INLIER_ERROR] + 0.05))
-        + 1.5 * m[agreement.HUE_CORRELATION]
-    )
+    return support, odds
 
 
 def verify(snapshot: Snapshot, query: Query, ids: np.ndarray) -> dict[int, Alignment]:

@@ -21,7 +21,7 @@ MOST_BITS = 13  # A posting that differs in more of a term's 52 bits gets no vot
 # A keypoint's votes are divided by their sum plus this, so one that many images have says little.
 COMMON = 3.0
 # Lists grow with the collection, so fewer are read for each keypoint: this over the number of images.
-PROBED_IMAGES, LEAST_PROBES, MOST_PROBES = 50_000, 1.25, 12
+PROBED_IMAGES, LEAST_PROBES, MOST_PROBES = 50_000, 1.0, 10
 
 _FULL = 255
 _WEIGHTS = np.rint(_FULL * (1 - np.arange(65) / (MOST_BITS + 1)).clip(0) ** 2).astype(u8)

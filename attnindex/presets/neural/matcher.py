@@ -17,6 +17,7 @@ STANDING_OUT_POWER = 4  # On how much a region stands out to the network, as a f
 
 class NeuralMatcher(Matcher):
     sketch, crops, featureless_score = SKETCH, True, 0.5
+    lift = 0.5
     colours = slice(PARTS["colour"])
 
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> GreyAwareSpace:
