@@ -14,9 +14,10 @@ from attnindex import Index
 CATALOGUE = Path(__file__).with_name("catalogue.attn")
 
 
-def as_frame(picture: bytes) -> np.ndarray:
+def as_frame(picture: bytes, mirrored: bool) -> np.ndarray:
     """Flet's camera gives an encoded picture. Others give an RGB array like this one directly."""
-    return np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(picture))).convert("RGB"))
+    frame = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(picture))).convert("RGB"))
+    return frame[:, ::-1] if mirrored else frame
 
 
 def recognise(index: Index, frame: np.ndarray) -> str:
@@ -34,7 +35,7 @@ async def main(page: ft.Page) -> None:
     async def look(_: ft.Event) -> None:
         picture = await camera.take_picture()
         # Kernels free the GIL, so in a thread the preview stays smooth.
-        answer.value = await asyncio.to_thread(lambda: recognise(index, as_frame(picture)))
+        answer.value = await asyncio.to_thread(lambda: recognise(index, as_frame(picture, mirrored)))
         page.update()
 
     button = ft.FilledButton("What is this?", on_click=look, disabled=True)
@@ -42,6 +43,7 @@ async def main(page: ft.Page) -> None:
     cameras = await camera.get_available_cameras()
     if cameras:
         back = [each for each in cameras if each.lens_direction == fc.CameraLensDirection.BACK]
+        mirrored = page.web and not back  # In a browser, Flet mirrors the pictures of any other camera.
         await camera.initialize((back or cameras)[0], fc.ResolutionPreset.HIGH, enable_audio=False)
         button.disabled = False
     else:
