@@ -35,6 +35,7 @@ TESTS = [
 ]  # fmt: skip
 # The tests take their photos and their references from these.
 TEST_REQUIREMENTS = ["hypothesis", "opencv-python-headless", "pytest", "scikit-image", "scikit-learn"]
+TEST_REQUIREMENTS += ["flask", "waitress"]  # For `attnindex browse`.
 
 
 def make_pictures(folder: Path) -> None:

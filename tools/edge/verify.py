@@ -18,6 +18,7 @@ _APPLE_HEADER_ROOM = 512  # Bytes for a longer install name and a signature's co
 
 def faults(path: Path, target: Target, symbols: list[str]) -> list[str]:
     """Return what is wrong with the library, as one for `target` that holds these kernels."""
+    lief.logging.disable()  # It remarks on a Mach-O file's empty table of function starts, which is optional.
     binary = lief.parse(str(path))
     if target.is_apple:
         kind, inspect = lief.MachO.Binary, _mach_o
