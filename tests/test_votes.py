@@ -14,7 +14,7 @@ def plain_votes(stored, signatures, words, askers):
         for image_id, theirs in stored.items():
             listed = theirs[np.isin(theirs >> 48, words[askers == point])]
             bits = int(np.bitwise_count((listed ^ signature) >> 12).min(initial=64))
-            weights[image_id] = max(1 - bits / (MOST_BITS + 1), 0) ** 2
+            weights[image_id] = max(1 - bits / (MOST_BITS + 1), 0) ** 1.5
         for image_id, weight in weights.items():
             votes[image_id] += weight / (COMMON + sum(weights.values()))
     return votes

@@ -16,6 +16,7 @@ SURE_BITS = 9  # A match this close counts in full; one at the limit counts 1/16
 LEAST_EVIDENCE = 3.0  # Alignments with fewer inliers, counted so, are dropped. Chance reaches about 5.
 TOLERANCE, SIZE_TOLERANCE = 4.0, 0.6  # An inlier is off by at most these pixels, plus this much of its blur.
 NEAREST = 0.2  # A point at less than this share of the inliers' depth is near the horizon, and unreliable.
+REPEAT = 0.5  # A guess needs this share of new matches to those that are inliers already.
 SEEDS_PER_TRY, MATCHES_PER_TRY = 16, 75  # The closest matches that are tried as guesses, and that vote.
 
 # The columns of an alignment. Its homography, from stored pixels to the query's, takes nine.
@@ -64,7 +65,12 @@ def align(
                 break
             support[seed], homography = 0, found[count, HOMOGRAPHY:]
             _roughly_agreeing(pairs, weights, seed, inside)
-            if not _refine(pairs, inside, homography):
+            taken, free = 0, 0
+            for match in range(n):
+                weight = inside[match] * weights[match]
+                taken, free = taken + weight * (claimed[match] > 0), free + weight * (claimed[match] == 0)
+            # A guess that mostly gathers the inliers of an earlier alignment would only find that again.
+            if free < REPEAT * taken or not _refine(pairs, inside, homography):
                 continue
             members, rival = 0, 0.0  # `rival` sums the evidence of earlier alignments with these inliers.
             for match in range(n):
@@ -166,11 +172,7 @@ def _refine(pairs: Array2[f32], inside: Out1[u8], homography: Out1[f64]) -> bool
     """Fit the homography to the marked matches and mark its inliers, in turn; return whether 3 are left."""
     for step in range(len(_ROUNDS)):
         _fit(pairs, inside, _ROUNDS[step, 1], homography)
-        count = 0
-        for t in range(len(inside)):
-            inside[t] = _is_inlier(pairs, t, homography, TOLERANCE * _ROUNDS[step, 0])
-            count += inside[t]
-        if count < 3:
+        if _mark_inliers(pairs, homography, f32(TOLERANCE * _ROUNDS[step, 0]), inside) < 3:
             return False
     return True
 
@@ -234,21 +236,34 @@ def project(h: Array1[f64], x: float, y: float) -> tuple[float, float, float]:
 
 
 @helper
-def _is_inlier(pairs: Array2[f32], t: int, h: Array1[f64], tolerance: float) -> bool:
-    """Whether a match has the position, size and direction that the homography predicts."""
-    x, y, depth = project(h, f64(pairs[_SX, t]), f64(pairs[_SY, t]))
-    off_x, off_y = x - pairs[_QX, t], y - pairs[_QY, t]
-    reach = tolerance + SIZE_TOLERANCE * pairs[_QUERY_SIZE, t]
-    if depth < NEAREST or off_x * off_x + off_y * off_y > reach * reach:
-        return False
-    a, b = (h[0] - x * h[6]) / depth, (h[1] - x * h[7]) / depth  # The local linear map.
-    c, d = (h[3] - y * h[6]) / depth, (h[4] - y * h[7]) / depth
-    area, own_area = a * d - b * c, pairs[_RE, t] * pairs[_RE, t] + pairs[_IM, t] * pairs[_IM, t]
-    # No view of a surface mirrors it, and none that keypoints survive squeezes it more than three times.
-    if not 0.4 * own_area < area < 2.5 * own_area or a * a + b * b + c * c + d * d > 3.5 * area:
-        return False
-    across, down = d * pairs[_SC, t] - c * pairs[_SS, t], a * pairs[_SS, t] - b * pairs[_SC, t]
-    return across * pairs[_QC, t] + down * pairs[_QS, t] > 0.87 * np.sqrt(across * across + down * down)
+def _mark_inliers(pairs: Array2[f32], h: Array1[f64], tolerance: f32, inside: Out1[u8]) -> int:
+    """Mark and count the matches that have the position, size and direction that the homography predicts."""
+    h0, h1, h2, h3, h4, h5 = f32(h[0]), f32(h[1]), f32(h[2]), f32(h[3]), f32(h[4]), f32(h[5])
+    h6, h7, h8, count = f32(h[6]), f32(h[7]), f32(h[8]), 0
+    for t in range(len(inside)):
+        sx, sy = pairs[_SX, t], pairs[_SY, t]
+        depth = h6 * sx + h7 * sy + h8
+        near = f32(1) / depth
+        x, y = (h0 * sx + h1 * sy + h2) * near, (h3 * sx + h4 * sy + h5) * near
+        off_x, off_y, reach = (
+            x - pairs[_QX, t],
+            y - pairs[_QY, t],
+            tolerance + f32(SIZE_TOLERANCE) * pairs[_QUERY_SIZE, t],
+        )
+        placed = (depth >= f32(NEAREST)) & (off_x * off_x + off_y * off_y <= reach * reach)
+
+        a, b, c, d = (h0 - x * h6) * near, (h1 - x * h7) * near, (h3 - y * h6) * near, (h4 - y * h7) * near
+        area, own_area = a * d - b * c, pairs[_RE, t] * pairs[_RE, t] + pairs[_IM, t] * pairs[_IM, t]
+        sized = (f32(0.4) * own_area < area) & (area < f32(2.5) * own_area)
+        # (a, b; c, d) is the local linear map. No keypoint survives more than a threefold squeeze.
+        sized &= a * a + b * b + c * c + d * d <= f32(3.5) * area
+
+        across, down = d * pairs[_SC, t] - c * pairs[_SS, t], a * pairs[_SS, t] - b * pairs[_SC, t]
+        along = across * pairs[_QC, t] + down * pairs[_QS, t]
+        agrees = placed & sized & (along > 0) & (along * along > f32(0.75) * (across * across + down * down))
+        inside[t] = agrees
+        count += agrees
+    return count
 
 
 @helper

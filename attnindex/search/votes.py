@@ -7,7 +7,21 @@ and scales in the postings found no more images than the bits that they displace
 
 import numpy as np
 
-from attnindex.jit import Array1, Array2, f32, helper, i32, i64, kernel, popcount, prefetch, u8, u64, word
+from attnindex.jit import (
+    Array1,
+    Array2,
+    Out1,
+    f32,
+    helper,
+    i32,
+    i64,
+    kernel,
+    popcount,
+    prefetch,
+    u8,
+    u64,
+    word,
+)
 from attnindex.keypoints.signatures import WORD_BITS
 from attnindex.keypoints.values import TERM_MASK, Keypoints
 from attnindex.search.candidates import cheapest
@@ -17,14 +31,15 @@ from attnindex.store.postings import OFFSET_MASK, PARTS
 
 FLIPPED = 5  # A keypoint's lists are those of its word, with any of this many of its least sure bits flipped.
 RANK_COST = 0.5  # Weak keypoints are found again less often: the chance falls with their rank to this power.
-MOST_BITS = 13  # A posting that differs in more of a term's 52 bits gets no vote.
+MOST_BITS = 11  # A posting that differs in more of a term's 52 bits gets no vote.
 # A keypoint's votes are divided by their sum plus this, so one that many images have says little.
 COMMON = 3.0
 # Lists grow with the collection, so fewer are read for each keypoint: this over the number of images.
-PROBED_IMAGES, LEAST_PROBES, MOST_PROBES = 50_000, 1.0, 10
+PROBED_IMAGES, LEAST_PROBES, MOST_PROBES = 50_000, 0.6, 10
 
 _FULL = 255
-_WEIGHTS = np.rint(_FULL * (1 - np.arange(65) / (MOST_BITS + 1)).clip(0) ** 2).astype(u8)
+_WEIGHTS = np.rint(_FULL * (1 - np.arange(65) / (MOST_BITS + 1)).clip(0) ** 1.5).astype(u8)
+_BATCH = 1024
 _WORD_SHIFT = u64(64 - WORD_BITS)
 _CHOICES = (np.arange(2**FLIPPED)[:, None] >> np.arange(FLIPPED)) & 1
 
@@ -115,32 +130,49 @@ def _vote(
     """Return the votes by id. A keypoint votes once for an image, by that image's closest posting."""
     runs = _find_runs(starts, lengths, blocks, words, by_word)
     votes, best = np.zeros(len(voting), f32), np.zeros(len(voting), u8)
-    touched, count, total = np.empty(len(voting) + 1, i64), 0, 0
+    touched, count = np.empty(len(voting) + 1, i64), 0
+    near = np.empty(_BATCH, i64)  # Close postings, each as its image above its differing bits.
     for probe in range(len(words)):
         wanted, term, ahead = words[probe], terms[askers[probe]], min(probe + 1, len(words) - 1)
-        own, coming = blocks[_part(wanted)], blocks[_part(words[ahead])]
+        own, coming, found = blocks[_part(wanted)], blocks[_part(words[ahead])], 0
         for j in range(len(own)):
-            if coming[j] >= 0:  # A run is a few cache lines long, and far from any other.
-                for line in range(3):
-                    prefetch(starts[coming[j]] + 8 * runs[ahead, j] + 64 * line)
-            block = own[j]
-            for at in range(runs[probe, j], lengths[block] if block >= 0 else 0):
-                posting = word(starts[block], at)
+            if coming[j] >= 0:  # A run is a cache line or two long, and far from any other.
+                prefetch(starts[coming[j]] + 8 * runs[ahead, j])
+                prefetch(starts[coming[j]] + 8 * runs[ahead, j] + 64)
+            start, first_id = starts[own[j]], first_ids[own[j]]
+            for at in range(runs[probe, j], lengths[own[j]] if own[j] >= 0 else 0):
+                posting = word(start, at)
                 if posting >> _WORD_SHIFT != wanted:
                     break
-                bits = popcount((posting ^ term) >> u64(12))
-                if bits <= MOST_BITS:
-                    image = first_ids[block] + i64(posting & OFFSET_MASK)
-                    if image < len(voting) and voting[image] and _WEIGHTS[bits] > best[image]:
-                        touched[count] = image
-                        count, total = count + (best[image] == 0), total + _WEIGHTS[bits] - i64(best[image])
-                        best[image] = _WEIGHTS[bits]
+                # Whether a posting is close cannot be predicted, so it is written first and then kept or not.
+                bits = i64(popcount((posting ^ term) >> u64(12)))
+                near[u64(found)] = first_id + i64(posting & OFFSET_MASK) << 8 | bits
+                found += bits <= MOST_BITS
+                if found == _BATCH:
+                    count, found = _keep_best(near, voting, best, touched, count), 0
+        count = _keep_best(near[:found], voting, best, touched, count)
         if ahead == probe or askers[ahead] != askers[probe]:
+            total = 0
             for i in range(count):
-                votes[touched[i]] += best[touched[i]] / (COMMON * _FULL + total)
+                total += best[touched[i]]
+            share = 1 / (COMMON * _FULL + total)
+            for i in range(count):
+                votes[touched[i]] += best[touched[i]] * share
                 best[touched[i]] = 0
-            count, total = 0, 0
+            count = 0
     return votes
+
+
+@helper
+def _keep_best(near: Array1[i64], voting: Array1[u8], best: Out1[u8], touched: Out1[i64], count: int) -> int:
+    """Raise each image's `best` weight, add new images to the `count` in `touched`, and count anew."""
+    for posting in near:
+        image, weight = u64(posting >> 8), _WEIGHTS[posting & 255]
+        if image < len(voting) and voting[image]:
+            touched[count] = image
+            count += best[image] == 0
+            best[image] = max(best[image], weight)
+    return count
 
 
 @helper

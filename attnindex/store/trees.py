@@ -119,6 +119,13 @@ class BTree:
             raise IndexError(number)
         first = (base + HEAD.size) >> 1
         low, high = first, (base + lower) >> 1
+        if kind == LEAF and len(key) == WORD.size:  # Ids mostly have no gaps, which says where one is.
+            start = base + shorts[low] + 8
+            guess = low + int.from_bytes(key) - int.from_bytes(data[start : start + WORD.size])
+            if low <= guess < high:
+                start = base + shorts[guess] + 8
+                if key == data[start : start + shorts[(start >> 1) - 1]]:
+                    return guess - first, start - 8
         while high - low > 1:
             middle = (low + high) >> 1
             start = base + shorts[middle] + 8
