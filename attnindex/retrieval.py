@@ -19,7 +19,7 @@ from attnindex.search.votes import Votes
 from attnindex.store import Snapshot
 
 SHORTLIST_PER_HIT = 8  # A long list of hits needs a longer shortlist than the preset's.
-LEAST_CHECKED, CHECKED_PER_HIT = 24, 2  # The images with the most votes, which are aligned with the query.
+LEAST_CHECKED, CHECKED_PER_HIT = 32, 3  # The images with the most votes, which are aligned with the query.
 # If none of those is verified, more are: a hard view of an object gets few votes. Among many images it gets
 # too few for that to help, so the number is the first divided by their count, within the other two.
 DEEP_IMAGES, LEAST_DEEP, MOST_DEEP = 1_500_000, 40, 300

@@ -57,9 +57,14 @@ class Sketch:
     greys: Greys | None = None
     revision: int = 1
 
-    def rotate(self, descriptors: np.ndarray, *, scene: bool = True) -> np.ndarray:
-        """Return the rotated vectors of an image's regions. The first is weighted as a `scene`, or not."""
-        centred = descriptors - self.typical
+    def rotate(
+        self, descriptors: np.ndarray, *, scene: bool = True, centre: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return the rotated vectors of an image's regions. The first is weighted as a `scene`, or not.
+
+        Codes are taken about `typical`. A query's may be taken about the `centre` that scoring uses.
+        """
+        centred = descriptors - (self.typical if centre is None else centre)
         vectors = centred * self.weights
         if scene:
             vectors[SCENE] = centred[SCENE] * self.scene_weights

@@ -76,6 +76,10 @@ class Matcher(ABC):
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> Space:
         """Return the space for this collection, and for a query that is `boxed` or not."""
 
+    def centre(self, snapshot: Snapshot) -> np.ndarray | None:
+        """Return the descriptor about which the space takes its cosines, if it does."""
+        return None
+
     def attention(self, batch: Batch) -> np.ndarray:
         """Return each region's attention value, in 0..1."""
         return batch.rows["attention"] / UNIT

@@ -20,6 +20,8 @@ SIGNS_PER_NAT = 2.0  # It adds this to a distance for each factor of e that a re
 CROP_SIGNIFICANCE = 0.05  # The significance that it gives to the whole query as a tight crop.
 
 SECOND_SHARE, SECOND_LEAST, SECOND_MOST = 0.04, 2000, 12_000  # How many images the second pass reads.
+WIDER = 4  # It reads this many times as many,
+CLOSE_COUNT, CLOSE = 10, 0.7  # unless this many of them come out at this similarity or more.
 KEPT = 120  # It compares only the signs of the query's largest numbers; the others are mostly noise.
 MAX_TEMPERATURE = 0.25  # It uses no gentler top-down attention than this, whatever the preset's.
 
@@ -78,14 +80,23 @@ def scan(
     rough, tally = np.empty(len(ids), np.uint8), np.zeros(256, np.int64)
     _min_hamming(starts, offsets, probes, penalties, not scene, rough, tally)
 
-    second = min(max(SECOND_SHARE * len(ids), SECOND_LEAST), SECOND_MOST)
-    chosen = np.flatnonzero(rough <= int(np.searchsorted(tally.cumsum(), second)))
     boost = np.exp((_COSINE - 1) / np.float32(min(temperature, MAX_TEMPERATURE)))
     priors = np.concatenate([_ATTENTION**power, shares], dtype=np.float32)
-    costs = np.add(rough, 2, dtype=np.float32)  # Higher than any cost from the second pass.
-    rows = codes.rows(chosen) if pool is None else starts[chosen]
-    costs[chosen] = -_approximate_irm(rows, signs, masks, weights.astype(np.float32), boost, priors, crop)
+    costs, read = np.add(rough, 2, dtype=np.float32), -1  # Higher than any cost from the second pass.
+    second = min(max(SECOND_SHARE * len(ids), SECOND_LEAST), SECOND_MOST)
+    for count in second, second * WIDER:
+        limit = int(np.searchsorted(tally.cumsum(), count))
+        chosen, read = np.flatnonzero((rough <= limit) & (rough > read)), limit
+        rows = codes.rows(chosen) if pool is None else starts[chosen]
+        costs[chosen] = -_approximate_irm(rows, signs, masks, weights.astype(np.float32), boost, priors, crop)
+        if has_close_matches(costs):
+            break
     return ids, costs
+
+
+def has_close_matches(costs: np.ndarray) -> bool:
+    """Whether some images stand well clear of the rest. Among many weak matches, the codes rank poorly."""
+    return np.count_nonzero(costs < -CLOSE) >= CLOSE_COUNT
 
 
 @helper

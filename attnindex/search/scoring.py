@@ -14,7 +14,7 @@ from attnindex.search.crops import as_crop
 from attnindex.search.filters import Filter
 from attnindex.search.irm import match
 from attnindex.search.matcher import Matcher
-from attnindex.search.scan import scan
+from attnindex.search.scan import has_close_matches, scan
 from attnindex.search.significance import BOX_ATTENDED_SHARE, BOX_POWER, BOX_SCENE_SHARE, significances
 from attnindex.search.verification import Alignment
 from attnindex.store import Snapshot
@@ -102,11 +102,13 @@ class Scorer:
         )
 
     def candidates(self, allowed: Filter, size: int) -> np.ndarray:
-        """Return the ids of about `size` allowed images whose codes match best."""
+        """Return about `size` allowed images whose codes match best, or twice that if none is close."""
+        centre = self.matcher.centre(self.snapshot)
+        rotated = self.matcher.sketch.rotate(self.asked.rows["descriptor"], scene=self.scene, centre=centre)
         ids, costs = scan(
             self.snapshot,
             allowed.pool,
-            self.matcher.sketch.rotate(self.asked.rows["descriptor"], scene=self.scene)[self.used],
+            rotated[self.used],
             self.significance,
             scene=self.scene,
             temperature=self._temperature,
@@ -116,7 +118,7 @@ class Scorer:
             power=BOX_POWER if self._one_object else self.matcher.attention_power,
             crop=self._crops,
         )
-        return cheapest(ids, costs, allowed, size)
+        return cheapest(ids, costs, allowed, size if has_close_matches(costs) else 2 * size)
 
     def score(self, ids: np.ndarray) -> Scores:
         return score_in_chunks(self.snapshot, ids, self.compare)

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from attnindex.presets.default.layout import GREYS, PARTS, SKETCH, part_weights
 from attnindex.search.matcher import Matcher
 from attnindex.search.spaces.centred import CentredSpace
@@ -17,6 +19,9 @@ class DefaultMatcher(Matcher):
     # Among thousands of other photos, the leading object says more than the blend of all that is attended.
     attended_share, attention_power = 0.35, 1.6
     colours = slice(PARTS["colour"])
+
+    def centre(self, snapshot: Snapshot) -> np.ndarray:
+        return CentredSpace.of(snapshot, self.options, SKETCH).centre
 
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> GreyAwareSpace:
         space = CentredSpace.of(snapshot, self.options, SKETCH)

@@ -20,6 +20,9 @@ class NeuralMatcher(Matcher):
     lift = 0.5
     colours = slice(PARTS["colour"])
 
+    def centre(self, snapshot: Snapshot) -> np.ndarray:
+        return CentredSpace.of(snapshot, self.options, SKETCH).centre
+
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> GreyAwareSpace:
         space = CentredSpace.of(snapshot, self.options, SKETCH)
         return GreyAwareSpace(replace(space, weights=space.weights * BOX_WEIGHTS) if boxed else space, GREYS)
