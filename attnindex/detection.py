@@ -7,7 +7,7 @@ import numpy as np
 
 from attnindex.description import ATTENDED, FIRST_OBJECT
 from attnindex.images import Box, Picture, Source, decode
-from attnindex.images.windows import WHOLE, Window, cells_of, placed, window_of
+from attnindex.images.windows import WHOLE, Window, cells_of, placed, share_inside, window_of
 from attnindex.keypoints.agreement import STORED_ATTENTION
 from attnindex.keypoints.edits import mirrored
 from attnindex.keypoints.extraction import SCENE, find_keypoints
@@ -87,7 +87,7 @@ def _by_regions(
     sure = SURE + PER_DECADE * math.log10(max(allowed.most / FEW, 1))
     for window, objectness in _proposals(preset, picture):
         query_box = _pixels(window, picture.size)
-        if any(_share_inside(query_box, hit.query_box) > SAME_PLACE for hit in known):
+        if any(share_inside(query_box, hit.query_box) > SAME_PLACE for hit in known):
             continue
         box = _pixels(window, size)
         frame = surroundings(box, (size[0], size[1]))
@@ -134,8 +134,3 @@ def _pixels(window: Window, size: tuple[int, ...]) -> Box:
 def _cropped(picture: Picture, box: Box) -> Picture:
     x0, y0, x1, y1 = box
     return Picture(np.ascontiguousarray(picture.pixels[y0:y1, x0:x1]), (x1 - x0, y1 - y0))
-
-
-def _share_inside(box: Box, other: Box) -> float:
-    x0, y0, x1, y1 = window_of(other, box)
-    return (x1 - x0) * (y1 - y0)

@@ -50,7 +50,10 @@ def find(
         by_regions = find_candidates(allowed, size, ranker.candidates)
         scores = ranker.score(np.union1d(by_regions, np.array(list(aligned), np.int64)))
         # Alignment only raises scores, so once the best by regions have been through it, every hit has.
-        aligned |= verify(snapshot, query, np.setdiff1d(scores.best(count), by_keypoints))
+        # Where many images show the object, more of them compete for the places.
+        crowded = sum(found.verified for found in aligned.values()) > count
+        leading = scores.best(count * (CHECKED_PER_HIT if crowded else 1))
+        aligned |= verify(snapshot, query, np.setdiff1d(leading, by_keypoints))
         hits = best_hits(snapshot, query, ranker.lift(scores, aligned.values()), aligned, wanted, count)
 
         chosen = wanted.first_of_each_group(hits)

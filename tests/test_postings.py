@@ -109,11 +109,11 @@ def test_removing_all_images_removes_all_postings(toy_index):
 
 def test_churn_does_not_grow_the_file(toy_index, toy_path):
     sizes = []
-    for _ in range(8):
+    for _ in range(12):
         for start in range(0, 400, 20):
             put(toy_index, range(start, start + 20))
         sizes.append(toy_path.stat().st_size)
-    assert sizes[-1] < 1.1 * sizes[3]
+    assert sizes[-1] < 1.05 * sizes[7]  # Free pages of every size have built up by then.
 
 
 def test_a_repeated_term_is_posted_once(toy_index, monkeypatch):

@@ -67,6 +67,7 @@ def test_the_second_pass_equals_a_plain_computation(stored, crop):
 def test_the_first_pass_equals_a_plain_computation(stored, monkeypatch, scene):
     monkeypatch.setattr(scanning, "SECOND_LEAST", 1)
     monkeypatch.setattr(scanning, "SECOND_SHARE", 0)
+    monkeypatch.setattr(scanning, "CLOSE_COUNT", 1)
     images, snapshot = stored
     rotated = SKETCH.rotate(images[5]["descriptor"])[0 if scene else -1][None]
     costs = scanning.scan(snapshot, None, rotated, np.ones(1), scene=scene)[1]

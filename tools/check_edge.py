@@ -32,6 +32,7 @@ OLD_PROCESSORS = {"Nehalem": 0, "Haswell": 1}
 TESTS = [
     "attention", "cli", "descriptors", "feedback", "grouping", "irm", "light_path", "postings", "query",
     "regions", "released", "repair", "scan", "steering", "sync", "upgrade", "upkeep", "without_lmdb",
+    "detect", "duplicates", "keypoints", "recognition", "votes",
 ]  # fmt: skip
 # The tests take their photos and their references from these.
 TEST_REQUIREMENTS = ["hypothesis", "opencv-python-headless", "pytest", "scikit-image", "scikit-learn"]

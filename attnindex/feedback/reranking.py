@@ -14,7 +14,7 @@ from attnindex.search.candidates import cheapest
 from attnindex.search.filters import Filter
 from attnindex.search.scan import scan
 from attnindex.search.scoring import Comparison, Scorer, Scores, score_in_chunks
-from attnindex.search.verification import Alignment, verify
+from attnindex.search.verification import VERIFIED_SUPPORT, Alignment, verify
 from attnindex.vectors import unit
 
 TEMPERATURE, BOX_TEMPERATURE = 0.25, 0.09  # Of top-down attention; a box says that one region is wanted.
@@ -24,7 +24,8 @@ SPLIT = 8.0  # Two equal objects leave exp(-SPLIT / 2) of the weight on the regi
 UNMARKED = 100  # Images of the sample that stand for what the user did not ask for.
 PLAIN_WEIGHT = 0.5  # Of the score without feedback, which steadies the ranking while marks are few.
 ALIGNED_MARKS = 50  # Of each kind, are aligned with the query to learn which part of it they are about.
-SIBLING = 0.5  # An unverified mark with less than this share of a hit's support is not the same object.
+SAME_SUPPORT = 0.2  # A mark with less than this share of a verified image's support is aligned by chance.
+SIBLING_ODDS = 3.5  # A well supported one with log-odds lower by this much is another flavour of the product.
 SCAN_AWAY = 0.5  # Of the irrelevant mean, in the direction that the scan looks for.
 MARGIN = 1e-6  # Unmarked images score strictly between the marked ones.
 
@@ -92,8 +93,7 @@ class FeedbackRanker:
                 found.shares_place_with(mark) for mark in right if mark.verified
             ):
                 return False
-            # Turning down another flavour of a product, which matches far less well, says nothing against it.
-            rivals = (mark for mark in wrong if mark.verified or mark.support > SIBLING * found.support)
+            rivals = (mark for mark in wrong if _speaks_against(mark, found))
             return not any(map(found.shares_place_with, rivals))
 
         marked = set(marks.ids.tolist())
@@ -112,6 +112,12 @@ class FeedbackRanker:
 
     def _with_scene(self, batch: Batch, prior: np.ndarray) -> np.ndarray:
         return prior if self._scorer.query.boxed else prior + SCENE_SHARE * (batch.positions == SCENE)
+
+
+def _speaks_against(mark: Alignment, found: Alignment) -> bool:
+    """Whether an irrelevant image may show a verified one's object, and not by chance or as a sibling."""
+    sibling = mark.support >= VERIFIED_SUPPORT and mark.odds < min(found.odds - SIBLING_ODDS, 0)
+    return mark.support > SAME_SUPPORT * found.support and not sibling
 
 
 def _singled_out(batch: Batch, prior: np.ndarray) -> np.ndarray:

@@ -22,6 +22,12 @@ def placed(window: Sequence[float], frame: Sequence[float]) -> Window:
     return x0, y0, x1, y1
 
 
+def share_inside(box: Sequence[float], other: Sequence[float]) -> float:
+    """Return how much of `box` lies inside `other`."""
+    x0, y0, x1, y1 = window_of(other, box)
+    return (x1 - x0) * (y1 - y0)
+
+
 def ignored_windows(
     boxes: Iterable[Iterable[float]] | None, size: tuple[int, int], frame: Box
 ) -> list[Window]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from attnindex.description import UNIT
-from attnindex.images.windows import placed, window_of
+from attnindex.images.windows import placed, share_inside, window_of
 from attnindex.keypoints.crop_search import CropSearch
 from attnindex.query import Query
 from attnindex.regions.packing import box_of
@@ -19,6 +19,8 @@ from attnindex.search.outlines import box_around, outlines
 from attnindex.search.scoring import Scores
 from attnindex.search.verification import STRONG, Alignment
 from attnindex.store import Entry, Snapshot
+
+CONFIRMED = 0.6  # A region holds this share of an alignment's box, and less than this of its picture.
 
 
 @dataclass(frozen=True)
@@ -98,9 +100,14 @@ def make_hits(
     crops = keypoints and CropSearch(keypoints, query.size)
     for at, entry in entries.items():
         image_id, score = int(scores.ids[at]), float(scores.values[at])
-        if (alignment := aligned.get(image_id)) and alignment.strength >= STRONG:
-            yield aligned_hit(snapshot, alignment, score, query.size, query_boxed=query.boxed)
-            continue
+        region, alignment = box_of(scores.boxes[at], entry.size), aligned.get(image_id)
+        if alignment and (alignment.verified or alignment.strength >= STRONG):
+            hit = aligned_hit(snapshot, alignment, score, query.size, query_boxed=query.boxed)
+            # A few inliers inside a region of modest size only confirm it.
+            confirms = share_inside(hit.box, region) > CONFIRMED > share_inside((0, 0, *entry.size), region)
+            if hit.verified or not confirms:
+                yield hit
+                continue
         stored = (
             snapshot.keypoints(image_id) if crops and not entry.box and crops.may_be_in(entry.size) else None
         )

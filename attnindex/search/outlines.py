@@ -26,7 +26,6 @@ COVERED = 0.55  # or if it is plain elsewhere: this share of the keypoints in vi
 ALIKE = 0.55  # the colours differ by no more than this overall,
 EDGE = 24  # and the other's change by this much, of 255, across its frame.
 HELD, OVERLAP = 0.5, 0.15  # A region holds this share of the inliers' box, with this intersection over union.
-LOOSE_OVERLAP = 0.1  # Enough for an unverified alignment, whose few inliers may mark a corner of the object.
 
 _ALONG = np.linspace(-0.45, 0.45, 8)
 _RIM = np.concatenate(
@@ -64,9 +63,7 @@ def outlines(
     elif is_object(query, stored, backward, shares[::-1], query_boxed):
         corners = _projected(backward, _corners((0, 0, *query.size)))[0]
     else:
-        corners = _corners(
-            _nearest_region(inliers, regions, stored, OVERLAP if alignment.verified else LOOSE_OVERLAP)
-        )
+        corners = _corners(_nearest_region(inliers, regions, stored))
     return _outline(corners, stored, entry.size), _outline(_projected(forward, corners)[0], query, query_size)
 
 
@@ -77,13 +74,11 @@ def box_around(outline: Outline, size: tuple[int, int]) -> Box:
     return x0, y0, max(min(math.ceil(max(xs)), width), x0 + 1), max(min(math.ceil(max(ys)), height), y0 + 1)
 
 
-def _nearest_region(
-    inliers: Sequence[float], regions: np.ndarray, stored: Keypoints, least: float
-) -> Sequence[float]:
+def _nearest_region(inliers: Sequence[float], regions: np.ndarray, stored: Keypoints) -> Sequence[float]:
     """Return the box of the region that the inliers' box stands for, or else that box."""
     x0, y0, x1, y1 = stored.window
     zoom = [stored.size[0] / (x1 - x0), stored.size[1] / (y1 - y0)] * 2
-    best = inliers
+    best, least = inliers, OVERLAP
     for box in ((regions["box"][FIRST_OBJECT:] / UNIT - (x0, y0, x0, y0)) * zoom).tolist():
         shared = _area(_intersection(box, inliers))
         overlap = shared / max(_area(box) + _area(inliers) - shared, 1e-9)

@@ -96,7 +96,7 @@ def scan(
 
 def has_close_matches(costs: np.ndarray) -> bool:
     """Whether some images stand well clear of the rest. Among many weak matches, the codes rank poorly."""
-    return np.count_nonzero(costs < -CLOSE) >= CLOSE_COUNT
+    return int(np.count_nonzero(costs < -CLOSE)) >= CLOSE_COUNT
 
 
 @helper

@@ -64,7 +64,8 @@ class Votes:
             ballot = Ballot(snapshot, snapshot.ids() if allowed.pool is None else allowed.pool)
             votes = ballot.count(keypoints.signatures, probes)
             self._counted = (voted := np.flatnonzero(votes > 0)), -votes[voted]
-        return cheapest(*self._counted, allowed, size)
+        voted, costs = self._counted
+        return cheapest(voted, costs, allowed, size)
 
 
 def choose_probes(
@@ -147,7 +148,7 @@ def _vote(
                 # Whether a posting is close cannot be predicted, so it is written first and then kept or not.
                 bits = i64(popcount((posting ^ term) >> u64(12)))
                 near[u64(found)] = first_id + i64(posting & OFFSET_MASK) << 8 | bits
-                found += bits <= MOST_BITS
+                found += int(bits <= MOST_BITS)
                 if found == _BATCH:
                     count, found = _keep_best(near, voting, best, touched, count), 0
         count = _keep_best(near[:found], voting, best, touched, count)
