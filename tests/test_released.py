@@ -5,17 +5,22 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 
 import numpy as np
 import pytest
 import released
 from released import QUERIES, K
+from skimage import data
 from staging import RED, iou, staged
 
 from attnindex import Index, check_file
 from attnindex.descriptors import sketch
+from attnindex.images import decode, read
 from attnindex.registry import SKETCHES
+from attnindex.search.filters import Filter
+from attnindex.search.votes import Votes
 from attnindex.store import Put
 
 DATA = Path(__file__).parent / "data"
@@ -29,14 +34,16 @@ def scenes(tmp_path_factory):
     return released.scenes(tmp_path_factory.mktemp("scenes"))
 
 
-def opened(name, folder):
-    return Index.open(shutil.copy(DATA / f"format-1-{name}.attn", folder), model=MODELS[name], readonly=True)
+def opened(name, folder, version=1):
+    path = shutil.copy(DATA / f"format-{version}-{name}.attn", folder)
+    return Index.open(path, model=MODELS.get(name), readonly=True)
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("name", MODELS)
-def test_queries_give_the_released_hits(tmp_path, scenes, name):
-    expected, same_boxes = json.loads((DATA / f"format-1-{name}.json").read_text()), []
-    with opened(name, tmp_path) as index:
+def test_queries_give_the_released_hits(tmp_path, scenes, name, version):
+    expected, same_boxes = json.loads((DATA / f"format-{version}-{name}.json").read_text()), []
+    with opened(name, tmp_path, version) as index:
         for query, options in QUERIES.items():
             hits, then = index.query(scenes[query][0], K, **options), expected[query]
             scores = [score for score, *_ in then.values()]
@@ -46,6 +53,31 @@ def test_queries_give_the_released_hits(tmp_path, scenes, name):
                 assert hit.score == pytest.approx(score, abs=SCORE_SLACK), (query, hit.key)
                 same_boxes.append(iou(hit.box, box) > 0.7)
     assert sum(same_boxes) >= 0.8 * len(QUERIES) * K
+
+
+def test_format_2_keeps_boxes_and_dates_and_todays_signatures_are_the_stored_ones(tmp_path):
+    with opened("default", tmp_path, 2) as index:
+        assert index.check() == [] and index.get("helmet").box == (279, 344, 500, 511)
+        assert index.keys(where={"time": {"$gte": date(1999, 7, 23)}}) == ["helmet"]
+        assert {hit.key for hit in index.query(np.rot90(data.astronaut()), verified=True)} == {
+            "astronaut",
+            "helmet",
+        }
+        with index._reading() as (snapshot, preset):
+            (today,) = preset.describe([decode(read(data.coffee()), preset.side)])
+            stored = snapshot.keypoints(snapshot.id_of("coffee"))
+    assert np.isin(today.keypoints.signatures, stored.signatures).mean() > 0.9
+
+
+def test_the_stored_postings_lead_to_the_verified_images(tmp_path, scenes):
+    with opened("scenes", tmp_path, 2) as index, index._reading() as (snapshot, preset):
+        query = preset.query(read(scenes["cup-on-grass"][0]))
+        voted = Votes(snapshot, query.description.keypoints, query.margins).best(Filter(snapshot, None), 10)
+        assert index.check() == [] and len(voted) == 10
+        assert all(
+            "cup" in snapshot.entry(image_id).key or "grass" in snapshot.entry(image_id).key
+            for image_id in voted
+        )
 
 
 def test_the_stored_codes_lead_to_the_best_hits(tmp_path, scenes):

@@ -7,6 +7,7 @@ Run it only for a new format version. It replaces no file: the old ones stand fo
 
 import json
 import sys
+from datetime import UTC, date, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,15 +24,16 @@ sys.path.append(str(TESTS))
 import released  # noqa: E402
 
 PHOTOS = ("astronaut", "chelsea", "coffee", "rocket")  # All in the public domain, or CC0.
-PRESETS = ("default", "abir", "roi", "bof")
 LISTED = 20  # Hits kept for each query: enough to hold the first few after a small change of the scores.
 
 
-def make_photos(preset: str, target: Path) -> None:
-    """Index four photos, with previews."""
-    with TemporaryDirectory() as folder, Index.open(Path(folder, "new.attn"), preset=preset) as index:
+def make_photos(target: Path) -> None:
+    """Index four photos with previews, and one object by its box."""
+    with TemporaryDirectory() as folder, Index.open(Path(folder, "new.attn")) as index:
         for number, name in enumerate(PHOTOS):
             index.add(getattr(data, name)(), key=name, metadata={"number": number, "tags": [name, "é"]})
+        when = {"day": date(1999, 7, 23), "time": datetime(1999, 7, 23, 4, 31, tzinfo=UTC)}
+        index.add(data.astronaut(), key="helmet", metadata=when, box=(279, 344, 500, 511))
         index.backup(target)
 
 
@@ -67,11 +69,10 @@ def main() -> None:
     def path(name: str) -> Path:
         return TESTS / "data" / f"format-{FORMAT_VERSION}-{name}.attn"
 
-    for preset in PRESETS:
-        if not path(preset).exists():
-            make_photos(preset, path(preset))
+    if not path("default").exists():
+        make_photos(path("default"))
     if not path("scenes").exists():
-        make_scenes(8, path("scenes"))  # More images than the shortlist holds, so that the codes decide.
+        make_scenes(4, path("scenes"))  # More images than are verified, so that the postings decide.
     if not path("scenes-neural").exists():
         make_scenes(1, path("scenes-neural"), preset="neural", model=released.network)
 

@@ -14,7 +14,7 @@ from attnindex.search.candidates import cheapest
 from attnindex.search.filters import Filter
 from attnindex.search.scan import scan
 from attnindex.search.scoring import Comparison, Scorer, Scores, score_in_chunks
-from attnindex.search.verification import VERIFIED_SUPPORT, Alignment, verify
+from attnindex.search.verification import Alignment, alignments
 from attnindex.vectors import unit
 
 TEMPERATURE, BOX_TEMPERATURE = 0.25, 0.09  # Of top-down attention; a box says that one region is wanted.
@@ -24,8 +24,7 @@ SPLIT = 8.0  # Two equal objects leave exp(-SPLIT / 2) of the weight on the regi
 UNMARKED = 100  # Images of the sample that stand for what the user did not ask for.
 PLAIN_WEIGHT = 0.5  # Of the score without feedback, which steadies the ranking while marks are few.
 ALIGNED_MARKS = 50  # Of each kind, are aligned with the query to learn which part of it they are about.
-SAME_SUPPORT = 0.2  # A mark with less than this share of a verified image's support is aligned by chance.
-SIBLING_ODDS = 3.5  # A well supported one with log-odds lower by this much is another flavour of the product.
+SAME_SUPPORT = 0.45  # A mark with less of a verified image's support is another flavour, or there by chance.
 SCAN_AWAY = 0.5  # Of the irrelevant mean, in the direction that the scan looks for.
 MARGIN = 1e-6  # Unmarked images score strictly between the marked ones.
 
@@ -83,21 +82,20 @@ class FeedbackRanker:
     def lift(self, scores: Scores, aligned: Collection[Alignment]) -> Scores:
         """Let geometry lift the verified images whose place in the query the marks do not speak against."""
         scorer, marks = self._scorer, self._marks
+        sure = [found for found in aligned if found.verified and found.image_id not in marks.ids]
+        if not sure:
+            return scores
         right, wrong = (
-            verify(scorer.snapshot, scorer.query, ids[:ALIGNED_MARKS]).values()
+            list(alignments(scorer.snapshot, sure[0].query, ids[:ALIGNED_MARKS]))
             for ids in (marks.relevant, marks.irrelevant)
         )
 
         def is_wanted(found: Alignment) -> bool:
-            if len(marks.relevant) and not any(
-                found.shares_place_with(mark) for mark in right if mark.verified
-            ):
-                return False
-            rivals = (mark for mark in wrong if _speaks_against(mark, found))
-            return not any(map(found.shares_place_with, rivals))
+            friends = (mark for mark in right if mark.verified)
+            rivals = (mark for mark in wrong if mark.support > SAME_SUPPORT * found.support)
+            asked_for = not len(marks.relevant) or any(map(found.shares_place_with, friends))
+            return asked_for and not any(map(found.shares_place_with, rivals))
 
-        marked = set(marks.ids.tolist())
-        sure = [found for found in aligned if found.verified and found.image_id not in marked]
         return scorer.lift(scores, list(filter(is_wanted, sure)))
 
     def _compare(self, batch: Batch) -> Comparison:
@@ -112,12 +110,6 @@ class FeedbackRanker:
 
     def _with_scene(self, batch: Batch, prior: np.ndarray) -> np.ndarray:
         return prior if self._scorer.query.boxed else prior + SCENE_SHARE * (batch.positions == SCENE)
-
-
-def _speaks_against(mark: Alignment, found: Alignment) -> bool:
-    """Whether an irrelevant image may show a verified one's object, and not by chance or as a sibling."""
-    sibling = mark.support >= VERIFIED_SUPPORT and mark.odds < min(found.odds - SIBLING_ODDS, 0)
-    return mark.support > SAME_SUPPORT * found.support and not sibling
 
 
 def _singled_out(batch: Batch, prior: np.ndarray) -> np.ndarray:

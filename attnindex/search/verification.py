@@ -30,6 +30,7 @@ COPY_SUPPORT = (0.85, 0.97), (0, 3)  # Nearly perfect correlations confirm an ob
 # look-alikes; a shared background, at about -7, gains nothing.
 STRENGTHS = (-4.2, -3.1, -2, 0, 2, 6), (0, 0.12, 0.5, 0.86, 0.95, 1)
 STRONG = 0.5  # An alignment of this strength says where the match is, verified or not.
+TOUCHING = 0.03  # Of the query's side.
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +72,12 @@ class Alignment:
         return Keypoints.decode(self.payload)
 
     def shares_place_with(self, other: "Alignment") -> bool:
-        """Whether both rest on one part of the query: either's centre lies among the other's inliers."""
+        """Whether both rest on one part of the query: the boxes of their inliers there meet."""
         ours, theirs = (self.query.positions[found.inliers[:, 0]] for found in (self, other))
-        pairs = (ours.mean(axis=0), theirs), (theirs.mean(axis=0), ours)
-        return any(
-            ((points.min(axis=0) <= centre) & (centre <= points.max(axis=0))).all()
-            for centre, points in pairs
+        gaps = np.maximum(ours.min(axis=0), theirs.min(axis=0)) - np.minimum(
+            ours.max(axis=0), theirs.max(axis=0)
         )
+        return bool((gaps < TOUCHING).all())
 
 
 def alignments(
