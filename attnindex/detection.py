@@ -19,7 +19,7 @@ from attnindex.results import Hit
 from attnindex.retrieval import load_matcher, make_scorer
 from attnindex.search.batch import Batch
 from attnindex.search.candidates import find_candidates
-from attnindex.search.filters import Filter, Where
+from attnindex.search.filters import Filter
 from attnindex.search.hits import Selection, aligned_hit
 from attnindex.search.scoring import lifted, rounded
 from attnindex.search.verification import Alignment, alignments
@@ -34,17 +34,18 @@ ALIGNED_SCORE = 0.75  # Stands for the regions' score in that of a verified hit.
 TILE = 0.6  # Regions are also looked for in each corner, this share of the picture wide, to find small ones.
 LEAST_OBJECTNESS, SAME_REGION = 0.02, 0.8  # Fainter regions are skipped, as are those that overlap this much.
 SMALLEST = 8  # Pixels on a region's shorter side.
-# A region is a stored object from this score on. The best stranger scores higher among more images, so the
-# second number is added for each tenfold growth past `FEW`, and the third for each factor of e in faintness.
+# A region is a stored object if it scores `SURE`. The best stranger scores higher among more images, so
+# `PER_DECADE` is added for each tenfold growth past `FEW`. `PER_FAINTNESS` is added for each factor of e by
+# which the region is less likely to be an object.
 SURE, PER_DECADE, PER_FAINTNESS, FEW = 0.85, 0.025, 0.01, 30
 SAME_PLACE = 0.6  # Of the smaller box. Two hits that share more are one appearance.
 
 
 def detect(
-    snapshot: Snapshot, preset: Preset, source: Source, wanted: Selection, where: Where | None
+    snapshot: Snapshot, preset: Preset, source: Source, wanted: Selection, allowed: Filter
 ) -> list[Hit]:
-    """Return a hit for each appearance of a stored object, the best first."""
-    allowed, picture = Filter(snapshot, where, wanted.without), decode(source, SCENE.side)
+    """Return a hit for each appearance of an `allowed` image's object, the best first."""
+    picture = decode(source, SCENE.side)
     if not allowed.most:
         return []
     hits = list(_by_keypoints(snapshot, picture, allowed)) if snapshot.header.with_keypoints else []
@@ -58,11 +59,9 @@ def detect(
 
 def _one_for_each_place(hits: list[Hit]) -> list[Hit]:
     hits = sorted(hits, key=lambda hit: (hit.key, hit.query_box))  # Ties do not depend on the order of adds.
-    boxes, ranks = (
-        np.reshape([hit.query_box for hit in hits], (-1, 4)),
-        [hit.verified + hit.score for hit in hits],
-    )
-    return [hits[at] for at in suppress(boxes, np.array(ranks), len(hits), SAME_PLACE, of_smaller=True)]
+    boxes = np.reshape([hit.query_box for hit in hits], (-1, 4))
+    ranks = np.array([hit.verified + hit.score for hit in hits])  # Any verified hit beats any look-alike.
+    return [hits[at] for at in suppress(boxes, ranks, len(hits), SAME_PLACE, of_smaller=True)]
 
 
 def _by_keypoints(snapshot: Snapshot, picture: Picture, allowed: Filter) -> Iterator[Hit]:
@@ -119,10 +118,8 @@ def _proposals(preset: Preset, picture: Picture) -> list[tuple[Window, float]]:
             x0, y0, x1, y1 = _pixels(window := placed(segment.box, tile), size)
             if segment.attention >= LEAST_OBJECTNESS and not cut_off and min(x1 - x0, y1 - y0) >= SMALLEST:
                 found.append((window, segment.attention))
-    windows, chances = (
-        np.reshape([window for window, _ in found], (-1, 4)),
-        np.array([chance for _, chance in found]),
-    )
+    windows = np.reshape([window for window, _ in found], (-1, 4))
+    chances = np.array([chance for _, chance in found])
     return [found[at] for at in suppress(windows, chances, len(found), SAME_REGION)]
 
 

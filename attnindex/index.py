@@ -84,7 +84,7 @@ class Index:
                 model = None if is_repository_of(model, stored.model) else model  # Keeps the revision.
                 loaded = loaded or _load_like(stored, preset, model)
                 if not _is_like(stored, loaded):
-                    raise _mismatch(store, stored, loaded)
+                    raise _mismatch(store, stored, recipe_of(loaded))
         except BaseException:
             store.close()
             raise
@@ -300,12 +300,15 @@ class Index:
         from attnindex.retrieval import Selection, find, load_matcher
         from attnindex.search.stored_query import stored_query
 
-        wanted = Selection(k, verified, min_score, group_by, without=key)
+        wanted = Selection(k, verified, min_score, group_by)
         with self._store.reading() as snapshot:
-            matcher = load_matcher(snapshot.header.recipe.preset, Options(**options))
+            stored = snapshot.header.recipe
+            matcher = load_matcher(stored.preset, Options(**options))
+            if stored.revision != matcher.sketch.revision:
+                raise _mismatch(self._store, stored, stored._replace(revision=matcher.sketch.revision))
             query = stored_query(snapshot, matcher, snapshot.id_of(key), box, ignore)
             marks = Marks.read(snapshot, relevant, irrelevant, feedback)
-            hits = find(snapshot, matcher, query, wanted, where=where, exact=exact, marks=marks)
+            hits = find(snapshot, matcher, query, wanted, where=where, without=key, exact=exact, marks=marks)
             return Hits(hits, preview=self.preview)
 
     def detect(
@@ -325,9 +328,9 @@ class Index:
         """
         from attnindex.detection import Selection, detect
 
-        wanted, source = Selection(1, verified, min_score, group_by, without), read(image)
+        wanted, source = Selection(1, verified, min_score, group_by), read(image)
         with self._reading() as (snapshot, preset):
-            hits = detect(snapshot, preset, source, wanted, where)
+            hits = detect(snapshot, preset, source, wanted, Filter(snapshot, where, without))
         return Detections(hits, preview=self.preview, scene=Scene(source), named_by=group_by)
 
     def duplicates(
@@ -496,7 +499,7 @@ class Index:
             if preset is None or not (self._pinned or _is_like(stored, preset)):
                 preset = self._preset = _load_like(stored, None, None)
             if not recipe_of(preset).agrees_with(stored):
-                raise _mismatch(self._store, stored, preset)
+                raise _mismatch(self._store, stored, recipe_of(preset))
             yield snapshot, preset
 
     def _keeps_previews(self) -> bool:
@@ -520,8 +523,7 @@ def _is_like(stored: Recipe, preset: Preset) -> bool:
     return preset.name == stored.preset and stored.same_model(recipe_of(preset))
 
 
-def _mismatch(store: Store, stored: Recipe, preset: Preset) -> PresetError:
+def _mismatch(store: Store, stored: Recipe, wanted: Recipe) -> PresetError:
     return PresetError(
-        f"{store.path}: the index was made with {stored}, not {recipe_of(preset)}; "
-        "use rebuild to describe its images again"
+        f"{store.path}: the index was made with {stored}, not {wanted}; use rebuild to describe its images again"
     )

@@ -17,7 +17,8 @@ SKETCHES = {
     "neural": neural.SKETCH,
 }
 NAMES = tuple(SKETCHES)
-WITH_KEYPOINTS = ("default", "neural")  # The papers' presets compare regions alone.
+# `Preset.has_keypoints` by name, for those who must not load a model. The papers' presets have none.
+WITH_KEYPOINTS = ("default", "neural")
 
 
 def load_preset(name: str, model: object = None) -> Preset:

@@ -20,8 +20,8 @@ from attnindex.store import Snapshot
 
 SHORTLIST_PER_HIT = 8  # A long list of hits needs a longer shortlist than the preset's.
 LEAST_CHECKED, CHECKED_PER_HIT = 32, 3  # The images with the most votes, which are aligned with the query.
-# If none of those is verified, more are: a hard view of an object gets few votes. Among many images it gets
-# too few for that to help, so the number is the first divided by their count, within the other two.
+# If none of those is verified, more are aligned, since a hard view of an object gets few votes. That helps
+# less in a large index, so their number is `DEEP_IMAGES` over its size, from `LEAST_DEEP` to `MOST_DEEP`.
 DEEP_IMAGES, LEAST_DEEP, MOST_DEEP = 1_500_000, 40, 300
 IMAGES_PER_GROUP = 4  # With `group_by`, a search takes this many times more hits until it has enough groups.
 
@@ -33,15 +33,16 @@ def find(
     wanted: Selection,
     *,
     where: Where | None = None,
+    without: str | None = None,
     exact: bool = False,
     marks: Marks | None = None,
 ) -> list[Hit]:
-    """Return the `wanted` hits among the images that pass `where`."""
-    allowed = Filter(snapshot, where)
-    if not snapshot.count:
+    """Return the `wanted` hits among the images that pass `where`, other than that under the key `without`."""
+    allowed = Filter(snapshot, where, without)
+    if not allowed.most:
         return []
     ranker = _with_feedback(make_scorer(snapshot, matcher, query), marks)
-    count = (wanted.k + (wanted.without is not None)) * (1 if wanted.group_by is None else IMAGES_PER_GROUP)
+    count = wanted.k * (1 if wanted.group_by is None else IMAGES_PER_GROUP)
     while True:
         # One region's code says less than several do, and one region is quicker to score.
         size = snapshot.count if exact else shortlist_size(matcher, count) * (2 if query.boxed else 1)

@@ -46,6 +46,12 @@ def test_options_narrow_the_hits(index):
     assert index.detect(SCENE, where={"sku": 50}) == index.detect(SCENE, min_score=1) == []
 
 
+def test_without_takes_one_key(index, tmp_path):
+    assert index.detect(cover(2), where={"sku": 2}, without="cover-2") == []
+    with pytest.raises(TypeError, match="without takes one key"):
+        index.detect(SCENE, without=tmp_path / "scene.jpg")
+
+
 def test_a_mirrored_picture_gives_mirrored_boxes(index):
     (hit,) = index.detect(ImageOps.mirror(SCENE), where={"sku": 2})
     assert iou(hit.query_box, (592, 640, 720, 810)) > 0.8

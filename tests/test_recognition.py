@@ -6,7 +6,9 @@ from PIL import Image, ImageDraw
 from prints import SIZE, TILTED, UPRIGHT, bounds, cover, photo, rectangle, table
 from staging import iou
 
-from attnindex import Index, retrieval
+from attnindex import Index, PresetError, retrieval
+from attnindex.presets.default.preset import DefaultPreset
+from attnindex.registry import NAMES, WITH_KEYPOINTS, load_preset
 
 COVERS = {f"cover-{n}": cover(n) for n in range(40)}
 VIEW = photo(table(0), (cover(7), TILTED), light=(0.8, 0.7, 0.55))
@@ -202,3 +204,48 @@ def test_similar_needs_no_picture_and_leaves_the_image_out(new):
     assert index.similar("view", where={"n": 0}) == []
     with pytest.raises(KeyError):
         index.similar("absent")
+
+
+def test_similar_looks_further_although_the_image_matches_itself(new, monkeypatch):
+    index = new({"view": VIEW.convert("L"), **{f"cover-{n}": cover(n) for n in range(9)}})
+    best, sizes = retrieval.Votes.best, []
+    monkeypatch.setattr(retrieval.Votes, "best", lambda *given: sizes.append(given[2]) or best(*given))
+    for name, value in ("LEAST_CHECKED", 1), ("CHECKED_PER_HIT", 1), ("MOST_DEEP", 5):
+        monkeypatch.setattr(retrieval, name, value)
+    assert keys(index.similar("view", k=1, verified=True)) == ["cover-7"] and sizes == [1]
+    assert index.similar("cover-2", k=1, verified=True) == [] and sizes == [1, 1, 5]
+
+
+@pytest.mark.parametrize("where", [None, {"sku": 0}, lambda metadata: metadata["sku"] == 0])
+def test_the_image_itself_is_left_out_under_any_filter_and_marks(index, where, monkeypatch):
+    monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: k)
+    for options in {}, {"exact": True}, {"relevant": ["cover-2"]}, {"group_by": "n"}:
+        found = keys(index.similar("cover-2", k=5, where=where, **options))
+        assert len(found) == 5 and "cover-2" not in found
+
+
+def test_similar_takes_a_box_for_the_scene(new):
+    def discs(*placed):
+        picture = Image.new("RGB", (640, 480), "grey")
+        for colour, box in placed:
+            ImageDraw.Draw(picture).ellipse(box, colour)
+        return picture
+
+    boxes = {"red": (60, 150, 240, 330), "blue": (400, 150, 580, 330)}
+    both = discs(*boxes.items())
+    index = new({"both": both, **{colour: both.crop(box) for colour, box in boxes.items()}})
+    assert [index.similar("both", box=box, focus="scene")[0].key for box in boxes.values()] == list(boxes)
+
+
+def test_similar_refuses_descriptions_of_another_revision(new, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(DefaultPreset, "revision", 99)
+        index = new({"a": cover(0), "b": cover(1)})
+    with pytest.raises(PresetError, match=r"revision 99.*rebuild"):
+        index.similar("a")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_registry_knows_which_presets_have_keypoints(name):
+    model = (lambda rgb: rgb[::40, ::40] - 100.0) if name == "neural" else None
+    assert load_preset(name, model).has_keypoints == (name in WITH_KEYPOINTS)

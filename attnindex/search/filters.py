@@ -32,7 +32,7 @@ class Filter:
     Attributes
     ----------
     pool
-        For a dict, the sorted ids of exactly the images that pass. None for a function, or for no filter.
+        For a dict, the sorted ids of exactly the images that pass. None for a function, or for no `where`.
     most
         No more images than this pass.
     """
@@ -42,16 +42,22 @@ class Filter:
             raise TypeError(
                 f"where takes a dict of metadata values or a function, not {type(where).__name__}"
             )
+        if not (without is None or isinstance(without, str)):
+            raise TypeError(f"without takes one key, which is text, not {type(without).__name__}")
         self._snapshot = snapshot
         self._function = None if isinstance(where, Mapping) else where
         conditions = list(_parse(where)) if isinstance(where, Mapping) else []
-        self.pool = _passing(snapshot, conditions) if conditions else None
-        if without is not None and (left_out := snapshot.find(without)) is not None:
-            pool = snapshot.ids() if self.pool is None else self.pool
-            self.pool = pool[pool != left_out]
-            if self._function:
-                self.pool = _tested(snapshot, self.pool, self._function)
-        self.most = snapshot.count if self.pool is None else len(self.pool)
+        left_out = snapshot.find(without)
+        self._left_out = _NO_IDS if left_out is None else np.array([left_out])
+        self.pool = _without(_passing(snapshot, conditions), self._left_out) if conditions else None
+        self.most = snapshot.count - len(self._left_out) if self.pool is None else len(self.pool)
+
+    def possible(self) -> np.ndarray:
+        """Return the sorted ids of the `most` images that may pass. It calls no function."""
+        if self.pool is not None:
+            return self.pool
+        ids = self._snapshot.ids()
+        return np.delete(ids, np.searchsorted(ids, self._left_out)) if len(self._left_out) else ids
 
     def ids(self) -> np.ndarray:
         """Return the sorted ids of all images that pass."""
@@ -61,6 +67,7 @@ class Filter:
         """Return those of `ids` that pass. For a function, this reads the metadata of each."""
         if self.pool is not None:
             return ids[_is_in(ids, self.pool)]
+        ids = _without(ids, self._left_out)
         return ids if self._function is None else _tested(self._snapshot, ids, self._function)
 
 

@@ -20,18 +20,19 @@ from attnindex.search.scoring import Scores
 from attnindex.search.verification import STRONG, Alignment
 from attnindex.store import Entry, Snapshot
 
-CONFIRMED = 0.6  # A region holds this share of an alignment's box, and less than this of its picture.
+# An unverified alignment places a hit, unless it only confirms the matching region: that holds more than this
+# share of the alignment's box, and covers less than this share of its picture.
+CONFIRMED = 0.6
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Which hits are wanted; see `Index.query`. The image under the key `without` is left out."""
+    """Which hits are wanted; see `Index.query`."""
 
     k: int
     verified: bool = False
     min_score: float | None = None
     group_by: Hashable | None = None
-    without: str | None = None
 
     def __post_init__(self) -> None:
         if operator.index(self.k) < 1:
@@ -40,14 +41,9 @@ class Selection:
             raise TypeError(f"min_score takes a number, not {type(self.min_score).__name__}")
         if self.min_score is not None and not 0 <= self.min_score <= 1:
             raise ValueError(f"min_score must be between 0 and 1, as scores are, not {self.min_score}")
-        if (
-            isinstance(self.group_by, tuple)
-            or not isinstance(self.group_by, Hashable)
-            or callable(self.group_by)
-        ):
-            raise TypeError(
-                f"group_by takes the name of one metadata field, not {type(self.group_by).__name__}"
-            )
+        name = self.group_by
+        if isinstance(name, tuple) or not isinstance(name, Hashable) or callable(name):
+            raise TypeError(f"group_by takes the name of one metadata field, not {type(name).__name__}")
 
     def group_of(self, hit: Hit) -> Hashable:
         """Return what a group's hits have in common. An image without the field is a group by itself."""
@@ -57,8 +53,7 @@ class Selection:
     def first_of_each_group(self, hits: Iterable[Hit]) -> list[Hit]:
         firsts: dict[Hashable, Hit] = {}
         for hit in hits:
-            if hit.key != self.without:
-                firsts.setdefault(self.group_of(hit), hit)
+            firsts.setdefault(self.group_of(hit), hit)
         return list(firsts.values())
 
 
@@ -103,14 +98,12 @@ def make_hits(
         region, alignment = box_of(scores.boxes[at], entry.size), aligned.get(image_id)
         if alignment and (alignment.verified or alignment.strength >= STRONG):
             hit = aligned_hit(snapshot, alignment, score, query.size, query_boxed=query.boxed)
-            # A few inliers inside a region of modest size only confirm it.
             confirms = share_inside(hit.box, region) > CONFIRMED > share_inside((0, 0, *entry.size), region)
             if hit.verified or not confirms:
                 yield hit
                 continue
-        stored = (
-            snapshot.keypoints(image_id) if crops and not entry.box and crops.may_be_in(entry.size) else None
-        )
+        may_hold_crop = crops and not entry.box and crops.may_be_in(entry.size)
+        stored = snapshot.keypoints(image_id) if may_hold_crop else None
         if keypoints and crops and stored and (window := crops.find(stored, entry.size)):
             boxes = np.array([window, keypoints.window]).clip(0, 1) * UNIT
         else:
@@ -124,12 +117,11 @@ def make_hits(
 def aligned_hit(
     snapshot: Snapshot, alignment: Alignment, score: float, query_size: tuple[int, int], *, query_boxed: bool
 ) -> Hit:
+    """Return the hit that an alignment places. Only a verified one has outlines."""
     entry, regions = snapshot.entry(alignment.image_id), snapshot.regions([alignment.image_id])[0]
     outline, query_outline = outlines(alignment, regions, entry, query_size, query_boxed=query_boxed)
     box, query_box = entry.box or box_around(outline, entry.size), box_around(query_outline, query_size)
     hit = Hit(entry.key, score, box, entry.metadata, entry.size, query_box)
-    return (
-        replace(hit, verified=True, outline=outline, query_outline=query_outline)
-        if alignment.verified
-        else hit
-    )
+    if not alignment.verified:
+        return hit
+    return replace(hit, verified=True, outline=outline, query_outline=query_outline)

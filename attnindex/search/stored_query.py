@@ -29,9 +29,10 @@ def stored_query(
     wanted, ignored = target and window_of(target, frame), ignored_windows(ignore, entry.size, frame)
     if wanted or ignored:
         keypoints = description.keypoints and restricted(description.keypoints, wanted, ignored)
-        description = replace(
-            matcher.with_regions(description, _rows(description, wanted, ignored)), keypoints=keypoints
-        )
+        rows = _rows(description, wanted, ignored)
+        if wanted and matcher.options.focus == "scene":  # As in a query by picture, the box is the scene.
+            rows[SCENE] = rows[ATTENDED]
+        description = replace(matcher.with_regions(description, rows), keypoints=keypoints)
     return Query(description, entry.size, frame, target or entry.box)
 
 

@@ -1,8 +1,8 @@
 """Candidates from the inverted file: the images that share the most rare signatures with the query.
 
 The method is that of Jégou, Douze and Schmid, "Hamming Embedding and Weak Geometric Consistency for Large
-Scale Image Search". A signature's first bits choose a list, and the others weigh each posting in it. Angles
-and scales in the postings found no more images than the bits that they displaced.
+Scale Image Search". A signature's first bits choose a list, and the others weigh each posting in it. Postings
+hold no angles or scales, since more bits of the signature find as many images.
 """
 
 import numpy as np
@@ -57,12 +57,10 @@ class Votes:
         if keypoints is None or not snapshot.header.with_keypoints:
             return np.empty(0, np.int64)
         if self._counted is None:
-            count = min(max(PROBED_IMAGES / snapshot.count, LEAST_PROBES), MOST_PROBES) * len(
-                keypoints.places
-            )
-            probes = choose_probes(keypoints.signatures, self._margins, int(count))
-            ballot = Ballot(snapshot, snapshot.ids() if allowed.pool is None else allowed.pool)
-            votes = ballot.count(keypoints.signatures, probes)
+            signatures = keypoints.signatures
+            per_keypoint = min(max(PROBED_IMAGES / snapshot.count, LEAST_PROBES), MOST_PROBES)
+            probes = choose_probes(signatures, self._margins, int(per_keypoint * len(signatures)))
+            votes = Ballot(snapshot, allowed.possible()).count(signatures, probes)
             self._counted = (voted := np.flatnonzero(votes > 0)), -votes[voted]
         voted, costs = self._counted
         return cheapest(voted, costs, allowed, size)
@@ -76,17 +74,14 @@ def choose_probes(
     Stored keypoints have no `margins`, so for them any one bit may be flipped.
     """
     if margins is None:
-        flips, costs = (
-            np.append(0, 1 << np.arange(WORD_BITS))[None],
-            np.append(0.0, np.full(WORD_BITS, 2.0))[None],
-        )
+        flips = np.append(0, 1 << np.arange(WORD_BITS))[None]
+        costs = np.append(0.0, np.full(WORD_BITS, 2.0))[None]
     else:
         odds = margins * (1.7 + 0.3 * margins)  # The log-odds that a bit is the same in another view.
         weakest = np.argsort(margins, axis=1, kind="stable")[:, :FLIPPED]
         flips = (1 << WORD_BITS - 1 - weakest) @ _CHOICES.T
-        costs = (
-            np.take_along_axis(odds, weakest, 1) @ _CHOICES.T + np.log1p(np.exp(-odds)).sum(axis=1)[:, None]
-        )
+        unflipped = np.log1p(np.exp(-odds)).sum(axis=1)  # A cost is minus the logarithm of a chance.
+        costs = np.take_along_axis(odds, weakest, 1) @ _CHOICES.T + unflipped[:, None]
     costs = (costs + RANK_COST * np.log(20 + np.arange(len(signatures)))[:, None]).round(6)
     limit = np.partition(costs.ravel(), count)[count] if costs.size > count else np.inf
     askers, choices = np.nonzero(costs < limit)

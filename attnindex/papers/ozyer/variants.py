@@ -45,7 +45,7 @@ class VariantScorer(Scorer):
         """Where the codes do not stand for the features, compare the regions, as attended when stored."""
         if self.matcher.coded:
             return super().candidates(allowed, size)
-        ids = self.snapshot.ids() if allowed.pool is None else allowed.pool
+        ids = allowed.possible()
         scores = score_in_chunks(
             self.snapshot, ids, lambda batch: self.compare(batch, self.matcher.attention(batch))
         )
