@@ -35,6 +35,11 @@ def new(tmp_path):
     return lambda pictures, name="new": filled(tmp_path / f"{name}.attn", pictures)
 
 
+def coarse_colours(rgb):
+    """Stands in for a network."""
+    return rgb[::40, ::40] - 100.0
+
+
 def keys(hits):
     return [hit.key for hit in hits]
 
@@ -247,5 +252,24 @@ def test_similar_refuses_descriptions_of_another_revision(new, monkeypatch):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_registry_knows_which_presets_have_keypoints(name):
-    model = (lambda rgb: rgb[::40, ::40] - 100.0) if name == "neural" else None
+    model = coarse_colours if name == "neural" else None
     assert load_preset(name, model).has_keypoints == (name in WITH_KEYPOINTS)
+
+
+def test_the_neural_preset_detects_and_searches_by_key(tmp_path):
+    pictures = {"pair": PAIR, **{f"cover-{n}": cover(n) for n in (3, 4, 5)}}
+    with filled(tmp_path / "n.attn", pictures, preset="neural", model=coarse_colours) as index:
+        assert sorted(keys(index.detect(PAIR, without="pair"))) == ["cover-3", "cover-4"]
+    with Index.open(tmp_path / "n.attn") as index:  # The model is not at hand.
+        assert keys(index.similar("pair", verified=True, box=RIGHT)) == ["cover-4"]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("shape", [(1, 1), (2, 3), (1, 900), (900, 2), (13, 2000)])
+def test_a_picture_of_any_shape_is_stored_and_searched_for(new, shape):
+    picture = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    index, corner = new({"odd": picture, "cover": cover(0)}), (shape[1] - 1, shape[0] - 1, 3000, 3000)
+    index.add(PAIR, "one pixel", box=(300, 300, 301, 301))
+    assert [(hit.key, hit.score) for hit in index.query(picture, k=1)] == [("odd", 1)]
+    assert len(index.query(picture, box=corner)) == 3 and index.duplicates() == []
+    assert len(index.similar("odd", box=corner)) == len(index.similar("one pixel")) == 2
