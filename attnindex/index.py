@@ -525,5 +525,6 @@ def _is_like(stored: Recipe, preset: Preset) -> bool:
 
 def _mismatch(store: Store, stored: Recipe, wanted: Recipe) -> PresetError:
     return PresetError(
-        f"{store.path}: the index was made with {stored}, not {wanted}; use rebuild to describe its images again"
+        f"{store.path}: the index was made with {stored}, not {wanted}; "
+        "use rebuild to describe its images again"
     )

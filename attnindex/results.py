@@ -13,6 +13,12 @@ Item = TypeVar("Item")
 Outline = tuple[tuple[float, float], ...]
 
 
+def corners_of(box: Sequence[float]) -> Outline:
+    """Return the outline of a box, clockwise from its top left."""
+    x0, y0, x1, y1 = box
+    return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
+
+
 @dataclass(frozen=True)
 class Hit:
     """A stored image that matches.

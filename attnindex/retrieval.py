@@ -1,6 +1,6 @@
 """The stages of a search, from a described query to its hits.
 
-There is no query expansion. It gains at most 0.03 mAP, and makes a score depend on the other hits.
+There is no query expansion: it would gain at most 0.03 mAP, and make a score depend on the other hits.
 """
 
 import numpy as np
@@ -37,7 +37,7 @@ def find(
     exact: bool = False,
     marks: Marks | None = None,
 ) -> list[Hit]:
-    """Return the `wanted` hits among the images that pass `where`, other than that under the key `without`."""
+    """Return the `wanted` hits among the images that pass `where`, leaving out the key `without`."""
     allowed = Filter(snapshot, where, without)
     if not allowed.most:
         return []

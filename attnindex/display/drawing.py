@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from attnindex.display.text import printable
 from attnindex.images import Box, Picture
-from attnindex.results import Outline
+from attnindex.results import Outline, corners_of
 
 INK, MUTED, BLANK = "#1b2230", "#667085", "#e4e7ec"
 # A verified object has a solid green outline, and a look-alike a dashed amber box, so colour is not needed.
@@ -41,9 +41,8 @@ class Placed:
 
     def point(self, point: Point) -> tuple[float, float]:
         """Return the place on the sheet of a point of the image."""
-        return self.left + point[0] * self.width / self.size[0], self.top + point[
-            1
-        ] * self.height / self.size[1]
+        x, y = point[0] * self.width / self.size[0], point[1] * self.height / self.size[1]
+        return self.left + x, self.top + y
 
     @property
     def frame(self) -> Box:
@@ -126,7 +125,7 @@ class Sheet:
         """Mark a match on a picture: by its outline if it is verified, and else by its box."""
         left, top, right, bottom = placed.frame
         with self.pen((left - 3, top - 3, right + 3, bottom + 3)) as pen:
-            pen.outline([*map(placed.point, outline or corners(box))], verified=outline is not None)
+            pen.outline([*map(placed.point, outline or corners_of(box))], verified=outline is not None)
 
     def tag(self, at: Point, text: str, colour: str) -> None:
         """Write a label on a patch of colour."""
@@ -148,14 +147,9 @@ class Sheet:
                     pen.dot((x, y + 9))
                     pen.dot((x + 26, y + 9))
                 else:
-                    pen.outline(corners((x, y, x + 26, y + 17)), verified=colour == VERIFIED)
+                    pen.outline(corners_of((x, y, x + 26, y + 17)), verified=colour == VERIFIED)
             self.text((x + 38, y + 1), meaning, size=13, colour=MUTED)
             x += 66 + int(ImageFont.load_default(13).getlength(meaning))
-
-
-def corners(box: Sequence[float]) -> Outline:
-    x0, y0, x1, y1 = box
-    return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
 
 
 def scaled(size: tuple[int, int], room: tuple[int, int]) -> tuple[int, int]:

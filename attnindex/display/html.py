@@ -173,10 +173,8 @@ def _in_query(hit: Hit, label: str = "") -> _Mark:
 
 
 def _hit_card(hits: Illustrated[Hit], hit: Hit, number: str = "") -> str:
-    marks, score = (
-        [_Mark(hit.box, _kind(hit), hit.outline)],
-        f"{number}{'score ' if number else ''}{hit.score:.3f}",
-    )
+    marks = [_Mark(hit.box, _kind(hit), hit.outline)]
+    score = f"{number}{'score ' if number else ''}{hit.score:.3f}"
     return _card(hits.thumbnail(hit.key), hit.size, marks, hit.key, score, metadata_text(hit.metadata))
 
 

@@ -20,10 +20,11 @@ from attnindex.search.verification import align_records
 TRIES = 2  # A copy's alignment is the first or the second guess.
 LEAST_INLIERS = 10
 MOST_ERROR = 0.9  # Pixels, of the median inlier. Another shot has perspective and parallax.
-CONTAINED = 0.94  # Of one picture lies inside the other. Two shots of a pan each show something of their own.
-LEAST_SHARE = 0.15  # Of the other, which it covers.
-MAGNIFIED = 1.15  # A part with this many times the pixels a side that the whole has for it is no crop of it.
-UPRIGHT = 0.2  # Degrees from a quarter turn.
+# The share `CONTAINED` of one picture lies inside the other, and covers at least `LEAST_SHARE` of that.
+# Two shots of a pan fail this, as each shows something of its own.
+CONTAINED, LEAST_SHARE = 0.94, 0.15
+MAGNIFIED = 1.15  # Cropping adds no pixels, so a part enlarged by more than this may be a zoomed shot.
+UPRIGHT = 0.2  # A picture that is turned by more degrees than this, past quarter turns, was held by hand.
 MOST_COLOUR_ERROR = 0.3  # Of the thumbnails, over all that both show.
 # Without previews the thumbnails alone decide, so they must agree more closely, and where attended too.
 MOST_BLIND_ERROR, MOST_BLIND_EXCESS = 0.16, 0.12
@@ -78,9 +79,8 @@ def link(first: Side, second: Side, mirror: bool) -> Link | None:
     magnified = abs(overlay.turn) ** (1 if parts[0].mean() > parts[1].mean() else -1) > MAGNIFIED
     if less < CONTAINED and magnified and _zoomed_in(overlay, first.size, second.size):
         return None
-    return Link(
-        first, second, overlay, parts, overall <= MOST_BLIND_ERROR and attended - usual <= MOST_BLIND_EXCESS
-    )
+    alike = overall <= MOST_BLIND_ERROR and attended - usual <= MOST_BLIND_EXCESS
+    return Link(first, second, overlay, parts, alike)
 
 
 def _zoomed_in(overlay: Overlay, size: tuple[int, int], second_size: tuple[int, int]) -> bool:
@@ -88,12 +88,12 @@ def _zoomed_in(overlay: Overlay, size: tuple[int, int], second_size: tuple[int, 
 
     A camera's zoom keeps the picture's size, and the hand that holds it turns a little.
     """
-    return sorted(size) == sorted(second_size) or abs(cmath.phase(overlay.turn**4)) / 4 > math.radians(
-        UPRIGHT
-    )
+    askew = abs(cmath.phase(overlay.turn**4)) / 4  # From the nearest quarter turn.
+    return sorted(size) == sorted(second_size) or askew > math.radians(UPRIGHT)
 
 
 def is_copy(found: Link, first_preview: bytes | None, second_preview: bytes | None) -> bool:
+    """Judge a link by the previews' fine detail or, if one is missing, by the thumbnails."""
     if first_preview is None or second_preview is None:
         return found.alike
     pictures = (

@@ -32,11 +32,9 @@ def same_detail(first: Picture, second: Picture, overlay: Overlay) -> bool:
     energy = _block_means(a * a + b * b)
     telling = (_block_means(blur_map(shared.astype(np.float32), COARSE)) > 0.999) & (energy > LEAST_ENERGY)
     correlations = 2 * _block_means(a * b)[telling] / energy[telling]
-    if (
-        not telling.any()
-        or np.median(correlations) < LEAST_MEDIAN
-        or (correlations < UNLIKE).mean() > MOST_UNLIKE
-    ):
+    if not telling.any():
+        return False
+    if np.median(correlations) < LEAST_MEDIAN or (correlations < UNLIKE).mean() > MOST_UNLIKE:
         return False
 
     changed = np.zeros_like(shared)

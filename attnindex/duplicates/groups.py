@@ -35,7 +35,7 @@ def find_duplicates(
     for image_id in Filter(snapshot, where).ids().tolist():
         if (entry := snapshot.entry(image_id)).box is None:
             same_bytes[entry.digest].append((image_id, entry))
-    # One image stands for all with its content. In the order of that, nothing depends on the order of adds.
+    # One image stands for all with the same bytes. Sorting by digest makes the order of adds irrelevant.
     contents = [same_bytes[digest] for digest in sorted(same_bytes)]
     leaders = dict(
         max(same, key=partial(_detail_kept, snapshot)) if same[1:] else same[0] for same in contents

@@ -36,11 +36,8 @@ def fit_overlay(
 
     Also returns the median error, in pixels of the picture whose keypoints are the coarser.
     """
-    query, stored, mirrored = (
-        alignment.query,
-        alignment.stored,
-        alignment.query.window[0] > alignment.query.window[2],
-    )
+    query, stored = alignment.query, alignment.stored
+    mirrored = query.window[0] > query.window[2]  # Mirroring swaps the window's edges.
     first = _points(query.positions[alignment.inliers[:, 0]], query, size)
     second = _points(stored.positions[alignment.inliers[:, 1]], stored, second_size)
     second, kept = second.conj() if mirrored else second, np.ones(len(first), bool)

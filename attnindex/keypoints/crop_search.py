@@ -43,9 +43,8 @@ class CropSearch:
         """Return where the query lies, in fractions of the stored image; None if it is nowhere."""
         templates, layouts = self._templates
         (rows, columns), cell = stored.colours.shape, _side(stored, size) / math.sqrt(stored.colours.size)
-        first = np.count_nonzero(
-            np.sqrt(layouts[:, _WIDTH] * layouts[:, _HEIGHT]) * cell * MOST_MAGNIFIED < self._side
-        )
+        sides = np.sqrt(layouts[:, _WIDTH] * layouts[:, _HEIGHT]) * cell  # In full-size pixels, rising.
+        first = np.count_nonzero(sides * MOST_MAGNIFIED < self._side)  # Skips the places that are too small.
         template, column, row = _slide(stored.rgb().transpose(2, 0, 1), templates[first:], layouts[first:])
         if template < 0:
             return None

@@ -84,9 +84,8 @@ class Keypoints:
     @classmethod
     def decode(cls, payload: bytes | memoryview) -> Self:
         data = bytes(payload)
-        count, width, height, columns, rows, *window, brightest = np.frombuffer(
-            data, "<u2", BRIGHTEST + 1
-        ).tolist()
+        header = np.frombuffer(data, "<u2", BRIGHTEST + 1).tolist()
+        count, width, height, columns, rows, *window, brightest = header
         x0, y0, x1, y1 = (value / WINDOW_UNIT for value in window)
         start, grids = 2 * HEADER_WORDS, 2 * HEADER_WORDS + 12 * count
         return cls(

@@ -90,13 +90,9 @@ class Matcher(ABC):
 
     def share_colours(self, rows: np.ndarray, other: np.void) -> np.ndarray:
         """Return which regions could be the `other` by their colours. A like shape alone also scores high."""
-        histograms, theirs = (
-            rows["descriptor"][:, self.colours].astype(float),
-            other["descriptor"][self.colours],
-        )
-        return histograms @ theirs >= SAME_COLOURS * np.linalg.norm(histograms, axis=1) * np.linalg.norm(
-            theirs.astype(float)
-        )
+        ours = rows["descriptor"][:, self.colours].astype(float)
+        theirs = other["descriptor"][self.colours].astype(float)
+        return ours @ theirs >= SAME_COLOURS * np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs)
 
     def with_regions(self, description: Description, rows: np.ndarray) -> Description:
         """Return a stored description with only these of its regions."""

@@ -15,25 +15,25 @@ from attnindex.images import Box
 from attnindex.keypoints.agreement import BOX, COVERAGE, OVERALL_ERROR, QUERY_SHARE, STORED_SHARE
 from attnindex.keypoints.alignment import NEAREST
 from attnindex.keypoints.values import Keypoints
-from attnindex.results import Outline
+from attnindex.results import Outline, corners_of
 from attnindex.search.verification import Alignment
 from attnindex.store import Entry
 
-INSIDE = 0.7  # A picture lies inside the other if this share of it does,
-SMALLER = 0.1  # and if a share smaller by this much of the other lies inside it.
-FILLED = 0.45  # It is all object if the inliers' box covers this share of it,
-COVERED = 0.55  # or if it is plain elsewhere: this share of the keypoints in view lie near inliers,
-ALIKE = 0.55  # the colours differ by no more than this overall,
-EDGE = 24  # and the other's change by this much, of 255, across its frame.
+# A picture lies inside the other if the share `INSIDE` of it is in view there, and the share of the other
+# that it shows is less by at least `SMALLER`.
+INSIDE, SMALLER = 0.7, 0.1
+FILLED = 0.45  # Such a picture is all object if the inliers' box covers this share of it.
+# So is one that is plain outside its print: the share `COVERED` of its keypoints lie near inliers, the
+# colours differ by at most `ALIKE`, and the other picture has an edge of `EDGE`, of 255, along its frame.
+COVERED, ALIKE, EDGE = 0.55, 0.55, 24
 HELD, OVERLAP = 0.5, 0.15  # A region holds this share of the inliers' box, with this intersection over union.
 
 _ALONG = np.linspace(-0.45, 0.45, 8)
 _RIM = np.concatenate(
     [np.column_stack([_ALONG, np.full(8, end)])[:, ::way] for end in (-0.5, 0.5) for way in (1, -1)]
 )
-_ACROSS_RIM = 0.5 + np.concatenate(
-    [0.9 * _RIM, 1.15 * _RIM]
-)  # Points just inside a frame, then just outside.
+# Points just inside a frame, then just outside, in fractions of it.
+_ACROSS_RIM = 0.5 + np.concatenate([0.9 * _RIM, 1.15 * _RIM])
 
 
 def outlines(
@@ -49,7 +49,7 @@ def outlines(
     def is_object(
         own: Keypoints, other: Keypoints, homography: np.ndarray, shares: Sequence[float], boxed: bool
     ) -> bool:
-        if shares[0] < INSIDE or _projected(homography, _corners((0, 0, *own.size)))[1] < NEAREST:
+        if shares[0] < INSIDE or _projected(homography, corners_of((0, 0, *own.size)))[1] < NEAREST:
             return False
         marked = _area(inliers) / _area((0, 0, *stored.size)) * shares[0] / max(measures[STORED_SHARE], 1e-9)
         return boxed or (
@@ -59,11 +59,11 @@ def outlines(
 
     shares = measures[STORED_SHARE], measures[QUERY_SHARE]
     if is_object(stored, query, forward, shares, entry.box is not None):
-        corners = _corners((0, 0, *stored.size))
+        corners = corners_of((0, 0, *stored.size))
     elif is_object(query, stored, backward, shares[::-1], query_boxed):
-        corners = _projected(backward, _corners((0, 0, *query.size)))[0]
+        corners = _projected(backward, corners_of((0, 0, *query.size)))[0]
     else:
-        corners = _corners(_nearest_region(inliers, regions, stored))
+        corners = corners_of(_nearest_region(inliers, regions, stored))
     return _outline(corners, stored, entry.size), _outline(_projected(forward, corners)[0], query, query_size)
 
 
@@ -108,11 +108,6 @@ def _projected(homography: np.ndarray, corners: Outline) -> tuple[Outline, float
 def _outline(corners: Outline, keypoints: Keypoints, size: tuple[int, int]) -> Outline:
     points = keypoints.in_image(np.divide(corners, keypoints.size), size)
     return tuple((x, y) for x, y in points.round(1).tolist())
-
-
-def _corners(box: Sequence[float]) -> Outline:
-    x0, y0, x1, y1 = box
-    return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
 
 
 def _intersection(a: Sequence[float], b: Sequence[float]) -> Sequence[float]:

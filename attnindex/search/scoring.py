@@ -97,14 +97,14 @@ class Scorer:
         weights = self._significances(asked, matcher.attention(asked), stored=False)
         self.used = np.flatnonzero((weights > 0) | (asked.positions == SCENE) & self._crops)
         self.significance = weights[self.used]
-        self._trust = float(
-            np.interp(structure(query.description.maps), FEATURELESS, (matcher.featureless_score, 1))
-        )
+        edges = structure(query.description.maps)
+        self._trust = float(np.interp(edges, FEATURELESS, (matcher.featureless_score, 1)))
 
     def candidates(self, allowed: Filter, size: int) -> np.ndarray:
         """Return about `size` allowed images whose codes match best, or twice that if none is close."""
         centre = self.matcher.centre(self.snapshot)
         rotated = self.matcher.sketch.rotate(self.asked.rows["descriptor"], scene=self.scene, centre=centre)
+        shares = (BOX_SCENE_SHARE, BOX_ATTENDED_SHARE)
         ids, costs = scan(
             self.snapshot,
             allowed.pool,
@@ -112,9 +112,7 @@ class Scorer:
             self.significance,
             scene=self.scene,
             temperature=self._temperature,
-            shares=(BOX_SCENE_SHARE, BOX_ATTENDED_SHARE)
-            if self._one_object
-            else (0, self.matcher.attended_share),
+            shares=shares if self._one_object else (0, self.matcher.attended_share),
             power=BOX_POWER if self._one_object else self.matcher.attention_power,
             crop=self._crops,
         )
@@ -145,9 +143,8 @@ class Scorer:
         if self._temperature < np.inf:
             matches = self.matching_rows(batch, steered)
         else:
-            matches = self.matching_rows(
-                batch, (credit * np.exp(similarity / BOX_CHOICE_TEMPERATURE)).sum(axis=1)
-            )
+            sharpened = credit * np.exp(similarity / BOX_CHOICE_TEMPERATURE)
+            matches = self.matching_rows(batch, sharpened.sum(axis=1))
         if self._crops:
             cropped, rows = as_crop(batch, similarity[:, SCENE], attention * (prior > 0))
             better = cropped > closeness
@@ -193,10 +190,8 @@ def score_in_chunks(snapshot: Snapshot, ids: np.ndarray, compare: Callable[[Batc
         chunk = slice(start, start + CHUNK)
         batch = Batch.load(snapshot, ids[chunk])
         comparison = compare(batch)
-        scores.values[chunk], scores.query_regions[chunk] = (
-            rounded(comparison.scores),
-            comparison.query_regions,
-        )
+        scores.values[chunk] = rounded(comparison.scores)
+        scores.query_regions[chunk] = comparison.query_regions
         scores.boxes[chunk] = batch.rows["box"][comparison.matches]
     return scores
 

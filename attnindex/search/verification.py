@@ -1,6 +1,7 @@
 """Geometric verification: whether the query and a stored image show the very same object, and how surely.
 
-The answer for a pair depends on nothing but the two images.
+Whether a pair is verified depends on nothing but the two images. How much an alignment lifts a score also
+depends on the size of the index.
 """
 
 import math
@@ -21,7 +22,7 @@ CHUNK = 1024  # Images aligned at once, which bounds the memory of an exact sear
 TRIES = 4  # Guesses refined for each image. One is enough for books; buildings repeat themselves.
 
 VERIFIED_SUPPORT = 6.8  # One photo in fifty gets this from any of 4,000 unrelated ones.
-# An alignment counts for nothing at the first support, and in full at the second. Past `USUAL_COUNT`
+# An alignment counts for nothing at a support of `CHANCE`, and in full at `BEYOND_CHANCE`. Past `USUAL_COUNT`
 # images chance gives more, so both rise by `PER_DECADE` for each tenfold growth.
 CHANCE, BEYOND_CHANCE = 2.1, 6.4
 USUAL_COUNT, PER_DECADE = 5000, 2.5
@@ -30,7 +31,7 @@ COPY_SUPPORT = (0.85, 0.97), (0, 3)  # Nearly perfect correlations confirm an ob
 # look-alikes; a shared background, at about -7, gains nothing.
 STRENGTHS = (-4.2, -3.1, -2, 0, 2, 6), (0, 0.12, 0.5, 0.86, 0.95, 1)
 STRONG = 0.5  # An alignment of this strength says where the match is, verified or not.
-TOUCHING = 0.03  # Of the query's side.
+TOUCHING = 0.03  # Boxes with a smaller gap than this share of the query's side count as meeting.
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,8 @@ class Alignment:
         A row of `agreement.measure`.
     inliers
         Rows of a query keypoint and its stored keypoint.
+    query, payload
+        The query's keypoints, and the stored image's in encoded form.
     """
 
     image_id: int
@@ -74,10 +77,9 @@ class Alignment:
     def shares_place_with(self, other: "Alignment") -> bool:
         """Whether both rest on one part of the query: the boxes of their inliers there meet."""
         ours, theirs = (self.query.positions[found.inliers[:, 0]] for found in (self, other))
-        gaps = np.maximum(ours.min(axis=0), theirs.min(axis=0)) - np.minimum(
-            ours.max(axis=0), theirs.max(axis=0)
-        )
-        return bool((gaps < TOUCHING).all())
+        starts = np.maximum(ours.min(axis=0), theirs.min(axis=0))
+        ends = np.minimum(ours.max(axis=0), theirs.max(axis=0))
+        return bool((starts - ends < TOUCHING).all())
 
 
 def alignments(
@@ -112,7 +114,7 @@ def align_records(
 def weigh(evidence: np.ndarray, measures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the `support` and the `odds` of alignments.
 
-    The weights began as logistic fits to labelled pairs of photos, and were then tuned for ranking.
+    The weights are logistic fits to labelled pairs of photos, adjusted to rank well.
     """
     m = measures.T
     lightness, hue = m[agreement.CORRELATION].clip(0), m[agreement.HUE_CORRELATION]

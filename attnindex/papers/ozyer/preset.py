@@ -35,9 +35,8 @@ class AbirPreset(Preset):
     def perceive(self, pixels: np.ndarray) -> Percept:
         attention = attend(coarsen(feature_maps(pixels)))
         height, width = attention.saliency.shape
-        weights = resize_map(
-            attention.saliency, (4 * width, 4 * height)
-        )  # Fine enough to follow a user's box.
+        # Four times finer, so that it can follow a user's box.
+        weights = resize_map(attention.saliency, (4 * width, 4 * height))
         return Percept.of(pixels, attention, weights, grow_regions(attention, REGIONS))
 
     def descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:

@@ -74,9 +74,8 @@ def map_weights(percept: Percept, count: int) -> np.ndarray:
 
 def stored_peaks(kept: Sequence[Mapping[str, np.ndarray]]) -> np.ndarray:
     """Return the maxima and the mean local maxima of the feature maps, each with a row for each image."""
-    return np.array([[maps[name] for maps in kept] for name in ("maxima", "local_maxima")]) * (
-        MAP_RANGE / UNIT
-    )
+    peaks = np.array([[maps[name] for maps in kept] for name in ("maxima", "local_maxima")])
+    return peaks * (MAP_RANGE / UNIT)
 
 
 def attend_by_responses(batch: Batch, attention: np.ndarray, gains_of: Gains) -> np.ndarray:

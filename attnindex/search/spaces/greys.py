@@ -42,9 +42,8 @@ class GreyAwareSpace:
                 else GREY_DISCOUNT * colourless.cosines(batch.rows[rows], vectors[used])
             )
             scenes = colourless.cosines(batch.rows[batch.offsets[:-1] + SCENE], vectors[[SCENE]])
-            result[rows] = (
-                pairs + (1 - pairs) * np.interp(scenes, COPY_SIMILARITY, COPY_BOOST)[batch.owners[rows]]
-            )
+            boosts = np.interp(scenes, COPY_SIMILARITY, COPY_BOOST)[batch.owners[rows]]
+            result[rows] = pairs + (1 - pairs) * boosts
         return result
 
     def _grey(self, batch: Batch) -> np.ndarray:
