@@ -39,7 +39,8 @@ def check_index_output(path: str | os.PathLike[str], *, index: str | None = None
     """As `check_output`, for a copy of `index`. The store decides whether that may replace an index."""
     name, suffix = resolved(path), lock_path("")
     if name.endswith(suffix) and is_index_file(name.removesuffix(suffix)):
-        raise _refusal(path, "the lock file of an index")
+        own = index is not None and resolved(index) == name.removesuffix(suffix)
+        raise StoreError(str(_refusal(path, f"the lock file of {'the index itself' if own else 'an index'}")))
     if not is_index_file(name):
         check_output(path, index=index)
 

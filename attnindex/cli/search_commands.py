@@ -182,6 +182,7 @@ def similar(
 @click.command()
 @options.index_path
 @click.argument("image")
+@click.option("--without", metavar="KEY", help="Leave out this stored image, if it is IMAGE itself.")
 @options.together(
     options.sureness, options.where, options.group_by, options.model, options.as_json, options.html
 )
