@@ -51,13 +51,9 @@ def check_index(store: Store) -> list[str]:
 
 
 def _wrongly_coded(snapshot: Snapshot) -> Iterator[int]:
-    header = snapshot.header
-    sketch = SKETCHES.get(header.recipe.preset)
-    if not sketch or (sketch.revision, len(sketch.typical)) != (
-        header.recipe.revision,
-        header.descriptor_bytes,
-    ):
-        return  # Another version described these images, so their codes cannot be made here.
+    sketch = snapshot.header.sketch_among(SKETCHES)
+    if sketch is None:
+        return
     for block in snapshot.codes.blocks:
         for row in block:
             if not sketch.is_code_of(row[1:].view(np.uint8), snapshot.regions([int(row[0])])[0]):

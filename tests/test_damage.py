@@ -155,7 +155,7 @@ def test_pages_of_any_size_read_as_lmdb_reads_them(toy_index, toy_path, size):
         with index._store.last_commit() as view:
             for table, items in records.items():
                 cursor, keys = view.commit.cursor(table), [key for key, _ in items]
-                assert list(cursor) == items == list(cursor.iterprev())[::-1]
+                assert list(cursor) == items == list(reversed(cursor))[::-1]
                 for position, (key, value) in enumerate(items):
                     assert (
                         view.commit.get(table, key) == value and view.commit.get(table, key + b"\0") is None

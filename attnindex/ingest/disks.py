@@ -117,8 +117,6 @@ def _is_missing(path: Path) -> bool:
     """Tell whether there is surely nothing at `path`. A link that leads nowhere is something."""
     try:
         path.lstat()
-    except (FileNotFoundError, NotADirectoryError):
-        return True
-    except OSError:
-        return False
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
     return False

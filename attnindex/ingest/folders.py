@@ -91,9 +91,8 @@ def _is_image(name: str) -> bool:
 def _is_hidden(entry: os.DirEntry[str]) -> bool:
     if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FOLDERS:
         return True
-    return os.name == "nt" and bool(
-        getattr(entry.stat(), "st_file_attributes", 0) & stat.FILE_ATTRIBUTE_HIDDEN
-    )
+    attributes = getattr(entry.stat(), "st_file_attributes", 0) if os.name == "nt" else 0
+    return bool(attributes & stat.FILE_ATTRIBUTE_HIDDEN)
 
 
 def holds_something(folder: str | Path) -> bool:

@@ -22,7 +22,7 @@ from attnindex.images import (
 from attnindex.ingest.disks import Disks
 from attnindex.ingest.report import Failure, failure
 from attnindex.presets.preset import Preset
-from attnindex.store import Origin, Recipe, Record
+from attnindex.store import Entry, Origin, Recipe, Record, pack_metadata
 
 _SAME_SHAPE = 0.01  # Resizing changes the ratio of a picture's sides by less than this.
 
@@ -42,6 +42,11 @@ class Job:
     preview: bytes | None = None
     size: tuple[int, int] = (0, 0)
     box: Box | None = None
+
+
+def job_for(entry: Entry, source: Source | None, preview: bytes | None) -> Job:
+    """Return the job that describes a stored image again."""
+    return Job(entry.key, pack_metadata(entry.metadata), entry.origin, source, preview, entry.size, entry.box)
 
 
 def recipe_of(preset: Preset) -> Recipe:
@@ -65,11 +70,10 @@ def describe_jobs(preset: Preset, previews: bool, jobs: Sequence[Job]) -> list[R
     decoded: list[tuple[Job, Picture, Box | None, Description | None]] = []
     for job in jobs:
         try:
-            picture = (
-                decode(job.source, preset.side)
-                if job.source
-                else decode_preview(job.preview or b"", job.size)
-            )
+            if job.source:
+                picture = decode(job.source, preset.side)
+            else:
+                picture = decode_preview(job.preview or b"", job.size)
             box, description = _describe_box(preset, job, job.box, picture.size) if job.box else (None, None)
         except ImageError as error:
             results.append(failure(job.origin.path or job.key, error))
@@ -89,9 +93,8 @@ def _describe_box(preset: Preset, job: Job, box: Box, size: tuple[int, int]) -> 
     if job.source is None:
         preview = read(job.preview or b"")
         return box, preset.describe_box(preview, _scaled(box, size, displayed_size(preview)))
-    if job.size not in (size, (0, 0)) and math.isclose(
-        job.size[0] * size[1], job.size[1] * size[0], rel_tol=_SAME_SHAPE
-    ):
+    same_shape = math.isclose(job.size[0] * size[1], job.size[1] * size[0], rel_tol=_SAME_SHAPE)
+    if same_shape and job.size not in (size, (0, 0)):
         box = _scaled(box, job.size, size)  # The file was resized.
     try:
         box = check_box(box, size)

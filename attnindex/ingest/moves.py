@@ -114,9 +114,8 @@ def _heirs(left: list[Departure], files: list[Origin], annotated: Collection[str
     heirs = _pair([d for d in left if d.is_annotated], [o for o in files if o.path not in annotated])
     heirs |= _pair([departure for departure in left if departure not in heirs], files)
     any_copy = {origin.digest: origin for origin in files}
-    return heirs | {
-        d: any_copy[d.origin.digest] for d in left if d not in heirs and d.origin.digest in any_copy
-    }
+    rest = [d for d in left if d not in heirs and d.origin.digest in any_copy]
+    return heirs | {d: any_copy[d.origin.digest] for d in rest}
 
 
 def _pair(left: list[Departure], files: Iterable[Origin]) -> dict[Departure, Origin]:

@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from attnindex.errors import DamagedIndexError, ImageError
 from attnindex.images import Source, read
-from attnindex.ingest.jobs import Job, recipe_of
+from attnindex.ingest.jobs import Job, job_for, recipe_of
 from attnindex.ingest.pipeline import count_workers, ingest
 from attnindex.ingest.report import Counter, Failure, Progress, Report, left_out
 from attnindex.presets.preset import Preset
-from attnindex.store import Entry, Header, Put, Record, Remember, Snapshot, Store, pack_metadata
+from attnindex.store import Entry, Header, Put, Record, Remember, Snapshot, Store
 
 
 def rebuild(
@@ -65,7 +65,7 @@ def _work(snapshot: Snapshot, image_id: int, *, can_keep: bool) -> Job | Record:
             f"{snapshot.tables.path}: {entry.key!r} has no preview, and no unchanged original to describe; "
             "the index was not rebuilt"
         )
-    return Job(entry.key, pack_metadata(entry.metadata), entry.origin, source, preview, entry.size, entry.box)
+    return job_for(entry, source, preview)
 
 
 def read_original(entry: Entry) -> Source | None:

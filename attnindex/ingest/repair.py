@@ -13,7 +13,7 @@ from attnindex import registry
 from attnindex.description import Description, region_dtype
 from attnindex.descriptors.sketch import CODE_WORDS
 from attnindex.errors import DamagedIndexError, PresetError
-from attnindex.ingest.jobs import Job, describe_jobs, recipe_of
+from attnindex.ingest.jobs import describe_jobs, job_for, recipe_of
 from attnindex.ingest.pipeline import COMMIT_IMAGES
 from attnindex.ingest.rebuild import read_original
 from attnindex.ingest.report import Counter, Failure, Progress, Report
@@ -45,9 +45,8 @@ def repair(
 class _Repair:
     def __init__(self, salvage: Salvage) -> None:
         self._salvage, self._report = salvage, Report()
-        self._header = (
-            max(salvage.headers, key=lambda header: header.next_id, default=None) or self._guess_header()
-        )
+        newest = max(salvage.headers, key=lambda header: header.next_id, default=None)
+        self._header = newest or self._guess_header()
         # Keypoints are looked for whatever the header says, since it may be that of an earlier commit.
         self._snapshot = salvage.snapshot(replace(self._header, with_keypoints=1))
         self._codes = salvage.codes(self._header.code_bytes)
@@ -110,17 +109,11 @@ class _Repair:
 
     def _description(self, image_id: int) -> Description:
         snapshot, header = self._snapshot, self._header
-        if (
-            len(snapshot.tables.get(REGIONS, id_key(image_id)))
-            % region_dtype(header.descriptor_bytes).itemsize
-        ):
+        row_bytes = region_dtype(header.descriptor_bytes).itemsize
+        if len(snapshot.tables.get(REGIONS, id_key(image_id))) % row_bytes:
             raise DamagedIndexError("the regions are of another preset than the one that was guessed")
-        regions, sketch = snapshot.regions([image_id])[0], registry.SKETCHES.get(header.recipe.preset)
-        code = self._codes.get(image_id)
-        if sketch and (sketch.revision, len(sketch.typical)) == (
-            header.recipe.revision,
-            header.descriptor_bytes,
-        ):
+        regions, code = snapshot.regions([image_id])[0], self._codes.get(image_id)
+        if sketch := header.sketch_among(registry.SKETCHES):
             if code is None or not sketch.is_code_of(code, regions):
                 code = sketch.encode(regions)
         elif code is None:
@@ -131,10 +124,7 @@ class _Repair:
         source = read_original(entry)
         if (source is None and preview is None) or self._preset is None:
             return None
-        job = Job(
-            entry.key, pack_metadata(entry.metadata), entry.origin, source, preview, entry.size, entry.box
-        )
-        (record,) = describe_jobs(self._preset, entry.has_preview, [job])
+        (record,) = describe_jobs(self._preset, entry.has_preview, [job_for(entry, source, preview)])
         if isinstance(record, Failure) or record.description.code.nbytes != self._header.code_bytes:
             return None
         if record.from_preview:
@@ -162,10 +152,8 @@ class _Repair:
         name = votes.most_common(1)[0][0] if votes else "default"
         sketch = registry.SKETCHES[name]
         advice = "; rebuild() the new index with its model" if name == "neural" else ""
-        self._fail(
-            None,
-            f"its header is lost, so losses are not counted, and the preset is taken as {name!r}{advice}",
-        )
+        reason = f"its header is lost, so losses are not counted, and the preset is taken as {name!r}"
+        self._fail(None, reason + advice)
         return Header(Recipe(name, sketch.revision, None), True, len(sketch.typical), CODE_WORDS * 8)
 
 

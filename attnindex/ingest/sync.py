@@ -117,9 +117,8 @@ class _Sync:
         for origin in survey.files.values():
             wanted.pop(origin.digest, None)
         if wanted:
-            parents = sorted(
-                {str(Path(path).parent) for path in survey.known if not is_under(path, self._root)}
-            )
+            outside = (path for path in survey.known if not is_under(path, self._root))
+            parents = sorted({str(Path(path).parent) for path in outside})
             others = [folder for folder in self._folders.synced if folder != self._root]
             self._identify(chain(*map(walk, others), *map(images_in, parents)), set(wanted.values()))
 
@@ -192,9 +191,7 @@ class _Sync:
                 self._counter.step()
                 continue
             origin = origin_of(source, self._survey.disks)
-            jobs = [
-                Job(entry.key, None, origin, source, size=entry.size, box=entry.box) for entry in outdated
-            ]
+            jobs = [Job(old.key, None, origin, source, size=old.size, box=old.box) for old in outdated]
             if is_new:
                 jobs.append(Job(path, None, origin, source))
             self._counter.expect(len(jobs) - 1)

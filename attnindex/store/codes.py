@@ -58,11 +58,11 @@ def append_code(tables: Tables, image_id: int, code: np.ndarray) -> None:
 def _gather_tail(tables: Tables) -> None:
     """Join the last blocks into one, when there are enough one-page blocks to fill it."""
     keys, total = [], 0
-    for key, value in tables.cursor(CODES).iterprev():
+    for key, value in reversed(tables.cursor(CODES)):
         size = len(value) - CHECKSUM_BYTES
         if size > _BLOCK_BYTES // 2 or total + size > _BLOCK_BYTES:
             break
-        keys.append(bytes(key))
+        keys.append(key)
         total += size
     if len(keys) > 1 and total > _BLOCK_BYTES - _TAIL_BYTES:
         _join(tables, keys[::-1])

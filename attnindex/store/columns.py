@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from attnindex.store.fields import keys_ending, value_hash
+from attnindex.store.fields import value_hash
 from attnindex.store.metadata import TEXT_ERRORS
 from attnindex.store.tables import COLUMNS, ID_BYTES, Tables, id_key
 
@@ -81,7 +81,7 @@ def remove_rows(tables: Tables, metadata: Mapping[Any, Any] | None, image_id: in
     """Remove an image's rows. If its `metadata` is not known, every column is searched for them."""
     offset = image_id % SPAN
     if metadata is None:
-        keys = keys_ending(tables, COLUMNS, id_key(image_id - offset))
+        keys = tables.keys_ending(COLUMNS, id_key(image_id - offset))
     else:
         keys = list(column_records([(image_id, metadata)]))
     for key in keys:

@@ -114,7 +114,7 @@ class Commit:
     def _check_headers(self, previous: HeaderPage) -> None:
         """Raise unless this is truly the last commit. Header pages have no checksum, and the higher id wins.
 
-        But every commit after the first frees a page, and lists it under its id, which is a second witness.
+        But every commit after the first frees a page and lists it under its own id, which confirms that id.
         """
         if META not in self.tables:
             raise self._foreign()
@@ -126,7 +126,7 @@ class Commit:
             raise damaged(self.path, "its header pages disagree about the last commit")
 
     def _recent_records(self) -> Iterator[np.ndarray]:
-        for _, record in islice(PageCursor(self.free).iterprev(), _RECENT_RECORDS):
+        for _, record in islice(reversed(PageCursor(self.free)), _RECENT_RECORDS):
             yield free_numbers(self.pages, record)[:_RECENT_PAGES]
 
     @cached_property

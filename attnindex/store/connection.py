@@ -116,7 +116,7 @@ class Connection:
     Attributes
     ----------
     erases
-        Whether the transaction has discarded something of an image's own.
+        Whether the transaction has discarded a key, entry or preview, which must then be erased.
     deleted
         The tables and keys of the records that it has deleted.
     """
@@ -213,9 +213,9 @@ class Level:
         database, room = self._databases[table], self._connection.page_size - HEAD.size
         if NODE.size + len(key) + len(value) > room // 2 - 2 and len(value) < room:
             # The value gets a page to itself, which LMDB may take from used memory and does not clear.
-            return self.transaction.put(key, bytes(room), append=last, db=database) and self.transaction.put(
-                key, value, db=database
-            )
+            # So the page is first filled with zeros, and the value is then written over them.
+            cleared = self.transaction.put(key, bytes(room), append=last, db=database)
+            return cleared and self.transaction.put(key, value, db=database)
         return self.transaction.put(key, value, append=last, db=database)
 
     def delete(self, table: bytes, key: bytes) -> None:

@@ -10,6 +10,7 @@ from attnindex.errors import DamagedIndexError
 from attnindex.store import codes, postings
 from attnindex.store.columns import column_records
 from attnindex.store.fields import list_item, list_keys
+from attnindex.store.pages import damaged
 from attnindex.store.snapshot import Snapshot
 from attnindex.store.tables import (
     COLUMNS,
@@ -26,8 +27,6 @@ from attnindex.store.tables import (
     id_key,
 )
 
-Records = dict[bytes, bytearray]
-
 
 @dataclass
 class _Expected:
@@ -37,8 +36,8 @@ class _Expected:
     complete: bool = True
     sums: np.ndarray = field(default_factory=lambda: np.zeros((), np.int64))
     previews: int = 0
-    fields: Records = field(default_factory=lambda: defaultdict(bytearray))
-    columns: Records = field(default_factory=lambda: defaultdict(bytearray))
+    fields: dict[bytes, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
+    columns: dict[bytes, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
     terms: dict[int, int] = field(default_factory=dict)  # By id: the sum of the hashes of its terms.
 
 
@@ -63,7 +62,7 @@ def content_problems(snapshot: Snapshot) -> Iterator[str]:
 
 def _require(condition: object, tables: Tables, fault: str) -> None:
     if not condition:
-        raise DamagedIndexError(f"{tables.path}: the index is damaged: {fault}")
+        raise damaged(tables.path, fault)
 
 
 def _read_image(snapshot: Snapshot, image_id: int, expected: _Expected) -> None:
@@ -101,9 +100,8 @@ def _check_postings(snapshot: Snapshot, expected: _Expected) -> None:
         return
     found, ids = postings.read_postings(tables, verified={}), np.array(expected.ids, np.int64)
     sums = np.zeros(len(ids), np.uint64)
-    for block, first_id, low, high in zip(
-        found.blocks, found.first_ids, found.lows, found.highs, strict=True
-    ):
+    blocks = zip(found.blocks, found.first_ids, found.lows, found.highs, strict=True)
+    for block, first_id, low, high in blocks:
         parts, offsets = block >> postings.PART_SHIFT, (block & postings.OFFSET_MASK).astype(np.intp)
         in_order = len(block) and (block[1:] > block[:-1]).all() and low <= parts[0] and parts[-1] < high
         _require(in_order, tables, "a block of postings is out of order")
@@ -130,13 +128,10 @@ def _check_totals(snapshot: Snapshot, expected: _Expected) -> None:
 
     summed = expected.sums.tolist() if expected.ids else []
     _require(sums == summed, tables, "the statistics are not the sum over the images")
-    _require(
-        holds(FIELDS, expected.fields), tables, "the lists of metadata fields are not those of the images"
-    )
-    if snapshot.header.columns:
-        _require(
-            holds(COLUMNS, expected.columns), tables, "the columns of metadata are not those of the images"
-        )
+    if not holds(FIELDS, expected.fields):
+        raise damaged(tables.path, "the lists of metadata fields are not those of the images")
+    if snapshot.header.columns and not holds(COLUMNS, expected.columns):
+        raise damaged(tables.path, "the columns of metadata are not those of the images")
 
 
 def _miscounts(snapshot: Snapshot, expected: _Expected) -> Iterator[str]:

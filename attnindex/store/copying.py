@@ -15,14 +15,10 @@ from attnindex.store.tables import FORMAT, FORMAT_STAMP, HEADER, META, STATISTIC
 _BATCH_BYTES = 2**25  # LMDB keeps a transaction's pages in memory.
 _SPARE_BYTES = 2**22
 
-Records = Iterable[tuple[bytes, bytes | memoryview]]
-
 
 def write_empty(path: str, header: Header) -> None:
-    meta = [
-        (key, sealed(META, key, payload))
-        for key, payload in ((HEADER, header.encode()), (STATISTICS, pack([])))
-    ]
+    payloads = {HEADER: header.encode(), STATISTICS: pack([])}
+    meta = [(key, sealed(META, key, payload)) for key, payload in payloads.items()]
     _write(path, dict.fromkeys(TABLES, ()) | {META: [(FORMAT, FORMAT_STAMP), *meta]}, 0)
 
 
@@ -39,7 +35,9 @@ def write_copy(path: str, commit: Commit) -> None:
     _write(path, {table: records(table) for table in commit.tables}, commit.length)
 
 
-def _write(path: str, tables: Mapping[bytes, Records], length: int) -> None:
+def _write(
+    path: str, tables: Mapping[bytes, Iterable[tuple[bytes, bytes | memoryview]]], length: int
+) -> None:
     """Write the records of each table, which come in order and take about `length` bytes in all."""
     room = 2 * length + _SPARE_BYTES  # The new file's pages may be larger.
     with open_environment(path, room, draft=True) as environment:

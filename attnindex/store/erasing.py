@@ -31,7 +31,7 @@ from attnindex.store.trees import BTree, PageCursor
 
 _NOTE = struct.Struct("<QQQQ")  # The fields of `Note`, then a checksum.
 _NOTE_OFFSET = 512
-_TELLING_KEYS = (KEYS, DIGESTS, FIELDS, COLUMNS)  # The keys of the other tables are ids.
+_REVEALING_KEYS = (KEYS, DIGESTS, FIELDS, COLUMNS)  # The keys of the other tables are only ids.
 _BACKLOG_BYTES = 2**23  # Adds zero no free pages, unless they would leave more than this to the next removal.
 _CHUNK = 2**20
 
@@ -80,9 +80,8 @@ class Eraser:
         require_sound(self._commit, self._file)
         self._file.sync()  # A killed writer's commit must be durable before the one before it is erased.
         commit = self._commit
-        for table, tree in [(b"", commit.free), (b"", BTree(self._pages, commit.header.tables))] + [
-            (table, commit.tree(table)) for table in commit.tables
-        ]:
+        trees = [(b"", commit.free), (b"", BTree(self._pages, commit.header.tables))]
+        for table, tree in trees + [(table, commit.tree(table)) for table in commit.tables]:
             for page in tree.walk():
                 self._zero_middle(page.number)
                 if page.is_leaf:
@@ -113,7 +112,7 @@ class Eraser:
     def follow(self, before: Commit, note: Note, deleted: Iterable[tuple[bytes, bytes]] | None) -> list[int]:
         """Clean up after the commit, which followed `before` with its `note`. Return the pages that it wrote.
 
-        `deleted` lists the records that it deleted, or is None if it discarded nothing of an image's own.
+        `deleted` lists the records that it deleted, or is None if it discarded no key, entry or preview.
         """
         commit, taken, last_taken = self._commit, [], 0
         # LMDB takes the oldest records of free pages, and puts back the pages that it did not need.
@@ -190,9 +189,12 @@ class Eraser:
     def _renew_separator(self, table: bytes, key: bytes) -> None:
         """Make the separator before the leaf of `key` the highest one of its length that fits there.
 
-        It then tells of nothing but the leaf's first key. The old and the new one lead readers the same way.
+        It then reveals only the leaf's first key. The old and the new one lead readers the same way.
         """
-        if table not in _TELLING_KEYS or not (cursor := PageCursor(self._commit.tree(table))).enter_leaf(key):
+        if table not in _REVEALING_KEYS:
+            return
+        cursor = PageCursor(self._commit.tree(table))
+        if not cursor.enter_leaf(key):
             return
         for branch, position, _ in reversed(cursor.path):
             if position:

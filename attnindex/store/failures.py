@@ -49,9 +49,8 @@ def lmdb_failure(path: str, error: Any, *, windows: bool) -> StoreError:
         return damaged(path, str(error))
     if windows and code == _WINDOWS_DENIED:  # LMDB's own text takes this code for EIO.
         return _failure(path, "Access is denied", full=False)
-    return _failure(
-        path, error.reason if code > 0 else str(error), full=code in (_WINDOWS_FULL if windows else _FULL)
-    )
+    cause = error.reason if code > 0 else str(error)
+    return _failure(path, cause, full=code in (_WINDOWS_FULL if windows else _FULL))
 
 
 def _failure(path: str, cause: str, *, full: bool) -> StoreError:

@@ -36,15 +36,10 @@ def add_fields(tables: Tables, metadata: Mapping[Any, Any], image_id: int) -> No
         tables.put(FIELDS, key, others[:at] + list_item(image_id) + others[at:])
 
 
-def keys_ending(tables: Tables, table: bytes, suffix: bytes) -> list[bytes]:
-    """Search a whole table for keys. This finds the traces of an image whose entry cannot be read."""
-    return [key for key in tables.cursor(table).iternext(values=False) if key.endswith(suffix)]
-
-
 def remove_fields(tables: Tables, metadata: Mapping[Any, Any] | None, image_id: int) -> None:
     """Take an image off its lists. If its `metadata` is not known, every list is searched for it."""
     first = id_key(image_id - image_id % _SPAN)
-    for key in keys_ending(tables, FIELDS, first) if metadata is None else list_keys(metadata, image_id):
+    for key in tables.keys_ending(FIELDS, first) if metadata is None else list_keys(metadata, image_id):
         offsets = np.frombuffer(bytes(tables.get(FIELDS, key)), _OFFSET)
         if rest := offsets[offsets != image_id % _SPAN].tobytes():
             tables.put(FIELDS, key, rest)
@@ -65,7 +60,7 @@ def value_hash(value: object) -> bytes:
 
 
 def hashes_alone(value: object) -> bool:
-    """Tell whether only the stored values that equal `value` are hashed from the same bytes as it is."""
+    """Tell whether no unequal value has the canonical form of `value`, from which its hash is made."""
     if isinstance(value, int | float):
         return abs(value) < 2**53  # Larger integers are rounded.
     return value is None or isinstance(value, str | bytes)

@@ -107,12 +107,10 @@ def _nameless(folder: Path) -> Iterator[int | None]:
 
 def _clear_abandoned(folder: Path) -> None:
     with suppress(OSError):
-        names = [
-            path.name.partition(_DRAFT_SUFFIX) for path in folder.glob(f"{_DRAFT_PREFIX}*{_DRAFT_SUFFIX}*")
-        ]
-        for name in {stem + suffix for stem, suffix, _ in names}:
+        found = folder.glob(f"{_DRAFT_PREFIX}*{_DRAFT_SUFFIX}*")  # Drafts, their claims and their lock files.
+        for name in {path.name.partition(_DRAFT_SUFFIX)[0] + _DRAFT_SUFFIX for path in found}:
             with suppress(OSError), _claimed(str(folder / name), wait=False):
-                pass
+                pass  # Giving up the claim deletes all three.
 
 
 @contextmanager

@@ -97,9 +97,8 @@ class OpenFile:
 
     def _flock(self, *, shared: bool, wait: bool) -> None:
         if sys.platform != "win32":
-            fcntl.flock(
-                self._file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
-            )
+            kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+            fcntl.flock(self._file, kind if wait else kind | fcntl.LOCK_NB)
             self._flocked = True
 
     def status(self) -> os.stat_result:

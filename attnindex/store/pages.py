@@ -64,12 +64,8 @@ class HeaderPage(NamedTuple):
     def _decode(cls, data: bytes, offset: int) -> "HeaderPage | None":
         number, kind, magic, version, free, tables, last_page, commit = _HEADER.unpack(data)
         size = int.from_bytes(free[:4], "little")
-        if (kind, magic, version, number * size) != (
-            _META,
-            _MAGIC,
-            _VERSION,
-            offset,
-        ) or size not in PAGE_SIZES:
+        is_header = (kind, magic, version) == (_META, _MAGIC, _VERSION)
+        if not is_header or size not in PAGE_SIZES or number * size != offset:
             return None
         return cls(number, size, Tree(*TREE.unpack(free)), Tree(*TREE.unpack(tables)), last_page, commit)
 

@@ -44,9 +44,10 @@ class _Tier(NamedTuple):
     start: int = 0
 
     def clock(self, image_id: int) -> int:
-        """Return the time, in ids, by which merges are due. It is 0 at the id `start`, and then catches up.
+        """Return the id up to which merges are due when `image_id` is the next to be given out.
 
-        The pages that a merge frees stay unused for a commit or two, which would swell a small file.
+        The pages that a merge frees stay unused for a commit or two, which would swell a small file. So none
+        is due before the id `start`, and the clock then runs a third faster until it has caught up.
         """
         return min(image_id, (image_id - self.start) * 4 // 3)
 

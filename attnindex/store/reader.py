@@ -48,6 +48,8 @@ def map_file(file: OpenFile, page_size: int) -> Pages:
 
 
 class Reader:
+    """Keeps the view of a path's last commit, and renews it when the file changes or is replaced."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self._view: View | None = None
@@ -101,20 +103,16 @@ class Reader:
         identity, modified = (status.st_dev, status.st_ino), status.st_mtime_ns
         if known and known.identity != identity:
             known = None
-        if known and (known.headers, known.modified, len(known.commit.pages.map)) == (
-            headers,
-            modified,
-            status.st_size,
-        ):
+        state = headers, modified, status.st_size
+        if known and (known.headers, known.modified, len(known.commit.pages.map)) == state:
             return known
         memory, guard = (known.memory, known.guard) if known else (Memory(), Guard())
         pages = known.commit.pages if known else None
         if pages is None or (pages.size, len(pages.map)) != (page_size, status.st_size):
             self._view = known = pages = memory.blocks = None  # Frees the old map's address space first.
             pages = map_file(file, page_size)
-        view = self._view = View(
-            Commit(pages, *headers), next(versions), memory, guard, identity, headers, modified
-        )
+        commit = Commit(pages, *headers)
+        view = self._view = View(commit, next(versions), memory, guard, identity, headers, modified)
         return view
 
     def adopt(self, view: View, file: OpenFile) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,11 @@ from attnindex.description import Description
 from attnindex.fingerprints import split_model
 from attnindex.store.metadata import TEXT_ERRORS, pack, unpack
 
+if TYPE_CHECKING:
+    from attnindex.descriptors.sketch import Sketch
+
 MAX_KEY_LENGTH = 2**15  # Characters; the longest path that any system allows.
 _KEY_PREFIX_BYTES = 400  # LMDB keys hold 511 bytes; a longer key is cut here, and a hash of it follows.
-
-
 _FINGERPRINT_SLACK = 3  # Bits that rounding may flip. Those of different models differ in about half.
 
 
@@ -58,6 +59,11 @@ class Header:
     next_id: int = 1
     with_keypoints: int = 0
     columns: bool = True
+
+    def sketch_among(self, sketches: Mapping[str, "Sketch"]) -> "Sketch | None":
+        """Return the preset's sketch that made the codes, or None if another version described the images."""
+        sketch, stored = sketches.get(self.recipe.preset), (self.recipe.revision, self.descriptor_bytes)
+        return sketch if sketch and (sketch.revision, len(sketch.typical)) == stored else None
 
     def encode(self) -> bytes:
         fields = self.recipe._asdict() | vars(self)
@@ -157,19 +163,8 @@ class Entry:
         box, from_preview, stamp = rest or (None, False, None)  # Format 1 has none of these.
         path, box = key if path is True else path, box and tuple(box)
         stamp = stamp and Stamp(stamp[0], stamp[1], stamp[2], tuple(stamp[3]))
-        return cls(
-            key,
-            metadata,
-            (width, height),
-            path,
-            nbytes,
-            mtime_ns,
-            digest,
-            has_preview,
-            box,
-            from_preview,
-            stamp,
-        )
+        size = width, height
+        return cls(key, metadata, size, path, nbytes, mtime_ns, digest, has_preview, box, from_preview, stamp)
 
 
 @dataclass(frozen=True)
@@ -203,7 +198,7 @@ def check_key(key: object) -> str:
         raise TypeError(f"a key must be text, not {type(key).__name__}")
     if len(key) > MAX_KEY_LENGTH:
         raise ValueError(f"a key is limited to {MAX_KEY_LENGTH:,} characters; this one has {len(key):,}")
-    return "".join(key) if type(key) is not str else key
+    return "".join(key) if type(key) is not str else key  # `str()` would give an enum's name, not its text.
 
 
 def key_prefix(text: str) -> bytes:

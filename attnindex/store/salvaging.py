@@ -133,7 +133,7 @@ class Salvage:
         }
 
     def _last_header(self, headers: list[HeaderPage]) -> HeaderPage | None:
-        """Return the header of the last commit, by the witness of its free pages where that can be read."""
+        """Return the header of the last commit, going by the id in its free pages, if those can be read."""
         ids = []
         for header in headers:
             try:
@@ -222,9 +222,8 @@ def _page_size(file: OpenFile, named: set[int]) -> int:
 
     def evidence(size: int) -> tuple[int, bool]:
         numbers = range(HEADER_PAGES, _SAMPLED_PAGES)
-        return sum(
-            file.read(number * size, WORD.size) == WORD.pack(number) for number in numbers
-        ), size in named
+        numbered = sum(file.read(number * size, WORD.size) == WORD.pack(number) for number in numbers)
+        return numbered, size in named
 
     return max(PAGE_SIZES, key=evidence)
 

@@ -48,7 +48,7 @@ from attnindex.store.tables import (
     maps_key,
 )
 
-View = TypeVar("View")
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -116,7 +116,7 @@ class Snapshot:
 
         return self._once((COLUMNS, prefix), read)
 
-    def _once(self, name: Hashable, read: Callable[[], View]) -> View:
+    def _once(self, name: Hashable, read: Callable[[], Result]) -> Result:
         known = self._memory.blocks
         if known is None or known[0] != self.version:
             known = self._memory.blocks = self.version, {}
@@ -130,8 +130,7 @@ class Snapshot:
 
     def stored_ids(self) -> list[int]:
         """Return the ids that have an entry, sound or not. Unlike `ids`, this needs no sound codes."""
-        keys = self.tables.cursor(ENTRIES).iternext(values=False)
-        return [int.from_bytes(key) for key in keys if len(key) == ID_BYTES]
+        return [int.from_bytes(key) for key, _ in self.tables.cursor(ENTRIES) if len(key) == ID_BYTES]
 
     def regions(self, ids: Iterable[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the regions of these images in one array; image i has `rows[offsets[i]:offsets[i + 1]]`."""
@@ -190,9 +189,9 @@ class Snapshot:
         return Folders([], [])
 
     def preview(self, image_id: int) -> bytes | None:
-        return (
-            bytes(self.tables.get(PREVIEWS, id_key(image_id))) if self.entry(image_id).has_preview else None
-        )
+        if not self.entry(image_id).has_preview:
+            return None
+        return bytes(self.tables.get(PREVIEWS, id_key(image_id)))
 
     def record(self, image_id: int, *, preview: bool = True) -> Record:
         """Return all that is stored for an image, in the form in which another index takes it."""

@@ -82,13 +82,8 @@ class Survey:
         return self
 
     def messages(self) -> list[str]:
-        return [
-            str(error)
-            for error in (
-                *self.problems,
-                *(self._commit.pages.overwritten(run.start) for run in self.headless),
-            )
-        ]
+        headless = [self._commit.pages.overwritten(run.start) for run in self.headless]
+        return [str(error) for error in self.problems + headless]
 
     def _report(self, fault: str) -> None:
         self.problems.append(damaged(self._commit.path, fault))
@@ -210,13 +205,10 @@ class Guard:
         if is_leaf:
             self._check_value(node, key)
         else:
-            for side in self._descend(
-                tree, pages.child(number, position), (*way, (number, position)), key, deleting
-            ):
-                if 0 <= position + side < count:
-                    self._check_edges(
-                        tree, pages.child(number, position + side), (*way, (number, position + side))
-                    )
+            child = pages.child(number, position)
+            for side in self._descend(tree, child, (*way, (number, position)), key, deleting):
+                if 0 <= (beside := position + side) < count:
+                    self._check_edges(tree, pages.child(number, beside), (*way, (number, beside)))
         if deleting and (is_leaf or count < 5):  # A page that gets too empty is joined with a neighbour.
             return [-1, 1]
         return [-1] * (position < 2) + [1] * (position >= count - 2)

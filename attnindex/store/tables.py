@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Literal, Protocol, cast
+from typing import Protocol, cast
 
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from attnindex.errors import DamagedIndexError
+from attnindex.store.pages import damaged
 
 FORMAT_VERSION = 2
 FORMAT_NAME = b"attnindex "
@@ -81,16 +82,12 @@ class Cursor(ABC):
             yield self.key(), self.value()
             found = self.next()
 
-    def iterprev(self) -> Iterator[tuple[bytes, memoryview]]:
+    def __reversed__(self) -> Iterator[tuple[bytes, memoryview]]:
         """Yield all keys and values, last first."""
         found = self.last()
         while found:
             yield self.key(), self.value()
             found = self.prev()
-
-    def iternext(self, *, values: Literal[False]) -> Iterator[bytes]:
-        """Yield all keys."""
-        return (key for key, _ in self)
 
 
 class Records(Protocol):
@@ -124,12 +121,10 @@ class Tables:
         del self._records
 
     def damaged(self, table: bytes, key: bytes, fault: str) -> DamagedIndexError:
-        place = f"record {key[:24].hex()} of the table {table.decode()!r}"
-        return DamagedIndexError(f"{self.path}: the index is damaged: {place} {fault}")
+        return damaged(self.path, f"record {key[:24].hex()} of the table {table.decode()!r} {fault}")
 
     def miscounted(self, table: bytes, found: int, expected: int) -> DamagedIndexError:
-        fault = f"the table {table.decode()!r} has {found} items, not {expected}"
-        return DamagedIndexError(f"{self.path}: the index is damaged: {fault}")
+        return damaged(self.path, f"the table {table.decode()!r} has {found} items, not {expected}")
 
     def unsealed(self, table: bytes, key: bytes, value: memoryview) -> memoryview:
         payload = value[:-CHECKSUM_BYTES]
@@ -164,6 +159,10 @@ class Tables:
 
     def size(self, table: bytes) -> int:
         return self._records.size(table)
+
+    def keys_ending(self, table: bytes, suffix: bytes) -> list[bytes]:
+        """Search a whole table for keys. This finds the traces of an image whose entry cannot be read."""
+        return [key for key, _ in self.cursor(table) if key.endswith(suffix)]
 
     def scan(self, table: bytes, prefix: bytes = b"", *, skip: int = 0) -> Iterator[tuple[bytes, memoryview]]:
         """Yield the keys that start with `prefix` and their payloads, in order, after `skip` of them.

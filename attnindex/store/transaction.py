@@ -186,9 +186,8 @@ class Transaction:
                     self._abandon()
                     self._map_size += self._map_size - self._base.commit.length  # Twice the room.
                 except BaseException as error:
-                    if isinstance(
-                        error, lmdb.Error
-                    ):  # The file's time is too coarse to show a quick failure.
+                    # LMDB may have written pages, too quickly for the file's time to show it.
+                    if isinstance(error, lmdb.Error):
                         self._note = self._eraser.unknown()
                     self._abandon()
                     raise

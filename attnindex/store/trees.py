@@ -34,9 +34,8 @@ _ALL: Bounds = b"", None
 
 def child_bounds(branch: Page, position: int, bounds: Bounds) -> Bounds:
     keys = branch.keys
-    return keys[position] if position else bounds[0], keys[position + 1] if position + 1 < len(
-        keys
-    ) else bounds[1]
+    low = keys[position] if position else bounds[0]
+    return low, (keys[position + 1] if position + 1 < len(keys) else bounds[1])
 
 
 class BTree:
@@ -117,6 +116,8 @@ class BTree:
         own, found, lower, _ = HEAD.unpack_from(data, base)
         if own != number or found != kind or number in self._free:
             raise IndexError(number)
+        # `low` and `high` index the page's array of node offsets, in `shorts`. A key starts 8 bytes into its
+        # node, and the 16 bits before it are its length.
         first = (base + HEAD.size) >> 1
         low, high = first, (base + lower) >> 1
         if kind == LEAF and len(key) == WORD.size:  # Ids mostly have no gaps, which says where one is.
@@ -160,9 +161,8 @@ class BTree:
 class PageCursor(Cursor):
     def __init__(self, tree: BTree) -> None:
         self._tree = tree
-        self.path: list[
-            tuple[Page, int, Bounds]
-        ] = []  # The branches above the leaf, and the way through each.
+        # The branches above the leaf, each with the position taken in it and its own bounds.
+        self.path: list[tuple[Page, int, Bounds]] = []
         self.leaf = Page(0, True, [], [])
         self._position = 0
 
@@ -190,7 +190,6 @@ class PageCursor(Cursor):
         return self._position >= 0 or self._change_leaf(-1, _last)
 
     def set_range(self, key: bytes) -> bool:
-        """Move to the first record whose key is at least `key`."""
         return self.enter_leaf(key) and (self._position < len(self.leaf.keys) or self._change_leaf(1, _first))
 
     def enter_leaf(self, key: bytes) -> bool:

@@ -43,7 +43,7 @@ class Writer:
         self._read = snapshot
         self._tables = snapshot.tables
         self._before = snapshot.header
-        # None if they must be summed again, because a damaged image's share cannot be subtracted.
+        # The statistics. None if they must be summed again, as when a damaged image's share is unknown.
         self._sums = snapshot.statistics.sums if snapshot.statistics.count else None
         self._terms: dict[int, np.ndarray] = {}  # Of the images that this change adds.
         self._removed: list[int] = []
@@ -83,9 +83,8 @@ class Writer:
         if header.code_bytes and sizes != (header.descriptor_bytes, header.code_bytes):
             raise PresetError(f"{tables.path}: the index holds descriptors of another size; rebuild() it")
         image_id, key, entry = header.next_id, id_key(header.next_id), record.entry()
-        self._read.header = replace(
-            header, descriptor_bytes=sizes[0], code_bytes=sizes[1], next_id=image_id + 1
-        )
+        header = replace(header, descriptor_bytes=sizes[0], code_bytes=sizes[1], next_id=image_id + 1)
+        self._read.header = header
 
         tables.put(ENTRIES, key, entry.encode(), last=True)
         tables.put(REGIONS, key, description.regions.tobytes(), last=True)
@@ -115,9 +114,8 @@ class Writer:
         else:
             inherited = self.remove(key) or {}
         self._tables.put(KEYS, table_key(key), id_key(image_id))
-        metadata = entry.metadata | {
-            name: inherited[name] for name in inherited if name not in entry.metadata
-        }
+        gained = {name: value for name, value in inherited.items() if name not in entry.metadata}
+        metadata = entry.metadata | gained
         origin = origin._replace(digest=entry.digest)  # It is part of a key in DIGESTS.
         self._rewrite(image_id, entry, replace(entry, key=key, metadata=metadata, **origin._asdict()))
         self._has_paths = True
@@ -166,7 +164,7 @@ class Writer:
         for table in (ENTRIES, REGIONS, KEYPOINTS, PREVIEWS):
             tables.delete(table, key)
         tables.delete(ENTRIES, maps_key(image_id))
-        for digest_key in [entry.digest + key] if entry else fields.keys_ending(tables, DIGESTS, key):
+        for digest_key in [entry.digest + key] if entry else tables.keys_ending(DIGESTS, key):
             tables.delete(DIGESTS, digest_key)
         self._unlist(image_id, entry.metadata if entry else None)
         codes.remove_code(tables, image_id, self._read.header.code_bytes)
@@ -197,7 +195,7 @@ class Writer:
     def _list_again(self) -> None:
         """Make the tables of metadata anew from the entries, which they follow from."""
         for table in (FIELDS, COLUMNS):
-            for key in fields.keys_ending(self._tables, table, b""):
+            for key in self._tables.keys_ending(table, b""):
                 self._tables.delete(table, key)
         for image_id in self._read.stored_ids():
             if entry := self._read.sound_entry(image_id):
