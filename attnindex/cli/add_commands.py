@@ -116,9 +116,8 @@ def relocate(path: str, old: str, new: str, as_json: bool) -> None:
       attnindex relocate photos.attn ~/Pictures /mnt/nas/Pictures
     """
     report = open_index(path, create=False).relocate(old, new)
-    print_report(
-        report, as_json=as_json, quiet=False, nothing=f"0 moved: no stored file lies under {printable(old)}"
-    )
+    nothing = f"0 moved: no stored file lies under {printable(old)}"
+    print_report(report, as_json=as_json, quiet=False, nothing=nothing)
 
 
 @click.command()

@@ -31,11 +31,8 @@ def duplicates(path: str, as_json: bool, html: str | None, quiet: bool, **asked:
     if html:
         from attnindex.display.html import duplicates_fragment
 
-        write_page(
-            html,
-            f"Duplicates in {Path(path).name}",
-            duplicates_fragment(groups, index.get, len(groups), None),
-        )
+        shown = duplicates_fragment(groups, index.get, len(groups), None)
+        write_page(html, f"Duplicates in {Path(path).name}", shown)
     if as_json:
         print_json(groups)
     elif groups:

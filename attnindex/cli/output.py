@@ -38,9 +38,8 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     # One very long key must not pad every other row.
     widths = [min(max(len(row[column]) for row in [header, *cells]), 100) for column in used]
     for row in [header, *cells] if cells else []:
-        click.echo(
-            "  ".join(row[column].ljust(width) for column, width in zip(used, widths, strict=True)).rstrip()
-        )
+        padded = (row[column].ljust(width) for column, width in zip(used, widths, strict=True))
+        click.echo("  ".join(padded).rstrip())
 
 
 def print_names(names: Iterable[str], *, null: bool) -> None:

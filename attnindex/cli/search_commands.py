@@ -71,9 +71,8 @@ _listing = options.together(
 
 
 def _library_options(index: Index, asked: dict[str, Any]) -> dict[str, Any]:
-    marks = {
-        mark: tuple(stored_key(index, key) for key in asked[mark]) for mark in ("relevant", "irrelevant")
-    }
+    kinds = "relevant", "irrelevant"
+    marks = {kind: tuple(stored_key(index, key) for key in asked[kind]) for kind in kinds}
     return given(asked | marks)
 
 
@@ -172,9 +171,8 @@ def similar(
 
         entry, preview, shown = index.get(key), index.preview(key), ""
         if preview:
-            shown = picture_fragment(
-                "Query", decode_preview(preview, entry.size), asked["box"] or entry.box, hits
-            )
+            picture = decode_preview(preview, entry.size)
+            shown = picture_fragment("Query", picture, asked["box"] or entry.box, hits)
         write_page(html, f"{Path(key).name} in {Path(path).name}", shown, hits_fragment(hits, len(hits)))
     _list_hits(index, hits, asked, paths, null, as_json)
 

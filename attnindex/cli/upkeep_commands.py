@@ -129,9 +129,7 @@ def backup(path: str, destination: str, overwrite: bool) -> None:
     Example:
       attnindex backup photos.attn photos-copy.attn
     """
-
-    index = open_index(path, readonly=True)
-    index.backup(destination, overwrite=overwrite)
+    open_index(path, readonly=True).backup(destination, overwrite=overwrite)
     click.echo(f"wrote {printable(destination)}")
 
 

@@ -70,9 +70,9 @@ def decode(source: Source, side: int, box: Iterable[float] | None = None) -> Pic
         header = _header(source)
     orientation = header.orientation
     displayed = orientation.size(header.size)
-    part = (
-        (0, 0, *header.size) if box is None else orientation.stored_box(check_box(box, displayed), displayed)
-    )
+    part = (0, 0, *header.size)
+    if box is not None:
+        part = orientation.stored_box(check_box(box, displayed), displayed)
     size = part[2] - part[0], part[3] - part[1]
     factor = next((f for f in (8, 4, 2) if max(size) >= f * side and min(size) >= f), 1)
     if header.size[0] * header.size[1] > EXACT_PIXELS:

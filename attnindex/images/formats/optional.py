@@ -74,12 +74,9 @@ def _jxl_size(data: bytes) -> tuple[int, int]:
     """Read the stored size from the start of the codestream, which may lie in a box of a container."""
     start = 0
     while start < len(data) and not data.startswith(b"\xff\x0a", start):
-        length, kind, content = (
-            int.from_bytes(data[start : start + 4]),
-            data[start + 4 : start + 8],
-            start + 8,
-        )
-        if length == 1:
+        content = start + 8
+        length, kind = int.from_bytes(data[start : start + 4]), data[start + 4 : content]
+        if length == 1:  # The true length follows, in 64 bits.
             length, content = int.from_bytes(data[content : content + 8]), content + 8
         start = {b"jxlc": content, b"jxlp": content + 4}.get(kind, start + length if length else len(data))
     bits = int.from_bytes(data[start + 2 : start + 12], "little")
@@ -125,9 +122,8 @@ def read_raw(name: str, data: bytes) -> Header:
                 use_camera_wb=True, gamma=SRGB_GAMMA, user_flip=0, half_size=scale == 2
             )
         # LibRaw halves only mosaics, and a few sensors come out at another size than they state.
-        image = Image.fromarray(developed).resize(
-            (-(-width // scale), -(-height // scale)), Image.Resampling.BOX
-        )
+        size = -(-width // scale), -(-height // scale)
+        image = Image.fromarray(developed).resize(size, Image.Resampling.BOX)
         return replace(from_pil(image), scale=scale)
 
     return Header((width, height), orientation_of({}, _TAG_BY_LIBRAW_FLIP.get(sizes.flip)), load)

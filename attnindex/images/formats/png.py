@@ -61,9 +61,8 @@ def _read_metadata(kind: bytes, content: bytes, info: dict[str, Any]) -> None:
     elif kind in (b"tEXt", b"zTXt", b"iTXt") and keyword in _ORIENTATION_KEYWORDS and keyword not in info:
         if kind == b"zTXt":
             rest = _unpack(rest[1:])
-        elif (
-            kind == b"iTXt"
-        ):  # A compression flag and method, a language and a translated keyword come first.
+        elif kind == b"iTXt":
+            # A compression flag and method, a language and a translated keyword come first.
             text = rest[2:].split(b"\0", 2)[2]
             rest = _unpack(text) if rest[0] else text
         info[keyword] = rest.decode("latin-1")

@@ -65,9 +65,8 @@ def _require(name: str, feature: str, format: str) -> None:
 def read_webp(name: str, data: bytes) -> Header:
     _require(name, "webp", "WebP")
     if data[12:16] == b"VP8X":  # Opening allocates the canvas, which in this variant can have any size.
-        check_size(
-            name, (int.from_bytes(data[24:27], "little") + 1, int.from_bytes(data[27:30], "little") + 1)
-        )
+        width, height = (int.from_bytes(data[at : at + 3], "little") + 1 for at in (24, 27))
+        check_size(name, (width, height))
     return header_of(name, _WebP(_SignatureFirst(data)))
 
 

@@ -31,6 +31,7 @@ _RAW_MODELS = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 _RAW_TAGS = (33421, 33422, 50706)  # The size and pattern of a colour filter array, and DNGVersion.
 _RAW_COMPRESSIONS = (262, 32767, 32769, 32770, 32772, 34713, 65000, 65535)  # Camera makers' own.
 _LIBTIFF_COMPRESSIONS = (2, 3, 4, 5, 6, 7, 8, 32773, 32946)  # Fax, LZW, JPEG, Deflate and PackBits.
+_METADATA_TAGS = (274, 700, 34675)  # Orientation, XMP and the ICC profile.
 # The tags that say how samples are stored, and no others.
 _LAYOUT_TAGS = {256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 292, 293, 317, 320, 338, 339, 347}
 _LAYOUT_TAGS |= {*range(322, 326), *range(512, 522), *range(529, 533)}
@@ -71,9 +72,7 @@ def read_header(name: str, data: bytes) -> Header:
                 f"{name}: the TIFF's samples are past the limit of {MAX_SAMPLE_BYTES // 2**30} GiB"
             )
         # Metadata is often written once, with the thumbnail.
-        tag, xmp, profile = (
-            page.tags.valueof(code, pages[0].tags.valueof(code)) for code in (274, 700, 34675)
-        )
+        tag, xmp, profile = (page.tags.valueof(code, pages[0].tags.valueof(code)) for code in _METADATA_TAGS)
 
     def load(factor: int) -> Pixels:
         with _quietly():
@@ -129,10 +128,8 @@ def _end_of(page: TiffPage) -> int:
 
 def _load(name: str, data: bytes, page: TiffPage, profile: bytes) -> Pixels:
     # tifffile would leave what is missing black.
-    if (
-        min(len(page.dataoffsets), len(page.databytecounts)) < math.prod(page.chunked)
-        and not page.is_contiguous
-    ):
+    strips = min(len(page.dataoffsets), len(page.databytecounts))
+    if strips < math.prod(page.chunked) and not page.is_contiguous:
         raise ImageError(f"{name}: the TIFF is truncated or damaged: some of its strips are missing")
     if _end_of(page) > len(data):
         raise ImageError(f"{name}: the file is truncated")

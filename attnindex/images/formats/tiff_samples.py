@@ -52,11 +52,8 @@ def bits_of(page: TiffPage) -> int:
     if not isinstance(page.bitspersample, int):
         return 8  # tifffile expands RGB 565 and its kin.
     highest = int(np.max(page.tags.valueof("MaxSampleValue", 0)))
-    return (
-        highest.bit_length()
-        if page.bitspersample == 16 and highest in (1023, 4095, 16383)
-        else page.bitspersample
-    )
+    is_padded = page.bitspersample == 16 and highest in (1023, 4095, 16383)
+    return highest.bit_length() if is_padded else page.bitspersample
 
 
 def to_pixels(samples: np.ndarray, page: TiffPage, profile: bytes) -> Pixels:
