@@ -22,17 +22,17 @@ def check_output(
     """
     file = Path(resolved(path))
     if is_index_file(file):
-        raise _refusal(path, "an index or its lock file")
+        raise Error(_refusal(path, "an index or its lock file"))
     if not file.is_file() or _is_page(file):
         return
     status, digest = file.stat(), None
     with suppress(ImageError):
         digest = read(file).digest
     if any(image.digest == digest or _is_at(image.name, status) for image in images):
-        raise _refusal(path, "an input image")
+        raise Error(_refusal(path, "an input image"))
     for name, content in _originals(index) if index else ():
         if content == digest or (name and _is_at(name, status)):
-            raise _refusal(path, "the original of an indexed image")
+            raise Error(_refusal(path, "the original of an indexed image"))
 
 
 def check_index_output(path: str | os.PathLike[str], *, index: str | None = None) -> None:
@@ -40,13 +40,13 @@ def check_index_output(path: str | os.PathLike[str], *, index: str | None = None
     name, suffix = resolved(path), lock_path("")
     if name.endswith(suffix) and is_index_file(name.removesuffix(suffix)):
         own = index is not None and resolved(index) == name.removesuffix(suffix)
-        raise StoreError(str(_refusal(path, f"the lock file of {'the index itself' if own else 'an index'}")))
+        raise StoreError(_refusal(path, f"the lock file of {'the index itself' if own else 'an index'}"))
     if not is_index_file(name):
         check_output(path, index=index)
 
 
-def _refusal(path: str | os.PathLike[str], what: str) -> Error:
-    return Error(f"{os.fsdecode(path)}: this is {what}, so it is not overwritten; choose another name")
+def _refusal(path: str | os.PathLike[str], what: str) -> str:
+    return f"{os.fsdecode(path)}: this is {what}, so it is not overwritten; choose another name"
 
 
 def _is_page(file: Path) -> bool:

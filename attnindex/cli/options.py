@@ -112,7 +112,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 html = click.option("--html", metavar="FILE", help="Also write one self-contained page with pictures.")
 null = click.option("-0", "--null", is_flag=True, help="Print only names, each ended by NUL, for xargs -0.")
 quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress and no summary; only failures.")
-workers = click.option("-j", "--workers", type=click.IntRange(1), help="Threads that describe images.")
+workers = click.option("-j", "--workers", type=click.IntRange(1), help="How many threads share the work.")
 model = click.option("--model", metavar="NAME", help="The model of the neural preset: a name or a folder.")
 features = click.option("--features", metavar="NAME", help="The region features of the abir or roi preset.")
 where = click.option(
