@@ -22,6 +22,7 @@ from attnindex.search.votes import Ballot
 from attnindex.store import Entry, Snapshot
 
 CHUNK, TASK = 256, 16  # Images that are read at a time, and that a worker takes at a time.
+VOTERS = 120  # An image's strongest keypoints. The others add time, and find no more copies.
 LEAST_VOTES = 0.03  # Of an image's votes for itself. The hardest copies, crops and screenshots, get 0.05.
 MOST_PARTNERS = 24  # Of each image, either way round. A larger group is joined through its members.
 APART = 0.25  # Two parts of a picture that share less than this of the smaller are different things.
@@ -98,7 +99,7 @@ def _partners(ballot: Ballot, sides: Sequence[Side]) -> list[tuple[int, int, boo
     for image_id, _, payload in sides:
         if not payload:
             continue
-        signatures = Keypoints.decode(payload).signatures
+        signatures = Keypoints.decode(payload).signatures[:VOTERS]
         plain = ballot.count(signatures)
         least, plain[image_id] = LEAST_VOTES * plain[image_id], 0
         for mirror, votes in (False, plain), (True, ballot.count(signatures ^ MIRRORED_BITS)):
