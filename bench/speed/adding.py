@@ -14,7 +14,8 @@ from PIL import Image
 
 from attnindex import Index
 from attnindex.images import decode, read
-from attnindex.keypoints.extraction import STORED, find_keypoints, grey_at
+from attnindex.keypoints.extraction import STORED, find_keypoints
+from attnindex.keypoints.sampling import grey_at
 from attnindex.presets.default.preset import DefaultPreset
 from bench.labelled import temporary_index
 from bench.speed.timing import laps, race, report
@@ -40,7 +41,7 @@ def against_sift(files: Sequence[Path]) -> None:
     ours, theirs = race(
         [(picture, preset.look(picture)) for picture in pictures],
         lambda seen: find_keypoints(seen[0], seen[1].pixels, seen[1].weights, STORED),
-        lambda seen: sift.detectAndCompute(grey_at(seen[0], STORED.side), None),
+        lambda seen: sift.detectAndCompute(grey_at(seen[0].pixels, STORED.side), None),
     )
     report(f"{STORED.points} keypoints at {STORED.side} px", ours, "OpenCV's SIFT", theirs)
 
