@@ -192,9 +192,10 @@ def add_all(index: Index, items: Iterable[Any]) -> None:
 
 @contextmanager
 def indexed(data: Labelled, start: Path | None = None, **options: Any) -> Iterator[Index]:
-    """Yield a `temporary_index` with the folder's images in it."""
+    """Yield a `temporary_index` with the folder's images in it, whose metadata lists their `labels`."""
     with temporary_index(start, **options) as index:
-        add_all(index, ((key, data.path(key)) for key in data.labels))
+        names = {key: [label.name for label in labels] for key, labels in data.labels.items()}
+        add_all(index, ((key, data.path(key), {"labels": names[key]}) for key in data.labels))
         yield index
 
 

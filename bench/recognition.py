@@ -47,12 +47,16 @@ class Trial(NamedTuple):
 
 
 def ask(data: Labelled, searcher: Searcher, question: Question) -> Outcome:
-    """Ask once, for enough hits that `K` are left when those that hold the object are hidden."""
-    holding, start = data.holding(question.label), time.process_time()
-    hits = searcher.query(question.photo, K + len(holding), **question.hint)
+    photo, hint, label, own = question
+    holding, start = data.holding(label), time.process_time()
+    hits = searcher.query(photo, K if isinstance(searcher, Index) else 1 + len(holding), **hint)
     seconds = time.process_time() - start
-    first = next(hit for hit in hits if hit.key != question.key)
-    strangers = [hit for hit in hits if hit.key not in holding][:K]
+    first = next(hit for hit in hits if hit.key != own)
+    if isinstance(searcher, Index):  # It is asked again, since it looks further when no match is sure.
+        hits = searcher.query(
+            photo, K, where=lambda metadata: label not in metadata.get("labels", ()), **hint
+        )
+    strangers = [hit for hit in hits if hit.key not in holding]
     false = any(hit.verified for hit in strangers)
     return Outcome(first.key in holding, first.score, first.verified, seconds, strangers[0].score, false)
 

@@ -24,7 +24,7 @@ from attnindex.presets.default import preset as default
 from attnindex.query import Options, Query
 from attnindex.regions.objects import find_objects
 from attnindex.regions.packing import pack
-from attnindex.retrieval import DEEP_CHECKED, Selection, find, load_matcher
+from attnindex.retrieval import LEAST_CHECKED, Selection, find, load_matcher
 from attnindex.search.batch import Batch
 from attnindex.search.filters import Filter
 from attnindex.search.scoring import Scorer
@@ -44,7 +44,7 @@ def _commit(photo: Any) -> None:
 
 def _most_voted(snapshot: Snapshot, query: Query) -> np.ndarray:
     return Votes(snapshot, query.description.keypoints, query.margins).best(
-        Filter(snapshot, None), DEEP_CHECKED
+        Filter(snapshot, None), LEAST_CHECKED
     )
 
 
@@ -69,7 +69,7 @@ QUERY: dict[str, Callable[[Any], object]] = {
     "fetch the shortlist": lambda p: Batch.load(p.search.snapshot, p.ids),
     "top-down and IRM": lambda p: p.search.compare(p.batch),
     "votes": lambda p: _most_voted(p.search.snapshot, p.query),
-    "deep verification": lambda p: verify(p.search.snapshot, p.query, p.voted),
+    "verification": lambda p: verify(p.search.snapshot, p.query, p.voted),
     "all of the search": lambda p: find(p.search.snapshot, MATCHER, p.query, Selection(10)),
 }
 
