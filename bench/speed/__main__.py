@@ -91,7 +91,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--size", type=int, default=DESCRIBED, help="of the collection")
     parser.add_argument("--larger", type=int, nargs="+", default=[], help="more sizes, for search and memory")
     parser.add_argument("--queries", type=int, default=40, help="of each kind")
-    parser.add_argument("--exact", type=int, default=4, help="how many of each kind are also asked exactly")
+    parser.add_argument("--exact", type=int, default=2, help="how many of each kind are also asked exactly")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     asked = parser.parse_args(arguments)
     if not (asked.data.is_dir() and load_photos(asked.data)):
