@@ -3,13 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint wheels
+.PHONY: demo test quick lint wheels
 
 demo: $(VENV)/.has-base
 	$(BIN)/python -m attnindex demo
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest $(ARGS)
+
+quick: $(VENV)/.has-test
+	$(BIN)/python -m pytest -m "not slow" $(ARGS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/python -m ruff check .

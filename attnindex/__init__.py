@@ -11,11 +11,11 @@ from attnindex.errors import DamagedIndexError, Error, ImageError, PresetError, 
 
 if TYPE_CHECKING:
     from attnindex.index import Index
-    from attnindex.ingest.repair import repair
-    from attnindex.ingest.report import Failure, Report
-    from attnindex.inspection import find_regions, saliency_map
-    from attnindex.integrity import check_file, restore
-    from attnindex.locating import locate
+    from attnindex.jobs.ingest.repair import repair
+    from attnindex.jobs.ingest.report import Failure, Report
+    from attnindex.jobs.inspection import find_regions, saliency_map
+    from attnindex.jobs.integrity import check_file, restore
+    from attnindex.jobs.locating import locate
     from attnindex.results import Hit
     from attnindex.store import Entry
 
@@ -51,15 +51,15 @@ if not TYPE_CHECKING:  # Type checkers would accept any misspelt name of a modul
             case "Index":
                 import attnindex.index as home
             case "repair":
-                import attnindex.ingest.repair as home
+                import attnindex.jobs.ingest.repair as home
             case "Failure" | "Report":
-                import attnindex.ingest.report as home
+                import attnindex.jobs.ingest.report as home
             case "find_regions" | "saliency_map":
-                import attnindex.inspection as home
+                import attnindex.jobs.inspection as home
             case "check_file" | "restore":
-                import attnindex.integrity as home
+                import attnindex.jobs.integrity as home
             case "locate":
-                import attnindex.locating as home
+                import attnindex.jobs.locating as home
             case "Hit":
                 import attnindex.results as home
             case "Entry":

@@ -13,21 +13,21 @@ from typing import Any, Self
 
 from attnindex.display.views import Detections, DrawnExplanation, Duplicates, Groups, Hits, Scene
 from attnindex.errors import PresetError
-from attnindex.fingerprints import is_repository_of
 from attnindex.images import ImageInput, read
-from attnindex.ingest.add import Item, add_many, add_one
-from attnindex.ingest.jobs import recipe_of
-from attnindex.ingest.merge import merge
-from attnindex.ingest.rebuild import rebuild
-from attnindex.ingest.relocate import relocate
-from attnindex.ingest.report import Progress, Report
-from attnindex.ingest.sync import sync
-from attnindex.integrity import check_index
-from attnindex.presets.preset import Preset
-from attnindex.query import Options
-from attnindex.registry import WITH_KEYPOINTS, load_preset
+from attnindex.jobs.ingest.add import Item, add_many, add_one
+from attnindex.jobs.ingest.jobs import recipe_of
+from attnindex.jobs.ingest.merge import merge
+from attnindex.jobs.ingest.rebuild import rebuild
+from attnindex.jobs.ingest.relocate import relocate
+from attnindex.jobs.ingest.report import Progress, Report
+from attnindex.jobs.ingest.sync import sync
+from attnindex.jobs.integrity import check_index
+from attnindex.presets.table import PRESETS, load_describer, load_matcher
 from attnindex.search.filters import Filter, Where
+from attnindex.search.options import Options
 from attnindex.store import Entry, Header, Recipe, Remove, Snapshot, Store, Update, pack_metadata
+from attnindex.vision.describer import Describer
+from attnindex.vision.fingerprints import is_repository_of
 
 
 class Index:
@@ -36,9 +36,11 @@ class Index:
     Threads may share an index, and any number of processes may have the same file open.
     """
 
-    def __init__(self, store: Store, *, preset: Preset | None, pinned: bool, previews: bool | None) -> None:
+    def __init__(
+        self, store: Store, *, describer: Describer | None, pinned: bool, previews: bool | None
+    ) -> None:
         self._store = store
-        self._preset = preset
+        self._describer = describer
         self._pinned = pinned  # The caller named a preset or a model, so no other is adopted.
         self._previews = previews
 
@@ -72,7 +74,7 @@ class Index:
 
         def new_header() -> Header:
             nonlocal loaded
-            loaded = load_preset("default" if preset is None else preset, model)
+            loaded = load_describer("default" if preset is None else preset, model)
             return Header(recipe_of(loaded), previews is None or bool(previews))
 
         store = Store(path, readonly=readonly, new_header=new_header if create and not readonly else None)
@@ -88,7 +90,7 @@ class Index:
         except BaseException:
             store.close()
             raise
-        return cls(store, preset=loaded, pinned=pinned, previews=previews)
+        return cls(store, describer=loaded, pinned=pinned, previews=previews)
 
     def close(self) -> None:
         """Let go of the file. Nothing is lost without this: every change is durable on return."""
@@ -128,8 +130,7 @@ class Index:
             Store only the object inside (x0, y0, x1, y1), in pixels of the image as displayed. The default
             key then ends in "#x0,y0,x1,y1".
         """
-        preset, previews = self._adding()
-        return add_one(self._store, preset, image, key, metadata, box, previews=previews)
+        return add_one(self._store, *self._adding(), image, key, metadata, box)
 
     def add_many(
         self,
@@ -152,16 +153,7 @@ class Index:
         progress
             Called with the number of images done, and their total or None.
         """
-        preset, previews = self._adding()
-        return add_many(
-            self._store,
-            preset,
-            images,
-            previews=previews,
-            workers=workers,
-            executor=executor,
-            progress=progress,
-        )
+        return add_many(self._store, *self._adding(), images, workers, executor, progress)
 
     def sync(
         self,
@@ -177,17 +169,7 @@ class Index:
         With `prune`, also remove the entries of deleted files, except under a folder that is empty,
         unreadable or on a disk that is not there. The other options are those of `add_many`.
         """
-        preset, previews = self._adding()
-        return sync(
-            self._store,
-            preset,
-            folder,
-            previews=previews,
-            prune=prune,
-            workers=workers,
-            executor=executor,
-            progress=progress,
-        )
+        return sync(self._store, *self._adding(), folder, prune, workers, executor, progress)
 
     def relocate(self, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Report:
         """Record that the files under the folder `old` now lie under `new`. No file is read or moved."""
@@ -263,16 +245,16 @@ class Index:
         attention, significance, features, query_regions, stored_regions
             The variants of Özyer's thesis. One that the preset cannot serve raises ValueError.
         """
-        from attnindex.feedback.marks import Marks
-        from attnindex.retrieval import Selection, find, load_matcher
+        from attnindex.jobs.feedback.marks import Marks
+        from attnindex.jobs.searching import Selection, find
 
         options = Options(focus, attention, significance, features, query_regions, stored_regions)
         wanted, source = Selection(k, verified, min_score, group_by), read(image)
-        with self._reading() as (snapshot, preset):
-            matcher = load_matcher(preset.name, options)
-            query = preset.query(source, box, ignore)
+        with self._reading() as (snapshot, describer):
+            matcher = load_matcher(describer.name, options)
+            query = describer.query(source, box, ignore)
             marks = Marks.read(snapshot, relevant, irrelevant, feedback)
-            hits = find(snapshot, matcher, query, wanted, where=where, exact=exact, marks=marks)
+            hits = find(Filter(snapshot, where), matcher, query, wanted, exact=exact, marks=marks)
             return Hits(hits, preview=self.preview)
 
     def similar(
@@ -296,8 +278,8 @@ class Index:
 
         It needs no original, preview or model. `box` and `ignore` choose among what is stored of the image.
         """
-        from attnindex.feedback.marks import Marks
-        from attnindex.retrieval import Selection, find, load_matcher
+        from attnindex.jobs.feedback.marks import Marks
+        from attnindex.jobs.searching import Selection, find
         from attnindex.search.stored_query import stored_query
 
         wanted = Selection(k, verified, min_score, group_by)
@@ -308,7 +290,7 @@ class Index:
                 raise _mismatch(self._store, stored, stored._replace(revision=matcher.sketch.revision))
             query = stored_query(snapshot, matcher, snapshot.id_of(key), box, ignore)
             marks = Marks.read(snapshot, relevant, irrelevant, feedback)
-            hits = find(snapshot, matcher, query, wanted, where=where, without=key, exact=exact, marks=marks)
+            hits = find(Filter(snapshot, where, key), matcher, query, wanted, exact=exact, marks=marks)
             return Hits(hits, preview=self.preview)
 
     def detect(
@@ -326,11 +308,11 @@ class Index:
         The options are those of `query`. With `group_by`, each value gives only its best appearance.
         If `image` is itself stored, name its key as `without`, or it hides the objects in it.
         """
-        from attnindex.detection import Selection, detect
+        from attnindex.jobs.detection import Selection, detect
 
         wanted, source = Selection(1, verified, min_score, group_by), read(image)
-        with self._reading() as (snapshot, preset):
-            hits = detect(snapshot, preset, source, wanted, Filter(snapshot, where, without))
+        with self._reading() as (snapshot, describer):
+            hits = detect(snapshot, describer, source, wanted, Filter(snapshot, where, without))
         return Detections(hits, preview=self.preview, scene=Scene(source), named_by=group_by)
 
     def duplicates(
@@ -340,7 +322,7 @@ class Index:
 
         It needs no originals. `where` is as in `query`, and the other options are as in `add_many`.
         """
-        from attnindex.duplicates.groups import find_duplicates
+        from attnindex.jobs.duplicates.groups import find_duplicates
 
         with self._store.reading() as snapshot:
             groups = find_duplicates(snapshot, where, workers=workers, progress=progress)
@@ -356,13 +338,13 @@ class Index:
         **options: Any,
     ) -> DrawnExplanation:
         """Show how `image` matches the image under `key`. The options are those of `query` that compare."""
-        from attnindex.retrieval import load_matcher, make_scorer
+        from attnindex.jobs.searching import make_scorer
         from attnindex.search.explain import explain
 
         source = read(image)
-        with self._reading() as (snapshot, preset):
-            matcher = load_matcher(preset.name, Options(**options))
-            query, image_id = preset.query(source, box, ignore), snapshot.id_of(key)
+        with self._reading() as (snapshot, describer):
+            matcher = load_matcher(describer.name, Options(**options))
+            query, image_id = describer.query(source, box, ignore), snapshot.id_of(key)
             explanation = explain(make_scorer(snapshot, matcher, query), image_id)
             return DrawnExplanation.of(explanation, self._store.path, source)
 
@@ -381,11 +363,10 @@ class Index:
         features
             What is compared, as in `query`.
         """
-        from attnindex.grouping.groups import group
-        from attnindex.retrieval import load_matcher
+        from attnindex.jobs.grouping.groups import group
 
-        with self._reading() as (snapshot, preset):
-            matcher = load_matcher(preset.name, Options(features=features))
+        with self._reading() as (snapshot, describer):
+            matcher = load_matcher(describer.name, Options(features=features))
             return Groups(group(snapshot, matcher, n, method), preview=self.preview)
 
     # Looking up
@@ -429,7 +410,8 @@ class Index:
         """Return the index's settings and size, as plain values."""
         with self._store.reading() as snapshot:
             header = snapshot.header
-            lacking = header.count - header.with_keypoints if header.recipe.preset in WITH_KEYPOINTS else 0
+            preset = PRESETS.get(header.recipe.preset)
+            lacking = header.count - header.with_keypoints if preset and preset.keypoints else 0
             return {
                 "path": self._store.path,
                 **header.recipe._asdict(),
@@ -448,7 +430,7 @@ class Index:
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a compact copy of the last commit to `path`, while others go on reading and writing."""
-        from attnindex.overwriting import check_index_output
+        from attnindex.store.overwriting import check_index_output
 
         check_index_output(path, index=self._store.path)
         self._store.backup(path, overwrite=overwrite)
@@ -482,45 +464,45 @@ class Index:
         self._store.check_writable()
         with self._store.reading() as snapshot:
             header = snapshot.header
-        loaded = self._preset
+        loaded = self._describer
         if not (
             loaded and model is None and preset in (None, loaded.name) and _is_like(header.recipe, loaded)
         ):
             loaded = _load_like(header.recipe, preset, model)
         report = rebuild(self._store, loaded, previews=header.previews, workers=workers, progress=progress)
-        self._preset = loaded
+        self._describer = loaded
         return report
 
     @contextmanager
-    def _reading(self) -> Iterator[tuple[Snapshot, Preset]]:
-        """Yield the current content, and the preset that describes images in the same way."""
+    def _reading(self) -> Iterator[tuple[Snapshot, Describer]]:
+        """Yield the current content, and what describes images in the same way."""
         with self._store.reading() as snapshot:
-            stored, preset = snapshot.header.recipe, self._preset
-            if preset is None or not (self._pinned or _is_like(stored, preset)):
-                preset = self._preset = _load_like(stored, None, None)
-            if not recipe_of(preset).agrees_with(stored):
-                raise _mismatch(self._store, stored, recipe_of(preset))
-            yield snapshot, preset
+            stored, describer = snapshot.header.recipe, self._describer
+            if describer is None or not (self._pinned or _is_like(stored, describer)):
+                describer = self._describer = _load_like(stored, None, None)
+            if not recipe_of(describer).agrees_with(stored):
+                raise _mismatch(self._store, stored, recipe_of(describer))
+            yield snapshot, describer
 
     def _keeps_previews(self) -> bool:
         with self._store.reading() as snapshot:
             return snapshot.header.previews if self._previews is None else self._previews
 
-    def _adding(self) -> tuple[Preset, bool]:
-        """Return the preset for new images, and whether their previews are kept."""
+    def _adding(self) -> tuple[Describer, bool]:
+        """Return what describes new images, and whether their previews are kept."""
         self._store.check_writable()
-        with self._reading() as (_, preset):
-            return preset, self._keeps_previews()
+        with self._reading() as (_, describer):
+            return describer, self._keeps_previews()
 
 
-def _load_like(stored: Recipe, preset: str | None, model: object) -> Preset:
-    """Load a preset, taking from `stored` whatever the caller left open."""
+def _load_like(stored: Recipe, preset: str | None, model: object) -> Describer:
+    """Load a preset's describer, taking from `stored` whatever the caller left open."""
     name = stored.preset if preset is None else preset
-    return load_preset(name, stored.model if model is None and name == stored.preset else model)
+    return load_describer(name, stored.model if model is None and name == stored.preset else model)
 
 
-def _is_like(stored: Recipe, preset: Preset) -> bool:
-    return preset.name == stored.preset and stored.same_model(recipe_of(preset))
+def _is_like(stored: Recipe, describer: Describer) -> bool:
+    return describer.name == stored.preset and stored.same_model(recipe_of(describer))
 
 
 def _mismatch(store: Store, stored: Recipe, wanted: Recipe) -> PresetError:

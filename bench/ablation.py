@@ -8,26 +8,21 @@ from unittest.mock import patch
 import numpy as np
 
 from attnindex import Index
+from attnindex.presets.default.describer import DefaultDescriber
 from attnindex.presets.default.matcher import DefaultMatcher
-from attnindex.presets.default.preset import DefaultPreset
-from attnindex.regions.percept import Percept
+from attnindex.presets.table import PRESETS
 from attnindex.search.spaces.greys import GreyAwareSpace
 from attnindex.store import Snapshot
+from attnindex.vision.regions.percept import Percept
 from bench.labelled import Labelled, indexed
 
 
-class WithoutAttention(DefaultPreset):
+class WithoutAttention(DefaultDescriber):
     """Describes each picture as one evenly weighted region."""
 
     def perceive(self, pixels: np.ndarray) -> Percept:
         seen = super().perceive(pixels)
         return Percept.of(pixels, seen.attention, np.ones_like(seen.weights), [])
-
-
-class WithoutKeypoints(DefaultPreset):
-    """Ranks by regions alone."""
-
-    has_keypoints = False
 
 
 class WithoutStatistics(DefaultMatcher):
@@ -52,22 +47,18 @@ class WithoutTopDown(DefaultMatcher):
     temperature = box_temperature = np.inf
 
 
+DEFAULT = PRESETS["default"]
 ABLATIONS = {
-    "without keypoints": (WithoutKeypoints, DefaultMatcher),
-    "without attention": (WithoutAttention, DefaultMatcher),
-    "without dataset statistics": (DefaultPreset, WithoutStatistics),
-    "without any centring": (DefaultPreset, WithoutCentring),
-    "without top-down attention": (DefaultPreset, WithoutTopDown),
+    "without keypoints": DEFAULT._replace(keypoints=False),
+    "without attention": DEFAULT._replace(describer=lambda: WithoutAttention),
+    "without dataset statistics": DEFAULT._replace(matcher=WithoutStatistics),
+    "without any centring": DEFAULT._replace(matcher=WithoutCentring),
+    "without top-down attention": DEFAULT._replace(matcher=WithoutTopDown),
 }
 
 
 @contextmanager
 def ablated(data: Labelled, name: str) -> Iterator[Index]:
     """Yield an index of the folder under one of `ABLATIONS`."""
-    preset, matcher = ABLATIONS[name]
-    with (
-        patch("attnindex.index.load_preset", return_value=preset()),
-        patch("attnindex.retrieval.DefaultMatcher", matcher),
-        indexed(data) as index,
-    ):
+    with patch.dict(PRESETS, default=ABLATIONS[name]), indexed(data) as index:
         yield index

@@ -9,7 +9,7 @@ from pathlib import Path
 import xxhash
 
 from attnindex import Error, Index
-from attnindex.registry import NAMES
+from attnindex.presets.table import PRESETS
 from bench.labelled import Labelled, add_all, indexed, photos_in
 from bench.network import remembered
 from bench.peers import PEERS, Ranking, Vectors
@@ -22,7 +22,7 @@ def new_parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--presets", nargs="*", choices=NAMES, default=["default"])
+    parser.add_argument("--presets", nargs="*", choices=PRESETS, default=["default"])
     parser.add_argument("--model", help="the model of the neural preset: a name or a folder")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=[])
     parser.add_argument(

@@ -14,7 +14,7 @@ from PIL import Image
 
 from attnindex import Index
 from attnindex.images import ImageInput
-from attnindex.registry import WITH_KEYPOINTS
+from attnindex.presets.table import PRESETS
 from bench.labelled import (
     Label,
     Labelled,
@@ -76,7 +76,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--preset", choices=WITH_KEYPOINTS, default="default")
+    parser.add_argument(
+        "--preset", choices=[name for name in PRESETS if PRESETS[name].keypoints], default="default"
+    )
     asked, rows = parse_with_folders(parser, arguments), []
     for data in asked.folders:
         if data.mode != "boxed" and data.apart is None:

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from attnindex import Index
-from attnindex.feedback.marks import LEARNERS
-from attnindex.registry import NAMES
+from attnindex.jobs.feedback.marks import LEARNERS
+from attnindex.presets.table import PRESETS
 from bench.labelled import Labelled, indexed, parse_with_folders, spaced, table
 
 MARKS = 10
@@ -80,7 +80,7 @@ def cost(data: Labelled, index: Index) -> list[tuple]:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--preset", choices=NAMES, default="default")
+    parser.add_argument("--preset", choices=PRESETS, default="default")
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument(
         "--queries", type=int, default=100, help="at most this many of each folder, evenly spaced"

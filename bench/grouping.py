@@ -13,15 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.attention.feature_maps import feature_maps
-from attnindex.attention.itti_koch import attend
-from attnindex.grouping.methods import METHODS
 from attnindex.images import decode, read
+from attnindex.jobs.grouping.methods import METHODS
 from attnindex.papers.marques.layout import HISTOGRAMS
 from attnindex.papers.marques.seeded_regions import seeded_regions
 from attnindex.papers.marques.stentiford import stentiford
-from attnindex.presets.preset import WORKING_SIDE, at_side
 from attnindex.results import Group, Member
+from attnindex.vision.attention.feature_maps import feature_maps
+from attnindex.vision.attention.itti_koch import attend
+from attnindex.vision.describer import WORKING_SIDE, at_side
 from bench.labelled import FOUND_IOU, Labelled, indexed, iou, matched, parse_with_folders, table
 
 THRESHOLDS = range(70, 251, 20)  # On the saliency map, scaled to 0..255.

@@ -9,11 +9,11 @@ import numpy as np
 
 from attnindex import Hit
 from attnindex.images import ImageInput, check_box, decode, displayed_size, read
-from attnindex.presets.default.preset import DefaultPreset
+from attnindex.presets.default.describer import DefaultDescriber
+from attnindex.presets.neural.describer import DEFAULT_MODEL
 from attnindex.presets.neural.dinov2 import Dinov2
-from attnindex.presets.neural.preset import DEFAULT_MODEL
-from attnindex.presets.preset import WORKING_SIDE, at_side
-from attnindex.vectors import unit
+from attnindex.vision.describer import WORKING_SIDE, at_side
+from attnindex.vision.vectors import unit
 from bench.labelled import Box
 
 Peer = Callable[[np.ndarray], np.ndarray]
@@ -84,7 +84,7 @@ def _vector(peer: Peer, image: ImageInput, box: Box | None) -> np.ndarray:
     """Give the peer the pixels from which the presets describe regions."""
     source = read(image)
     inside = None if box is None else check_box(box, displayed_size(source))
-    picture = decode(source, DefaultPreset.side, inside).reduced(WORKING_SIDE)
+    picture = decode(source, DefaultDescriber.side, inside).reduced(WORKING_SIDE)
     return unit(peer(at_side(picture.pixels, WORKING_SIDE)).astype(float))
 
 

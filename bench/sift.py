@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from attnindex.images import ImageInput, check_box, decode, displayed_size, read
-from attnindex.presets.preset import at_side
+from attnindex.vision.describer import at_side
 from bench.labelled import Box
 from bench.peers import Ranking
 

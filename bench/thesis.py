@@ -15,8 +15,8 @@ import numpy as np
 from attnindex import Index
 from attnindex.images import decode, read
 from attnindex.papers.ozyer.matcher import AbirMatcher
-from attnindex.papers.ozyer.variants import ATTENTIONS
-from attnindex.presets.preset import WORKING_SIDE, at_side
+from attnindex.papers.ozyer.options import ATTENTIONS
+from attnindex.vision.describer import WORKING_SIDE, at_side
 from bench import thesis_baselines as baselines
 from bench.labelled import Labelled, indexed, parse_with_folders, table
 

@@ -13,17 +13,17 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.cluster import spectral_clustering
 
-from attnindex.attention.itti_koch import attend, normalisation_gains
-from attnindex.attention.maps import to_unit
-from attnindex.descriptors.rgb import rgb_histograms
 from attnindex.images import fit
 from attnindex.papers.ozyer.layout import LEVELS
-from attnindex.papers.ozyer.preset import AbirPreset
 from attnindex.papers.ozyer.region_growing import grow_regions
 from attnindex.papers.ozyer.sift_map import sift_map
 from attnindex.papers.ozyer.top_down import map_weights, reference_gains
-from attnindex.regions.segment import Segment, from_mask
+from attnindex.presets.table import load_describer
 from attnindex.search.irm import match
+from attnindex.vision.attention.itti_koch import attend, normalisation_gains
+from attnindex.vision.descriptors.rgb import rgb_histograms
+from attnindex.vision.maps import to_unit
+from attnindex.vision.regions.segment import Segment, from_mask
 
 Scorer = Callable[[int], np.ndarray]
 Regions = tuple[np.ndarray, np.ndarray]  # Roots of histograms, and significances before they are scaled.
@@ -69,7 +69,9 @@ def sift_matching(pictures: Sequence[np.ndarray], counts: tuple[int, int] | None
 
     def descriptors(pixels: np.ndarray, count: int | None) -> np.ndarray:
         mask = np.full(pixels.shape[:2], count is None)
-        for segment in grow_regions(AbirPreset().perceive(pixels).attention, count) if count else ():
+        for segment in (
+            grow_regions(load_describer("abir").perceive(pixels).attention, count) if count else ()
+        ):
             mask |= segment.on_grid(mask.shape) > 0.5
         grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
         _, found = cv2.SIFT.create().detectAndCompute(grey, mask.view(np.uint8))
@@ -98,7 +100,7 @@ def sift_map_regions(pictures: Sequence[np.ndarray], counts: tuple[int, int]) ->
     """Section 4.4: the SIFT map takes the place of the saliency map and of every feature map."""
 
     def regions(pixels: np.ndarray) -> Regions:
-        attention = AbirPreset().perceive(pixels).attention
+        attention = load_describer("abir").perceive(pixels).attention
         values = to_unit(
             cv2.resize(sift_map(pixels), attention.saliency.shape[::-1], interpolation=cv2.INTER_AREA)
         )
@@ -113,7 +115,7 @@ def sift_map_regions(pictures: Sequence[np.ndarray], counts: tuple[int, int]) ->
 
 def fresh_regions(pictures: Sequence[np.ndarray], attention: str, count: int) -> Scorer:
     """Grow and describe the regions of every stored picture again for each query, as the thesis does."""
-    percepts = [AbirPreset().perceive(pixels) for pixels in pictures]
+    percepts = [load_describer("abir").perceive(pixels) for pixels in pictures]
     maps = [percept.attention.maps for percept in percepts]
     maxima, local_maxima = np.array([(m.maxima, m.local_maxima) for m in maps]).transpose(1, 0, 2)
 

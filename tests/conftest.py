@@ -26,7 +26,7 @@ def pytest_sessionfinish(session):
 @pytest.fixture
 def toy_path(tmp_path, monkeypatch):
     """Where to make an index, with the toy presets in place."""
-    monkeypatch.setattr(attnindex.index, "load_preset", toy.load)
+    monkeypatch.setattr(attnindex.index, "load_describer", toy.load)
     return tmp_path / "toy.attn"
 
 

@@ -11,18 +11,20 @@ from skimage import data
 from thesis_plain import irm_distance, photos
 
 import attnindex
-from attnindex import Index, retrieval
-from attnindex.attention.feature_maps import FEATURE
-from attnindex.description import FIRST_OBJECT, UNIT
-from attnindex.descriptors.rgb import rgb_histograms
+from attnindex import Index
 from attnindex.images import Picture
-from attnindex.papers.ozyer import preset as abir
+from attnindex.papers.ozyer import describer as abir
+from attnindex.papers.ozyer.describer import describe_basics
 from attnindex.papers.ozyer.matcher import AbirMatcher
-from attnindex.papers.ozyer.preset import describe_basics
+from attnindex.papers.ozyer.options import ATTENTIONS
 from attnindex.papers.ozyer.region_growing import grow, revisit, saliency_of
-from attnindex.papers.ozyer.variants import ATTENTIONS
-from attnindex.regions.segment import Segment
+from attnindex.presets.table import load_describer
+from attnindex.search import retrieval
 from attnindex.search.irm import match
+from attnindex.vision.attention.feature_maps import FEATURE
+from attnindex.vision.description import FIRST_OBJECT, UNIT
+from attnindex.vision.descriptors.rgb import rgb_histograms
+from attnindex.vision.regions.segment import Segment
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +45,7 @@ def holds(box, x, y):
     return box[0] <= x < box[2] and box[1] <= y < box[3]
 
 
+@pytest.mark.slow
 def test_growing_takes_the_joined_cells_above_half_of_the_fixation():
     rng = np.random.default_rng(0)
     for _ in range(20):
@@ -51,6 +54,7 @@ def test_growing_takes_the_joined_cells_above_half_of_the_fixation():
         np.testing.assert_array_equal(grow(values, int(x), int(y)), labels == labels[y, x])
 
 
+@pytest.mark.slow
 def test_revisiting_follows_a_plain_scan():
     rng = np.random.default_rng(0)
     for count in range(1, 9):
@@ -67,6 +71,7 @@ def test_revisiting_follows_a_plain_scan():
         np.testing.assert_allclose(revisit(maps, masks, features, count), expected, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_unsteered_maps_fixate_the_stored_regions_in_their_order(index, monkeypatch):
     query = photos()["coffee-left"]
     expected = index.query(query, 12, attention="itti-koch")
@@ -126,9 +131,10 @@ def plain_vector(row, features):
 
 
 @pytest.mark.parametrize("features", AbirMatcher.features)
+@pytest.mark.slow
 def test_scores_are_irm_on_euclidean_distances(index, features):
     def regions(key, count):
-        (description,) = abir.AbirPreset().describe([Picture(photos()[key], photos()[key].shape[1::-1])])
+        (description,) = load_describer("abir").describe([Picture(photos()[key], photos()[key].shape[1::-1])])
         rows = description.regions[FIRST_OBJECT:][:count]
         return [plain_vector(row, features) for row in rows], rows["attention"] / rows["attention"].sum()
 

@@ -67,6 +67,7 @@ def test_hard_cases_cut_where_the_object_is(folder):
 
 
 @pytest.mark.parametrize("name", ["attention", "dataset statistics", "any centring", "top-down attention"])
+@pytest.mark.slow
 def test_each_ablation_changes_the_scores(folder, name):
     data = Labelled.read(folder)
     with indexed(data) as whole:

@@ -112,6 +112,7 @@ def test_a_process_pool_builds_the_same_index(toy_index, tmp_path):
         assert_equals_local(toy_index, pool, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_builds_the_same_index(toy_index, tmp_path):
     from dask.distributed import Client, LocalCluster
 

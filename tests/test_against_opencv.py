@@ -4,13 +4,14 @@ import cv2
 import numpy as np
 import pytest
 
-from attnindex.attention.feature_maps import opponent_channels
-from attnindex.attention.objectness import border_cues
-from attnindex.descriptors.patches import PATCH_SIDE, cut_patches
-from attnindex.descriptors.texture import ycrcb_planes
+from attnindex.images.resampling import halve, resize_picture
 from attnindex.images.windows import cells_of
-from attnindex.regions.segment import Segment
-from attnindex.resampling import average_map, blur_map, halve, resize_map, resize_picture
+from attnindex.vision.attention.feature_maps import opponent_channels
+from attnindex.vision.attention.objectness import border_cues
+from attnindex.vision.descriptors.patches import PATCH_SIDE, cut_patches
+from attnindex.vision.descriptors.texture import ycrcb_planes
+from attnindex.vision.maps import average_map, blur_map, resize_map
+from attnindex.vision.regions.segment import Segment
 
 SIZES = [(1, 1), (2, 7), (9, 1), (24, 16), (48, 32), (61, 47)]
 LEVEL = 1  # OpenCV's own 8-bit results differ by this much between processors.

@@ -9,12 +9,12 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, pairwise_distances, silhouette_score
 from sklearn.svm import SVC
 
-from attnindex.feedback import svm
-from attnindex.feedback.examples import Examples
-from attnindex.grouping.methods import silhouette
-from attnindex.grouping.ward import ward_labels
-from attnindex.kmeans import fit_centres, nearest, refine_centres
-from attnindex.vectors import unit
+from attnindex.jobs.feedback import svm
+from attnindex.jobs.feedback.examples import Examples
+from attnindex.jobs.grouping.methods import silhouette
+from attnindex.jobs.grouping.ward import ward_labels
+from attnindex.vision.kmeans import fit_centres, nearest, refine_centres
+from attnindex.vision.vectors import unit
 
 each_seed = pytest.mark.parametrize("seed", range(4))
 

@@ -6,11 +6,11 @@ from skimage import data
 from staging import RED, iou, staged
 
 from attnindex import saliency_map
-from attnindex.attention import feature_maps as fm
-from attnindex.attention.barrier import TURNS
-from attnindex.attention.itti_koch import FOCUS_RADIUS, attend, fixations
-from attnindex.attention.objectness import CENTRE_BIAS, FOREIGN, NOISE, STRIP, _combine, border_cues
 from attnindex.papers.ozyer.coarse_maps import normalise, stack_peaks
+from attnindex.vision.attention import feature_maps as fm
+from attnindex.vision.attention.barrier import TURNS
+from attnindex.vision.attention.itti_koch import FOCUS_RADIUS, attend, fixations
+from attnindex.vision.attention.objectness import CENTRE_BIAS, FOREIGN, NOISE, STRIP, _combine, border_cues
 
 ODD = (208, 112)  # The centre of the item that differs.
 

@@ -26,6 +26,7 @@ def test_one_region_finds_one_object():
     assert matched([HERE, THERE], [Label("a", HERE), Label("b", HERE)]) == 1
 
 
+@pytest.mark.slow
 def test_both_benches_run_on_a_folder(tmp_path, capsys):
     (tmp_path / "images").mkdir()
     rows = ["file,label,x0,y0,x1,y1"]

@@ -7,9 +7,10 @@ from skimage import data
 from staging import RED, backdrop, iou, staged
 
 import attnindex
-from attnindex import Index, retrieval
+from attnindex import Index
 from attnindex.papers.li import matcher as codebook
 from attnindex.papers.li.saliency import compete, global_contrast, receptive_fields, regions_by_area
+from attnindex.search import retrieval
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -99,6 +99,7 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.jit
+@pytest.mark.slow
 def test_only_a_real_compile_is_announced():
     Path("kernels.py").write_text(
         "import click\nfrom attnindex.cli.output import announce_compiling\n"
@@ -110,6 +111,7 @@ def test_only_a_real_compile_is_announced():
     assert [python("kernels.py").stderr.count(b"Compiling kernels") for _ in range(2)] == [1, 0]
 
 
+@pytest.mark.slow
 def test_the_default_preset_imports_no_heavy_library():
     lines = [
         "add new.attn photos",
@@ -317,6 +319,7 @@ def test_query_filters_and_takes_feedback():
         "--features colour",
     ],
 )
+@pytest.mark.slow
 def test_matching_options_reach_the_library(options):
     run("rebuild i.attn --preset abir")
     assert run_json(f"query i.attn cup.jpg {options}") != run_json("query i.attn cup.jpg")
@@ -477,6 +480,7 @@ def test_a_failure_is_one_line_and_leaves_no_file(line, code, words):
     assert set(Path().iterdir()) - before <= {Path("i.attn-lock")}
 
 
+@pytest.mark.slow
 def test_any_key_is_printed_safely():
     key = "猫 \udcff\n\x1b[31m<script>"
     with Index.open("odd.attn") as index:

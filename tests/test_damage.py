@@ -12,9 +12,9 @@ from toy import content, fill, picture
 
 import attnindex
 from attnindex import Index, check_file
+from attnindex.store.lmdb.pages import PAGE_SIZES, TREE
 from attnindex.store.metadata import pack
-from attnindex.store.pages import PAGE_SIZES, TREE
-from attnindex.store.tables import FORMAT_1_TABLES, sealed
+from attnindex.store.tables import FORMAT_TABLES, sealed
 
 PAGE = min(mmap.PAGESIZE, 2**15)  # That of the files that LMDB makes on this machine.
 
@@ -91,6 +91,7 @@ def test_a_file_that_lacks_only_free_pages_is_sound(toy_index, toy_path):
 
 
 @pytest.mark.parametrize("commits", [0, 1, 2], ids=["a backup", "one commit on", "two commits on"])
+@pytest.mark.slow
 def test_no_flipped_bit_in_a_header_page_changes_what_is_read(sound, commits):
     with Index.open(sound) as index:
         for seed in range(commits):
@@ -141,6 +142,7 @@ def test_an_image_whose_large_record_lost_its_first_page_can_be_removed(sound):
 
 
 @pytest.mark.parametrize("size", PAGE_SIZES)
+@pytest.mark.slow
 def test_pages_of_any_size_read_as_lmdb_reads_them(toy_index, toy_path, size):
     fill(toy_index, range(150))
     before = content(toy_index)
@@ -190,8 +192,9 @@ def misplace(cursor):
     cursor.put(key[:-1] + bytes([key[-1] ^ 64]), value)
 
 
-@pytest.mark.parametrize("table", FORMAT_1_TABLES)
+@pytest.mark.parametrize("table", FORMAT_TABLES[1])
 @pytest.mark.parametrize("change", [flip, drop, misplace])
+@pytest.mark.slow
 def test_check_finds_any_changed_record(sound, table, change):
     assert check_file(sound) == []
     edit(sound, table, change)
@@ -225,13 +228,14 @@ def test_rebuild_repairs_what_is_derived(sound, toy_index):
         assert index.check() == [] and index.get("k19") == toy_index.get("k19")
 
 
+@pytest.mark.slow
 def test_no_overwritten_page_ends_the_process(toy_index, toy_path, spawn):
     fill(toy_index, range(200))
     toy_index.compact()
     data, chance = toy_path.read_bytes(), random.Random(0)
     heads = [struct.unpack_from("=Q2xH", data, start) for start in range(0, len(data), PAGE)]
     trees = [number for number, head in enumerate(heads) if head in ((number, 1), (number, 2))]
-    assert len(trees) > len(FORMAT_1_TABLES)
+    assert len(trees) > len(FORMAT_TABLES[1])
     for number in [1, *chance.sample(trees, min(len(trees), 30))]:
         page = chance.choice(
             [bytes(PAGE), bytes(PAGE), chance.randbytes(PAGE), data[trees[0] * PAGE :][:PAGE][::-1]]

@@ -21,6 +21,7 @@ def searches(folder):
     return run(folder)
 
 
+@pytest.mark.slow
 def test_a_tilted_view_is_found_and_outlined(searches):
     first, *others = searches[0].hits
     assert first.key == "motorcycle-print.jpg" and first.verified and not any(hit.verified for hit in others)
@@ -43,6 +44,7 @@ def test_an_object_is_found_on_other_backgrounds(searches):
     assert not any("gravel" in hit.key for hit in searches[3].hits)
 
 
+@pytest.mark.slow
 def test_the_command_runs_again_in_the_same_folder_and_follows_no_link(searches, folder):
     (folder / "mine.jpg").write_bytes(b"mine")
     (folder / "scenes/cup-on-sky.jpg").unlink()

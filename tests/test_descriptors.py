@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from skimage import data
 
-from attnindex.descriptors import hsv as colour
-from attnindex.descriptors import shape, texture
-from attnindex.descriptors.appearance import (
+from attnindex.presets.default.layout import HUES, PARTS, SKETCH, TYPICAL
+from attnindex.vision.descriptors import hsv as colour
+from attnindex.vision.descriptors import shape, texture
+from attnindex.vision.descriptors.appearance import (
     ASPECT_BINS,
     ASPECT_STEP,
     COLOUR_POWER,
@@ -14,10 +15,9 @@ from attnindex.descriptors.appearance import (
     describe_patches,
     quantise,
 )
-from attnindex.descriptors.patches import PATCH_SIDE as SIDE
-from attnindex.descriptors.sketch import ROTATION_STEP, VECTOR_STEP, rotation
-from attnindex.presets.default.layout import HUES, PARTS, SKETCH, TYPICAL
-from attnindex.regions.segment import whole
+from attnindex.vision.descriptors.patches import PATCH_SIDE as SIDE
+from attnindex.vision.descriptors.sketch import ROTATION_STEP, VECTOR_STEP, rotation
+from attnindex.vision.regions.segment import whole
 
 RANDOM = np.random.default_rng(0)
 PATCH = np.ascontiguousarray(data.astronaut()[::6, ::6][:SIDE, :SIDE])[None]

@@ -17,8 +17,9 @@ from skimage import data
 from attnindex import Index, PresetError
 from attnindex.demo import compose_scenes
 from attnindex.presets.neural import dinov2
-from attnindex.presets.neural.preset import BATCH, DEFAULT_MODEL
+from attnindex.presets.neural.describer import BATCH, DEFAULT_MODEL
 
+pytestmark = pytest.mark.slow
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 

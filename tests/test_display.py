@@ -106,6 +106,7 @@ def test_hits_outlive_their_index(tmp_path):
 @pytest.mark.parametrize(
     "image", [data.coffee(), np.zeros((1, 1)), np.ones((900, 2))], ids=["photo", "dot", "line"]
 )
+@pytest.mark.slow
 def test_any_explanation_draws_with_its_box(tmp_path, previews, image):
     with Index.open(tmp_path / "i.attn", previews=previews) as index:
         why = index.explain(image, index.add(image, key="猫\n\udcff" * 200))
@@ -119,6 +120,7 @@ def test_any_explanation_draws_with_its_box(tmp_path, previews, image):
 
 
 @pytest.mark.parametrize("box", [None, (500, 200, 960, 660)])
+@pytest.mark.slow
 def test_points_are_drawn_where_they_are_and_a_look_alike_has_none(tmp_path, box):
     photo = data.camera()
     with Index.open(tmp_path / "i.attn") as index:
@@ -136,6 +138,7 @@ def test_points_are_drawn_where_they_are_and_a_look_alike_has_none(tmp_path, box
     assert [has_colour(pixels, colour).any() for colour in (ALIKE, VERIFIED, POINT)] == [True, False, False]
 
 
+@pytest.mark.slow
 def test_an_explanation_is_not_saved_over_its_inputs(tmp_path):
     stored, query = tmp_path / "stored.png", tmp_path / "query.png"
     Image.fromarray(data.coffee()).save(stored)

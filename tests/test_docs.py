@@ -60,6 +60,7 @@ def desk(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in RUNNABLE if blocks(page, "python")])
+@pytest.mark.slow
 def test_python_examples_run(page, desk):
     names = {"attnindex": attnindex, "Index": Index, **desk}
     for block in blocks(page, "python"):
@@ -72,6 +73,7 @@ def test_python_examples_run(page, desk):
 
 
 @pytest.mark.parametrize("page", [page for page in RUNNABLE if commands(page)])
+@pytest.mark.slow
 def test_command_examples_run(page, desk):
     for arguments in commands(page):
         with pytest.raises(SystemExit) as stop:

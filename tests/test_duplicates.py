@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageOps
 from prints import cover, photo, rectangle, table
 
 from attnindex import Index
-from attnindex.duplicates.overlay import Overlay
+from attnindex.jobs.duplicates.overlay import Overlay
 
 
 def original(seed):
@@ -48,6 +48,7 @@ def groups(tmp_path):
 
 
 @pytest.mark.parametrize("previews", [True, False])
+@pytest.mark.slow
 def test_every_kind_of_copy_is_found(groups, previews):
     pictures = {f"{name} 0": original(n) for n, name in enumerate(EDITS)}
     pictures |= {f"{name} 1": edit(original(n)) for n, (name, edit) in enumerate(EDITS.items())}
@@ -86,6 +87,7 @@ OTHER_SHOTS = {
 
 @pytest.mark.parametrize("previews", [True, False])
 @pytest.mark.parametrize("case", OTHER_SHOTS)
+@pytest.mark.slow
 def test_other_shots_are_no_copies(groups, case, previews):
     assert groups(dict(zip("ab", OTHER_SHOTS[case], strict=True)), previews) == []
 

@@ -14,7 +14,7 @@ from storage import open_raw, page_size, repage, slow_read
 from toy import fill, picture, save
 
 from attnindex import Index
-from attnindex.store import erasing
+from attnindex.store.lmdb import erasing
 
 
 class Undo(Exception):
@@ -99,6 +99,7 @@ def test_a_transaction_that_is_undone_leaves_nothing(toy_index, toy_path):
 
 
 @pytest.mark.parametrize("size", [4096, 16384])
+@pytest.mark.slow
 def test_after_any_changes_the_file_holds_only_what_is_stored(toy_path, size):
     Index.open(toy_path).close()
     repage(toy_path, size)
@@ -165,7 +166,7 @@ def test_a_read_only_process_is_waited_for(toy_index, toy_path, spawn):
 def test_what_a_killed_writer_did_not_erase_goes_at_the_next_use(toy_index, toy_path, spawn):
     traces = add_secret(toy_index)
     spawn("""
-        from attnindex.store.erasing import Eraser
+        from attnindex.store.lmdb.erasing import Eraser
         Eraser.follow = lambda *_: os._exit(0)
         Index.open(path).remove("key of secret")
     """).finish()
@@ -187,6 +188,7 @@ def test_what_an_earlier_version_left_goes_at_the_first_write(toy_index, toy_pat
     assert not found(toy_path, [b"old secret"]) and toy_index.check() == []
 
 
+@pytest.mark.slow
 def test_the_work_of_erasing_does_not_grow_with_the_file(toy_index, monkeypatch):
     def work():
         """Return how many bytes an add and a removal look at, at most."""

@@ -66,6 +66,7 @@ def test_the_clean_up_moves_copies_only_when_asked_and_deletes_nothing(example):
     assert photos() == before | {".copies/sent/small.jpg": first, ".copies/sent/small+.jpg": second}
 
 
+@pytest.mark.slow
 def test_panning_over_an_object_does_not_flip_the_answer(example):
     with Index.open("prints.attn") as index:
         index.sync("prints")

@@ -5,12 +5,13 @@ import pytest
 from PIL import Image, ImageFilter
 from staging import BLUE, GREEN, RED, YELLOW, iou, somewhere, staged
 
-from attnindex import Index, retrieval
-from attnindex.feedback.bags import Bags
-from attnindex.feedback.examples import Examples
-from attnindex.feedback.marks import LEARNERS
-from attnindex.feedback.swarm import choose, left_out_values, minimise
-from attnindex.vectors import unit
+from attnindex import Index
+from attnindex.jobs.feedback.bags import Bags
+from attnindex.jobs.feedback.examples import Examples
+from attnindex.jobs.feedback.marks import LEARNERS
+from attnindex.jobs.feedback.swarm import choose, left_out_values, minimise
+from attnindex.search import retrieval
+from attnindex.vision.vectors import unit
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -103,6 +104,7 @@ def test_the_order_of_adds_and_of_marks_does_not_matter(index, tmp_path, feedbac
 
 @pytest.mark.parametrize("options", [{}, {"box": RIGHT}, {"focus": "scene"}, {"significance": "av-ipf"}])
 @pytest.mark.parametrize("preset", ["default", "abir", "roi", "bof"])
+@pytest.mark.slow
 def test_every_preset_learns_on_tiny_and_uniform_indexes(tmp_path, preset, options):
     with filled(tmp_path / "i.attn", {"a": BOTH}, preset=preset) as index:
         for feedback in LEARNERS:

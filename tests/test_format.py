@@ -15,7 +15,7 @@ import xxhash
 from skimage import data
 
 from attnindex import Index
-from attnindex.keypoints.values import Keypoints
+from attnindex.vision.keypoints.values import Keypoints
 
 NAMES = ["astronaut", "chelsea", "coffee", "rocket"]
 
@@ -25,6 +25,7 @@ def copy_of(preset, folder):
 
 
 @pytest.mark.parametrize("preset", ["default", "abir", "roi", "bof"])
+@pytest.mark.slow
 def test_the_committed_index_opens_and_answers(tmp_path, preset):
     with Index.open(copy_of(preset, tmp_path)) as index:
         # Today's description of a photo is still the stored one, but for rounding on other machines.

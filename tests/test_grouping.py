@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from staging import BLUE, GREEN, RED, backdrop, iou, somewhere, staged
 
-from attnindex import Index, kmeans
-from attnindex.grouping import groups, methods, selection
-from attnindex.vectors import unit
+from attnindex import Index
+from attnindex.jobs.grouping import groups, methods, selection
+from attnindex.vision import kmeans
+from attnindex.vision.vectors import unit
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -77,6 +78,7 @@ def test_an_index_larger_than_the_samples_is_grouped_whole(index, monkeypatch, m
 
 @each_method
 @pytest.mark.parametrize("preset", ["default", "abir", "roi", "bof"])
+@pytest.mark.slow
 def test_empty_single_and_uniform_indexes(tmp_path, preset, method):
     with Index.open(tmp_path / "i.attn", preset=preset) as index:
         assert index.cluster(method=method) == []
@@ -94,6 +96,7 @@ def test_more_groups_than_regions_gives_one_each(index, method):
 
 
 @pytest.mark.parametrize("features", ["hmmd256", "hmmd32", "rgb216", "rgb27"])
+@pytest.mark.slow
 def test_roi_groups_by_each_histogram(tmp_path, features):
     with Index.open(tmp_path / "i.attn", preset="roi") as index:
         index.add_many({key: photo for key, photo in PHOTOS.items() if " " not in key})

@@ -43,6 +43,7 @@ def any_host(request, monkeypatch):
 
 @pytest.mark.parametrize("options", JPEG_OPTIONS, ids=str)
 @pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.slow
 def test_a_jpeg_may_lack_its_last_bytes_but_not_half(mode, options, any_host):
     content = encoded(Image.fromarray(CAT).convert(mode), "JPEG", **options)
     whole = pixels(content)

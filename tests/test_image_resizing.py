@@ -12,7 +12,7 @@ from PIL import Image
 from scipy import ndimage
 
 from attnindex.images import Picture, decode, read
-from attnindex.images.resizing import bilinear, halve
+from attnindex.images.resampling import reduce, shrink
 
 
 def noise(*shape):
@@ -24,7 +24,7 @@ def test_halving_is_the_rounded_mean_of_four(shape):
     values = noise(*shape)
     padded = np.pad(np.atleast_3d(values).astype(int), [(0, shape[0] % 2), (0, shape[1] % 2), (0, 0)], "edge")
     expected = (padded[::2, ::2] + padded[1::2, ::2] + padded[::2, 1::2] + padded[1::2, 1::2] + 2) // 4
-    np.testing.assert_array_equal(np.atleast_3d(halve(values, 2)), expected)
+    np.testing.assert_array_equal(np.atleast_3d(reduce(values, 2)), expected)
 
 
 @pytest.mark.parametrize("size", [(320, 213), (226, 150), (450, 299), (451, 1)])
@@ -32,7 +32,7 @@ def test_bilinear_agrees_with_scipy(size):
     for values in CAT, CAT[..., 1]:
         zoom = (size[1] / 300, size[0] / 451, 1)[: values.ndim]
         expected = ndimage.zoom(values.astype(float), zoom, order=1, grid_mode=True, mode="nearest")
-        assert distance(bilinear(values, size), expected) < 0.3
+        assert distance(shrink(values, size), expected) < 0.3
 
 
 def test_the_pixels_are_the_same_on_every_processor():

@@ -92,6 +92,7 @@ def kernels(request):
     return bound(library)
 
 
+@pytest.mark.slow
 def test_scalars_go_in_and_come_out_whole(kernels):
     out = np.zeros(1, f32)
     returned = kernels.scalars(out, np.int32(4), 3, np.True_, 0.1, 2**64 - 1, 255)
@@ -194,6 +195,7 @@ def test_a_signature_must_be_whole():
 
 
 @pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.slow
 def test_each_platform_links_and_passes_its_checks_alone(builder, name):
     path, symbols = builder.build(name), builder.exported.symbols
     assert [other for other, target in TARGETS.items() if not faults(path, target, symbols)] == [name]

@@ -8,29 +8,30 @@ from PIL import Image, ImageOps
 from prints import TILTED, cover, frame, homography, photo, table
 
 from attnindex.images import Picture
-from attnindex.keypoints import agreement, detector, gradients, signatures
-from attnindex.keypoints.alignment import EVIDENCE, HOMOGRAPHY, align
-from attnindex.keypoints.crop_search import CropSearch
-from attnindex.keypoints.edits import mirrored, restricted
-from attnindex.keypoints.extraction import QUERY, STORED, find_keypoints
-from attnindex.keypoints.packed import join
-from attnindex.keypoints.sampling import grey_at, thumbnail
-from attnindex.keypoints.values import STORED_POINTS, UNKNOWN, Keypoints
+from attnindex.matching import agreement
+from attnindex.matching.alignment import HOMOGRAPHY, INLIER_SCORE, align
+from attnindex.matching.crop_search import CropSearch
+from attnindex.matching.packed import join
+from attnindex.vision.keypoints import detector, gradients, signatures
+from attnindex.vision.keypoints.edits import mirrored, restricted
+from attnindex.vision.keypoints.extraction import QUERY, STORED, find_keypoints
+from attnindex.vision.keypoints.sampling import grey_at, thumbnail
+from attnindex.vision.keypoints.values import STORED_POINTS, UNKNOWN, Keypoints
 
 GREY = np.asarray(cover(0).convert("L"))
 
 
-def keypoints(image, detail=STORED, attention=None, **options):
+def keypoints(image, budget=STORED, attention=None, **options):
     pixels = np.asarray(image)
     attention = np.ones((1, 1), np.float32) if attention is None else attention
-    return find_keypoints(Picture(pixels, image.size), pixels, attention, detail, **options)[0]
+    return find_keypoints(Picture(pixels, image.size), pixels, attention, budget, **options)[0]
 
 
 def aligned(query, stored):
     """The alignments' rows and measures, the best first."""
     packed = np.frombuffer(query.encode(), np.uint64), *join([stored.encode()])
     found, inliers = align(*packed, 4)
-    order = np.argsort(-found[:, EVIDENCE])
+    order = np.argsort(-found[:, INLIER_SCORE])
     return found[order], agreement.measure(*packed, found, inliers)[order]
 
 
@@ -78,6 +79,7 @@ def test_the_thumbnail_holds_the_means_of_its_cells():
     assert weights[0] == pytest.approx([102, 178, 255], abs=2)
 
 
+@pytest.mark.slow
 def test_the_scale_space_is_a_pyramid_of_gaussians():
     space, _ = detector.detect(GREY)
     sigmas = detector.BASE_SIGMA * 2 ** (np.arange(4) / 3)
@@ -183,9 +185,9 @@ def test_alignment_finds_the_homography_under_a_turn_a_tilt_and_other_light(seed
     corners = np.column_stack([frame(stored.size), np.ones(4)])
     actual, expected = (corners @ h.T for h in (found[0, HOMOGRAPHY:].reshape(3, 3), expected))
     assert actual[:, :2] / actual[:, 2:] == pytest.approx(expected[:, :2] / expected[:, 2:], abs=5)
-    assert found[0, EVIDENCE] > 30 and measures[0, agreement.CORRELATION] > 0.7
+    assert found[0, INLIER_SCORE] > 30 and measures[0, agreement.CORRELATION] > 0.7
     assert measures[0, [agreement.STORED_SHARE, agreement.QUERY_SHARE]] == pytest.approx([1, 0.245], abs=0.03)
-    assert aligned(query, keypoints(cover(seed + 10)))[0][:, EVIDENCE].max(initial=0) < 6
+    assert aligned(query, keypoints(cover(seed + 10)))[0][:, INLIER_SCORE].max(initial=0) < 6
 
 
 def test_the_measures_equal_a_plain_computation_for_pictures_that_lie_on_each_other():
@@ -215,7 +217,7 @@ def test_the_measures_equal_a_plain_computation_for_pictures_that_lie_on_each_ot
 def test_mirrored_keypoints_are_those_of_the_mirrored_picture():
     original, other = keypoints(cover(4)), keypoints(ImageOps.mirror(cover(4)))
     found, measures = aligned(mirrored(original), other)
-    assert found[0, EVIDENCE] > 80 and measures[0, agreement.OVERALL_ERROR] < 0.05
+    assert found[0, INLIER_SCORE] > 80 and measures[0, agreement.OVERALL_ERROR] < 0.05
     assert found[0, HOMOGRAPHY:] == pytest.approx(np.eye(3).ravel(), abs=0.5)
 
 

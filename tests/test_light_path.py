@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pytest
 from PIL import Image
 from staging import BLUE, RED, somewhere, staged
 
@@ -31,6 +32,7 @@ for heavy in (
 """
 
 
+@pytest.mark.slow
 def test_without_opencv_scipy_and_scikits(tmp_path):
     for n in range(6):
         Image.fromarray(staged(n, (BLUE if n % 2 else RED, somewhere(n)))).save(tmp_path / f"{n}.png")

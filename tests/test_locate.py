@@ -11,9 +11,9 @@ from skimage import data
 
 from attnindex import ImageError, locate
 from attnindex.images import Picture
-from attnindex.locating import areas
-from attnindex.locating.pyramid import Pyramid
-from attnindex.locating.template import Template
+from attnindex.jobs.locating import areas
+from attnindex.jobs.locating.pyramid import Pyramid
+from attnindex.jobs.locating.template import Template
 from bench.labelled import iou
 
 FACE = (170, 60, 280, 180)  # In the astronaut's photo.
@@ -66,6 +66,7 @@ def test_objects_on_seams_and_corners_are_found_once_each():
         assert not any(is_at(match, x, y) for match in matches[5:])
 
 
+@pytest.mark.slow
 def test_colour_tells_equal_shapes_apart():
     red, blue = (230, 40, 40), (40, 40, 230)
     scene = field([(100, 100, 0, red), (240, 100, 0, blue)], (320, 200))
@@ -74,6 +75,7 @@ def test_colour_tells_equal_shapes_apart():
     )
 
 
+@pytest.mark.slow
 def test_the_mask_says_where_to_look():
     scene = field([(80, 100, 0, WHITE), (240, 100, 1, (200, 200, 200))], (320, 200))
     mask, file = np.zeros((200, 320), bool), io.BytesIO()
@@ -91,6 +93,7 @@ def test_a_short_budget_goes_to_the_salient_areas(monkeypatch):
     assert is_at(locate(example(), field([(1900, 1300, 2, WHITE)], (2400, 1600)), 1)[0], 1900, 1300)
 
 
+@pytest.mark.slow
 def test_every_form_of_a_scene_gives_the_same_matches():
     scene, file, exif = field([(80, 100, 1, WHITE)], (320, 200)), io.BytesIO(), Image.Exif()
     exif[0x0112] = 6
@@ -109,6 +112,7 @@ def test_a_blank_scene_has_no_matches(shape):
 
 
 @pytest.mark.parametrize("box", [(30, 30, 31, 31), (0, 30, 64, 32), (0, 0, 8, 8)])
+@pytest.mark.slow
 def test_degenerate_examples_give_sound_matches(box):
     for match in locate(example(), field([(60, 50, 0, WHITE)], (120, 96)), box=box):
         x0, y0, x1, y1 = match.box

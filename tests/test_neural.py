@@ -11,13 +11,13 @@ import pytest
 from staging import BLUE, GREEN, RED, iou, somewhere, staged
 
 from attnindex import Index, PresetError, find_regions
-from attnindex.description import ATTENDED
 from attnindex.images.windows import WHOLE
 from attnindex.presets.neural import checkpoint
 from attnindex.presets.neural.layout import ZERO
 from attnindex.presets.neural.network import Features
 from attnindex.presets.neural.pooling import patch_contrast, pool
-from attnindex.regions.segment import Segment
+from attnindex.vision.description import ATTENDED
+from attnindex.vision.regions.segment import Segment
 
 COLOURS = {"red": RED, "green": GREEN, "blue": BLUE}
 PICTURES = {
@@ -46,6 +46,7 @@ def path(tmp_path):
 
 
 @pytest.mark.parametrize("shape", [(12, 16, 24), (1, 1, 5), (2, 40, 1), (7, 7, 700), (240, 320, 3)])
+@pytest.mark.slow
 def test_a_grid_of_any_shape_finds_and_places_the_object(tmp_path, shape):
     with open_neural(tmp_path / "a.attn", lambda rgb: toy_network(rgb, shape=shape)) as index:
         index.add_many(PICTURES)
@@ -156,6 +157,7 @@ def test_a_bad_answer_is_named_before_a_file_is_made(tmp_path, answer, cause):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_process_pool_gives_the_same_index(path):
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, context) as executor, open_neural(path.with_name("b.attn")) as index:
@@ -172,6 +174,7 @@ def test_without_the_extra_the_error_says_what_to_install(tmp_path, monkeypatch)
     assert [r.box for r in find_regions(QUERY, "neural")] == [r.box for r in find_regions(QUERY)]
 
 
+@pytest.mark.slow
 def test_torch_is_not_imported_for_the_default_or_a_function(tmp_path):
     code = """
 import sys, numpy as np

@@ -9,7 +9,7 @@ from toy import fill, picture, rewrite
 
 from attnindex import Index
 from attnindex.store import Put, Remove, postings
-from attnindex.store.tables import POSTINGS, Tables
+from attnindex.store.tables import Table, Tables
 
 
 def put(index, numbers):
@@ -55,7 +55,7 @@ def written(monkeypatch):
     sizes, real = [], Tables.put
 
     def counting(self, table, key, payload, **options):
-        if table == POSTINGS:
+        if table == Table.POSTINGS:
             sizes.append(len(payload))
         real(self, table, key, payload, **options)
 
@@ -64,6 +64,7 @@ def written(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_any_history_leaves_the_postings_of_the_images(toy_index, monkeypatch, seed):
     start_merges_early(monkeypatch, seed / 40)
     random = np.random.default_rng(seed)
@@ -78,6 +79,7 @@ def test_any_history_leaves_the_postings_of_the_images(toy_index, monkeypatch, s
     assert toy_index.check() == []
 
 
+@pytest.mark.slow
 def test_the_largest_tier_is_merged_and_purged_a_block_at_a_time(toy_index, monkeypatch, written):
     start_merges_early(monkeypatch)
     monkeypatch.setattr("attnindex.store.transaction._HEADROOM", 2**28)  # A replay would count too.
@@ -104,9 +106,10 @@ def test_removing_all_images_removes_all_postings(toy_index):
         for key in toy_index:
             toy_index.remove(key)
     with toy_index._store.reading() as snapshot:
-        assert snapshot.tables.size(POSTINGS) == 0 and len(snapshot.postings.starts) == 0
+        assert snapshot.tables.size(Table.POSTINGS) == 0 and len(snapshot.postings.starts) == 0
 
 
+@pytest.mark.slow
 def test_churn_does_not_grow_the_file(toy_index, toy_path):
     sizes = []
     for _ in range(12):
@@ -142,7 +145,7 @@ def test_images_without_keypoints_are_counted(toy_index, tmp_path, monkeypatch):
 )
 def test_check_finds_wrong_postings_with_a_right_checksum(toy_index, change):
     fill(toy_index, range(16))
-    rewrite(toy_index, POSTINGS, postings.Place(1, 16, 0, 16).key, change, seal=True)
+    rewrite(toy_index, Table.POSTINGS, postings.Place(1, 16, 0, 16).key, change, seal=True)
     (problem,) = toy_index.check()
     assert "postings" in problem
 
@@ -150,7 +153,7 @@ def test_check_finds_wrong_postings_with_a_right_checksum(toy_index, change):
 def test_a_damaged_block_is_made_again_when_it_is_merged(toy_index, monkeypatch):
     start_merges_early(monkeypatch)
     fill(toy_index, range(16))
-    rewrite(toy_index, POSTINGS, postings.Place(1, 16, 0, 16).key)
+    rewrite(toy_index, Table.POSTINGS, postings.Place(1, 16, 0, 16).key)
     assert toy_index.check()
     fill(toy_index, range(16, 150))
     assert dead_share(toy_index) == 0 and toy_index.check() == []

@@ -7,7 +7,8 @@ from PIL import Image
 from skimage import data
 from staging import BLUE, GREEN, RED, YELLOW, backdrop, iou, somewhere, staged
 
-from attnindex import ImageError, Index, retrieval
+from attnindex import ImageError, Index
+from attnindex.search import retrieval
 
 COLOURS = {"red": RED, "green": GREEN, "blue": BLUE, "yellow": YELLOW}
 SEEDS = {f"{name}-{n}": 10 * row + n for row, name in enumerate(COLOURS) for n in range(5)}
@@ -125,10 +126,11 @@ def crowd(tmp_path_factory):
 
 
 @pytest.mark.parametrize("options", [{}, {"box": LEFT}, {"focus": "scene"}])
+@pytest.mark.slow
 def test_the_shortlist_keeps_the_best_hits(crowd, monkeypatch, options):
     monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 40)
     monkeypatch.setattr("attnindex.search.scan.SECOND_LEAST", 200)  # So that both passes leave images out.
-    monkeypatch.setattr(retrieval, "verify", lambda *_: {})  # All the discs have the same keypoints.
+    monkeypatch.setattr(retrieval.Verifier, "best", lambda *_: {})  # All the discs have the same keypoints.
     queries = [staged(900 + n, (colour, LEFT)) for n, colour in enumerate(2 * [*COLOURS.values()])]
     kept = [
         hit in crowd.query(query, k=3, **options)

@@ -6,9 +6,9 @@ from PIL import Image, ImageDraw
 from prints import SIZE, TILTED, UPRIGHT, bounds, cover, photo, rectangle, table
 from staging import iou
 
-from attnindex import Index, PresetError, retrieval
-from attnindex.presets.default.preset import DefaultPreset
-from attnindex.registry import NAMES, WITH_KEYPOINTS, load_preset
+from attnindex import Index, PresetError
+from attnindex.presets.default.describer import DefaultDescriber
+from attnindex.search import retrieval
 
 COVERS = {f"cover-{n}": cover(n) for n in range(40)}
 VIEW = photo(table(0), (cover(7), TILTED), light=(0.8, 0.7, 0.55))
@@ -58,6 +58,7 @@ def test_a_stranger_is_turned_away(index):
     assert len(index.query(stranger)) == 10
 
 
+@pytest.mark.slow
 def test_keypoints_bring_candidates_that_regions_do_not(index, monkeypatch):
     monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 1)
     monkeypatch.setattr(retrieval, "MOST_DEEP", 3)
@@ -69,6 +70,7 @@ def test_keypoints_bring_candidates_that_regions_do_not(index, monkeypatch):
         assert keys(index.query(view, k=1, where=lambda metadata: metadata["n"] % 8 == 0)) == [f"cover-{n}"]
 
 
+@pytest.mark.slow
 def test_being_verified_depends_on_neither_the_other_images_nor_their_order(index, new):
     backwards = new(dict(reversed(COVERS.items())), "backwards")
     assert [(h.key, h.score, h.box) for h in backwards.query(VIEW)] == [
@@ -125,6 +127,7 @@ def test_marks_overrule_geometry_and_otherwise_leave_it_alone(index):
 
 
 @pytest.mark.parametrize("columns", [2, 5])
+@pytest.mark.slow
 def test_each_item_of_a_stored_shelf_gets_its_own_box(new, columns):
     rows = columns - (columns > 2)
     boxes = [
@@ -211,14 +214,11 @@ def test_similar_needs_no_picture_and_leaves_the_image_out(new):
         index.similar("absent")
 
 
-def test_similar_looks_further_although_the_image_matches_itself(new, monkeypatch):
-    index = new({"view": VIEW.convert("L"), **{f"cover-{n}": cover(n) for n in range(9)}})
-    best, sizes = retrieval.Votes.best, []
-    monkeypatch.setattr(retrieval.Votes, "best", lambda *given: sizes.append(given[2]) or best(*given))
-    for name, value in ("LEAST_CHECKED", 1), ("CHECKED_PER_HIT", 1), ("MOST_DEEP", 5):
-        monkeypatch.setattr(retrieval, name, value)
-    assert keys(index.similar("view", k=1, verified=True)) == ["cover-7"] and sizes == [1]
-    assert index.similar("cover-2", k=1, verified=True) == [] and sizes == [1, 1, 5]
+def test_similar_finds_by_keypoints_what_regions_miss(new, monkeypatch):
+    index = new({"view": VIEW.convert("L"), **{f"cover-{n}": cover(n) for n in range(40)}})
+    monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 1)
+    assert keys(index.similar("view", k=1, verified=True)) == ["cover-7"]
+    assert index.similar("cover-2", k=1, verified=True) == []
 
 
 @pytest.mark.parametrize("where", [None, {"sku": 0}, lambda metadata: metadata["sku"] == 0])
@@ -244,16 +244,10 @@ def test_similar_takes_a_box_for_the_scene(new):
 
 def test_similar_refuses_descriptions_of_another_revision(new, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(DefaultPreset, "revision", 99)
+        patch.setattr(DefaultDescriber, "revision", 99)
         index = new({"a": cover(0), "b": cover(1)})
     with pytest.raises(PresetError, match=r"revision 99.*rebuild"):
         index.similar("a")
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_the_registry_knows_which_presets_have_keypoints(name):
-    model = coarse_colours if name == "neural" else None
-    assert load_preset(name, model).has_keypoints == (name in WITH_KEYPOINTS)
 
 
 def test_the_neural_preset_detects_and_searches_by_key(tmp_path):

@@ -51,6 +51,7 @@ def rows(capsys, bench, *arguments):
     return [line.strip("| ").split(" | ") for line in lines if line.startswith("| ")][1:]
 
 
+@pytest.mark.slow
 def test_covers_are_recognised_alone_and_among_distractors(data, capsys):
     found = rows(
         capsys, recognition, "--data", data / "covers", "--among", data / "others", "--sift", "--scores"
@@ -106,6 +107,7 @@ def test_a_group_with_another_photo_is_wrong():
     assert wrong == 3 / 5
 
 
+@pytest.mark.slow
 def test_phash_finds_fewer_kinds_of_copy(data, capsys):
     pytest.importorskip("imagehash")
     ours, _, phash = rows(

@@ -4,10 +4,10 @@ from scipy import ndimage
 from staging import BLUE, GREEN, RED, iou, staged
 
 from attnindex import find_regions
-from attnindex.regions import components as c
-from attnindex.regions import objects
-from attnindex.regions.segment import SPREAD, soft
-from attnindex.regions.suppression import suppress
+from attnindex.vision.regions import components as c
+from attnindex.vision.regions import objects
+from attnindex.vision.regions.segment import SPREAD, soft
+from attnindex.vision.regions.suppression import suppress
 
 BOXES = [(20, 30, 100, 110), (130, 140, 200, 210), (220, 40, 290, 110)]
 

@@ -16,12 +16,12 @@ from skimage import data
 from staging import RED, iou, staged
 
 from attnindex import Index, check_file
-from attnindex.descriptors import sketch
 from attnindex.images import decode, read
-from attnindex.registry import SKETCHES
+from attnindex.presets.table import PRESETS
 from attnindex.search.filters import Filter
-from attnindex.search.votes import Votes
+from attnindex.search.verification import Verifier
 from attnindex.store import Put
+from attnindex.vision.descriptors import sketch
 
 DATA = Path(__file__).parent / "data"
 MODELS = {"scenes": None, "scenes-neural": released.network}
@@ -41,6 +41,7 @@ def opened(name, folder, version=1):
 
 @pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_queries_give_the_released_hits(tmp_path, scenes, name, version):
     expected, same_boxes = json.loads((DATA / f"format-{version}-{name}.json").read_text()), []
     with opened(name, tmp_path, version) as index:
@@ -72,7 +73,7 @@ def test_format_2_keeps_boxes_and_dates_and_todays_signatures_are_the_stored_one
 def test_the_stored_postings_lead_to_the_verified_images(tmp_path, scenes):
     with opened("scenes", tmp_path, 2) as index, index._reading() as (snapshot, preset):
         query = preset.query(read(scenes["cup-on-grass"][0]))
-        voted = Votes(snapshot, query.description.keypoints, query.margins).best(Filter(snapshot, None), 10)
+        voted = Verifier(Filter(snapshot, None), query.description.keypoints, query.margins).most_voted(10)
         assert index.check() == [] and len(voted) == 10
         assert all(
             "cup" in snapshot.entry(image_id).key or "grass" in snapshot.entry(image_id).key
@@ -80,6 +81,7 @@ def test_the_stored_postings_lead_to_the_verified_images(tmp_path, scenes):
         )
 
 
+@pytest.mark.slow
 def test_the_stored_codes_lead_to_the_best_hits(tmp_path, scenes):
     """The shortlist leaves out 88 of these images. With another rotation, it would leave out any 88."""
     with opened("scenes", tmp_path) as index:
@@ -91,6 +93,7 @@ def test_the_stored_codes_lead_to_the_best_hits(tmp_path, scenes):
 
 
 @pytest.mark.parametrize("name", [*MODELS, "default", "abir", "roi", "bof"])
+@pytest.mark.slow
 def test_the_stored_codes_follow_from_the_regions_under_this_rotation_alone(tmp_path, monkeypatch, name):
     path, rotation = shutil.copy(DATA / f"format-1-{name}.attn", tmp_path), sketch.rotation
     assert check_file(path) == []
@@ -117,7 +120,7 @@ def test_check_finds_a_zeroed_code_that_has_a_right_checksum(tmp_path, spoilt):
 def test_only_a_sign_that_rounding_decides_may_differ(tmp_path):
     with opened("scenes", tmp_path) as index, index._store.reading() as snapshot:
         images = [snapshot.regions([image_id])[0] for image_id in snapshot.ids()]
-    coder = SKETCHES["default"]
+    coder = PRESETS["default"].matcher.sketch
     regions = min(images, key=lambda rows: abs(coder.rotate(rows["descriptor"])).min())
     sizes = abs(coder.rotate(regions["descriptor"])).ravel()
     for bit, allowed in (sizes.argmin(), True), (np.argsort(sizes)[len(sizes) // 10], False):
@@ -130,6 +133,6 @@ def test_upkeep_loads_neither_numba_nor_a_model(tmp_path):
     code = """import sys, attnindex
 index = attnindex.Index.open(sys.argv[1], readonly=True)
 assert index.check() == [] and index.keys() and index.info()
-assert not {"numba", "torch", "attnindex.retrieval"} & set(sys.modules)"""
+assert not {"numba", "torch", "attnindex.search.retrieval"} & set(sys.modules)"""
     path = shutil.copy(DATA / "format-1-scenes-neural.attn", tmp_path)
     subprocess.run([sys.executable, "-c", code, path], check=True)

@@ -47,6 +47,7 @@ def root(path, table):
 @pytest.mark.parametrize(
     "lost", [[], [0], [1], [0, 1], b"tables", b"free", b"keys", b"entries", b"digests", b"postings"], ids=str
 )
+@pytest.mark.slow
 def test_no_image_is_lost_with_pages_that_only_lead_to_it(source, tmp_path, lost):
     path, before = source
     with Index.open(path) as index, index._store.last_commit() as view:

@@ -3,13 +3,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from attnindex.description import UNIT, region_dtype
-from attnindex.descriptors.sketch import SLOTS, Sketch
 from attnindex.search import crops
 from attnindex.search import scan as scanning
 from attnindex.search.batch import Batch
 from attnindex.search.spaces.centred import CentredSpace
 from attnindex.store.codes import Codes
+from attnindex.vision.description import UNIT, region_dtype
+from attnindex.vision.descriptors.sketch import SLOTS, Sketch
 
 WIDTH = 200
 SKETCH = Sketch(np.full(WIDTH, 128, np.float32), *[np.ones(WIDTH, np.float32)] * 2)

@@ -17,8 +17,8 @@ from toy import content, fill, picture
 
 import attnindex
 from attnindex import Index
-from attnindex.store import byte_locks, connection, locking
-from attnindex.store.failures import lmdb_failure
+from attnindex.store.lmdb import byte_locks, connection, locking
+from attnindex.store.lmdb.failures import lmdb_failure
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, links, or the deleting of open files")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
@@ -40,6 +40,7 @@ def test_every_name_of_a_file_leads_to_the_same_index(toy_index, toy_path, monke
     assert toy_index.check() == []
 
 
+@pytest.mark.slow
 def test_threads_read_while_others_write_grow_and_compact(toy_index, toy_path):
     done = threading.Event()
 
@@ -66,6 +67,7 @@ def test_threads_read_while_others_write_grow_and_compact(toy_index, toy_path):
     assert len(toy_index) == 800 and toy_index.check() == []
 
 
+@pytest.mark.slow
 def test_a_reader_sees_another_process_grow_the_file(toy_index, spawn):
     assert len(toy_index) == 0
     spawn("toy.fill(Index.open(path), range(900))").finish()
@@ -102,6 +104,7 @@ def test_a_dead_reader_does_not_make_the_file_grow(toy_index, toy_path, spawn):
 
 
 @pytest.mark.parametrize("uses_flock", [True, False], ids=["as on Linux", "as on macOS and Windows"])
+@pytest.mark.slow
 def test_a_slow_read_holds_up_nobody_and_sees_no_change(toy_index, toy_path, monkeypatch, uses_flock):
     monkeypatch.setattr(locking, "_USES_FLOCK", locking._USES_FLOCK and uses_flock)
     monkeypatch.setattr("attnindex.store.transaction._HEADROOM", 2**16)
@@ -194,15 +197,22 @@ def test_a_lock_file_that_another_program_keeps_from_an_earlier_index(toy_index,
 
 
 @posix
+@pytest.mark.slow
 def test_a_forked_child_uses_the_inherited_index(spawn):
     script = spawn("""
         import threading
         index = Index.open(path)
         toy.fill(index, [0])
 
-        def child(seed):
+        def child(seed, writes=True):
             if not (pid := os.fork()):
                 assert "uncommitted" not in index
+                if not writes:
+                    try:
+                        toy.fill(index, [seed])
+                    except attnindex.StoreError as error:
+                        os._exit("forked while the index was being written" not in str(error))
+                    os._exit(1)
                 toy.fill(index, range(seed, seed + 300))
                 Index.open(path).add(toy.picture(0), key=f"child {seed}")
                 os._exit(0)
@@ -220,7 +230,7 @@ def test_a_forked_child_uses_the_inherited_index(spawn):
         try:
             with index.transaction():
                 index.add(toy.picture(0), key="uncommitted")
-                children.append(child(3000))
+                children.append(child(3000, writes=False))
                 if not (pid := os.fork()):
                     sys.exit()  # Unwinds through the parent's transaction.
                 os.waitpid(pid, 0)
@@ -231,11 +241,11 @@ def test_a_forked_child_uses_the_inherited_index(spawn):
         inside, leave = threading.Event(), threading.Event()
         threading.Thread(target=hold).start()
         inside.wait()
-        children.append(child(4000))
+        children.append(child(4000, writes=False))
         leave.set()
         print([os.waitpid(pid, 0)[1] for pid in children], len(index), index.check())
     """)
-    assert script.finish() == "[0, 0, 0, 0] 1206 []"
+    assert script.finish() == "[0, 0, 0, 0] 604 []"
 
 
 @posix
@@ -404,6 +414,7 @@ def test_lmdb_errors_get_the_text_of_their_system(windows, code, reason, text):
 
 
 @linux
+@pytest.mark.slow
 def test_the_map_fits_in_a_small_address_space(spawn):
     script = spawn("""
         import resource

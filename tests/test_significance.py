@@ -8,13 +8,14 @@ import pytest
 from thesis_plain import photos
 
 from attnindex import Index
-from attnindex.description import UNIT, region_dtype
 from attnindex.papers.ozyer.matcher import AbirMatcher
+from attnindex.papers.ozyer.options import ATTENTIONS, SIGNIFICANCES
 from attnindex.papers.ozyer.region_growing import FAINTEST, attention_value, saliency_of
-from attnindex.papers.ozyer.variants import ATTENTIONS, SIGNIFICANCES, criterion, strongest
-from attnindex.query import Options
+from attnindex.papers.ozyer.variants import criterion, strongest
 from attnindex.search.batch import Batch
+from attnindex.search.options import Options
 from attnindex.search.significance import significances
+from attnindex.vision.description import UNIT, region_dtype
 
 PRESETS = ["default", "abir"]
 
@@ -91,6 +92,7 @@ def test_a_match_gives_regions_the_significance_of_the_equations(tmp_path, signi
 
 
 @pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.slow
 def test_options_change_results_and_do_not_depend_on_the_history(tmp_path, preset):
     images, query = list(photos().items()), photos()["chelsea-left"]
     options = [{"significance": name} for name in SIGNIFICANCES] + [{"attention": a} for a in ATTENTIONS[1:]]

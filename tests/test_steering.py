@@ -7,19 +7,21 @@ import pytest
 from thesis_plain import conspicuity, normalised, normalised_to, photos
 
 from attnindex import Index
-from attnindex.attention.feature_maps import COLOUR, FEATURE
-from attnindex.attention.itti_koch import SILENCE, attend, fixations, normalisation_gains
 from attnindex.papers.ozyer.coarse_maps import conspicuities, encode_maps
-from attnindex.papers.ozyer.preset import AbirPreset
+from attnindex.papers.ozyer.options import ATTENTIONS
 from attnindex.papers.ozyer.top_down import map_gains, map_weights, reference_gains
-from attnindex.papers.ozyer.variants import ATTENTIONS
-from attnindex.query import Options
+from attnindex.presets.table import load_describer
+from attnindex.search.options import Options
+from attnindex.vision.attention.feature_maps import COLOUR, FEATURE
+from attnindex.vision.attention.itti_koch import SILENCE, attend, fixations, normalisation_gains
 
 
 @pytest.fixture(scope="module")
 def percepts():
     """The equations have no floor, so photos with a map that counts as silent are left out."""
-    found = [AbirPreset().perceive(pixels) for pixels in photos().values() if pixels.shape[0] == 240]
+    found = [
+        load_describer("abir").perceive(pixels) for pixels in photos().values() if pixels.shape[0] == 240
+    ]
     return [percept for percept in found if percept.attention.maps.maxima.min() > SILENCE]
 
 
@@ -92,7 +94,7 @@ def test_a_blank_query_leaves_attention_as_it_is(percepts):
 def test_only_what_is_asked_about_sets_the_weights():
     pixels = np.full((240, 320, 3), 100, np.uint8)
     pixels[100:140, 40:80], pixels[100:140, 240:280] = (220, 40, 40), 255
-    percept, left = AbirPreset().perceive(pixels), (0, 0, 0.5, 1)
+    percept, left = load_describer("abir").perceive(pixels), (0, 0, 0.5, 1)
     assert set(FEATURE[map_weights(percept.within(left), 1) > 1]) == {COLOUR}
     assert COLOUR not in FEATURE[map_weights(percept.without([left]), 1) > 1]
 

@@ -139,6 +139,7 @@ def test_fields_are_found_by_python_equality(toy_index):
             ]
 
 
+@pytest.mark.slow
 def test_a_snapshot_of_many_blocks_agrees_with_its_images(toy_index):
     fill(toy_index, range(700))
     with toy_index.transaction():
@@ -189,6 +190,7 @@ def test_the_version_changes_with_the_content(toy_index):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="on Windows, a file is as long as its map")
+@pytest.mark.slow
 def test_the_file_is_small_when_filled_one_image_at_a_time(toy_path):
     with Index.open(toy_path, previews=False) as index:
         for seed in range(300):

@@ -13,6 +13,7 @@ TOOL = Path(__file__).parents[1] / "tools" / "stress.py"
     "arguments",
     ["kills --rounds 16", "damage --files 20", "damage --files 8 --page-size 16384", "crowd --images 60"],
 )
+@pytest.mark.slow
 def test_stress(arguments):
     run = subprocess.run(
         [sys.executable, TOOL, *arguments.split()], capture_output=True, text=True, timeout=600

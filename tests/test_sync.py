@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from toy import ToyPreset, content, picture, save
+from toy import ToyDescriber, content, picture, save
 
 import attnindex
-from attnindex.ingest import moves
-from attnindex.ingest.disks import Disks
-from attnindex.ingest.folders import walk
+from attnindex.jobs.ingest import moves
+from attnindex.jobs.ingest.disks import Disks
+from attnindex.jobs.ingest.folders import walk
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links")
 
@@ -37,10 +37,10 @@ def counts(report):
 
 def test_unchanged_files_are_not_read(toy_index, root, monkeypatch):
     os.utime(root / "a.png", (0, 0))
-    monkeypatch.delattr(ToyPreset, "describe")
+    monkeypatch.delattr(ToyDescriber, "describe")
     assert counts(toy_index.sync(root)) == {"unchanged": 4}
-    monkeypatch.delattr("attnindex.ingest.survey.read")
-    monkeypatch.delattr("attnindex.ingest.sync.read")
+    monkeypatch.delattr("attnindex.jobs.ingest.survey.read")
+    monkeypatch.delattr("attnindex.jobs.ingest.sync.read")
     assert counts(toy_index.sync(root)) == {"unchanged": 4}
 
 
@@ -59,7 +59,7 @@ def test_new_edited_and_broken_files(toy_index, root):
 
 def test_a_renamed_folder_keeps_its_metadata_and_is_not_described(toy_index, root, monkeypatch):
     before = state(toy_index, root)
-    monkeypatch.delattr(ToyPreset, "describe")
+    monkeypatch.delattr(ToyDescriber, "describe")
     moved = root.rename(root.with_name("pictures"))
     assert counts(toy_index.sync(moved)) == {"moved": 4}
     assert state(toy_index, moved) == before

@@ -124,6 +124,7 @@ class Library(RuleBasedStateMachine):
 
 
 @pytest.mark.usefixtures("toy_path")
+@pytest.mark.slow
 def test_the_rules_hold_whatever_happens_to_the_files(tmp_path):
     options = settings(max_examples=30, stateful_step_count=40, deadline=None, database=None)
     run_state_machine_as_test(seed(0)(lambda: Library(tmp_path / "library")), settings=options)

@@ -23,6 +23,7 @@ def folder(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_every_table_is_made(folder, capsys):
     thesis.main(["--data", str(folder)])
     output = capsys.readouterr().out
@@ -30,6 +31,7 @@ def test_every_table_is_made(folder, capsys):
     assert "| itti-koch | 0.69 | 0.33 | 1.000 |" in output
 
 
+@pytest.mark.slow
 def test_locate_is_measured(folder, capsys):
     locate.main(["--across", str(folder), "--within", str(folder)])
     output = capsys.readouterr().out

@@ -13,7 +13,7 @@ from toy import content, fill, picture
 import attnindex
 from attnindex import Index
 from attnindex.store import codes
-from attnindex.store.connection import Connection
+from attnindex.store.lmdb.connection import Connection
 
 
 class Undo(Exception):
@@ -62,6 +62,7 @@ def test_a_change_that_fails_half_way_leaves_the_rest_of_the_transaction(toy_ind
     assert content(toy_index) == before and toy_index.check() == []
 
 
+@pytest.mark.slow
 def test_the_map_grows_inside_nested_transactions(toy_index, toy_path, monkeypatch):
     monkeypatch.setattr("attnindex.store.transaction._JOURNAL_MEMORY", 2**16)
     monkeypatch.setattr("attnindex.store.transaction._HEADROOM", 2**20)
@@ -179,6 +180,7 @@ class Machine(stateful.RuleBasedStateMachine):
 
 
 @pytest.mark.usefixtures("toy_path")
+@pytest.mark.slow
 def test_the_store_agrees_with_a_dictionary():
     options = settings(
         max_examples=25, stateful_step_count=30, deadline=None, derandomize=True, database=None

@@ -43,11 +43,12 @@ def test_open_readers_see_the_upgrade(released):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs fork")
+@pytest.mark.slow
 def test_a_killed_upgrade_leaves_one_format_or_the_other(released, spawn):
     script = spawn("""
         import random, shutil, signal
         from attnindex.store import check_store, transaction
-        from attnindex.store.erasing import Eraser
+        from attnindex.store.lmdb.erasing import Eraser
 
         def kill_soon_after_entering(owner, name, seconds):
             def timed(*arguments):

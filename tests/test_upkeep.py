@@ -49,6 +49,7 @@ def test_compact_shrinks_the_file_and_keeps_its_content_and_mode(toy_index, toy_
 
 
 @posix
+@pytest.mark.slow
 def test_compact_loses_no_write_of_another_process(toy_index, spawn):
     writer = spawn("""
         index = Index.open(path)
@@ -64,6 +65,7 @@ def test_compact_loses_no_write_of_another_process(toy_index, spawn):
     assert len(toy_index) == 150 and toy_index.check() == []
 
 
+@pytest.mark.slow
 def test_merged_shards_equal_one_index(toy_index, tmp_path):
     with Index.open(tmp_path / "whole") as whole, Index.open(tmp_path / "shard") as shard:
         fill(whole, range(300))
@@ -103,6 +105,7 @@ def test_rebuild_uses_unchanged_originals_and_else_previews(toy_index, tmp_path)
     assert toy_index.info()["preset"] == "other" and toy_index.check() == []
 
 
+@pytest.mark.slow
 def test_a_rebuild_that_stops_changes_nothing(toy_path):
     def interrupt(done, total):
         if done == total:
@@ -148,7 +151,9 @@ def test_a_rebuild_by_another_process_is_noticed(toy_index, toy_path, spawn):
 
 def test_an_index_of_an_older_revision_asks_for_a_rebuild(toy_index, toy_path, monkeypatch):
     fill(toy_index, [1])
-    monkeypatch.setattr("attnindex.index.load_preset", lambda *names: replace(toy.load(*names), revision=2))
+    monkeypatch.setattr(
+        "attnindex.index.load_describer", lambda *names: replace(toy.load(*names), revision=2)
+    )
     with Index.open(toy_path, preset="default") as index:
         assert index.get("k1").metadata["n"] == 1
         with pytest.raises(attnindex.PresetError, match=r"revision 1.*rebuild"):

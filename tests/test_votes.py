@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import toy
 
-from attnindex.search.votes import COMMON, MOST_BITS, Ballot, choose_probes
+from attnindex.search.votes import COMMON, MOST_BITS, InvertedFile, choose_probes
 
 
 def plain_votes(stored, signatures, words, askers):
@@ -20,6 +20,7 @@ def plain_votes(stored, signatures, words, askers):
     return votes
 
 
+@pytest.mark.slow
 def test_votes_equal_a_plain_count_over_blocks_of_every_size(toy_index):
     toy.fill(toy_index, range(300))
     for seed in range(300, 323):
@@ -34,7 +35,7 @@ def test_votes_equal_a_plain_count_over_blocks_of_every_size(toy_index):
         probes = choose_probes(signatures, None, 17 * len(signatures))
         for ids in snapshot.ids(), snapshot.ids()[::3]:
             expected = plain_votes({i: everything[i] for i in ids.tolist()}, signatures, *probes)
-            votes = Ballot(snapshot, ids).count(signatures, probes)
+            votes = InvertedFile(snapshot, ids).count(signatures, probes)
             assert votes[ids] == pytest.approx(list(expected.values()), abs=0.003)
             assert np.count_nonzero(votes) == np.count_nonzero(votes[ids]) > 10
 

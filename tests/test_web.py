@@ -75,6 +75,7 @@ def test_no_file_is_served_by_path(client, tmp_path):
         "groups?method=magic",
     ],
 )
+@pytest.mark.slow
 def test_a_mistyped_address_is_told_so(client, path):
     response = client.get(f"/t/api/{path}")
     assert response.status_code in (400, 404) and response.json == {"error": errors.BAD_ADDRESS}
@@ -83,7 +84,7 @@ def test_a_mistyped_address_is_told_so(client, path):
 def test_limits_and_failures_are_told_in_plain_words(client, index, monkeypatch, caplog):
     assert client.get("/t/api/groups?n=5000").json["error"] == "At most 2,000 groups can be made."
     assert "no group 9" in finished(client, "/t/api/members?n=1&group=9").json["error"]
-    monkeypatch.setattr("attnindex.grouping.groups.LINKED", 1)
+    monkeypatch.setattr("attnindex.jobs.grouping.groups.LINKED", 1)
     assert finished(client, "/t/api/groups?method=hierarchical").json["error"].endswith("Choose k-means.")
     cut = client.post("/t/api/uploads?name=cut.jpg", data=jpeg(data.chelsea())[:30])
     assert cut.json["error"] == "cut.jpg cannot be read as an image. It may be damaged or cut short."
@@ -164,6 +165,7 @@ def test_groups_are_kept_until_the_index_changes(client, index, monkeypatch):
     assert calls == [1, 1]
 
 
+@pytest.mark.slow
 def test_slow_work_reports_progress_runs_alone_and_outlasts_a_change(index):
     runner, release = jobs.Jobs(index), threading.Event()
 

@@ -28,6 +28,8 @@ PATIENCE = 120_000  # Milliseconds. The first search may have to compile.
 
 expect.set_options(timeout=30_000)
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

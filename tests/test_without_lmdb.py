@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from staging import RED, staged
 
 from attnindex import Index
@@ -31,6 +32,7 @@ print(json.dumps([hits, index.keys(), index.get("2").metadata, index.info(), ind
 """
 
 
+@pytest.mark.slow
 def test_it_answers_alike_and_a_write_says_what_to_install(tmp_path):
     with Index.open(tmp_path / "photos.attn") as index:
         for seed in range(3):

@@ -12,16 +12,16 @@ import numpy as np
 from PIL import Image
 
 import attnindex.index
-from attnindex.description import MAP_COUNT, Description, region_dtype
 from attnindex.images import decode
-from attnindex.keypoints.values import STORED_CELLS, STORED_POINTS, Keypoints
 from attnindex.store.tables import sealed
+from attnindex.vision.description import MAP_COUNT, Description, region_dtype
+from attnindex.vision.keypoints.values import STORED_CELLS, STORED_POINTS, Keypoints
 
 WIDTHS = {"default": 304, "other": 64}
 
 
 @dataclass(frozen=True)
-class ToyPreset:
+class ToyDescriber:
     name: str
     model: str | None
     revision: int = 1
@@ -57,12 +57,12 @@ def keypoints(random):
 def load(name, model=None):
     if name not in WIDTHS:
         raise ValueError(f"unknown preset {name!r}")
-    return ToyPreset(name, model)
+    return ToyDescriber(name, model)
 
 
 def install():
     """Use the toy presets for the rest of this process."""
-    attnindex.index.load_preset = load
+    attnindex.index.load_describer = load
 
 
 def picture(seed):

@@ -26,7 +26,7 @@ import numpy as np
 
 import attnindex
 from attnindex import Index
-from attnindex.store.trees import BTree
+from attnindex.store.lmdb.trees import BTree
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 import storage

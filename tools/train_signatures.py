@@ -2,7 +2,7 @@
 
     python tools/train_signatures.py OUTPUT.npz FOLDER...
 
-attnindex/keypoints/signatures.npz is part of the file format: other weights need a new format version.
+attnindex/vision/keypoints/signatures.npz is part of the file format: other weights need a new format version.
 It was learnt from Corel-1k's and Caltech-101's photos, with no labels. Each photo is paired with a synthetic
 second view, and the network learns to give the two views of a point nearer signatures than any other two.
 """
@@ -15,11 +15,11 @@ import torch
 from PIL import Image, ImageDraw, ImageFilter
 
 from attnindex.images import decode, read
-from attnindex.keypoints.detector import SIGMAS
-from attnindex.keypoints.extraction import QUERY, STORED, describe_points
-from attnindex.keypoints.gradients import ANGLES, LENGTH
-from attnindex.keypoints.sampling import grey_at
-from attnindex.keypoints.signatures import BITS, HIDDEN, HIDDEN_SHIFT, MIRRORED_ORDER, WORD_BITS
+from attnindex.vision.keypoints.detector import SIGMAS
+from attnindex.vision.keypoints.extraction import QUERY, STORED, describe_points
+from attnindex.vision.keypoints.gradients import ANGLES, LENGTH
+from attnindex.vision.keypoints.sampling import grey_at
+from attnindex.vision.keypoints.signatures import BITS, HIDDEN, HIDDEN_SHIFT, MIRRORED_ORDER, WORD_BITS
 
 VIEWS_PER_FOLDER = 800
 LETTERED = 0.3  # The share of photos that get some text, since many objects are printed.

@@ -49,8 +49,8 @@ def add(
       attnindex add shop.attn mug.jpg --key sku-1 -m shelf=3
       attnindex add shop.attn shelf.jpg --box 40,60,200,180 --key sku-2
     """
-    from attnindex.ingest.folders import walk
-    from attnindex.ingest.report import Failure
+    from attnindex.jobs.ingest.folders import walk
+    from attnindex.jobs.ingest.report import Failure
 
     if not images and not files_from:
         raise click.UsageError("name an image or a folder to add")
@@ -176,7 +176,7 @@ def merge(path: str, others: tuple[str, ...], as_json: bool, quiet: bool) -> Non
     Example:
       attnindex merge all.attn shard-1.attn shard-2.attn
     """
-    from attnindex.ingest.report import Report
+    from attnindex.jobs.ingest.report import Report
 
     shards = [open_index(other, readonly=True) for other in others]
     first = shards[0].info()

@@ -165,7 +165,7 @@ def open_to_search(
     path: str, *, model: str | None = None, output: str | None = None, image: Source | None = None
 ) -> Index:
     """Open an index read-only. Refuse an `output` that replaces an input, and note missing keypoints."""
-    from attnindex.overwriting import check_output
+    from attnindex.store.overwriting import check_output
 
     index = open_index(path, readonly=True, model=model)
     if output:

@@ -21,13 +21,12 @@ from attnindex.cli.output import (
     write_page,
 )
 from attnindex.display.text import counted
+from attnindex.papers.ozyer.options import ATTENTIONS, SIGNIFICANCES
 
 if TYPE_CHECKING:
     from attnindex.display.views import Hits
     from attnindex.index import Index
 
-ATTENTIONS = ["itti-koch", "bottom-up", "top-down-normalization", "top-down-weighting"]
-SIGNIFICANCES = ["av", "ap", "rf-ipf", "av-ipf"]
 LEARNERS = ["move", "svm", "swarm"]
 EXAMPLE_SIDE, SCENE_SIDE = 640, 2400  # Twice the size on the page, for dense screens.
 
@@ -76,15 +75,18 @@ def _library_options(index: Index, asked: dict[str, Any]) -> dict[str, Any]:
     return given(asked | marks)
 
 
-def _check_listing(paths: bool, null: bool, as_json: bool) -> None:
+def _take_listing(asked: dict[str, Any]) -> tuple[bool, bool, bool]:
+    """Remove the options --paths, --null and --json from `asked`, and return them."""
+    paths, null, as_json = map(asked.pop, ("paths", "null", "as_json"))
     if as_json and (paths or null):
         raise click.UsageError("choose either --json or paths")
+    return paths, null, as_json
 
 
 def _list_hits(
     index: Index, hits: Hits, asked: dict[str, Any], paths: bool, null: bool, as_json: bool
 ) -> None:
-    from attnindex.registry import WITH_KEYPOINTS
+    from attnindex.presets.table import PRESETS
 
     if as_json:
         print_json([vars(hit) for hit in hits])
@@ -92,7 +94,7 @@ def _list_hits(
         print_names((index.get(hit.key).path or hit.key for hit in hits), null=null)
     elif hits:
         print_hits(hits)
-        if index.info()["preset"] in WITH_KEYPOINTS and not any(hit.verified for hit in hits):
+        if PRESETS[index.info()["preset"]].keypoints and not any(hit.verified for hit in hits):
             note("no sure match: these only look alike")
     else:
         note(f"no hits: {_why_no_hits(index, asked)}")
@@ -112,16 +114,7 @@ def _why_no_hits(index: Index, asked: dict[str, Any]) -> str:
 @options.index_path
 @click.argument("image")
 @options.together(_ranking, options.model, _listing)
-def query(
-    path: str,
-    image: str,
-    model: str | None,
-    paths: bool,
-    null: bool,
-    as_json: bool,
-    html: str | None,
-    **asked: Any,
-) -> None:
+def query(path: str, image: str, model: str | None, html: str | None, **asked: Any) -> None:
     """Find the stored images that show what IMAGE shows.
 
     A verified hit shows the very object; the others look like it. An IMAGE of - is read from stdin. Boxes
@@ -133,8 +126,7 @@ def query(
       attnindex query shop.attn photo.jpg --verified --group-by sku
       attnindex query shop.attn shelf.jpg --box 40,60,200,180 --where shelf=3 --html hits.html
     """
-    _check_listing(paths, null, as_json)
-    source = read_image(image)
+    listing, source = _take_listing(asked), read_image(image)
     index = open_to_search(path, model=model, output=html, image=source)
     hits = index.query(source, **_library_options(index, asked))
     if html:
@@ -143,16 +135,14 @@ def query(
 
         shown = picture_fragment("Query", decode(source, EXAMPLE_SIDE), asked["box"], hits)
         write_page(html, f"{Path(image).name} in {Path(path).name}", shown, hits_fragment(hits, len(hits)))
-    _list_hits(index, hits, asked, paths, null, as_json)
+    _list_hits(index, hits, asked, *listing)
 
 
 @click.command()
 @options.index_path
 @click.argument("key")
 @options.together(_ranking, _listing)
-def similar(
-    path: str, key: str, paths: bool, null: bool, as_json: bool, html: str | None, **asked: Any
-) -> None:
+def similar(path: str, key: str, html: str | None, **asked: Any) -> None:
     """Search with the image stored under KEY, as query does with a file.
 
     That image is left out of the hits. Its file is not needed.
@@ -161,8 +151,7 @@ def similar(
     Example:
       attnindex similar shop.attn sku-1 -k 5
     """
-    _check_listing(paths, null, as_json)
-    index = open_to_search(path, output=html)
+    listing, index = _take_listing(asked), open_to_search(path, output=html)
     key = stored_key(index, key)
     hits = index.similar(key, **_library_options(index, asked))
     if html:
@@ -174,7 +163,7 @@ def similar(
             picture = decode_preview(preview, entry.size)
             shown = picture_fragment("Query", picture, asked["box"] or entry.box, hits)
         write_page(html, f"{Path(key).name} in {Path(path).name}", shown, hits_fragment(hits, len(hits)))
-    _list_hits(index, hits, asked, paths, null, as_json)
+    _list_hits(index, hits, asked, *listing)
 
 
 @click.command()
@@ -272,7 +261,7 @@ def locate(
     """
     import attnindex
     from attnindex.images import decode
-    from attnindex.overwriting import check_output
+    from attnindex.store.overwriting import check_output
 
     sample, whole, area = read_image(example), read_image(scene), read_image(mask) if mask else None
     if html:

@@ -92,7 +92,7 @@ def check(path: str, as_json: bool) -> None:
     Example:
       attnindex check photos.attn
     """
-    from attnindex.integrity import check_file
+    from attnindex.jobs.integrity import check_file
 
     problems = check_file(path)
     if as_json:

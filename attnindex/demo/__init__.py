@@ -19,7 +19,7 @@ from attnindex.display.views import Hits
 from attnindex.errors import Error
 from attnindex.images import decode, decode_preview, read
 from attnindex.index import Index
-from attnindex.overwriting import check_output
+from attnindex.store.overwriting import check_output
 
 __all__ = ["SIZE", "Search", "compose_scenes", "run"]
 

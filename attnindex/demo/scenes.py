@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 from attnindex.images import Box, decode, read
-from attnindex.overwriting import check_output
 from attnindex.results import Outline
+from attnindex.store.overwriting import check_output
 
 SIZE, VIEW_SIZE = (480, 360), (800, 600)
 

@@ -10,13 +10,13 @@ from PIL import Image
 from attnindex.display.drawing import ALIKE, VERIFIED, encode
 from attnindex.display.text import counted, file_size, label, metadata_text, printable, shortened
 from attnindex.images import Box, Picture, check_box
-from attnindex.overwriting import PAGE_START
 from attnindex.results import Group, Hit, Illustrated, Match, Outline
 from attnindex.store import Entry
+from attnindex.store.overwriting import PAGE_START
 
 # Each thumbnail takes up to 21 KB of text, so a notebook shows only the head of a long result.
 NOTEBOOK_HITS, NOTEBOOK_GROUPS, NOTEBOOK_MEMBERS = 48, 20, 8
-CARD, EXAMPLE, SCENE = (200, 150), (320, 240), (1200, 1000)  # The room for each kind of picture.
+CARD, EXAMPLE, WHOLE_PICTURE = (200, 150), (320, 240), (1200, 1000)  # The room for each kind of picture.
 LABEL_HEIGHT, LETTER_WIDTH = 17, 8  # About the pixels that a label takes.
 
 _STYLE = f"""<style>
@@ -98,7 +98,7 @@ def detections_fragment(
     marks = [_in_query(hit, f"{n}. {label(hit.key, hit.metadata, field)}") for n, hit in enumerate(hits, 1)]
     frame = ""
     if scene:
-        side = min(max(*scene.pixels.shape, 640), SCENE[1])  # A small picture is not blown up far.
+        side = min(max(*scene.pixels.shape, 640), WHOLE_PICTURE[1])  # A small picture is not blown up far.
         frame = _frame(picture_jpeg(scene), scene.size, marks, (side, side))
     cards = [_hit_card(hits, hit, f"{n}. ") for n, hit in enumerate(hits[:most], 1)]
     if not hits:
@@ -148,7 +148,7 @@ def matches_fragment(scene: Picture, matches: Sequence[Match]) -> str:
     """Show a scene with its matches boxed and numbered, and their scores."""
     marks = [_Mark(match.box, label=str(rank)) for rank, match in enumerate(matches, 1)]
     rows = "".join(f"<li>{match.score:.3f} at {match.box}</li>" for match in matches)
-    frame = _frame(picture_jpeg(scene), scene.size, marks, SCENE)
+    frame = _frame(picture_jpeg(scene), scene.size, marks, WHOLE_PICTURE)
     return _section(f"<h3>Matches: {len(matches)}</h3>{frame}<ol>{rows}</ol>")
 
 

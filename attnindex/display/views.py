@@ -7,9 +7,9 @@ from typing import Self
 
 from attnindex.errors import Error, ImageError
 from attnindex.images import Picture, Source, absolute, decode, read
-from attnindex.overwriting import check_output
 from attnindex.results import Explanation, Group, Hit, Illustrated
 from attnindex.store import Entry
+from attnindex.store.overwriting import check_output
 
 FILE_SIDE, COPY_SIDE = 1200, 640  # The pixels shown of a scene's file, and those kept if it has none.
 

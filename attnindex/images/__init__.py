@@ -5,27 +5,5 @@ from attnindex.images.decoding import Picture, decode, displayed_size
 from attnindex.images.formats import SUFFIXES
 from attnindex.images.limits import MAX_FILE_BYTES, MAX_JPEG_PIXELS, MAX_PIXELS, MAX_SIDE
 from attnindex.images.preview import MAX_PREVIEW_BYTES, PREVIEW_SIDE, decode_preview, encode_preview
-from attnindex.images.resizing import fit
+from attnindex.images.resampling import fit
 from attnindex.images.source import ImageInput, Source, absolute, read
-
-__all__ = [
-    "MAX_FILE_BYTES",
-    "MAX_JPEG_PIXELS",
-    "MAX_PIXELS",
-    "MAX_PREVIEW_BYTES",
-    "MAX_SIDE",
-    "PREVIEW_SIDE",
-    "SUFFIXES",
-    "Box",
-    "ImageInput",
-    "Picture",
-    "Source",
-    "absolute",
-    "check_box",
-    "decode",
-    "decode_preview",
-    "displayed_size",
-    "encode_preview",
-    "fit",
-    "read",
-]

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ImageCms, features
 
 from attnindex.images.boxes import strips
-from attnindex.images.resizing import to_pil
+from attnindex.images.resampling import to_pil
 
 LINEAR, PQ, HLG = 8, 16, 18  # Transfer functions, by their numbers in ITU-T H.273.
 WHITE_NITS = 203  # The brightness of white paper in an HDR picture (ITU-R BT.2408).

@@ -11,7 +11,7 @@ from attnindex.images.formats import decoder_errors, read_header
 from attnindex.images.limits import EXACT_PIXELS
 from attnindex.images.orientation import Orientation
 from attnindex.images.pixels import Header, Pixels
-from attnindex.images.resizing import bilinear, fit, halve_towards, to_pil
+from attnindex.images.resampling import fit, reduce_towards, shrink, to_pil
 from attnindex.images.source import Raster, Source
 
 
@@ -31,7 +31,7 @@ class Picture:
         if max(self.pixels.shape[:2]) <= side:
             return self
         size = fit((self.pixels.shape[1], self.pixels.shape[0]), side)
-        return Picture(bilinear(halve_towards(self.pixels, side), size).copy(), self.size)
+        return Picture(shrink(reduce_towards(self.pixels, side), size).copy(), self.size)
 
     def grey(self) -> np.ndarray:
         """Return the luma (uint8, height x width), as Pillow's mode "L"."""
@@ -102,7 +102,7 @@ def _finish(
     pixels: np.ndarray, orientation: Orientation, space: ColourSpace, size: tuple[int, int], side: int
 ) -> Picture:
     """Make the picture of displayed `size` from its stored pixels, which may be halved already."""
-    halved = halve_towards(pixels, side)
-    sampled = bilinear(halved, fit(orientation.size(size), side))
+    halved = reduce_towards(pixels, side)
+    sampled = shrink(halved, fit(orientation.size(size), side))
     upright = np.require(orientation.apply(to_srgb(sampled, space)), requirements=["C", "W"])
     return _Decoded(upright, size, Raster(halved, orientation, space))

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from attnindex.images.boxes import Box
-from attnindex.images.resizing import to_pil
+from attnindex.images.resampling import to_pil
 
 _XMP_TAG = re.compile(rb"""tiff:Orientation\s*(?:=\s*["']|>)\s*([1-8])\b""")
 

@@ -10,7 +10,7 @@ from attnindex.images import depth
 from attnindex.images.boxes import Box, strips
 from attnindex.images.colour import ColourSpace, cmyk_space, colour_space_of
 from attnindex.images.orientation import Orientation
-from attnindex.images.resizing import halve
+from attnindex.images.resampling import reduce
 
 SAMPLE_SIDE = 256  # What is decided for a whole image is decided on a grid of about this many pixels a side.
 MAX_INK = 0.05  # White artwork may have this share of other colours.
@@ -83,7 +83,7 @@ def from_array(
         return _flattened(crop, eight_bit(sample_of(array)), space)
     if cmyk:
         space = cmyk_space(space, eight_bit(sample_of(array)))
-    return Pixels(lambda box, factor: halve(_without_lone_axis(crop(box)), factor), space)
+    return Pixels(lambda box, factor: reduce(_without_lone_axis(crop(box)), factor), space)
 
 
 def from_pil(image: Image.Image) -> Pixels:
@@ -104,14 +104,14 @@ def from_pil(image: Image.Image) -> Pixels:
         return np.asarray(part if part.mode == mode else part.convert(mode))
 
     def plain(box: Box, factor: int) -> np.ndarray:
-        return halve(image.reduce(2, box), factor // 2) if factor > 1 else crop(box)
+        return reduce(np.asarray(image.reduce(2, box)), factor // 2) if factor > 1 else crop(box)
 
     # Pillow gives 16-bit grey PNM files its 32-bit mode.
     if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
-        return Pixels(lambda box, factor: halve(depth.from_bits(crop(box), 16), factor), space)
+        return Pixels(lambda box, factor: reduce(depth.from_bits(crop(box), 16), factor), space)
     if image.mode in ("I", "F"):
         black, white = depth.infer_range(sample())
-        return Pixels(lambda box, factor: halve(depth.from_range(crop(box), black, white), factor), space)
+        return Pixels(lambda box, factor: reduce(depth.from_range(crop(box), black, white), factor), space)
     if image.has_transparency_data:
         mode = "LA" if image.mode == "La" else "RGBA"
         return _flattened(lambda box: crop(box, mode), sample(mode), space)
@@ -119,7 +119,7 @@ def from_pil(image: Image.Image) -> Pixels:
         return Pixels(plain, cmyk_space(space, sample()))
     if image.mode in ("L", "RGB"):
         return Pixels(plain, space)
-    return Pixels(lambda box, factor: halve(crop(box, "RGB"), factor), space)
+    return Pixels(lambda box, factor: reduce(crop(box, "RGB"), factor), space)
 
 
 def _step(length: int) -> int:
@@ -138,7 +138,7 @@ def _flattened(crop: Callable[[Box], np.ndarray], sample: np.ndarray, space: Col
         layer = Image.fromarray(crop(box))
         page = Image.new(layer.mode.removesuffix("A"), layer.size, background)
         page.paste(layer, mask=layer)
-        return halve(page, factor)
+        return reduce(np.asarray(page), factor)
 
     return Pixels(strip, space)
 

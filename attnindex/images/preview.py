@@ -3,7 +3,7 @@
 import io
 
 from attnindex.images.decoding import Picture, decode
-from attnindex.images.resizing import to_pil
+from attnindex.images.resampling import to_pil
 from attnindex.images.source import read
 
 PREVIEW_SIDE = 320  # The working size, so that an image can be described again from its preview.

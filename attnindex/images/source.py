@@ -19,7 +19,7 @@ from attnindex.images.colour import ColourSpace
 from attnindex.images.formats import decoder_errors
 from attnindex.images.limits import MAX_JPEG_PIXELS, check_file_size, check_size
 from attnindex.images.orientation import Orientation, orientation_of
-from attnindex.images.resizing import halve
+from attnindex.images.resampling import reduce
 
 DIGEST_BYTES = 16
 
@@ -34,7 +34,7 @@ class Raster:
 
     def strip(self, box: Box, factor: int) -> np.ndarray:
         """Return the pixels in `box`, reduced by `factor`."""
-        return halve(self.pixels[box[1] : box[3], box[0] : box[2]], factor)
+        return reduce(self.pixels[box[1] : box[3], box[0] : box[2]], factor)
 
 
 @dataclass(frozen=True)

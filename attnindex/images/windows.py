@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from attnindex.images.boxes import Box, check_box
+from attnindex.jit import helper
 
 Window = tuple[float, float, float, float]
 WHOLE: Window = (0.0, 0.0, 1.0, 1.0)
@@ -36,12 +37,17 @@ def ignored_windows(
     return [(x0, y0, x1, y1) for x0, y0, x1, y1 in windows if x0 < x1 and y0 < y1]
 
 
+@helper
+def cells_between(start: float, end: float, length: int) -> tuple[int, int]:
+    """Return the range of `length` cells, never empty, that lies between two fractions."""
+    first = min(round(start * length), length - 1)
+    return first, max(round(end * length), first + 1)
+
+
 def cells_of(window: Window, shape: tuple[int, ...]) -> tuple[slice, slice]:
     """Return the rows and columns, never none, that a window covers in a grid of `shape`."""
     x0, y0, x1, y1 = window
-    height, width = shape[:2]
-    top, left = min(round(y0 * height), height - 1), min(round(x0 * width), width - 1)
-    return slice(top, max(round(y1 * height), top + 1)), slice(left, max(round(x1 * width), left + 1))
+    return slice(*cells_between(y0, y1, shape[0])), slice(*cells_between(x0, x1, shape[1]))
 
 
 def snapped(window: Window, shape: tuple[int, ...]) -> Window:

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from attnindex.description import Description
 from attnindex.store import Snapshot
+from attnindex.vision.description import Description
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ Attention finds what differs from the border, so in a tight crop it finds a part
 
 import numpy as np
 
-from attnindex.description import FIRST_OBJECT
 from attnindex.search.batch import Batch
+from attnindex.vision.description import FIRST_OBJECT
 
 CROP_PENALTY = 0.1  # Taken off the similarity, since most queries are not crops.
 SCENE_PENALTY = 0.5  # Times the similarity to the stored scene: such a query shares its background.

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from attnindex.attention.maps import to_unit
-from attnindex.attention.objectness import GRID_SIDE
-from attnindex.description import UNIT
 from attnindex.images import decode_preview, fit
-from attnindex.regions.packing import mask_of, region_of
-from attnindex.regions.segment import Segment
-from attnindex.resampling import blur_map
+from attnindex.matching.verdict import Verdict
 from attnindex.results import Explanation, Pair
 from attnindex.search.batch import Batch
+from attnindex.search.filters import Filter
 from attnindex.search.hits import make_hits
 from attnindex.search.scoring import Scorer, rounded
-from attnindex.search.verification import Alignment, verify
+from attnindex.search.verification import Verifier
+from attnindex.vision.attention.objectness import GRID_SIDE
+from attnindex.vision.description import UNIT
+from attnindex.vision.maps import blur_map, to_unit
+from attnindex.vision.regions.packing import mask_of, region_of
+from attnindex.vision.regions.segment import Segment
 
 LEAST_CREDIT = 1e-9  # Less is rounding error.
 
@@ -24,9 +25,10 @@ def explain(scorer: Scorer, image_id: int) -> Explanation:
     picture, percept = query.picture, query.percept
     assert picture and percept, "only the query of a picture can be explained"
     entry, preview, ids = snapshot.entry(image_id), snapshot.preview(image_id), np.array([image_id])
-    aligned = verify(snapshot, query, ids)
-    scores = scorer.lift(scorer.score(ids), aligned.values())
-    hit, size = next(make_hits(snapshot, query, scores, aligned, {0: entry})), entry.size
+    verifier = Verifier(Filter(snapshot, None), query.description.keypoints)
+    aligned = verifier.best(ids)
+    scores = scorer.lift(scorer.score(ids), aligned, verifier)
+    hit, size = next(make_hits(verifier, query, scores, aligned, {0: entry})), entry.size
     batch = Batch.load(snapshot, ids)
     comparison = scorer.compare(batch)
     used = np.flatnonzero(comparison.prior)
@@ -56,11 +58,11 @@ def explain(scorer: Scorer, image_id: int) -> Explanation:
     )
 
 
-def _points(alignment: Alignment | None, query_size: tuple[int, int], size: tuple[int, int]) -> np.ndarray:
+def _points(verdict: Verdict | None, query_size: tuple[int, int], size: tuple[int, int]) -> np.ndarray:
     """Return the inliers as rows of query x, y and stored x, y."""
-    if alignment is None:
+    if verdict is None:
         return np.empty((0, 4))
-    sides = zip((alignment.query, alignment.stored), alignment.inliers.T, (query_size, size), strict=True)
+    sides = zip((verdict.query, verdict.stored), verdict.inliers.T, (query_size, size), strict=True)
     return np.hstack([found.in_image(found.positions[rows], full) for found, rows, full in sides])
 
 

@@ -44,7 +44,7 @@ class Filter:
             )
         if not (without is None or isinstance(without, str)):
             raise TypeError(f"without takes one key, which is text, not {type(without).__name__}")
-        self._snapshot = snapshot
+        self.snapshot = snapshot
         self._function = None if isinstance(where, Mapping) else where
         conditions = list(_parse(where)) if isinstance(where, Mapping) else []
         left_out = snapshot.find(without)
@@ -56,19 +56,19 @@ class Filter:
         """Return the sorted ids of the `most` images that may pass. It calls no function."""
         if self.pool is not None:
             return self.pool
-        ids = self._snapshot.ids()
+        ids = self.snapshot.ids()
         return np.delete(ids, np.searchsorted(ids, self._left_out)) if len(self._left_out) else ids
 
     def ids(self) -> np.ndarray:
         """Return the sorted ids of all images that pass."""
-        return self.keep(self._snapshot.ids()) if self.pool is None else self.pool
+        return self.keep(self.snapshot.ids()) if self.pool is None else self.pool
 
     def keep(self, ids: np.ndarray) -> np.ndarray:
         """Return those of `ids` that pass. For a function, this reads the metadata of each."""
         if self.pool is not None:
             return ids[_is_in(ids, self.pool)]
         ids = _without(ids, self._left_out)
-        return ids if self._function is None else _tested(self._snapshot, ids, self._function)
+        return ids if self._function is None else _tested(self.snapshot, ids, self._function)
 
 
 class _Found(NamedTuple):

@@ -1,6 +1,5 @@
 """From scored and verified candidates to the hits that a user gets."""
 
-import math
 import operator
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,19 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from attnindex.description import UNIT
 from attnindex.images.windows import placed, share_inside, window_of
-from attnindex.keypoints.crop_search import CropSearch
-from attnindex.query import Query
-from attnindex.regions.packing import box_of
+from attnindex.matching.crop_search import CropSearch
+from attnindex.matching.outlines import box_around, outlines
+from attnindex.matching.verdict import Verdict
 from attnindex.results import Hit
-from attnindex.search.outlines import box_around, outlines
 from attnindex.search.scoring import Scores
-from attnindex.search.verification import STRONG, Alignment
-from attnindex.store import Entry, Snapshot
+from attnindex.search.verification import Verifier
+from attnindex.store import Entry
+from attnindex.vision.description import UNIT
+from attnindex.vision.query import Query
+from attnindex.vision.regions.packing import box_of
 
-# An unverified alignment places a hit, unless it only confirms the matching region: that holds more than this
-# share of the alignment's box, and covers less than this share of its picture.
+PLACING_LIFT = 0.5  # An alignment that lifts a score this much says where the match is, verified or not,
+# unless it only confirms the matching region: that holds more than this share of the alignment's box, and
+# covers less than this share of its picture.
 CONFIRMED = 0.6
 
 
@@ -63,31 +64,11 @@ def _hashable(value: Any) -> Hashable:
     return tuple(map(_hashable, value)) if isinstance(value, list) else value
 
 
-def best_hits(
-    snapshot: Snapshot,
-    query: Query,
-    scores: Scores,
-    aligned: Mapping[int, Alignment],
-    wanted: Selection,
-    count: int,
-) -> list[Hit]:
-    """Return the `count` best images that are verified or score enough, if that is `wanted`; ties by key."""
-    passing = scores.values >= (wanted.min_score or 0)
-    if wanted.verified:
-        passing &= np.isin(scores.ids, [found.image_id for found in aligned.values() if found.verified])
-    values = np.where(passing, scores.values, -math.inf)
-    least = np.partition(values, -count)[-count] if count < len(values) else 0
-    best = np.flatnonzero(passing & (values >= least)).tolist()
-    entries = {at: snapshot.entry(int(scores.ids[at])) for at in best}
-    best.sort(key=lambda at: (-values[at], entries[at].key))
-    return list(make_hits(snapshot, query, scores, aligned, {at: entries[at] for at in best[:count]}))
-
-
 def make_hits(
-    snapshot: Snapshot,
+    verifier: Verifier,
     query: Query,
     scores: Scores,
-    aligned: Mapping[int, Alignment],
+    aligned: Mapping[int, Verdict],
     entries: Mapping[int, Entry],
 ) -> Iterator[Hit]:
     """Yield the hits for these positions of `scores`: placed by geometry, as a crop, or else by regions."""
@@ -95,33 +76,41 @@ def make_hits(
     crops = keypoints and CropSearch(keypoints, query.size)
     for at, entry in entries.items():
         image_id, score = int(scores.ids[at]), float(scores.values[at])
-        region, alignment = box_of(scores.boxes[at], entry.size), aligned.get(image_id)
-        if alignment and (alignment.verified or alignment.strength >= STRONG):
-            hit = aligned_hit(snapshot, alignment, score, query.size, query_boxed=query.boxed)
+        matching = scores.boxes[at][scores.regions[at]]
+        region, verdict = box_of(matching, entry.size), aligned.get(image_id)
+        if verdict and (verdict.verified or verifier.lift(verdict) >= PLACING_LIFT):
+            hit = aligned_hit(entry, scores.boxes[at], verdict, score, query.size, query_boxed=query.boxed)
             confirms = share_inside(hit.box, region) > CONFIRMED > share_inside((0, 0, *entry.size), region)
             if hit.verified or not confirms:
                 yield hit
                 continue
         may_hold_crop = crops and not entry.box and crops.may_be_in(entry.size)
-        stored = snapshot.keypoints(image_id) if may_hold_crop else None
+        stored = verifier.snapshot.keypoints(image_id) if may_hold_crop else None
         if keypoints and crops and stored and (window := crops.find(stored, entry.size)):
             boxes = np.array([window, keypoints.window]).clip(0, 1) * UNIT
         else:
             asked = query.description.regions["box"][scores.query_regions[at]] / UNIT
             frame = window_of(query.frame, (0, 0, *query.size))
-            boxes = np.array([scores.boxes[at], np.multiply(placed(asked, frame), UNIT)])
+            boxes = np.array([matching, np.multiply(placed(asked, frame), UNIT)])
         box, query_box = entry.box or box_of(boxes[0], entry.size), query.box or box_of(boxes[1], query.size)
         yield Hit(entry.key, score, box, entry.metadata, entry.size, query_box)
 
 
 def aligned_hit(
-    snapshot: Snapshot, alignment: Alignment, score: float, query_size: tuple[int, int], *, query_boxed: bool
+    entry: Entry,
+    regions: np.ndarray,
+    verdict: Verdict,
+    score: float,
+    query_size: tuple[int, int],
+    *,
+    query_boxed: bool,
 ) -> Hit:
-    """Return the hit that an alignment places. Only a verified one has outlines."""
-    entry, regions = snapshot.entry(alignment.image_id), snapshot.regions([alignment.image_id])[0]
-    outline, query_outline = outlines(alignment, regions, entry, query_size, query_boxed=query_boxed)
+    """Return the hit that an alignment places, given the boxes of its `regions`."""
+    outline, query_outline = outlines(
+        verdict, regions, (entry.size, query_size), (bool(entry.box), query_boxed)
+    )
     box, query_box = entry.box or box_around(outline, entry.size), box_around(query_outline, query_size)
     hit = Hit(entry.key, score, box, entry.metadata, entry.size, query_box)
-    if not alignment.verified:
+    if not verdict.verified:
         return hit
     return replace(hit, verified=True, outline=outline, query_outline=query_outline)

@@ -6,12 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
-from attnindex.description import FIRST_OBJECT, UNIT, Description
-from attnindex.descriptors.sketch import Sketch
-from attnindex.query import Options
 from attnindex.search.batch import Batch
+from attnindex.search.options import Options
 from attnindex.search.significance import significances
 from attnindex.store import Snapshot
+from attnindex.vision.description import FIRST_OBJECT, UNIT, Description
+from attnindex.vision.descriptors.sketch import Sketch
 
 SAME_COLOURS = 0.65  # The least cosine between the colour histograms of two views of one object.
 
@@ -75,10 +75,6 @@ class Matcher(ABC):
     @abstractmethod
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> Space:
         """Return the space for this collection, and for a query that is `boxed` or not."""
-
-    def centre(self, snapshot: Snapshot) -> np.ndarray | None:
-        """Return the descriptor about which the space takes its cosines, if it does."""
-        return None
 
     def attention(self, batch: Batch) -> np.ndarray:
         """Return each region's attention value, in 0..1."""

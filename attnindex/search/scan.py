@@ -6,14 +6,17 @@ The second approximates the real score, for the few per cent of images that came
 
 import numpy as np
 
-from attnindex.description import ATTENDED, FIRST_OBJECT, SCENE
-from attnindex.descriptors.sketch import CODE_WORDS, SLOTS, WORDS
 from attnindex.jit import Array1, Array2, Out1, f32, helper, i64, kernel, popcount, prefetch, u8, u64, word
 from attnindex.search.crops import CROP_PENALTY, FAINT_PENALTY, SCENE_PENALTY
 from attnindex.search.significance import BOX_ATTENDED_SHARE, BOX_POWER, BOX_SCENE_SHARE
 from attnindex.store import Snapshot
+from attnindex.vision.description import ATTENDED, FIRST_OBJECT, SCENE
+from attnindex.vision.descriptors.sketch import CODE_WORDS, SLOTS, WORDS
 
-ROW_BYTES = 8 * (1 + CODE_WORDS)  # An id, then the code. Rows are read in place, by their address in the map.
+# A row is read in place, by its address in the map. These are positions in it, in 64-bit words: after the
+# image's id come each region's signs, and then one word with a byte for each object's attention.
+SIGNS_AT, ATTENTION_AT, ROW_BYTES = 1, 1 + SLOTS * WORDS, 8 * (1 + CODE_WORDS)
+WHOLE_AT = 256  # Tables by attention byte go on here, with the entries of `SCENE` and `ATTENDED`.
 
 PROBES = 6  # The first pass compares only this many of the query's regions, the most significant.
 SIGNS_PER_NAT = 2.0  # It adds this to a distance for each factor of e that a region is less significant.
@@ -70,9 +73,9 @@ def scan(
     probes = np.column_stack([signs[leading, :2], faint.round().astype(np.uint64)]).ravel()
     # A penalty for each attention byte, then for the scene and the attended region.
     penalties = np.concatenate([SIGNS_PER_NAT * power * _NATS + 0.5, [0, 0]]).astype(np.int64)
-    penalties[[0] if shares[SCENE] else [0, 256 + SCENE]] = _EXCLUDED
+    penalties[[0] if shares[SCENE] else [0, WHOLE_AT + SCENE]] = _EXCLUDED
     if scene:
-        penalties[np.arange(len(penalties)) != 256 + SCENE] = _EXCLUDED
+        penalties[np.arange(len(penalties)) != WHOLE_AT + SCENE] = _EXCLUDED
     if pool is None:
         ids, starts, offsets = codes.ids, codes.starts, codes.offsets
     else:  # Each row is a block of its own.
@@ -107,7 +110,8 @@ def _attention_byte(attention: np.uint64, slot: int) -> np.uint64:
 @helper
 def _nearest(row: int, slot: int, probes: Array1[u64], count: int) -> np.int64:
     """Return the least penalised distance from one stored region to the first `count` probes."""
-    a, b, best = word(row, 1 + slot * WORDS), word(row, 2 + slot * WORDS), np.uint64(255)
+    signs, best = SIGNS_AT + slot * WORDS, np.uint64(255)
+    a, b = word(row, signs), word(row, signs + 1)
     for at in range(0, 3 * count, 3):
         best = min(best, popcount(a ^ probes[at]) + popcount(b ^ probes[at + 1]) + probes[at + 2])
     return np.int64(best)
@@ -126,7 +130,7 @@ def _min_hamming(
     """Write each image's least penalised Hamming distance to `rough`, and count each distance in `tally`.
 
     `probes` has three words for each query region: 128 signs and its penalty. `penalties` is indexed by
-    an object's attention byte, or by 256 plus `SCENE` or `ATTENDED`. If `relative`, the penalty of an
+    an object's attention byte, or by `WHOLE_AT` plus `SCENE` or `ATTENDED`. If `relative`, the penalty of an
     image's strongest object is taken off those of all its objects.
 
     The loops have fixed bounds and no exits, so that they unroll: skipping absent regions costs more
@@ -135,7 +139,7 @@ def _min_hamming(
     for block in range(len(starts)):
         for image in range(offsets[block], offsets[block + 1]):
             row = starts[block] + ROW_BYTES * (image - offsets[block])
-            attention, objects = word(row, 1 + SLOTS * WORDS), np.int64(255)
+            attention, objects = word(row, ATTENTION_AT), np.int64(255)
             # A pair of two faint regions seldom decides, so fainter objects are compared with fewer probes.
             for slot in range(FIRST_OBJECT, 4):
                 objects = min(
@@ -151,8 +155,8 @@ def _min_hamming(
                 )
             strongest = attention & np.uint64(255)
             nearest = max(objects - penalties[strongest] * (relative & (strongest > 0)), 0)
-            nearest = min(nearest, _nearest(row, SCENE, probes, 1) + penalties[256 + SCENE])
-            nearest = min(nearest, _nearest(row, ATTENDED, probes, 3) + penalties[256 + ATTENDED])
+            nearest = min(nearest, _nearest(row, SCENE, probes, 1) + penalties[WHOLE_AT + SCENE])
+            nearest = min(nearest, _nearest(row, ATTENDED, probes, 3) + penalties[WHOLE_AT + ATTENDED])
             rough[np.uint64(image)] = nearest
             tally[np.uint64(nearest)] += 1
 
@@ -178,26 +182,29 @@ def _approximate_irm(
         row = rows[image]
         for line in range(0, ROW_BYTES, 64):  # These rows lie far apart.
             prefetch(rows[min(image + 4, len(rows) - 1)] + line)
-        attention, objects = word(row, 1 + SLOTS * WORDS), f32(0)
+        attention, objects = word(row, ATTENTION_AT), f32(0)
         for slot in range(FIRST_OBJECT, SLOTS):
             prior[slot] = priors[_attention_byte(attention, slot)]
             objects += prior[slot]
-        rest = f32(1) - priors[256 + SCENE] - priors[256 + ATTENDED]
+        rest = f32(1) - priors[WHOLE_AT + SCENE] - priors[WHOLE_AT + ATTENDED]
         for slot in range(FIRST_OBJECT, SLOTS):
             prior[slot] *= rest / max(objects, f32(1e-12))
-        prior[SCENE], prior[ATTENDED] = priors[256 + SCENE], priors[256 + ATTENDED] + rest * (objects == 0)
+        prior[SCENE], prior[ATTENDED] = (
+            priors[WHOLE_AT + SCENE],
+            priors[WHOLE_AT + ATTENDED] + rest * (objects == 0),
+        )
         total, weighted = f32(1e-30), f32(0)
         for region in range(len(weights) - 1, -1, -1):  # Region 0 is last: crops use its `counts`.
-            support, closeness = f32(0), f32(0)
+            mass, closeness = f32(0), f32(0)
             for slot in range(SLOTS):
                 differing = np.uint64(0)
                 for at in range(WORDS):
                     differing += popcount(
-                        (word(row, 1 + slot * WORDS + at) ^ signs[region, at]) & masks[region, at]
+                        (word(row, SIGNS_AT + slot * WORDS + at) ^ signs[region, at]) & masks[region, at]
                     )
                 joint, counts[slot] = prior[slot] * boost[differing], differing
-                support, closeness = support + joint, closeness + joint * _COSINE[differing]
-            total, weighted = total + weights[region] * support, weighted + weights[region] * closeness
+                mass, closeness = mass + joint, closeness + joint * _COSINE[differing]
+            total, weighted = total + weights[region] * mass, weighted + weights[region] * closeness
         score = weighted / total
         crop_penalty = f32(CROP_PENALTY) + f32(SCENE_PENALTY) * max(_COSINE[counts[SCENE]], f32(0))
         for slot in range(FIRST_OBJECT, SLOTS if crop else 0):

@@ -1,13 +1,12 @@
 """Scoring stored images against a query by their regions: similarity, top-down attention, then IRM."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from attnindex.attention.feature_maps import FEATURE, ORIENTATION
-from attnindex.description import ATTENDED, FIRST_OBJECT, MAP_RANGE, SCENE, UNIT
-from attnindex.query import Query
+from attnindex.matching.verdict import Verdict
 from attnindex.search.batch import Batch
 from attnindex.search.candidates import cheapest
 from attnindex.search.crops import as_crop
@@ -16,8 +15,12 @@ from attnindex.search.irm import match
 from attnindex.search.matcher import Matcher
 from attnindex.search.scan import has_close_matches, scan
 from attnindex.search.significance import BOX_ATTENDED_SHARE, BOX_POWER, BOX_SCENE_SHARE, significances
-from attnindex.search.verification import Alignment
+from attnindex.search.spaces.greys import GreyAwareSpace
+from attnindex.search.verification import Verifier
 from attnindex.store import Snapshot
+from attnindex.vision.attention.feature_maps import FEATURE, ORIENTATION
+from attnindex.vision.description import ATTENDED, FIRST_OBJECT, MAP_RANGE, SCENE, UNIT
+from attnindex.vision.query import Query
 
 CHUNK = 1024  # Images compared at once, which bounds the memory of an exact search.
 BOX_CHOICE_TEMPERATURE = 0.1  # Picks the matching region under a preset that has no top-down attention.
@@ -29,28 +32,28 @@ FEATURELESS = 0.001, 0.004
 class Scores(NamedTuple):
     """For each image: its id, its score in 0..1, and where its match is.
 
-    That is a box in the image, in multiples of 1 / `UNIT`, and the position of a region of the query.
+    `boxes` has those of all its regions, in multiples of 1 / `UNIT`. `regions` and `query_regions` are the
+    positions of the two that match.
     """
 
     ids: np.ndarray
     values: np.ndarray
-    boxes: np.ndarray
+    boxes: list[np.ndarray]
+    regions: np.ndarray
     query_regions: np.ndarray
-
-    def best(self, count: int) -> np.ndarray:
-        """Return the ids of the `count` best images, and of any that tie with the last."""
-        least = np.partition(self.values, -count)[-count] if count < len(self.values) else 0
-        return self.ids[self.values >= least]
 
 
 class Ranker(Protocol):
     """Proposes candidates and scores them: a `Scorer`, or one that feedback steers."""
 
+    matcher: Matcher
+    query: Query
+
     def candidates(self, allowed: Filter, size: int) -> np.ndarray: ...
 
     def score(self, ids: np.ndarray) -> Scores: ...
 
-    def lift(self, scores: Scores, aligned: Collection[Alignment]) -> Scores: ...
+    def lift(self, scores: Scores, aligned: Mapping[int, Verdict], verifier: Verifier) -> Scores: ...
 
 
 class Comparison(NamedTuple):
@@ -102,7 +105,7 @@ class Scorer:
 
     def candidates(self, allowed: Filter, size: int) -> np.ndarray:
         """Return about `size` allowed images whose codes match best, or twice that if none is close."""
-        centre = self.matcher.centre(self.snapshot)
+        centre = self.space.full.centre if isinstance(self.space, GreyAwareSpace) else None
         rotated = self.matcher.sketch.rotate(self.asked.rows["descriptor"], scene=self.scene, centre=centre)
         shares = (BOX_SCENE_SHARE, BOX_ATTENDED_SHARE)
         ids, costs = scan(
@@ -121,42 +124,53 @@ class Scorer:
     def score(self, ids: np.ndarray) -> Scores:
         return score_in_chunks(self.snapshot, ids, self.compare)
 
-    def lift(self, scores: Scores, aligned: Collection[Alignment]) -> Scores:
-        """Raise the aligned images' scores, each by its alignment's strength.
+    def lift(self, scores: Scores, aligned: Mapping[int, Verdict], verifier: Verifier) -> Scores:
+        """Raise the aligned images' scores, each by its verdict.
 
         Geometry speaks of objects, so it lifts nothing when whole scenes are compared.
         """
         if self.scene:
             return scores
-        at, values = np.searchsorted(scores.ids, [found.image_id for found in aligned]), scores.values.copy()
-        values[at] = lifted(values[at], self.matcher.lift * np.array([found.strength for found in aligned]))
+        at, values = np.searchsorted(scores.ids, list(aligned)), scores.values.copy()
+        values[at] = lifted(
+            values[at], self.matcher.lift * np.array(list(map(verifier.lift, aligned.values())))
+        )
         return scores._replace(values=values)
 
     def compare(self, batch: Batch, attention: np.ndarray | None = None) -> Comparison:
         """Match the query with each image of a batch, whose regions may be given other `attention` values."""
         attention = self._attention(batch) if attention is None else attention
         prior = self._significances(batch, attention, stored=True)
+        found = self._by_irm(batch, prior)
+        if self._crops:
+            self._prefer_crops(batch, attention, found)
+        # As in the stored image, the attended region locates the match only if no object can.
+        partners = (found.credit[found.matches] * np.where(self.used == ATTENDED, 1e-30, 1)).argmax(axis=1)
+        is_itself = batch.rows["descriptor"][batch.offsets[:-1]] == self.asked.rows["descriptor"][SCENE]
+        trust = np.where(is_itself.all(axis=1), 1, self._trust)
+        return found._replace(scores=trust * (1 + found.scores) / 2, query_regions=self.used[partners])
+
+    def _by_irm(self, batch: Batch, prior: np.ndarray) -> Comparison:
+        """Steer attention and pair the regions. The scores are still similarities, in -1..1."""
         similarity = self.space.similarities(batch, self.asked, self.used)
-        closeness, steered, credit = match(
+        scores, steered, credit = match(
             similarity, batch.offsets, prior, self.significance, self._temperature
         )
-        if self._temperature < np.inf:
-            matches = self.matching_rows(batch, steered)
-        else:
-            sharpened = credit * np.exp(similarity / BOX_CHOICE_TEMPERATURE)
-            matches = self.matching_rows(batch, sharpened.sum(axis=1))
-        if self._crops:
-            cropped, rows = as_crop(batch, similarity[:, SCENE], attention * (prior > 0))
-            better = cropped > closeness
-            closeness[better], matches[better] = cropped[better], rows[better]
-            outdone = better[batch.owners]
-            credit[outdone] = steered[outdone] = 0
-            credit[rows[better], SCENE] = steered[rows[better]] = 1
-        # As in the stored image, the attended region locates the match only if no object can.
-        partners = self.used[(credit[matches] * np.where(self.used == ATTENDED, 1e-30, 1)).argmax(axis=1)]
-        scenes = batch.rows["descriptor"][batch.offsets[:-1]]
-        trust = np.where((scenes == self.asked.rows["descriptor"][SCENE]).all(axis=1), 1, self._trust)
-        return Comparison(trust * (1 + closeness) / 2, matches, partners, similarity, credit, prior, steered)
+        weights = steered
+        if self._temperature == np.inf:
+            weights = (credit * np.exp(similarity / BOX_CHOICE_TEMPERATURE)).sum(axis=1)
+        return Comparison(
+            scores, self.matching_rows(batch, weights), np.empty(0), similarity, credit, prior, steered
+        )
+
+    def _prefer_crops(self, batch: Batch, attention: np.ndarray, found: Comparison) -> None:
+        """Change, in place, the matches of those images that the query fits better as a tight crop."""
+        cropped, rows = as_crop(batch, found.similarity[:, SCENE], attention * (found.prior > 0))
+        better = cropped > found.scores
+        found.scores[better], found.matches[better] = cropped[better], rows[better]
+        outdone = better[batch.owners]
+        found.credit[outdone] = found.steered[outdone] = 0
+        found.credit[rows[better], SCENE] = found.steered[rows[better]] = 1
 
     def matching_rows(self, batch: Batch, weights: np.ndarray) -> np.ndarray:
         """Return the row of each image's matching region, given how much each row counts in the match."""
@@ -185,14 +199,15 @@ class Scorer:
 
 def score_in_chunks(snapshot: Snapshot, ids: np.ndarray, compare: Callable[[Batch], Comparison]) -> Scores:
     """Load these images a batch at a time, and score them."""
-    scores = Scores(ids, np.empty(len(ids)), np.empty((len(ids), 4), np.uint16), np.empty(len(ids), int))
+    scores = Scores(ids, np.empty(len(ids)), [], *np.empty((2, len(ids)), int))
     for start in range(0, len(ids), CHUNK):
         chunk = slice(start, start + CHUNK)
         batch = Batch.load(snapshot, ids[chunk])
         comparison = compare(batch)
         scores.values[chunk] = rounded(comparison.scores)
         scores.query_regions[chunk] = comparison.query_regions
-        scores.boxes[chunk] = batch.rows["box"][comparison.matches]
+        scores.regions[chunk], boxes = batch.positions[comparison.matches], batch.rows["box"].copy()
+        scores.boxes.extend(boxes[first:last] for first, last in pairwise(batch.offsets.tolist()))
     return scores
 
 
@@ -201,9 +216,9 @@ def structure(maps: Mapping[str, np.ndarray]) -> float:
     return float(maps["maxima"][FEATURE == ORIENTATION].max()) * (MAP_RANGE / UNIT)
 
 
-def lifted(scores: np.ndarray, strengths: np.ndarray) -> np.ndarray:
+def lifted(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Move scores by these shares of the way to `MOST_LIFTED`."""
-    return rounded(scores + (MOST_LIFTED - scores).clip(0) * strengths)
+    return rounded(scores + (MOST_LIFTED - scores).clip(0) * shares)
 
 
 def rounded(scores: np.ndarray) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from attnindex.description import ATTENDED
 from attnindex.search.batch import Batch
+from attnindex.vision.description import ATTENDED
 
 # When the user points at one object, any stored region may be it, however little it stands out.
 BOX_POWER = 0.5  # On the attention values of stored objects.

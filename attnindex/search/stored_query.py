@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from attnindex.description import ATTENDED, FIRST_OBJECT, SCENE, UNIT, Description
 from attnindex.images import check_box
 from attnindex.images.windows import Window, ignored_windows, window_of
-from attnindex.keypoints.edits import restricted
-from attnindex.query import Query
-from attnindex.regions.percept import IGNORED_SHARE
 from attnindex.search.matcher import Matcher
 from attnindex.store import Snapshot
+from attnindex.vision.description import ATTENDED, FIRST_OBJECT, SCENE, UNIT, Description
+from attnindex.vision.keypoints.edits import restricted
+from attnindex.vision.query import Query
+from attnindex.vision.regions.percept import IGNORED_SHARE
 
 
 def stored_query(

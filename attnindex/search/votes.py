@@ -22,12 +22,10 @@ from attnindex.jit import (
     u64,
     word,
 )
-from attnindex.keypoints.signatures import WORD_BITS
-from attnindex.keypoints.values import TERM_MASK, Keypoints
-from attnindex.search.candidates import cheapest
-from attnindex.search.filters import Filter
 from attnindex.store import Snapshot
 from attnindex.store.postings import OFFSET_MASK, PARTS
+from attnindex.vision.keypoints.signatures import WORD_BITS
+from attnindex.vision.keypoints.values import TERM_MASK
 
 FLIPPED = 5  # A keypoint's lists are those of its word, with any of this many of its least sure bits flipped.
 RANK_COST = 0.5  # Weak keypoints are found again less often: the chance falls with their rank to this power.
@@ -44,26 +42,13 @@ _WORD_SHIFT = u64(64 - WORD_BITS)
 _CHOICES = (np.arange(2**FLIPPED)[:, None] >> np.arange(FLIPPED)) & 1
 
 
-class Votes:
-    """One query's keypoints as a source of candidates. They are counted once, when first asked for."""
-
-    def __init__(self, snapshot: Snapshot, keypoints: Keypoints | None, margins: np.ndarray | None) -> None:
-        self._snapshot, self._keypoints, self._margins = snapshot, keypoints, margins
-        self._counted: tuple[np.ndarray, np.ndarray] | None = None
-
-    def best(self, allowed: Filter, size: int) -> np.ndarray:
-        """Return the ids of about `size` allowed images with the most votes, or of all that have any."""
-        snapshot, keypoints = self._snapshot, self._keypoints
-        if keypoints is None or not snapshot.header.with_keypoints:
-            return np.empty(0, np.int64)
-        if self._counted is None:
-            signatures = keypoints.signatures
-            per_keypoint = min(max(PROBED_IMAGES / snapshot.count, LEAST_PROBES), MOST_PROBES)
-            probes = choose_probes(signatures, self._margins, int(per_keypoint * len(signatures)))
-            votes = Ballot(snapshot, allowed.possible()).count(signatures, probes)
-            self._counted = (voted := np.flatnonzero(votes > 0)), -votes[voted]
-        voted, costs = self._counted
-        return cheapest(voted, costs, allowed, size)
+def count_votes(
+    snapshot: Snapshot, ids: np.ndarray, signatures: np.ndarray, margins: np.ndarray | None
+) -> np.ndarray:
+    """Return a query's votes by id, among the images with these sorted `ids`."""
+    per_keypoint = min(max(PROBED_IMAGES / snapshot.count, LEAST_PROBES), MOST_PROBES)
+    probes = choose_probes(signatures, margins, int(per_keypoint * len(signatures)))
+    return InvertedFile(snapshot, ids).count(signatures, probes)
 
 
 def choose_probes(
@@ -89,7 +74,7 @@ def choose_probes(
     return signatures[askers] >> _WORD_SHIFT ^ flipped, askers
 
 
-class Ballot:
+class InvertedFile:
     """Counts votes among the images with these sorted `ids`; no other has a say. Threads may share one."""
 
     def __init__(self, snapshot: Snapshot, ids: np.ndarray) -> None:

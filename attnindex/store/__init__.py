@@ -1,45 +1,12 @@
 """The index file: the only part of attnindex that knows LMDB. docs/format.md describes the layout."""
 
 from attnindex.store.changes import Move, Put, Remember, Remove, Step, Update
-from attnindex.store.checking import check_store
 from attnindex.store.columns import cell_of
+from attnindex.store.consistency import check_store
 from attnindex.store.fields import hashes_alone
 from attnindex.store.files import is_index_file
 from attnindex.store.metadata import pack_metadata
-from attnindex.store.records import (
-    Entry,
-    Header,
-    Origin,
-    Recipe,
-    Record,
-    Stamp,
-    check_key,
-)
+from attnindex.store.records import Entry, Header, Origin, Recipe, Record, Stamp, check_key
 from attnindex.store.snapshot import Snapshot
 from attnindex.store.store import Store, new_store
 from attnindex.store.tables import FORMAT_VERSION
-
-__all__ = [
-    "FORMAT_VERSION",
-    "Entry",
-    "Header",
-    "Move",
-    "Origin",
-    "Put",
-    "Recipe",
-    "Record",
-    "Remember",
-    "Remove",
-    "Snapshot",
-    "Stamp",
-    "Step",
-    "Store",
-    "Update",
-    "cell_of",
-    "check_key",
-    "check_store",
-    "hashes_alone",
-    "is_index_file",
-    "new_store",
-    "pack_metadata",
-]

@@ -6,7 +6,7 @@ import numpy as np
 
 from attnindex.store.tables import CHECKSUM_BYTES, Tables
 
-WORD = np.dtype("<u8")
+UINT64 = np.dtype("<u8")
 
 # For one table: the checksum of each block that has passed it, by key. A block is then hashed only once.
 Verified = dict[bytes, bytes]
@@ -29,9 +29,9 @@ def read_blocks(tables: Tables, table: bytes, verified: Verified) -> Blocks:
         if verified.get(key) != checksum:
             tables.unsealed(table, key, value)
             verified[key] = checksum
-        array = np.frombuffer(value, WORD, (len(value) - CHECKSUM_BYTES) // WORD.itemsize)
+        array = np.frombuffer(value, UINT64, (len(value) - CHECKSUM_BYTES) // UINT64.itemsize)
         address = array.ctypes.data
-        if address % WORD.itemsize:  # A small value shares its page with others, at any even offset.
+        if address % UINT64.itemsize:  # A small value shares its page with others, at any even offset.
             array = array.copy()
             array.flags.writeable = False
             address = array.ctypes.data

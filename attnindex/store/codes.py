@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attnindex.store.blocks import WORD, Verified, read_blocks
-from attnindex.store.tables import CHECKSUM_BYTES, CODES, ID_BYTES, Tables, id_key
+from attnindex.store.blocks import UINT64, Verified, read_blocks
+from attnindex.store.tables import CHECKSUM_BYTES, ID_BYTES, Table, Tables, id_key
 
 # New rows go to a last block that fits one page (less LMDB's 16-byte page header). An add then rewrites
 # only that page, and LMDB need not find several free pages in a row.
@@ -45,20 +45,20 @@ class Codes:
 
 def append_code(tables: Tables, image_id: int, code: np.ndarray) -> None:
     row = image_id.to_bytes(ID_BYTES, "little") + code.tobytes()
-    cursor = tables.cursor(CODES)
+    cursor = tables.cursor(Table.CODES)
     if cursor.last():
         key = cursor.key()
         if len(cursor.value()) - CHECKSUM_BYTES + len(row) <= _TAIL_BYTES:
-            tables.put(CODES, key, b"".join([tables.get(CODES, key), row]))
+            tables.put(Table.CODES, key, b"".join([tables.get(Table.CODES, key), row]))
             return
         _gather_tail(tables)
-    tables.put(CODES, id_key(image_id), row, last=True)
+    tables.put(Table.CODES, id_key(image_id), row, last=True)
 
 
 def _gather_tail(tables: Tables) -> None:
     """Join the last blocks into one, when there are enough one-page blocks to fill it."""
     keys, total = [], 0
-    for key, value in reversed(tables.cursor(CODES)):
+    for key, value in reversed(tables.cursor(Table.CODES)):
         size = len(value) - CHECKSUM_BYTES
         if size > _BLOCK_BYTES // 2 or total + size > _BLOCK_BYTES:
             break
@@ -69,31 +69,31 @@ def _gather_tail(tables: Tables) -> None:
 
 
 def _join(tables: Tables, keys: list[bytes]) -> None:
-    joined = b"".join(tables.get(CODES, key) for key in keys)
+    joined = b"".join(tables.get(Table.CODES, key) for key in keys)
     for key in keys[1:]:
-        tables.delete(CODES, key)
-    tables.put(CODES, keys[0], joined)
+        tables.delete(Table.CODES, key)
+    tables.put(Table.CODES, keys[0], joined)
 
 
 def _locate(tables: Tables, image_id: int, code_bytes: int) -> tuple[bytes, memoryview, slice]:
     """Return the key and content of the block that holds an image, and the place of its row."""
-    cursor = tables.cursor(CODES)
+    cursor = tables.cursor(Table.CODES)
     if cursor.prev() if cursor.set_range(id_key(image_id + 1)) else cursor.last():
         key, row_bytes = cursor.key(), ID_BYTES + code_bytes
-        block = tables.get(CODES, key)
-        for row in np.flatnonzero(np.frombuffer(block, WORD)[:: row_bytes // WORD.itemsize] == image_id):
+        block = tables.get(Table.CODES, key)
+        for row in np.flatnonzero(np.frombuffer(block, UINT64)[:: row_bytes // UINT64.itemsize] == image_id):
             return key, block, slice(row * row_bytes, (row + 1) * row_bytes)
-    raise tables.damaged(CODES, id_key(image_id), "is missing")
+    raise tables.damaged(Table.CODES, id_key(image_id), "is missing")
 
 
 def ids_between(tables: Tables, start: int, stop: int, code_bytes: int) -> np.ndarray:
     """Return the ids of the images from `start` up to but not `stop`, reading only their blocks."""
-    cursor, found = tables.cursor(CODES), [np.empty(0, np.int64)]
+    cursor, found = tables.cursor(Table.CODES), [np.empty(0, np.int64)]
     more = cursor.prev() if cursor.set_range(id_key(stop)) else cursor.last()
     while more:
         key = cursor.key()
-        words = np.frombuffer(tables.unsealed(CODES, key, cursor.value()), WORD)
-        found.append(words[:: (ID_BYTES + code_bytes) // WORD.itemsize].astype(np.int64))
+        words = np.frombuffer(tables.unsealed(Table.CODES, key, cursor.value()), UINT64)
+        found.append(words[:: (ID_BYTES + code_bytes) // UINT64.itemsize].astype(np.int64))
         more = key > id_key(start) and cursor.prev()
     ids = np.concatenate(found[::-1])
     return ids[(ids >= start) & (ids < stop)]
@@ -108,12 +108,12 @@ def remove_code(tables: Tables, image_id: int, code_bytes: int) -> None:
     key, block, row = _locate(tables, image_id, code_bytes)
     rest = b"".join([block[: row.start], block[row.stop :]])
     if not rest:
-        tables.delete(CODES, key)
+        tables.delete(Table.CODES, key)
         return
-    tables.put(CODES, key, rest)
+    tables.put(Table.CODES, key, rest)
     # Joining thinned neighbours keeps the number of blocks in proportion to the images that are left.
     for step in ("prev", "next"):
-        cursor = tables.cursor(CODES)
+        cursor = tables.cursor(Table.CODES)
         cursor.set_key(key)
         if getattr(cursor, step)() and len(cursor.value()) + len(rest) <= _BLOCK_BYTES:
             _join(tables, sorted([key, cursor.key()]))
@@ -122,12 +122,12 @@ def remove_code(tables: Tables, image_id: int, code_bytes: int) -> None:
 
 def read_codes(tables: Tables, code_bytes: int, count: int, verified: Verified) -> Codes:
     """Return all codes, which must be those of `count` images."""
-    row_words = (ID_BYTES + code_bytes) // WORD.itemsize
-    _, arrays, starts, lengths = read_blocks(tables, CODES, verified)
+    row_words = (ID_BYTES + code_bytes) // UINT64.itemsize
+    _, arrays, starts, lengths = read_blocks(tables, Table.CODES, verified)
     offsets = np.concatenate([[0], np.cumsum(lengths // row_words)], dtype=np.int64)
     if offsets[-1] != count:
-        raise tables.miscounted(CODES, offsets[-1], count)
+        raise tables.miscounted(Table.CODES, offsets[-1], count)
     blocks = [array.reshape(-1, row_words) for array in arrays]
-    ids = np.concatenate([np.empty(0, WORD), *(block[:, 0] for block in blocks)]).view(np.int64)
+    ids = np.concatenate([np.empty(0, UINT64), *(block[:, 0] for block in blocks)]).view(np.int64)
     ids.flags.writeable = False
     return Codes(blocks, starts, offsets, ids, ID_BYTES + code_bytes)

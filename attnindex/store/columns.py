@@ -15,7 +15,7 @@ import numpy as np
 
 from attnindex.store.fields import value_hash
 from attnindex.store.metadata import TEXT_ERRORS
-from attnindex.store.tables import COLUMNS, ID_BYTES, Tables, id_key
+from attnindex.store.tables import ID_BYTES, Table, Tables, id_key
 
 SPAN = 224  # Consecutive ids that share a record. With one row each, they fill a 4 KB page.
 NUMBER, TEXT, DATE, NAIVE, AWARE, ITEM, LONG_LIST = range(1, 8)
@@ -72,24 +72,24 @@ def column_records(images: Iterable[tuple[int, Mapping[Any, Any]]]) -> dict[byte
 
 def add_rows(tables: Tables, metadata: Mapping[Any, Any], image_id: int) -> None:
     for key, rows in column_records([(image_id, metadata)]).items():
-        others = bytes(tables.find(COLUMNS, key) or b"")
+        others = bytes(tables.find(Table.COLUMNS, key) or b"")
         at = ROW.itemsize * int(np.searchsorted(np.frombuffer(others, ROW)["offset"], image_id % SPAN))
-        tables.put(COLUMNS, key, others[:at] + rows + others[at:])
+        tables.put(Table.COLUMNS, key, others[:at] + rows + others[at:])
 
 
 def remove_rows(tables: Tables, metadata: Mapping[Any, Any] | None, image_id: int) -> None:
     """Remove an image's rows. If its `metadata` is not known, every column is searched for them."""
     offset = image_id % SPAN
     if metadata is None:
-        keys = tables.keys_ending(COLUMNS, id_key(image_id - offset))
+        keys = tables.keys_ending(Table.COLUMNS, id_key(image_id - offset))
     else:
         keys = list(column_records([(image_id, metadata)]))
     for key in keys:
-        rows = np.frombuffer(bytes(tables.get(COLUMNS, key)), ROW)
+        rows = np.frombuffer(bytes(tables.get(Table.COLUMNS, key)), ROW)
         if rest := rows[rows["offset"] != offset].tobytes():
-            tables.put(COLUMNS, key, rest)
+            tables.put(Table.COLUMNS, key, rest)
         else:
-            tables.delete(COLUMNS, key)
+            tables.delete(Table.COLUMNS, key)
 
 
 @dataclass(frozen=True, eq=False)

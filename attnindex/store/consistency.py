@@ -1,31 +1,23 @@
-"""Checking that the tables of an index agree with each other, and that every record is sound."""
+"""Finding all that is wrong with an index: its pages, its records, and tables that disagree."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
-from attnindex.errors import DamagedIndexError
+from attnindex.errors import DamagedIndexError, StoreError
 from attnindex.store import codes, postings
 from attnindex.store.columns import column_records
 from attnindex.store.fields import list_item, list_keys
-from attnindex.store.pages import damaged
+from attnindex.store.lmdb.pages import damaged
+from attnindex.store.lmdb.structure import PageCheck
 from attnindex.store.snapshot import Snapshot
-from attnindex.store.tables import (
-    COLUMNS,
-    DIGESTS,
-    ENTRIES,
-    FIELDS,
-    FOLDERS,
-    KEYPOINTS,
-    KEYS,
-    META,
-    PREVIEWS,
-    REGIONS,
-    Tables,
-    id_key,
-)
+from attnindex.store.store import Store
+from attnindex.store.tables import Meta, Table, Tables, id_key
+
+_MAX_PROBLEMS = 100
 
 
 @dataclass
@@ -41,7 +33,22 @@ class _Expected:
     terms: dict[int, int] = field(default_factory=dict)  # By id: the sum of the hashes of its terms.
 
 
-def content_problems(snapshot: Snapshot) -> Iterator[str]:
+def check_store(store: Store) -> list[str]:
+    store.check_open()
+    problems: list[str] = []
+    try:
+        with store.last_commit(afresh=True) as view:
+            checked = PageCheck(view.commit).all()
+            problems += checked.messages()
+        if not checked.problems:  # Or else each damaged page would be reported again for each image in it.
+            with store.reading() as snapshot:
+                problems.extend(islice(_content_problems(snapshot), _MAX_PROBLEMS))
+    except StoreError as error:
+        problems.append(str(error))
+    return problems[:_MAX_PROBLEMS]
+
+
+def _content_problems(snapshot: Snapshot) -> Iterator[str]:
     expected = _Expected(snapshot.stored_ids())
     for image_id in expected.ids:
         image = ""
@@ -69,7 +76,7 @@ def _read_image(snapshot: Snapshot, image_id: int, expected: _Expected) -> None:
     entry = snapshot.entry(image_id)
     expected.sums = expected.sums + snapshot.tally(image_id)
     expected.previews += snapshot.preview(image_id) is not None
-    snapshot.tables.get(DIGESTS, entry.digest + id_key(image_id))
+    snapshot.tables.get(Table.DIGESTS, entry.digest + id_key(image_id))
     _require(snapshot.find(entry.key) == image_id, snapshot.tables, "a key does not lead to its image")
     for key in list_keys(entry.metadata, image_id):
         expected.fields[key] += list_item(image_id)
@@ -117,9 +124,9 @@ def _check_postings(snapshot: Snapshot, expected: _Expected) -> None:
 
 def _check_totals(snapshot: Snapshot, expected: _Expected) -> None:
     tables, sums = snapshot.tables, snapshot.statistics.sums.tolist()
-    cursor = tables.cursor(META)
-    if cursor.set_key(FOLDERS):
-        tables.unsealed(META, FOLDERS, cursor.value())
+    cursor = tables.cursor(Table.META)
+    if cursor.set_key(Meta.FOLDERS):
+        tables.unsealed(Table.META, Meta.FOLDERS, cursor.value())
     if not expected.complete:
         return
 
@@ -128,25 +135,25 @@ def _check_totals(snapshot: Snapshot, expected: _Expected) -> None:
 
     summed = expected.sums.tolist() if expected.ids else []
     _require(sums == summed, tables, "the statistics are not the sum over the images")
-    if not holds(FIELDS, expected.fields):
+    if not holds(Table.FIELDS, expected.fields):
         raise damaged(tables.path, "the lists of metadata fields are not those of the images")
-    if snapshot.header.columns and not holds(COLUMNS, expected.columns):
+    if snapshot.header.columns and not holds(Table.COLUMNS, expected.columns):
         raise damaged(tables.path, "the columns of metadata are not those of the images")
 
 
 def _miscounts(snapshot: Snapshot, expected: _Expected) -> Iterator[str]:
     tables, header = snapshot.tables, snapshot.header
     sizes = [
-        (KEYS, header.count),
-        (REGIONS, header.count),
-        (DIGESTS, header.count),
-        (ENTRIES, 2 * header.count),
+        (Table.KEYS, header.count),
+        (Table.REGIONS, header.count),
+        (Table.DIGESTS, header.count),
+        (Table.ENTRIES, 2 * header.count),
     ]
     if expected.complete:
-        sizes += [(FIELDS, len(expected.fields)), (PREVIEWS, expected.previews)]
+        sizes += [(Table.FIELDS, len(expected.fields)), (Table.PREVIEWS, expected.previews)]
         if header.columns:
-            sizes += [(COLUMNS, len(expected.columns))]
-            sizes += [(KEYPOINTS, size) for size in {header.with_keypoints, len(expected.terms)}]
+            sizes += [(Table.COLUMNS, len(expected.columns))]
+            sizes += [(Table.KEYPOINTS, size) for size in {header.with_keypoints, len(expected.terms)}]
     for table, size in sizes:
         if tables.size(table) != size:
             yield str(tables.miscounted(table, tables.size(table), size))

@@ -2,24 +2,24 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from attnindex.store.commits import Commit
-from attnindex.store.connection import open_environment
-from attnindex.store.erasing import Eraser
-from attnindex.store.locking import OpenFile
+from attnindex.store.lmdb.commits import Commit
+from attnindex.store.lmdb.connection import open_environment
+from attnindex.store.lmdb.erasing import Eraser
+from attnindex.store.lmdb.locking import OpenFile
+from attnindex.store.lmdb.pages import read_headers
 from attnindex.store.metadata import pack
-from attnindex.store.pages import read_headers
 from attnindex.store.reader import Reader
 from attnindex.store.records import Header
-from attnindex.store.tables import FORMAT, FORMAT_STAMP, HEADER, META, STATISTICS, TABLES, Tables, sealed
+from attnindex.store.tables import FORMAT_STAMP, SCHEMA, TABLES, Meta, Table, Tables, sealed
 
 _BATCH_BYTES = 2**25  # LMDB keeps a transaction's pages in memory.
 _SPARE_BYTES = 2**22
 
 
 def write_empty(path: str, header: Header) -> None:
-    payloads = {HEADER: header.encode(), STATISTICS: pack([])}
-    meta = [(key, sealed(META, key, payload)) for key, payload in payloads.items()]
-    _write(path, dict.fromkeys(TABLES, ()) | {META: [(FORMAT, FORMAT_STAMP), *meta]}, 0)
+    payloads = {Meta.HEADER: header.encode(), Meta.STATISTICS: pack([])}
+    meta = [(key, sealed(Table.META, key, payload)) for key, payload in payloads.items()]
+    _write(path, dict.fromkeys(TABLES, ()) | {Table.META: [(Meta.FORMAT, FORMAT_STAMP), *meta]}, 0)
 
 
 def write_copy(path: str, commit: Commit) -> None:
@@ -28,7 +28,7 @@ def write_copy(path: str, commit: Commit) -> None:
 
     def records(table: bytes) -> Iterator[tuple[bytes, memoryview]]:
         for key, value in commit.cursor(table):
-            if (table, key) != (META, FORMAT):
+            if (table, key) != (Table.META, Meta.FORMAT):
                 tables.unsealed(table, key, value)
             yield key, value
 
@@ -52,7 +52,7 @@ def _write(
         transaction.commit()
     with OpenFile(path, "r+") as file:
         fit_length(file)
-        eraser = Eraser(file, Reader(path).locked(file).commit)
+        eraser = Eraser(file, Reader(path).locked(file).commit, SCHEMA)
         eraser.finish(eraser.read_note())
 
 

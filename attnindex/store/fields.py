@@ -13,7 +13,7 @@ import numpy as np
 from xxhash import xxh3_64_digest
 
 from attnindex.store.metadata import TEXT_ERRORS
-from attnindex.store.tables import FIELDS, ID_BYTES, Tables, id_key
+from attnindex.store.tables import ID_BYTES, Table, Tables, id_key
 
 _SPAN = 512  # Consecutive ids that share a list. A full list is 1 KB, which is quick to rewrite.
 _OFFSET = np.dtype("<u2")
@@ -31,25 +31,25 @@ def list_item(image_id: int) -> bytes:
 
 def add_fields(tables: Tables, metadata: Mapping[Any, Any], image_id: int) -> None:
     for key in list_keys(metadata, image_id):
-        others = bytes(tables.find(FIELDS, key) or b"")
+        others = bytes(tables.find(Table.FIELDS, key) or b"")
         at = _OFFSET.itemsize * int(np.searchsorted(np.frombuffer(others, _OFFSET), image_id % _SPAN))
-        tables.put(FIELDS, key, others[:at] + list_item(image_id) + others[at:])
+        tables.put(Table.FIELDS, key, others[:at] + list_item(image_id) + others[at:])
 
 
 def remove_fields(tables: Tables, metadata: Mapping[Any, Any] | None, image_id: int) -> None:
     """Take an image off its lists. If its `metadata` is not known, every list is searched for it."""
     first = id_key(image_id - image_id % _SPAN)
-    for key in tables.keys_ending(FIELDS, first) if metadata is None else list_keys(metadata, image_id):
-        offsets = np.frombuffer(bytes(tables.get(FIELDS, key)), _OFFSET)
+    for key in tables.keys_ending(Table.FIELDS, first) if metadata is None else list_keys(metadata, image_id):
+        offsets = np.frombuffer(bytes(tables.get(Table.FIELDS, key)), _OFFSET)
         if rest := offsets[offsets != image_id % _SPAN].tobytes():
-            tables.put(FIELDS, key, rest)
+            tables.put(Table.FIELDS, key, rest)
         else:
-            tables.delete(FIELDS, key)
+            tables.delete(Table.FIELDS, key)
 
 
 def ids_having(tables: Tables, name: object, value: object) -> np.ndarray:
     prefix = _hash(name, value)
-    records = list(tables.scan(FIELDS, prefix))
+    records = list(tables.scan(Table.FIELDS, prefix))
     firsts = np.array([int.from_bytes(key[-ID_BYTES:]) for key, _ in records], np.int64)
     lengths = [len(payload) // _OFFSET.itemsize for _, payload in records]
     return np.repeat(firsts, lengths) + np.frombuffer(b"".join(payload for _, payload in records), _OFFSET)

@@ -1,18 +1,16 @@
 """Index files as wholes. Each is written under another name, and appears complete or not at all."""
 
 import os
-import stat
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from attnindex.store.locking import OpenFile
-from attnindex.store.pages import PAGE_SIZES, HeaderPage
+from attnindex.store.lmdb.locking import LOCK_SUFFIX, OpenFile, copy_access, lock_path
+from attnindex.store.lmdb.pages import PAGE_SIZES, HeaderPage
 from attnindex.store.reader import forget_all
 
-_LOCK_SUFFIX = "-lock"
 _DRAFT_PREFIX, _DRAFT_SUFFIX, _CLAIM_SUFFIX = ".attnindex-", ".tmp", "-claim"
 _DESCRIPTORS = "/proc/self/fd"
 _LOCK_MAGIC = (0xBEEFC0DE).to_bytes(4, "little")
@@ -24,17 +22,13 @@ def resolved(path: str | os.PathLike[str]) -> str:
     return os.path.realpath(os.path.expanduser(os.fsdecode(path)))  # noqa: PTH111
 
 
-def lock_path(path: str) -> str:
-    return path + _LOCK_SUFFIX
-
-
 def is_index_file(path: str | os.PathLike[str]) -> bool:
     """Tell whether writing to `path` would overwrite an index, even a damaged one, or an index's lock file.
 
     It goes by content, so it holds under every name and link. Other programs' LMDB files count too.
     """
     name = resolved(path)
-    if name.endswith(_LOCK_SUFFIX) and is_index_file(name.removesuffix(_LOCK_SUFFIX)):
+    if name.endswith(LOCK_SUFFIX) and is_index_file(name.removesuffix(LOCK_SUFFIX)):
         return True
     with suppress(OSError):
         if Path(name).is_file():
@@ -52,16 +46,6 @@ def may_be_index(path: str | os.PathLike[str]) -> bool:
         or is_index_file(file)
         or Path(lock_path(str(file))).exists()
     )
-
-
-def copy_access(source: str, target: str) -> None:
-    """Give `target` the permissions and the owner of `source`, as far as this user and file system allow."""
-    with suppress(PermissionError):
-        status = Path(source).stat()
-        Path(target).chmod(stat.S_IMODE(status.st_mode))
-        if sys.platform != "win32":
-            os.chown(target, -1, status.st_gid)
-            os.chown(target, status.st_uid, -1)
 
 
 @contextmanager

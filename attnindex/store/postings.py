@@ -20,10 +20,10 @@ from typing import NamedTuple
 import numpy as np
 
 from attnindex.errors import DamagedIndexError
-from attnindex.keypoints.values import Keypoints
-from attnindex.store.blocks import WORD, Verified, read_blocks
+from attnindex.store.blocks import UINT64, Verified, read_blocks
 from attnindex.store.codes import ids_between
-from attnindex.store.tables import KEYPOINTS, POSTINGS, Tables, id_key
+from attnindex.store.tables import Table, Tables, id_key
+from attnindex.vision.keypoints.values import Keypoints
 
 PARTS = 16
 PART_SHIFT = np.uint64(60)
@@ -102,7 +102,7 @@ class Postings:
 
 
 def read_postings(tables: Tables, verified: Verified) -> Postings:
-    keys, arrays, starts, lengths = read_blocks(tables, POSTINGS, verified)
+    keys, arrays, starts, lengths = read_blocks(tables, Table.POSTINGS, verified)
     places = np.frombuffer(b"".join(keys), _KEY_DTYPE)
     first_ids, lows, highs = (places[name].astype(np.int64) for name in ("first_id", "low", "high"))
     return Postings(arrays, starts, lengths, first_ids, lows, highs)
@@ -191,16 +191,16 @@ class _Editor:
     def write(self) -> None:
         for place, postings in sorted(self.unwritten.items()):
             if len(postings):
-                self._tables.put(POSTINGS, place.key, postings.astype(WORD, copy=False).tobytes())
+                self._tables.put(Table.POSTINGS, place.key, postings.astype(UINT64, copy=False).tobytes())
         self.unwritten.clear()
 
     def _stored(self, start: int, stop: int) -> list[Place]:
         """Return the places of the written blocks whose first id is in this range."""
-        cursor, places = self._tables.cursor(POSTINGS), []
+        cursor, places = self._tables.cursor(Table.POSTINGS), []
         found = cursor.set_range(id_key(start))
         while found and (key := cursor.key()) < id_key(stop):
             if len(key) != _KEY.size:
-                raise self._tables.damaged(POSTINGS, key, "has a malformed key")
+                raise self._tables.damaged(Table.POSTINGS, key, "has a malformed key")
             places.append(Place.of(key))
             found = cursor.next()
         return places
@@ -210,17 +210,17 @@ class _Editor:
         if place in self.unwritten:
             return self.unwritten.pop(place)
         try:
-            postings = np.frombuffer(bytes(self._tables.get(POSTINGS, place.key)), WORD)
+            postings = np.frombuffer(bytes(self._tables.get(Table.POSTINGS, place.key)), UINT64)
         except DamagedIndexError:
             postings = self._from_keypoints(place)
-        self._tables.delete(POSTINGS, place.key)
+        self._tables.delete(Table.POSTINGS, place.key)
         return postings
 
     def _from_keypoints(self, place: Place) -> np.ndarray:
-        postings = [np.empty(0, WORD)]
+        postings = [np.empty(0, UINT64)]
         for offset in range(min(place.span, MAX_SPAN)):
             with suppress(DamagedIndexError):
-                if payload := self._tables.find(KEYPOINTS, id_key(place.first_id + offset)):
+                if payload := self._tables.find(Table.KEYPOINTS, id_key(place.first_id + offset)):
                     postings.append(place.select(terms_of(Keypoints.decode(payload))) | np.uint64(offset))
         return np.sort(np.concatenate(postings))
 
@@ -243,8 +243,8 @@ class _Editor:
 def _is_turn(place: Place, left: int) -> bool:
     """Tell whether a block is purged when the number of images in its range falls to `left`.
 
-    That number falls by one with each removal, so it serves as a clock and nothing need be stored. The
-    blocks of one range take turns, so that a removal rewrites at most one large block.
+    A block is purged at every so many removals, which the number of images left tells without a stored
+    counter. The blocks of one range take turns, so that a removal rewrites at most one large block.
     """
     period = max(2 ** left.bit_length() // (2 * _PURGE_SHARE), 1)
     return left % period == place.low * period // PARTS

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from attnindex.errors import DamagedIndexError
-from attnindex.store.commits import Commit
-from attnindex.store.failures import gone
-from attnindex.store.locking import Identity, OpenFile
-from attnindex.store.pages import HeaderPage, Pages, damaged, read_headers
+from attnindex.store.lmdb.commits import Commit
+from attnindex.store.lmdb.failures import gone
+from attnindex.store.lmdb.locking import Identity, OpenFile
+from attnindex.store.lmdb.pages import HeaderPage, Pages, damaged, read_headers
+from attnindex.store.lmdb.structure import Guard
 from attnindex.store.snapshot import Memory, Snapshot
-from attnindex.store.structure import Guard
-from attnindex.store.tables import Tables
+from attnindex.store.tables import TABLES, Tables, format_of
 
 _HEADER_WRITE_SECONDS = 0.01  # Ample for a writer to finish a header page that was seen half written.
 
@@ -25,6 +25,7 @@ class View(NamedTuple):
     """A commit, and what is known about it. It serves all reads until the file changes."""
 
     commit: Commit
+    format: int
     version: int
     memory: Memory
     guard: Guard
@@ -33,7 +34,7 @@ class View(NamedTuple):
     modified: int
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(Tables(self.commit), self.version, self.memory)
+        return Snapshot(Tables(self.commit, self.format), self.version, self.memory)
 
 
 def map_file(file: OpenFile, page_size: int) -> Pages:
@@ -106,13 +107,15 @@ class Reader:
         state = headers, modified, status.st_size
         if known and (known.headers, known.modified, len(known.commit.pages.map)) == state:
             return known
-        memory, guard = (known.memory, known.guard) if known else (Memory(), Guard())
+        memory, guard = (known.memory, known.guard) if known else (Memory(), Guard(TABLES))
         pages = known.commit.pages if known else None
         if pages is None or (pages.size, len(pages.map)) != (page_size, status.st_size):
             self._view = known = pages = memory.blocks = None  # Frees the old map's address space first.
             pages = map_file(file, page_size)
         commit = Commit(pages, *headers)
-        view = self._view = View(commit, next(versions), memory, guard, identity, headers, modified)
+        view = self._view = View(
+            commit, format_of(commit), next(versions), memory, guard, identity, headers, modified
+        )
         return view
 
     def adopt(self, view: View, file: OpenFile) -> None:

@@ -3,16 +3,13 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from attnindex.description import Description
-from attnindex.fingerprints import split_model
 from attnindex.store.metadata import TEXT_ERRORS, pack, unpack
-
-if TYPE_CHECKING:
-    from attnindex.descriptors.sketch import Sketch
+from attnindex.vision.description import Description
+from attnindex.vision.fingerprints import split_model
 
 MAX_KEY_LENGTH = 2**15  # Characters; the longest path that any system allows.
 _KEY_PREFIX_BYTES = 400  # LMDB keys hold 511 bytes; a longer key is cut here, and a hash of it follows.
@@ -59,11 +56,6 @@ class Header:
     next_id: int = 1
     with_keypoints: int = 0
     columns: bool = True
-
-    def sketch_among(self, sketches: Mapping[str, "Sketch"]) -> "Sketch | None":
-        """Return the preset's sketch that made the codes, or None if another version described the images."""
-        sketch, stored = sketches.get(self.recipe.preset), (self.recipe.revision, self.descriptor_bytes)
-        return sketch if sketch and (sketch.revision, len(sketch.typical)) == stored else None
 
     def encode(self) -> bytes:
         fields = self.recipe._asdict() | vars(self)

@@ -12,39 +12,36 @@ from pathlib import Path
 import numpy as np
 
 from attnindex.errors import DamagedIndexError, StoreError
-from attnindex.store.commits import format_version, free_numbers, freed_last, read_tables
-from attnindex.store.failures import translated
-from attnindex.store.locking import OpenFile
-from attnindex.store.pages import (
+from attnindex.store.lmdb.commits import free_numbers, freed_last, read_tables
+from attnindex.store.lmdb.failures import translated
+from attnindex.store.lmdb.locking import OpenFile
+from attnindex.store.lmdb.pages import (
     HEAD,
     HEADER_PAGES,
     NODE,
+    NUMBER,
     OVERFLOW,
     OVERFLOWS,
     PAGE_SIZES,
-    WORD,
     HeaderPage,
     Pages,
     Value,
 )
+from attnindex.store.lmdb.trees import BTree, Cursor
 from attnindex.store.reader import map_file
 from attnindex.store.records import Header
 from attnindex.store.snapshot import Memory, Snapshot
 from attnindex.store.tables import (
     CHECKSUM_BYTES,
-    CODES,
-    FORMAT,
-    FORMAT_1_TABLES,
-    FORMAT_VERSION,
-    HEADER,
-    META,
+    FORMAT_TABLES,
     TABLES,
-    Cursor,
+    Meta,
+    Table,
     Tables,
     checksum,
+    format_version,
     sealed,
 )
-from attnindex.store.trees import BTree
 
 _MAX_KEY_BYTES = 511
 _SAMPLED_PAGES = 4096  # To tell the size of pages when both header pages are lost.
@@ -78,8 +75,6 @@ class Salvage:
         Whether the file shows any sign of having been an index.
     """
 
-    format = FORMAT_VERSION
-
     def __init__(self, file: OpenFile) -> None:
         self.path = file.path
         file.pin(0)  # Keeps every commit as it is.
@@ -101,7 +96,7 @@ class Salvage:
         self.is_index = bool(headers) or any(self._records.values())
 
     def get(self, table: bytes, key: bytes) -> memoryview | None:
-        if (table, key) == (META, HEADER):
+        if (table, key) == (Table.META, Meta.HEADER):
             return self._header
         value = self._records[table].get(key)
         return None if value is None else self._pages.value(*value)
@@ -116,7 +111,7 @@ class Salvage:
 
     def snapshot(self, header: Header) -> Snapshot:
         """Return a view for reading single images. `header` stands in for the file's own."""
-        self._header = memoryview(sealed(META, HEADER, header.encode()))
+        self._header = memoryview(sealed(Table.META, Meta.HEADER, header.encode()))
         return Snapshot(Tables(self), object(), Memory())
 
     def codes(self, code_bytes: int) -> dict[int, np.ndarray]:
@@ -124,7 +119,7 @@ class Salvage:
         dtype = np.dtype([("id", "<u8"), ("code", np.uint8, (code_bytes,))])
         blocks = (
             np.frombuffer(value, dtype, (len(value) - CHECKSUM_BYTES) // dtype.itemsize)
-            for _, value in self.cursor(CODES)
+            for _, value in self.cursor(Table.CODES)
         )
         return {
             image_id: code
@@ -156,7 +151,7 @@ class Salvage:
             tables = {} if header.tables.root in free else read_tables(self._pages, header)
         except DamagedIndexError:
             return
-        if tables.keys() == set(FORMAT_1_TABLES):
+        if any(tables.keys() == set(names) for names in FORMAT_TABLES.values()):
             self.incomplete &= tables.keys()
         for table in self.incomplete & tables.keys():
             errors.clear()
@@ -165,21 +160,23 @@ class Salvage:
                     records = zip(page.keys, page.items, strict=True) if page.is_leaf else ()
                     sound = [self._keep(table, key, Value(*item)) for key, item in records]
                     self._known[page.number] = all(sound)  # Or else it may be another table's page.
-                if not errors and self.size(table) + (table == META) == tables[table].entries:
+                if not errors and self.size(table) + (table == Table.META) == tables[table].entries:
                     self.incomplete.remove(table)
 
     def _keep(self, table: bytes, key: bytes, place: Value) -> bool:
         """Keep a record if it is a sound one of this table."""
         value = self._pages.value(*place)
-        if (table, key) == (META, FORMAT):
+        if (table, key) == (Table.META, Meta.FORMAT):
             format_version(self.path, bytes(value))
             return True
         if checksum(table, key, value[:-CHECKSUM_BYTES]) != value[-CHECKSUM_BYTES:]:
             return False
         # Of two versions of a block of codes, the longer has more images. An image's code never changes.
-        if (kept := self._records[table].get(key)) is None or (table == CODES and place.size > kept.size):
+        if (kept := self._records[table].get(key)) is None or (
+            table == Table.CODES and place.size > kept.size
+        ):
             self._records[table][key] = place
-        if (table, key) == (META, HEADER):
+        if (table, key) == (Table.META, Meta.HEADER):
             self.headers.append(Header.decode(value[:-CHECKSUM_BYTES]))
         if place.flags == OVERFLOWS:
             run = self._pages.run(place)
@@ -191,7 +188,7 @@ class Salvage:
         for number in np.flatnonzero(~self._known)[::-1].tolist():
             if not self._known[number]:
                 for key, place in self._possible_records(number):
-                    if key != FORMAT:
+                    if key != Meta.FORMAT:
                         any(self._keep(table, key, place) for table in self.incomplete)
 
     def _possible_records(self, number: int) -> Iterator[tuple[bytes, Value]]:
@@ -211,8 +208,8 @@ class Salvage:
         for offset in offsets:
             length, flags, key_size = NODE.unpack_from(data, offset)
             end = offset + NODE.size + key_size
-            if length >= CHECKSUM_BYTES and end + (WORD.size if flags else length) <= size:
-                start = WORD.unpack_from(data, end)[0] * size + HEAD.size if flags else number * size + end
+            if length >= CHECKSUM_BYTES and end + (NUMBER.size if flags else length) <= size:
+                start = NUMBER.unpack_from(data, end)[0] * size + HEAD.size if flags else number * size + end
                 if start + length <= len(self._pages.map):
                     yield data[end - key_size : end], Value(start, length, flags)
 
@@ -222,7 +219,7 @@ def _page_size(file: OpenFile, named: set[int]) -> int:
 
     def evidence(size: int) -> tuple[int, bool]:
         numbers = range(HEADER_PAGES, _SAMPLED_PAGES)
-        numbered = sum(file.read(number * size, WORD.size) == WORD.pack(number) for number in numbers)
+        numbered = sum(file.read(number * size, NUMBER.size) == NUMBER.pack(number) for number in numbers)
         return numbered, size in named
 
     return max(PAGE_SIZES, key=evidence)

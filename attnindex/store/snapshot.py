@@ -9,9 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from attnindex.description import Description, Statistics, region_dtype
 from attnindex.errors import DamagedIndexError
-from attnindex.keypoints.values import Keypoints
 from attnindex.store import fields
 from attnindex.store.blocks import Verified
 from attnindex.store.codes import Codes, read_code, read_codes
@@ -28,25 +26,9 @@ from attnindex.store.records import (
     table_key,
     whole_key,
 )
-from attnindex.store.tables import (
-    CODES,
-    COLUMNS,
-    DIGESTS,
-    ENTRIES,
-    FOLDERS,
-    HEADER,
-    ID_BYTES,
-    KEYPOINTS,
-    KEYS,
-    META,
-    POSTINGS,
-    PREVIEWS,
-    REGIONS,
-    STATISTICS,
-    Tables,
-    id_key,
-    maps_key,
-)
+from attnindex.store.tables import ID_BYTES, Meta, Table, Tables, id_key, maps_key
+from attnindex.vision.description import Description, Statistics, region_dtype
+from attnindex.vision.keypoints.values import Keypoints
 
 Result = TypeVar("Result")
 
@@ -79,20 +61,20 @@ class Snapshot:
         self.tables = tables
         self.version = version
         self.cache = memory.cache
-        self.header = Header.decode(tables.get(META, HEADER))
+        self.header = Header.decode(tables.get(Table.META, Meta.HEADER))
         self.count = self.header.count
         self._memory = memory
 
     @cached_property
     def statistics(self) -> Statistics:
-        return Statistics(np.array(unpack(self.tables.get(META, STATISTICS)), np.int64))
+        return Statistics(np.array(unpack(self.tables.get(Table.META, Meta.STATISTICS)), np.int64))
 
     @property
     def codes(self) -> Codes:
         """The ids and codes of all images. It is read once for each version of the file."""
-        verified = self._memory.verified.setdefault(CODES, {})
+        verified = self._memory.verified.setdefault(Table.CODES, {})
         return self._once(
-            CODES, lambda: read_codes(self.tables, self.header.code_bytes, self.count, verified)
+            Table.CODES, lambda: read_codes(self.tables, self.header.code_bytes, self.count, verified)
         )
 
     @property
@@ -100,8 +82,8 @@ class Snapshot:
         """The inverted file. It is read once for each version of the file."""
         if not self.header.with_keypoints:
             return no_postings()
-        verified = self._memory.verified.setdefault(POSTINGS, {})
-        return self._once(POSTINGS, lambda: read_postings(self.tables, verified))
+        verified = self._memory.verified.setdefault(Table.POSTINGS, {})
+        return self._once(Table.POSTINGS, lambda: read_postings(self.tables, verified))
 
     def column(self, name: object) -> Column:
         """Return the values of one metadata field. Without the table, they are taken from the entries."""
@@ -109,12 +91,12 @@ class Snapshot:
 
         def read() -> Column:
             if self.header.columns:
-                return Column.of(self.tables.scan(COLUMNS, prefix))
+                return Column.of(self.tables.scan(Table.COLUMNS, prefix))
             images = ((image_id, self.entry(image_id).metadata) for image_id in self.ids().tolist())
             values = ((image_id, {name: metadata[name]}) for image_id, metadata in images if name in metadata)
             return Column.of(column_records(values).items())
 
-        return self._once((COLUMNS, prefix), read)
+        return self._once((Table.COLUMNS, prefix), read)
 
     def _once(self, name: Hashable, read: Callable[[], Result]) -> Result:
         known = self._memory.blocks
@@ -130,18 +112,18 @@ class Snapshot:
 
     def stored_ids(self) -> list[int]:
         """Return the ids that have an entry, sound or not. Unlike `ids`, this needs no sound codes."""
-        return [int.from_bytes(key) for key, _ in self.tables.cursor(ENTRIES) if len(key) == ID_BYTES]
+        return [int.from_bytes(key) for key, _ in self.tables.cursor(Table.ENTRIES) if len(key) == ID_BYTES]
 
     def regions(self, ids: Iterable[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the regions of these images in one array; image i has `rows[offsets[i]:offsets[i + 1]]`."""
         get, dtype = self.tables.get, region_dtype(self.header.descriptor_bytes)
         numbers = ids.tolist() if isinstance(ids, np.ndarray) else map(int, ids)
-        parts = [get(REGIONS, number.to_bytes(ID_BYTES)) for number in numbers]
+        parts = [get(Table.REGIONS, number.to_bytes(ID_BYTES)) for number in numbers]
         offsets = np.cumsum([0, *map(len, parts)], dtype=np.int64) // dtype.itemsize
         return np.frombuffer(bytearray().join(parts), dtype), offsets
 
     def maps(self, image_id: int) -> dict[str, np.ndarray]:
-        return decode_maps(self.tables.get(ENTRIES, maps_key(image_id)))
+        return decode_maps(self.tables.get(Table.ENTRIES, maps_key(image_id)))
 
     def packed_keypoints(self, ids: Iterable[int] | np.ndarray) -> list[bytes]:
         """Return the encoded keypoints of these images, with b"" for an image that has none."""
@@ -152,7 +134,7 @@ class Snapshot:
         return None if payload is None else Keypoints.decode(bytes(payload))
 
     def _keypoints(self, image_id: int) -> memoryview | None:
-        return self.tables.find(KEYPOINTS, id_key(image_id)) if self.header.with_keypoints else None
+        return self.tables.find(Table.KEYPOINTS, id_key(image_id)) if self.header.with_keypoints else None
 
     def tally(self, image_id: int) -> np.ndarray:
         """Return an image's share of the statistics."""
@@ -163,7 +145,7 @@ class Snapshot:
         return Description(self.regions([image_id])[0], self.maps(image_id), code, self.keypoints(image_id))
 
     def entry(self, image_id: int) -> Entry:
-        return Entry.decode(self.tables.get(ENTRIES, id_key(image_id)))
+        return Entry.decode(self.tables.get(Table.ENTRIES, id_key(image_id)))
 
     def sound_entry(self, image_id: int) -> Entry | None:
         """Return an image's entry, or None if it is damaged."""
@@ -174,10 +156,10 @@ class Snapshot:
 
     def entries(self) -> Iterator[tuple[int, Entry]]:
         """Yield the id and entry of every image, in id order, but for those whose entry is damaged."""
-        for key, value in self.tables.cursor(ENTRIES):
+        for key, value in self.tables.cursor(Table.ENTRIES):
             if len(key) == ID_BYTES:
                 try:
-                    payload = self.tables.unsealed(ENTRIES, key, value)
+                    payload = self.tables.unsealed(Table.ENTRIES, key, value)
                 except DamagedIndexError:
                     continue
                 yield int.from_bytes(key), Entry.decode(payload)
@@ -185,13 +167,13 @@ class Snapshot:
     def folders(self) -> Folders:
         """Return the remembered folders. They are only hints, so a damaged record counts as empty."""
         with suppress(DamagedIndexError):
-            return Folders(**unpack(self.tables.get(META, FOLDERS)))
+            return Folders(**unpack(self.tables.get(Table.META, Meta.FOLDERS)))
         return Folders([], [])
 
     def preview(self, image_id: int) -> bytes | None:
         if not self.entry(image_id).has_preview:
             return None
-        return bytes(self.tables.get(PREVIEWS, id_key(image_id)))
+        return bytes(self.tables.get(Table.PREVIEWS, id_key(image_id)))
 
     def record(self, image_id: int, *, preview: bool = True) -> Record:
         """Return all that is stored for an image, in the form in which another index takes it."""
@@ -202,7 +184,7 @@ class Snapshot:
 
     def find(self, key: object) -> int | None:
         """Return the id stored under `key`, if there is one."""
-        payload = self.tables.find(KEYS, table_key(key)) if isinstance(key, str) else None
+        payload = self.tables.find(Table.KEYS, table_key(key)) if isinstance(key, str) else None
         return None if payload is None else int.from_bytes(payload)
 
     def id_of(self, key: str) -> int:
@@ -217,7 +199,7 @@ class Snapshot:
 
     def keys(self, prefix: str = "", *, offset: int = 0) -> Iterator[str]:
         """Yield the keys that start with `prefix`, in sorted order."""
-        for stored, payload in self.tables.scan(KEYS, key_prefix(prefix), skip=offset):
+        for stored, payload in self.tables.scan(Table.KEYS, key_prefix(prefix), skip=offset):
             key = whole_key(stored)
             if key is None:
                 key = self.entry(int.from_bytes(payload)).key
@@ -227,7 +209,7 @@ class Snapshot:
     def all_keys(self) -> list[str]:
         keys = list(self.keys())
         if len(keys) != self.count:
-            raise self.tables.miscounted(KEYS, len(keys), self.count)
+            raise self.tables.miscounted(Table.KEYS, len(keys), self.count)
         return keys
 
     def keys_of(self, ids: np.ndarray) -> list[str]:
@@ -240,16 +222,16 @@ class Snapshot:
         A key is stored twice. It is None if neither record can be read.
         """
         keys: dict[int, str | None] = dict.fromkeys(self.stored_ids())
-        for key, value in self.tables.cursor(KEYS):
+        for key, value in self.tables.cursor(Table.KEYS):
             with suppress(DamagedIndexError):
-                keys[int.from_bytes(self.tables.unsealed(KEYS, key, value))] = whole_key(key)
+                keys[int.from_bytes(self.tables.unsealed(Table.KEYS, key, value))] = whole_key(key)
         keys.update((image_id, entry.key) for image_id, entry in self.entries())
         return sorted(((key, image_id) for image_id, key in keys.items()), key=lambda image: image[0] or "")
 
     def sample(self, n: int) -> np.ndarray:
         """Return the ids of a uniform sample of up to `n` images, whatever the order they were added in."""
         # Digests are random, so the first n are a sample.
-        ids = (int.from_bytes(key[-ID_BYTES:]) for key, _ in self.tables.scan(DIGESTS))
+        ids = (int.from_bytes(key[-ID_BYTES:]) for key, _ in self.tables.scan(Table.DIGESTS))
         return np.fromiter(islice(ids, n), np.int64)
 
     def having(self, name: object, value: object) -> np.ndarray:

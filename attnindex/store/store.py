@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING
 from attnindex.errors import StoreError
 from attnindex.store import files
 from attnindex.store.changes import Change
-from attnindex.store.erasing import Eraser, is_due
-from attnindex.store.failures import gone, require_lmdb, translated
-from attnindex.store.locking import Identity, OpenFile, identity
+from attnindex.store.lmdb.erasing import Eraser, is_due
+from attnindex.store.lmdb.failures import gone, require_lmdb, translated
+from attnindex.store.lmdb.locking import Identity, OpenFile, identity, lock_path
 from attnindex.store.reader import Reader, View
 from attnindex.store.records import Header
 from attnindex.store.snapshot import Snapshot
+from attnindex.store.tables import SCHEMA
 
 # The modules that write import lmdb, which reading does without, so they are imported where they are used.
 if TYPE_CHECKING:
@@ -220,7 +221,7 @@ class Store:
             with OpenFile.locked(self.path, wait=False) as file:
                 commit = self._reader.locked(file).commit
                 if is_due(file, commit.pages.size):
-                    eraser = Eraser(file, commit)
+                    eraser = Eraser(file, commit, SCHEMA)
                     eraser.finish(eraser.read_note())
                 return not is_due(file, commit.pages.size)
         except BlockingIOError:
@@ -237,7 +238,7 @@ class Store:
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool) -> None:
         self._check_idle("a backup")
-        target, own = files.resolved(path), [self.path, files.lock_path(self.path)]
+        target, own = files.resolved(path), [self.path, lock_path(self.path)]
         require_lmdb(target)
         with translated(target, OSError):
             taken = identity(target)

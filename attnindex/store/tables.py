@@ -1,27 +1,40 @@
 """The tables of an index file, and the checksum that ends every record."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Protocol, cast
 
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
-from attnindex.errors import DamagedIndexError
-from attnindex.store.pages import damaged
+from attnindex.errors import DamagedIndexError, StoreError
+from attnindex.store.lmdb.commits import Commit
+from attnindex.store.lmdb.pages import Schema, damaged, foreign
+from attnindex.store.lmdb.trees import Cursor
 
 FORMAT_VERSION = 2
 FORMAT_NAME = b"attnindex "
 FORMAT_STAMP = FORMAT_NAME + b"%d" % FORMAT_VERSION
 
-META, KEYS, ENTRIES, REGIONS = b"meta", b"keys", b"entries", b"regions"
-PREVIEWS, DIGESTS, FIELDS, CODES = b"previews", b"digests", b"fields", b"codes"
-KEYPOINTS, POSTINGS, COLUMNS = b"keypoints", b"postings", b"columns"
-FORMAT_1_TABLES = (META, KEYS, ENTRIES, REGIONS, PREVIEWS, DIGESTS, FIELDS, CODES)
-TABLES = (*FORMAT_1_TABLES, KEYPOINTS, POSTINGS, COLUMNS)
-FORMAT_TABLES = {1: FORMAT_1_TABLES, 2: TABLES}
 
-# The records of META.
-FORMAT, HEADER, STATISTICS, FOLDERS = b"format", b"header", b"statistics", b"folders"
+class Table:
+    META, KEYS, ENTRIES, REGIONS = b"meta", b"keys", b"entries", b"regions"
+    PREVIEWS, DIGESTS, FIELDS, CODES = b"previews", b"digests", b"fields", b"codes"
+    KEYPOINTS, POSTINGS, COLUMNS = b"keypoints", b"postings", b"columns"
+
+
+class Meta:
+    """The keys of `Table.META`."""
+
+    FORMAT, HEADER, STATISTICS, FOLDERS = b"format", b"header", b"statistics", b"folders"
+
+
+FORMAT_TABLES: dict[int, tuple[bytes, ...]] = {}  # Each format adds to those of the one before.
+FORMAT_TABLES[1] = b"meta", b"keys", b"entries", b"regions", b"previews", b"digests", b"fields", b"codes"
+FORMAT_TABLES[2] = TABLES = *FORMAT_TABLES[1], Table.KEYPOINTS, Table.POSTINGS, Table.COLUMNS
+SCHEMA = Schema(
+    TABLES,
+    (Table.KEYS, Table.ENTRIES, Table.PREVIEWS),
+    (Table.KEYS, Table.DIGESTS, Table.FIELDS, Table.COLUMNS),
+)
 
 CHECKSUM_BYTES = 8
 ID_BYTES = 8
@@ -46,55 +59,33 @@ def sealed(table: bytes, key: bytes, payload: bytes) -> bytes:
     return payload + checksum(table, key, payload)
 
 
-class Cursor(ABC):
-    """A position among the records of a table. Each move tells whether it found a record."""
+def format_version(path: str, stamp: bytes) -> int | None:
+    """Return the version that a format record names, if it names one. Raise if that is a newer one."""
+    digits = stamp.removeprefix(FORMAT_NAME)
+    if digits == stamp or not digits.isdigit() or len(digits) > 9:
+        return None
+    if (version := int(digits)) > FORMAT_VERSION:
+        raise StoreError(
+            f"{path}: the index has format {version}, and this version of attnindex "
+            f"reads formats up to {FORMAT_VERSION}; upgrade attnindex"
+        )
+    return version
 
-    @abstractmethod
-    def key(self) -> bytes: ...
 
-    @abstractmethod
-    def value(self) -> memoryview:
-        """Return the payload and the checksum, not yet verified."""
-
-    @abstractmethod
-    def first(self) -> bool: ...
-
-    @abstractmethod
-    def last(self) -> bool: ...
-
-    @abstractmethod
-    def next(self) -> bool: ...
-
-    @abstractmethod
-    def prev(self) -> bool: ...
-
-    @abstractmethod
-    def set_range(self, key: bytes) -> bool:
-        """Move to the first record whose key is at least `key`."""
-
-    def set_key(self, key: bytes) -> bool:
-        return self.set_range(key) and self.key() == key
-
-    def __iter__(self) -> Iterator[tuple[bytes, memoryview]]:
-        """Yield all keys and values."""
-        found = self.first()
-        while found:
-            yield self.key(), self.value()
-            found = self.next()
-
-    def __reversed__(self) -> Iterator[tuple[bytes, memoryview]]:
-        """Yield all keys and values, last first."""
-        found = self.last()
-        while found:
-            yield self.key(), self.value()
-            found = self.prev()
+def format_of(commit: Commit) -> int:
+    """Return the format of a commit, or raise if it is not that of an index."""
+    version = format_version(commit.path, bytes(commit.get(Table.META, Meta.FORMAT) or b""))
+    if version is None:
+        raise foreign(commit.path)
+    if commit.tables.keys() != set(FORMAT_TABLES.get(version, ())):
+        raise damaged(commit.path, f"its tables are not those of format {version}")
+    return version
 
 
 class Records(Protocol):
     """The unverified records of a commit, or of a write transaction."""
 
     path: str
-    format: int
 
     def get(self, table: bytes, key: bytes) -> memoryview | None: ...
     def cursor(self, table: bytes) -> Cursor: ...
@@ -112,8 +103,8 @@ class Tables:
     Payloads are views of the memory map: they hold until the read ends, or until a transaction's next write.
     """
 
-    def __init__(self, records: Records) -> None:
-        self.path, self.format = records.path, records.format
+    def __init__(self, records: Records, format: int = FORMAT_VERSION) -> None:
+        self.path, self.format = records.path, format
         self._records = cast(WritableRecords, records)  # Changes are applied only in write transactions.
 
     def close(self) -> None:

@@ -13,14 +13,14 @@ import lmdb
 
 from attnindex.errors import StoreError
 from attnindex.store.changes import Change, apply
-from attnindex.store.connection import Connection, Level
 from attnindex.store.copying import fit_length
-from attnindex.store.erasing import Eraser, is_due
-from attnindex.store.failures import translated
-from attnindex.store.locking import OpenFile
+from attnindex.store.lmdb.connection import Connection, Level
+from attnindex.store.lmdb.erasing import Eraser, is_due
+from attnindex.store.lmdb.failures import translated
+from attnindex.store.lmdb.locking import OpenFile
 from attnindex.store.reader import Reader, versions
 from attnindex.store.snapshot import Snapshot
-from attnindex.store.tables import Tables
+from attnindex.store.tables import FORMAT_STAMP, FORMAT_VERSION, SCHEMA, Meta, Table, Tables
 
 Result = TypeVar("Result")
 
@@ -48,7 +48,7 @@ class Transaction:
         self.left_traces = False  # Of removed images, in pages that readers still have pinned.
         with translated(self._path, OSError):
             self._base = reader.locked(file)
-            self._eraser = Eraser(file, self._base.commit)
+            self._eraser = Eraser(file, self._base.commit, SCHEMA)
             self._note = self._eraser.read_note()
             self._base.guard.begin(self._base.commit, file)
             self._map_size = max(self._base.commit.length * 5 // 4 + _HEADROOM, file.status().st_size)
@@ -138,7 +138,7 @@ class Transaction:
         if last.id == before.id:
             self._eraser.finish(self._note)
         else:
-            self._base.guard.trust(Eraser(self._file, last).follow(before, self._note, deleted))
+            self._base.guard.trust(Eraser(self._file, last, SCHEMA).follow(before, self._note, deleted))
         self._reader.adopt(view, self._file)
         self.left_traces = is_due(self._file, last.pages.size)
 
@@ -157,6 +157,8 @@ class Transaction:
     def _begin_level(self) -> None:
         assert self._connection
         self._levels.append(self._connection.begin(self._levels[-1] if self._levels else None))
+        if len(self._levels) == 1 and self._base.format < FORMAT_VERSION:
+            self._levels[0].put(Table.META, Meta.FORMAT, FORMAT_STAMP)
 
     def _commit_level(self) -> None:
         if len(self._levels) > 1:
@@ -194,7 +196,7 @@ class Transaction:
 
     def _play_journal(self) -> None:
         self._abandon()
-        self._connection = Connection(self._file, self._base.commit, self._base.guard, self._map_size)
+        self._connection = Connection(self._file, self._base.commit, self._base.guard, SCHEMA, self._map_size)
         self._opened_at = self._file.status().st_mtime_ns
         self._version = next(versions)
         position = 0

@@ -13,22 +13,7 @@ from attnindex.store import codes, columns, fields, postings
 from attnindex.store.metadata import pack, pack_metadata, unpack
 from attnindex.store.records import Entry, Folders, Origin, Record, encode_maps, table_key
 from attnindex.store.snapshot import Snapshot
-from attnindex.store.tables import (
-    COLUMNS,
-    DIGESTS,
-    ENTRIES,
-    FIELDS,
-    FOLDERS,
-    HEADER,
-    KEYPOINTS,
-    KEYS,
-    META,
-    PREVIEWS,
-    REGIONS,
-    STATISTICS,
-    id_key,
-    maps_key,
-)
+from attnindex.store.tables import Meta, Table, id_key, maps_key
 
 _MAX_HOMES = 4  # A library is synced within a few moves of its index, or never.
 
@@ -56,7 +41,7 @@ class Writer:
         old_metadata = self.remove(record.key)
         if record.metadata is None and old_metadata:
             record = replace(record, metadata=pack(old_metadata))
-        self._tables.put(KEYS, table_key(record.key), id_key(self.insert(record)))
+        self._tables.put(Table.KEYS, table_key(record.key), id_key(self.insert(record)))
         return record.key
 
     def remove(self, key: str) -> Mapping[Any, Any] | None:
@@ -86,15 +71,15 @@ class Writer:
         header = replace(header, descriptor_bytes=sizes[0], code_bytes=sizes[1], next_id=image_id + 1)
         self._read.header = header
 
-        tables.put(ENTRIES, key, entry.encode(), last=True)
-        tables.put(REGIONS, key, description.regions.tobytes(), last=True)
-        tables.put(ENTRIES, maps_key(image_id), encode_maps(description.maps), last=True)
+        tables.put(Table.ENTRIES, key, entry.encode(), last=True)
+        tables.put(Table.REGIONS, key, description.regions.tobytes(), last=True)
+        tables.put(Table.ENTRIES, maps_key(image_id), encode_maps(description.maps), last=True)
         if description.keypoints is not None:
-            tables.put(KEYPOINTS, key, description.keypoints.encode(), last=True)
+            tables.put(Table.KEYPOINTS, key, description.keypoints.encode(), last=True)
             self._terms[image_id] = postings.terms_of(description.keypoints)
         if record.preview is not None:
-            tables.put(PREVIEWS, key, record.preview, last=True)
-        tables.put(DIGESTS, entry.digest + key, b"")
+            tables.put(Table.PREVIEWS, key, record.preview, last=True)
+        tables.put(Table.DIGESTS, entry.digest + key, b"")
         self._list(image_id, entry.metadata)
         codes.append_code(tables, image_id, description.code)
         self._count(1, description.tally())
@@ -103,7 +88,7 @@ class Writer:
 
     def unlink(self, key: str) -> None:
         """Take an image's key away. It must then be deleted, or be given one by `link`."""
-        self._tables.delete(KEYS, table_key(key))
+        self._tables.delete(Table.KEYS, table_key(key))
 
     def link(self, image_id: int, key: str, origin: Origin) -> None:
         """Give a key and an origin to an image that has no key. `Move` says what happens if it is taken."""
@@ -113,7 +98,7 @@ class Writer:
             image_id, entry, inherited = resident_id, resident, self._delete(image_id)
         else:
             inherited = self.remove(key) or {}
-        self._tables.put(KEYS, table_key(key), id_key(image_id))
+        self._tables.put(Table.KEYS, table_key(key), id_key(image_id))
         gained = {name: value for name, value in inherited.items() if name not in entry.metadata}
         metadata = entry.metadata | gained
         origin = origin._replace(digest=entry.digest)  # It is part of a key in DIGESTS.
@@ -129,7 +114,7 @@ class Writer:
             [*(home for home in old.homes if home not in homes), *homes][-_MAX_HOMES:],
         )
         if new != old:
-            self._tables.put(META, FOLDERS, pack(new._asdict()))
+            self._tables.put(Table.META, Meta.FOLDERS, pack(new._asdict()))
 
     def finish(self) -> None:
         if self._lists_damaged:
@@ -139,13 +124,13 @@ class Writer:
             self.remember(homes=[str(Path(tables.path).parent)])
         if header is self._before:
             return
-        with_keypoints = tables.size(KEYPOINTS)
+        with_keypoints = tables.size(Table.KEYPOINTS)
         if with_keypoints or self._before.with_keypoints:
             new_ids = range(self._before.next_id, header.next_id)
             postings.update_postings(tables, header.code_bytes, new_ids, self._terms, self._removed)
         sums = self._sum_again() if self._sums is None else self._sums
-        tables.put(META, HEADER, replace(header, with_keypoints=with_keypoints).encode())
-        tables.put(META, STATISTICS, pack(sums.tolist() if header.count else []))
+        tables.put(Table.META, Meta.HEADER, replace(header, with_keypoints=with_keypoints).encode())
+        tables.put(Table.META, Meta.STATISTICS, pack(sums.tolist() if header.count else []))
 
     def _find(self, key: str) -> int | None:
         """Return the id under `key`. If a damaged record of KEYS is in the way, the entries tell."""
@@ -161,11 +146,11 @@ class Writer:
             self._count(-1, self._read.tally(image_id))
         except DamagedIndexError:
             self._count(-1, None)
-        for table in (ENTRIES, REGIONS, KEYPOINTS, PREVIEWS):
+        for table in (Table.ENTRIES, Table.REGIONS, Table.KEYPOINTS, Table.PREVIEWS):
             tables.delete(table, key)
-        tables.delete(ENTRIES, maps_key(image_id))
-        for digest_key in [entry.digest + key] if entry else tables.keys_ending(DIGESTS, key):
-            tables.delete(DIGESTS, digest_key)
+        tables.delete(Table.ENTRIES, maps_key(image_id))
+        for digest_key in [entry.digest + key] if entry else tables.keys_ending(Table.DIGESTS, key):
+            tables.delete(Table.DIGESTS, digest_key)
         self._unlist(image_id, entry.metadata if entry else None)
         codes.remove_code(tables, image_id, self._read.header.code_bytes)
         self._terms.pop(image_id, None)
@@ -173,7 +158,7 @@ class Writer:
         return entry.metadata if entry else {}
 
     def _rewrite(self, image_id: int, old: Entry, new: Entry) -> None:
-        self._tables.put(ENTRIES, id_key(image_id), new.encode())
+        self._tables.put(Table.ENTRIES, id_key(image_id), new.encode())
         if pack(old.metadata) != pack(new.metadata):
             self._unlist(image_id, old.metadata)
             self._list(image_id, new.metadata)
@@ -194,7 +179,7 @@ class Writer:
 
     def _list_again(self) -> None:
         """Make the tables of metadata anew from the entries, which they follow from."""
-        for table in (FIELDS, COLUMNS):
+        for table in (Table.FIELDS, Table.COLUMNS):
             for key in self._tables.keys_ending(table, b""):
                 self._tables.delete(table, key)
         for image_id in self._read.stored_ids():
@@ -223,5 +208,5 @@ class Writer:
         """Write the columns of all images into the empty table, as a format 1 file needs."""
         images = ((image_id, entry.metadata) for image_id, entry in self._read.entries())
         for key, rows in sorted(columns.column_records(images).items()):
-            self._tables.put(COLUMNS, key, bytes(rows))
+            self._tables.put(Table.COLUMNS, key, bytes(rows))
         self._read.header = replace(self._read.header, columns=True)

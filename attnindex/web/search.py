@@ -7,8 +7,8 @@ from flask import Blueprint, Response, request
 from attnindex.display.text import counted
 from attnindex.images import Source, displayed_size, read
 from attnindex.index import Index
-from attnindex.ingest.rebuild import read_original
-from attnindex.registry import WITH_KEYPOINTS
+from attnindex.jobs.originals import read_original
+from attnindex.presets.table import PRESETS
 from attnindex.results import Hit
 from attnindex.store import Entry
 from attnindex.web import parameters
@@ -105,7 +105,7 @@ def _similar(index: Index, entry: Entry, k: int, options: Json) -> list[Hit]:
 def _unverifiable(index: Index) -> str | None:
     """Say which stored images can never be a sure match, if any."""
     info = index.info()
-    if info["preset"] not in WITH_KEYPOINTS:
+    if not PRESETS[info["preset"]].keypoints:
         return f"The preset {info['preset']} finds look-alikes only."
     if lacking := info["without_keypoints"]:
         return f"Run attnindex rebuild to recognise the {counted(lacking, 'image')} from an older version."

@@ -14,9 +14,9 @@ from PIL import Image
 
 from attnindex import Index
 from attnindex.images import decode, read
-from attnindex.keypoints.extraction import STORED, find_keypoints
-from attnindex.keypoints.sampling import grey_at
-from attnindex.presets.default.preset import DefaultPreset
+from attnindex.presets.table import load_describer
+from attnindex.vision.keypoints.extraction import STORED, find_keypoints
+from attnindex.vision.keypoints.sampling import grey_at
 from bench.labelled import temporary_index
 from bench.speed.timing import laps, race, report
 
@@ -36,7 +36,7 @@ def against_phash(scratch: Path, files: Sequence[Path]) -> None:
 
 def against_sift(files: Sequence[Path]) -> None:
     """Give both the same grey picture, and ask for as many keypoints as are stored."""
-    preset, sift = DefaultPreset(), cv2.SIFT_create(STORED.points)
+    preset, sift = load_describer("default"), cv2.SIFT_create(STORED.points)
     pictures = [decode(read(file), preset.side) for file in files]
     ours, theirs = race(
         [(picture, preset.look(picture)) for picture in pictures],

@@ -9,10 +9,11 @@ import numpy as np
 
 from attnindex import Index
 from attnindex.images import ImageInput, displayed_size, read
-from attnindex.presets.default.preset import DefaultPreset
-from attnindex.query import Options, Query
-from attnindex.retrieval import Selection, find, load_matcher
-from attnindex.search.filters import Where
+from attnindex.jobs.searching import Selection, find
+from attnindex.presets.table import load_describer, load_matcher
+from attnindex.search.filters import Filter, Where
+from attnindex.search.options import Options
+from attnindex.vision.query import Query
 from bench.labelled import spaced
 from bench.speed.timing import race, report, seconds
 from bench.speed.variations import variation
@@ -32,7 +33,7 @@ FILTERS = {
 
 def queries(photos: Sequence[np.ndarray], unrelated: Sequence[Path], count: int) -> dict[str, list[Asked]]:
     """Describe `count` queries of each kind. The collection was made from `photos`."""
-    preset = DefaultPreset()
+    preset = load_describer("default")
     picked = [photos[i] for i in np.random.default_rng(0).integers(len(photos), size=count)]
 
     def described(image: ImageInput, focus: str = "object", *, boxed: bool = False) -> Asked:
@@ -52,7 +53,7 @@ def queries(photos: Sequence[np.ndarray], unrelated: Sequence[Path], count: int)
 def search(index: Index, asked: Asked, where: Where | None = None, *, exact: bool = False) -> set[str]:
     with index._reading() as (snapshot, preset):
         query, matcher = asked[0], load_matcher(preset.name, asked[1])
-        return {hit.key for hit in find(snapshot, matcher, query, Selection(K), where=where, exact=exact)}
+        return {hit.key for hit in find(Filter(snapshot, where), matcher, query, Selection(K), exact=exact)}
 
 
 def against_flat(path: Path, asked: Sequence[Asked]) -> None:

@@ -8,32 +8,33 @@ from types import SimpleNamespace
 from typing import Any
 
 import imagehash
-import numpy as np
 import pytest
 from PIL import Image
 
 from attnindex import Index
-from attnindex.attention.feature_maps import feature_maps
-from attnindex.attention.itti_koch import attend
-from attnindex.attention.objectness import objectness
-from attnindex.descriptors.appearance import describe_appearance
 from attnindex.images import decode, encode_preview, read
-from attnindex.ingest.jobs import Job, describe_jobs, origin_of, recipe_of
-from attnindex.keypoints.extraction import STORED, find_keypoints
-from attnindex.presets.default import preset as default
-from attnindex.query import Options, Query
-from attnindex.regions.objects import find_objects
-from attnindex.regions.packing import pack
-from attnindex.retrieval import LEAST_CHECKED, Selection, find, load_matcher
+from attnindex.jobs.ingest.jobs import Job, describe_jobs, origin_of, recipe_of
+from attnindex.jobs.searching import Selection, find
+from attnindex.presets.default import describer as default
+from attnindex.presets.table import load_describer, load_matcher
 from attnindex.search.batch import Batch
 from attnindex.search.filters import Filter
+from attnindex.search.options import Options
+from attnindex.search.retrieval import LEAST_CHECKED
 from attnindex.search.scoring import Scorer
-from attnindex.search.verification import verify
-from attnindex.search.votes import Votes
+from attnindex.search.verification import Verifier
 from attnindex.store import Put, Snapshot
+from attnindex.vision.attention.feature_maps import feature_maps
+from attnindex.vision.attention.itti_koch import attend
+from attnindex.vision.attention.objectness import objectness
+from attnindex.vision.descriptors.appearance import describe_appearance
+from attnindex.vision.keypoints.extraction import STORED, find_keypoints
+from attnindex.vision.query import Query
+from attnindex.vision.regions.objects import find_objects
+from attnindex.vision.regions.packing import pack
 from bench.speed.variations import typical_jpegs
 
-PRESET = default.DefaultPreset()
+PRESET = load_describer("default")
 MATCHER = load_matcher("default", Options())
 KEYS = map(str, count())
 
@@ -42,10 +43,8 @@ def _commit(photo: Any) -> None:
     photo.index._store.write(Put(recipe_of(PRESET), [replace(photo.record, key=next(KEYS))]))
 
 
-def _most_voted(snapshot: Snapshot, query: Query) -> np.ndarray:
-    return Votes(snapshot, query.description.keypoints, query.margins).best(
-        Filter(snapshot, None), LEAST_CHECKED
-    )
+def _verifier(snapshot: Snapshot, query: Query) -> Verifier:
+    return Verifier(Filter(snapshot, None), query.description.keypoints, query.margins)
 
 
 ADD: dict[str, Callable[[Any], object]] = {
@@ -68,9 +67,9 @@ QUERY: dict[str, Callable[[Any], object]] = {
     "scan": lambda p: p.search.candidates(Filter(p.search.snapshot, None), MATCHER.shortlist),
     "fetch the shortlist": lambda p: Batch.load(p.search.snapshot, p.ids),
     "top-down and IRM": lambda p: p.search.compare(p.batch),
-    "votes": lambda p: _most_voted(p.search.snapshot, p.query),
-    "verification": lambda p: verify(p.search.snapshot, p.query, p.voted),
-    "all of the search": lambda p: find(p.search.snapshot, MATCHER, p.query, Selection(10)),
+    "votes": lambda p: _verifier(p.search.snapshot, p.query).most_voted(LEAST_CHECKED),
+    "verification": lambda p: _verifier(p.search.snapshot, p.query).best(p.voted),
+    "all of the search": lambda p: find(Filter(p.search.snapshot, None), MATCHER, p.query, Selection(10)),
 }
 
 
@@ -93,7 +92,7 @@ def photos(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
             record=describe_jobs(PRESET, True, [Job("", None, origin_of(source), source)])[0],
             search=search,
             ids=ids,
-            voted=_most_voted(snapshot, query),
+            voted=_verifier(snapshot, query).most_voted(LEAST_CHECKED),
             batch=Batch.load(snapshot, ids),
         )
 

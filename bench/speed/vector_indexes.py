@@ -9,10 +9,10 @@ import numpy as np
 import sqlite_vec
 
 from attnindex import Index
-from attnindex.description import ATTENDED
-from attnindex.query import Options
-from attnindex.retrieval import load_matcher
+from attnindex.presets.table import load_matcher
 from attnindex.search.batch import Batch
+from attnindex.search.options import Options
+from attnindex.vision.description import ATTENDED
 from bench.speed.searching import WIDTH, Asked, K
 from bench.speed.timing import race, seconds
 

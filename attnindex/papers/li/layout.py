@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from attnindex.descriptors.sketch import Sketch
+from attnindex.vision.descriptors.sketch import Sketch
+
+LENGTH = 128  # Of a SIFT feature.
 
 # Roughly the mean feature of everyday photos, as cells by orientations. SIFT turns a patch so that its
 # main gradient comes first, and the lower two rows of cells mirror the upper two.
@@ -28,3 +30,8 @@ TYPICAL = np.concatenate([_UPPER, _UPPER[::-1, :, -np.arange(8)]]).ravel()
 # The codebook changes with the collection, so the codes are made of each region's mean feature.
 _EVEN = np.ones_like(TYPICAL)
 SKETCH = Sketch(TYPICAL, _EVEN, _EVEN)
+
+
+def unpacked(features: np.ndarray) -> np.ndarray:
+    """Return packed features as float32 rows of `LENGTH` whole numbers."""
+    return np.hstack([features >> 4, features & 15]).astype(np.float32)

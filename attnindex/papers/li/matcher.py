@@ -6,17 +6,16 @@ from dataclasses import replace
 import numpy as np
 import xxhash
 
-from attnindex.description import Description
-from attnindex.kmeans import nearest, refine_centres
 from attnindex.papers.distances import distances
-from attnindex.papers.li.layout import SKETCH
-from attnindex.papers.li.preset import LENGTH, unpacked
-from attnindex.query import Options
+from attnindex.papers.li.layout import LENGTH, SKETCH, unpacked
 from attnindex.search.batch import Batch
 from attnindex.search.derived import derived
 from attnindex.search.matcher import Matcher
+from attnindex.search.options import Options
 from attnindex.store import Snapshot
-from attnindex.vectors import unit
+from attnindex.vision.description import Description
+from attnindex.vision.kmeans import nearest, refine_centres
+from attnindex.vision.vectors import unit
 
 WORDS = 256
 SAMPLE, SAMPLED_FEATURES = 128, 12_000  # Images and features from which the words are learnt.

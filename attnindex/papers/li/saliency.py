@@ -5,10 +5,10 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from attnindex.attention.feature_maps import CHANNEL, CHANNEL_COUNT, centre_surround
-from attnindex.attention.itti_koch import SILENCE, Attention, normalisation_gains
-from attnindex.attention.maps import to_unit
-from attnindex.regions.segment import Segment, from_mask
+from attnindex.vision.attention.feature_maps import CHANNEL, CHANNEL_COUNT, centre_surround
+from attnindex.vision.attention.itti_koch import SILENCE, Attention, normalisation_gains
+from attnindex.vision.maps import to_unit
+from attnindex.vision.regions.segment import Segment, from_mask
 
 # A receptive field is a centre less a share of its surround; at half, flat colour still responds.
 CENTRE_SIGMA, SURROUND_SIGMA, SURROUND_SHARE = 0.7, 2.1, 0.5

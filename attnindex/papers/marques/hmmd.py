@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attnindex.descriptors.rgb import histograms
 from attnindex.jit import Array2, Array3, i32, i64, kernel, u8
-from attnindex.regions.segment import Segment
+from attnindex.vision.descriptors.rgb import histograms
+from attnindex.vision.regions.segment import Segment
 
 # For each subspace: the least max - min in it, its levels of hue, and its levels of (max + min) / 2.
 SUBSPACES = {

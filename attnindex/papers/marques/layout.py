@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from attnindex.descriptors.sketch import Sketch
+from attnindex.vision.descriptors.sketch import Sketch
 
 HISTOGRAMS = {
     "hmmd256": slice(0, 256),

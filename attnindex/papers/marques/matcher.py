@@ -6,12 +6,12 @@ import numpy as np
 
 from attnindex.papers.distances import distances
 from attnindex.papers.marques.layout import HISTOGRAMS, SKETCH, USUAL
-from attnindex.query import Options
 from attnindex.search.batch import Batch
 from attnindex.search.matcher import Matcher
+from attnindex.search.options import Options
 from attnindex.search.spaces.centred import CentredSpace
 from attnindex.store import Snapshot
-from attnindex.vectors import unit
+from attnindex.vision.vectors import unit
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,9 @@ import numpy as np
 from scipy.ndimage import binary_fill_holes
 from skimage.morphology import closing, opening
 
-from attnindex.attention.itti_koch import SILENCE
-from attnindex.attention.maps import to_unit
-from attnindex.regions.segment import Segment, from_mask
+from attnindex.vision.attention.itti_koch import SILENCE
+from attnindex.vision.maps import to_unit
+from attnindex.vision.regions.segment import Segment, from_mask
 
 THRESHOLD = 190 / 255  # On saliency, of its maximum: the paper's best value.
 NOVELTY_THRESHOLD = 0.8  # On Stentiford's map, of its maximum.

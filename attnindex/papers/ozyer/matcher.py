@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attnindex.attention.feature_maps import FEATURE
-from attnindex.description import UNIT
 from attnindex.papers.distances import distances
 from attnindex.papers.ozyer.layout import ENTROPY, HISTOGRAM, MEAN_COLOUR, MEAN_INTENSITY, SKETCH
 from attnindex.papers.ozyer.region_growing import repeating, saliency_of
-from attnindex.query import Options
 from attnindex.search.batch import Batch
 from attnindex.search.matcher import Matcher
+from attnindex.search.options import Options
 from attnindex.store import Snapshot
+from attnindex.vision.attention.feature_maps import FEATURE
+from attnindex.vision.description import UNIT
 
 # From a region's row to the weights of its parts.
 Weighing = Callable[[np.ndarray], np.ndarray]

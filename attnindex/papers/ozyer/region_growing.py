@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from attnindex.attention.itti_koch import FOCUS_RADIUS, SILENCE, Attention
 from attnindex.jit import Array1, Array2, Array3, Out2, bool_, f32, f64, i64, kernel
-from attnindex.regions.objects import flood
-from attnindex.regions.segment import Segment, from_mask
-from attnindex.resampling import resize_map
+from attnindex.vision.attention.itti_koch import FOCUS_RADIUS, SILENCE, Attention
+from attnindex.vision.maps import resize_map
+from attnindex.vision.regions.objects import flood
+from attnindex.vision.regions.segment import Segment, from_mask
 
 GROWTH = 0.5  # A region takes in what has this share of the response at its fixation; 0.1 floods the picture.
 RECOVERY = 0.15  # The share of the inhibition that fades at each fixation: the thesis' cycles of 4 to 7.

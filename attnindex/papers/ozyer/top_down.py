@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from attnindex.attention.feature_maps import FEATURE
-from attnindex.attention.itti_koch import SILENCE, fixations, normalisation_gains
-from attnindex.description import FIRST_OBJECT, MAP_COUNT, MAP_RANGE, SCENE, UNIT, Statistics
 from attnindex.papers.ozyer.coarse_maps import conspicuities
 from attnindex.papers.ozyer.region_growing import attention_value, revisit
-from attnindex.query import Options
-from attnindex.regions.percept import Percept
 from attnindex.search.batch import Batch
+from attnindex.search.options import Options
+from attnindex.vision.attention.feature_maps import FEATURE
+from attnindex.vision.attention.itti_koch import SILENCE, fixations, normalisation_gains
+from attnindex.vision.description import FIRST_OBJECT, MAP_COUNT, MAP_RANGE, SCENE, UNIT, Statistics
+from attnindex.vision.regions.percept import Percept
 
 Gains = Callable[[np.ndarray, np.ndarray], np.ndarray]  # From maxima and local maxima to a factor a map.
 

@@ -1,16 +1,12 @@
 """The thesis' options, which every preset offers: other attention, significance and counts of regions."""
 
-import operator
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
 import numpy as np
 
-from attnindex.description import FIRST_OBJECT, UNIT
-from attnindex.kmeans import fit_centres, nearest
 from attnindex.papers.ozyer.top_down import attend_by_maps, attend_by_responses, map_gains
-from attnindex.query import Options
 from attnindex.search.batch import Batch
 from attnindex.search.candidates import cheapest
 from attnindex.search.derived import derived
@@ -18,26 +14,11 @@ from attnindex.search.filters import Filter
 from attnindex.search.matcher import Matcher, Space
 from attnindex.search.scoring import Scorer, score_in_chunks
 from attnindex.store import Snapshot
-
-ATTENTIONS = ("itti-koch", "bottom-up", "top-down-normalization", "top-down-weighting")
-SIGNIFICANCES = ("av", "ap", "rf-ipf", "av-ipf")  # Eq. 3.41 to 3.46.
+from attnindex.vision.description import FIRST_OBJECT, UNIT
+from attnindex.vision.kmeans import fit_centres, nearest
 
 CLUSTERS = 30  # The thesis' choice of k.
 SAMPLE = 1000  # Images from which picture frequencies are counted; a smaller collection is counted whole.
-
-
-def check_variants(options: Options, preset: str, features: tuple[str, ...]) -> None:
-    """Refuse the options that a preset with these `features` cannot serve."""
-    for name, choices in ("attention", ATTENTIONS), ("significance", SIGNIFICANCES), ("features", features):
-        if (value := getattr(options, name)) not in (None, *choices):
-            takes = f"one of {', '.join(map(repr, choices))}" if choices else "no value"
-            raise ValueError(f"{name}={value!r}: under the preset {preset!r} it takes {takes}")
-    for name in ("query_regions", "stored_regions"):
-        if getattr(options, name) is not None and operator.index(getattr(options, name)) < 1:
-            raise ValueError(f"{name} must be at least 1")
-    for name in ("attention", "significance", "query_regions", "stored_regions"):
-        if options.focus == "scene" and getattr(options, name) is not None:
-            raise ValueError(f'{name} weighs regions, and focus="scene" matches none')
 
 
 class VariantScorer(Scorer):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from attnindex.descriptors.sketch import Greys, Sketch
+from attnindex.vision.descriptors.sketch import Greys, Sketch
 
 PARTS = {"colour": 126, "grid": 64, "rings": 24, "texture": 60, "tint": 40, "aspect": 5}  # In bytes.
 HUES = slice(120)  # The colour histogram without its grey bins.

@@ -1,10 +1,10 @@
-"""How the default preset compares regions."""
+"""How the default preset compares regions, as do those that add a network's features to its descriptors."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from attnindex.presets.default.layout import GREYS, PARTS, SKETCH, part_weights
+from attnindex.presets.default.layout import PARTS, SKETCH, part_weights
 from attnindex.search.matcher import Matcher
 from attnindex.search.spaces.centred import CentredSpace
 from attnindex.search.spaces.greys import GreyAwareSpace
@@ -14,17 +14,26 @@ from attnindex.store import Snapshot
 OBJECT_WEIGHTS = part_weights(colour=1, grid=1, rings=0.85, texture=1.15, tint=1, aspect=1)
 
 
-class DefaultMatcher(Matcher):
-    sketch, shortlist, crops, featureless_score = SKETCH, 200, True, 0.5
-    # Among thousands of other photos, the leading object says more than the blend of all that is attended.
-    attended_share, attention_power = 0.35, 1.6
+class AppearanceMatcher(Matcher):
+    crops, featureless_score = True, 0.5
     colours = slice(PARTS["colour"])
 
-    def centre(self, snapshot: Snapshot) -> np.ndarray:
-        return CentredSpace.of(snapshot, self.options, SKETCH).centre
+    def emphasis(self, *, boxed: bool) -> np.ndarray | int:
+        """Return the factors on the sketch's weights for this kind of query."""
+        return 1
 
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> GreyAwareSpace:
-        space = CentredSpace.of(snapshot, self.options, SKETCH)
-        if self.options.focus == "object":
-            space = replace(space, weights=space.weights * OBJECT_WEIGHTS)
-        return GreyAwareSpace(space, GREYS)
+        space = CentredSpace.of(snapshot, self.options, self.sketch)
+        assert self.sketch.greys
+        return GreyAwareSpace(
+            replace(space, weights=space.weights * self.emphasis(boxed=boxed)), self.sketch.greys
+        )
+
+
+class DefaultMatcher(AppearanceMatcher):
+    sketch, shortlist = SKETCH, 200
+    # Among thousands of other photos, the leading object says more than the blend of all that is attended.
+    attended_share, attention_power = 0.35, 1.6
+
+    def emphasis(self, *, boxed: bool) -> np.ndarray | int:
+        return OBJECT_WEIGHTS if self.options.focus == "object" else 1

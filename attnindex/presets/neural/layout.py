@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from attnindex.descriptors.sketch import Sketch
 from attnindex.presets.default import layout as default
+from attnindex.vision.descriptors.sketch import Sketch
 
 # Features of any width are turned into this many numbers. From DINOv2's 384, that lost no accuracy.
 POOLED = 320

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from attnindex.errors import PresetError
-from attnindex.fingerprints import FINGERPRINT_BITS
+from attnindex.vision.fingerprints import FINGERPRINT_BITS
 
 FUNCTION = "function "  # Starts the recorded name of an application's function.
 

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attnindex.attention.maps import to_unit
-from attnindex.attention.objectness import GRID_SIDE
-from attnindex.description import ATTENDED, FIRST_OBJECT, SCENE
-from attnindex.descriptors.sketch import rotation
 from attnindex.presets.neural.layout import POOLED, SCALE, ZERO
 from attnindex.presets.neural.network import Features
-from attnindex.regions.segment import Segment
-from attnindex.resampling import average_map
-from attnindex.vectors import unit
+from attnindex.vision.attention.objectness import GRID_SIDE
+from attnindex.vision.description import ATTENDED, FIRST_OBJECT, SCENE
+from attnindex.vision.descriptors.sketch import rotation
+from attnindex.vision.maps import average_map, to_unit
+from attnindex.vision.regions.segment import Segment
+from attnindex.vision.vectors import unit
 
 BORDER_PATCHES = 64  # At most this many stand for the background.
 NEAREST_SHARE = 2 / 15  # A patch is compared with this share of them, so an object may touch the frame.

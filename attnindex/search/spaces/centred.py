@@ -8,13 +8,13 @@ from typing import Self
 
 import numpy as np
 
-from attnindex.description import ATTENDED, SCENE
-from attnindex.descriptors.sketch import Sketch
 from attnindex.jit import Array1, Array2, f32, kernel, u8
-from attnindex.query import Options
 from attnindex.search.batch import Batch
+from attnindex.search.options import Options
 from attnindex.store import Snapshot
-from attnindex.vectors import unit
+from attnindex.vision.description import ATTENDED, SCENE
+from attnindex.vision.descriptors.sketch import Sketch
+from attnindex.vision.vectors import unit
 
 PRIOR_IMAGES = 10  # The mean starts at the typical descriptor, as if this many such images were stored.
 

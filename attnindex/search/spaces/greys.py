@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from attnindex.description import SCENE
-from attnindex.descriptors.sketch import Greys
 from attnindex.search.batch import Batch
 from attnindex.search.spaces.centred import CentredSpace
+from attnindex.vision.description import SCENE
+from attnindex.vision.descriptors.sketch import Greys
 
 # With colour left out, unrelated regions look more alike. So that grey photos do not crowd out the colour
 # ones, their similarities to a colour query are multiplied by this.

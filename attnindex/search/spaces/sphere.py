@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from attnindex.vectors import unit
+from attnindex.vision.vectors import unit
 
 LIFT = 0.3  # A constant coordinate, so that scaling to length 1 loses nothing of a short descriptor.
 LEAST_SPREAD = 0.05  # Regions that differ by less are copies, and their noise is not stretched.

@@ -1,0 +1,1 @@
+"""Whole jobs: adding and syncing, detecting, finding copies, grouping, feedback and repair."""

@@ -1,0 +1,287 @@
+"""Aligning two pictures: the homographies under which many of their matching keypoints agree.
+
+One match gives a position, a scale and a turn, and so a whole guess at the alignment. The closest matches are
+all tried in turn, so nothing is random. The best guesses are refined by least squares on their inliers, as
+in Philbin et al., "Object Retrieval with Large Vocabularies and Fast Spatial Matching".
+"""
+
+import numpy as np
+
+from attnindex.jit import Array1, Array2, Out1, Out2, f32, f64, helper, i32, i64, kernel, popcount, u8, u64
+from attnindex.matching import packed
+from attnindex.matching.packed import COSINE, SINE, SIZE, X, Y
+
+MOST_BITS = 19  # Signatures that differ in more are no match.
+SURE_BITS = 9  # A match this close counts in full; one at the limit counts 1/16.
+LEAST_INLIER_SCORE = 3.0  # Alignments with fewer inliers, counted so, are dropped. Chance reaches about 5.
+TOLERANCE, SIZE_TOLERANCE = 4.0, 0.6  # An inlier is off by at most these pixels, plus this much of its blur.
+NEAREST = 0.2  # A point at less than this share of the inliers' depth is near the horizon, and unreliable.
+REPEAT = 0.5  # A guess needs this share of new matches to those that are inliers already.
+SEEDS_PER_TRY, MATCHES_PER_TRY = 16, 75  # The closest matches that are tried as guesses, and that vote.
+
+# The columns of an alignment. Its homography, from stored pixels to the query's, takes nine.
+RECORD, INLIER_SCORE, HOMOGRAPHY, COLUMNS = 0, 1, 2, 11
+ALIGNMENT, IN_QUERY, IN_STORED = range(3)  # The columns of an inlier: its alignment, and its two keypoints.
+_QUERY, _STORED, _BITS = range(3)  # Those of a match: its two keypoints, and the bits in which they differ.
+
+_FULL = 64  # Weights are integers, so that their sums vectorise and are the same everywhere.
+_WEIGHTS = np.rint(
+    _FULL * ((MOST_BITS + 2 - np.arange(MOST_BITS + 1)) / (MOST_BITS + 2 - SURE_BITS)).clip(max=1) ** 1.5
+).astype(i32)
+# Each round of refinement: how much the tolerance is widened, and how strongly perspective is held back.
+_ROUNDS = np.array([[4, 1e3], [2, 1e3], [2, 0.05], [1, 0.05], [1, 0.05]])
+_UNIT = 100.0  # Pixels; least squares works in these, to keep its numbers near 1.
+
+# The rows of `pairs`, which has a column for each match. The last two turn and scale the stored keypoint
+# into the query's, as a complex number.
+_SX, _SY, _QX, _QY, _STORED_SIZE, _QUERY_SIZE, _SC, _SS, _QC, _QS, _RE, _IM = range(12)
+
+
+@kernel
+def align(
+    query: Array1[u64], records: Array1[u64], offsets: Array1[i64], tries: int
+) -> tuple[Array2[f64], Array2[i32]]:
+    """Align the query with each record, refining up to `tries` guesses for each.
+
+    Returns a row for each alignment, and a row (alignment, query keypoint, stored keypoint) for each inlier.
+    An object that appears twice, or that has moved against its background, gives several alignments.
+    """
+    most = MATCHES_PER_TRY * tries
+    found, count = np.empty(((len(offsets) - 1) * tries, COLUMNS), f64), 0
+    inliers, listed = np.empty((4 * most, 3), i32), 0
+    query_points, matches = packed.points(query), np.empty((most, 3), i32)
+    for record in range(len(offsets) - 1):
+        stored = records[offsets[record] : offsets[record + 1]]
+        if not len(stored):
+            continue
+        n = _nearest(packed.signatures(query), packed.signatures(stored), matches)
+        pairs, weights = _pairs(query_points, packed.points(stored), matches, n)
+        votes, inside, claimed = np.empty(min(SEEDS_PER_TRY * tries, n), i64), np.empty(n, u8), np.zeros(n)
+        for seed in range(len(votes)):
+            votes[seed] = _roughly_agreeing(pairs, weights, seed, inside)
+        for _ in range(min(tries, len(votes))):
+            seed = 0
+            for other in range(len(votes)):
+                seed = other if votes[other] > votes[seed] else seed
+            if votes[seed] < LEAST_INLIER_SCORE * _FULL:
+                break
+            votes[seed], homography = 0, found[count, HOMOGRAPHY:]
+            _roughly_agreeing(pairs, weights, seed, inside)
+            taken, free = 0, 0
+            for match in range(n):
+                weight = inside[match] * weights[match]
+                taken, free = taken + weight * (claimed[match] > 0), free + weight * (claimed[match] == 0)
+            # A guess that mostly gathers the inliers of an earlier alignment would only find that again.
+            if free < REPEAT * taken or not _refine(pairs, inside, homography):
+                continue
+            members, earlier = 0, 0.0  # `earlier` sums the scores of alignments with these inliers.
+            for match in range(n):
+                members, earlier = members + inside[match], earlier + inside[match] * claimed[match]
+            for other in range(len(votes)):
+                votes[other] *= 1 - inside[other]
+            score = _count_places(pairs, weights, inside) / _FULL
+            if score < LEAST_INLIER_SCORE or score * members <= 1.1 * earlier:
+                continue
+            inliers = _with_room(inliers, listed + n)
+            for match in range(n):
+                claimed[match] = max(claimed[match], score * (inside[match] > 0))
+                if inside[match] == 1:
+                    inliers[listed, ALIGNMENT], inliers[listed, IN_QUERY] = count, matches[match, _QUERY]
+                    inliers[listed, IN_STORED], listed = matches[match, _STORED], listed + 1
+            found[count, RECORD], found[count, INLIER_SCORE] = record, score
+            count += 1
+    return found[:count], inliers[:listed]
+
+
+@helper
+def _with_room(rows: Out2[i32], needed: int) -> Out2[i32]:
+    if needed <= len(rows):
+        return rows
+    larger = np.empty((2 * needed, 3), i32)
+    for i in range(len(rows)):
+        larger[i, 0], larger[i, 1], larger[i, 2] = rows[i, 0], rows[i, 1], rows[i, 2]
+    return larger
+
+
+@helper
+def _nearest(query: Array1[u64], stored: Array1[u64], out: Out2[i32]) -> int:
+    """Write (query keypoint, nearest stored one, differing bits), the closest first; return how many."""
+    best, starts = np.empty(len(query), u64), np.zeros(MOST_BITS + 2, i64)
+    for i in range(len(query)):
+        best[i] = 65 << 16
+    for j in range(0, len(stored), 2):  # Each of `best` holds the differing bits above the stored keypoint.
+        first, second = u64(j), u64(min(j + 1, len(stored) - 1))
+        a, b = stored[first], stored[second]
+        for i in range(len(query)):
+            nearer = min(
+                popcount(query[i] ^ a) << u64(16) | first, popcount(query[i] ^ b) << u64(16) | second
+            )
+            best[i] = min(best[i], nearer)
+    for i in range(len(query)):
+        if best[i] >> u64(16) <= MOST_BITS:
+            starts[i64(best[i] >> u64(16)) + 1] += 1
+    for i in range(MOST_BITS + 1):
+        starts[i + 1] += starts[i]
+    for i in range(len(query)):
+        bits = i64(best[i] >> u64(16))
+        if bits <= MOST_BITS and starts[bits] < len(out):
+            match = out[starts[bits]]
+            match[_QUERY], match[_STORED], match[_BITS] = i, i64(best[i]) & 0xFFFF, bits
+            starts[bits] += 1
+    return min(starts[MOST_BITS + 1], len(out))
+
+
+@helper
+def _pairs(
+    query: Array2[f32], stored: Array2[f32], matches: Array2[i32], n: int
+) -> tuple[Array2[f32], Array1[i32]]:
+    pairs, weights = np.empty((12, n), f32), np.empty(n, i32)
+    for t in range(n):
+        i, j, weights[t] = matches[t, _QUERY], matches[t, _STORED], _WEIGHTS[matches[t, _BITS]]
+        pairs[_SX, t], pairs[_SY, t], pairs[_STORED_SIZE, t] = stored[j, X], stored[j, Y], stored[j, SIZE]
+        pairs[_QX, t], pairs[_QY, t], pairs[_QUERY_SIZE, t] = query[i, X], query[i, Y], query[i, SIZE]
+        sc, ss, qc, qs = stored[j, COSINE], stored[j, SINE], query[i, COSINE], query[i, SINE]
+        pairs[_SC, t], pairs[_SS, t], pairs[_QC, t], pairs[_QS, t] = sc, ss, qc, qs
+        zoom = query[i, SIZE] / stored[j, SIZE]
+        pairs[_RE, t], pairs[_IM, t] = zoom * (qc * sc + qs * ss), zoom * (qs * sc - qc * ss)
+    return pairs, weights
+
+
+@helper
+def _roughly_agreeing(pairs: Array2[f32], weights: Array1[i32], seed: int, inside: Out1[u8]) -> int:
+    """Mark the matches near the guess that one match gives, and return their weight.
+
+    They are within 35% of their distance from it, 30 degrees of its turn, and 1.6 times its scale.
+    """
+    re, im, total = pairs[_RE, seed], pairs[_IM, seed], 0
+    sx, sy, qx, qy = pairs[_SX, seed], pairs[_SY, seed], pairs[_QX, seed], pairs[_QY, seed]
+    area = re * re + im * im
+    for t in range(len(weights)):
+        dx, dy = pairs[_SX, t] - sx, pairs[_SY, t] - sy
+        x, y = re * dx - im * dy, im * dx + re * dy
+        off_x, off_y = pairs[_QX, t] - qx - x, pairs[_QY, t] - qy - y
+        own_area = pairs[_RE, t] * pairs[_RE, t] + pairs[_IM, t] * pairs[_IM, t]
+        dot = pairs[_RE, t] * re + pairs[_IM, t] * im
+        placed = off_x * off_x + off_y * off_y < f32(0.12) * (x * x + y * y) + f32(36)
+        turned = (dot > 0) & (dot * dot > f32(0.75) * area * own_area)
+        agrees = placed & turned & (own_area < f32(2.5) * area) & (area < f32(2.5) * own_area)
+        inside[t] = agrees
+        total += agrees * weights[t]
+    return total
+
+
+@helper
+def _refine(pairs: Array2[f32], inside: Out1[u8], homography: Out1[f64]) -> bool:
+    """Fit the homography to the marked matches and mark its inliers, in turn; return whether 3 are left."""
+    for step in range(len(_ROUNDS)):
+        _fit(pairs, inside, _ROUNDS[step, 1], homography)
+        if _mark_inliers(pairs, homography, f32(TOLERANCE * _ROUNDS[step, 0]), inside) < 3:
+            return False
+    return True
+
+
+@helper
+def _fit(pairs: Array2[f32], inside: Array1[u8], stiffness: float, h: Out1[f64]) -> None:
+    """Solve the direct linear transform about the inliers' centres, with `stiffness` against perspective.
+
+    Each match also pulls the local turn and scale toward its own, so that even matches in a line decide.
+    """
+    centre, count = np.zeros(4), 0
+    for t in range(len(inside)):
+        if inside[t]:
+            count += 1
+            for row in range(4):
+                centre[row] += pairs[row, t]
+    sx, sy, qx, qy = centre[_SX] / count, centre[_SY] / count, centre[_QX] / count, centre[_QY] / count
+    normal = np.zeros((9, 9))  # Times the homography's nine numbers, of which the last is 1, it gives 0.
+    for t in range(len(inside)):
+        if inside[t]:
+            p = (pairs[_SX, t] - sx) / _UNIT, (pairs[_SY, t] - sy) / _UNIT, 1.0
+            u, v = (pairs[_QX, t] - qx) / _UNIT, (pairs[_QY, t] - qy) / _UNIT
+            for i in range(3):
+                for j in range(3):
+                    product = p[i] * p[j]
+                    normal[i, j] += product
+                    normal[i, 6 + j] -= u * product
+                    normal[3 + i, 6 + j] -= v * product
+                    normal[6 + i, 6 + j] += (u * u + v * v) * product
+            reach = 1.5 * pairs[_STORED_SIZE, t] / _UNIT
+            pull = reach * reach
+            for i in range(2):
+                normal[i, i] += pull
+                normal[4 * i, 8] -= pull * pairs[_RE, t]
+                normal[1 + 2 * i, 8] += pull * pairs[_IM, t] * (1 - 2 * i)
+    for i in range(3):
+        for j in range(3):
+            normal[3 + i, 3 + j] = normal[i, j]
+            normal[6 + j, i], normal[6 + j, 3 + i] = normal[i, 6 + j], normal[3 + i, 6 + j]
+    normal[6, 6] += stiffness
+    normal[7, 7] += stiffness
+    for i in range(8):  # Gauss-Jordan. The matrix is positive definite, so it needs no pivoting.
+        for j in range(8):
+            factor = normal[j, i] / normal[i, i] * (j != i)
+            for column in range(i, 9):
+                normal[j, column] -= factor * normal[i, column]
+    for i in range(3):
+        h[3 * i] = -normal[3 * i, 8] / normal[3 * i, 3 * i] / _UNIT
+        h[3 * i + 1] = -normal[3 * i + 1, 8] / normal[3 * i + 1, 3 * i + 1] / _UNIT
+        last = -normal[3 * i + 2, 8] / normal[3 * i + 2, 3 * i + 2] if i < 2 else 1.0
+        h[3 * i + 2] = last - h[3 * i] * sx - h[3 * i + 1] * sy
+    for j in range(3):
+        h[j], h[3 + j] = _UNIT * h[j] + qx * h[6 + j], _UNIT * h[3 + j] + qy * h[6 + j]
+
+
+@helper
+def project(h: Array1[f64], x: float, y: float) -> tuple[float, float, float]:
+    """Return where a homography takes a point, and its depth there, which is 1 among the inliers."""
+    depth = max(h[6] * x + h[7] * y + h[8], 1e-6)
+    return (h[0] * x + h[1] * y + h[2]) / depth, (h[3] * x + h[4] * y + h[5]) / depth, depth
+
+
+@helper
+def _mark_inliers(pairs: Array2[f32], h: Array1[f64], tolerance: f32, inside: Out1[u8]) -> int:
+    """Mark and count the matches that have the position, size and direction that the homography predicts."""
+    h0, h1, h2, h3, h4, h5 = f32(h[0]), f32(h[1]), f32(h[2]), f32(h[3]), f32(h[4]), f32(h[5])
+    h6, h7, h8, count = f32(h[6]), f32(h[7]), f32(h[8]), 0
+    for t in range(len(inside)):
+        sx, sy = pairs[_SX, t], pairs[_SY, t]
+        depth = h6 * sx + h7 * sy + h8
+        near = f32(1) / depth
+        x, y = (h0 * sx + h1 * sy + h2) * near, (h3 * sx + h4 * sy + h5) * near
+        off_x, off_y, reach = (
+            x - pairs[_QX, t],
+            y - pairs[_QY, t],
+            tolerance + f32(SIZE_TOLERANCE) * pairs[_QUERY_SIZE, t],
+        )
+        placed = (depth >= f32(NEAREST)) & (off_x * off_x + off_y * off_y <= reach * reach)
+
+        a, b, c, d = (h0 - x * h6) * near, (h1 - x * h7) * near, (h3 - y * h6) * near, (h4 - y * h7) * near
+        area, own_area = a * d - b * c, pairs[_RE, t] * pairs[_RE, t] + pairs[_IM, t] * pairs[_IM, t]
+        sized = (f32(0.4) * own_area < area) & (area < f32(2.5) * own_area)
+        # (a, b; c, d) is the local linear map. No keypoint survives more than a threefold squeeze.
+        sized &= a * a + b * b + c * c + d * d <= f32(3.5) * area
+
+        across, down = d * pairs[_SC, t] - c * pairs[_SS, t], a * pairs[_SS, t] - b * pairs[_SC, t]
+        along = across * pairs[_QC, t] + down * pairs[_QS, t]
+        agrees = placed & sized & (along > 0) & (along * along > f32(0.75) * (across * across + down * down))
+        inside[t] = agrees
+        count += agrees
+    return count
+
+
+@helper
+def _count_places(pairs: Array2[f32], weights: Array1[i32], inside: Out1[u8]) -> int:
+    """Return the inliers' weight, counting each place once. Those at a counted place are marked 2."""
+    total = 0
+    for t in range(len(inside)):
+        if inside[t]:
+            repeats = 0
+            for other in range(t):
+                sx, sy = pairs[_SX, t] - pairs[_SX, other], pairs[_SY, t] - pairs[_SY, other]
+                qx, qy = pairs[_QX, t] - pairs[_QX, other], pairs[_QY, t] - pairs[_QY, other]
+                near = sx * sx + sy * sy < pairs[_STORED_SIZE, t] * pairs[_STORED_SIZE, other]
+                near |= qx * qx + qy * qy < pairs[_QUERY_SIZE, t] * pairs[_QUERY_SIZE, other]
+                repeats += near & (inside[other] == 1)
+            inside[t] = 2 if repeats else 1
+            total += 0 if repeats else weights[t]
+    return total

@@ -1,0 +1,121 @@
+"""Where an aligned object is: its four corners in the stored image and in the query.
+
+Inliers mark only an object's print. So a whole picture is taken for the object if it lies inside the
+other, as a book's cover does in a photo of the book; failing that, the stored region that the inliers fill.
+There are only a few points, for which plain floats are several times quicker than arrays.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from attnindex.images import Box
+from attnindex.matching.agreement import BOX, COVERAGE, OVERALL_ERROR, QUERY_SHARE, STORED_SHARE
+from attnindex.matching.alignment import NEAREST
+from attnindex.matching.verdict import Verdict
+from attnindex.results import Outline, corners_of
+from attnindex.vision.description import FIRST_OBJECT, UNIT
+from attnindex.vision.keypoints.values import Keypoints
+
+# A picture lies inside the other if the share `INSIDE` of it is in view there, and the share of the other
+# that it shows is less by at least `SMALLER`.
+INSIDE, SMALLER = 0.7, 0.1
+FILLED = 0.45  # Such a picture is all object if the inliers' box covers this share of it.
+# So is one that is plain outside its print: the share `COVERED` of its keypoints lie near inliers, the
+# colours differ by at most `ALIKE`, and the other picture has an edge of `EDGE`, of 255, along its frame.
+COVERED, ALIKE, EDGE = 0.55, 0.55, 24
+HELD, OVERLAP = 0.5, 0.15  # A region holds this share of the inliers' box, with this intersection over union.
+
+_ALONG = np.linspace(-0.45, 0.45, 8)
+_RIM = np.concatenate(
+    [np.column_stack([_ALONG, np.full(8, end)])[:, ::way] for end in (-0.5, 0.5) for way in (1, -1)]
+)
+# Points just inside a frame, then just outside, in fractions of it.
+_ACROSS_RIM = 0.5 + np.concatenate([0.9 * _RIM, 1.15 * _RIM])
+
+
+def outlines(
+    verdict: Verdict, regions: np.ndarray, sizes: Sequence[tuple[int, int]], boxed: Sequence[bool]
+) -> tuple[Outline, Outline]:
+    """Return the object's corners in full-size pixels, in the stored image and in the query.
+
+    `regions` has the boxes of the stored image's. `sizes` and `boxed` say, of that image and of the query,
+    how large it is and whether the user has marked the object in it.
+    """
+    stored, query, forward = verdict.stored, verdict.query, verdict.homography
+    backward, measures = np.linalg.inv(forward), verdict.measures.tolist()
+    inliers = _intersection(measures[BOX : BOX + 4], (0, 0, *stored.size))
+
+    plain = measures[COVERAGE] >= COVERED and measures[OVERALL_ERROR] <= ALIKE
+
+    def is_object(
+        own: Keypoints, other: Keypoints, homography: np.ndarray, shares: Sequence[float], boxed: bool
+    ) -> bool:
+        if shares[0] < INSIDE or _projected(homography, corners_of((0, 0, *own.size)))[1] < NEAREST:
+            return False
+        marked = _area(inliers) / _area((0, 0, *stored.size)) * shares[0] / max(measures[STORED_SHARE], 1e-9)
+        return boxed or (
+            shares[1] <= shares[0] - SMALLER
+            and (marked >= FILLED or (plain and _edge(homography, own, other) >= EDGE))
+        )
+
+    shares = measures[STORED_SHARE], measures[QUERY_SHARE]
+    if is_object(stored, query, forward, shares, boxed[0]):
+        corners = corners_of((0, 0, *stored.size))
+    elif is_object(query, stored, backward, shares[::-1], boxed[1]):
+        corners = _projected(backward, corners_of((0, 0, *query.size)))[0]
+    else:
+        corners = corners_of(_nearest_region(inliers, regions, stored))
+    return _outline(corners, stored, sizes[0]), _outline(_projected(forward, corners)[0], query, sizes[1])
+
+
+def box_around(outline: Outline, size: tuple[int, int]) -> Box:
+    """Return the box, never empty, of the part of an outline that is inside an image of `size`."""
+    (xs, ys), (width, height) = zip(*outline, strict=True), size
+    x0, y0 = min(max(math.floor(min(xs)), 0), width - 1), min(max(math.floor(min(ys)), 0), height - 1)
+    return x0, y0, max(min(math.ceil(max(xs)), width), x0 + 1), max(min(math.ceil(max(ys)), height), y0 + 1)
+
+
+def _nearest_region(inliers: Sequence[float], regions: np.ndarray, stored: Keypoints) -> Sequence[float]:
+    """Return the box of the region that the inliers' box stands for, or else that box."""
+    x0, y0, x1, y1 = stored.window
+    zoom = [stored.size[0] / (x1 - x0), stored.size[1] / (y1 - y0)] * 2
+    best, least = inliers, OVERLAP
+    for box in ((regions[FIRST_OBJECT:] / UNIT - (x0, y0, x0, y0)) * zoom).tolist():
+        shared = _area(_intersection(box, inliers))
+        overlap = shared / max(_area(box) + _area(inliers) - shared, 1e-9)
+        if shared >= HELD * _area(inliers) and overlap > least:
+            best, least = box, overlap
+    return best
+
+
+def _edge(homography: np.ndarray, inner: Keypoints, outer: Keypoints) -> float:
+    """Return the usual step in colour that `outer` has across the frame of `inner`."""
+    mapped = _ACROSS_RIM * inner.size @ homography[:, :2].T + homography[:, 2]
+    positions = (mapped[:, :2] / mapped[:, 2:].clip(NEAREST) / outer.size).reshape(2, -1, 2)
+    seen = positions[:, ((positions >= 0) & (positions < 1)).all(axis=(0, 2))]
+    cells = (seen * outer.colours.shape[::-1]).astype(int)
+    steps = sorted(abs(np.subtract(*outer.rgb((cells[..., 1], cells[..., 0])))).max(axis=1).tolist())
+    return steps[len(steps) // 2] if steps else 0.0
+
+
+def _projected(homography: np.ndarray, corners: Outline) -> tuple[Outline, float]:
+    """Return where a homography takes some points, and the least of their depths."""
+    rows = homography.tolist()
+    mapped = [[a * x + b * y + c for a, b, c in rows] for x, y in corners]
+    points = tuple((x / max(depth, NEAREST), y / max(depth, NEAREST)) for x, y, depth in mapped)
+    return points, min(depth for _, _, depth in mapped)
+
+
+def _outline(corners: Outline, keypoints: Keypoints, size: tuple[int, int]) -> Outline:
+    points = keypoints.in_image(np.divide(corners, keypoints.size), size)
+    return tuple((x, y) for x, y in points.round(1).tolist())
+
+
+def _intersection(a: Sequence[float], b: Sequence[float]) -> Sequence[float]:
+    return max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])
+
+
+def _area(box: Sequence[float]) -> float:
+    return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)

@@ -1,0 +1,29 @@
+"""How the default preset describes an image."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from attnindex.images.resampling import halve
+from attnindex.vision.attention.feature_maps import feature_maps
+from attnindex.vision.attention.itti_koch import attend
+from attnindex.vision.attention.objectness import objectness
+from attnindex.vision.describer import WORKING_SIDE, Describer
+from attnindex.vision.descriptors.appearance import describe_appearance
+from attnindex.vision.regions.objects import find_objects
+from attnindex.vision.regions.percept import Percept
+
+OBJECTS = 8  # With the scene and the attended region, an image's rows then fill one page of the store.
+
+
+class DefaultDescriber(Describer):
+    side = 2 * WORKING_SIDE  # Keypoints are found at a larger size than regions.
+
+    def perceive(self, pixels: np.ndarray) -> Percept:
+        half = halve(pixels)
+        attention = attend(feature_maps(pixels, half))
+        maps = objectness(pixels, attention.saliency, half)
+        return Percept.of(pixels, attention, maps.weights, find_objects(maps, OBJECTS), half)
+
+    def descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
+        return [describe_appearance(percept.pixels, percept.segments, percept.half) for percept in percepts]

@@ -1,0 +1,109 @@
+"""The presets by name. A describer is imported when it is asked for, so none pays for another's libraries."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from attnindex.extras import needs
+from attnindex.papers.li.matcher import BofMatcher
+from attnindex.papers.marques.matcher import RoiMatcher
+from attnindex.papers.ozyer.matcher import AbirMatcher
+from attnindex.papers.ozyer.options import check_variants
+from attnindex.presets.default.matcher import DefaultMatcher
+from attnindex.presets.neural.matcher import NeuralMatcher
+from attnindex.search.matcher import Matcher
+from attnindex.search.options import Options
+from attnindex.store import Header
+from attnindex.vision.describer import Describer
+from attnindex.vision.descriptors.sketch import Sketch
+
+
+class Preset(NamedTuple):
+    """One way to describe and compare images.
+
+    Attributes
+    ----------
+    describer
+        Imports the describer's class.
+    matcher
+        Compares regions, and holds the preset's sketch and calibration.
+    keypoints, model
+        Whether its images get keypoints, and so can be verified; and whether it runs a network.
+    """
+
+    describer: Callable[[], Callable[..., Describer]]
+    matcher: type[Matcher]
+    keypoints: bool = False
+    model: bool = False
+
+
+def _default() -> type[Describer]:
+    from attnindex.presets.default.describer import DefaultDescriber
+
+    return DefaultDescriber
+
+
+def _neural() -> type[Describer]:
+    from attnindex.presets.neural.describer import NeuralDescriber
+
+    return NeuralDescriber
+
+
+def _abir() -> type[Describer]:
+    from attnindex.papers.ozyer.describer import AbirDescriber
+
+    return AbirDescriber
+
+
+def _roi() -> type[Describer]:
+    from attnindex.papers.marques.describer import RoiDescriber
+
+    return RoiDescriber
+
+
+def _bof() -> type[Describer]:
+    from attnindex.papers.li.describer import BofDescriber
+
+    return BofDescriber
+
+
+PRESETS = {
+    "default": Preset(_default, DefaultMatcher, keypoints=True),
+    "abir": Preset(_abir, AbirMatcher),
+    "roi": Preset(_roi, RoiMatcher),
+    "bof": Preset(_bof, BofMatcher),
+    "neural": Preset(_neural, NeuralMatcher, keypoints=True, model=True),
+}
+
+
+def preset_named(name: str) -> Preset:
+    if name not in tuple(PRESETS):
+        raise ValueError(f"there is no preset {name!r}; choose from {', '.join(map(repr, PRESETS))}")
+    return PRESETS[name]
+
+
+def load_describer(name: str, model: object = None) -> Describer:
+    """Return how the preset of this name describes images."""
+    preset = preset_named(name)
+    if model is not None and not preset.model:
+        raise ValueError(f'the preset {name!r} uses no model; pass preset="neural" with one')
+    with needs("full", f"the preset {name!r}"):
+        make = preset.describer()
+    return make(name, preset.matcher.sketch, preset.keypoints, *([model] if preset.model else []))
+
+
+def load_matcher(name: str, options: Options) -> Matcher:
+    """Return how a preset compares regions under `options`; refuse those that it cannot serve."""
+    matcher = preset_named(name).matcher(options)
+    check_variants(options, name, matcher.features)
+    return matcher
+
+
+def sketch_of(header: Header) -> Sketch | None:
+    """Return the sketch that made an index's codes, or None if another version described its images."""
+    if header.recipe.preset not in PRESETS:
+        return None
+    sketch, stored = (
+        PRESETS[header.recipe.preset].matcher.sketch,
+        (header.recipe.revision, header.descriptor_bytes),
+    )
+    return sketch if (sketch.revision, len(sketch.typical)) == stored else None

@@ -1,0 +1,99 @@
+"""The stages of a search, from a described query to its hits.
+
+There is no query expansion: it would gain at most 0.03 mAP, and make a score depend on the other hits.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from attnindex.matching.verdict import Verdict
+from attnindex.results import Hit
+from attnindex.search.candidates import find_candidates
+from attnindex.search.filters import Filter
+from attnindex.search.hits import Selection, make_hits
+from attnindex.search.matcher import Matcher
+from attnindex.search.scoring import Ranker, Scores
+from attnindex.search.verification import Verifier
+
+SHORTLIST_PER_HIT = 8  # A long list of hits needs a longer shortlist than the preset's.
+LEAST_CHECKED, CHECKED_PER_HIT = 32, 3  # The images with the most votes, which are aligned with the query.
+# If none of those is verified, more are aligned, since a hard view of an object gets few votes. That helps
+# less in a large index, so their number is `DEEP_IMAGES` over its size, from `LEAST_DEEP` to `MOST_DEEP`.
+DEEP_IMAGES, LEAST_DEEP, MOST_DEEP = 1_500_000, 40, 300
+IMAGES_PER_GROUP = 4  # With `group_by`, a search takes this many times more hits until it has enough groups.
+
+
+class Search:
+    """One query among the `allowed` images. With `exact`, all of them are scored and verified."""
+
+    def __init__(self, ranker: Ranker, allowed: Filter, *, exact: bool = False) -> None:
+        self._ranker, self._allowed, self._exact = ranker, allowed, exact
+        self._query, self._snapshot = ranker.query, allowed.snapshot
+        self.verifier = Verifier(allowed, self._query.description.keypoints, self._query.margins)
+
+    def find(self, wanted: Selection) -> list[Hit]:
+        count = wanted.k * (1 if wanted.group_by is None else IMAGES_PER_GROUP)
+        while True:
+            hits = self._best(wanted, count)
+            chosen = wanted.first_of_each_group(hits)
+            if len(chosen) >= wanted.k or len(hits) < count:
+                return chosen[: wanted.k]
+            count *= IMAGES_PER_GROUP  # A few groups took all the places.
+
+    def _best(self, wanted: Selection, count: int) -> list[Hit]:
+        ids, aligned = self._candidates(count)
+        scores = self._ranker.score(ids)
+        scores, aligned = self._verification(scores, aligned, count)
+        return self._selection(scores, aligned, wanted, count)
+
+    def _candidates(self, count: int) -> tuple[np.ndarray, dict[int, Verdict]]:
+        """Return the sorted ids that regions or keypoints propose, and the verdicts on the latter."""
+        verifier, everything = self.verifier, self._snapshot.count
+        checked = everything if self._exact else max(LEAST_CHECKED, CHECKED_PER_HIT * count)
+        aligned = verifier.best(verifier.most_voted(checked))
+        if not any(verdict.verified for verdict in aligned.values()):
+            deep = min(max(DEEP_IMAGES // everything, LEAST_DEEP), MOST_DEEP)
+            aligned |= verifier.best(verifier.most_voted(deep))
+        # One region's code says less than several do, and one region is quicker to score.
+        size = shortlist_size(self._ranker.matcher, count) * (2 if self._query.boxed else 1)
+        by_regions = find_candidates(
+            self._allowed, everything if self._exact else size, self._ranker.candidates
+        )
+        return np.union1d(by_regions, np.array(list(aligned), np.int64)), aligned
+
+    def _verification(
+        self, scores: Scores, aligned: dict[int, Verdict], count: int
+    ) -> tuple[Scores, dict[int, Verdict]]:
+        """Judge the best images by regions too, and raise the scores by all verdicts."""
+        # A verdict only raises a score, so once the best by regions have had theirs, every hit has.
+        # Where many images show the object, more of them compete for the places.
+        crowded = sum(verdict.verified for verdict in aligned.values()) > count
+        leading = scores.ids[leaders(scores.values, count * (CHECKED_PER_HIT if crowded else 1))]
+        aligned = aligned | self.verifier.best(leading)
+        return self._ranker.lift(scores, aligned, self.verifier), aligned
+
+    def _selection(
+        self, scores: Scores, aligned: Mapping[int, Verdict], wanted: Selection, count: int
+    ) -> list[Hit]:
+        """Return the `count` best of the images that are as sure as is `wanted`. Ties go by key."""
+        passing = scores.values >= (wanted.min_score or 0)
+        if wanted.verified:
+            passing &= np.isin(
+                scores.ids, [image_id for image_id, verdict in aligned.items() if verdict.verified]
+            )
+        best = np.flatnonzero(passing)[leaders(scores.values[passing], count)].tolist()
+        entries = {at: self._snapshot.entry(int(scores.ids[at])) for at in best}
+        best.sort(key=lambda at: (-scores.values[at], entries[at].key))
+        return list(
+            make_hits(self.verifier, self._query, scores, aligned, {at: entries[at] for at in best[:count]})
+        )
+
+
+def leaders(values: np.ndarray, count: int) -> np.ndarray:
+    """Return which are the `count` highest values, or tie with the last of them."""
+    return values >= (np.partition(values, -count)[-count] if count < len(values) else 0)
+
+
+def shortlist_size(matcher: Matcher, k: int) -> int:
+    return max(matcher.shortlist, SHORTLIST_PER_HIT * k)

@@ -1,0 +1,1 @@
+"""From pixels to a description: attention, regions, descriptors and keypoints. All of it works on arrays."""

@@ -1,0 +1,81 @@
+"""What the pipeline says about one image, in the form in which it is stored."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from attnindex.vision.keypoints.values import Keypoints
+
+MAP_COUNT = 42  # Itti-Koch centre-surround maps: 6 of intensity, 12 of colour, 24 of orientation.
+MASK_SIDE = 16  # A stored mask is a grid of 16 x 16 bits laid over the region's box.
+UNIT = 65535  # Boxes, areas and attention values are stored as multiples of 1 / UNIT.
+MAP_RANGE = 2.0  # No feature map exceeds this; their maxima are stored as multiples of MAP_RANGE / UNIT.
+
+# Every description starts with the whole picture and with everything attended; objects follow.
+SCENE, ATTENDED, FIRST_OBJECT = 0, 1, 2
+
+
+@cache
+def region_dtype(width: int) -> np.dtype:
+    """Return the packed layout of one region whose descriptor takes `width` bytes."""
+    return np.dtype(
+        [
+            ("box", "<u2", (4,)),
+            ("attention", "<u2"),
+            ("area", "<u2"),
+            ("winner", "u1"),
+            ("responses", "u1", (MAP_COUNT,)),
+            ("mask", "u1", (MASK_SIDE * MASK_SIDE // 8,)),
+            ("descriptor", "u1", (width,)),
+        ]
+    )
+
+
+@dataclass(frozen=True)
+class Description:
+    """One image, described with no regard to any other.
+
+    Attributes
+    ----------
+    regions
+        Rows of `region_dtype`.
+    maps
+        Per-image arrays by name: always the uint16 `maxima` and `local_maxima` of the feature maps,
+        and whatever else the preset needs at query time.
+    code
+        The uint8 sketch that every query scans. Its length is a multiple of 8, fixed by the preset.
+    keypoints
+        None if the preset finds none, or if format 1 stored the image.
+    """
+
+    regions: np.ndarray
+    maps: Mapping[str, np.ndarray]
+    code: np.ndarray
+    keypoints: Keypoints | None = None
+
+    def tally(self) -> np.ndarray:
+        """Return this image's share of the dataset statistics, as int64."""
+        descriptors = self.regions["descriptor"][:FIRST_OBJECT].ravel()
+        return np.concatenate([[1], self.maps["maxima"], descriptors], dtype=np.int64)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """The sum of the tallies of all stored images. It is empty when there are none."""
+
+    sums: np.ndarray
+
+    @property
+    def count(self) -> int:
+        return int(self.sums[0]) if len(self.sums) else 0
+
+    @property
+    def maxima(self) -> np.ndarray:
+        """The mean over images of each feature map's maximum (Özyer, eq. 3.10)."""
+        return self.sums[1 : 1 + MAP_COUNT] * (MAP_RANGE / UNIT / self.count)
+
+    def mean(self, region: int) -> np.ndarray:
+        """Return the mean stored descriptor of the `SCENE` or the `ATTENDED` regions."""
+        return self.sums[1 + MAP_COUNT :].reshape(FIRST_OBJECT, -1)[region] / self.count

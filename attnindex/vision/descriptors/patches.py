@@ -1,0 +1,47 @@
+"""Cutting each region out at one size, so that its descriptor does not depend on its scale."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from attnindex.images.resampling import halve, sample_box
+from attnindex.images.windows import cells_between
+from attnindex.jit import Array2, Array3, Array4, f64, i64, kernel, u8
+from attnindex.vision.regions.segment import Segment, square_weights
+
+PATCH_SIDE = 48  # 64 and 96 are slower, and no more accurate.
+
+
+def cut_patches(
+    pixels: np.ndarray, segments: Sequence[Segment], half: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each segment's RGB pixels and its weights, resampled to squares of `PATCH_SIDE`."""
+    boxes = np.array([segment.box for segment in segments], f64)
+    patches = _cut(pixels, halve(pixels) if half is None else half, boxes)
+    return patches, square_weights(segments, PATCH_SIDE)[0]
+
+
+@kernel
+def _cut(pixels: Array3[u8], half: Array3[u8], boxes: Array2[f64]) -> Array4[u8]:
+    # Bilinear sampling aliases when it skips pixels, so large boxes are cut from a reduced copy.
+    levels, deepest = np.empty(len(boxes), i64), 0
+    for index in range(len(boxes)):
+        box = boxes[index]
+        side = math.sqrt((box[2] - box[0]) * pixels.shape[1] * (box[3] - box[1]) * pixels.shape[0])
+        levels[index] = max(int(math.log2(side / PATCH_SIDE) + 0.4), 0)
+        deepest = max(deepest, levels[index])
+    out, source = np.empty((len(boxes), PATCH_SIDE, PATCH_SIDE, 3), u8), pixels
+    for level in range(deepest + 1):
+        if level == 1:
+            source = half
+        elif level > 1:
+            smaller = np.empty(((source.shape[0] + 1) // 2, (source.shape[1] + 1) // 2, 3), u8)
+            sample_box(source, 0, 0, source.shape[1], source.shape[0], smaller)
+            source = smaller
+        for index in range(len(boxes)):
+            if levels[index] == level:
+                x0, x1 = cells_between(boxes[index, 0], boxes[index, 2], source.shape[1])
+                y0, y1 = cells_between(boxes[index, 1], boxes[index, 3], source.shape[0])
+                sample_box(source, x0, y0, x1, y1, out[index])
+    return out

@@ -1,0 +1,29 @@
+"""Histograms over a uniform grid of RGB, as the papers use: 27, 125 or 216 bins."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from attnindex.images.windows import cells_of
+from attnindex.vision.regions.segment import Segment
+
+
+def rgb_histograms(pixels: np.ndarray, segments: Sequence[Segment], levels: int) -> np.ndarray:
+    """Return for each segment a float32 row of `levels ** 3` shares that sum to 1; blue varies fastest."""
+    return histograms(rgb_bins(pixels, levels), segments, levels**3)
+
+
+def rgb_bins(pixels: np.ndarray, levels: int) -> np.ndarray:
+    """Return the bin of each pixel."""
+    red, green, blue = (pixels.astype(np.uint16) * levels >> 8).transpose(2, 0, 1)
+    return (red * levels + green) * levels + blue
+
+
+def histograms(bins: np.ndarray, segments: Sequence[Segment], count: int) -> np.ndarray:
+    """Return the share of each segment's weight that lies on each of `count` values of the map `bins`."""
+    out = np.empty((len(segments), count), np.float32)
+    for row, segment in zip(out, segments, strict=True):
+        cells = cells_of(segment.box, bins.shape)
+        sums = np.bincount(bins[cells].ravel(), segment.on_grid(bins.shape)[cells].ravel(), count)
+        row[:] = sums / max(sums.sum(), 1e-30)
+    return out

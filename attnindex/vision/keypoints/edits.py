@@ -1,0 +1,67 @@
+"""The keypoints of a changed picture, made from those of the original with no pixels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from attnindex.images.windows import Window, cells_of, placed, snapped, window_of
+from attnindex.vision.keypoints.signatures import MIRRORED_BITS
+from attnindex.vision.keypoints.values import (
+    ANGLE_SHIFT,
+    PLACE_ANGLES,
+    PLACE_SCALES,
+    SCALE_SHIFT,
+    UNKNOWN,
+    Keypoints,
+    pack_places,
+)
+
+
+def mirrored(keypoints: Keypoints) -> Keypoints:
+    """Swap left and right. The window's edges swap too, so that positions still lead to the original."""
+    x0, y0, x1, y1 = keypoints.window
+    scale, angle = _scale_and_angle(keypoints)
+    places = pack_places(abs(keypoints.positions - (1, 0)), scale, (PLACE_ANGLES // 2 - angle) % PLACE_ANGLES)
+    return replace(
+        keypoints,
+        window=(x1, y0, x0, y1),
+        signatures=keypoints.signatures ^ MIRRORED_BITS,
+        places=places,
+        colours=keypoints.colours[:, ::-1],
+        attention=keypoints.attention[:, ::-1],
+    )
+
+
+def restricted(keypoints: Keypoints, box: Window | None, ignore: Sequence[Window]) -> Keypoints:
+    """Keep what lies in `box` and in none of `ignore`, which are windows of the whole image."""
+    positions, colours = keypoints.positions, keypoints.colours.copy()
+    wanted = window_of(box or keypoints.window, keypoints.window)
+    kept = _inside(positions, wanted)
+    for ignored in (window_of(window, keypoints.window) for window in ignore):
+        kept &= ~_inside(positions, ignored)
+        if ignored[0] < ignored[2] and ignored[1] < ignored[3]:
+            colours[cells_of(ignored, colours.shape)] = UNKNOWN
+
+    part = snapped(wanted, colours.shape)  # The thumbnail can be cut only between its cells.
+    kept &= _inside(positions, part)
+    cells, extent = cells_of(part, colours.shape), np.subtract(part[2:], part[:2])
+    width, height = np.rint(extent * keypoints.size).clip(1).astype(int).tolist()
+    return replace(
+        keypoints,
+        window=placed(part, keypoints.window),
+        size=(width, height),
+        signatures=keypoints.signatures[kept],
+        places=pack_places((positions - part[:2]) / extent, *_scale_and_angle(keypoints))[kept],
+        colours=colours[cells],
+        attention=keypoints.attention[cells],
+    )
+
+
+def _inside(positions: np.ndarray, window: Window) -> np.ndarray:
+    return np.logical_and.reduce((positions >= window[:2]) & (positions < window[2:]), axis=1)
+
+
+def _scale_and_angle(keypoints: Keypoints) -> tuple[np.ndarray, np.ndarray]:
+    places = keypoints.places.astype(np.int64)
+    return (places >> SCALE_SHIFT) % PLACE_SCALES, places >> ANGLE_SHIFT

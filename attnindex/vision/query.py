@@ -1,0 +1,39 @@
+"""A described query."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from attnindex.images import Box, Picture
+from attnindex.vision.description import Description
+from attnindex.vision.regions.percept import Percept
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """What is searched for. A search needs no pixels, so the description may be that of a stored image.
+
+    Attributes
+    ----------
+    size, frame
+        The image's full width and height, and the part of it to which the regions' boxes refer.
+    box
+        Where the user has marked the object. The description then holds only that.
+    margins
+        How sure each leading bit of the keypoints' signatures is. They are not stored.
+    picture, percept
+        The frame at working size, and what attention made of it. Only `explain` and the thesis' top-down
+        variants read them.
+    """
+
+    description: Description
+    size: tuple[int, int]
+    frame: Box
+    box: Box | None = None
+    margins: np.ndarray | None = None
+    picture: Picture | None = None
+    percept: Percept | None = None
+
+    @property
+    def boxed(self) -> bool:
+        return self.box is not None
