@@ -75,18 +75,17 @@ class Index:
         def new_header() -> Header:
             nonlocal loaded
             loaded = load_describer("default" if preset is None else preset, model)
-            return Header(recipe_of(loaded), previews is None or bool(previews))
+            return Header(recipe_of(loaded), previews is None or bool(previews), network=loaded.carried)
 
         store = Store(path, readonly=readonly, new_header=new_header if create and not readonly else None)
         try:
             with store.reading() as snapshot:
-                stored = snapshot.header.recipe
-            pinned = preset is not None or model is not None
-            if pinned:
-                model = None if is_repository_of(model, stored.model) else model  # Keeps the revision.
-                loaded = loaded or _load_like(stored, preset, model)
-                if not _is_like(stored, loaded):
-                    raise _mismatch(store, stored, recipe_of(loaded))
+                stored, pinned = snapshot.header.recipe, preset is not None or model is not None
+                if pinned:
+                    model = None if is_repository_of(model, stored.model) else model  # Keeps the revision.
+                    loaded = loaded or _load_like(snapshot, preset, model)
+                    if not _is_like(stored, loaded):
+                        raise _mismatch(store, stored, recipe_of(loaded))
         except BaseException:
             store.close()
             raise
@@ -463,12 +462,10 @@ class Index:
         """
         self._store.check_writable()
         with self._store.reading() as snapshot:
-            header = snapshot.header
-        loaded = self._describer
-        if not (
-            loaded and model is None and preset in (None, loaded.name) and _is_like(header.recipe, loaded)
-        ):
-            loaded = _load_like(header.recipe, preset, model)
+            header, loaded = snapshot.header, self._describer
+            unchanged = loaded and model is None and preset in (None, loaded.name)
+            if not (loaded and unchanged and _is_like(header.recipe, loaded)):
+                loaded = _load_like(snapshot, preset, model)
         report = rebuild(self._store, loaded, previews=header.previews, workers=workers, progress=progress)
         self._describer = loaded
         return report
@@ -479,7 +476,7 @@ class Index:
         with self._store.reading() as snapshot:
             stored, describer = snapshot.header.recipe, self._describer
             if describer is None or not (self._pinned or _is_like(stored, describer)):
-                describer = self._describer = _load_like(stored, None, None)
+                describer = self._describer = _load_like(snapshot, None, None)
             if not recipe_of(describer).agrees_with(stored):
                 raise _mismatch(self._store, stored, recipe_of(describer))
             yield snapshot, describer
@@ -495,10 +492,13 @@ class Index:
             return describer, self._keeps_previews()
 
 
-def _load_like(stored: Recipe, preset: str | None, model: object) -> Describer:
-    """Load a preset's describer, taking from `stored` whatever the caller left open."""
+def _load_like(snapshot: Snapshot, preset: str | None, model: object) -> Describer:
+    """Load a preset's describer, taking from the index whatever the caller left open."""
+    stored = snapshot.header.recipe
     name = stored.preset if preset is None else preset
-    return load_describer(name, stored.model if model is None and name == stored.preset else model)
+    if model is None and name == stored.preset:
+        model = snapshot.network() or stored.model
+    return load_describer(name, model)
 
 
 def _is_like(stored: Recipe, describer: Describer) -> bool:

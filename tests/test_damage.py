@@ -64,8 +64,8 @@ def test_another_programs_lmdb_file_is_refused(toy_path, table):
 
 
 def test_a_newer_format_is_refused(sound):
-    edit(sound, b"meta", lambda cursor: cursor.put(b"format", b"attnindex 3"))
-    assert_refused(sound, "format 3.*upgrade")
+    edit(sound, b"meta", lambda cursor: cursor.put(b"format", b"attnindex 4"))
+    assert_refused(sound, "format 4.*upgrade")
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows does not cut a mapped file")

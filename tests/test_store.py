@@ -196,7 +196,7 @@ def test_the_file_is_small_when_filled_one_image_at_a_time(toy_path):
         for seed in range(300):
             index.add(picture(seed), key=f"/home/someone/Pictures/IMG_{seed:04}.jpg", metadata={"n": seed})
         assert index.preview(index.keys()[0]) is None
-    assert toy_path.stat().st_size <= 300 * 12_000 + 40 * (mmap.PAGESIZE - 4096)  # Some pages are free.
+    assert toy_path.stat().st_size <= 300 * 14_500 + 40 * (mmap.PAGESIZE - 4096)  # Some pages are free.
 
 
 def test_settings_are_stored(toy_path):

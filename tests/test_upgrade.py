@@ -28,7 +28,7 @@ def test_reading_backing_up_and_an_undone_write_keep_format_1(released, tmp_path
         assert index.check() == [] and released.read_bytes() == RELEASED.read_bytes()
         with suppress(LookupError), index.transaction():
             index.remove(key)
-            assert index.info()["format"] == 2
+            assert index.info()["format"] == 3
             raise LookupError
         assert index.info()["format"] == Index.open(tmp_path / "backup").info()["format"] == 1
         assert key in index and index.check() == []
@@ -39,7 +39,7 @@ def test_open_readers_see_the_upgrade(released):
         images = content(reader)[0]
         with slow_read(reader):
             writer.remove(images.popitem()[0])
-        assert reader.info()["format"] == 2 and content(reader)[0] == images and reader.check() == []
+        assert reader.info()["format"] == 3 and content(reader)[0] == images and reader.check() == []
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs fork")
@@ -70,8 +70,8 @@ def test_a_killed_upgrade_leaves_one_format_or_the_other(released, spawn):
             assert os.waitpid(pid, 0)[1] == signal.SIGALRM
             with Index.open(copy) as index:
                 print(version := index.info()["format"])
-                assert index.keys() == keys[version - 1 :]
+                assert index.keys() == keys[version > 1 :]
                 index.remove(keys[-1])
-                assert index.info()["format"] == 2 and check_store(index._store) == []
+                assert index.info()["format"] == 3 and check_store(index._store) == []
     """)
-    assert set(script.finish().split()) == {"1", "2"}
+    assert set(script.finish().split()) == {"1", "3"}

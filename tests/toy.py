@@ -27,6 +27,7 @@ class ToyDescriber:
     revision: int = 1
     side: int = 64
     batch: int = 1
+    carried: bytes | None = None
 
     def describe(self, pictures):
         return [self._describe(picture.pixels) for picture in pictures]
@@ -40,7 +41,9 @@ class ToyDescriber:
         regions = np.frombuffer(random.bytes(dtype.itemsize * int(random.integers(3, 11))), dtype)
         maps = {name: random.integers(0, 65535, MAP_COUNT, np.uint16) for name in ("maxima", "local_maxima")}
         code = random.integers(0, 256, WIDTHS[self.name] + 96, np.uint8)
-        return Description(regions, maps, code, keypoints(random) if self.name == "default" else None)
+        if self.name != "default":
+            return Description(regions, maps, code)
+        return Description(regions, maps, code, keypoints(random), random.bytes(2000))
 
 
 def keypoints(random):

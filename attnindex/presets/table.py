@@ -82,7 +82,7 @@ def preset_named(name: str) -> Preset:
 
 
 def load_describer(name: str, model: object = None) -> Describer:
-    """Return how the preset of this name describes images."""
+    """Return how the preset of this name describes images. `model` may be the bytes that an index carries."""
     preset = preset_named(name)
     if model is not None and not preset.model:
         raise ValueError(f'the preset {name!r} uses no model; pass preset="neural" with one')

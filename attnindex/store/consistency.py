@@ -28,6 +28,7 @@ class _Expected:
     complete: bool = True
     sums: np.ndarray = field(default_factory=lambda: np.zeros((), np.int64))
     previews: int = 0
+    details: int = 0
     fields: dict[bytes, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
     columns: dict[bytes, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
     terms: dict[int, int] = field(default_factory=dict)  # By id: the sum of the hashes of its terms.
@@ -76,6 +77,7 @@ def _read_image(snapshot: Snapshot, image_id: int, expected: _Expected) -> None:
     entry = snapshot.entry(image_id)
     expected.sums = expected.sums + snapshot.tally(image_id)
     expected.previews += snapshot.preview(image_id) is not None
+    expected.details += snapshot.detail(image_id) is not None
     snapshot.tables.get(Table.DIGESTS, entry.digest + id_key(image_id))
     _require(snapshot.find(entry.key) == image_id, snapshot.tables, "a key does not lead to its image")
     for key in list_keys(entry.metadata, image_id):
@@ -124,9 +126,9 @@ def _check_postings(snapshot: Snapshot, expected: _Expected) -> None:
 
 def _check_totals(snapshot: Snapshot, expected: _Expected) -> None:
     tables, sums = snapshot.tables, snapshot.statistics.sums.tolist()
-    cursor = tables.cursor(Table.META)
-    if cursor.set_key(Meta.FOLDERS):
-        tables.unsealed(Table.META, Meta.FOLDERS, cursor.value())
+    for key, value in tables.cursor(Table.META):
+        if key != Meta.FORMAT:
+            tables.unsealed(Table.META, key, value)
     if not expected.complete:
         return
 
@@ -151,6 +153,7 @@ def _miscounts(snapshot: Snapshot, expected: _Expected) -> Iterator[str]:
     ]
     if expected.complete:
         sizes += [(Table.FIELDS, len(expected.fields)), (Table.PREVIEWS, expected.previews)]
+        sizes += [(Table.DETAILS, expected.details)]
         if header.columns:
             sizes += [(Table.COLUMNS, len(expected.columns))]
             sizes += [(Table.KEYPOINTS, size) for size in {header.with_keypoints, len(expected.terms)}]

@@ -17,9 +17,13 @@ _SPARE_BYTES = 2**22
 
 
 def write_empty(path: str, header: Header) -> None:
-    payloads = {Meta.HEADER: header.encode(), Meta.STATISTICS: pack([])}
-    meta = [(key, sealed(Table.META, key, payload)) for key, payload in payloads.items()]
-    _write(path, dict.fromkeys(TABLES, ()) | {Table.META: [(Meta.FORMAT, FORMAT_STAMP), *meta]}, 0)
+    payloads = {Meta.HEADER: header.encode(), Meta.NETWORK: header.network, Meta.STATISTICS: pack([])}
+    meta = [(key, sealed(Table.META, key, payload)) for key, payload in payloads.items() if payload]
+    _write(
+        path,
+        dict.fromkeys(TABLES, ()) | {Table.META: [(Meta.FORMAT, FORMAT_STAMP), *meta]},
+        len(header.network or b""),
+    )
 
 
 def write_copy(path: str, commit: Commit) -> None:

@@ -45,7 +45,8 @@ class Header:
     """An index's settings and counters. The two sizes are 0 until the first image is added.
 
     `with_keypoints` counts the images that have keypoints. `columns` tells whether the table of that name
-    is filled, which the first change to a format 1 file does.
+    is filled, which the first change to a format 1 file does. `network` is given only for a new file, which
+    then carries it in a record of its own.
     """
 
     recipe: Recipe
@@ -56,10 +57,11 @@ class Header:
     next_id: int = 1
     with_keypoints: int = 0
     columns: bool = True
+    network: bytes | None = field(default=None, repr=False)
 
     def encode(self) -> bytes:
         fields = self.recipe._asdict() | vars(self)
-        del fields["recipe"]
+        del fields["recipe"], fields["network"]
         return pack(fields)
 
     @classmethod

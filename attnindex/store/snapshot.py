@@ -136,13 +136,24 @@ class Snapshot:
     def _keypoints(self, image_id: int) -> memoryview | None:
         return self.tables.find(Table.KEYPOINTS, id_key(image_id)) if self.header.with_keypoints else None
 
+    def detail(self, image_id: int) -> bytes | None:
+        """Return an image's encoded detail picture, if it has one."""
+        payload = self.tables.find(Table.DETAILS, id_key(image_id))
+        return None if payload is None else bytes(payload)
+
+    def network(self) -> bytes | None:
+        """Return the network that the file carries, if its preset has one."""
+        payload = self.tables.find(Table.META, Meta.NETWORK)
+        return None if payload is None else bytes(payload)
+
     def tally(self, image_id: int) -> np.ndarray:
         """Return an image's share of the statistics."""
         return Description(self.regions([image_id])[0], self.maps(image_id), np.empty(0)).tally()
 
     def description(self, image_id: int) -> Description:
         code = read_code(self.tables, int(image_id), self.header.code_bytes)
-        return Description(self.regions([image_id])[0], self.maps(image_id), code, self.keypoints(image_id))
+        regions, maps = self.regions([image_id])[0], self.maps(image_id)
+        return Description(regions, maps, code, self.keypoints(image_id), self.detail(image_id))
 
     def entry(self, image_id: int) -> Entry:
         return Entry.decode(self.tables.get(Table.ENTRIES, id_key(image_id)))

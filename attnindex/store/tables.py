@@ -10,7 +10,7 @@ from attnindex.store.lmdb.commits import Commit
 from attnindex.store.lmdb.pages import Schema, damaged, foreign
 from attnindex.store.lmdb.trees import Cursor
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FORMAT_NAME = b"attnindex "
 FORMAT_STAMP = FORMAT_NAME + b"%d" % FORMAT_VERSION
 
@@ -19,20 +19,23 @@ class Table:
     META, KEYS, ENTRIES, REGIONS = b"meta", b"keys", b"entries", b"regions"
     PREVIEWS, DIGESTS, FIELDS, CODES = b"previews", b"digests", b"fields", b"codes"
     KEYPOINTS, POSTINGS, COLUMNS = b"keypoints", b"postings", b"columns"
+    DETAILS = b"details"
 
 
 class Meta:
     """The keys of `Table.META`."""
 
     FORMAT, HEADER, STATISTICS, FOLDERS = b"format", b"header", b"statistics", b"folders"
+    NETWORK = b"network"
 
 
 FORMAT_TABLES: dict[int, tuple[bytes, ...]] = {}  # Each format adds to those of the one before.
 FORMAT_TABLES[1] = b"meta", b"keys", b"entries", b"regions", b"previews", b"digests", b"fields", b"codes"
-FORMAT_TABLES[2] = TABLES = *FORMAT_TABLES[1], Table.KEYPOINTS, Table.POSTINGS, Table.COLUMNS
+FORMAT_TABLES[2] = *FORMAT_TABLES[1], Table.KEYPOINTS, Table.POSTINGS, Table.COLUMNS
+FORMAT_TABLES[3] = TABLES = *FORMAT_TABLES[2], Table.DETAILS
 SCHEMA = Schema(
     TABLES,
-    (Table.KEYS, Table.ENTRIES, Table.PREVIEWS),
+    (Table.KEYS, Table.ENTRIES, Table.PREVIEWS, Table.DETAILS),
     (Table.KEYS, Table.DIGESTS, Table.FIELDS, Table.COLUMNS),
 )
 

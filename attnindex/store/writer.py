@@ -77,6 +77,8 @@ class Writer:
         if description.keypoints is not None:
             tables.put(Table.KEYPOINTS, key, description.keypoints.encode(), last=True)
             self._terms[image_id] = postings.terms_of(description.keypoints)
+        if description.detail is not None:
+            tables.put(Table.DETAILS, key, description.detail, last=True)
         if record.preview is not None:
             tables.put(Table.PREVIEWS, key, record.preview, last=True)
         tables.put(Table.DIGESTS, entry.digest + key, b"")
@@ -146,7 +148,7 @@ class Writer:
             self._count(-1, self._read.tally(image_id))
         except DamagedIndexError:
             self._count(-1, None)
-        for table in (Table.ENTRIES, Table.REGIONS, Table.KEYPOINTS, Table.PREVIEWS):
+        for table in (Table.ENTRIES, Table.REGIONS, Table.KEYPOINTS, Table.DETAILS, Table.PREVIEWS):
             tables.delete(table, key)
         tables.delete(Table.ENTRIES, maps_key(image_id))
         for digest_key in [entry.digest + key] if entry else tables.keys_ending(Table.DIGESTS, key):

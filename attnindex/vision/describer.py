@@ -27,7 +27,8 @@ class Describer(ABC):
     `presets/table.py` gives it the preset's name, its sketch, and whether it finds keypoints.
     """
 
-    model: str | None = None
+    model: str | None = None  # Its network, as an index records it.
+    carried: bytes | None = None  # That network's weights, if the index file is to carry them.
     side = WORKING_SIDE  # The longer side at which images are decoded.
     batch = 1  # How many pictures `descriptors` is best given at once.
 

@@ -48,12 +48,15 @@ class Description:
         The uint8 sketch that every query scans. Its length is a multiple of 8, fixed by the preset.
     keypoints
         None if the preset finds none, or if format 1 stored the image.
+    detail
+        The encoded detail picture of the keypoints' window. Formats 1 and 2 stored none.
     """
 
     regions: np.ndarray
     maps: Mapping[str, np.ndarray]
     code: np.ndarray
     keypoints: Keypoints | None = None
+    detail: bytes | None = None
 
     def tally(self) -> np.ndarray:
         """Return this image's share of the dataset statistics, as int64."""

@@ -35,7 +35,7 @@ def rebuild(
                 damaged.append(work)
             counter.step()
 
-    with store.successor(Header(recipe, previews)) as successor:
+    with store.successor(Header(recipe, previews, network=describer.carried)) as successor:
         with store.reading() as snapshot:
             images, folders = snapshot.inventory(), snapshot.folders()
         counter = Counter(progress, len(images))

@@ -49,11 +49,12 @@ class _Repair:
         self._header = newest or self._guess_header()
         # Keypoints are looked for whatever the header says, since it may be that of an earlier commit.
         self._snapshot = salvage.snapshot(replace(self._header, with_keypoints=1))
+        self._network = self._snapshot.network()
         self._codes = salvage.codes(self._header.code_bytes)
 
     def write(self, destination: str | os.PathLike[str], progress: Progress | None) -> Report:
         report, recipe = self._report, self._header.recipe
-        with new_store(destination, Header(recipe, self._header.previews)) as store:
+        with new_store(destination, Header(recipe, self._header.previews, network=self._network)) as store:
             images = self._images()
             counter = Counter(progress, len(images))
             store.write(Remember(*self._snapshot.folders()))
@@ -118,7 +119,9 @@ class _Repair:
                 code = sketch.encode(regions)
         elif code is None:
             raise DamagedIndexError("the code is lost, and this version cannot make it again")
-        return Description(regions, snapshot.maps(image_id), code, snapshot.keypoints(image_id))
+        return Description(
+            regions, snapshot.maps(image_id), code, snapshot.keypoints(image_id), snapshot.detail(image_id)
+        )
 
     def _described_again(self, entry: Entry, preview: bytes | None) -> Record | None:
         source = read_original(entry)
@@ -136,7 +139,7 @@ class _Repair:
         """What describes images as the index did, if it can be had."""
         recipe = self._header.recipe
         with suppress(PresetError, ValueError, ImportError):
-            describer = load_describer(recipe.preset, recipe.model)
+            describer = load_describer(recipe.preset, self._network or recipe.model)
             return describer if recipe_of(describer).agrees_with(recipe) else None
         return None
 
