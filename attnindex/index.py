@@ -24,6 +24,7 @@ from attnindex.jobs.ingest.sync import sync
 from attnindex.jobs.integrity import check_index
 from attnindex.presets.table import PRESETS, load_describer, load_matcher
 from attnindex.search.filters import Filter, Where
+from attnindex.search.matcher import Matcher
 from attnindex.search.options import Options
 from attnindex.store import Entry, Header, Recipe, Remove, Snapshot, Store, Update, pack_metadata
 from attnindex.vision.describer import Describer
@@ -230,7 +231,7 @@ class Index:
         where
             Rank only images whose metadata has these values, or for which this function is true.
         verified, min_score
-            Return only hits that geometry confirms, or that score at least this.
+            Return only hits that surely show the very object, or that score at least this.
         group_by
             Return the best hit for each value of this metadata field, and `k` values in all.
         exact
@@ -283,10 +284,7 @@ class Index:
 
         wanted = Selection(k, verified, min_score, group_by)
         with self._store.reading() as snapshot:
-            stored = snapshot.header.recipe
-            matcher = load_matcher(stored.preset, Options(**options))
-            if stored.revision != matcher.sketch.revision:
-                raise _mismatch(self._store, stored, stored._replace(revision=matcher.sketch.revision))
+            matcher = self._stored_matcher(snapshot, options)
             query = stored_query(snapshot, matcher, snapshot.id_of(key), box, ignore)
             marks = Marks.read(snapshot, relevant, irrelevant, feedback)
             hits = find(Filter(snapshot, where, key), matcher, query, wanted, exact=exact, marks=marks)
@@ -307,45 +305,89 @@ class Index:
         The options are those of `query`. With `group_by`, each value gives only its best appearance.
         If `image` is itself stored, name its key as `without`, or it hides the objects in it.
         """
-        from attnindex.jobs.detection import Selection, detect
+        from attnindex.jobs.detection import Detection, Selection
 
         wanted, source = Selection(1, verified, min_score, group_by), read(image)
         with self._reading() as (snapshot, describer):
-            hits = detect(snapshot, describer, source, wanted, Filter(snapshot, where, without))
+            hits = Detection(Filter(snapshot, where, without), describer, source).find(wanted)
         return Detections(hits, preview=self.preview, scene=Scene(source), named_by=group_by)
 
     def duplicates(
-        self, *, where: Where | None = None, workers: int | None = None, progress: Progress | None = None
+        self,
+        *,
+        match: str = "copy",
+        where: Where | None = None,
+        workers: int | None = None,
+        progress: Progress | None = None,
     ) -> Duplicates:
-        """Return the groups of keys that are copies of one photograph, each with its largest picture first.
+        """Return the groups of keys that are versions of one photograph, each with the one to keep first.
 
-        It needs no originals. `where` is as in `query`, and the other options are as in `add_many`.
+        Parameters
+        ----------
+        match
+            With "copy", the first holds all that each of the others shows, so deleting them loses nothing.
+            "edit" adds versions with watermarks, captions or filters, and "shot" other shots of the scene.
+        where, workers, progress
+            As in `query` and `add_many`.
         """
-        from attnindex.jobs.duplicates.groups import find_duplicates
+        from attnindex.jobs.duplicates.groups import Level, find_duplicates
 
         with self._store.reading() as snapshot:
-            groups = find_duplicates(snapshot, where, workers=workers, progress=progress)
-        return Duplicates(groups, preview=self.preview, entry=self.get)
+            groups = find_duplicates(Filter(snapshot, where), Level.named(match), workers, progress)
+        reasons = {key: reason for group in groups for key, reason in group.items() if reason}
+        return Duplicates(
+            map(list, groups), preview=self.preview, entry=self.get, match=match, reasons=reasons
+        )
+
+    def copies_of(self, image: ImageInput, match: str = "copy", where: Where | None = None) -> Hits:
+        """Return hits for the images that `duplicates` would group with `image`, which is not added."""
+        from attnindex.jobs.duplicates.uploads import Level, find_copies
+
+        level, source = Level.named(match), read(image)
+        with self._reading() as (snapshot, describer):
+            return Hits(find_copies(Filter(snapshot, where), describer, source, level), preview=self.preview)
 
     def explain(
         self,
-        image: ImageInput,
+        image: ImageInput | Entry,
         key: str,
         *,
         box: Iterable[float] | None = None,
         ignore: Iterable[Iterable[float]] | None = None,
+        detected: Iterable[float] | None = None,
         **options: Any,
     ) -> DrawnExplanation:
-        """Show how `image` matches the image under `key`. The options are those of `query` that compare."""
+        """Show why `query` gives its hit for the image under `key`. The options are its own that compare.
+
+        For a hit of `similar`, pass the `Entry` that was searched with as `image`. For one of `detect`,
+        pass the hit's `query_box` as `detected`.
+        """
+        from attnindex.jobs.detection import Detection
         from attnindex.jobs.searching import make_scorer
         from attnindex.search.explain import explain
+        from attnindex.search.stored_query import stored_query, with_preview
 
+        if detected is not None and (isinstance(image, Entry) or options or not (box is ignore is None)):
+            raise ValueError("detected explains a hit of detect, which takes a picture and no other option")
+        if isinstance(image, Entry):
+            with self._store.reading() as snapshot:
+                matcher, asked = self._stored_matcher(snapshot, options), snapshot.id_of(image.key)
+                query = with_preview(
+                    stored_query(snapshot, matcher, asked, box, ignore), snapshot.preview(asked)
+                )
+                why = explain(make_scorer(snapshot, matcher, query), snapshot.id_of(key))
+                return DrawnExplanation.of(why, self._store.path, None)
         source = read(image)
         with self._reading() as (snapshot, describer):
-            matcher = load_matcher(describer.name, Options(**options))
-            query, image_id = describer.query(source, box, ignore), snapshot.id_of(key)
-            explanation = explain(make_scorer(snapshot, matcher, query), image_id)
-            return DrawnExplanation.of(explanation, self._store.path, source)
+            if detected is None:
+                matcher = load_matcher(describer.name, Options(**options))
+                query, image_id = describer.query(source, box, ignore), snapshot.id_of(key)
+                why = explain(make_scorer(snapshot, matcher, query), image_id)
+            else:
+                why = Detection(Filter(snapshot, None), describer, source).explain(
+                    snapshot.id_of(key), detected
+                )
+            return DrawnExplanation.of(why, self._store.path, source)
 
     def cluster(self, n: int | None = None, *, method: str = "kmeans", features: str | None = None) -> Groups:
         """Group the similar regions of all images, the largest group first.
@@ -480,6 +522,14 @@ class Index:
             if not recipe_of(describer).agrees_with(stored):
                 raise _mismatch(self._store, stored, recipe_of(describer))
             yield snapshot, describer
+
+    def _stored_matcher(self, snapshot: Snapshot, options: Mapping[str, Any]) -> Matcher:
+        """Return the matcher for a query that is a stored image, which needs no describer."""
+        stored = snapshot.header.recipe
+        matcher = load_matcher(stored.preset, Options(**options))
+        if stored.revision != matcher.sketch.revision:
+            raise _mismatch(self._store, stored, stored._replace(revision=matcher.sketch.revision))
+        return matcher
 
     def _keeps_previews(self) -> bool:
         with self._store.reading() as snapshot:

@@ -30,9 +30,11 @@ class Hit:
     box, query_box
         Where the match is: in the stored image, whose full size is `size`, and in the query.
     verified
-        Whether geometry confirms that both show this very object.
+        Whether both surely show this very object, which is one threshold on `confidence`.
     outline, query_outline
         The object's four corners in each, as the camera saw them; None unless it is verified.
+    confidence
+        The fitted chance of that, from the two images alone. It is 0 if their keypoints do not align.
     """
 
     key: str
@@ -44,6 +46,7 @@ class Hit:
     verified: bool = False
     outline: Outline | None = field(default=None, repr=False)
     query_outline: Outline | None = field(default=None, repr=False)
+    confidence: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -143,7 +146,7 @@ class Explanation:
     Attributes
     ----------
     query_picture, stored_picture
-        Both images at working size. The stored one is None in an index without previews.
+        Both images at working size. Without a preview the stored one is None, and a stored query is blank.
     stored_size
         The stored image's full width and height.
     query_attention, stored_attention, top_down_attention
@@ -152,10 +155,12 @@ class Explanation:
         The regions of each, and which were matched with which.
     query_frame
         The part of the query that `query_picture` shows and `query_regions` refer to: all, without a box.
-    query_box, verified, outline, query_outline
+    query_box, verified, confidence, outline, query_outline
         As in the `Hit`.
     points
         The keypoints that agree in geometry, as rows of query x, y and stored x, y in full-size pixels.
+    differences
+        Where the aligned pictures' detail differs: a map in 0..1 over the stored image, or None.
     """
 
     key: str
@@ -176,3 +181,5 @@ class Explanation:
     outline: Outline | None
     query_outline: Outline | None
     points: np.ndarray = field(repr=False)
+    confidence: float
+    differences: np.ndarray | None = field(repr=False)

@@ -1,14 +1,19 @@
-"""Which edited copies `duplicates` finds, beside pHash.
+"""Which copies `duplicates` finds, whether it keeps the original, and what it groups wrongly, beside pHash.
 
-    python -m bench.duplicates --originals photos --distinct shelves
+    python -m bench.duplicates --originals photos --distinct shelves cards --documents 200
 
 Each original gets one synthetic copy, by each edit in turn. The distinct photos get none, and are best
-different shots of the same things. `wrong` is the share of all images that are grouped with another photo.
+different shots of the same things. So are the synthetic documents, in series of five that share a layout.
+`wrong` is the share of all images that are grouped with another picture. A figure in brackets is the share
+found with the original first, if that differs; of a turned or mirrored pair, either may be first.
 """
 
 import argparse
 import io
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 
@@ -18,6 +23,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from bench.labelled import add_all, displayed, photos_in, table, temporary_index
+from tools.fitting.siblings import Studio, document
 
 PHASH_BITS = 10  # Hashes that differ in no more of their 64 bits are copies.
 COPY = " as "  # A copy's key is that of its original, this, and the name of its edit.
@@ -44,12 +50,16 @@ def _cropped(photo: Image.Image) -> Image.Image:
 EDITS: dict[str, Callable[[Image.Image], Image.Image]] = {
     "half size": lambda photo: photo.reduce(2),
     "JPEG quality 20": lambda photo: Image.open(io.BytesIO(_jpeg(photo, 20))),
-    "watermark": _watermarked,
+    "enlarged": lambda photo: photo.reduce(2).resize((photo.width * 3 // 2, photo.height * 3 // 2)),
     "crop": _cropped,
     "turned": lambda photo: photo.transpose(Image.Transpose.ROTATE_90),
     "mirrored": ImageOps.mirror,
-    "screenshot": lambda photo: ImageOps.pad(photo, (480, 960), color="#1e1e22"),
+    "padded": lambda photo: ImageOps.pad(photo, (480, 960), color="#1e1e22"),
+    "stretched": lambda photo: photo.resize((min(photo.size) * 3 // 4,) * 2),
+    "watermark": _watermarked,
+    "darker": lambda photo: photo.point(lambda level: level * 0.7),
 }
+EQUALS = "turned", "mirrored"
 
 
 def phashes(images: Iterable[Image.Image]) -> np.ndarray:
@@ -68,26 +78,32 @@ def hash_groups(hashes: np.ndarray) -> list[np.ndarray]:
     return [np.flatnonzero(groups == group) for group in np.flatnonzero(np.bincount(groups) > 1)]
 
 
-def by_phash(images: Mapping[str, bytes]) -> list[list[str]]:
-    keys, hashes = list(images), phashes(Image.open(io.BytesIO(data)) for data in images.values())
+def by_phash(files: Mapping[str, Path]) -> list[list[str]]:
+    keys, hashes = list(files), phashes(map(displayed, files.values()))
     return [[keys[at] for at in group] for group in hash_groups(hashes)]
 
 
-def by_index(images: Mapping[str, bytes], *, previews: bool) -> list[Collection[str]]:
-    with temporary_index(previews=previews) as index:
-        add_all(index, images.items())
-        return list(index.duplicates())
-
-
-def judge(groups: Sequence[Collection[str]], originals: Mapping[str, str]) -> list[float | None]:
-    """Return each edit's recall, and then `wrong`. `originals` has the photo that each key shows."""
-    group_of = {key: number for number, group in enumerate(groups) for key in group}
-    found: dict[str, list[bool]] = {edit: [] for edit in EDITS}
+def judge(groups: Sequence[Sequence[str]], originals: Mapping[str, str]) -> list[str | None]:
+    """Return each edit's recall, and then `wrong`. `originals` has the picture that each key shows."""
+    group_of = {key: group for group in groups for key in group}
+    found: dict[str, list[tuple[bool, bool]]] = {edit: [] for edit in EDITS}
     for key, original in originals.items():
         if key != original:
-            found[key.removeprefix(original + COPY)].append(group_of.get(key, -1) == group_of.get(original))
+            edit, group = key.removeprefix(original + COPY), group_of.get(key, ())
+            found[edit].append(
+                (original in group, original in group and (edit in EQUALS or group[0] == original))
+            )
+    shares = (np.mean(each, axis=0) if each else None for each in found.values())
+    recalls = [
+        None if s is None else f"{s[0]:.2f}" + (f" ({s[1]:.2f})" if s[1] < s[0] else "") for s in shares
+    ]
     mixed = sum(len(group) for group in groups if len({originals[key] for key in group}) > 1)
-    return [*(float(np.mean(each)) if each else None for each in found.values()), mixed / len(originals)]
+    return [*recalls, f"{mixed / len(originals):.3f}"]
+
+
+def timed(call: Callable[[], list[list[str]]]) -> tuple[list[list[str]], str]:
+    start = time.process_time()
+    return call(), f"{time.process_time() - start:.1f}"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -95,27 +111,35 @@ def main(arguments: Sequence[str] | None = None) -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--originals", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--distinct", type=Path, metavar="DIR")
+    parser.add_argument("--distinct", type=Path, nargs="+", default=[], metavar="DIR")
+    parser.add_argument("--documents", type=int, default=0, help="how many synthetic ones to add")
     asked = parser.parse_args(arguments)
     try:
-        copied, distinct = photos_in(asked.originals), photos_in(asked.distinct) if asked.distinct else []
+        copied, distinct = (
+            photos_in(asked.originals),
+            [file for each in asked.distinct for file in photos_in(each)],
+        )
     except ValueError as error:
         parser.error(str(error))
-    images = {str(file): file.read_bytes() for file in (*distinct, *copied)}
-    originals = {key: key for key in images}
-    for file, edit in zip(copied, cycle(EDITS)):
-        key = f"{file}{COPY}{edit}"
-        images[key], originals[key] = _jpeg(EDITS[edit](displayed(file))), str(file)
-    methods = {
-        "default": by_index(images, previews=True),
-        "default, no previews": by_index(images, previews=False),
-        "phash": by_phash(images),
-    }
-    rows = []
-    for name, groups in methods.items():
-        *recalls, wrong = judge(groups, originals)
-        rows.append([name, *recalls, f"{wrong:.3f}"])
-    print(table(["Recall", *EDITS, "wrong"], rows))
+    with tempfile.TemporaryDirectory() as scratch, temporary_index(previews=True) as index:
+        for number in range(asked.documents):
+            distinct.append(Path(scratch, f"document {number}.png"))
+            document(Studio(copied, []), *map(np.random.default_rng, ([number // 5, 0], [number, 1]))).save(
+                distinct[-1]
+            )
+        files = {str(file): file for file in (*distinct, *copied)}
+        originals = {key: key for key in files}
+        for number, (file, edit) in enumerate(zip(copied, cycle(EDITS))):
+            key = f"{file}{COPY}{edit}"
+            files[key], originals[key] = Path(scratch, f"{number}.jpg"), str(file)
+            files[key].write_bytes(_jpeg(EDITS[edit](displayed(file))))
+        add_all(index, files.items())
+        methods = {
+            match: timed(partial(index.duplicates, match=match, workers=1)) for match in ("copy", "edit")
+        }
+        methods["phash"] = timed(partial(by_phash, files))
+    rows = [[name, *judge(groups, originals), seconds] for name, (groups, seconds) in methods.items()]
+    print(table([f"Recall among {len(files):,}", *EDITS, "wrong", "seconds"], rows))
 
 
 if __name__ == "__main__":

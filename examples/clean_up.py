@@ -1,11 +1,11 @@
-"""List the copies of each photograph in a folder, and on request set all but the largest aside.
+"""List the copies of each photograph in a folder, and on request set all but the best aside.
 
     python examples/clean_up.py ~/Pictures
     python examples/clean_up.py ~/Pictures --set-aside
+    python examples/clean_up.py ~/Pictures --match shot
 
-Nothing is ever deleted. Copies that are set aside go to the hidden folder .copies, under their old names:
-look through it before you delete it, as the largest copy may be the one with a watermark. The index is the
-hidden file .photos.attn.
+Nothing is ever deleted. Copies that are set aside go to the hidden folder .copies, under their old names. By
+default they show nothing that the kept files lack. The index is the hidden file .photos.attn.
 """
 
 import argparse
@@ -27,7 +27,10 @@ def set_aside(file: Path, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--set-aside", action="store_true", help="move the smaller copies to .copies")
+    parser.add_argument(
+        "--match", choices=["copy", "edit", "shot"], default="copy", help="what counts as a copy"
+    )
+    parser.add_argument("--set-aside", action="store_true", help="move all but the best to .copies")
     arguments = parser.parse_args()
     folder = arguments.folder.resolve()
     with Index.open(folder / ".photos.attn") as index:
@@ -40,14 +43,14 @@ def main() -> None:
             for key in (*report.added, *report.moved, *report.unchanged)
             if Path(key).resolve() == Path(key)
         }
-        groups = [[Path(key) for key in keys if key in here] for keys in index.duplicates()]
+        found = index.duplicates(match=arguments.match)
+        groups = [[Path(key) for key in keys if key in here] for keys in found if keys[0] in here]
         groups = [files for files in groups if len(files) > 1]
         for files in groups:
-            for position, file in enumerate(files):
-                width, height = index.get(str(file)).size
-                print(
-                    f"{'  copy' if position else 'keep  '} {width:5} x {height:<5} {file.relative_to(folder)}"
-                )
+            for file in files:
+                (width, height), reason = index.get(str(file)).size, found.reasons.get(str(file))
+                line = f"{width:5} x {height:<5} {file.relative_to(folder)}"
+                print(f"  copy {line} ({reason})" if reason else f"keep   {line}")
 
     copies = [file for files in groups for file in files[1:]]
     megabytes = sum(file.stat().st_size for file in copies) / 1e6
@@ -55,7 +58,7 @@ def main() -> None:
         for file in copies:
             set_aside(file, folder)
     done = f"moved to {folder / '.copies'}" if arguments.set_aside else "found; nothing was moved"
-    print(f"{len(copies)} copies of {megabytes:.1f} MB {done}")
+    print(f"{len(copies)} copies of {megabytes:.1f} MB {done} (match: {arguments.match})")
 
 
 if __name__ == "__main__":

@@ -101,20 +101,20 @@ def test_a_group_with_another_photo_is_wrong():
     originals = {"a": "a", "a as crop": "a", "b": "b", "b as turned": "b", "c": "c"}
     *recalls, wrong = duplicates.judge([["a", "a as crop", "c"]], originals)
     assert dict(zip(duplicates.EDITS, recalls, strict=True)) == dict.fromkeys(duplicates.EDITS) | {
-        "crop": 1,
-        "turned": 0,
+        "crop": "1.00",
+        "turned": "0.00",
     }
-    assert wrong == 3 / 5
+    assert wrong == "0.600"
 
 
 @pytest.mark.slow
 def test_phash_finds_fewer_kinds_of_copy(data, capsys):
     pytest.importorskip("imagehash")
-    ours, _, phash = rows(
+    copies, edits, phash = rows(
         capsys, duplicates, "--originals", data / "others", "--distinct", data / "covers/images"
     )
-    assert ours[1:] == ["1.00"] * 7 + ["0.000"]
-    assert phash[1:3] == ["1.00"] * 2 and phash[4:8] == ["0.00"] * 4
+    assert copies[1:8] == edits[1:8] == ["1.00"] * 7 and copies[11] == edits[11] == "0.000"
+    assert phash[1][:4] == phash[2][:4] == "1.00" and phash[4:8] == ["0.00"] * 4
 
 
 def test_a_network_sees_each_picture_once(tmp_path, monkeypatch):

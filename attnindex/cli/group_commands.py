@@ -8,18 +8,18 @@ import click
 from attnindex.cli import options
 from attnindex.cli.options import given, open_to_search
 from attnindex.cli.output import box_text, note, print_json, print_table, progress_bar, write_page
+from attnindex.display.text import MATCHES
 
 METHODS = ["kmeans", "fuzzy", "hierarchical", "subtractive"]
 
 
 @click.command()
 @options.index_path
-@options.together(options.where, options.workers, options.as_json, options.html, options.quiet)
+@options.together(options.match, options.where, options.workers, options.as_json, options.html, options.quiet)
 def duplicates(path: str, as_json: bool, html: str | None, quiet: bool, **asked: Any) -> None:
-    """List the copies of each photograph, the largest picture first.
+    """List the copies of each photograph, the one to keep first.
 
-    A copy may be resized, recompressed, watermarked, cropped, turned, mirrored or inside a screenshot.
-    Nothing is deleted.
+    By default it holds all that the others show, so deleting those loses nothing. Nothing is deleted.
 
     \b
     Example:
@@ -31,15 +31,19 @@ def duplicates(path: str, as_json: bool, html: str | None, quiet: bool, **asked:
     if html:
         from attnindex.display.html import duplicates_fragment
 
-        shown = duplicates_fragment(groups, index.get, len(groups), None)
+        shown = duplicates_fragment(groups, index.get, groups.match, groups.reasons, len(groups), None)
         write_page(html, f"Duplicates in {Path(path).name}", shown)
     if as_json:
         print_json(groups)
     elif groups:
         rows = [
-            (n, "{}x{}".format(*index.get(key).size), key) for n, keys in enumerate(groups, 1) for key in keys
+            (n, "{}x{}".format(*index.get(key).size), key, groups.reasons.get(key, "keep"))
+            for n, keys in enumerate(groups, 1)
+            for key in keys
         ]
-        print_table(["group", "size", "key"], rows)
+        print_table(["group", "size", "key", "why"], rows)
+        if not quiet:
+            note(f"match {groups.match}: {MATCHES[groups.match]}")
     elif not quiet:
         note("no duplicates")
 

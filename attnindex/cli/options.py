@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from attnindex.cli.output import announce_compiling, note_missing_keypoints
+from attnindex.display.text import MATCHES
 
 if TYPE_CHECKING:
     from attnindex.images import Source
@@ -74,8 +75,8 @@ def parse_where(ctx: click.Context, param: click.Parameter, values: tuple[str, .
     """Join conditions into one filter. Beside the forms of `parse_fields`, they may be comparisons."""
     where: dict[str, Any] = {}
     for text in values:
-        if not text.lstrip().startswith("{") and (match := _COMPARISON.fullmatch(text)):
-            name, sign, value = (part.strip() for part in match.groups() if part is not None)
+        if not text.lstrip().startswith("{") and (found := _COMPARISON.fullmatch(text)):
+            name, sign, value = (part.strip() for part in found.groups() if part is not None)
             given = {name: {COMPARISONS[sign]: _value(value)}}
         else:
             given = _fields(text, "; put a comparison in quotes, as in 'year>=2020'")
@@ -122,9 +123,14 @@ where = click.option(
     callback=parse_where,
     help="Only images with this metadata: NAME=VALUE, a comparison such as 'year>2020', or JSON; repeatable.",
 )
+match = click.option(
+    "--match",
+    type=click.Choice(list(MATCHES)),
+    help="Only copies (the default), edited versions too, or other shots too.",
+)
 group_by = click.option("--group-by", metavar="NAME", help="Give one answer for each value of this field.")
 sureness = together(
-    click.option("--verified", is_flag=True, help="Only hits that geometry confirms as the very object."),
+    click.option("--verified", is_flag=True, help="Only hits that are surely the very object."),
     click.option("--min-score", type=click.FloatRange(0, 1), help="Only hits that score at least this."),
 )
 creation = together(

@@ -89,11 +89,12 @@ def print_hits(hits: Sequence[Hit], *, in_query: bool = False) -> None:
             box_text(hit.query_box if in_query else hit.box),
             hit.key,
             metadata_text(hit.metadata),
+            f"{hit.confidence:.2f}" if hit.confidence >= 0.005 else "",
             "verified" if hit.verified else "",
         )
         for hit in hits
     ]
-    print_table(["score", "box", "key", "metadata", "match"], rows)
+    print_table(["score", "box", "key", "metadata", "confidence", "match"], rows)
 
 
 def print_report(report: Report, *, as_json: bool, quiet: bool, nothing: str = "no images found") -> None:

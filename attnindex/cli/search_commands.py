@@ -25,6 +25,7 @@ from attnindex.papers.ozyer.options import ATTENTIONS, SIGNIFICANCES
 
 if TYPE_CHECKING:
     from attnindex.display.views import Hits
+    from attnindex.images import Source
     from attnindex.index import Index
 
 LEARNERS = ["move", "svm", "swarm"]
@@ -83,21 +84,34 @@ def _take_listing(asked: dict[str, Any]) -> tuple[bool, bool, bool]:
     return paths, null, as_json
 
 
-def _list_hits(
-    index: Index, hits: Hits, asked: dict[str, Any], paths: bool, null: bool, as_json: bool
-) -> None:
-    from attnindex.presets.table import PRESETS
-
+def _print_hits(index: Index, hits: Hits, paths: bool, null: bool, as_json: bool) -> None:
     if as_json:
         print_json([vars(hit) for hit in hits])
     elif paths or null:
         print_names((index.get(hit.key).path or hit.key for hit in hits), null=null)
-    elif hits:
-        print_hits(hits)
-        if PRESETS[index.info()["preset"]].keypoints and not any(hit.verified for hit in hits):
-            note("no sure match: these only look alike")
     else:
+        print_hits(hits)
+
+
+def _list_hits(index: Index, hits: Hits, asked: dict[str, Any], *listing: bool) -> None:
+    """Print a search's hits. To a person, also say if there are none, or none is sure."""
+    from attnindex.presets.table import PRESETS
+
+    _print_hits(index, hits, *listing)
+    if any(listing):
+        return
+    if not hits:
         note(f"no hits: {_why_no_hits(index, asked)}")
+    elif PRESETS[index.info()["preset"]].keypoints and not any(hit.verified for hit in hits):
+        note("no sure match: these only look alike")
+
+
+def _write_hits(html: str, path: str, image: str, source: Source, box: Any, hits: Hits) -> None:
+    from attnindex.display.html import hits_fragment, picture_fragment
+    from attnindex.images import decode
+
+    shown = picture_fragment("Query", decode(source, EXAMPLE_SIDE), box, hits)
+    write_page(html, f"{Path(image).name} in {Path(path).name}", shown, hits_fragment(hits, len(hits)))
 
 
 def _why_no_hits(index: Index, asked: dict[str, Any]) -> str:
@@ -130,11 +144,7 @@ def query(path: str, image: str, model: str | None, html: str | None, **asked: A
     index = open_to_search(path, model=model, output=html, image=source)
     hits = index.query(source, **_library_options(index, asked))
     if html:
-        from attnindex.display.html import hits_fragment, picture_fragment
-        from attnindex.images import decode
-
-        shown = picture_fragment("Query", decode(source, EXAMPLE_SIDE), asked["box"], hits)
-        write_page(html, f"{Path(image).name} in {Path(path).name}", shown, hits_fragment(hits, len(hits)))
+        _write_hits(html, path, image, source, asked["box"], hits)
     _list_hits(index, hits, asked, *listing)
 
 
@@ -196,26 +206,59 @@ def detect(path: str, image: str, model: str | None, as_json: bool, html: str | 
         note("no stored object was found")
 
 
+@click.command("copies-of")
+@options.index_path
+@click.argument("image")
+@options.together(options.match, options.where, options.model, _listing)
+def copies_of(path: str, image: str, model: str | None, html: str | None, **asked: Any) -> None:
+    """List the stored images that duplicates would group with IMAGE, which is not added.
+
+    \b
+    Example:
+      attnindex copies-of photos.attn upload.jpg --match edit
+    """
+    (paths, null, as_json), source = _take_listing(asked), read_image(image)
+    index = open_to_search(path, model=model, output=html, image=source)
+    hits = index.copies_of(source, **given(asked))
+    if html:
+        _write_hits(html, path, image, source, None, hits)
+    if hits or paths or null or as_json:
+        _print_hits(index, hits, paths, null, as_json)
+    else:
+        note("no copies")
+
+
 @click.command()
 @options.index_path
 @click.argument("image")
 @click.argument("key")
+@click.option(
+    "--stored", is_flag=True, help="Explain a hit of similar: IMAGE is the key that was searched with."
+)
+@click.option("--detected", type=BoxType(), help="Explain the hit of detect that has this box in IMAGE.")
 @click.option("-o", "--output", metavar="FILE", help="Save the picture of the explanation, such as why.png.")
 @options.together(_matching, options.model, options.as_json)
 def explain(
-    path: str, image: str, key: str, output: str | None, model: str | None, as_json: bool, **asked: Any
+    path: str,
+    image: str,
+    key: str,
+    stored: bool,
+    output: str | None,
+    model: str | None,
+    as_json: bool,
+    **asked: Any,
 ) -> None:
     """Show why IMAGE matches the image stored under KEY.
 
-    Prints whether geometry confirms it, and the matched pairs of regions. The picture adds both images,
-    their matched points and their attention.
+    Prints how sure the match is, and the matched pairs of regions. The picture adds both images,
+    their matched points, where they differ and their attention.
 
     \b
     Example:
       attnindex explain photos.attn cat.jpg kitten.jpg -o why.png
     """
-    source = read_image(image)
     index = open_to_search(path, model=model)
+    source = index.get(stored_key(index, image)) if stored else read_image(image)
     why = index.explain(source, stored_key(index, key), **given(asked))
     if output:
         why.save(output)
@@ -230,11 +273,12 @@ def explain(
         for pair in sorted(why.pairs, key=lambda pair: -pair.weight)
     ]
     if as_json:
-        names = "key", "score", "box", "query_box", "verified", "outline", "query_outline"
+        names = "key", "score", "box", "query_box", "verified", "confidence", "outline", "query_outline"
         points = why.points.round(1).tolist()
         print_json({name: getattr(why, name) for name in names} | {"points": points, "pairs": pairs})
         return
-    verdict = f"{'verified' if why.verified else 'not verified'}, {counted(len(why.points), 'matched point')}"
+    verdict = f"{'verified' if why.verified else 'not verified'}, confidence {why.confidence:.2f}, "
+    verdict += f"{counted(len(why.points), 'matched point')}"
     click.echo(f"score {why.score:.3f}, box {box_text(why.box)}, {verdict}")
     rows = [
         (f"{p['weight']:.3f}", f"{p['similarity']:.3f}", box_text(p["query_box"]), box_text(p["stored_box"]))
@@ -284,4 +328,4 @@ def locate(
         note("no matches")
 
 
-COMMANDS = [query, similar, detect, explain, locate]
+COMMANDS = [query, similar, detect, copies_of, explain, locate]

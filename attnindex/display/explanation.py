@@ -7,7 +7,7 @@ from PIL import Image, ImageColor
 
 from attnindex.display.drawing import BLANK, MARGIN, MUTED, POINT, Placed, Sheet, encode, scaled
 from attnindex.display.text import counted
-from attnindex.images import Picture
+from attnindex.images import Picture, blank
 from attnindex.results import Explanation, Pair, Region
 from attnindex.vision.maps import resize_map
 
@@ -17,6 +17,7 @@ TOP, RIGHT = 84, WIDTH - MARGIN - LARGE[0]
 PAIRS_SHOWN, LEAST_WEIGHT = 10, 0.005  # Further pairs would only crowd the picture.
 PAIR_HEIGHT = 78
 LINES_SHOWN = 24  # Every matched point gets a dot, but more lines would hide the pictures.
+DIFFERENT, MOST_TINT = (255, 20, 20), 0.7
 # After Okabe and Ito, so that colour-blind readers can tell them apart. Green is kept for the match.
 COLOURS = ("#56b4e9", "#f0e442", "#e69f00", "#cc79a7", "#ffffff", "#ff7043", "#a78bfa", "#5eead4")
 # Even steps along the colour map "inferno", by Smith and van der Walt.
@@ -25,7 +26,7 @@ HEAT = ("#000004", "#210c4a", "#57106e", "#8a226a", "#bc3754", "#e45a31", "#f98e
 
 def draw_explanation(explanation: Explanation) -> Image.Image:
     """Draw the match with its points, then the regions, the three attention maps and the heaviest pairs."""
-    query, stored = explanation.query_picture, explanation.stored_picture or _blank(explanation.stored_size)
+    query, stored = explanation.query_picture, explanation.stored_picture or blank(explanation.stored_size)
     pairs = sorted(explanation.pairs, key=lambda pair: -pair.weight)[:PAIRS_SHOWN]
     pairs = [pair for pair in pairs if pair.weight >= LEAST_WEIGHT]
     large, small = (max(scaled(p.size, room)[1] for p in (query, stored)) for room in (LARGE, SMALL))
@@ -34,8 +35,12 @@ def draw_explanation(explanation: Explanation) -> Image.Image:
     pairs_top = maps_top + small + 50
     sheet = Sheet(WIDTH, pairs_top + (len(pairs) + 1) // 2 * PAIR_HEIGHT + 10)
     verdict = "verified" if explanation.verified else "not verified"
-    sheet.text((MARGIN, 16), f"Score {explanation.score:.3f}, {verdict}", size=22)
-    sheet.text((300, 22), explanation.key, size=16, colour=MUTED, width=WIDTH - 300 - MARGIN)
+    sheet.text(
+        (MARGIN, 16),
+        f"Score {explanation.score:.3f}, {verdict}, confidence {explanation.confidence:.2f}",
+        size=22,
+    )
+    sheet.text((RIGHT, 22), explanation.key, size=16, colour=MUTED, width=LARGE[0])
 
     _draw_match(sheet, explanation, query, stored)
     sheet.legend((MARGIN + 4, TOP + large + 16), points=len(explanation.points) > 0)
@@ -81,6 +86,8 @@ def _draw_match(sheet: Sheet, explanation: Explanation, query: Picture, stored: 
         (MARGIN, TOP - 24), f"Query: {counted(count, 'matched keypoint') if count else 'no keypoints match'}"
     )
     missing = "" if explanation.stored_picture else " (no preview is stored)"
+    if explanation.differences is not None:
+        stored, missing = _tinted(stored, explanation.differences), f"{missing}: red where the query differs"
     sheet.text((RIGHT, TOP - 24), f"Stored image{missing}")
     left, right = sheet.place(query, (MARGIN, TOP), LARGE), sheet.place(stored, (RIGHT, TOP), LARGE)
 
@@ -99,9 +106,11 @@ def _draw_match(sheet: Sheet, explanation: Explanation, query: Picture, stored: 
     sheet.mark(right, explanation.box, explanation.outline)
 
 
-def _blank(size: tuple[int, int]) -> Picture:
-    """Stand in for a stored image that has no preview."""
-    return Picture(np.full((*scaled(size, SMALL)[::-1], 3), 150, np.uint8), size)
+def _tinted(picture: Picture, differences: np.ndarray) -> Picture:
+    share = resize_map(differences, picture.pixels.shape[1::-1]).clip(0, MOST_TINT)[..., None]
+    return Picture(
+        (picture.pixels * (1 - share) + np.multiply(DIFFERENT, share)).astype(np.uint8), picture.size
+    )
 
 
 def _heat(picture: Picture, attention: np.ndarray) -> Picture:

@@ -1,14 +1,14 @@
 """Self-contained HTML for results: fragments for a notebook, and whole pages."""
 
 import base64
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from html import escape
 from typing import NamedTuple
 
 from PIL import Image
 
 from attnindex.display.drawing import ALIKE, VERIFIED, encode
-from attnindex.display.text import counted, file_size, label, metadata_text, printable, shortened
+from attnindex.display.text import MATCHES, counted, file_size, label, metadata_text, printable, shortened
 from attnindex.images import Box, Picture, check_box
 from attnindex.results import Group, Hit, Illustrated, Match, Outline
 from attnindex.store import Entry
@@ -112,19 +112,24 @@ def detections_fragment(
 def duplicates_fragment(
     groups: Illustrated[list[str]],
     entry_of: Callable[[str], Entry | None],
+    match: str,
+    reasons: Mapping[str, str],
     most: int = NOTEBOOK_GROUPS,
     members: int | None = NOTEBOOK_MEMBERS,
 ) -> str:
-    """Show the copies of each of the first `most` photographs side by side, with their sizes."""
+    """Show the copies of each of the first `most` photographs side by side, with sizes and reasons."""
 
     def card(key: str) -> str:
         if (entry := entry_of(key)) is None:
             return _card(None, CARD, [], key)
         size = "{} × {}".format(*entry.size) + (f", {file_size(entry.nbytes)}" if entry.path else "")
-        return _card(groups.thumbnail(key), entry.size, [], key, size, metadata_text(entry.metadata))
+        why = reasons.get(key, "keep").capitalize()
+        return _card(
+            groups.thumbnail(key), entry.size, [], key, f"{why}: {size}", metadata_text(entry.metadata)
+        )
 
     title = f"{counted(len(groups), 'photograph')} with copies{_shown(min(most, len(groups)), len(groups))}"
-    parts = [f"<p>{title}. The largest picture comes first.</p>" if groups else "<p>No duplicates</p>"]
+    parts = [f"<p>{title}, by match {match}. {MATCHES[match]}</p>" if groups else "<p>No duplicates</p>"]
     for number, keys in enumerate(groups[:most], 1):
         parts.append(_cards(f"Group {number}: {len(keys):,} copies", [*map(card, keys[:members])], len(keys)))
     return _section("".join(parts))
@@ -175,6 +180,7 @@ def _in_query(hit: Hit, label: str = "") -> _Mark:
 def _hit_card(hits: Illustrated[Hit], hit: Hit, number: str = "") -> str:
     marks = [_Mark(hit.box, _kind(hit), hit.outline)]
     score = f"{number}{'score ' if number else ''}{hit.score:.3f}"
+    score += f", {hit.confidence:.0%} sure" if hit.verified else ""
     return _card(hits.thumbnail(hit.key), hit.size, marks, hit.key, score, metadata_text(hit.metadata))
 
 

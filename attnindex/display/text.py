@@ -9,6 +9,12 @@ from pathlib import PurePath
 from typing import Any
 
 LABEL_LENGTH = 28
+# What each level of `duplicates` promises.
+MATCHES = {
+    "copy": "The first of each group holds all that the others show, so deleting those loses nothing.",
+    "edit": "Versions may have a watermark, a caption or a filter of their own. Look before you delete.",
+    "shot": "Other shots of a scene count too, the sharpest first. Look before you delete.",
+}
 # Control characters would drive a terminal, and surrogates (a file name's stray bytes) cannot be encoded.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 

@@ -1,9 +1,9 @@
 """Results that can show themselves, in a notebook or as a file."""
 
 import os
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 from attnindex.errors import Error, ImageError
 from attnindex.images import Picture, Source, absolute, decode, read
@@ -66,7 +66,10 @@ class Detections(Hits):
 
 
 class Duplicates(Illustrated[list[str]]):
-    """Lists of keys, each the copies of one photograph. Their sizes are read only when they are shown."""
+    """Lists of keys, each the versions of one photograph. Their sizes are read only when they are shown.
+
+    `match` is the level that was asked for. `reasons` says, by key, how a member falls short of its keeper.
+    """
 
     def __init__(
         self,
@@ -74,9 +77,14 @@ class Duplicates(Illustrated[list[str]]):
         *,
         preview: Callable[[str], bytes | None] | None = None,
         entry: Callable[[str], Entry] | None = None,
+        match: str = "copy",
+        reasons: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(groups, preview=preview)
-        self._entry = entry
+        self._entry, self.match, self.reasons = entry, match, dict(reasons or {})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *super().__reduce__(), {"match": self.match, "reasons": self.reasons}
 
     def _entry_of(self, key: str) -> Entry | None:
         try:
@@ -87,7 +95,7 @@ class Duplicates(Illustrated[list[str]]):
     def _repr_html_(self) -> str:
         from attnindex.display.html import duplicates_fragment
 
-        return duplicates_fragment(self, self._entry_of)
+        return duplicates_fragment(self, self._entry_of, self.match, self.reasons)
 
 
 class Groups(Illustrated[Group]):
@@ -104,13 +112,13 @@ class DrawnExplanation(Explanation):
     """An explanation that can be drawn as one picture."""
 
     _index: str = field(repr=False)
-    _query: Source = field(repr=False)
+    _queries: tuple[Source, ...] = field(repr=False)
 
     @classmethod
-    def of(cls, explanation: Explanation, index: str, query: Source) -> Self:
+    def of(cls, explanation: Explanation, index: str, query: Source | None) -> Self:
         """Remember the index's path, and the query's name and digest, so that `save` can spare them."""
-        known = replace(query, name=absolute(query.name), content=b"")
-        return cls(**vars(explanation), _index=index, _query=known)
+        known = (replace(query, name=absolute(query.name), content=b""),) if query else ()
+        return cls(**vars(explanation), _index=index, _queries=known)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the picture, in the format that the suffix names.
@@ -119,7 +127,7 @@ class DrawnExplanation(Explanation):
         """
         from attnindex.display.explanation import draw_explanation
 
-        check_output(path, index=self._index, images=[self._query])
+        check_output(path, index=self._index, images=self._queries)
         draw_explanation(self).save(os.path.expanduser(path))  # noqa: PTH111
 
     def _repr_png_(self) -> bytes:

@@ -1,13 +1,14 @@
 """Decoding at a working size, so that every input form of a picture gives the same pixels."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from attnindex.images.boxes import Box, check_box
 from attnindex.images.colour import ColourSpace, to_srgb
 from attnindex.images.formats import decoder_errors, read_header
+from attnindex.images.grades import Grade
 from attnindex.images.limits import EXACT_PIXELS
 from attnindex.images.orientation import Orientation
 from attnindex.images.pixels import Header, Pixels
@@ -21,6 +22,7 @@ class Picture:
 
     pixels: np.ndarray = field(repr=False)
     size: tuple[int, int]
+    grade: Grade = field(default_factory=Grade, kw_only=True)
 
     def reduced(self, side: int) -> "Picture":
         """Return the picture with a long side of at most `side`.
@@ -68,7 +70,7 @@ def decode(source: Source, side: int, box: Iterable[float] | None = None) -> Pic
     """
     with decoder_errors(source.name):
         header = _header(source)
-    orientation = header.orientation
+    orientation, grade = header.orientation, header.grade
     displayed = orientation.size(header.size)
     part = (0, 0, *header.size)
     if box is not None:
@@ -81,7 +83,7 @@ def decode(source: Source, side: int, box: Iterable[float] | None = None) -> Pic
         loaded = header.load(factor)
         pixels, space = loaded.read(part, factor), loaded.space
     del header, loaded  # Free the full-size pixels.
-    return _finish(pixels, orientation, space, orientation.size(size), side)
+    return replace(_finish(pixels, orientation, space, orientation.size(size), side), grade=grade)
 
 
 def _header(source: Source) -> Header:

@@ -1,7 +1,6 @@
 """Orientation: how the stored pixels are turned for display."""
 
 import re
-import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from attnindex.images.boxes import Box
+from attnindex.images.exif import exif_tags
 from attnindex.images.resampling import to_pil
 
 _XMP_TAG = re.compile(rb"""tiff:Orientation\s*(?:=\s*["']|>)\s*([1-8])\b""")
@@ -64,26 +64,9 @@ def orientation_of(info: Mapping[Any, Any], tag: int | None = None) -> Orientati
 
     A `tag` that was read elsewhere comes before both. Damaged metadata counts as upright.
     """
-    return _BY_TAG.get(tag or _exif_tag(info) or _xmp_tag(info) or 1, Orientation())
-
-
-def _exif_tag(info: Mapping[Any, Any]) -> int | None:
-    """Pillow's `getexif` is avoided, because it warns about damage in tags that do not matter here."""
-    try:
-        block = info.get("exif") or b""
-        if not block and (text := info.get("Raw profile type exif") or info.get("Raw profile type APP1")):
-            block = bytes.fromhex("".join(text.split()[2:]))  # In a PNG: a name, a length, then hex digits.
-        block = block.removeprefix(b"Exif\0\0")
-        order = "<" if block.startswith(b"II") else ">"
-        (start,) = struct.unpack_from(order + "I", block, 4)
-        (count,) = struct.unpack_from(order + "H", block, start)
-        for entry in range(start + 2, start + 2 + 12 * count, 12):
-            tag, kind = struct.unpack_from(order + "HH", block, entry)
-            if tag == ExifTags.Base.Orientation:
-                return struct.unpack_from(order + ("H" if kind == 3 else "I"), block, entry + 8)[0]
-    except (struct.error, TypeError, ValueError):
-        pass
-    return None
+    return _BY_TAG.get(
+        tag or exif_tags(info).get(ExifTags.Base.Orientation) or _xmp_tag(info) or 1, Orientation()
+    )
 
 
 def _xmp_tag(info: Mapping[Any, Any]) -> int | None:

@@ -1,7 +1,7 @@
 """Stored pixels of any mode, read as opaque 8-bit grey, RGB or CMYK, a strip at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from PIL import Image
@@ -9,6 +9,7 @@ from PIL import Image
 from attnindex.images import depth
 from attnindex.images.boxes import Box, strips
 from attnindex.images.colour import ColourSpace, cmyk_space, colour_space_of
+from attnindex.images.grades import Grade
 from attnindex.images.orientation import Orientation
 from attnindex.images.resampling import reduce
 
@@ -63,6 +64,7 @@ class Header:
     size: tuple[int, int]
     orientation: Orientation
     load: Callable[[int], Pixels]
+    grade: Grade = field(default_factory=Grade)
 
 
 def sample_of(array: np.ndarray) -> np.ndarray:

@@ -2,8 +2,10 @@
 
 import io
 
+import numpy as np
+
 from attnindex.images.decoding import Picture, decode
-from attnindex.images.resampling import to_pil
+from attnindex.images.resampling import fit, to_pil
 from attnindex.images.source import read
 
 PREVIEW_SIDE = 320  # The working size, so that an image can be described again from its preview.
@@ -24,6 +26,11 @@ def encode_preview(picture: Picture) -> bytes:
             side = side * 3 // 4
         # Length falls more slowly than quality; with this power the second try nearly always fits.
         quality = max(int(quality * (MAX_PREVIEW_BYTES / len(data)) ** 1.4) - 2, WORST_QUALITY)
+
+
+def blank(size: tuple[int, int]) -> Picture:
+    """Stand in for a stored image that has no preview."""
+    return Picture(np.full((*fit(size, PREVIEW_SIDE)[::-1], 3), 150, np.uint8), size)
 
 
 def decode_preview(data: bytes, size: tuple[int, int]) -> Picture:

@@ -1,24 +1,26 @@
 """Finding every stored object in one picture: printed things by keypoints, and the rest by regions."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.images import Box, Picture, Source, decode
+from attnindex.images import Box, Picture, Source, check_box, decode
 from attnindex.images.windows import WHOLE, Window, cells_of, placed, share_inside, window_of
 from attnindex.jobs.searching import make_scorer
-from attnindex.matching.agreement import STORED_ATTENTION
+from attnindex.matching.verdict import Verdict
 from attnindex.presets.table import load_matcher
-from attnindex.results import Hit
+from attnindex.results import Explanation, Hit
 from attnindex.search.batch import Batch
 from attnindex.search.candidates import find_candidates
+from attnindex.search.explain import explain_hit
 from attnindex.search.filters import Filter
 from attnindex.search.hits import Selection, aligned_hit
 from attnindex.search.options import Options
-from attnindex.search.scoring import lifted, rounded
+from attnindex.search.scoring import Scorer, rounded
 from attnindex.search.verification import Verifier
-from attnindex.store import Snapshot
 from attnindex.vision.describer import Describer, surroundings
 from attnindex.vision.description import ATTENDED, FIRST_OBJECT
 from attnindex.vision.keypoints.edits import mirrored
@@ -29,8 +31,6 @@ from attnindex.vision.regions.suppression import suppress
 
 CHECKED = 200  # The stored images with the most votes, which are aligned with the picture.
 TRIES = 16  # For each of them, so also the most appearances of one object.
-LEAST_ATTENTION = 0.2  # An alignment with less of a stored image's usual attention is of its background.
-ALIGNED_SCORE = 0.75  # Stands for the regions' score in that of a verified hit.
 
 TILE = 0.6  # Regions are also looked for in each corner, this share of the picture wide, to find small ones.
 LEAST_OBJECTNESS, SAME_REGION = 0.02, 0.8  # Fainter regions are skipped, as are those that overlap this much.
@@ -42,79 +42,127 @@ SURE, PER_DECADE, PER_FAINTNESS, FEW = 0.85, 0.025, 0.01, 30
 SAME_PLACE = 0.6  # Of the smaller box. Two hits that share more are one appearance.
 
 
-def detect(
-    snapshot: Snapshot, describer: Describer, source: Source, wanted: Selection, allowed: Filter
-) -> list[Hit]:
-    """Return a hit for each appearance of an `allowed` image's object, the best first."""
-    picture = decode(source, DETECTION.side)
-    if not allowed.most:
-        return []
-    hits = list(_by_keypoints(snapshot, picture, allowed)) if snapshot.header.with_keypoints else []
-    hits = _one_for_each_place(hits)
-    if not wanted.verified:
-        hits = _one_for_each_place([*hits, *_by_regions(snapshot, describer, picture, allowed, hits)])
-    hits = [hit for hit in hits if hit.score >= (wanted.min_score or 0)]
-    hits.sort(key=lambda hit: (-hit.score, hit.key, hit.query_box))
-    return hits if wanted.group_by is None else wanted.first_of_each_group(hits)
+class _Appearance(NamedTuple):
+    """A verified alignment, and the hit that it places, which has no score yet."""
+
+    hit: Hit
+    image_id: int
+    verdict: Verdict
 
 
-def _one_for_each_place(hits: list[Hit]) -> list[Hit]:
-    hits = sorted(hits, key=lambda hit: (hit.key, hit.query_box))  # Ties do not depend on the order of adds.
-    boxes = np.reshape([hit.query_box for hit in hits], (-1, 4))
-    ranks = np.array([hit.verified + hit.score for hit in hits])  # Any verified hit beats any look-alike.
-    return [hits[at] for at in suppress(boxes, ranks, len(hits), SAME_PLACE, of_smaller=True)]
+class Detection:
+    """The search of one picture for the objects of the `allowed` images.
+
+    A hit scores what a query scores that has the hit's place as its box.
+    """
+
+    def __init__(self, allowed: Filter, describer: Describer, source: Source) -> None:
+        self._allowed, self._snapshot, self._describer = allowed, allowed.snapshot, describer
+        self._picture, self._matcher = decode(source, DETECTION.side), load_matcher(describer.name, Options())
+        self._verifiers: list[Verifier] = []
+        if self._snapshot.header.with_keypoints:
+            picture, attention = self._picture, describer.look(self._picture).weights
+            found, margins = find_keypoints(
+                picture, picture.reduced(DETECTION.side // 2).pixels, attention, DETECTION
+            )
+            # A front camera gives the mirrored picture.
+            self._verifiers = [Verifier(allowed, each, margins, TRIES) for each in (found, mirrored(found))]
+
+    def find(self, wanted: Selection) -> list[Hit]:
+        """Return a hit for each appearance of an object, the best first."""
+        if not self._allowed.most:
+            return []
+        found = [each for v in self._verifiers for each in self._appearances(v, v.most_voted(CHECKED))]
+        kept = _one_for_each_place([each.hit for each in found], [each.verdict.log_odds for each in found])
+        hits = [self._scored(found[at], self._scorer(found[at].hit.query_box)) for at in kept]
+        if not wanted.verified:
+            hits += self._by_regions(list(hits))
+            # Any verified hit beats any look-alike.
+            hits = [hits[at] for at in _one_for_each_place(hits, [hit.verified + hit.score for hit in hits])]
+        hits = [hit for hit in hits if hit.score >= (wanted.min_score or 0)]
+        hits.sort(key=lambda hit: (-hit.score, hit.key, hit.query_box))
+        return hits if wanted.group_by is None else wanted.first_of_each_group(hits)
+
+    def explain(self, image_id: int, place: Iterable[float]) -> Explanation:
+        """Explain the hit that `find` gives for one image at this place, or would if it scored enough."""
+        ids, query_box = np.array([image_id]), check_box(place, self._picture.size)
+        scorer = self._scorer(query_box)
+        found = [
+            each
+            for v in self._verifiers
+            for each in self._appearances(v, ids)
+            if each.hit.query_box == query_box
+        ]
+        if best := max(found, key=lambda each: each.verdict.log_odds, default=None):
+            return explain_hit(scorer, image_id, self._scored(best, scorer), best.verdict)
+        scores = scorer.score(ids)
+        hit = self._look_alike(image_id, scores.values[0], scores.boxes[0][scores.regions[0]], query_box)
+        return explain_hit(scorer, image_id, hit, None)
+
+    def _appearances(self, verifier: Verifier, ids: np.ndarray) -> Iterator[_Appearance]:
+        for image_id, verdict in verifier.verdicts(ids):
+            if verdict.verified:
+                entry, regions = self._snapshot.entry(image_id), self._snapshot.regions([image_id])[0]["box"]
+                hit = aligned_hit(entry, regions, verdict, 0, self._picture.size, query_boxed=False)
+                yield _Appearance(hit, image_id, verdict)
+
+    def _scored(self, found: _Appearance, scorer: Scorer) -> Hit:
+        scores = scorer.score(np.array([found.image_id]))
+        scores = scorer.lift(scores, {found.image_id: found.verdict}, self._verifiers[0])
+        return replace(found.hit, score=float(scores.values[0]))
+
+    def _scorer(self, query_box: Box) -> Scorer:
+        """Describe the regions of one part of the picture, as if a user had boxed it."""
+        picture, frame = self._picture, surroundings(query_box, self._picture.size)
+        seen = _cropped(picture, window_of(frame, (0, 0, *picture.size)))
+        percept = self._describer.look(seen).within(window_of(query_box, frame))
+        description = self._describer.describe_regions([percept])[0]
+        query = Query(description, picture.size, frame, query_box, None, seen, percept)
+        return make_scorer(self._snapshot, self._matcher, query)
+
+    def _by_regions(self, known: list[Hit]) -> Iterator[Hit]:
+        """Search for each likely object of the picture, unless it is one of the `known` hits."""
+        allowed, matcher = self._allowed, self._matcher
+        sure = SURE + PER_DECADE * math.log10(max(allowed.most / FEW, 1))
+        for window, objectness in _proposals(self._describer, self._picture):
+            query_box = _pixels(window, self._picture.size)
+            if any(share_inside(query_box, hit.query_box) > SAME_PLACE for hit in known):
+                continue
+            scorer = self._scorer(query_box)
+            ids = find_candidates(allowed, matcher.shortlist, scorer.candidates)
+            if not len(ids):
+                return
+            batch = Batch.load(self._snapshot, ids)
+            comparison = scorer.compare(batch)
+            rows, scores = batch.rows[comparison.matches], rounded(comparison.scores)
+            # Only a stored image's main object is looked for, and not its parts or its surroundings.
+            scores *= batch.positions[comparison.matches] <= FIRST_OBJECT
+            scores *= matcher.share_colours(rows, scorer.query.description.regions[ATTENDED])
+            for at in np.flatnonzero(
+                scores >= max(scores.max(), sure - PER_FAINTNESS * math.log(objectness))
+            ):
+                yield self._look_alike(int(ids[at]), scores[at], rows["box"][at], query_box)
+
+    def _look_alike(self, image_id: int, score: float, region: np.ndarray, query_box: Box) -> Hit:
+        entry = self._snapshot.entry(image_id)
+        box = entry.box or box_of(region, entry.size)
+        return Hit(entry.key, float(score), box, entry.metadata, entry.size, query_box)
 
 
-def _by_keypoints(snapshot: Snapshot, picture: Picture, allowed: Filter) -> Iterator[Hit]:
-    """Yield the verified alignments, also with the mirrored picture, as a front camera gives it."""
-    unattended = np.zeros((1, 1), np.float32)  # Any part of the picture may be an object.
-    found, margins = find_keypoints(
-        picture, picture.reduced(DETECTION.side // 2).pixels, unattended, DETECTION
-    )
-    for keypoints in found, mirrored(found):
-        verifier = Verifier(allowed, keypoints, margins, TRIES)
-        for image_id, verdict in verifier.verdicts(verifier.most_voted(CHECKED)):
-            if verdict.verified and verdict.measures[STORED_ATTENTION] >= LEAST_ATTENTION:
-                score = float(lifted(np.array(ALIGNED_SCORE), np.array(verifier.lift(verdict))))
-                entry, regions = snapshot.entry(image_id), snapshot.regions([image_id])[0]["box"]
-                yield aligned_hit(entry, regions, verdict, score, picture.size, query_boxed=False)
-
-
-def _by_regions(
-    snapshot: Snapshot, describer: Describer, picture: Picture, allowed: Filter, known: list[Hit]
-) -> Iterator[Hit]:
-    """Search for each region as if a user had boxed it, unless it is one of the `known` hits."""
-    matcher, size = load_matcher(describer.name, Options()), picture.pixels.shape[1::-1]
-    sure = SURE + PER_DECADE * math.log10(max(allowed.most / FEW, 1))
-    for window, objectness in _proposals(describer, picture):
-        query_box = _pixels(window, picture.size)
-        if any(share_inside(query_box, hit.query_box) > SAME_PLACE for hit in known):
-            continue
-        box = _pixels(window, size)
-        frame = surroundings(box, (size[0], size[1]))
-        percept = describer.look(_cropped(picture, frame)).within(window_of(box, frame))
-        query = Query(describer.describe_regions([percept])[0], (size[0], size[1]), frame, box)
-        scorer = make_scorer(snapshot, matcher, query)
-        ids = find_candidates(allowed, matcher.shortlist, scorer.candidates)
-        if not len(ids):
-            return
-        batch = Batch.load(snapshot, ids)
-        comparison = scorer.compare(batch)
-        rows, scores = batch.rows[comparison.matches], rounded(comparison.scores)
-        # Only a stored image's main object is looked for, and not its parts or its surroundings.
-        scores *= batch.positions[comparison.matches] <= FIRST_OBJECT
-        scores *= matcher.share_colours(rows, query.description.regions[ATTENDED])
-        for at in np.flatnonzero(scores >= max(scores.max(), sure - PER_FAINTNESS * math.log(objectness))):
-            entry = snapshot.entry(int(ids[at]))
-            stored_box = entry.box or box_of(rows["box"][at], entry.size)
-            yield Hit(entry.key, float(scores[at]), stored_box, entry.metadata, entry.size, query_box)
+def _one_for_each_place(hits: list[Hit], ranks: list[float]) -> list[int]:
+    """Return the positions of the hits that rank highest at their places."""
+    order = sorted(range(len(hits)), key=lambda at: (hits[at].key, hits[at].query_box))  # Ties go by key.
+    boxes = np.reshape([hits[at].query_box for at in order], (-1, 4))
+    return [
+        order[at] for at in suppress(boxes, np.take(ranks, order), len(hits), SAME_PLACE, of_smaller=True)
+    ]
 
 
 def _proposals(describer: Describer, picture: Picture) -> list[tuple[Window, float]]:
     """Return the windows of the picture's likely objects, each with the chance that it is one."""
     size, found = picture.pixels.shape[1::-1], []
     for tile in [WHOLE, *((x, y, x + TILE, y + TILE) for x in (0, 1 - TILE) for y in (0, 1 - TILE))]:
-        for segment in describer.objects(describer.look(_cropped(picture, _pixels(tile, size)))):
+        for segment in describer.objects(describer.look(_cropped(picture, tile))):
             edges = zip(segment.box, tile, strict=True)
             cut_off = any(min(edge, 1 - edge) < 0.01 and 0 < border < 1 for edge, border in edges)
             x0, y0, x1, y1 = _pixels(window := placed(segment.box, tile), size)
@@ -130,6 +178,8 @@ def _pixels(window: Window, size: tuple[int, ...]) -> Box:
     return columns.start, rows.start, columns.stop, rows.stop
 
 
-def _cropped(picture: Picture, box: Box) -> Picture:
-    x0, y0, x1, y1 = box
-    return Picture(np.ascontiguousarray(picture.pixels[y0:y1, x0:x1]), (x1 - x0, y1 - y0))
+def _cropped(picture: Picture, window: Window) -> Picture:
+    x0, y0, x1, y1 = _pixels(window, picture.size)
+    return Picture(
+        np.ascontiguousarray(picture.pixels[cells_of(window, picture.pixels.shape)]), (x1 - x0, y1 - y0)
+    )

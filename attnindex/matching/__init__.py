@@ -1,1 +1,1 @@
-"""Two pictures in, a verdict out. `verdict.judge` is the one way in, and nothing here knows the store."""
+"""Two pictures in, a verdict out. `verdict.Judge` is the one way in, and nothing here knows the store."""

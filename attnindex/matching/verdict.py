@@ -1,20 +1,27 @@
 """Whether two pictures show the very same object. The answer depends on nothing but those two."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from attnindex.matching import agreement
 from attnindex.matching.alignment import ALIGNMENT, HOMOGRAPHY, IN_QUERY, INLIER_SCORE, RECORD, align
+from attnindex.matching.differences import differences
+from attnindex.matching.overlay import Pyramid
 from attnindex.matching.packed import join
-from attnindex.matching.weights import features, weigh
+from attnindex.matching.weights import fitted, thumbnail_features
+from attnindex.vision.keypoints.detail import decode_detail
 from attnindex.vision.keypoints.values import Keypoints
 
 TRIES = 4  # Guesses refined for each picture. One is enough for books; buildings repeat themselves.
-CHANCE = 2.1  # Alignments with no more `geometry` than this are dropped.
-VERIFIED_GEOMETRY = 6.8  # One photo in fifty gets this from any of 4,000 unrelated ones.
+CHANCE = -4.0  # Alignments with no more `geometry` than this are dropped.
+HOPELESS = (
+    -5.0
+)  # Detail is not compared below these log-odds, from which it all but never brings a pair back.
+SURE = 0.7  # The confidence at which a pair is verified.
 TOUCHING = 0.03  # Boxes with a smaller gap than this share of the query's side count as meeting.
 
 
@@ -24,10 +31,14 @@ class Verdict:
 
     Attributes
     ----------
-    geometry
-        How far it is from chance: about the number of places at which keypoints match closely and agree.
-    identity
-        Given that, the log-odds that this is the very object, and not its background or a sibling of it.
+    inlier_score
+        About the number of places at which keypoints match closely and agree.
+    geometry, log_odds
+        The log-odds that this is no chance; and that it is the very object, and no sibling or background.
+    features
+        What those follow from: a row of `weights.FEATURES`.
+    differences
+        How much the detail differs, in 0..1, on a grid over the stored window. None if it was not compared.
     homography
         From pixels of the stored keypoints' window to those of the query's.
     measures
@@ -38,17 +49,24 @@ class Verdict:
         The query's keypoints, and the stored picture's in encoded form.
     """
 
+    inlier_score: float
     geometry: float
-    identity: float
+    log_odds: float
+    features: np.ndarray
     homography: np.ndarray
     measures: np.ndarray
     inliers: np.ndarray
     query: Keypoints
     payload: bytes
+    differences: np.ndarray | None = None
+
+    @property
+    def confidence(self) -> float:
+        return round((1 + math.tanh(self.log_odds / 2)) / 2, 6)
 
     @property
     def verified(self) -> bool:
-        return self.geometry >= VERIFIED_GEOMETRY and self.identity >= 0
+        return self.confidence >= SURE
 
     @cached_property
     def stored(self) -> Keypoints:
@@ -62,22 +80,53 @@ class Verdict:
         return bool((starts - ends < TOUCHING).all())
 
 
-def judge(query: Keypoints, stored: Sequence[bytes], tries: int = TRIES) -> list[list[Verdict]]:
-    """Return, for each of the `stored` encoded keypoints, a verdict on each way to align it with the query.
+class Judge:
+    """Gives one query's verdicts on stored pictures, refining up to `tries` guesses at each alignment."""
 
-    Unrelated pictures mostly have none, and an object that appears twice has several.
-    """
-    asked, (records, offsets) = np.frombuffer(query.encode(), np.uint64), join(stored)
-    found, inliers = align(asked, records, offsets, tries)
-    measures = agreement.measure(asked, records, offsets, found, inliers)
-    values = features(found[:, INLIER_SCORE], measures)
-    geometry, identity = weigh("geometry", values), weigh("identity", values)
-    ends = np.searchsorted(inliers[:, ALIGNMENT], np.arange(len(found) + 1)).tolist()
-    verdicts: list[list[Verdict]] = [[] for _ in stored]
-    for row in np.flatnonzero(geometry > CHANCE).tolist():
-        record, homography = int(found[row, RECORD]), found[row, HOMOGRAPHY:].reshape(3, 3)
-        evidence = homography, measures[row], inliers[ends[row] : ends[row + 1], IN_QUERY:]
-        verdicts[record].append(
-            Verdict(float(geometry[row]), float(identity[row]), *evidence, query, stored[record])
+    def __init__(self, query: Keypoints, tries: int = TRIES) -> None:
+        self._query, self._tries, self._packed = query, tries, np.frombuffer(query.encode(), np.uint64)
+        self._pyramid = None if query.grey is None else Pyramid(query)
+
+    def __call__(
+        self, stored: Sequence[bytes], detail_of: Callable[[int], bytes | None]
+    ) -> list[list[Verdict]]:
+        """Return, for each of the `stored` encoded keypoints, a verdict on each way to align it.
+
+        Unrelated pictures mostly have none, and an object that appears twice has several. `detail_of` is
+        given a position in `stored`, and fetches that picture's detail only when it is needed.
+        """
+        verdicts = self.align(stored)
+        for at, found in enumerate(verdicts):
+            if self._pyramid and any(v.log_odds > HOPELESS for v in found) and (data := detail_of(at)):
+                detail = decode_detail(data)
+                found[:] = [self.with_detail(v, detail) if v.log_odds > HOPELESS else v for v in found]
+        return verdicts
+
+    def align(self, stored: Sequence[bytes], least: float = CHANCE) -> list[list[Verdict]]:
+        """Return the verdicts with more `geometry` than `least`, going by keypoints and thumbnails alone."""
+        records, offsets = join(stored)
+        found, inliers = align(self._packed, records, offsets, self._tries)
+        measures = agreement.measure(self._packed, records, offsets, found, inliers)
+        features = thumbnail_features(found[:, INLIER_SCORE], measures)
+        odds = np.column_stack(
+            [found[:, INLIER_SCORE], fitted("geometry")(features), fitted("thumbnail")(features)]
         )
-    return verdicts
+        ends = np.searchsorted(inliers[:, ALIGNMENT], np.arange(len(found) + 1)).tolist()
+        verdicts: list[list[Verdict]] = [[] for _ in stored]
+        for row in np.flatnonzero(odds[:, 1] > least).tolist():
+            (score, geometry, log_odds), record = odds[row].tolist(), int(found[row, RECORD])
+            seen = features[row], found[row, HOMOGRAPHY:].reshape(3, 3), measures[row]
+            own = inliers[ends[row] : ends[row + 1], IN_QUERY:]
+            verdicts[record].append(
+                Verdict(score, geometry, log_odds, *seen, own, self._query, stored[record])
+            )
+        return verdicts
+
+    def with_detail(self, verdict: Verdict, detail: np.ndarray) -> Verdict:
+        """Judge an alignment again, by the stored picture's decoded `detail` too."""
+        assert self._pyramid
+        more, unlike = differences(self._pyramid.overlay(detail, verdict.stored, verdict.homography))
+        features = np.concatenate([verdict.features, more])
+        return replace(
+            verdict, log_odds=float(fitted("detail")(features)), features=features, differences=unlike
+        )

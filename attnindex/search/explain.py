@@ -4,7 +4,7 @@ import numpy as np
 
 from attnindex.images import decode_preview, fit
 from attnindex.matching.verdict import Verdict
-from attnindex.results import Explanation, Pair
+from attnindex.results import Explanation, Hit, Pair
 from attnindex.search.batch import Batch
 from attnindex.search.filters import Filter
 from attnindex.search.hits import make_hits
@@ -20,15 +20,24 @@ LEAST_CREDIT = 1e-9  # Less is rounding error.
 
 
 def explain(scorer: Scorer, image_id: int) -> Explanation:
-    """Explain the score of one stored image."""
-    snapshot, query = scorer.snapshot, scorer.query
-    picture, percept = query.picture, query.percept
-    assert picture and percept, "only the query of a picture can be explained"
-    entry, preview, ids = snapshot.entry(image_id), snapshot.preview(image_id), np.array([image_id])
+    """Explain the hit that a search gives for one stored image."""
+    snapshot, query, ids = scorer.snapshot, scorer.query, np.array([image_id])
     verifier = Verifier(Filter(snapshot, None), query.description.keypoints)
     aligned = verifier.best(ids)
     scores = scorer.lift(scorer.score(ids), aligned, verifier)
-    hit, size = next(make_hits(verifier, query, scores, aligned, {0: entry})), entry.size
+    (hit,) = make_hits(verifier, query, scores, aligned, {0: snapshot.entry(image_id)})
+    return explain_hit(scorer, image_id, hit, aligned.get(image_id))
+
+
+def explain_hit(scorer: Scorer, image_id: int, hit: Hit, verdict: Verdict | None) -> Explanation:
+    """Gather what lies behind a hit. The scorer's query has a picture."""
+    snapshot, query, ids, size = scorer.snapshot, scorer.query, np.array([image_id]), hit.size
+    picture, preview, asked = (
+        query.picture,
+        snapshot.preview(image_id),
+        query.description.regions[scorer.used],
+    )
+    assert picture
     batch = Batch.load(snapshot, ids)
     comparison = scorer.compare(batch)
     used = np.flatnonzero(comparison.prior)
@@ -40,10 +49,12 @@ def explain(scorer: Scorer, image_id: int) -> Explanation:
         query_picture=picture,
         stored_picture=None if preview is None else decode_preview(preview, size),
         stored_size=size,
-        query_attention=percept.weights,
+        query_attention=query.percept.weights
+        if query.percept
+        else _painted(asked, scorer.significance, query.size),
         stored_attention=_painted(rows, comparison.prior[used], size),
         top_down_attention=_painted(rows, comparison.steered[used], size),
-        query_regions=[region_of(row, picture.size) for row in query.description.regions[scorer.used]],
+        query_regions=[region_of(row, picture.size) for row in asked],
         stored_regions=[region_of(row, size) for row in rows],
         pairs=[
             Pair(j, i, float(credit[i, j]), float(rounded((1 + similarity[i, j : j + 1]) / 2)[0]))
@@ -54,7 +65,9 @@ def explain(scorer: Scorer, image_id: int) -> Explanation:
         verified=hit.verified,
         outline=hit.outline,
         query_outline=hit.query_outline,
-        points=_points(aligned.get(image_id), query.size, size),
+        points=_points(verdict, query.size, size),
+        confidence=hit.confidence,
+        differences=_differences(verdict, size),
     )
 
 
@@ -64,6 +77,13 @@ def _points(verdict: Verdict | None, query_size: tuple[int, int], size: tuple[in
         return np.empty((0, 4))
     sides = zip((verdict.query, verdict.stored), verdict.inliers.T, (query_size, size), strict=True)
     return np.hstack([found.in_image(found.positions[rows], full) for found, rows, full in sides])
+
+
+def _differences(verdict: Verdict | None, size: tuple[int, int]) -> np.ndarray | None:
+    """Return a verdict's differences on a grid over the whole stored image."""
+    if verdict is None or verdict.differences is None:
+        return None
+    return Segment(verdict.stored.window, verdict.differences, 1, (0, 0)).on_grid(fit(size, GRID_SIDE)[::-1])
 
 
 def _painted(rows: np.ndarray, significance: np.ndarray, size: tuple[int, int]) -> np.ndarray:

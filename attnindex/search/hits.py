@@ -93,7 +93,8 @@ def make_hits(
             frame = window_of(query.frame, (0, 0, *query.size))
             boxes = np.array([matching, np.multiply(placed(asked, frame), UNIT)])
         box, query_box = entry.box or box_of(boxes[0], entry.size), query.box or box_of(boxes[1], query.size)
-        yield Hit(entry.key, score, box, entry.metadata, entry.size, query_box)
+        confidence = verdict.confidence if verdict else 0.0
+        yield Hit(entry.key, score, box, entry.metadata, entry.size, query_box, confidence=confidence)
 
 
 def aligned_hit(
@@ -110,7 +111,7 @@ def aligned_hit(
         verdict, regions, (entry.size, query_size), (bool(entry.box), query_boxed)
     )
     box, query_box = entry.box or box_around(outline, entry.size), box_around(query_outline, query_size)
-    hit = Hit(entry.key, score, box, entry.metadata, entry.size, query_box)
+    hit = Hit(entry.key, score, box, entry.metadata, entry.size, query_box, confidence=verdict.confidence)
     if not verdict.verified:
         return hit
     return replace(hit, verified=True, outline=outline, query_outline=query_outline)

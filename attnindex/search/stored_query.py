@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from attnindex.images import check_box
+from attnindex.images import blank, check_box, decode_preview
 from attnindex.images.windows import Window, ignored_windows, window_of
 from attnindex.search.matcher import Matcher
 from attnindex.store import Snapshot
 from attnindex.vision.description import ATTENDED, FIRST_OBJECT, SCENE, UNIT, Description
+from attnindex.vision.keypoints.detail import decode_detail
 from attnindex.vision.keypoints.edits import restricted
 from attnindex.vision.query import Query
 from attnindex.vision.regions.percept import IGNORED_SHARE
@@ -27,6 +28,9 @@ def stored_query(
     frame = (0, 0, *entry.size)
     target = None if box is None else check_box(box, entry.size)
     wanted, ignored = target and window_of(target, frame), ignored_windows(ignore, entry.size, frame)
+    if description.keypoints and description.detail:
+        grey = decode_detail(description.detail)
+        description = replace(description, keypoints=replace(description.keypoints, grey=grey))
     if wanted or ignored:
         keypoints = description.keypoints and restricted(description.keypoints, wanted, ignored)
         rows = _rows(description, wanted, ignored)
@@ -34,6 +38,11 @@ def stored_query(
             rows[SCENE] = rows[ATTENDED]
         description = replace(matcher.with_regions(description, rows), keypoints=keypoints)
     return Query(description, entry.size, frame, target or entry.box)
+
+
+def with_preview(query: Query, preview: bytes | None) -> Query:
+    """Give a stored query a picture to show: its preview, or else a blank."""
+    return replace(query, picture=decode_preview(preview, query.size) if preview else blank(query.size))
 
 
 def _rows(description: Description, wanted: Window | None, ignored: list[Window]) -> np.ndarray:

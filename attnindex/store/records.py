@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from attnindex.images import Grade
 from attnindex.store.metadata import TEXT_ERRORS, pack, unpack
 from attnindex.vision.description import Description
 from attnindex.vision.fingerprints import split_model
@@ -128,6 +129,8 @@ class Entry:
         Whether `rebuild` described it from its preview, for want of the original.
     stamp
         How `sync` knows the file and its disk again.
+    grade
+        What `duplicates` knows of its worth without its file. Formats 1 and 2 stored none.
     """
 
     key: str
@@ -141,6 +144,7 @@ class Entry:
     box: tuple[int, int, int, int] | None = None
     from_preview: bool = field(default=False, repr=False, compare=False)
     stamp: Stamp | None = field(default=None, repr=False, compare=False)
+    grade: Grade | None = field(default=None, repr=False, compare=False)
 
     @property
     def origin(self) -> Origin:
@@ -149,16 +153,17 @@ class Entry:
     def encode(self) -> bytes:
         path = True if self.path == self.key else self.path  # The usual case is not stored twice.
         image = [self.key, self.metadata, *self.size, path, self.nbytes, self.mtime_ns, self.digest]
-        return pack([*image, self.has_preview, self.box, self.from_preview, self.stamp])
+        return pack([*image, self.has_preview, self.box, self.from_preview, self.stamp, self.grade])
 
     @classmethod
     def decode(cls, payload: memoryview) -> "Entry":
         key, metadata, width, height, path, nbytes, mtime_ns, digest, has_preview, *rest = unpack(payload)
-        box, from_preview, stamp = rest or (None, False, None)  # Format 1 has none of these.
+        rest += [None, False, None, None][len(rest) :]  # The entries of older formats end sooner.
+        box, from_preview, stamp, grade = rest
         path, box = key if path is True else path, box and tuple(box)
         stamp = stamp and Stamp(stamp[0], stamp[1], stamp[2], tuple(stamp[3]))
-        size = width, height
-        return cls(key, metadata, size, path, nbytes, mtime_ns, digest, has_preview, box, from_preview, stamp)
+        image = key, metadata, (width, height), path, nbytes, mtime_ns, digest, has_preview
+        return cls(*image, box, from_preview, stamp, grade and Grade(*grade))
 
 
 @dataclass(frozen=True)
@@ -173,6 +178,7 @@ class Record:
     preview: bytes | None
     box: tuple[int, int, int, int] | None = None
     from_preview: bool = False
+    grade: Grade | None = None
 
     def entry(self) -> Entry:
         return Entry(
@@ -183,6 +189,7 @@ class Record:
             has_preview=self.preview is not None,
             box=self.box,
             from_preview=self.from_preview,
+            grade=self.grade,
         )
 
 

@@ -28,6 +28,7 @@ from attnindex.store.records import (
 )
 from attnindex.store.tables import ID_BYTES, Meta, Table, Tables, id_key, maps_key
 from attnindex.vision.description import Description, Statistics, region_dtype
+from attnindex.vision.keypoints.detail import detail_of_preview
 from attnindex.vision.keypoints.values import Keypoints
 
 Result = TypeVar("Result")
@@ -141,6 +142,15 @@ class Snapshot:
         payload = self.tables.find(Table.DETAILS, id_key(image_id))
         return None if payload is None else bytes(payload)
 
+    def detail_or_preview(self, image_id: int) -> bytes | None:
+        """As `detail`, but an image from format 2 gets one made from its preview, if that is sound."""
+        if (detail := self.detail(image_id)) or (keypoints := self.keypoints(image_id)) is None:
+            return detail
+        with suppress(DamagedIndexError):
+            if preview := self.preview(image_id):
+                return detail_of_preview(preview, keypoints.window)
+        return None
+
     def network(self) -> bytes | None:
         """Return the network that the file carries, if its preset has one."""
         payload = self.tables.find(Table.META, Meta.NETWORK)
@@ -153,7 +163,7 @@ class Snapshot:
     def description(self, image_id: int) -> Description:
         code = read_code(self.tables, int(image_id), self.header.code_bytes)
         regions, maps = self.regions([image_id])[0], self.maps(image_id)
-        return Description(regions, maps, code, self.keypoints(image_id), self.detail(image_id))
+        return Description(regions, maps, code, self.keypoints(image_id), self.detail_or_preview(image_id))
 
     def entry(self, image_id: int) -> Entry:
         return Entry.decode(self.tables.get(Table.ENTRIES, id_key(image_id)))
@@ -191,7 +201,9 @@ class Snapshot:
         entry = self.entry(image_id)
         metadata = pack(entry.metadata) if entry.metadata else None
         image = self.description(image_id), self.preview(image_id) if preview else None
-        return Record(entry.key, metadata, entry.size, entry.origin, *image, entry.box, entry.from_preview)
+        return Record(
+            entry.key, metadata, entry.size, entry.origin, *image, entry.box, entry.from_preview, entry.grade
+        )
 
     def find(self, key: object) -> int | None:
         """Return the id stored under `key`, if there is one."""
@@ -244,6 +256,12 @@ class Snapshot:
         # Digests are random, so the first n are a sample.
         ids = (int.from_bytes(key[-ID_BYTES:]) for key, _ in self.tables.scan(Table.DIGESTS))
         return np.fromiter(islice(ids, n), np.int64)
+
+    def with_digest(self, digest: bytes) -> np.ndarray:
+        """Return the sorted ids of the images that have this content."""
+        return np.array(
+            [int.from_bytes(key[-ID_BYTES:]) for key, _ in self.tables.scan(Table.DIGESTS, digest)], np.int64
+        )
 
     def having(self, name: object, value: object) -> np.ndarray:
         """Return the sorted ids of the images whose metadata has `name == value`, and maybe of others."""

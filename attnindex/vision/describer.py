@@ -11,7 +11,9 @@ from attnindex.images.resampling import resize_picture
 from attnindex.images.windows import ignored_windows, placed, window_of
 from attnindex.vision.description import FIRST_OBJECT, MAP_RANGE, UNIT, Description
 from attnindex.vision.descriptors.sketch import Sketch
+from attnindex.vision.keypoints.detail import encode_detail
 from attnindex.vision.keypoints.extraction import QUERY, STORED, Budget, find_keypoints
+from attnindex.vision.keypoints.values import Keypoints
 from attnindex.vision.query import Query
 from attnindex.vision.regions.packing import pack
 from attnindex.vision.regions.percept import Percept
@@ -62,9 +64,7 @@ class Describer(ABC):
         if not self.keypoints:
             return descriptions
         return [
-            replace(
-                description, keypoints=find_keypoints(picture, percept.pixels, percept.weights, STORED)[0]
-            )
+            _for_storing(description, find_keypoints(picture, percept.pixels, percept.weights, STORED)[0])
             for picture, percept, description in zip(pictures, percepts, descriptions, strict=True)
         ]
 
@@ -75,7 +75,7 @@ class Describer(ABC):
         start, extent, regions = seen[:2], seen[2:] - seen[:2], query.description.regions
         regions["box"] = regions["box"] * np.tile(extent, 2) + np.tile(start, 2) * UNIT + 0.5
         regions["area"] = (regions["area"] * extent.prod() + 0.5).clip(min=1)
-        return query.description
+        return _for_storing(query.description, query.description.keypoints)
 
     def look(self, picture: Picture) -> Percept:
         """Attend to a picture at working size. A smaller one is enlarged."""
@@ -119,6 +119,13 @@ class Describer(ABC):
             kept = {"maxima": maxima, "local_maxima": local_maxima, **self.extra_maps(percept)}
             descriptions.append(Description(regions, kept, self.sketch.encode(regions)))
         return descriptions
+
+
+def _for_storing(description: Description, keypoints: Keypoints | None) -> Description:
+    """Add the keypoints to a description, with the detail picture in place of their grey pixels."""
+    if keypoints is None or keypoints.grey is None:
+        return description
+    return replace(description, keypoints=replace(keypoints, grey=None), detail=encode_detail(keypoints.grey))
 
 
 def at_side(pixels: np.ndarray, side: int) -> np.ndarray:

@@ -38,6 +38,7 @@ def hit_card(hit: Hit, query_size: tuple[int, int]) -> Json:
         "fields": _fields(hit.metadata),
         "score": hit.score,
         "verified": hit.verified,
+        "confidence": hit.confidence,
         "outline": corners(hit.outline, hit.size),
         "inQuery": {
             "box": fractions(hit.query_box, query_size),

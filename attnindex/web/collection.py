@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from flask import Blueprint, Response, request
 
-from attnindex.display.text import printable
+from attnindex.display.text import MATCHES, printable
 from attnindex.images import MAX_FILE_BYTES
 from attnindex.index import Index
 from attnindex.jobs.grouping.methods import LINKED, METHODS, PAIRED
@@ -86,10 +86,21 @@ def collection_routes(index: Index, name: str) -> Blueprint:
     @routes.get("/duplicates")
     def duplicates() -> Json:
         def side_by_side(groups: Sequence[Sequence[str]]) -> list[list[Json]]:
-            return [cards for cards in map(entry_cards, groups) if len(cards) > 1]
+            reasons = {parameters.id_of(key): found.reasons.get(key) for keys in groups for key in keys}
+            # A group whose keeper has been removed since says nothing about the others.
+            shown = (entry_cards(keys) for keys in groups if keys[0] in index)
+            return [
+                [card | {"reason": reasons[card["id"]]} for card in cards]
+                for cards in shown
+                if len(cards) > 1
+            ]
 
-        found = jobs.result("duplicates", lambda progress: index.duplicates(progress=progress))
-        return _page(found, GROUPS_A_PAGE, side_by_side)
+        if (match := request.args.get("match", "copy")) not in MATCHES:
+            raise Refusal(BAD_ADDRESS)
+        found = jobs.result(
+            ("duplicates", match), lambda progress: index.duplicates(match=match, progress=progress)
+        )
+        return _page(found, GROUPS_A_PAGE, side_by_side) | {"promise": MATCHES[match]}
 
     return routes
 

@@ -20,6 +20,7 @@ def explanation_data(explanation: Explanation, query_size: tuple[int, int]) -> J
     return {
         "score": explanation.score,
         "verified": explanation.verified,
+        "confidence": explanation.confidence,
         "points": [
             [*(row[:2] / query_size).tolist(), *(row[2:] / stored_size).tolist()]
             for row in explanation.points
@@ -32,6 +33,7 @@ def explanation_data(explanation: Explanation, query_size: tuple[int, int]) -> J
             "box": fractions(explanation.box, stored_size),
             "outline": corners(explanation.outline, stored_size),
             "attention": _grey_png(explanation.stored_attention),
+            "differences": None if explanation.differences is None else _grey_png(explanation.differences),
             "topDownAttention": _grey_png(explanation.top_down_attention),
         },
         # Of a query with a box, only the box and its surroundings are looked at.

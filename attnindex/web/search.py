@@ -1,7 +1,5 @@
 """The routes that take a query: a stored image named by `id`, or an image of the user's named by `upload`."""
 
-from typing import NamedTuple
-
 from flask import Blueprint, Response, request
 
 from attnindex.display.text import counted
@@ -20,22 +18,9 @@ from attnindex.web.uploads import Uploads
 HITS_A_PAGE, MAX_HITS = 30, 600
 
 
-class _Pixels(NamedTuple):
-    """A query's image, for the calls that cannot work from a key. `box` is a stored object's place in it."""
-
-    source: Source
-    box: list[float] | None = None
-    is_preview: bool = False
-
-
 def search_routes(index: Index) -> Blueprint:
     routes = Blueprint("search", __name__)
     uploads = Uploads()
-
-    def query_pixels() -> _Pixels:
-        if id := request.args.get("upload"):
-            return _Pixels(uploads.get(id).source)
-        return _stored_pixels(index, parameters.key("id"))
 
     @routes.post("/uploads")
     def add_upload() -> Json:
@@ -78,15 +63,18 @@ def search_routes(index: Index) -> Blueprint:
 
     @routes.get("/explain")
     def explain() -> Json:
-        pixels = query_pixels()
-        size = displayed_size(pixels.source)
-        options: Json = {"box": pixels.box} | _query_options(size)
-        explanation = index.explain(pixels.source, parameters.key("why"), **options)
-        return explanation_data(explanation, size) | {"fromPreview": pixels.is_preview}
+        asked: Source | Entry
+        if id := request.args.get("upload"):
+            asked, size = uploads.get(id).source, uploads.get(id).size
+        else:
+            entry = index.get(parameters.key("id"))
+            asked, size = _stored_query(entry, _query_options(entry.size)), entry.size
+        return explanation_data(index.explain(asked, parameters.key("why"), **_query_options(size)), size)
 
     @routes.get("/objects")
     def objects() -> Json:
-        source = query_pixels().source
+        id = request.args.get("upload")
+        source = uploads.get(id).source if id else _stored_pixels(index, parameters.key("id"))
         size = displayed_size(source)
         # A stored photo would be found in itself, in place of the objects in it.
         itself = next((key for key in parameters.keys("id") if index.get(key).box is None), None)
@@ -95,11 +83,16 @@ def search_routes(index: Index) -> Blueprint:
     return routes
 
 
-def _similar(index: Index, entry: Entry, k: int, options: Json) -> list[Hit]:
+def _stored_query(entry: Entry, options: Json) -> Source | Entry:
+    """Return what stands for a stored image in a search, and so in its explanation too."""
     # By key, a box can only choose among the stored regions. Described anew, it finds its object more often.
-    if "box" in options and (original := read_original(entry)):
-        return [hit for hit in index.query(original, k + 1, **options) if hit.key != entry.key][:k]
-    return index.similar(entry.key, k, **options)
+    return ("box" in options and read_original(entry)) or entry
+
+
+def _similar(index: Index, entry: Entry, k: int, options: Json) -> list[Hit]:
+    if isinstance(asked := _stored_query(entry, options), Entry):
+        return index.similar(entry.key, k, **options)
+    return [hit for hit in index.query(asked, k + 1, **options) if hit.key != entry.key][:k]
 
 
 def _unverifiable(index: Index) -> str | None:
@@ -112,15 +105,10 @@ def _unverifiable(index: Index) -> str | None:
     return None
 
 
-def _stored_pixels(index: Index, key: str) -> _Pixels:
+def _stored_pixels(index: Index, key: str) -> Source:
     """Return the original file of a stored image if that is unchanged, or else its preview."""
-    entry = index.get(key)
-    if source := read_original(entry):
-        return _Pixels(source, entry.box and list(entry.box))
-    if jpeg := index.preview(key):
-        source = read(jpeg)
-        scale = max(displayed_size(source)) / max(entry.size)
-        return _Pixels(source, entry.box and [value * scale for value in entry.box], is_preview=True)
+    if content := read_original(index.get(key)) or index.preview(key):
+        return read(content)
     raise Refusal("This image has no preview, and its file is gone or has changed. Choose a copy of it.", 404)
 
 

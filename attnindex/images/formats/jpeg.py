@@ -9,7 +9,9 @@ import numpy as np
 from PIL import Image, JpegImagePlugin
 
 from attnindex.errors import ImageError
+from attnindex.images.exif import camera_signs
 from attnindex.images.formats.pillow import Strict
+from attnindex.images.grades import Grade
 from attnindex.images.limits import EXACT_PIXELS, MAX_JPEG_PIXELS, MAX_PIXELS, check_size
 from attnindex.images.orientation import orientation_of
 from attnindex.images.pixels import Header, Pixels, from_pil
@@ -71,7 +73,7 @@ def read_header(name: str, data: bytes) -> Header:
             raise ImageError(f"{name}: the file is truncated, and too much of the picture is missing")
         return replace(from_pil(decoded), scale=scale)
 
-    return Header(image.size, orientation_of(image.info), load)
+    return Header(image.size, orientation_of(image.info), load, Grade(camera=camera_signs(image.info)))
 
 
 def _draft(image: _Jpeg, scale: int) -> _Jpeg:

@@ -14,7 +14,9 @@ from PIL import Image
 from attnindex.errors import ImageError
 from attnindex.extras import advice
 from attnindex.images import depth
+from attnindex.images.exif import camera_signs
 from attnindex.images.formats import jpeg
+from attnindex.images.grades import RAW, Grade
 from attnindex.images.limits import EXACT_PIXELS, check_size
 from attnindex.images.orientation import Orientation, orientation_of
 from attnindex.images.pixels import Header, Pixels, from_array, from_pil
@@ -44,7 +46,7 @@ def read_heif(name: str, data: bytes) -> Header:
         image.info.update(file.info)
         return from_pil(image)
 
-    return Header(file.size, Orientation(), load)
+    return Header(file.size, Orientation(), load, Grade(len(file) > 1, 1 + camera_signs(file.info)))
 
 
 def read_jxl(name: str, data: bytes) -> Header:
@@ -126,4 +128,6 @@ def read_raw(name: str, data: bytes) -> Header:
         image = Image.fromarray(developed).resize(size, Image.Resampling.BOX)
         return replace(from_pil(image), scale=scale)
 
-    return Header((width, height), orientation_of({}, _TAG_BY_LIBRAW_FLIP.get(sizes.flip)), load)
+    return Header(
+        (width, height), orientation_of({}, _TAG_BY_LIBRAW_FLIP.get(sizes.flip)), load, Grade(camera=RAW)
+    )

@@ -5,6 +5,8 @@ from typing import Any
 
 from PIL import Image, ImageFile
 
+from attnindex.images.exif import camera_signs
+from attnindex.images.grades import Grade
 from attnindex.images.limits import check_size
 from attnindex.images.orientation import orientation_of
 from attnindex.images.pixels import Header, from_pil
@@ -26,7 +28,8 @@ class Strict(ImageFile.ImageFile):
     )
 
 
-def header_of(name: str, image: Image.Image) -> Header:
+def header_of(name: str, image: Image.Image, *, several: bool = False) -> Header:
     """Return the header of an image that a plugin has opened."""
     check_size(name, image.size)
-    return Header(image.size, orientation_of(image.info), lambda _: from_pil(image))
+    grade = Grade(several or getattr(image, "is_animated", False), camera_signs(image.info))
+    return Header(image.size, orientation_of(image.info), lambda _: from_pil(image), grade)

@@ -34,7 +34,7 @@ def read_header(name: str, data: bytes) -> Header:
                 _read_metadata(kind, bytes(chunk[8:-4]), info)
     image = _Png(io.BytesIO(b"".join(kept)))
     image.info.update(info.items())
-    return header_of(name, image)
+    return header_of(name, image, several=any(kind == b"fdAT" for kind, _ in _chunks(data)))
 
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:

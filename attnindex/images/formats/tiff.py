@@ -19,6 +19,7 @@ from attnindex.errors import ImageError
 from attnindex.extras import advice
 from attnindex.images.formats import RAW_SUFFIXES, optional, tiff_samples
 from attnindex.images.formats.pillow import Strict
+from attnindex.images.grades import Grade
 from attnindex.images.limits import MAX_SAMPLE_BYTES, check_size
 from attnindex.images.orientation import orientation_of
 from attnindex.images.pixels import Header, Pixels, from_pil
@@ -71,6 +72,7 @@ def read_header(name: str, data: bytes) -> Header:
             raise ImageError(
                 f"{name}: the TIFF's samples are past the limit of {MAX_SAMPLE_BYTES // 2**30} GiB"
             )
+        several = sum(not (each.is_reduced or each.is_mask) for each in pages) > 1
         # Metadata is often written once, with the thumbnail.
         tag, xmp, profile = (page.tags.valueof(code, pages[0].tags.valueof(code)) for code in _METADATA_TAGS)
 
@@ -78,7 +80,9 @@ def read_header(name: str, data: bytes) -> Header:
         with _quietly():
             return _load(name, data, page, profile if isinstance(profile, bytes) else b"")
 
-    return Header(size, orientation_of({"xmp": xmp}, tag if isinstance(tag, int) else None), load)
+    return Header(
+        size, orientation_of({"xmp": xmp}, tag if isinstance(tag, int) else None), load, Grade(several)
+    )
 
 
 def _pages(data: bytes) -> list[TiffPage]:

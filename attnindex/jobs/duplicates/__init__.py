@@ -1,1 +1,1 @@
-"""Finding the copies of one photograph: `groups` searches the index, and `copies` judges one pair."""
+"""Finding the versions of one photograph: `groups` searches the index, and `copies` judges one pair."""

@@ -1,101 +1,215 @@
-"""Whether one picture is a copy of another, and not just another photo of the same thing.
+"""How two pictures are related, and which of them is the one to keep.
 
 People delete what is called a copy, so every test here errs toward "no".
 """
 
-import cmath
 import math
+from dataclasses import replace
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.images import decode_preview
-from attnindex.jobs.duplicates.detail import same_detail
-from attnindex.jobs.duplicates.overlay import Overlay, covered, fit_overlay
-from attnindex.matching.agreement import ATTENDED_ERROR, INLIER_ERROR, OVERALL_ERROR
-from attnindex.matching.verdict import judge
+from attnindex.images import Grade
+from attnindex.images.windows import Window, share_inside
+from attnindex.jobs.duplicates import pixels
+from attnindex.jobs.duplicates.keeper import Case, Outside, choose, has_lost_detail
+from attnindex.jobs.duplicates.registration import Registration, grid, overlap, pixels_in, sampled
+from attnindex.jobs.duplicates.versions import Version, View
+from attnindex.matching.agreement import QUERY_SHARE, STORED_SHARE
+from attnindex.matching.verdict import Judge, Verdict
+from attnindex.matching.weights import FEATURES
+from attnindex.vision.keypoints.detail import decode_detail
 from attnindex.vision.keypoints.edits import mirrored
-from attnindex.vision.keypoints.values import Keypoints
 
 TRIES = 2  # A copy's alignment is the first or the second guess.
-LEAST_INLIERS = 10
-MOST_ERROR = 0.9  # Pixels, of the median inlier. Another shot has perspective and parallax.
-# The share `CONTAINED` of one picture lies inside the other, and covers at least `LEAST_SHARE` of that.
-# Two shots of a pan fail this, as each shows something of its own.
-CONTAINED, LEAST_SHARE = 0.94, 0.15
-MAGNIFIED = 1.15  # Cropping adds no pixels, so a part enlarged by more than this may be a zoomed shot.
-UPRIGHT = 0.2  # A picture that is turned by more degrees than this, past quarter turns, was held by hand.
-MOST_COLOUR_ERROR = 0.3  # Of the thumbnails, over all that both show.
-# Without previews the thumbnails alone decide, so they must agree more closely, and where attended too.
-MOST_BLIND_ERROR, MOST_BLIND_EXCESS = 0.16, 0.12
+LEAST_INLIERS = 8
+LEAST_SHARE = 0.15  # A smaller part of a picture is not a version of it.
+CONTAINED = 0.94  # Of an edit, or else of its original, this much is shared. Two shots of a pan fail this.
+SMALL_SIDE, LEAST_SIDE = (
+    320,
+    24,
+)  # Edits are judged at no more than the first size, and nothing below the second.
+SEEN = 0.7  # A picture that is compared at this share of its size, or more, hides no print.
+SHARPNESS_SIDE = 768  # Sharpness is measured on at most this many pixels a side, from the middle.
+SAME_FRAME, SAME_SCENE = 0.6, 0.5  # Two shots share this much of each frame, and agree in this much of that.
+
+_AGREEING = FEATURES["detail"].index("middle_agreeing_all")
 
 
-class Side(NamedTuple):
-    """One picture of a pair: its id, its full size, and its encoded keypoints."""
+class Level(IntEnum):
+    """The values of `match`. Each takes in those before it."""
 
-    image_id: int
-    size: tuple[int, int]
-    payload: bytes
+    copy = 0
+    edit = 1
+    shot = 2
+
+    @classmethod
+    def named(cls, match: str) -> "Level":
+        if match not in tuple(cls.__members__):
+            raise ValueError(f"match={match!r}: it takes one of {', '.join(map(repr, cls.__members__))}")
+        return cls[match]
 
 
-class Link(NamedTuple):
-    """Two pictures whose keypoints lie as a copy's do.
+class Relation(NamedTuple):
+    """What one picture is to another.
 
     Attributes
     ----------
-    parts
-        For each, the points of a grid over it that the other shows too.
-    alike
-        Whether their thumbnails agree closely enough to do without previews.
+    keeper
+        0 if the first is the better one, and 1 if the second is.
+    reasons
+        For each, how it falls short if the other is kept; None if it cannot stand behind the other.
+    verdict
+        Their alignment, in which the first is the query.
     """
 
-    first: Side
-    second: Side
-    overlay: Overlay
-    parts: tuple[np.ndarray, np.ndarray]
-    alike: bool
+    keeper: int
+    reasons: tuple[str | None, str | None]
+    verdict: Verdict
 
 
-def link(first: Side, second: Side, mirror: bool) -> Link | None:
-    """Test two pictures by their keypoints and thumbnails, the first as it is or in the `mirror`."""
-    keypoints = Keypoints.decode(first.payload)
-    (found,) = judge(mirrored(keypoints) if mirror else keypoints, [second.payload], TRIES)
-    alignment = max(found, key=lambda verdict: verdict.geometry, default=None)
-    if alignment is None or len(alignment.inliers) < LEAST_INLIERS:
+def relate(first: Version, second: Version, level: Level) -> Relation | None:
+    """Return the relation of two pictures of different bytes, if it is within `level`."""
+    verdict = _align(first, second)
+    if verdict is None:
         return None
-    overall, attended, usual = alignment.measures[[OVERALL_ERROR, ATTENDED_ERROR, INLIER_ERROR]].tolist()
-    overlay, error = fit_overlay(alignment, first.size, second.size)
-    if error > MOST_ERROR or overall > MOST_COLOUR_ERROR:
-        return None
-    parts = (
-        covered(keypoints, first.size, overlay.inverse(), second.size),
-        covered(alignment.stored, second.size, overlay, first.size),
+    registration = Registration.of(verdict, (first.entry.size, second.entry.size))
+    relation = registration and _as_versions(first, second, registration, verdict, level)
+    if relation is None and level == Level.shot:
+        relation = _as_shots(first, second, verdict)
+    # Only its first page or frame is known of a file, so one that has or may have more is like no other.
+    return (
+        relation
+        if relation and all(each.grade and not each.grade.several for each in (first, second))
+        else None
     )
-    less, more = sorted(part.mean() for part in parts)
-    if more < CONTAINED or less < LEAST_SHARE:
+
+
+def _align(first: Version, second: Version) -> Verdict | None:
+    if not (first.keypoints and second.keypoints and first.detail and second.detail):
         return None
-    magnified = abs(overlay.turn) ** (1 if parts[0].mean() > parts[1].mean() else -1) > MAGNIFIED
-    if less < CONTAINED and magnified and _zoomed_in(overlay, first.size, second.size):
+    keypoints, payload = replace(first.keypoints, grey=decode_detail(first.detail)), second.keypoints.encode()
+    judges = Judge(keypoints, TRIES), Judge(mirrored(keypoints), TRIES)
+    found = [(verdict, judge) for judge in judges for verdict in judge.align([payload])[0]]
+    verdict, judge = max(found, key=lambda each: each[0].inlier_score, default=(None, judges[0]))
+    if verdict is None or len(verdict.inliers) < LEAST_INLIERS:
         return None
-    alike = overall <= MOST_BLIND_ERROR and attended - usual <= MOST_BLIND_EXCESS
-    return Link(first, second, overlay, parts, alike)
+    return judge.with_detail(verdict, decode_detail(second.detail))
 
 
-def _zoomed_in(overlay: Overlay, size: tuple[int, int], second_size: tuple[int, int]) -> bool:
-    """Whether a magnified part of a picture is a shot of its own, and not the photo in a screenshot.
+def _as_versions(
+    first: Version, second: Version, registration: Registration, verdict: Verdict, level: Level
+) -> Relation | None:
+    """Judge two pictures that lie on each other as copies do: first by their small views, which is quick."""
+    if verdict.features[_AGREEING] < SAME_SCENE * 0.6:
+        return None
+    ours, theirs = first.small or first.outline, second.small or second.outline
+    registration = registration.refined(ours, theirs)
+    views = ours, registration.apply(theirs)
+    box = overlap(*views)
+    shares, size = sorted(share_inside(view.box, box) for view in views), grid(box, *views)
+    size = np.rint(size * min(SMALL_SIDE / max(*size, 1), 1))
+    if shares[0] < LEAST_SHARE or size.min() < LEAST_SIDE:
+        return None
+    small = sampled(views[0], box, size), sampled(views[1], box, size)
+    if not pixels.is_edit(*small):
+        return None
 
-    A camera's zoom keeps the picture's size, and the hand that holds it turns a little.
-    """
-    askew = abs(cmath.phase(overlay.turn**4)) / 4  # From the nearest quarter turn.
-    return sorted(size) == sorted(second_size) or askew > math.radians(UPRIGHT)
+    both_read = bool(first.original and second.original)
+    if first.original or second.original:
+        ours, theirs = first.original or ours, second.original or theirs
+        registration = registration.refined(ours, theirs)
+        views = ours, registration.apply(theirs)
+        box = overlap(*views)
+    cases = _cases((first, second), views, (ours.density, theirs.density), box)
+    keeper, reason = choose(cases)
+    if first.small and second.small:
+        size = grid(box, *views)
+        member, kept = (sampled(views[at], box, size) for at in (1 - keeper, keeper))
+        seen = (
+            both_read
+            or math.sqrt(size.prod() / cases[1 - keeper].pixels) >= SEEN
+            or not pixels.has_print(small[0])
+        )
+        if (
+            seen
+            and _may_go(cases[1 - keeper], cases[keeper])
+            and not pixels.shows_more(member, kept, previewed=not both_read)
+        ):
+            other = "no better" if _may_go(cases[keeper], cases[1 - keeper]) else None
+            return Relation(keeper, (reason, other) if keeper else (other, reason), verdict)
+    if level == Level.copy or (
+        shares[1] < CONTAINED and all(case.outside == Outside.CONTENT for case in cases)
+    ):
+        return None
+    marks = pixels.added_marks(*small)
+    keeper, reason = choose(cases, marks)
+    return Relation(keeper, (f"an edit: {reason}",) * 2, verdict)
 
 
-def is_copy(found: Link, first_preview: bytes | None, second_preview: bytes | None) -> bool:
-    """Judge a link by the previews' fine detail or, if one is missing, by the thumbnails."""
-    if first_preview is None or second_preview is None:
-        return found.alike
-    pictures = (
-        decode_preview(first_preview, found.first.size),
-        decode_preview(second_preview, found.second.size),
+def _may_go(member: Case, keeper: Case) -> bool:
+    return member.outside != Outside.CONTENT and not has_lost_detail(keeper, member)
+
+
+def _cases(
+    versions: tuple[Version, Version], views: tuple[View, View], densities: tuple[float, float], box: Window
+) -> list[Case]:
+    """Gather what speaks for each picture. `densities` says how much of its full size each view has."""
+    native = [pixels_in(box, view) / density for view, density in zip(views, densities, strict=True)]
+    # Detail is compared at the larger picture's size, unless one of them was not seen at all of its own.
+    finest = np.maximum(*native)
+    limits = [pixels_in(box, view) for view, density in zip(views, densities, strict=True) if density < 0.99]
+    size = np.min([finest, *limits], axis=0)
+    part = np.minimum(SHARPNESS_SIDE / size, 1) if limits or size.max() > SHARPNESS_SIDE else np.ones(2)
+    centre, reach = np.add(box[:2], box[2:]) / 2, np.subtract(box[2:], box[:2]) / 2 * part
+    middle = (*(centre - reach), *(centre + reach))
+    sharpness = pixels.sharpness(*(sampled(view, middle, np.rint(size * part)) for view in views))
+    return [
+        Case(
+            version.entry,
+            version.grade or Grade(),
+            _outside(view, box),
+            float(own.prod()),
+            sharp,
+            bool((size >= 0.95 * own).all()),
+        )
+        for version, view, own, sharp in zip(versions, views, native, sharpness, strict=True)
+    ]
+
+
+def _outside(view: View, box: Window) -> Outside:
+    """Say what a view shows beyond a box, leaving out the pixels that blur with its edge."""
+    corners = (
+        (np.reshape(box, (2, 2)) - view.box[:2]) / np.subtract(view.box[2:], view.box[:2]) * view.image.size
     )
-    return same_detail(*pictures, found.overlay)
+    (x0, y0), (x1, y1) = np.rint(corners + np.array([[-1], [1]]) * pixels.MARGIN).astype(int).tolist()
+    width, height = view.image.size
+    strips = {
+        0: (0, 0, width, y0),
+        90: (x1, 0, width, height),
+        180: (0, y1, width, height),
+        270: (0, 0, x0, height),
+    }
+    parts = [
+        view.image.crop(s).rotate(turn, expand=True)
+        for turn, s in strips.items()
+        if s[0] < s[2] and s[1] < s[3]
+    ]
+    if not parts:
+        return Outside.NOTHING
+    return Outside.PLAIN if all(map(pixels.is_border, parts)) else Outside.CONTENT
+
+
+def _as_shots(first: Version, second: Version, verdict: Verdict) -> Relation | None:
+    """Judge two shots of a scene. Pages of one layout agree as much as those do, so they must be verified."""
+    views = [each.small or each.outline for each in (first, second)]
+    same_frame = min(verdict.measures[[QUERY_SHARE, STORED_SHARE]]) >= SAME_FRAME
+    same_scene = verdict.features[_AGREEING] >= SAME_SCENE and not pixels.has_print(views[0].image)
+    if not (same_frame and (verdict.verified or same_scene)):
+        return None
+    if first.original and second.original:
+        views = [first.original, second.original]
+    side = min(SHARPNESS_SIDE * 2, *(max(view.image.size) for view in views))
+    keeper = int(np.argmax([pixels.crispness(view.image, side) for view in views]))
+    return Relation(keeper, ("another shot, less sharp",) * 2, verdict)

@@ -1,137 +1,174 @@
-"""From an index to its groups of copies.
+"""From an index to its groups of versions, each led by the one to keep.
 
-Each image votes in the inverted file for its few likely copies, so the work grows about as the images do.
+Likely pairs join groups as in a tournament: the two keepers are compared, and the better leads both. Whoever
+has not met the final keeper is then judged against it. A group of n thus costs fewer than 2 n comparisons.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from functools import partial
-from itertools import combinations
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
-from attnindex.jobs.duplicates.copies import CONTAINED, Link, Side, is_copy, link
+from attnindex.jobs.duplicates.candidates import SIGNATURES, likely_pairs
+from attnindex.jobs.duplicates.copies import Level, relate
+from attnindex.jobs.duplicates.versions import File, State, Version
 from attnindex.jobs.ingest.pipeline import count_workers
 from attnindex.jobs.ingest.report import Counter, Progress
-from attnindex.search.filters import Filter, Where
+from attnindex.search.filters import Filter
 from attnindex.search.scoring import FEATURELESS, structure
-from attnindex.search.votes import InvertedFile
 from attnindex.store import Entry, Snapshot
-from attnindex.vision.keypoints.signatures import MIRRORED_BITS
-from attnindex.vision.keypoints.values import Keypoints
 
-CHUNK, TASK = 256, 16  # Images that are read at a time, and that a worker takes at a time.
-VOTERS = 120  # An image's strongest keypoints. The others add time, and find no more copies.
-LEAST_VOTES = 0.03  # Of an image's votes for itself. The hardest copies, crops and screenshots, get 0.05.
-MOST_PARTNERS = 24  # Of each image, either way round. A larger group is joined through its members.
-APART = 0.25  # Two parts of a picture that share less than this of the smaller are different things.
+CHUNK = 64  # Pairs whose records are read at a time.
+SAME_BYTES = "the same bytes"
+
+Pair = tuple[int, int]
+Outcome = tuple[int, tuple[str | None, str | None]] | None  # A relation's keeper and reasons.
 
 
 def find_duplicates(
-    snapshot: Snapshot, where: Where | None, *, workers: int | None, progress: Progress | None
-) -> list[list[str]]:
-    """Return the groups by their first keys. An entry that is one object of a photo is in none."""
-    workers, same_bytes = count_workers(workers), defaultdict(list)
-    for image_id in Filter(snapshot, where).ids().tolist():
+    allowed: Filter, level: Level, workers: int | None, progress: Progress | None
+) -> list[dict[str, str]]:
+    """Return each group's keys, the keeper first, each of the others with how it falls short.
+
+    An entry that is one object of a photo is in none, nor is one whose file has changed.
+    """
+    snapshot, by_digest = allowed.snapshot, defaultdict(list)
+    for image_id in allowed.ids().tolist():
         if (entry := snapshot.entry(image_id)).box is None:
-            same_bytes[entry.digest].append((image_id, entry))
-    # One image stands for all with the same bytes. Sorting by digest makes the order of adds irrelevant.
-    contents = [same_bytes[digest] for digest in sorted(same_bytes)]
-    leaders = dict(
-        max(same, key=partial(_detail_kept, snapshot)) if same[1:] else same[0] for same in contents
+            by_digest[entry.digest].append((image_id, entry))
+    # Sorting by digest makes the order of adds irrelevant.
+    contents = [Content(snapshot, by_digest[digest]) for digest in sorted(by_digest)]
+    found = (snapshot.keypoints(content.best_described) for content in contents)
+    pairs = likely_pairs(
+        [
+            keypoints.signatures[:SIGNATURES].copy() if keypoints else np.empty(0, np.uint64)
+            for keypoints in found
+        ]
     )
 
-    with ThreadPoolExecutor(workers, thread_name_prefix="attnindex") as executor:
-        links = list(_links(snapshot, leaders, executor, Counter(progress, len(leaders))))
-    groups = []
-    for ids in _connected(leaders, _without_collages(links)):
-        entries = [entry for image_id in ids for _, entry in same_bytes[leaders[image_id].digest]]
-        # Blank pages may be equal to the byte, and still be different pages.
-        if len(entries) > 1 and structure(snapshot.maps(ids[0])) > FEATURELESS[0]:
-            entries.sort(key=lambda entry: (-entry.size[0] * entry.size[1], -entry.nbytes, entry.key))
-            groups.append([entry.key for entry in entries])
-    return sorted(groups)
+    with ThreadPoolExecutor(count_workers(workers), thread_name_prefix="attnindex") as executor:
+        tournament = _Tournament(partial(_judge, contents, level, executor.map))
+        groups = list(tournament.groups(range(len(contents)), pairs, Counter(progress, len(contents))))
+    listed = [_listed([(contents[at], reason) for at, reason in group]) for group in groups]
+    return sorted((group for group in listed if len(group) > 1), key=list)
 
 
-def _detail_kept(snapshot: Snapshot, image: tuple[int, Entry]) -> tuple[bool, bool, bool]:
-    image_id, entry = image
-    return snapshot.keypoints(image_id) is not None, entry.has_preview, not entry.from_preview
+class Content:
+    """The stored images that have the same bytes. Their files are looked at only when that matters."""
+
+    def __init__(self, snapshot: Snapshot, images: list[tuple[int, Entry]]) -> None:
+        self.snapshot, self.images = snapshot, sorted(images, key=lambda image: image[1].key)
+        self.best_described = max(self.images, key=self._merit)[0] if images[1:] else images[0][0]
+
+    def _merit(self, image: tuple[int, Entry]) -> tuple[bool, ...]:
+        image_id, entry = image
+        return self.snapshot.keypoints(image_id) is not None, entry.has_preview, not entry.from_preview
+
+    @cached_property
+    def files(self) -> tuple[State, list[Entry]]:
+        """One entry for each file that is there, or else for each that is missing. A file beats its links."""
+        found = sorted(
+            ((File.of(entry), entry) for _, entry in self.images),
+            key=lambda f: (f[0].is_link, f[1].key != f[1].path),
+        )
+        for state in State.THERE, State.MISSING:
+            firsts = {file.identity: entry for file, entry in reversed(found) if file.state == state}
+            if firsts:
+                return state, sorted(firsts.values(), key=lambda entry: (entry.path is None, entry.key))
+        return State.CHANGED, []
+
+    def version(self) -> Version:
+        """Return the best records, with an entry that leads to the file."""
+        return replace(Version.load(self.snapshot, self.best_described), entry=self.files[1][0])
 
 
-def _links(
-    snapshot: Snapshot, entries: Mapping[int, Entry], executor: Executor, counter: Counter
-) -> Iterator[Link]:
-    """Yield the pairs that are copies. Only this thread reads records; the workers compute."""
-    ids, tried = list(entries), set[tuple[int, int, bool]]()
-    inverted_file = InvertedFile(snapshot, np.sort(np.array(ids, np.int64)))
+def _judge(
+    contents: Sequence[Content], level: Level, spread: Callable, pairs: Sequence[Pair]
+) -> Iterator[Outcome]:
+    """Yield each pair's outcome. Only this thread reads records; `spread` maps the rest over the workers."""
 
-    def side(image_id: int) -> Side:
-        return Side(image_id, entries[image_id].size, snapshot.packed_keypoints([image_id])[0])
+    def outcome(versions: tuple[Version, Version] | None) -> Outcome:
+        # Fresh objects, so that the decoded originals are freed as soon as the pair is judged.
+        relation = versions and relate(replace(versions[0]), replace(versions[1]), level)
+        return relation[:2] if relation else None
 
-    for start in range(0, len(ids), CHUNK):
-        sides = [side(image_id) for image_id in ids[start : start + CHUNK]]
-        tasks = (sides[at : at + TASK] for at in range(0, len(sides), TASK))
-        pairs = {
-            (a, b, mirror) if entries[a].digest < entries[b].digest else (b, a, mirror)
-            for found in executor.map(partial(_partners, inverted_file), tasks)
-            for a, b, mirror in found
-        } - tried
-        tried |= pairs
-        linked = [executor.submit(link, side(a), side(b), mirror) for a, b, mirror in pairs]
-        judged = [
-            (found, executor.submit(is_copy, found, *(snapshot.preview(s.image_id) for s in found[:2])))
-            for future in linked
-            if (found := future.result())
-        ]
-        for found, verdict in judged:
-            if verdict.result():  # The keypoints are done with, and would fill the memory.
-                yield found._replace(
-                    first=found.first._replace(payload=b""), second=found.second._replace(payload=b"")
-                )
-        for _ in sides:
-            counter.step()
+    def versions(a: Content, b: Content) -> tuple[Version, Version] | None:
+        # A missing file must lead none that is there, and cannot be deleted behind one.
+        return (a.version(), b.version()) if a.files[0] == b.files[0] != State.CHANGED else None
+
+    for start in range(0, len(pairs), CHUNK):
+        yield from spread(
+            outcome, [versions(contents[a], contents[b]) for a, b in pairs[start : start + CHUNK]]
+        )
 
 
-def _partners(inverted_file: InvertedFile, sides: Sequence[Side]) -> list[tuple[int, int, bool]]:
-    """Return (image, likely copy, whether that is mirrored) for these images."""
-    found = []
-    for image_id, _, payload in sides:
-        if not payload:
-            continue
-        signatures = Keypoints.decode(payload).signatures[:VOTERS]
-        plain = inverted_file.count(signatures)
-        least, plain[image_id] = LEAST_VOTES * plain[image_id], 0
-        for mirror, votes in (False, plain), (True, inverted_file.count(signatures ^ MIRRORED_BITS)):
-            voted = np.flatnonzero(votes > least)
-            if len(voted) > MOST_PARTNERS:
-                voted = voted[votes[voted] >= np.sort(votes[voted])[-MOST_PARTNERS]]
-            found += [(image_id, other, mirror) for other in voted.tolist() if other != image_id]
-    return found
+class _Tournament:
+    def __init__(self, judge: Callable[[Sequence[Pair]], Iterator[Outcome]]) -> None:
+        self._judge, self._outcomes = judge, dict[Pair, Outcome]()
+
+    def groups(
+        self, players: Sequence[int], pairs: Sequence[Pair], counter: Counter
+    ) -> Iterator[list[tuple[int, str]]]:
+        """Yield each group: its keeper, then every other member with its reason. Each player is in one."""
+        waiting = [(players, pairs, counter)]
+        while waiting:
+            members = self._play(*waiting.pop())
+            self._settle([(keeper, member) for keeper in members for member in members[keeper]])
+            for keeper, others in members.items():
+                reasons = {member: self._reason(keeper, member) for member in others}
+                yield [(keeper, ""), *((member, reason) for member, reason in reasons.items() if reason)]
+                # Those that the keeper does not hold may still be copies of each other.
+                if rest := [member for member in others if not reasons[member]]:
+                    waiting.append((rest, list(pairwise(rest)), Counter(None, None)))
+
+    def _play(self, players: Sequence[int], pairs: Sequence[Pair], counter: Counter) -> dict[int, list[int]]:
+        """Return the members behind each keeper. In each round, a keeper meets at most one other."""
+        keepers, members = {player: player for player in players}, {player: list[int]() for player in players}
+        total, counted = len(pairs), 0
+        while True:
+            busy, now, later = set[int](), list[Pair](), list[Pair]()
+            for pair in pairs:
+                a, b = sorted(keepers[player] for player in pair)
+                if a != b and self._outcomes.get((a, b), True):
+                    is_free = a not in busy and b not in busy
+                    (now if is_free else later).append((a, b))
+                    busy.update((a, b) if is_free else ())
+            while counted < len(players) * (1 - (len(now) + len(later)) / max(total, 1)):
+                counted += 1
+                counter.step()
+            if not now:
+                return members
+            self._settle(now)
+            for pair in now:
+                if outcome := self._outcomes[pair]:
+                    winner, loser = pair[outcome[0]], pair[1 - outcome[0]]
+                    joining = [loser, *members.pop(loser)]
+                    members[winner] += joining
+                    keepers.update(dict.fromkeys(joining, winner))
+            pairs = later
+
+    def _settle(self, pairs: Sequence[Pair]) -> None:
+        new = [pair for a, b in pairs if (pair := (min(a, b), max(a, b))) not in self._outcomes]
+        self._outcomes.update(zip(new, self._judge(new), strict=True))
+
+    def _reason(self, keeper: int, member: int) -> str | None:
+        outcome = self._outcomes[min(keeper, member), max(keeper, member)]
+        return outcome[1][member > keeper] if outcome else None
 
 
-def _without_collages(links: Sequence[Link]) -> list[tuple[int, int]]:
-    """Drop the links from a picture to two others that lie apart in it: those are no copies of each other."""
-    parts = defaultdict(list)
-    for number, found in enumerate(links):
-        for side, part in zip((found.first, found.second), found.parts, strict=True):
-            if part.mean() < CONTAINED:
-                parts[side.image_id].append((number, part))
-    dropped = set()
-    for held in parts.values():
-        for (first, a), (second, b) in combinations(held, 2):
-            if (a & b).sum() < APART * min(a.sum(), b.sum()):
-                dropped |= {first, second}
-    return [
-        (found.first.image_id, found.second.image_id) for n, found in enumerate(links) if n not in dropped
-    ]
-
-
-def _connected(ids: Iterable[int], pairs: Iterable[tuple[int, int]]) -> list[list[int]]:
-    groups = {image_id: [image_id] for image_id in ids}
-    for a, b in pairs:
-        small, large = sorted((groups[a], groups[b]), key=len)
-        if small is not large:
-            large += small
-            groups.update(dict.fromkeys(small, large))
-    return [group for image_id, group in groups.items() if group[0] == image_id]
+def _listed(group: Sequence[tuple[Content, str]]) -> dict[str, str]:
+    """Return a group's keys and reasons. Blank pages are in none: equal bytes may be different pages."""
+    keeper = group[0][0]
+    if (
+        len(group) == len(keeper.images) == 1
+        or structure(keeper.snapshot.maps(keeper.best_described)) <= FEATURELESS[0]
+    ):
+        return {}
+    found = [(entry, reason or SAME_BYTES) for content, reason in group for entry in content.files[1]]
+    rest = sorted(found[1:], key=lambda each: (each[1] != SAME_BYTES, -math.prod(each[0].size), each[0].key))
+    return {entry.key: "" for entry, _ in found[:1]} | {entry.key: reason for entry, reason in rest}

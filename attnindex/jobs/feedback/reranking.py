@@ -25,7 +25,7 @@ SPLIT = 8.0  # Two equal objects leave exp(-SPLIT / 2) of the weight on the regi
 UNMARKED = 100  # Images of the sample that stand for what the user did not ask for.
 PLAIN_WEIGHT = 0.5  # Of the score without feedback, which steadies the ranking while marks are few.
 ALIGNED_MARKS = 50  # This many of each kind are aligned with the query, to find the part that they are about.
-SAME_GEOMETRY = 0.45  # A mark with less of a verified image's is another flavour, or there by chance.
+SAME_INLIERS = 0.45  # A mark with less of a verified image's is another flavour, or there by chance.
 SCAN_AWAY = 0.5  # Of the irrelevant mean, in the direction that the scan looks for.
 MARGIN = 1e-6  # Unmarked images score strictly between the marked ones.
 
@@ -95,7 +95,7 @@ class FeedbackRanker:
 
         def is_wanted(found: Verdict) -> bool:
             backing = (mark for _, mark in right if mark.verified)
-            opposing = (mark for _, mark in wrong if mark.geometry > SAME_GEOMETRY * found.geometry)
+            opposing = (mark for _, mark in wrong if mark.inlier_score > SAME_INLIERS * found.inlier_score)
             asked_for = not len(marks.relevant) or any(map(found.shares_place_with, backing))
             return asked_for and not any(map(found.shares_place_with, opposing))
 

@@ -24,6 +24,7 @@ from attnindex.jobs.ingest.pipeline import count_workers, ingest
 from attnindex.jobs.ingest.report import Counter, Progress, Report, failure
 from attnindex.store import Put, Record, Store, check_key, pack_metadata
 from attnindex.vision.describer import Describer
+from attnindex.vision.grading import graded
 
 Metadata: TypeAlias = Mapping[Any, Any] | None
 Item: TypeAlias = (
@@ -48,7 +49,9 @@ def add_one(
     picture = decode(source, describer.side)
     description = describer.describe([picture])[0] if box is None else describer.describe_box(source, box)
     preview = encode_preview(picture) if previews else None
-    record = Record(key, packed, picture.size, origin_of(source), description, preview, box)
+    record = Record(
+        key, packed, picture.size, origin_of(source), description, preview, box, grade=graded(picture)
+    )
     store.write(Put(recipe_of(describer), [record]))
     return key
 

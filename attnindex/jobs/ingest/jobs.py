@@ -9,6 +9,7 @@ from pathlib import Path
 from attnindex.errors import ImageError
 from attnindex.images import (
     Box,
+    Grade,
     Picture,
     Source,
     check_box,
@@ -23,6 +24,7 @@ from attnindex.jobs.ingest.report import Failure, failure
 from attnindex.store import Entry, Origin, Recipe, Record, pack_metadata
 from attnindex.vision.describer import Describer
 from attnindex.vision.description import Description
+from attnindex.vision.grading import graded
 
 _SAME_SHAPE = 0.01  # Resizing changes the ratio of a picture's sides by less than this.
 
@@ -32,7 +34,7 @@ class Job:
     """One image to describe. Its key and packed metadata travel with it, so they cannot go astray.
 
     An image that is described again has its stored `size`, to which its `box` refers. A rebuild also
-    passes on the stored `preview`, which stands in for a missing `source`.
+    passes on the stored `preview` and `grade`, which stand in for a missing `source`.
     """
 
     key: str
@@ -42,11 +44,21 @@ class Job:
     preview: bytes | None = None
     size: tuple[int, int] = (0, 0)
     box: Box | None = None
+    grade: Grade | None = None
 
 
 def job_for(entry: Entry, source: Source | None, preview: bytes | None) -> Job:
     """Return the job that describes a stored image again."""
-    return Job(entry.key, pack_metadata(entry.metadata), entry.origin, source, preview, entry.size, entry.box)
+    return Job(
+        entry.key,
+        pack_metadata(entry.metadata),
+        entry.origin,
+        source,
+        preview,
+        entry.size,
+        entry.box,
+        entry.grade,
+    )
 
 
 def recipe_of(describer: Describer) -> Recipe:
@@ -86,7 +98,8 @@ def describe_jobs(describer: Describer, previews: bool, jobs: Sequence[Job]) -> 
     for job, picture, box, description in decoded:
         preview = job.preview or (encode_preview(picture) if previews else None)
         image = picture.size, job.origin, description or next(descriptions), preview
-        results.append(Record(job.key, job.metadata, *image, box, from_preview=job.source is None))
+        grade = graded(picture) if job.source else job.grade
+        results.append(Record(job.key, job.metadata, *image, box, job.source is None, grade))
     return results
 
 

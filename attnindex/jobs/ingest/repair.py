@@ -91,7 +91,7 @@ class _Repair:
         lacks_keypoints = bool(description and description.keypoints is None and self._may_lack_keypoints)
         record = self._described_again(entry, preview) if description is None or lacks_keypoints else None
         if record is None and description:
-            image = entry.size, entry.origin, description, preview, entry.box, entry.from_preview
+            image = entry.size, entry.origin, description, preview, entry.box, entry.from_preview, entry.grade
             record = Record(key, pack_metadata(entry.metadata), *image)
             if lacks_keypoints:
                 self._fail(key, "saved without its keypoints")

@@ -30,6 +30,7 @@ def mirrored(keypoints: Keypoints) -> Keypoints:
         places=places,
         colours=keypoints.colours[:, ::-1],
         attention=keypoints.attention[:, ::-1],
+        grey=None if keypoints.grey is None else keypoints.grey[:, ::-1],
     )
 
 
@@ -55,6 +56,7 @@ def restricted(keypoints: Keypoints, box: Window | None, ignore: Sequence[Window
         places=pack_places((positions - part[:2]) / extent, *_scale_and_angle(keypoints))[kept],
         colours=colours[cells],
         attention=keypoints.attention[cells],
+        grey=None if keypoints.grey is None else keypoints.grey[cells_of(part, keypoints.grey.shape)],
     )
 
 

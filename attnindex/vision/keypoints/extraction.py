@@ -99,7 +99,9 @@ def find_keypoints(
     colours, weights, brightest = thumbnail(small, attention, window, size, budget.cells)
     if ignore:
         colours[~_sampled(allowed[rows, columns], colours.shape)] = UNKNOWN
-    return Keypoints(window, size, signatures, places, colours, weights, brightest), margins
+    return Keypoints(
+        window, size, signatures, places, colours, weights, brightest, grey[rows, columns]
+    ), margins
 
 
 def describe_points(grey: np.ndarray, budget: Budget, allowed: np.ndarray, attention: np.ndarray) -> Points:

@@ -1,7 +1,7 @@
 """A keypoint's signature: 64 bits that change little between two views of one point.
 
 They are the signs of a small fixed network's outputs. Its 31,000 weights were learnt once, by
-tools/train_signatures.py, and are part of the file format. Nothing is learnt from a user's collection.
+`tools/fit.py signatures`, and are part of the file format. Nothing is learnt from a user's collection.
 The highest `WORD_BITS` bits are the steadiest, and serve as the point's visual word in the inverted file.
 """
 

@@ -42,6 +42,8 @@ class Keypoints:
         Grids over the part: uint16 colours of 5, 6 and 5 bits, and how much each cell is attended, as uint8.
     brightest
         What the highest level of a colour stands for, of 255. A dark picture's colours are stretched.
+    grey
+        The part's grey pixels, at any size, for comparing detail. They are not encoded.
     """
 
     window: Window
@@ -51,6 +53,7 @@ class Keypoints:
     colours: np.ndarray
     attention: np.ndarray
     brightest: int
+    grey: np.ndarray | None = None
 
     @property
     def terms(self) -> np.ndarray:

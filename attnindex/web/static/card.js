@@ -3,7 +3,7 @@
 import { addressOf, boxText } from "./address.js";
 import { element } from "./dom.js";
 import { frame, matchOverlay } from "./picture.js";
-import { shortName } from "./text.js";
+import { percent, shortName } from "./text.js";
 
 // A name that is too long loses its start: the end tells one photo from the next.
 export const nameLine = (key) => element("div.name", { title: key }, element("bdi", {}, shortName(key)));
@@ -18,11 +18,12 @@ export function card(item, ...extras) {
   const href = addressOf({ view: "results", id: item.id, box: boxText(item.searchBox) });
   const ariaLabel = `Search with ${shortName(item.key)}`;
   const score = "score" in item && element("b.score", { title: "Score, from 0 to 1" }, item.score.toFixed(2));
+  const sure = item.verified && element("span.muted", {}, `${percent(item.confidence)} sure`);
   return element(
     item.verified ? "article.card.verified" : "article.card",
     {},
     element("a.pick", { href, ariaLabel, draggable: false }, frame(item, matchOverlay(item))),
-    element("div.caption", {}, score, nameLine(item.key), fieldList(item.fields)),
+    element("div.caption", {}, score, nameLine(item.key), sure, fieldList(item.fields)),
     ...extras,
   );
 }

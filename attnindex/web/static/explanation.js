@@ -2,11 +2,9 @@
 
 import { fieldList } from "./card.js";
 import { element } from "./dom.js";
-import { boxOverlay, frame, matchOverlay, spotlight } from "./picture.js";
+import { boxOverlay, frame, matchOverlay, spotlight, stain } from "./picture.js";
 import { joinPoints } from "./point-lines.js";
 import { counted, percent } from "./text.js";
-
-const FROM_PREVIEW = "This is worked out from the query's small preview, so it can differ from the search.";
 
 const figure = (caption, image, ...overlays) =>
   element("figure", {}, element("div.well", {}, frame(image, ...overlays)), element("figcaption", {}, caption));
@@ -25,24 +23,27 @@ export function explanationParts(explanation, query, stored, withMarks) {
 }
 
 function match(explanation, query, stored, withMarks) {
-  const { verified, score, points, fromPreview } = explanation;
+  const { verified, score, confidence, points } = explanation;
   const figures = element(
     "div.figures.both",
     {},
     figure("The query", query, boxOverlay(query.box), matchOverlay(explanation.query)),
-    figure("This hit", stored, matchOverlay(explanation.stored)),
+    figure("This hit", stored, stain(explanation.stored.differences), matchOverlay(explanation.stored)),
   );
   if (verified) joinPoints(figures, points);
   const legend = verified
     ? `The two share ${counted(points.length, "detail")} (yellow dots) in the same arrangement. ` +
       "Lines join some of them, and green outlines the object."
     : "It could not be confirmed as the very object. Its white box is the part that is most like the query.";
+  const evidence = explanation.stored.differences
+    ? `Confidence: ${percent(confidence)}. Red marks where the query, laid over this hit, differs from it.`
+    : `Confidence: ${percent(confidence)}.`;
   const verdict = verified ? "A sure match" : "A look-alike";
   return part(
     `${verdict}. Score ${score.toFixed(2)} of 1${withMarks ? ", before your marks" : ""}`,
     legend,
+    element("p.muted", {}, evidence),
     figures,
-    fromPreview && element("p.muted", {}, FROM_PREVIEW),
   );
 }
 

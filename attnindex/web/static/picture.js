@@ -51,3 +51,11 @@ export function spotlight(image, mask, box = WHOLE) {
     svgElement("g", { mask: `url(#${id})` }, image.hasPicture ? stretched(image.picture, WHOLE) : sheet("lit")),
   );
 }
+
+// Tints the image red where the picture `mask` is bright.
+export function stain(mask) {
+  if (!mask) return null;
+  const id = `mask-${maskCount++}`;
+  const sheet = svgElement("rect", { class: "stain", width: 1, height: 1, mask: `url(#${id})` });
+  return layer(svgElement("mask", { id }, stretched(mask, WHOLE)), sheet);
+}

@@ -1,13 +1,11 @@
 """Learn the small network that turns keypoint descriptors into signatures. It needs PyTorch.
 
-    python tools/train_signatures.py OUTPUT.npz FOLDER...
-
 attnindex/vision/keypoints/signatures.npz is part of the file format: other weights need a new format version.
 It was learnt from Corel-1k's and Caltech-101's photos, with no labels. Each photo is paired with a synthetic
 second view, and the network learns to give the two views of a point nearer signatures than any other two.
 """
 
-import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -139,16 +137,9 @@ def in_integers(network: Network, pairs: torch.Tensor) -> dict[str, np.ndarray]:
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("output", type=Path)
-    parser.add_argument("folders", type=Path, nargs="+")
-    arguments, random = parser.parse_args(), np.random.default_rng(0)
-    shuffled = (random.permutation(sorted(folder.iterdir())) for folder in arguments.folders)
-    files = [file for folder in shuffled for file in np.resize(folder, VIEWS_PER_FOLDER)]
+def fit_signatures(folders: Sequence[Sequence[Path]], output: Path) -> None:
+    """Learn from as many views of each folder's photos, and write the weights."""
+    random = np.random.default_rng(0)
+    files = [file for photos in folders for file in np.resize(random.permutation(photos), VIEWS_PER_FOLDER)]
     pairs = torch.tensor(np.concatenate([matched_descriptors(first_view(f, random), random) for f in files]))
-    np.savez(arguments.output, **in_integers(train(pairs), pairs))
-
-
-if __name__ == "__main__":
-    main()
+    np.savez(output, **in_integers(train(pairs), pairs))

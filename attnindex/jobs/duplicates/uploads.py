@@ -1,0 +1,84 @@
+"""The stored versions of one picture that is not added."""
+
+import numpy as np
+
+from attnindex.images import Source, decode, encode_preview
+from attnindex.jobs.duplicates.copies import Level, relate
+from attnindex.jobs.duplicates.versions import File, State, Version
+from attnindex.jobs.searching import make_scorer
+from attnindex.matching.verdict import Verdict
+from attnindex.presets.table import load_matcher
+from attnindex.results import Hit, corners_of
+from attnindex.search.filters import Filter
+from attnindex.search.hits import aligned_hit
+from attnindex.search.options import Options
+from attnindex.search.scoring import FEATURELESS, structure
+from attnindex.search.verification import Verifier
+from attnindex.store import Entry
+from attnindex.vision.describer import Describer
+from attnindex.vision.keypoints.edits import mirrored
+from attnindex.vision.query import Query
+
+CHECKED = 8  # The images with the most votes that are judged. Twice as many follow while more are found.
+
+
+def find_copies(allowed: Filter, describer: Describer, source: Source, level: Level) -> list[Hit]:
+    """Return a hit for each allowed image that is a version of `source`, the best first."""
+    snapshot, picture = allowed.snapshot, decode(source, describer.side)
+    (description,) = describer.describe([picture])
+    if not allowed.most or structure(description.maps) <= FEATURELESS[0]:
+        return []
+    entry = Entry("", {}, picture.size, source.path, source.nbytes, source.mtime_ns, source.digest, True)
+    upload = Version(entry, description.keypoints, description.detail, encode_preview(picture), source)
+    itself = File.of(entry).identity if source.path else None
+
+    def counts(stored: Entry) -> bool:
+        file = File.of(stored)
+        return stored.box is None and file.state != State.CHANGED and file.identity != itself
+
+    found = dict[int, Verdict | None].fromkeys(allowed.keep(snapshot.with_digest(source.digest)).tolist())
+    keypoints, judged = description.keypoints, set(found)
+    verifiers = [Verifier(allowed, each) for each in (keypoints, keypoints and mirrored(keypoints))]
+    for verifier in verifiers if keypoints else ():
+        count, before = CHECKED, -1
+        while len(found) > before:
+            ids, before = set(verifier.most_voted(count).tolist()) - judged, len(found)
+            for image_id, _ in verifier.verdicts(np.array(sorted(ids), np.int64)):
+                if image_id not in judged and (
+                    relation := relate(upload, Version.load(snapshot, image_id), level)
+                ):
+                    found[image_id] = relation.verdict
+                judged.add(image_id)
+            count *= 2
+
+    found = {
+        image_id: verdict for image_id, verdict in sorted(found.items()) if counts(snapshot.entry(image_id))
+    }
+    query = Query(description, picture.size, (0, 0, *picture.size))
+    scorer = make_scorer(snapshot, load_matcher(describer.name, Options()), query)
+    aligned = {image_id: verdict for image_id, verdict in found.items() if verdict}
+    scores = scorer.lift(scorer.score(np.array(list(found), np.int64)), aligned, verifiers[0])
+    hits = []
+    for (image_id, verdict), score, regions in zip(
+        found.items(), scores.values.tolist(), scores.boxes, strict=True
+    ):
+        stored = snapshot.entry(image_id)
+        if verdict:
+            hits.append(aligned_hit(stored, regions, verdict, score, picture.size, query_boxed=False))
+        else:  # The same bytes.
+            corners = corners_of(query.frame)
+            hits.append(
+                Hit(
+                    stored.key,
+                    1.0,
+                    query.frame,
+                    stored.metadata,
+                    stored.size,
+                    query.frame,
+                    True,
+                    corners,
+                    corners,
+                    1.0,
+                )
+            )
+    return sorted(hits, key=lambda hit: (-hit.score, hit.key))

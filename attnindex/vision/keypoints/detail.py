@@ -1,0 +1,118 @@
+"""The detail picture: a small grey copy of the keypoints' window, against which an alignment is checked.
+
+It is coded much as a JPEG is, by the cosine transform of 8 x 8 blocks, but needs no image library, which a
+browser lacks, and has the same pixels on every processor. The roots of the grey levels are coded, which keeps
+the detail in the shadows. docs/format.md gives the layout.
+"""
+
+import math
+import zlib
+from itertools import pairwise
+
+import numpy as np
+
+from attnindex.images import PREVIEW_SIDE, decode, read
+from attnindex.images.windows import Window, cells_of
+from attnindex.jit import Array2, Array3, f32, helper, i8, kernel, u8
+from attnindex.vision.keypoints.sampling import grey_at
+from attnindex.vision.maps import average_map
+
+PIXELS = 160 * 120  # Whatever the shape, so that a long receipt keeps its lines apart.
+MOST_BYTES = 2000  # Two such records share a page of the store.
+BLOCK, MOST_BLOCKS = 8, 255  # The latter along one side.
+FINEST_STEP = 8  # With this, every coefficient fits a byte.
+ROUNDING = 0.36  # Less than a half leaves more zeros, which saves more bytes than it costs in quality.
+
+_ANGLES = np.outer(np.arange(BLOCK), np.arange(BLOCK) + 0.5) * (np.pi / BLOCK)
+_COSINES = ((np.cos(_ANGLES) * np.sqrt([1, *[2] * 7])[:, None] / BLOCK**0.5 * 4096).round() / 4096).astype(
+    f32
+)
+_INVERSE = np.ascontiguousarray(_COSINES.T)
+_ORDER = np.argsort(np.add.outer(np.arange(BLOCK), np.arange(BLOCK)).ravel(), kind="stable")  # Coarse first.
+_BANDS = 0, 1, 6, 21, BLOCK**2  # Places in that order. Each band gets a Huffman code of its own.
+
+
+def encode_detail(grey: np.ndarray) -> bytes:
+    """Return the detail picture of a window's grey pixels, in at most `MOST_BYTES`."""
+    zoom = min(math.sqrt(PIXELS / grey.size), 1)
+    rows, columns = (min(max(round(length * zoom / BLOCK), 1), MOST_BLOCKS) for length in grey.shape)
+    planes = _forward(np.sqrt(average_map(grey, (BLOCK * columns, BLOCK * rows)).clip(0) * f32(255)))
+    means = np.diff(np.rint(planes[0].ravel() / BLOCK).clip(0, 255).astype(u8), prepend=u8(0))
+    # Bytes grow about as the coefficients that are kept do, which gives the first step to try.
+    sizes, kept = abs(planes[1:]).ravel(), MOST_BYTES * 3 // 2
+    step = np.partition(sizes, -kept)[-kept] / (1 - ROUNDING) if len(sizes) > kept else 0
+    while True:
+        step = min(max(math.ceil(step), FINEST_STEP), 255)
+        levels = (planes / f32(step) + np.copysign(f32(ROUNDING), planes)).clip(-127, 127).astype(i8)
+        levels[0].flat = means.view(i8)
+        data = bytes([columns, rows, step]) + _compressed(levels)
+        if len(data) <= MOST_BYTES or step == 255:
+            return data
+        step *= len(data) / MOST_BYTES * 1.03
+
+
+def detail_of_preview(preview: bytes, window: Window) -> bytes:
+    """Return the detail picture of an image that was stored without one."""
+    grey = grey_at(decode(read(preview), PREVIEW_SIDE).pixels, PREVIEW_SIDE)
+    return encode_detail(grey[cells_of(window, grey.shape)])
+
+
+def decode_detail(data: bytes) -> np.ndarray:
+    """Return the float32 grey levels of a detail picture."""
+    columns, rows, step = data[:3]
+    levels = np.frombuffer(zlib.decompress(data[3:], -15), i8).reshape(BLOCK**2, rows, columns)
+    planes = levels * f32(step)
+    planes[0].flat = levels[0].view(u8).cumsum(dtype=u8) * f32(BLOCK)
+    return np.square(_inverse(planes).clip(0)) / f32(255)
+
+
+def _compressed(levels: np.ndarray) -> bytes:
+    stream = zlib.compressobj(wbits=-15, strategy=zlib.Z_RLE)
+    bands = (levels[start:stop] for start, stop in pairwise(_BANDS))
+    return (
+        b"".join(stream.compress(band.data) + stream.flush(zlib.Z_BLOCK) for band in bands) + stream.flush()
+    )
+
+
+@helper
+def _transformed(planes: Array2[f32], matrix: Array2[f32]) -> Array2[f32]:
+    """Multiply blocks by `matrix` on both sides. Row 8 y + x has the value at (x, y) of every block."""
+    for _ in range(2):  # Each round does one axis, and swaps the two.
+        out = np.zeros(planes.shape, f32)
+        for new in range(BLOCK**2):
+            for old in range(BLOCK):
+                weight, source = matrix[new // BLOCK, old], planes[new % BLOCK * BLOCK + old]
+                for block in range(len(source)):
+                    out[new, block] += weight * source[block]
+        planes = out
+    return planes
+
+
+@kernel
+def _forward(grey: Array2[f32]) -> Array3[f32]:
+    """Return a plane for each frequency, in `_ORDER`, with a coefficient for each block."""
+    rows, columns = grey.shape[0] // BLOCK, grey.shape[1] // BLOCK
+    blocks, planes = np.empty((BLOCK**2, rows * columns), f32), np.empty((BLOCK**2, rows * columns), f32)
+    for y in range(BLOCK * rows):
+        for x in range(BLOCK * columns):
+            blocks[y % BLOCK * BLOCK + x % BLOCK, y // BLOCK * columns + x // BLOCK] = grey[y, x]
+    blocks = _transformed(blocks, _COSINES)
+    for at in range(BLOCK**2):
+        for block in range(rows * columns):
+            planes[at, block] = blocks[_ORDER[at], block]
+    return planes.reshape(BLOCK**2, rows, columns)
+
+
+@kernel
+def _inverse(planes: Array3[f32]) -> Array2[f32]:
+    _, rows, columns = planes.shape
+    blocks, grey = np.empty((BLOCK**2, rows * columns), f32), np.empty((BLOCK * rows, BLOCK * columns), f32)
+    for at in range(BLOCK**2):
+        plane = planes[at].ravel()
+        for block in range(rows * columns):
+            blocks[_ORDER[at], block] = plane[block]
+    blocks = _transformed(blocks, _INVERSE)
+    for y in range(BLOCK * rows):
+        for x in range(BLOCK * columns):
+            grey[y, x] = blocks[y % BLOCK * BLOCK + x % BLOCK, y // BLOCK * columns + x // BLOCK]
+    return grey

@@ -1,0 +1,146 @@
+"""A verified hit is the very object, also among siblings, and by every route. The siblings are synthetic."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFilter
+from prints import TILTED, UPRIGHT, cover, photo, table
+from skimage import data
+from storage import open_raw
+
+from attnindex import Index
+from attnindex.matching.verdict import SURE
+from tools.fitting.camera import photograph
+from tools.fitting.siblings import KINDS, Studio
+
+SCENES = "astronaut", "chelsea", "coffee", "rocket", "camera", "coins"
+
+
+def card(number):
+    """One frame for all, with a picture and a name of its own."""
+    face = cover(90)
+    face.paste(Image.fromarray(getattr(data, SCENES[number])()).resize((190, 130)), (25, 50))
+    ImageDraw.Draw(face).rectangle((25, 12, 215, 42), "white")
+    ImageDraw.Draw(face).text((30, 14), SCENES[number], "black", font_size=24)
+    return face
+
+
+def view(number):
+    return photo(table(number), (card(number), TILTED), light=(0.9, 0.8, 0.7))
+
+
+@pytest.fixture(scope="module")
+def index(tmp_path_factory):
+    with Index.open(tmp_path_factory.mktemp("verdicts") / "cards.attn", previews=False) as index:
+        index.add_many({SCENES[number]: card(number) for number in range(4)} | {"cover": cover(0)})
+        yield index
+
+
+def sure(hits):
+    assert all(hit.verified == (hit.confidence >= SURE) and 0 <= hit.confidence <= 1 for hit in hits)
+    return [hit.key for hit in hits if hit.verified]
+
+
+@pytest.mark.parametrize("number", range(6))
+def test_a_card_is_verified_as_itself_or_as_none(index, number):
+    expected = [SCENES[number]] if number < 4 else []
+    hits = index.query(view(number))
+    assert sure(hits) == sure(index.detect(view(number))) == expected
+    assert hits[-1].key == "cover" and hits[-1].confidence == 0
+    assert number >= 4 or (hits[0].key, hits[0].confidence > 0.9) == (expected[0], True)
+
+
+def glare(picture):
+    spot = Image.new("L", picture.size)
+    ImageDraw.Draw(spot).ellipse((290, 170, 350, 240), 255)
+    picture.paste("white", mask=spot.filter(ImageFilter.GaussianBlur(12)))
+    return picture
+
+
+def thumb(picture):
+    ImageDraw.Draw(picture).ellipse((150, 300, 280, 355), (210, 160, 130))
+    return picture
+
+
+@pytest.mark.parametrize("spoil", [glare, thumb, lambda picture: picture.filter(ImageFilter.GaussianBlur(2))])
+def test_glare_a_thumb_and_blur_are_no_differences(index, spoil):
+    assert sure(index.query(spoil(photo(table(0), (card(0), UPRIGHT))))) == ["astronaut"]
+
+
+@pytest.mark.slow
+def test_the_rates_of_right_and_false_verdicts_stay_where_they_are(tmp_path):
+    """These series are of other photos and seeds than those that the weights were fitted to."""
+    for name in (*SCENES, "brick", "grass", "gravel", "hubble_deep_field", "immunohistochemistry"):
+        pixels = getattr(data, name)()
+        for number, part in enumerate([pixels[:256, :256], pixels[-256:, -256:].swapaxes(0, 1)]):
+            Image.fromarray(part).save(tmp_path / f"{name}-{number}.png")
+    studio, rates = Studio(sorted(tmp_path.iterdir()), []), []
+    with Index.open(tmp_path / "series.attn", previews=False) as index:
+        for series, kind in enumerate(["card", "document", "sign", "packet"] * 4):
+            random = np.random.default_rng([7, series])
+            things = [KINDS[kind](studio, np.random.default_rng([8, series]), random) for _ in range(4)]
+            index.add_many((f"{series} {n}", thing, {"series": series}) for n, thing in enumerate(things))
+            for n, thing in enumerate(things):
+                found = sure(index.query(photograph(thing, table(n), random), where={"series": series}))
+                rates.append((f"{series} {n}" in found, bool(set(found) - {f"{series} {n}"})))
+    right, false = np.mean(rates, axis=0)
+    assert right >= 0.8 and false <= 0.05, (right, false)
+
+
+FIELDS = "score", "box", "query_box", "verified", "confidence", "outline"
+
+
+def same(hit, why):
+    return [getattr(hit, name) for name in FIELDS] == [getattr(why, name) for name in FIELDS]
+
+
+def test_explain_gives_the_hit_of_each_route(tmp_path):
+    with Index.open(tmp_path / "i.attn", previews=False) as index:
+        index.add_many({"view": view(0), "astronaut": card(0), "chelsea": card(1)})
+        picture, box = view(0), (140, 60, 570, 440)
+        assert all(same(hit, index.explain(picture, hit.key)) for hit in index.query(picture))
+        for options in {}, {"box": box}:
+            hits = index.similar("view", **options)
+            assert sure(hits) == ["astronaut"]
+            assert all(same(hit, index.explain(index.get("view"), hit.key, **options)) for hit in hits)
+        assert index.explain(index.get("view"), "chelsea")._repr_png_()
+        (found,) = index.detect(picture, without="view")
+        assert same(found, index.explain(picture, found.key, detected=found.query_box))
+        assert found.score == pytest.approx(
+            index.query(picture, box=found.query_box, verified=True)[-1].score, abs=0.02
+        )
+        with pytest.raises(ValueError, match="detected"):
+            index.explain(picture, "view", detected=box, box=box)
+
+
+def test_explain_shows_where_a_sibling_differs(index):
+    unlike = index.explain(view(1), "astronaut").differences
+    rows, columns = unlike.shape
+    picture, frame = unlike[rows // 5 : rows // 2, columns // 5 : -columns // 5], unlike[rows * 2 // 3 :]
+    assert picture.mean() > 0.25 > 0.08 > frame.mean()
+    assert index.explain(view(1), "cover").differences is None
+
+
+def test_an_image_without_its_detail_picture_is_checked_by_its_preview(tmp_path):
+    path = tmp_path / "i.attn"
+    with Index.open(tmp_path / "new.attn") as index:
+        index.add_many({SCENES[number]: card(number) for number in range(3)})
+        index.backup(path)
+    with open_raw(path) as environment, environment.begin(write=True) as transaction:
+        transaction.drop(environment.open_db(b"details", transaction), delete=False)
+    with (
+        Index.open(path, readonly=True) as old,
+        Index.open(tmp_path / "merged.attn", previews=False) as merged,
+    ):
+        merged.merge(old)
+        for index in old, merged:
+            assert [sure(index.query(view(number))) for number in (0, 4)] == [["astronaut"], []]
+            assert index.explain(view(4), "astronaut").differences is not None
+
+
+def test_a_released_index_gains_the_check_with_no_rebuild(tmp_path):
+    with Index.open(shutil.copy(Path(__file__).parent / "data/format-2-default.attn", tmp_path)) as index:
+        why = index.explain(Image.fromarray(data.coffee()).rotate(15), "coffee")
+        assert why.verified and why.differences is not None and index.info()["format"] == 2

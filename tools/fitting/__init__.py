@@ -1,0 +1,1 @@
+"""What `tools/fit.py` is made of."""
