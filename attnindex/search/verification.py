@@ -5,6 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from attnindex.matching.agreement import QUERY_ATTENTION, STORED_ATTENTION
 from attnindex.matching.verdict import CHANCE, TRIES, Judge, Verdict
 from attnindex.search.candidates import cheapest, find_candidates
 from attnindex.search.filters import Filter
@@ -13,11 +14,11 @@ from attnindex.vision.keypoints.values import Keypoints
 
 CHUNK = 1024  # Images aligned at once, which bounds the memory of an exact search.
 
-# An alignment lifts in full once its `geometry` reaches the second of these. Chance gives more alignments among
-# more images, so past `USUAL_COUNT` the odds are divided by the index's growth.
-BEYOND_CHANCE, USUAL_COUNT = (CHANCE, 1.0), 5000
-# The lift by the log-odds of being the very object. Another flavour of the product still outranks look-alikes.
-LIFTS = (-7, -4, -1, 1, 4), (0, 0.3, 0.6, 0.9, 1)
+# A verdict's lift is the product of three ramps, tuned for ranking. The first rises with its `geometry`.
+# Chance gives more alignments among more images, so past `USUAL_COUNT` those odds fall as the index grows.
+BY_GEOMETRY, USUAL_COUNT = ((CHANCE, -2.5), (0, 1)), 5000
+BY_ATTENTION = (0, 0.8), (0, 1)  # That of its inliers, which is low on a shared background.
+BY_LOG_ODDS = (-9, -6, -4, -2, 0, 1, 5), (0.03, 0.1, 0.25, 0.46, 0.85, 0.95, 1)
 
 
 class Verifier:
@@ -75,5 +76,10 @@ class Verifier:
 
     def lift(self, verdict: Verdict) -> float:
         """Return how much a verdict raises the score that an image has by its regions, in 0..1."""
-        beyond = 1 if verdict.verified else np.interp(verdict.geometry - self._growth, BEYOND_CHANCE, (0, 1))
-        return float(beyond * np.interp(verdict.log_odds, *LIFTS))
+        lift = float(np.interp(verdict.log_odds, *BY_LOG_ODDS))
+        if verdict.verified:
+            return lift
+        attention = verdict.measures[[QUERY_ATTENTION, STORED_ATTENTION]].max()
+        return lift * float(
+            np.interp(verdict.geometry - self._growth, *BY_GEOMETRY) * np.interp(attention, *BY_ATTENTION)
+        )

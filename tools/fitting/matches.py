@@ -19,6 +19,7 @@ FOLDS = 4
 FAMILY_SIZE = (
     150  # Each family counts as this many queries, or as three times its own if it has fewer than 50.
 )
+REPEATED = ", similar", ", detect", ", patched"  # These families use photos again, and count half.
 WRONG_WEIGHT = 1.5  # A false "sure" is worse than a missed one.
 CLAIMED = 0.9  # The report says how often a confidence of this much is right.
 
@@ -37,13 +38,8 @@ class Alignments:
     def weights(self) -> np.ndarray:
         """Weigh a query's right alignments as one, and its wrong ones as the root of their number."""
         sizes, groups = Counter(e.family for e in self.examples), 2 * self.queries + self.right
-        family = np.array(
-            [
-                min(FAMILY_SIZE / sizes[e.family], 3)
-                / (1 + ("," in e.family and "synthetic" not in e.family))
-                for e in self.examples
-            ]
-        )
+        family = np.array([min(FAMILY_SIZE / sizes[e.family], 3) for e in self.examples])
+        family[[e.family.endswith(REPEATED) for e in self.examples]] /= 2
         counts = np.bincount(groups, self.compared)[groups].clip(1)
         return family[self.queries] * np.where(self.right, 1 / counts, WRONG_WEIGHT / np.sqrt(counts))
 
