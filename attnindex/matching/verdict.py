@@ -12,7 +12,7 @@ from attnindex.matching.alignment import ALIGNMENT, HOMOGRAPHY, IN_QUERY, INLIER
 from attnindex.matching.differences import differences
 from attnindex.matching.overlay import Pyramid
 from attnindex.matching.packed import join
-from attnindex.matching.weights import fitted, thumbnail_features
+from attnindex.matching.weights import fitted, thumbnail_features, unless_by_chance
 from attnindex.vision.keypoints.detail import decode_detail
 from attnindex.vision.keypoints.values import Keypoints
 
@@ -108,8 +108,9 @@ class Judge:
         found, inliers = align(self._packed, records, offsets, self._tries)
         measures = agreement.measure(self._packed, records, offsets, found, inliers)
         features = thumbnail_features(found[:, INLIER_SCORE], measures)
+        chance = fitted("geometry")(features)
         odds = np.column_stack(
-            [found[:, INLIER_SCORE], fitted("geometry")(features), fitted("thumbnail")(features)]
+            [found[:, INLIER_SCORE], chance, unless_by_chance(fitted("thumbnail")(features), chance)]
         )
         ends = np.searchsorted(inliers[:, ALIGNMENT], np.arange(len(found) + 1)).tolist()
         verdicts: list[list[Verdict]] = [[] for _ in stored]
@@ -127,6 +128,5 @@ class Judge:
         assert self._pyramid
         more, unlike = differences(self._pyramid.overlay(detail, verdict.stored, verdict.homography))
         features = np.concatenate([verdict.features, more])
-        return replace(
-            verdict, log_odds=float(fitted("detail")(features)), features=features, differences=unlike
-        )
+        log_odds = float(unless_by_chance(fitted("detail")(features), verdict.geometry))
+        return replace(verdict, log_odds=log_odds, features=features, differences=unlike)

@@ -26,6 +26,8 @@ FEATURES = {
     "thumbnail": _OF_THUMBNAILS,
     "detail": _OF_THUMBNAILS + differences.NAMES,
 }
+# Agreeing in detail tells against chance by this much. More would verify strangers that look right by luck.
+AGREEMENT_ODDS = 2.8
 
 
 def thumbnail_features(inlier_scores: np.ndarray, measures: np.ndarray) -> np.ndarray:
@@ -75,3 +77,8 @@ def fitted(question: str) -> Network:
     return Network(
         np.array(hidden), np.array(saved["hidden_bias"]), np.array(saved["output"]), saved["output_bias"]
     )
+
+
+def unless_by_chance(log_odds: np.ndarray, geometry: np.ndarray | float) -> np.ndarray:
+    """Lower the log-odds of the very object where its alignment may be chance. The two risks add up."""
+    return -np.logaddexp(-log_odds, -geometry - AGREEMENT_ODDS)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from attnindex.matching.verdict import CHANCE, HOPELESS, SURE
-from attnindex.matching.weights import FEATURES, Network
+from attnindex.matching.weights import FEATURES, Network, unless_by_chance
 from bench.labelled import table
 from tools.fitting.networks import fit_network
 from tools.fitting.pairs import DISTRACTOR, RIGHT, WRONG, Example
@@ -65,9 +65,12 @@ def fit(found: Alignments, used: np.ndarray) -> dict[str, Network]:
 
 def confidences(networks: dict[str, Network], features: np.ndarray) -> np.ndarray:
     """Judge rows as `Judge` does. Those whose detail was not compared get 0."""
-    odds = networks["thumbnail"](features)
-    odds = np.where(odds > HOPELESS, networks["detail"](features), odds)
-    return np.nan_to_num(expit(odds)) * (networks["geometry"](features) > CHANCE)
+    geometry = networks["geometry"](features)
+    rough, fine = (
+        unless_by_chance(np.nan_to_num(networks[name](features), nan=-np.inf), geometry)
+        for name in ("thumbnail", "detail")
+    )
+    return expit(np.where(rough > HOPELESS, fine, rough)) * (geometry > CHANCE)
 
 
 def report(found: Alignments) -> str:

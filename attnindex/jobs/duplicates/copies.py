@@ -32,7 +32,9 @@ SMALL_SIDE, LEAST_SIDE = (
 )  # Edits are judged at no more than the first size, and nothing below the second.
 SEEN = 0.7  # A picture that is compared at this share of its size, or more, hides no print.
 SHARPNESS_SIDE = 768  # Sharpness is measured on at most this many pixels a side, from the middle.
-SAME_FRAME, SAME_SCENE = 0.6, 0.5  # Two shots share this much of each frame, and agree in this much of that.
+LEAST_ODDS = -1.5  # A copy looks like the very object, and pairs that do not are spared the look at pixels.
+EDITED = 0.68  # A watermark spoils that, but leaves this share of the detail in agreement.
+SAME_FRAME, SAME_SCENE = 0.6, 0.76  # Two shots share this much of each frame, and agree in this much of that.
 
 _AGREEING = FEATURES["detail"].index("middle_agreeing_all")
 
@@ -102,7 +104,7 @@ def _as_versions(
     first: Version, second: Version, registration: Registration, verdict: Verdict, level: Level
 ) -> Relation | None:
     """Judge two pictures that lie on each other as copies do: first by their small views, which is quick."""
-    if verdict.features[_AGREEING] < SAME_SCENE * 0.6:
+    if verdict.log_odds < LEAST_ODDS and (level == Level.copy or verdict.features[_AGREEING] < EDITED):
         return None
     ours, theirs = first.small or first.outline, second.small or second.outline
     registration = registration.refined(ours, theirs)

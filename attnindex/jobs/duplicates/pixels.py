@@ -23,6 +23,7 @@ BLOCK = 16  # Pixels on a side of the blocks in which edits are compared.
 LEAST_ENERGY = 3.0  # Blocks with less detail in either picture, in squared grey levels, say nothing.
 LEAST_MEDIAN = 0.85  # The correlation of an edit's median block.
 UNLIKE, MOST_UNLIKE = 0.6, 0.25  # At most so many blocks keep less than this share of the plainer's detail.
+MOST_UNEXPLAINED = 0.02  # And far fewer with no mark in them.
 REWORDED, MOST_REWORDED = 0.8, 0.03  # On pages, at most so many blocks of print correlate less than this.
 # Pixels that differ by `STEP` are a mark if the share `INKED` of them is black, white, of one colour, or
 # all lighter or darker. Where they fill squares of `SOLID_SIDE` of the picture's, it must be one colour.
@@ -128,6 +129,9 @@ def is_edit(first: Image.Image, second: Image.Image) -> bool:
     changed = abs(a - b) > STEP
     for band in 1, 2:
         changed |= _repainted(*(_plane(image.convert("YCbCr"), band) for image in (first, second)))
+    unmarked = (_block_means(changed[None])[0] < FEW)[both]
+    if (unmarked & (kept < UNLIKE)).mean() > MOST_UNEXPLAINED:
+        return False
     return _is_marking(changed, (np.asarray(first), np.asarray(second)), a > b)
 
 
@@ -195,10 +199,14 @@ def _repainted(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def _block_products(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return, for each block, the energy of each picture's detail and the mean product of the two."""
     a, b = ((near := soften(values, 2)) - soften(near, 10) for values in (a, b))
-    rows, columns = (length // BLOCK for length in a.shape)
-    products = np.array([a * a, b * b, a * b])[:, : rows * BLOCK, : columns * BLOCK]
-    means = products.reshape(3, rows, BLOCK, columns, BLOCK).sum(axis=2).sum(axis=3) / BLOCK**2
+    means = _block_means(np.array([a * a, b * b, a * b]))
     return means[:2], means[2]
+
+
+def _block_means(planes: np.ndarray) -> np.ndarray:
+    rows, columns = (length // BLOCK for length in planes.shape[1:])
+    blocks = planes[:, : rows * BLOCK, : columns * BLOCK].reshape(-1, rows, BLOCK, columns, BLOCK)
+    return blocks.sum(axis=2).sum(axis=3) / BLOCK**2
 
 
 def sharpness(first: Image.Image, second: Image.Image) -> tuple[Sharpness, Sharpness]:
