@@ -434,16 +434,54 @@ class Index:
         check_index_output(path, index=self._store.path)
         self._store.backup(path, overwrite=overwrite)
 
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        where: Where | None = None,
+        previews: bool = False,
+        since: str | os.PathLike[str] | None = None,
+        root: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
+        progress: Progress | None = None,
+    ) -> Report:
+        """Write a compact index to ship, with none of this machine's paths.
+
+        A key that is an absolute path is made relative, and the report's `moved` lists it in that form.
+
+        Parameters
+        ----------
+        where, previews
+            Ship only the images that pass this filter, as in `query`; and whether with their previews.
+        since
+            An earlier export. Write only a patch of what has changed since, which `merge` applies.
+        root
+            The folder that keys are made relative to. By default it is the one that `since` had, or else
+            the deepest that holds all of them.
+        """
+        from attnindex.jobs.ingest.export import export
+
+        options: dict[str, Any] = {"since": since, "root": root, "overwrite": overwrite, "progress": progress}
+        return export(self._store, path, where=where, previews=bool(previews), **options)
+
     def compact(self) -> None:
         """Give the space of removed images back to the disk. Writers wait meanwhile; readers do not."""
         self._store.compact()
 
     def merge(self, other: Index | str | os.PathLike[str], *, progress: Progress | None = None) -> Report:
-        """Copy in all images of another index of the same preset. They replace any under the same keys."""
+        """Copy in all images of another index of the same preset. They replace any under the same keys.
+
+        `other` may also be the path of a patch from `export`. That is applied in one commit, or refused if
+        it does not follow the export that this index holds. What was added here stays.
+        """
+        from attnindex.jobs.ingest.patches import apply_patch, is_patch
+
         self._store.check_writable()
         previews = self._keeps_previews()
         if isinstance(other, Index):
             return merge(self._store, other._store, previews=previews, progress=progress)
+        if is_patch(other):
+            return apply_patch(self._store, other, previews=previews, progress=progress)
         with closing(Store(other, readonly=True)) as store:
             return merge(self._store, store, previews=previews, progress=progress)
 

@@ -8,6 +8,15 @@ from contextlib import contextmanager
 import lmdb
 from toy import content
 
+from attnindex.extras import is_edge
+
+BUNDLED = is_edge()  # Whether the edge wheel's own LMDB writes, which makes no lock file.
+
+
+def files_in(folder):
+    """Return the names in a folder, but for the lock file of the index toy.attn."""
+    return sorted(path.name for path in folder.iterdir() if path.name != "toy.attn-lock")
+
 
 @contextmanager
 def slow_read(index):

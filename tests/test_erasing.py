@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lmdb import verify
-from storage import open_raw, page_size, repage, slow_read
+from storage import files_in, open_raw, page_size, repage, slow_read
 from toy import fill, picture, save
 
 from attnindex import Index
-from attnindex.store.lmdb import erasing
+from attnindex.store.lmdb import connection, erasing, locking
 
 
 class Undo(Exception):
@@ -33,7 +33,11 @@ def found(path, traces):
 
 
 def unused_bytes(path):
-    """Return all bytes of a file that its last commit does not use, by a plain reading of LMDB's layout."""
+    return np.fromfile(path, np.uint8)[~used_bytes(path)]
+
+
+def used_bytes(path):
+    """Tell for each byte of a file whether its last commit uses it, by a plain reading of LMDB's layout."""
     data, size = np.fromfile(path, np.uint8), page_size(path)
     used = np.arange(len(data)) < 2 * size
 
@@ -59,7 +63,7 @@ def unused_bytes(path):
     header = max(0, size, key=lambda start: struct.unpack_from("<Q", data, start + 144))
     visit_tree(header + 40)
     visit_tree(header + 88)
-    return data[~used]
+    return used
 
 
 @pytest.mark.parametrize("how", ["remove", "replace", "in a transaction"])
@@ -91,9 +95,16 @@ def test_updated_metadata_and_the_old_path_of_a_moved_file_are_gone(toy_index, t
     assert not found(toy_path, [b"secret-name"])
 
 
-def test_a_transaction_that_is_undone_leaves_nothing(toy_index, toy_path):
+@pytest.mark.parametrize("memory", [2**27, 0], ids=["in memory", "written out early"])
+def test_a_transaction_that_is_undone_leaves_nothing(toy_index, toy_path, monkeypatch, memory):
+    fill(toy_index, range(20))
+    for seed in range(15):
+        toy_index.remove(f"k{seed}")
+    monkeypatch.setattr(connection, "_DIRTY_BYTES", memory)
     with suppress(Undo), toy_index.transaction():
         traces = add_secret(toy_index)
+        fill(toy_index, [30])
+        assert bool(found(toy_path, traces)) == (not memory)
         raise Undo
     assert not found(toy_path, traces)
 
@@ -139,6 +150,68 @@ def test_after_any_changes_the_file_holds_only_what_is_stored(toy_path, size):
             assert names == {key.rstrip("-") for key in stored}
             assert verify.verify(str(toy_path), subdir=False) == []
     assert set(index) == stored and all(key in index for key in stored) and index.check() == []
+
+
+@pytest.mark.slow
+def test_a_separator_is_renewed_by_a_commit_and_no_used_byte_is_written_outside_one(
+    toy_index, toy_path, monkeypatch
+):
+    def watched(file, offset, data):
+        if file.path == str(toy_path) and offset >= 2 * page_size(toy_path):
+            assert not used_bytes(toy_path)[offset : offset + len(data)].any()
+        write(file, offset, data)
+
+    keys = [f"<{number:02}>".ljust(380, "-") for number in range(90)]  # Three levels of pages.
+    toy_index.add_many({key: picture(0) for key in keys}, workers=1)
+    write = locking.OpenFile.write
+    monkeypatch.setattr(locking.OpenFile, "write", watched)
+    with toy_index._store.last_commit() as view:
+        branches = [page for page in view.commit.tree(b"keys").walk() if not page.is_leaf]
+    for branch in branches:
+        toy_index.remove(key := branch.keys[1][1:].decode())
+        keys.remove(key)
+        assert not found(toy_path, [key[:6].encode()])
+    assert branches and toy_index.keys() == keys and toy_index.check() == []
+
+
+def terms_of(index, key):
+    """Return the high six bytes of an image's terms, which its keypoints and its postings both have."""
+    with index._store.reading() as snapshot:
+        return [int(term).to_bytes(8, "little")[2:] for term in snapshot.keypoints(snapshot.id_of(key)).terms]
+
+
+def test_the_terms_of_a_removed_image_are_gone(toy_index, toy_path):
+    fill(toy_index, range(300))
+    terms = terms_of(toy_index, "k7")[::10]
+    assert terms and found(toy_path, terms) == terms
+    toy_index.remove("k7")
+    assert found(toy_path, terms) == [] and toy_index.check() == []
+
+
+@pytest.mark.parametrize("call", ["rebuild(progress=lambda *_: None)", "compact()", "backup(path + '.copy')"])
+def test_a_removal_clears_the_draft_of_a_killed_process(toy_index, toy_path, spawn, call):
+    traces = add_secret(toy_index)
+    spawn(f"""
+        attnindex.store.files._sync = lambda *_: os._exit(0)
+        Index.open(path).{call}
+    """).finish()
+    assert any(found(draft, traces) for draft in toy_path.parent.glob(".*"))
+    toy_index.remove("key of secret")
+    assert files_in(toy_path.parent) == ["toy.attn"]
+
+
+def test_pages_written_before_a_power_cut_go_with_the_next_removal(toy_index, toy_path):
+    """The cut kept the pages of an unfinished commit, and lost the note that announced it."""
+    fill(toy_index, range(60))
+    traces = add_secret(toy_index)
+    for seed in range(50):
+        toy_index.remove(f"k{seed}")
+    before = np.fromfile(toy_path, np.uint8).reshape(-1, page_size(toy_path))
+    before[np.flatnonzero(~before.any(axis=1)), 100 : 100 + len(traces[1])] = list(traces[1])
+    toy_index.close()
+    toy_path.write_bytes(before.tobytes())
+    Index.open(toy_path).remove("key of secret")
+    assert found(toy_path, traces) == []
 
 
 def test_an_image_is_erased_when_its_last_reader_is_done(toy_index, toy_path):

@@ -2,10 +2,10 @@
 
 import itertools
 import platform
+import re
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -239,8 +239,32 @@ def test_a_library_from_another_build_or_a_damaged_one_is_refused(builder):
 
 
 def test_the_edge_wheel_leaves_the_heavy_libraries_to_an_extra():
-    desktop, extras = pack.requirements(TARGETS["linux-x86_64"])
-    phone, _ = pack.requirements(replace(TARGETS["linux-x86_64"], system="android"))
+    dependencies, extras = pack.requirements()
     for heavy in ("numba", "opencv", "scipy", "scikit-image"):
-        assert heavy not in str(desktop) and heavy in str(extras["full"])
-    assert [line for line in desktop if "lmdb" not in line] == phone != desktop
+        assert heavy not in str(dependencies) and heavy in str(extras["full"])
+    assert "lmdb" not in str([dependencies, extras])
+
+
+@pytest.mark.slow
+def test_an_ios_library_without_encryption_info_is_refused(builder, monkeypatch):
+    monkeypatch.setattr(link, "_add_encryption_info", lambda _: None)
+    (fault,) = faults(builder.build("ios-arm64"), TARGETS["ios-arm64"], builder.exported.symbols)
+    assert "LC_ENCRYPTION_INFO_64" in fault
+
+
+@pytest.mark.parametrize("system", ["x86_64-linux-gnu", "aarch64-linux-gnu", "aarch64-macos"])
+@pytest.mark.slow
+def test_the_numbers_given_to_lmdb_are_those_of_the_systems_headers(tmp_path, system):
+    """Android has Linux's, and iOS those of macOS."""
+    pytest.importorskip("ziglang", reason="needs the wheels extra")
+    compiler, ours = (
+        [sys.executable, "-m", "ziglang", "cc", "-target", system],
+        pack.CHECKOUT / "tools/edge/system.h",
+    )
+    macros = subprocess.check_output([*compiler, "-E", "-dM", "-xc", ours], text=True)
+    numbers = re.findall(r"^#define ((?:E|O_|F_|FD_|SEEK_|PROT_|MAP_)\w+) (\d\w*)$", macros, re.MULTILINE)
+    lines = [f"#include <{name}.h>" for name in ("errno", "fcntl", "sys/mman", "unistd")]
+    lines += [f'_Static_assert({name} == {value}, "{name}");' for name, value in numbers]
+    (tmp_path / "numbers.c").write_text("\n".join(lines))
+    subprocess.run([*compiler, "-c", "numbers.c"], cwd=tmp_path, check=True)
+    assert len(numbers) > 20

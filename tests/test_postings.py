@@ -75,12 +75,12 @@ def test_any_history_leaves_the_postings_of_the_images(toy_index, monkeypatch, s
         else:
             put(toy_index, numbers.tolist())
         if step % 10 == 9:
-            assert dead_share(toy_index) < 0.15
+            assert dead_share(toy_index) == 0
     assert toy_index.check() == []
 
 
 @pytest.mark.slow
-def test_the_largest_tier_is_merged_and_purged_a_block_at_a_time(toy_index, monkeypatch, written):
+def test_the_largest_tier_is_merged_a_block_at_a_time_and_purged_at_once(toy_index, monkeypatch, written):
     start_merges_early(monkeypatch)
     monkeypatch.setattr("attnindex.store.transaction._HEADROOM", 2**28)  # A replay would count too.
     put(toy_index, range(1, 4090))
@@ -92,12 +92,9 @@ def test_the_largest_tier_is_merged_and_purged_a_block_at_a_time(toy_index, monk
     with toy_index._store.reading() as snapshot:
         assert snapshot.postings.lows[snapshot.postings.first_ids == 1].tolist() == list(range(16))
         assert snapshot.postings.first_ids[16] == 4097
-    with toy_index.transaction():
-        for number in range(0, 4000, 5):
-            written.clear()
-            toy_index.remove(str(number))
-            assert sum(written) < 600_000
-    assert 0 < dead_share(toy_index) < 0.05
+    written.clear()
+    toy_index._store.write(Remove([str(number) for number in range(0, 4000, 5)]))
+    assert len(written) == 16 and dead_share(toy_index) == 0
 
 
 def test_removing_all_images_removes_all_postings(toy_index):
@@ -131,7 +128,7 @@ def test_images_without_keypoints_are_counted(toy_index, tmp_path, monkeypatch):
     monkeypatch.setattr(toy, "keypoints", lambda _: None)
     fill(toy_index, range(3, 5))
     toy_index.remove("k0")
-    assert (toy_index.info()["without_keypoints"], toy_index.info()["format"]) == (2, 2)
+    assert (toy_index.info()["without_keypoints"], toy_index.info()["format"]) == (2, 3)
     with toy_index._store.reading() as snapshot:
         assert snapshot.packed_keypoints([4, 2]) == [b"", snapshot.keypoints(2).encode()]
         assert snapshot.keypoints(4) is None

@@ -3,9 +3,11 @@
 import os
 import random
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import toy
 from staging import RED, staged
 from storage import page_size, slow_read
 from toy import content, fill
@@ -149,3 +151,19 @@ def test_restore_takes_only_a_sound_backup_and_replaces_only_an_index(toy_index,
     for path in (toy_path, tmp_path / "missing"):
         restore(tmp_path / "good", path)
         assert len(Index.open(path)) == 3 and check_file(path) == []
+
+
+def test_a_damaged_detail_picture_or_network_costs_no_image_and_is_named(toy_path, tmp_path, monkeypatch):
+    network = b"the weights " * 1000
+    monkeypatch.setattr(
+        "attnindex.index.load_describer", lambda *names: replace(toy.load(*names), carried=network)
+    )
+    with Index.open(toy_path) as index:
+        fill(index, range(3))
+        toy.rewrite(index, b"details", (2).to_bytes(8))
+        assert repair(toy_path, tmp_path / "first").failed == [("k1", "saved without its detail picture")]
+        assert network in (tmp_path / "first").read_bytes()
+    spoil(toy_path, b"the weights ")
+    report = repair(toy_path, tmp_path / "second")
+    assert report.added == ["k0", "k1", "k2"] and check_file(tmp_path / "second") == []
+    assert report.failed[0].source == str(toy_path) and "without its network" in report.failed[0].reason

@@ -12,12 +12,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from storage import slow_read
+from storage import BUNDLED, files_in, slow_read
 from toy import content, fill, picture
 
 import attnindex
 from attnindex import Index
-from attnindex.store.lmdb import byte_locks, connection, locking
+from attnindex.store.lmdb import byte_locks, connection, locking, packaged
 from attnindex.store.lmdb.failures import lmdb_failure
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, links, or the deleting of open files")
@@ -103,10 +103,8 @@ def test_a_dead_reader_does_not_make_the_file_grow(toy_index, toy_path, spawn):
     assert toy_path.stat().st_size < 100 * mmap.PAGESIZE
 
 
-@pytest.mark.parametrize("uses_flock", [True, False], ids=["as on Linux", "as on macOS and Windows"])
 @pytest.mark.slow
-def test_a_slow_read_holds_up_nobody_and_sees_no_change(toy_index, toy_path, monkeypatch, uses_flock):
-    monkeypatch.setattr(locking, "_USES_FLOCK", locking._USES_FLOCK and uses_flock)
+def test_a_slow_read_holds_up_nobody_and_sees_no_change(toy_index, toy_path, monkeypatch):
     monkeypatch.setattr("attnindex.store.transaction._HEADROOM", 2**16)
     fill(toy_index, range(30))
     with Index.open(toy_path) as index, slow_read(index):
@@ -123,16 +121,16 @@ def test_a_slow_read_holds_up_nobody_and_sees_no_change(toy_index, toy_path, mon
 def test_readers_follow_a_file_that_writers_stretch_and_cannot_shorten(toy_index, toy_path, monkeypatch):
     """As on Windows, where LMDB makes a file as long as its map, and a mapped file cannot be cut."""
 
-    def stretching(path, map_size):
+    def stretching(path, map_size, pins):
         assert map_size >= toy_path.stat().st_size
         os.truncate(path, map_size)
-        return open_environment(path, map_size)
+        return open_engine(path, map_size, pins)
 
     def refuse(*_):
         raise PermissionError
 
-    open_environment, reader = connection.open_environment, Index.open(toy_path, readonly=True)
-    monkeypatch.setattr(connection, "open_environment", stretching)
+    open_engine, reader = connection.open_engine, Index.open(toy_path, readonly=True)
+    monkeypatch.setattr(connection, "open_engine", stretching)
     monkeypatch.setattr(locking.OpenFile, "resize", refuse)
     monkeypatch.setattr("attnindex.store.transaction._HEADROOM", 2**16)
     for start in range(0, 120, 40):
@@ -157,20 +155,16 @@ def test_any_number_of_reads_run_at_once(toy_index):
 
 
 @posix
-def test_with_no_locks_on_bytes_readers_take_turns_with_writers(toy_index, toy_path, monkeypatch):
+def test_with_no_locks_on_bytes_an_index_can_only_be_read(toy_index, monkeypatch):
     def refuse(*_, **__):
         raise OSError(errno.EINVAL, "Invalid argument")
 
     fill(toy_index, [1])
-    monkeypatch.setattr(locking, "_USES_FLOCK", True)
     for name in ("lock", "any_locked"):
         monkeypatch.setattr(byte_locks, name, refuse)
-    with slow_read(toy_index), pytest.raises(BlockingIOError):
-        locking.OpenFile.locked(str(toy_path), wait=False)
-    with toy_index.transaction():
+    with pytest.raises(attnindex.StoreError, match="needs locks on parts of a file"):
         fill(toy_index, [2])
-        assert len(Index.open(toy_path)) == 1
-    assert len(toy_index) == 2
+    assert toy_index.keys() == ["k1"] and toy_index.check() == []
 
 
 @linux
@@ -208,6 +202,8 @@ def test_a_forked_child_uses_the_inherited_index(spawn):
             if not (pid := os.fork()):
                 assert "uncommitted" not in index
                 if not writes:
+                    if attnindex.extras.is_edge():  # Its LMDB has no such limit: it waits for its turn.
+                        os._exit(len(toy.fill(index, [0]).unchanged) != 1 or index.update("k0", {}) or 0)
                     try:
                         toy.fill(index, [seed])
                     except attnindex.StoreError as error:
@@ -276,7 +272,7 @@ def test_an_index_deleted_and_made_again(toy_index, toy_path, spawn, with_lock_f
     assert other.line() == "3"
     toy_path.unlink()
     if with_lock_file:
-        Path(f"{toy_path}-lock").unlink()
+        Path(f"{toy_path}-lock").unlink(missing_ok=BUNDLED)
     for call in (toy_index.keys, lambda: toy_index.remove("k0")):
         with pytest.raises(attnindex.StoreError, match="deleted"):
             call()
@@ -334,8 +330,8 @@ def test_read_only_changes_and_creates_nothing(toy_index, tmp_path):
 def test_a_user_who_can_write_nothing_reads(toy_index, toy_path, spawn):
     fill(toy_index, [1])
     with tempfile.TemporaryDirectory() as folder:
-        for suffix in ("", "-lock"):
-            Path(shutil.copy(f"{toy_path}{suffix}", folder)).chmod(0o444)
+        for file in toy_path.parent.iterdir():
+            Path(shutil.copy(file, folder)).chmod(0o444)
         Path(folder).chmod(0o555)
         script = spawn(f"""
             toy.fill(Index.open(path), [2])  # Imports all that is needed, while that is allowed.
@@ -377,7 +373,7 @@ def test_a_full_disk_is_an_error_and_leaves_a_sound_index(toy_path, spawn):
         assert len(index) == seed + 9 and index.check() == []
     """)
     assert script.finish().split() == ["True"] * 4
-    assert sorted(path.name for path in toy_path.parent.iterdir()) == ["toy.attn", "toy.attn-lock"]
+    assert files_in(toy_path.parent) == ["toy.attn"]
 
 
 @linux
@@ -395,7 +391,7 @@ def test_a_full_disk_with_no_lock_file_is_an_error(toy_index, toy_path, spawn):
     assert script.finish() == "True 0"
     with Path(f"{toy_path}-lock").open("wb") as hole:
         hole.truncate(2**10)
-    with connection._open_lock_file(str(toy_path)) as file:
+    with packaged._open_lock_file(str(toy_path)) as file:
         assert file.status().st_blocks * 512 >= file.status().st_size > 0
 
 

@@ -11,10 +11,18 @@ TOOL = Path(__file__).parents[1] / "tools" / "stress.py"
 
 @pytest.mark.parametrize(
     "arguments",
-    ["kills --rounds 16", "damage --files 20", "damage --files 8 --page-size 16384", "crowd --images 60"],
+    [
+        "kills --rounds 16",
+        "power --commits 10 --subsets 1",
+        "damage --files 20",
+        "damage --files 8 --page-size 16384",
+        "crowd --images 60",
+    ],
 )
 @pytest.mark.slow
 def test_stress(arguments):
+    if arguments.startswith("power"):
+        pytest.importorskip("ziglang", reason="needs the wheels extra")
     run = subprocess.run(
         [sys.executable, TOOL, *arguments.split()], capture_output=True, text=True, timeout=600
     )

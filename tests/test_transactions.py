@@ -13,7 +13,8 @@ from toy import content, fill, picture
 import attnindex
 from attnindex import Index
 from attnindex.store import codes
-from attnindex.store.lmdb.connection import Connection
+from attnindex.store.lmdb import connection, engine
+from attnindex.store.transaction import Transaction
 
 
 class Undo(Exception):
@@ -77,13 +78,57 @@ def test_the_map_grows_inside_nested_transactions(toy_index, toy_path, monkeypat
     assert toy_path.stat().st_size > 2**22 and toy_index.check() == []
 
 
+def test_a_small_block_is_undone_without_replaying_the_transaction(toy_index, monkeypatch):
+    with toy_index.transaction():
+        fill(toy_index, range(20))
+        before = content(toy_index)
+        monkeypatch.setattr(Transaction, "_play_journal", None)
+        with suppress(Undo), toy_index.transaction():
+            toy_index.remove("k3")
+            toy_index.update("k4", {"n": "other"})
+            fill(toy_index, range(15, 40))
+            raise Undo
+        assert content(toy_index) == before
+    assert content(toy_index) == before and toy_index.check() == []
+
+
+def test_a_block_that_outgrows_the_undo_log_is_undone_too(toy_index, monkeypatch):
+    monkeypatch.setattr(connection, "_UNDO_BYTES", 2**16)
+    with toy_index.transaction():
+        fill(toy_index, range(20))
+        before = content(toy_index)
+        with suppress(Undo), toy_index.transaction():
+            for seed in range(10):
+                toy_index.remove(f"k{seed}")
+            with suppress(Undo), toy_index.transaction():
+                fill(toy_index, [50])
+                raise Undo
+            assert len(toy_index) == 10
+            raise Undo
+    assert content(toy_index) == before and toy_index.check() == []
+
+
+def test_a_large_transaction_of_nested_blocks_writes_its_pages_out_as_it_goes(
+    toy_index, toy_path, monkeypatch
+):
+    """LMDB's own nested transactions cannot, and so ran out of room at 40,000 images."""
+    monkeypatch.setattr(connection, "_DIRTY_BYTES", 2**20)
+    with toy_index.transaction():
+        for start in range(0, 200, 20):
+            with toy_index.transaction():
+                fill(toy_index, range(start, start + 20))
+        early = toy_path.stat().st_size
+        assert len(Index.open(toy_path)) == 0
+    assert early > 0.8 * toy_path.stat().st_size and len(toy_index) == 200 and toy_index.check() == []
+
+
 def test_ctrl_c_as_a_transaction_ends_does_not_block_the_next(toy_index, monkeypatch):
     def interrupt(_):
-        monkeypatch.setattr(Connection, "close", close)
+        monkeypatch.setattr(kind, "close", close)
         raise KeyboardInterrupt
 
-    close = Connection.close
-    monkeypatch.setattr(Connection, "close", interrupt)
+    close = (kind := engine.require_engine("")).close
+    monkeypatch.setattr(kind, "close", interrupt)
     with pytest.raises(KeyboardInterrupt):
         toy_index.add(picture(1), key="k1")
     fill(toy_index, [2])

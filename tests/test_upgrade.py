@@ -1,15 +1,19 @@
-"""From format 1 to format 2, which the first write does in its own commit."""
+"""From formats 1 and 2 to format 3, which the first write does in its own commit."""
 
 import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
+import msgpack
 import pytest
-from storage import slow_read
+from skimage import data
+from storage import open_raw, slow_read
 from toy import content
 
 from attnindex import Index
+from attnindex.store import postings
+from attnindex.store.tables import sealed
 
 RELEASED = Path(__file__).parent / "data" / "format-1-scenes.attn"
 
@@ -32,6 +36,34 @@ def test_reading_backing_up_and_an_undone_write_keep_format_1(released, tmp_path
             raise LookupError
         assert index.info()["format"] == Index.open(tmp_path / "backup").info()["format"] == 1
         assert key in index and index.check() == []
+
+
+def test_a_format_2_file_upgrades_whole(tmp_path):
+    with Index.open(shutil.copy(RELEASED.with_name("format-2-scenes.attn"), tmp_path)) as index:
+        images, _ = content(index)
+        assert index.info()["format"] == 2
+        index.remove(images.popitem()[0])
+        assert index.info()["format"] == 3 and content(index)[0] == images and index.check() == []
+        index.add(data.astronaut(), key="new")
+        assert index.query(data.astronaut(), k=1)[0].key == "new"
+        assert index.check() == []
+
+
+def test_compacting_a_format_2_file_drops_the_terms_of_images_removed_long_ago(tmp_path):
+    path, term = Path(shutil.copy(RELEASED.with_name("format-2-default.attn"), tmp_path)), b"secret"
+    with open_raw(path, map_size=2**26) as environment:
+        meta, blocks = environment.open_db(b"meta"), environment.open_db(b"postings")
+        with environment.begin(write=True) as transaction:  # As if one more image had come and gone.
+            header = msgpack.unpackb(transaction.get(b"header", db=meta)[:-8])
+            key = postings.Place(header["next_id"], 1, 0, postings.PARTS).key
+            header["next_id"] += 1
+            transaction.put(b"header", sealed(b"meta", b"header", msgpack.packb(header)), db=meta)
+            transaction.put(key, sealed(b"postings", key, bytes(2) + term), db=blocks)
+    with Index.open(path) as index:
+        before = content(index)
+        assert index.check() == [] and term in path.read_bytes()
+        index.compact()
+        assert content(index) == before and index.check() == [] and term not in path.read_bytes()
 
 
 def test_open_readers_see_the_upgrade(released):
@@ -59,7 +91,7 @@ def test_a_killed_upgrade_leaves_one_format_or_the_other(released, spawn):
             setattr(owner, name, timed)
 
         keys, chance, copy = Index.open(path).keys(), random.Random(0), path + ".copy"
-        stages = [(Eraser, "read_note"), (transaction, "apply"), (transaction.Transaction, "_commit_level")]
+        stages = [(Eraser, "read_note"), (transaction, "apply"), (transaction.Transaction, "_commit")]
         for owner, name in [*stages, (Eraser, "follow")] * 5:
             shutil.copyfile(path, copy)
             seconds = 10 ** chance.uniform(-5, -2)

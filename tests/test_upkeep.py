@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 import toy
+from storage import files_in
 from toy import content, fill, picture, save
 
 import attnindex
@@ -121,15 +122,15 @@ def test_a_rebuild_that_stops_changes_nothing(toy_path):
         with pytest.raises(attnindex.ImageError, match="'no preview' has no preview"):
             index.rebuild("other")
         assert len(index) == 301 and index.info()["preset"] == "default"
-    assert sorted(path.name for path in toy_path.parent.iterdir()) == ["toy.attn", "toy.attn-lock"]
+    assert files_in(toy_path.parent) == ["toy.attn"]
 
 
 def test_what_a_killed_rebuild_left_is_cleared_by_the_next(toy_index, toy_path, spawn):
     fill(toy_index, range(5))
     spawn("Index.open(path).rebuild('other', progress=lambda *_: os._exit(0))").finish()
-    assert len(list(toy_path.parent.iterdir())) > 2 and toy_index.info()["preset"] == "default"
+    assert len(files_in(toy_path.parent)) > 1 and toy_index.info()["preset"] == "default"
     toy_index.rebuild()
-    assert len(list(toy_path.parent.iterdir())) == 2
+    assert files_in(toy_path.parent) == ["toy.attn"]
 
 
 @posix
@@ -191,7 +192,10 @@ def test_a_box_survives_add_many_merge_and_rebuild(toy_index, tmp_path):
 RECORDS = {
     "key": (b"keys", b"kk2"),
     "maps": (b"entries", (3).to_bytes(8) + b"m"),
-    **{name: (name.encode(), (3).to_bytes(8)) for name in ("entries", "regions", "keypoints", "previews")},
+    **{
+        name: (name.encode(), (3).to_bytes(8))
+        for name in ("entries", "regions", "keypoints", "previews", "details")
+    },
 }
 
 
@@ -222,7 +226,7 @@ def test_a_damaged_image_does_not_stop_a_rebuild(toy_index, damaged):
 
 
 def test_a_damaged_image_does_not_stop_a_merge(toy_index, damaged, tmp_path):
-    lost = [] if damaged in ("key", "previews") else ["k2"]
+    lost = [] if damaged in ("key", "previews", "details") else ["k2"]
     with Index.open(tmp_path / "new") as new:
         assert [source for source, _ in new.merge(toy_index).failed] == lost
         assert len(new) == 20 - len(lost) and new.check() == []
@@ -248,3 +252,25 @@ def test_a_write_that_meets_a_damaged_list_of_metadata_mends_it(toy_index, table
     assert toy_index.check()
     toy_index.remove("2")
     assert toy_index.check() == [] and toy_index.keys(where={"shelf": {"$gte": 1}}) == ["0", "1", "3", "4"]
+
+
+@pytest.mark.parametrize("reopened", [False, True])
+def test_neither_rebuild_nor_sync_makes_a_preview_that_was_declined(toy_index, toy_path, tmp_path, reopened):
+    shown = toy_index.add(save(tmp_path / "photos" / "shown.png", 1))
+    index = Index.open(toy_path, previews=False)
+    private = index.add(save(tmp_path / "photos" / "private.png", 2))
+    index = toy_index if reopened else index
+    index.rebuild()
+    assert index.preview(private) is None and index.preview(shown)
+    save(tmp_path / "photos" / "private.png", 3)
+    assert index.sync(tmp_path / "photos").added == [private] and index.preview(private) is None
+
+
+@pytest.mark.parametrize("table", [b"details", b"previews"])
+def test_a_merge_keeps_the_sound_one_of_an_images_two_pictures(toy_index, tmp_path, table):
+    fill(toy_index, [1])
+    toy.rewrite(toy_index, table, (1).to_bytes(8))
+    with Index.open(tmp_path / "new") as new:
+        assert new.merge(toy_index).added == ["k1"]
+        with new._store.reading() as snapshot:
+            assert [name for name in (b"details", b"previews") if not snapshot.tables.size(name)] == [table]

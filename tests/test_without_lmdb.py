@@ -1,4 +1,4 @@
-"""Where the lmdb package is missing, as on phones, an index can be read."""
+"""Without the lmdb package the edge wheel does everything, and the ordinary build reads."""
 
 import json
 import subprocess
@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from staging import RED, staged
+from storage import BUNDLED
 
 from attnindex import Index
 
@@ -16,10 +17,11 @@ import attnindex
 
 index, errors = attnindex.Index.open(sys.argv[1]), []
 hits = [(hit.key, hit.score, hit.metadata) for hit in index.query(index.preview("1"))]
+answers = [hits, index.keys(), index.get("2").metadata, index.info()]
 for write in (
     lambda: index.add(index.preview("1")),
     lambda: index.remove("1"),
-    lambda: index.transaction().__enter__(),
+    lambda: index.relocate("here", "there"),
     index.compact,
     lambda: index.backup(sys.argv[1] + ".copy"),
     lambda: attnindex.Index.open(sys.argv[1] + ".new"),
@@ -28,12 +30,12 @@ for write in (
         write()
     except attnindex.StoreError as error:
         errors.append(str(error).partition(": ")[2])
-print(json.dumps([hits, index.keys(), index.get("2").metadata, index.info(), index.check(), errors]))
+print(json.dumps([*answers, index.check(), errors]))
 """
 
 
 @pytest.mark.slow
-def test_it_answers_alike_and_a_write_says_what_to_install(tmp_path):
+def test_it_answers_alike_and_a_write_works_or_says_what_to_install(tmp_path):
     with Index.open(tmp_path / "photos.attn") as index:
         for seed in range(3):
             index.add(staged(seed, (RED, (30, 70, 120, 160))), key=str(seed), metadata={"seed": seed})
@@ -41,6 +43,10 @@ def test_it_answers_alike_and_a_write_says_what_to_install(tmp_path):
         info = index.info()
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     output = subprocess.check_output([sys.executable, "-c", PROGRAM, tmp_path / "photos.attn"])
-    errors = ["writing an index needs the lmdb package: pip install lmdb"] * 6
+    errors = ["writing an index needs the lmdb package: pip install lmdb"] * (0 if BUNDLED else 6)
     assert json.loads(output) == [hits, ["0", "1", "2"], {"seed": 2}, info, [], errors]
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    if BUNDLED:
+        with Index.open(tmp_path / "photos.attn.copy") as copy:
+            assert len(copy) == 3 and "1" not in copy and copy.check() == []
+    else:
+        assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -4,28 +4,32 @@ python -m tools.check_edge [--wheels dist] [--only PART...]
 
 It needs an x86-64 Debian with qemu-user-static. The parts are:
   commands    the command line, with nothing installed but the wheel's dependencies
-  answers     JIT and prebuilt give the same hits: with and without lmdb, in 512 MB, and on old processors
+  answers     JIT and prebuilt give the same hits, in 512 MB and on old processors; both write one file
   arm         the same under qemu for aarch64, with indexes exchanged both ways, and for Android's wheel
-  tests       the default preset's tests, with no numba
+  tests       the default preset's tests and the store's, with no numba, through the wheel's own LMDB
+  arm-tests   the store's main tests, with kills and several processes, under qemu for aarch64
 """
 
 import argparse
 import json
+import shlex
 import shutil
 import sys
 import tempfile
+from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 from PIL import Image
 from skimage import data
 
-from tools.edge.environments import JIT, Environment, android, emulated, find_wheel, native
+from tools.edge.environments import JIT, Environment, android, emulated, find_wheel, install_emulated, native
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 SCENARIO = CHECKOUT / "tools/edge/scenario.py"
-PARTS = ("commands", "answers", "arm", "tests")
+PARTS = ("commands", "answers", "arm", "tests", "arm-tests")
 TOLERANCE = 0.001
-HEAVY = ("numba", "llvmlite", "cv2", "scipy", "skimage", "sklearn")
+HEAVY = ("numba", "llvmlite", "cv2", "scipy", "skimage", "sklearn", "lmdb")
 # Processors that qemu imitates, and the level of the library that each must be given.
 OLD_PROCESSORS = {"Nehalem": 0, "Haswell": 1}
 
@@ -33,10 +37,14 @@ TESTS = [
     "attention", "cli", "descriptors", "feedback", "grouping", "irm", "light_path", "postings", "query",
     "regions", "released", "repair", "scan", "steering", "sync", "upgrade", "upkeep", "without_lmdb",
     "detect", "duplicates", "keypoints", "recognition", "votes",
+    "damage", "erasing", "index_files", "sharing", "shipping", "store", "stress", "transactions",
 ]  # fmt: skip
+ARM_TESTS = ["erasing", "shipping", "transactions"]  # Without the slow ones.
+ARM_STRESS = ["kills --rounds 8", "crowd --images 12 --readers 1"]
 # The tests take their photos and their references from these.
 TEST_REQUIREMENTS = ["hypothesis", "opencv-python-headless", "pytest", "scikit-image", "scikit-learn"]
 TEST_REQUIREMENTS += ["flask", "waitress"]  # For `attnindex browse`.
+TEST_REQUIREMENTS += ["lmdb", f"ziglang=={version('ziglang')}"]  # To look into files, and to record writes.
 
 
 def make_pictures(folder: Path) -> None:
@@ -87,13 +95,23 @@ class Comparison:
         environment.run(SCENARIO, "add", self.folder, self.folder / f"{name}.attn")
         return self.folder / f"{name}.attn"
 
-    def ask(self, label: str, environment: Environment, *indexes: Path, task: str = "ask") -> None:
-        output = environment.run(SCENARIO, task, self.folder, *indexes).stdout
+    def ask(self, label: str, environment: Environment, *indexes: Path) -> None:
+        output = environment.run(SCENARIO, "ask", self.folder, *indexes).stdout
         for index, given in zip(indexes, json.loads(output), strict=True):
             wrong, largest = differences(self.expected, given)
             if wrong:
                 sys.exit("\n".join([f"{label} answers otherwise from {index.name}:", *wrong]))
             print(f"{label}, from {index.name}: the same hits, with scores within {largest:.6f}", flush=True)
+
+
+def check_turns(builds: dict[str, Environment], path: Path) -> None:
+    """Have the builds write one file in turn, each removing an image of the one before."""
+    turns = [(f"{name} {lap}", build) for lap in "ab" for name, build in builds.items()]
+    for name, build in turns:
+        keys = json.loads(build.run(SCENARIO, "turn", name, path).stdout)
+    if keys != sorted([*(f"{name} 0" for name, _ in turns), f"{turns[-1][0]} 1"]):
+        sys.exit(f"after taking turns, the index holds {keys}")
+    print(f"{', '.join(builds)}: wrote one file in turn", flush=True)
 
 
 def check_commands(edge: Environment, folder: Path) -> None:
@@ -108,7 +126,10 @@ def check_commands(edge: Environment, folder: Path) -> None:
         "detect cli.attn scene.png",
         f"similar cli.attn {folder / 'scene.png'}",
         "duplicates cli.attn",
+        "export cli.attn shipped.attn",
         f"remove cli.attn {folder / 'scene.png'}",
+        "export cli.attn shipped.patch --since shipped.attn",
+        "merge shipped.attn shipped.patch",
         "rebuild cli.attn",
         "compact cli.attn",
         "backup cli.attn backup.attn",
@@ -138,8 +159,8 @@ def check_answers(edge: Environment, comparison: Comparison) -> None:
     small = edge.under("prlimit", f"--as={512 << 20}")
     index = comparison.add(small, "x86-64")
     comparison.ask("x86-64 in 512 MB", small, comparison.index, index)
-    comparison.ask("x86-64 without lmdb", edge, comparison.index, task="ask-without-lmdb")
     comparison.ask("the JIT", JIT, index)
+    check_turns({"x86-64": edge, "the JIT": JIT}, comparison.folder / "turns.attn")
     level = "from attnindex.jit.kernels import prebuilt_library; print(prebuilt_library().level)"
     for name, expected in OLD_PROCESSORS.items():
         old = edge.under("qemu-x86_64-static", "-cpu", name)
@@ -148,18 +169,37 @@ def check_answers(edge: Environment, comparison: Comparison) -> None:
         comparison.ask(f"{name} under qemu", old, comparison.add(old, name))
 
 
-def check_arm(arm: Environment, edge: Environment, comparison: Comparison) -> None:
+def check_arm(arm: Environment, phone: Environment, edge: Environment, comparison: Comparison) -> None:
     index = comparison.add(arm, "aarch64")
     comparison.ask("aarch64", arm, comparison.index, index)
-    comparison.ask("aarch64 without lmdb", arm, comparison.index, task="ask-without-lmdb")
     comparison.ask("x86-64", edge, index)
     comparison.ask("the JIT", JIT, index)
+    comparison.ask("the Android wheel on glibc", phone, comparison.index)
+    check_turns({"aarch64": arm, "Android": phone, "the JIT": JIT}, comparison.folder / "arm-turns.attn")
+
+
+def copy_tests(folder: Path) -> None:
+    """Copy what the tests need, but not the package, so that they import the installed one."""
+    for part in ("tests", "bench", "docs", "tools"):
+        shutil.copytree(CHECKOUT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(CHECKOUT / "pyproject.toml", folder)
+
+
+def check_arm_tests(arm: Environment, folder: Path) -> None:
+    install_emulated(arm.packages, "hypothesis", "lmdb", "pytest")
+    # The tests start `sys.executable`, which Python takes from the name that it is started under.
+    launcher = arm.packages.with_name("python")
+    qemu, *rest = arm.python
+    launcher.write_text(f'#!/bin/sh\nexec {shlex.join([qemu, "-0", str(launcher), *rest])} "$@"\n')
+    launcher.chmod(0o755)
+    arm = replace(arm, python=(str(launcher),))
+    files = [f"tests/test_{name}.py" for name in ARM_TESTS]
+    arm.run("-m", "pytest", "-q", "--require-all", "-m", "not slow", *files, folder=folder, capture=False)
+    for line in ARM_STRESS:
+        arm.run("tools/stress.py", *line.split(), folder=folder, capture=False)
 
 
 def check_tests(edge: Environment, folder: Path) -> None:
-    for part in ("tests", "bench", "docs"):  # But not the package, so that they import the installed one.
-        shutil.copytree(CHECKOUT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copy(CHECKOUT / "pyproject.toml", folder)
     edge.install(*TEST_REQUIREMENTS)
     if (edge.packages / "numba").exists():
         sys.exit("the tests' requirements brought in numba")
@@ -181,15 +221,18 @@ def main() -> None:
             check_commands(edge, folder)
         if parts & {"answers", "arm"}:
             comparison = Comparison(folder)
-            if "answers" in parts:
-                check_answers(edge, comparison)
-            if "arm" in parts:
-                arm = emulated(find_wheel(arguments.wheels, "linux-aarch64"), folder / "aarch64")
-                check_arm(arm, edge, comparison)
-                phone = android(arm, find_wheel(arguments.wheels, "android-arm64"), folder / "android")
-                comparison.ask("the Android wheel on glibc", phone, comparison.index, task="ask-without-lmdb")
+        if "answers" in parts:
+            check_answers(edge, comparison)
+        if parts & {"arm", "arm-tests"}:
+            arm = emulated(find_wheel(arguments.wheels, "linux-aarch64"), folder / "aarch64")
+        if "arm" in parts:
+            phone = android(arm, find_wheel(arguments.wheels, "android-arm64"), folder / "android")
+            check_arm(arm, phone, edge, comparison)
+        copy_tests(folder)
         if "tests" in parts:
             check_tests(edge, folder)
+        if "arm-tests" in parts:
+            check_arm_tests(arm, folder)
 
 
 if __name__ == "__main__":

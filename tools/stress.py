@@ -1,24 +1,29 @@
-"""Stress an index with kills, damage and crowds of processes. Exits with an error if anything goes wrong.
+"""Stress an index with kills, power cuts, damage and crowds. Exits with an error if anything goes wrong.
 
     python tools/stress.py kills --rounds 1000
+    python tools/stress.py power --commits 100
     python tools/stress.py damage --files 2000
     python tools/stress.py crowd --writers 2 --readers 4 --images 1500
 
 The seed fixes the images, the operations, the damage and the delays. The operating system decides the rest.
-Kills and damage use the tests' toy preset, whose records are like real ones and cost nothing to make.
+The writer is that of the installed attnindex, so run it in an edge wheel's environment too.
+All but the crowds use the tests' toy preset, whose records are like real ones and cost nothing to make.
 """
 
 import itertools
 import multiprocessing
+import os
 import random
 import re
 import struct
+import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import click
@@ -26,6 +31,7 @@ import numpy as np
 
 import attnindex
 from attnindex import Index
+from attnindex.store.lmdb import connection
 from attnindex.store.lmdb.trees import BTree
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
@@ -35,6 +41,7 @@ import toy
 # A fork starts at once, with everything imported, so that the time goes into the store.
 PROCESSES = multiprocessing.get_context("fork")
 GROUP = 3  # Images that a transaction adds together.
+SECTOR = 512  # A disk writes this much whole or not at all.
 
 
 def require(condition, message):
@@ -63,14 +70,18 @@ def write_until_killed(path, seed, acknowledgements):
     index = Index.open(path)
     acknowledgements.send_bytes(b".")
     for changes in operations(seed):
-        if not changes:
-            index.compact()
-        elif len(changes) == 1:
-            change(index, changes)
-        else:
-            with index.transaction():
-                change(index, changes)
+        commit(index, changes)
         acknowledgements.send_bytes(b".")
+
+
+def commit(index, changes):
+    if not changes:
+        index.compact()
+    elif len(changes) == 1:
+        change(index, changes)
+    else:
+        with index.transaction():
+            change(index, changes)
 
 
 def change(index, changes):
@@ -83,6 +94,15 @@ def change(index, changes):
 
 def changed(state, changes):
     return {key: number for key, number in (state | changes).items() if number is not None}
+
+
+def numbers_in(index):
+    return {key: index.get(key).metadata["number"] for key in index}
+
+
+def marks_in(path):
+    """Return the numbers of the images whose metadata is anywhere in a file."""
+    return {int(mark) for mark in re.findall(rb"<mark (\d+)>", path.read_bytes())}
 
 
 def kill_writer(path, seed, commits, delay):
@@ -136,19 +156,169 @@ def kills(rounds, seed):
                 state = changed(state, changes)
             # Half the time, what the kill left is for the next writer to clear.
             with Index.open(path, readonly=bool(number % 2)) as index, index._store.reading():
-                found = {key: index.get(key).metadata["number"] for key in index}
+                found = numbers_in(index)
                 require(not (problems := index.check()), f"round {number}: {problems}")
             require(found in (state, changed(state, last)), f"round {number}: a commit is lost or torn")
             if number < rounds // 2 and not number % 2:
-                marks = {int(mark) for mark in re.findall(rb"<mark (\d+)>", path.read_bytes())}
-                require(marks <= set(found.values()), f"round {number}: a removed image is still in the file")
+                require(marks_in(path) <= set(found.values()), f"round {number}: a removed image stays")
             state, commits = found, commits + acknowledged
         require(bystander.is_alive(), "a reader failed")
         bystander.kill()
         bystander.join()
         Index.open(path).compact()
-        require(len(list(Path(folder).iterdir())) == 2, "a killed compaction left a file for good")
+        require(not list(Path(folder).glob(".*")), "a killed compaction left a file for good")
     click.echo(f"{rounds} kills, {commits} acknowledged commits: none lost, none torn, every check clean")
+
+
+# Power cuts
+
+
+def power_operations(seed):
+    """Yield changes as `operations` does, but with more removals and compactions, and with long keys.
+
+    Few of those fit a page, so a removal often takes a separator with it, and needs a second commit.
+    """
+    chance, names = random.Random(seed), [f"k{number}".ljust(300, ".") for number in range(40)]
+    yield {key: chance.getrandbits(48) for key in names}
+    for number in itertools.count(1):
+        keys = chance.sample(names, chance.choice([1, 1, GROUP, 2 * GROUP]) if number % 8 else 0)
+        yield {key: chance.getrandbits(48) if chance.random() < 0.5 else None for key in keys}
+
+
+@main.command(hidden=True)
+@click.argument("path", type=Path)
+@click.argument("commits", type=int)
+@click.argument("seed", type=int)
+def recorded_writer(path, commits, seed):
+    toy.install()
+    connection._DIRTY_BYTES = 2**18  # So that the larger transactions write pages before they commit.
+    with (
+        Index.open(path) as index,
+        path.with_name("acknowledged").open("wb", buffering=0) as acknowledgements,
+    ):
+        for changes in itertools.islice(power_operations(seed), commits):
+            commit(index, changes)
+            acknowledgements.write(b".")
+
+
+def record_writes(path, commits, seed):
+    """Run a writer, and yield what it asked of the system: the kind, file, offset and bytes of each call."""
+    recorder, log = path.parent.with_name("recorder.so"), path.parent.with_name("log")
+    source = Path(__file__).with_name("record_writes.c")
+    subprocess.run(
+        [sys.executable, "-m", "ziglang", "cc", "-shared", "-O1", source, "-o", recorder], check=True
+    )
+    settings = {"LD_PRELOAD": str(recorder), "WRITES_FOLDER": str(path.parent), "WRITES_LOG": str(log)}
+    command = [sys.executable, __file__, "recorded-writer", path, str(commits), str(seed)]
+    subprocess.run(command, env=os.environ | settings, check=True)
+    with log.open("rb") as events:
+        for line in events:
+            kind, offset, size, name = os.fsdecode(line[:-1]).split(" ", 3)
+            yield kind, Path(name), int(offset), events.read(int(size))
+
+
+@dataclass
+class SimulatedFile:
+    """What is surely on the disk, and the writes since the last sync. One without bytes sets the length."""
+
+    durable: bytes = b""
+    pending: list = field(default_factory=list)
+
+    def content(self, survives=lambda: True):
+        """Return the file with those of the pending sectors and lengths for which `survives` is true."""
+        data = bytearray(self.durable)
+        for offset, written in self.pending:
+            if not written and survives():
+                data = data[:offset].ljust(offset, b"\0")
+            edges = [offset, *range(offset - offset % SECTOR + SECTOR, offset + len(written), SECTOR)]
+            for start, stop in itertools.pairwise([*edges, offset + len(written)]) if written else ():
+                if survives():
+                    data += bytes(max(stop - len(data), 0))
+                    data[start:stop] = written[start - offset : stop - offset]
+        return bytes(data)
+
+    def after_cut(self, chance):
+        """Return the file with a subset of the pending writes: hardly any or nearly all, in runs or torn."""
+        share, run, kept = chance.choice([0.05, 0.5, 0.5, 0.95]), chance.choice([1, 8, 64]), False
+
+        def survives():
+            nonlocal kept
+            kept = chance.random() < share if chance.random() < 1 / run else kept
+            return kept
+
+        return self.content(survives)
+
+
+def moments(events, path, start):
+    """Yield the commits acknowledged and the files that `path` may name, before each sync and after each commit."""
+    files, replaced, acknowledged = defaultdict(SimulatedFile, {path: SimulatedFile(start)}), [], 0
+    for kind, name, offset, data in events:
+        if name.name == "acknowledged":
+            acknowledged += 1
+            yield acknowledged, [files[path], *replaced]
+        elif kind == "rename":
+            replaced.append(files[path])
+            files[Path(os.fsdecode(data))] = files.pop(name)
+        elif kind == "sync":
+            yield acknowledged, [files[path], *replaced]
+            if name == path.parent:
+                replaced = []
+            files[name] = SimulatedFile(files[name].content())
+        else:
+            files[name].pending.append((offset, data))
+            if kind == "write-through":  # This write alone is durable when it returns.
+                yield acknowledged, [files[path], *replaced]
+                files[name].durable = SimulatedFile(files[name].durable, [(offset, data)]).content()
+    require(files[path].content() == path.read_bytes(), "the recorder missed a write")
+
+
+def examine_after_cut(path, states, chance):
+    """A file must hold one of two states and no image that was removed before them, and go on erasing."""
+    stored = {number for state in states for number in state.values()}
+    require(marks_in(path) <= stored, "an image whose removal had returned is in the file")
+    with Index.open(path, readonly=True) as index:
+        require(not (problems := index.check()), str(problems))
+        require((found := numbers_in(index)) in states, "a commit is lost or torn")
+    with Index.open(path) as index:
+        changes = {"new": 1}, {chance.choice(["new", *found]): None}
+        for each in changes:
+            commit(index, each)
+            found = changed(found, each)
+        require(numbers_in(index) == found and not index.check(), "a write after the cut went wrong")
+    require(marks_in(path) == set(found.values()), "a removal after the cut left an image in the file")
+
+
+@main.command()
+@click.option("--commits", default=100, type=click.IntRange(1))
+@click.option("--subsets", default=4, help="Files to make at each moment.")
+@click.option("--seed", default=0)
+def power(commits, subsets, seed):
+    """Record a writer's calls, and open files made of any subset of the writes since the last sync.
+
+    It needs Linux, and ziglang from the `wheels` extra to build the recorder.
+    """
+    toy.install()
+    chance, cuts = random.Random(seed), 0
+    states = list(
+        itertools.accumulate(itertools.islice(power_operations(seed), commits), changed, initial={})
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        path, cut = Path(folder, "disk", "stress.attn").resolve(), Path(folder, "cut.attn")
+        path.parent.mkdir()
+        Index.open(path).close()
+        for acknowledged, files in moments(record_writes(path, commits, seed), path, path.read_bytes()):
+            for content in dict.fromkeys(file.after_cut(chance) for file in files for _ in range(subsets)):
+                cut.write_bytes(content)
+                try:
+                    examine_after_cut(cut, states[acknowledged : acknowledged + 2], chance)
+                except (click.ClickException, attnindex.Error) as error:
+                    raise click.ClickException(
+                        f"cut {cuts}, after {acknowledged} commits: {error}"
+                    ) from error
+                cuts += 1
+    click.echo(
+        f"{cuts} power cuts in {commits} commits: none lost or torn, nothing left unerased, every check clean"
+    )
 
 
 # Damage

@@ -170,24 +170,28 @@ def remove(path: str, keys: tuple[str, ...], as_json: bool) -> None:
 def merge(path: str, others: tuple[str, ...], as_json: bool, quiet: bool) -> None:
     """Copy the images of OTHERS into INDEX, creating it if needed.
 
-    All must have the same preset. Under the same key, the later image replaces the earlier.
+    All must have the same preset. Under the same key, the later image replaces the earlier. One of
+    OTHERS may be a patch from `export --since`.
 
     \b
     Example:
       attnindex merge all.attn shard-1.attn shard-2.attn
     """
+    from attnindex.index import Index
+    from attnindex.jobs.ingest.patches import is_patch
     from attnindex.jobs.ingest.report import Report
 
-    shards = [open_index(other, readonly=True) for other in others]
-    first = shards[0].info()
-    like_first = {name: first[name] for name in ("preset", "model", "previews")}
-    index = open_index(path, **({} if Path(path).expanduser().exists() else like_first))
+    shards = [other if is_patch(other) else open_index(other, readonly=True) for other in others]
+    if isinstance(first := shards[0], Index) and not Path(path).expanduser().exists():
+        index = open_index(path, **{name: first.info()[name] for name in ("preset", "model", "previews")})
+    else:
+        index = open_index(path, create=False)
     report = Report()
     for shard in shards:
         with progress_bar("Merging", quiet=quiet) as progress:
             merged = index.merge(shard, progress=progress)
-        report.added.extend(merged.added)
-        report.failed.extend(merged.failed)
+        for name, items in vars(merged).items():
+            getattr(report, name).extend(items)
     print_report(report, as_json=as_json, quiet=quiet)
 
 

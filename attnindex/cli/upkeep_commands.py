@@ -1,6 +1,7 @@
 """Commands that inspect and maintain an index file."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -10,6 +11,7 @@ from attnindex.cli.options import open_index
 from attnindex.cli.output import (
     FAILED,
     announce_compiling,
+    note,
     note_missing_keypoints,
     print_entry,
     print_fields,
@@ -135,6 +137,33 @@ def backup(path: str, destination: str, overwrite: bool) -> None:
 
 @click.command()
 @options.index_path
+@click.argument("destination")
+@click.option("--since", metavar="EXPORT", help="Write only a patch of what has changed since this export.")
+@click.option("--previews", is_flag=True, help="Ship the previews too.")
+@click.option("--root", metavar="FOLDER", help="Make keys that are paths relative to this folder.")
+@click.option("--overwrite", is_flag=True, help="Replace DESTINATION if it exists.")
+@options.together(options.where, options.as_json, options.quiet)
+def export(path: str, destination: str, as_json: bool, quiet: bool, **settings: Any) -> None:
+    """Write a compact index to ship, with none of this machine's paths.
+
+    Keys that are paths become relative. `merge` applies a patch.
+
+    \b
+    Example:
+      attnindex export shop.attn v1.attn --where on_sale=true
+      attnindex export shop.attn v2.patch --since v1.attn
+    """
+    with progress_bar("Exporting", quiet=quiet) as progress:
+        report = open_index(path, readonly=True).export(destination, progress=progress, **settings)
+    if report.moved and not quiet:
+        example = printable(report.moved[0])
+        note(f"{counted(len(report.moved), 'key')} had this machine's paths, made relative as in: {example}")
+    # Nothing has moved in the sense of a summary, and the note has said what happened.
+    print_report(report if as_json else replace(report, moved=[]), as_json=as_json, quiet=quiet)
+
+
+@click.command()
+@options.index_path
 @click.option("--from", "backup", required=True, metavar="BACKUP", help="The copy to go back to. It is kept.")
 @options.as_json
 def restore(path: str, backup: str, as_json: bool) -> None:
@@ -217,4 +246,4 @@ def warmup(as_json: bool) -> None:
         click.echo(f"{counted(count, 'kernel')} ready")
 
 
-COMMANDS = [info, keys, get, check, compact, backup, restore, repair, rebuild, warmup]
+COMMANDS = [info, keys, get, check, compact, backup, export, restore, repair, rebuild, warmup]

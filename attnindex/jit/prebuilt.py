@@ -18,6 +18,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from attnindex.errors import Error
+from attnindex.extras import PREBUILT, is_edge
 from attnindex.jit.signatures import Parameter
 
 _HEADER = object.__basicsize__
@@ -38,18 +39,13 @@ class Library:
         manifest = import_module(f"{package}.manifest")
         if changed := next(_changed_files(root, manifest.SOURCES), None):
             raise _unusable(f"{root / changed} is not the file that they were built from")
-        # The library is named like an extension module, because the tools that package phone apps
-        # move those to where the system loads them, and teach the import system the new place.
-        spec = find_spec(f"{package}.kernels")
-        if spec is None:
-            raise _unusable("their library is missing")
+        self._code = _load(package)
         try:
-            self._code = ctypes.CDLL(spec.origin)
             build = ctypes.c_uint64.in_dll(self._code, "attn_build").value
-        except (OSError, ValueError) as error:
+        except ValueError as error:
             raise _unusable(str(error)) from error
         if build != manifest.BUILD:
-            raise _unusable(f"{spec.origin} is from another build")
+            raise _unusable(f"{self._code._name} is from another build")
         self.level: int = self._code.attn_level()
         if self.level < 0:
             raise _unusable("this processor is older than x86-64-v2 (SSE4.2 and POPCNT)")
@@ -112,6 +108,23 @@ class _Memory:
 
     def __del__(self) -> None:
         self._release(self._owner)
+
+
+def _load(package: str) -> ctypes.CDLL:
+    # The library is named like an extension module, because the tools that package phone apps
+    # move those to where the system loads them, and teach the import system the new place.
+    spec = find_spec(f"{package}.kernels")
+    if spec is None:
+        raise _unusable("their library is missing")
+    try:
+        return ctypes.CDLL(spec.origin)
+    except OSError as error:
+        raise _unusable(str(error)) from error
+
+
+def bundled_code() -> ctypes.CDLL | None:
+    """Return the edge wheel's library for the LMDB in it, which serves even if the kernels are outdated."""
+    return _load(PREBUILT) if is_edge() else None
 
 
 def digest(path: Path) -> int:

@@ -6,7 +6,7 @@ from attnindex.store.consistency import check_store
 from attnindex.store.fields import hashes_alone
 from attnindex.store.files import is_index_file
 from attnindex.store.metadata import pack_metadata
-from attnindex.store.records import Entry, Header, Origin, Recipe, Record, Stamp, check_key
+from attnindex.store.records import Editions, Entry, Header, Origin, Recipe, Record, Stamp, check_key
 from attnindex.store.snapshot import Snapshot
 from attnindex.store.store import Store, new_store
 from attnindex.store.tables import FORMAT_VERSION

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from attnindex.errors import PresetError
-from attnindex.store.records import Origin, Recipe, Record
+from attnindex.store.metadata import pack
+from attnindex.store.postings import update_postings
+from attnindex.store.records import Editions, Origin, Recipe, Record
 from attnindex.store.snapshot import Snapshot
+from attnindex.store.tables import TABLES, Meta, Table
 from attnindex.store.writer import Writer
 
 
@@ -66,7 +69,7 @@ class Remember:
     forget: Sequence[str] = ()
 
 
-Change = Put | Remove | Update | Move | Remember
+Change = Put | Remove | Update | Move | Remember | Editions  # The last replaces those that are stored.
 
 
 def apply(change: Change, snapshot: Snapshot) -> list[str]:
@@ -88,8 +91,18 @@ def apply(change: Change, snapshot: Snapshot) -> list[str]:
             keys = _move(steps, snapshot, writer)
         case Remember(synced, homes, forget):
             writer.remember(synced, homes, forget)
+        case Editions():
+            snapshot.tables.put(Table.META, Meta.EDITIONS, pack(change._asdict()))
     writer.finish()
     return keys
+
+
+def upgrade(snapshot: Snapshot) -> None:
+    """Give a file of an earlier format the tables that it lacks, and drop the terms of its removed images."""
+    for table in TABLES:
+        snapshot.tables.size(table)  # Creates it.
+    removed = set(range(1, snapshot.header.next_id)).difference(snapshot.stored_ids())
+    update_postings(snapshot.tables, range(0), {}, removed)
 
 
 def _move(steps: Sequence[Step], snapshot: Snapshot, writer: Writer) -> list[str]:

@@ -86,19 +86,6 @@ def _locate(tables: Tables, image_id: int, code_bytes: int) -> tuple[bytes, memo
     raise tables.damaged(Table.CODES, id_key(image_id), "is missing")
 
 
-def ids_between(tables: Tables, start: int, stop: int, code_bytes: int) -> np.ndarray:
-    """Return the ids of the images from `start` up to but not `stop`, reading only their blocks."""
-    cursor, found = tables.cursor(Table.CODES), [np.empty(0, np.int64)]
-    more = cursor.prev() if cursor.set_range(id_key(stop)) else cursor.last()
-    while more:
-        key = cursor.key()
-        words = np.frombuffer(tables.unsealed(Table.CODES, key, cursor.value()), UINT64)
-        found.append(words[:: (ID_BYTES + code_bytes) // UINT64.itemsize].astype(np.int64))
-        more = key > id_key(start) and cursor.prev()
-    ids = np.concatenate(found[::-1])
-    return ids[(ids >= start) & (ids < stop)]
-
-
 def read_code(tables: Tables, image_id: int, code_bytes: int) -> np.ndarray:
     _, block, row = _locate(tables, image_id, code_bytes)
     return np.frombuffer(bytes(block[row]), np.uint8, offset=ID_BYTES)

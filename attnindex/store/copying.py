@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from attnindex.store.lmdb.commits import Commit
-from attnindex.store.lmdb.connection import open_environment
-from attnindex.store.lmdb.erasing import Eraser
+from attnindex.store.lmdb.engine import open_engine
+from attnindex.store.lmdb.erasing import Eraser, Traces
 from attnindex.store.lmdb.locking import OpenFile
 from attnindex.store.lmdb.pages import read_headers
 from attnindex.store.metadata import pack
@@ -19,11 +19,8 @@ _SPARE_BYTES = 2**22
 def write_empty(path: str, header: Header) -> None:
     payloads = {Meta.HEADER: header.encode(), Meta.NETWORK: header.network, Meta.STATISTICS: pack([])}
     meta = [(key, sealed(Table.META, key, payload)) for key, payload in payloads.items() if payload]
-    _write(
-        path,
-        dict.fromkeys(TABLES, ()) | {Table.META: [(Meta.FORMAT, FORMAT_STAMP), *meta]},
-        len(header.network or b""),
-    )
+    tables = dict.fromkeys(TABLES, ()) | {Table.META: [(Meta.FORMAT, FORMAT_STAMP), *meta]}
+    _write(path, tables, len(header.network or b""))
 
 
 def write_copy(path: str, commit: Commit) -> None:
@@ -44,20 +41,23 @@ def _write(
 ) -> None:
     """Write the records of each table, which come in order and take about `length` bytes in all."""
     room = 2 * length + _SPARE_BYTES  # The new file's pages may be larger.
-    with open_environment(path, room, draft=True) as environment:
-        transaction, size = environment.begin(write=True), 0
+    engine, size = open_engine(path, room, None), 0
+    try:
         for table, records in tables.items():
-            database = environment.open_db(table, transaction)
+            engine.size(table)  # Creates it, even if it stays empty.
             for key, value in records:
-                transaction.put(key, value, append=True, db=database)
+                engine.put(table, key, value, True)
                 if (size := size + len(value)) > _BATCH_BYTES:
-                    transaction.commit()
-                    transaction, size = environment.begin(write=True), 0
-        transaction.commit()
+                    engine.commit()
+                    engine.close()
+                    engine, size = open_engine(path, room, None), 0
+        engine.commit()
+    finally:
+        engine.close()
     with OpenFile(path, "r+") as file:
         fit_length(file)
-        eraser = Eraser(file, Reader(path).locked(file).commit, SCHEMA)
-        eraser.finish(eraser.read_note())
+        eraser = Eraser(file, Reader(path).locked(file).commit)
+        eraser.write_note(eraser.finish(eraser.read_note(Traces(SCHEMA))))
 
 
 def fit_length(file: OpenFile) -> None:

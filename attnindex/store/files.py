@@ -3,16 +3,17 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from attnindex.store.lmdb.locking import LOCK_SUFFIX, OpenFile, copy_access, lock_path
+from xxhash import xxh3_64_hexdigest
+
+from attnindex.store.lmdb.locking import LOCK_SUFFIX, OpenFile, copy_access, flush, lock_path
 from attnindex.store.lmdb.pages import PAGE_SIZES, HeaderPage
 from attnindex.store.reader import forget_all
 
 _DRAFT_PREFIX, _DRAFT_SUFFIX, _CLAIM_SUFFIX = ".attnindex-", ".tmp", "-claim"
-_DESCRIPTORS = "/proc/self/fd"
 _LOCK_MAGIC = (0xBEEFC0DE).to_bytes(4, "little")
 _WINDOWS_PATIENCE = 5.0  # Seconds for reads to end, since Windows replaces only files that nobody has open.
 
@@ -48,63 +49,60 @@ def may_be_index(path: str | os.PathLike[str]) -> bool:
     )
 
 
-@contextmanager
-def draft(beside: str, write: Callable[[str], None]) -> Iterator[str]:
-    """Have `write` make a file in the folder of `beside`. Yield its hidden path, and clear that afterwards.
+def _draft_of(target: str) -> str:
+    folder, name = os.path.split(os.path.normcase(target))
+    return str(Path(folder, _DRAFT_PREFIX + xxh3_64_hexdigest(os.fsencode(name)) + _DRAFT_SUFFIX))
 
-    Where the system allows, the file has no name until it is written, so a kill leaves nothing. While it has
-    one, its maker holds a lock on a second file, its claim, by which others tell it from an abandoned draft.
+
+@contextmanager
+def draft(target: str) -> Iterator[str]:
+    """Yield the hidden path at which the next version of `target` is written, and clear that afterwards.
+
+    Its maker holds a lock on a second file, its claim, by which others tell it from an abandoned draft.
     """
-    folder = Path(beside).parent
-    _clear_abandoned(folder)
-    path = str(folder / f"{_DRAFT_PREFIX}{os.urandom(16).hex()}{_DRAFT_SUFFIX}")
-    with _nameless(folder) as nameless:
-        if nameless is not None:
-            write(f"{_DESCRIPTORS}/{nameless}")
-        with _claimed(path, wait=True):
-            if nameless is None or not _named(nameless, path):
-                write(path)
-            yield path
+    clear_abandoned(target)
+    with _claimed(path := _draft_of(target), wait=True):
+        copy_access(target, path + _CLAIM_SUFFIX)  # Whoever may write the index may clear up after a kill.
+        yield path
 
 
-def _named(descriptor: int, path: str) -> bool:
-    try:  # Only when it is given a `dir_fd` does Python ask the system to follow the link.
-        os.link(f"{_DESCRIPTORS}/{descriptor}", path, src_dir_fd=descriptor)
-    except (OSError, AttributeError):  # Android allows no links.
-        return False
-    return True
+def write_lock(path: str, *, wait: bool = True) -> OpenFile:
+    """Take an index's write lock, but not while its successor is claimed.
 
-
-@contextmanager
-def _nameless(folder: Path) -> Iterator[int | None]:
-    """Yield the descriptor of a new file that has no name yet, or None if there can be no such file."""
-    descriptor = None
-    if sys.platform == "linux" and Path(_DESCRIPTORS).is_dir():
-        with suppress(OSError):
-            descriptor = os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o600)
+    Windows renames over no open file, so `replace` lets go of the lock first, and the claim stands in for it.
+    """
+    file, successor = OpenFile.locked(path, wait=wait), _draft_of(path)
+    if not os.path.lexists(successor + _CLAIM_SUFFIX):
+        return file
+    file.close()
     try:
-        yield descriptor
-    finally:
-        if descriptor is not None:
-            os.close(descriptor)
+        with _claimed(successor, wait=wait):
+            return OpenFile.locked(path, wait=wait)
+    except PermissionError:  # It is another user's.
+        if sys.platform == "win32":
+            raise
+        return OpenFile.locked(path, wait=wait)
 
 
-def _clear_abandoned(folder: Path) -> None:
+def clear_abandoned(beside: str) -> None:
+    """Delete the drafts that kills and power cuts left in a file's folder. They may hold removed images."""
     with suppress(OSError):
-        found = folder.glob(f"{_DRAFT_PREFIX}*{_DRAFT_SUFFIX}*")  # Drafts, their claims and their lock files.
-        for name in {path.name.partition(_DRAFT_SUFFIX)[0] + _DRAFT_SUFFIX for path in found}:
-            with suppress(OSError), _claimed(str(folder / name), wait=False):
-                pass  # Giving up the claim deletes all three.
+        folder = Path(beside).parent
+        names = (name for name in os.listdir(folder) if name.startswith(_DRAFT_PREFIX))  # noqa: PTH208 (slow)
+        for stem in {name.partition(_DRAFT_SUFFIX)[0] for name in names if _DRAFT_SUFFIX in name}:
+            with suppress(OSError), _claimed(str(folder / (stem + _DRAFT_SUFFIX)), wait=False):
+                pass
 
 
 @contextmanager
 def _claimed(path: str, *, wait: bool) -> Iterator[None]:
-    claim = OpenFile.locked(path + _CLAIM_SUFFIX, "a", wait=wait)
-    try:
-        yield
-    finally:
-        with claim:
-            for name in (path, lock_path(path), claim.path):
+    """Hold the claim on a draft, of which nothing is left at the start or at the end."""
+    with OpenFile.locked(path + _CLAIM_SUFFIX, "a", wait=wait) as claim:
+        try:
+            Path(path).unlink(missing_ok=True)
+            yield
+        finally:
+            for name in () if claim.closed else (path, lock_path(path), claim.path):  # Not in a forked child.
                 if name == claim.path and sys.platform == "win32":  # It deletes no open file.
                     claim.close()
                 with suppress(OSError):
@@ -113,6 +111,7 @@ def _claimed(path: str, *, wait: bool) -> Iterator[None]:
 
 def publish(finished: str, path: str) -> None:
     """Give a finished file its name, or raise FileExistsError."""
+    _sync(finished)
     try:
         os.link(finished, path)
     except (OSError, AttributeError):  # Either the name is taken, or the system has no links.
@@ -127,6 +126,7 @@ def replace(finished: str, old: OpenFile) -> None:
 
     Reads that are under way end on the old file, and all later ones find the new one.
     """
+    _sync(finished)
     copy_access(old.path, finished)
     deadline = time.monotonic()
     if sys.platform == "win32":
@@ -144,11 +144,16 @@ def replace(finished: str, old: OpenFile) -> None:
     _sync_folder(old.path)
 
 
+def _sync(path: str) -> None:
+    with OpenFile(path, "r+") as file:
+        file.sync()
+
+
 def _sync_folder(path: str) -> None:
     """Make a new name survive a power cut, on the systems that can open and sync a folder."""
     with suppress(OSError):
         folder = os.open(Path(path).parent, os.O_RDONLY)
         try:
-            os.fsync(folder)
+            flush(folder)
         finally:
             os.close(folder)

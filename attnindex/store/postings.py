@@ -5,12 +5,10 @@ ids and a range of parts, where a term's part is its top four bits. A new image 
 and blocks are merged into larger ones as their range of ids fills, as in a log-structured merge tree. The
 large merges are done one part at a time over later adds, so no commit writes much or frees many pages.
 
-Removing an image leaves its postings in place, dead. A block drops its dead postings when it is merged,
-and again whenever a share of its images has gone.
+Removing an image rewrites the blocks that hold its terms. Format 2 left them there, dead, for a while.
 """
 
 import struct
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +19,6 @@ import numpy as np
 
 from attnindex.errors import DamagedIndexError
 from attnindex.store.blocks import UINT64, Verified, read_blocks
-from attnindex.store.codes import ids_between
 from attnindex.store.tables import Table, Tables, id_key
 from attnindex.vision.keypoints.values import Keypoints
 
@@ -32,7 +29,6 @@ OFFSET_MASK = np.uint64(MAX_SPAN - 1)
 
 _KEY = struct.Struct(">QHBB")
 _KEY_DTYPE = np.dtype([("first_id", ">u8"), ("span", ">u2"), ("low", "u1"), ("high", "u1")])
-_PURGE_SHARE = 8  # A block is purged before one in this many of its images is dead.
 
 
 class _Tier(NamedTuple):
@@ -119,20 +115,19 @@ def terms_of(keypoints: Keypoints) -> np.ndarray:
 
 
 def update_postings(
-    tables: Tables, code_bytes: int, new_ids: range, terms: Mapping[int, np.ndarray], removed: Iterable[int]
+    tables: Tables, new_ids: range, terms: Mapping[int, np.ndarray], removed: Iterable[int]
 ) -> None:
-    """Bring the table up to date with one change, whose codes and keypoints are already written.
+    """Bring the table up to date with one change, whose keypoints are already written.
 
     `new_ids` are the ids that the change gave out, and `terms` has those of them that are to be posted.
     """
-    editor = _Editor(tables, code_bytes)
+    editor = _Editor(tables)
     editor.unwritten = {Place(image_id, 1, 0, PARTS): block for image_id, block in terms.items()}
     for source, tier in pairwise(_TIERS):
         for place in _due_merges(source, tier, new_ids):
             editor.merge(place, source.span, tier.width)
     editor.write()
     editor.purge(removed)
-    editor.write()
 
 
 def _first_of(image_id: int, span: int) -> int:
@@ -155,8 +150,8 @@ def _due_merges(source: _Tier, tier: _Tier, new_ids: range) -> Iterator[Place]:
 class _Editor:
     """Merges and purges blocks. New ones stay in `unwritten` for as long as they may be merged again."""
 
-    def __init__(self, tables: Tables, code_bytes: int) -> None:
-        self._tables, self._code_bytes = tables, code_bytes
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
         self.unwritten: dict[Place, np.ndarray] = {}
 
     def merge(self, target: Place, source_span: int, width: int) -> None:
@@ -171,22 +166,22 @@ class _Editor:
         ]
         if sources:
             shifted = [self._take(place) + np.uint64(place.first_id - target.first_id) for place in sources]
-            postings = np.sort(self._alive(target, np.concatenate(shifted)))
+            postings = np.sort(np.concatenate(shifted))
             for low in range(target.low, target.high, width):
                 place = target._replace(low=low, high=low + width)
                 self.unwritten[place] = place.select(postings)
 
     def purge(self, removed: Iterable[int]) -> None:
-        """Drop the dead postings of the blocks whose turn has come with the removal of these ids."""
-        losses = Counter(
-            (_first_of(image_id, tier.span), tier.span) for image_id in removed for tier in _TIERS
-        )
-        for (first_id, span), lost in losses.items():
-            places = [place for place in self._stored(first_id, first_id + 1) if place.span == span]
-            if places and (ids := self._live_ids(places[0])) is not None:
-                for place in places:
-                    if any(_is_turn(place, left) for left in range(len(ids), len(ids) + lost)):
-                        self.unwritten[place] = self._alive(place, self._take(place))
+        """Drop the postings of these ids from the written blocks."""
+        ids = np.fromiter(removed, np.int64)
+        for first_id in {_first_of(image_id, tier.span) for image_id in ids.tolist() for tier in _TIERS}:
+            for place in self._stored(first_id, first_id + 1):
+                dead = np.zeros(MAX_SPAN, bool)
+                dead[ids[(ids >= first_id) & (ids < first_id + min(place.span, MAX_SPAN))] - first_id] = True
+                if dead.any():
+                    postings = self._take(place)
+                    self.unwritten[place] = postings[~dead[postings & OFFSET_MASK]]
+                    self.write()
 
     def write(self) -> None:
         for place, postings in sorted(self.unwritten.items()):
@@ -223,28 +218,3 @@ class _Editor:
                 if payload := self._tables.find(Table.KEYPOINTS, id_key(place.first_id + offset)):
                     postings.append(place.select(terms_of(Keypoints.decode(payload))) | np.uint64(offset))
         return np.sort(np.concatenate(postings))
-
-    def _live_ids(self, place: Place) -> np.ndarray | None:
-        """Return the ids of the images in a block's range, or None if damage hides them."""
-        try:
-            return ids_between(self._tables, place.first_id, place.first_id + place.span, self._code_bytes)
-        except DamagedIndexError:
-            return None
-
-    def _alive(self, place: Place, postings: np.ndarray) -> np.ndarray:
-        ids = self._live_ids(place)
-        if ids is None or len(ids) == place.span:
-            return postings
-        alive = np.zeros(MAX_SPAN, bool)
-        alive[ids - place.first_id] = True
-        return postings[alive[postings & OFFSET_MASK]]
-
-
-def _is_turn(place: Place, left: int) -> bool:
-    """Tell whether a block is purged when the number of images in its range falls to `left`.
-
-    A block is purged at every so many removals, which the number of images left tells without a stored
-    counter. The blocks of one range take turns, so that a removal rewrites at most one large block.
-    """
-    period = max(2 ** left.bit_length() // (2 * _PURGE_SHARE), 1)
-    return left % period == place.low * period // PARTS

@@ -54,6 +54,7 @@ class Reader:
     def __init__(self, path: str) -> None:
         self.path = path
         self._view: View | None = None
+        self.swept: Identity | None = None  # The file, once a removal has looked at all of its free pages.
         _readers[id(self)] = self
 
     def pinned(self, *, pin: bool = True) -> tuple[OpenFile, View]:
@@ -63,12 +64,9 @@ class Reader:
                 file = OpenFile(self.path)
             except FileNotFoundError:
                 raise gone(self.path) from None
-            try:
+            with file.closed_on_error():
                 if view := self._try(file, pin=pin):
                     return file, view
-            except BaseException:
-                file.close()
-                raise
             file.close()
 
     def _try(self, file: OpenFile, *, pin: bool) -> View | None:

@@ -77,6 +77,13 @@ class Folders(NamedTuple):
     homes: list[str]
 
 
+class Editions(NamedTuple):
+    """The exports that an index holds, and those that patches have replaced, each as a hash of its images."""
+
+    current: list[bytes]
+    past: list[bytes]
+
+
 class Stamp(NamedTuple):
     """What the file system said of a file, besides its size and modification time.
 

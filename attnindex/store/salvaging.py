@@ -24,10 +24,9 @@ from attnindex.store.lmdb.pages import (
     OVERFLOWS,
     PAGE_SIZES,
     HeaderPage,
-    Pages,
     Value,
 )
-from attnindex.store.lmdb.trees import BTree, Cursor
+from attnindex.store.lmdb.trees import BTree, Cursor, KeyCursor
 from attnindex.store.reader import map_file
 from attnindex.store.records import Header
 from attnindex.store.snapshot import Memory, Snapshot
@@ -69,6 +68,8 @@ class Salvage:
     ----------
     incomplete
         The tables of which some records may be lost.
+    failed
+        The tables and keys of records that were seen to fail their checksums.
     headers
         The header records that were found. Some may be of earlier commits.
     is_index
@@ -88,6 +89,7 @@ class Salvage:
         self._known = np.zeros(self._pages.count, bool)  # Pages that need no search.
         self._known[:HEADER_PAGES] = True
         self.incomplete = set(TABLES)
+        self.failed: set[tuple[bytes, bytes]] = set()
         self.headers: list[Header] = []
         if agree and (header := self._last_header(headers)):
             self._follow(header)
@@ -101,10 +103,14 @@ class Salvage:
         value = self._records[table].get(key)
         return None if value is None else self._pages.value(*value)
 
-    def cursor(self, table: bytes) -> Cursor:
+    def seek(self, table: bytes, key: bytes, before: bool) -> bytes | None:
         if table not in self._keys:
             self._keys[table] = sorted(self._records[table])
-        return _ListCursor(self._pages, self._keys[table], self._records[table])
+        position = bisect_left(keys := self._keys[table], key) - before
+        return keys[position] if 0 <= position < len(keys) else None
+
+    def cursor(self, table: bytes) -> Cursor:
+        return KeyCursor(self, table)
 
     def size(self, table: bytes) -> int:
         return len(self._records[table])
@@ -159,6 +165,9 @@ class Salvage:
                 for page in BTree(self._pages, tables[table], free).walk(errors.append):
                     records = zip(page.keys, page.items, strict=True) if page.is_leaf else ()
                     sound = [self._keep(table, key, Value(*item)) for key, item in records]
+                    self.failed.update(
+                        (table, key) for key, kept in zip(page.keys, sound, strict=False) if not kept
+                    )
                     self._known[page.number] = all(sound)  # Or else it may be another table's page.
                 if not errors and self.size(table) + (table == Table.META) == tables[table].entries:
                     self.incomplete.remove(table)
@@ -223,34 +232,3 @@ def _page_size(file: OpenFile, named: set[int]) -> int:
         return numbered, size in named
 
     return max(PAGE_SIZES, key=evidence)
-
-
-class _ListCursor(Cursor):
-    def __init__(self, pages: Pages, keys: list[bytes], places: dict[bytes, Value]) -> None:
-        self._pages, self._keys, self._places = pages, keys, places
-        self._position = 0
-
-    def _move(self, position: int) -> bool:
-        self._position = position
-        return 0 <= position < len(self._keys)
-
-    def key(self) -> bytes:
-        return self._keys[self._position]
-
-    def value(self) -> memoryview:
-        return self._pages.value(*self._places[self.key()])
-
-    def first(self) -> bool:
-        return self._move(0)
-
-    def last(self) -> bool:
-        return self._move(len(self._keys) - 1)
-
-    def next(self) -> bool:
-        return self._move(self._position + 1)
-
-    def prev(self) -> bool:
-        return self._move(self._position - 1)
-
-    def set_range(self, key: bytes) -> bool:
-        return self._move(bisect_left(self._keys, key))

@@ -17,6 +17,7 @@ from attnindex.store.columns import Column, column_records
 from attnindex.store.metadata import pack, unpack
 from attnindex.store.postings import Postings, no_postings, read_postings
 from attnindex.store.records import (
+    Editions,
     Entry,
     Folders,
     Header,
@@ -150,10 +151,12 @@ class Snapshot:
         """Return an image's share of the statistics."""
         return Description(self.regions([image_id])[0], self.maps(image_id), np.empty(0)).tally()
 
-    def description(self, image_id: int) -> Description:
+    def description(self, image_id: int, *, detail: bool = True) -> Description:
         code = read_code(self.tables, int(image_id), self.header.code_bytes)
         regions, maps = self.regions([image_id])[0], self.maps(image_id)
-        return Description(regions, maps, code, self.keypoints(image_id), self.detail(image_id))
+        return Description(
+            regions, maps, code, self.keypoints(image_id), self.detail(image_id) if detail else None
+        )
 
     def entry(self, image_id: int) -> Entry:
         return Entry.decode(self.tables.get(Table.ENTRIES, id_key(image_id)))
@@ -181,17 +184,30 @@ class Snapshot:
             return Folders(**unpack(self.tables.get(Table.META, Meta.FOLDERS)))
         return Folders([], [])
 
+    def editions(self) -> Editions:
+        """Return the exports that patches may follow. With a damaged record there are none."""
+        with suppress(DamagedIndexError):
+            return Editions(**unpack(self.tables.get(Table.META, Meta.EDITIONS)))
+        return Editions([], [])
+
     def preview(self, image_id: int) -> bytes | None:
         if not self.entry(image_id).has_preview:
             return None
         return bytes(self.tables.get(Table.PREVIEWS, id_key(image_id)))
 
-    def record(self, image_id: int, *, preview: bool = True) -> Record:
+    def record(self, image_id: int, *, preview: bool = True, detail: bool = True) -> Record:
         """Return all that is stored for an image, in the form in which another index takes it."""
         entry = self.entry(image_id)
         metadata = pack(entry.metadata) if entry.metadata else None
-        image = self.description(image_id), self.preview(image_id) if preview else None
+        image = self.description(image_id, detail=detail), self.preview(image_id) if preview else None
         return Record(entry.key, metadata, entry.size, entry.origin, *image, entry.box, entry.from_preview)
+
+    def sound_record(self, image_id: int, *, preview: bool = True) -> Record:
+        """As `record`, but without the preview or the detail picture if it is damaged."""
+        for with_preview, detail in ((preview, True), (False, True), (preview, False)):
+            with suppress(DamagedIndexError):
+                return self.record(image_id, preview=with_preview, detail=detail)
+        return self.record(image_id, preview=False, detail=False)
 
     def find(self, key: object) -> int | None:
         """Return the id stored under `key`, if there is one."""

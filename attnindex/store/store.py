@@ -6,24 +6,21 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from attnindex.errors import StoreError
 from attnindex.store import files
-from attnindex.store.changes import Change
-from attnindex.store.lmdb.erasing import Eraser, is_due
-from attnindex.store.lmdb.failures import gone, require_lmdb, translated
+from attnindex.store.changes import Change, Remember
+from attnindex.store.copying import write_copy, write_empty
+from attnindex.store.lmdb.engine import require_engine
+from attnindex.store.lmdb.erasing import is_due
+from attnindex.store.lmdb.failures import gone, translated
 from attnindex.store.lmdb.locking import Identity, OpenFile, identity, lock_path
 from attnindex.store.reader import Reader, View
 from attnindex.store.records import Header
 from attnindex.store.snapshot import Snapshot
-from attnindex.store.tables import SCHEMA
-
-# The modules that write import lmdb, which reading does without, so they are imported where they are used.
-if TYPE_CHECKING:
-    from attnindex.store.transaction import Transaction
+from attnindex.store.tables import FORMAT_VERSION
+from attnindex.store.transaction import Transaction
 
 _ERASE_POLL_SECONDS = 0.1
 _ERASE_PATIENCE_SECONDS = 1.0  # How long `close` waits for reads that keep a removed image in the file.
@@ -77,8 +74,10 @@ class Store:
     def _create(self, new_header: Callable[[], Header]) -> None:
         if not Path(self.path).parent.is_dir():
             raise StoreError(f"{self.path}: the index cannot be created, as its folder is missing")
-        require_lmdb(self.path)
-        with files.draft(self.path, partial(_write_empty, new_header())) as draft, suppress(FileExistsError):
+        require_engine(self.path)
+        header = new_header()
+        with files.draft(self.path) as draft, suppress(FileExistsError):
+            write_empty(draft, header)
             files.publish(draft, self.path)
 
     def close(self) -> None:
@@ -94,7 +93,7 @@ class Store:
     # Reading
 
     @property
-    def _transaction(self) -> "Transaction | None":
+    def _transaction(self) -> Transaction | None:
         """This thread's open transaction."""
         self.check_open()
         return _thread.transactions.get(self)
@@ -150,14 +149,14 @@ class Store:
             raise StoreError(f"{self.path}: the index was opened read-only")
         if self.path in _thread.reading:
             raise StoreError(f"{self.path}: an index cannot be changed from inside a query")
-        require_lmdb(self.path)
+        require_engine(self.path)
 
     @contextmanager
-    def _locked(self) -> Iterator[OpenFile]:
+    def _locked(self, lock: Callable[[str], OpenFile]) -> Iterator[OpenFile]:
         """Keep all other writers out."""
         with translated(self.path, OSError):
             try:
-                file = OpenFile.locked(self.path)
+                file = lock(self.path)
             except FileNotFoundError:
                 raise gone(self.path) from None
         with file:
@@ -169,16 +168,16 @@ class Store:
                 locks.discard(locked)
 
     @contextmanager
-    def _new_transaction(self) -> Iterator["Transaction"]:
-        from attnindex.store.transaction import Transaction
-
-        with self._locked() as file:
+    def _new_transaction(self) -> Iterator[Transaction]:
+        with self._locked(files.write_lock) as file:
             transaction = Transaction(file, self._reader)
             try:
                 yield transaction
             finally:
                 _thread.transactions.pop(self, None)
                 transaction.close()
+                if transaction.traces.private:
+                    files.clear_abandoned(self.path)
                 if transaction.left_traces and not (self._late_eraser and self._late_eraser.is_alive()):
                     self._late_eraser = threading.Thread(
                         target=_erase_late, args=[weakref.ref(self)], daemon=True
@@ -218,12 +217,10 @@ class Store:
     def _erase_what_is_due(self) -> bool:
         """Erase the traces that readers needed until now. Return False if that must be tried again."""
         try:
-            with OpenFile.locked(self.path, wait=False) as file:
-                commit = self._reader.locked(file).commit
-                if is_due(file, commit.pages.size):
-                    eraser = Eraser(file, commit, SCHEMA)
-                    eraser.finish(eraser.read_note())
-                return not is_due(file, commit.pages.size)
+            with files.write_lock(self.path, wait=False) as file:
+                transaction = Transaction(file, self._reader)
+                self._can_erase = transaction.close()
+                return not transaction.left_traces
         except BlockingIOError:
             return False
         except (OSError, StoreError):  # A write will say what is wrong.
@@ -237,43 +234,43 @@ class Store:
             raise StoreError(f"{self.path}: {action} is not possible inside a transaction")
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool) -> None:
-        self._check_idle("a backup")
-        target, own = files.resolved(path), [self.path, lock_path(self.path)]
-        require_lmdb(target)
-        with translated(target, OSError):
-            taken = identity(target)
-            if target in own or (taken and taken in map(identity, own)):
-                raise StoreError(f"{target}: a backup cannot be written over the index itself")
-            if taken and not overwrite:
-                raise StoreError(f"{target}: the file exists, and overwriting it was not asked for")
-            if _thread.has_locked(target):
-                raise StoreError(f"{target}: an index cannot be replaced from inside a transaction on it")
-            with files.draft(target, self._copy) as draft:
-                if not taken:
-                    files.publish(draft, target)
-                    return
-                # It may be an index that is in use. If it cannot be written, it has no writers to wait for.
-                with OpenFile.locked(target) if os.access(target, os.W_OK) else OpenFile(target) as old:
-                    files.replace(draft, old)
-
-    def _copy(self, path: str) -> None:
-        from attnindex.store.copying import write_copy
-
-        with self.last_commit() as view:
-            write_copy(path, view.commit)
-
-    def compact(self) -> None:
-        with self._replacing("compaction", self._copy):
-            pass
+        with (
+            self.output(path, "a backup", overwrite=overwrite) as draft,
+            translated(os.fsdecode(path), OSError),
+        ):
+            self.copy(draft)
 
     @contextmanager
-    def _replacing(self, action: str, write: Callable[[str], None]) -> Iterator[str]:
+    def output(self, path: str | os.PathLike[str], what: str, *, overwrite: bool) -> Iterator[str]:
+        """Yield a draft, for `what` is made of this index. It appears at `path` if the block ends well."""
+        self._check_idle(what)
+        target, own = files.resolved(path), [self.path, lock_path(self.path)]
+        with translated(target, OSError):
+            if target in own or (identity(target) and identity(target) in map(identity, own)):
+                raise StoreError(f"{target}: {what} cannot be written over the index itself")
+        with _new_file(target, overwrite=overwrite) as draft:
+            yield draft
+
+    def copy(self, draft: str) -> None:
+        with self.last_commit() as view:
+            write_copy(draft, view.commit)
+
+    def compact(self) -> None:
+        self._check_idle("compaction")
+        with self.last_commit() as view:
+            outdated = view.format < FORMAT_VERSION
+        del view  # It keeps the file mapped.
+        if outdated:  # It may hold the terms of removed images, which any write drops.
+            self.write(Remember())
+        with self._replacing("compaction") as draft, translated(self.path, OSError):
+            self.copy(draft)
+
+    @contextmanager
+    def _replacing(self, action: str) -> Iterator[str]:
         """Yield a draft of the file's successor, and keep writers out until it is in place."""
         self.check_writable()
         self._check_idle(action)
-        with self._locked() as file, ExitStack() as stack:
-            with translated(self.path, OSError):
-                draft = stack.enter_context(files.draft(self.path, write))
+        with _draft(self.path) as draft, self._locked(OpenFile.locked) as file:
             yield draft
             with translated(self.path, OSError):
                 if not file.is_at_path():
@@ -283,33 +280,63 @@ class Store:
     @contextmanager
     def successor(self, header: Header) -> Iterator["Store"]:
         """Yield a new, empty index that takes this one's place if the block ends well."""
-        with (
-            self._replacing("a rebuild", partial(_write_empty, header)) as draft,
-            closing(Store(draft, readonly=False)) as store,
-        ):
+        with self._replacing("a rebuild") as draft, _empty_store(draft, header, self.path) as store:
             yield store
-
-
-def _write_empty(header: Header, path: str) -> None:
-    from attnindex.store.copying import write_empty
-
-    write_empty(path, header)
 
 
 @contextmanager
 def new_store(path: str | os.PathLike[str], header: Header) -> Iterator[Store]:
     """Yield a new, empty index that appears at `path`, which must be free, if the block ends well."""
     target = files.resolved(path)
-    require_lmdb(target)
-    if os.path.lexists(target):
-        raise StoreError(f"{target}: the file exists; choose another name for the new index")
+    with _new_file(target, overwrite=False) as draft, _empty_store(draft, header, target) as store:
+        yield store
+
+
+@contextmanager
+def scratch(beside: str) -> Iterator[str]:
+    """Yield a hidden path in the folder of a file, and clear it afterwards."""
+    with _draft(f"{beside}.{os.urandom(8).hex()}") as path:
+        yield path
+
+
+@contextmanager
+def scratch_store(beside: str, header: Header) -> Iterator[Store]:
+    with scratch(beside) as path, _empty_store(path, header, beside) as store:
+        yield store
+
+
+@contextmanager
+def _new_file(target: str, *, overwrite: bool) -> Iterator[str]:
+    require_engine(target)
+    taken = os.path.lexists(target)
+    if taken and not overwrite:
+        raise StoreError(f"{target}: the file exists, and overwriting it was not asked for")
+    if _thread.has_locked(target):
+        raise StoreError(f"{target}: an index cannot be replaced from inside a transaction on it")
+    with _draft(target) as draft:
+        yield draft
+        with translated(target, OSError):
+            if not taken:
+                files.publish(draft, target)
+                return
+            # It may be an index that is in use. If it cannot be written, it has no writers to wait for.
+            with OpenFile.locked(target) if os.access(target, os.W_OK) else OpenFile(target) as old:
+                files.replace(draft, old)
+
+
+@contextmanager
+def _draft(target: str) -> Iterator[str]:
+    """As `files.draft`, with errors that name `target`. Those of the block pass as they are."""
     with ExitStack() as stack:
         with translated(target, OSError):
-            draft = stack.enter_context(files.draft(target, partial(_write_empty, header)))
-        with closing(Store(draft, readonly=False)) as store:
-            yield store
-        with translated(target, OSError):
-            files.publish(draft, target)
+            draft = stack.enter_context(files.draft(target))
+        yield draft
+
+
+def _empty_store(draft: str, header: Header, target: str) -> closing[Store]:
+    with translated(target, OSError):
+        write_empty(draft, header)
+    return closing(Store(draft, readonly=False))
 
 
 def _erase_late(reference: "weakref.ref[Store]") -> None:

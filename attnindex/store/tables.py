@@ -26,7 +26,7 @@ class Meta:
     """The keys of `Table.META`."""
 
     FORMAT, HEADER, STATISTICS, FOLDERS = b"format", b"header", b"statistics", b"folders"
-    NETWORK = b"network"
+    NETWORK, EDITIONS = b"network", b"editions"
 
 
 FORMAT_TABLES: dict[int, tuple[bytes, ...]] = {}  # Each format adds to those of the one before.

@@ -5,18 +5,16 @@ import pickle
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, TypeVar
-
-import lmdb
+from typing import IO, NamedTuple, TypeVar
 
 from attnindex.errors import StoreError
-from attnindex.store.changes import Change, apply
+from attnindex.store.changes import Change, apply, upgrade
 from attnindex.store.copying import fit_length
-from attnindex.store.lmdb.connection import Connection, Level
-from attnindex.store.lmdb.erasing import Eraser, is_due
-from attnindex.store.lmdb.failures import translated
+from attnindex.store.lmdb.connection import Connection, UndoLog
+from attnindex.store.lmdb.erasing import Eraser, Traces, is_due, under_stale_separators
+from attnindex.store.lmdb.failures import MAP_FULL, lmdb_code, translated
 from attnindex.store.lmdb.locking import OpenFile
 from attnindex.store.reader import Reader, versions
 from attnindex.store.snapshot import Snapshot
@@ -28,31 +26,45 @@ _JOURNAL_MEMORY = 2**25  # A longer journal moves to a nameless file beside the 
 _HEADROOM = 2**24  # With a quarter of the file's length, the room that a map has to grow into at first.
 
 
+class _Level(NamedTuple):
+    """Where a block begins: in the journal, and in the undo log that was being kept."""
+
+    start: int
+    undo: UndoLog | None = None
+    undo_start: int = 0
+
+
 class Transaction:
     """Changes that become durable together. The caller holds the write lock of `file`.
 
     LMDB cannot grow its map under a transaction. So the changes are also kept in a private journal, and
     when the map is full they are played again into a larger one. The same undoes a change that failed
-    half-way. Nested levels are LMDB's child transactions.
+    half-way, and a nested block that is too large for the undo log.
+
+    Attributes
+    ----------
+    traces
+        What it has to erase.
+    left_traces
+        Whether, once closed, it left some in pages that readers have pinned.
     """
 
     def __init__(self, file: OpenFile, reader: Reader) -> None:
         self._file, self._reader, self._path = file, reader, file.path
         self._end = 0
-        self._starts = [0]  # Where each open level begins in the journal.
-        self._levels: list[Level] = []  # Empty while the journal has yet to be played.
-        self._connection: Connection | None = None
-        self._opened_at: int | None = None  # The file's time when LMDB opened it, until it commits.
+        self._levels = [_Level(0)]
+        self._connection: Connection | None = None  # None while the journal has yet to be played.
         self._version = next(versions)
         self._process = os.getpid()
-        self.left_traces = False  # Of removed images, in pages that readers still have pinned.
+        self.traces, self.left_traces = Traces(SCHEMA), False
         with translated(self._path, OSError):
             self._base = reader.locked(file)
-            self._eraser = Eraser(file, self._base.commit, SCHEMA)
-            self._note = self._eraser.read_note()
-            self._base.guard.begin(self._base.commit, file)
+            self._guard, self._eraser = self._base.guard, Eraser(file, self._base.commit)
+            self._note = self._eraser.read_note(self.traces)
+            self._guard.begin(self._base.commit, file)
             self._map_size = max(self._base.commit.length * 5 // 4 + _HEADROOM, file.status().st_size)
-            self._eraser.write_note(self._eraser.unknown())  # For the next writer, should this one be killed.
+            if not self.traces.keys:  # Or else there is no note, and there must be none until they are gone.
+                self._eraser.write_note(self._eraser.unknown())  # In case this writer is killed.
 
     @cached_property
     def _journal(self) -> IO[bytes]:
@@ -64,8 +76,8 @@ class Transaction:
     def apply(self, change: Change) -> list[str]:
         """Make all of `change`, or none of it."""
 
-        def step() -> list[str]:
-            keys = self._write(change)
+        def step(connection: Connection) -> list[str]:
+            keys = self._write(connection, change)
             self._journal.seek(self._end)
             pickle.dump(change, self._journal, pickle.HIGHEST_PROTOCOL)
             self._end = self._journal.tell()
@@ -76,142 +88,149 @@ class Transaction:
     def apply_and_commit(self, change: Change) -> list[str]:
         """Make the transaction's only change, which needs no journal."""
 
-        def step() -> list[str]:
-            keys = self._write(change)
-            self._commit_level()
+        def step(connection: Connection) -> list[str]:
+            keys = self._write(connection, change)
+            self._commit(connection)
             return keys
 
         return self._attempt(step)
 
     @property
     def depth(self) -> int:
-        return len(self._starts)
+        return len(self._levels)
 
     def begin_level(self) -> None:
-        def step() -> None:
-            self._begin_level()
-            self._starts.append(self._end)
+        def step(connection: Connection) -> None:
+            if connection.undo is None:
+                connection.undo = []
+            self._levels.append(_Level(self._end, connection.undo, len(connection.undo)))
 
         self._attempt(step)
 
     def commit(self, depth: int) -> None:
         """Commit the levels above `depth`: to their parent, or to the disk."""
-
-        def step() -> None:
-            self._version = next(versions)
-            self._commit_level()
-            self._starts.pop()
-
-        while self.depth > depth:
-            self._attempt(step)
+        if not depth:
+            self._attempt(self._commit)
+        self._leave(depth)
 
     def roll_back(self, depth: int) -> None:
         """Undo the levels above `depth`."""
-        self._version = next(versions)
-        while self.depth > depth:
-            self._end = self._starts.pop()
-        while len(self._levels) > depth and self._connection and not self.inherited:
-            self._connection.erases = True  # What was undone may linger in memory that later pages use.
-            self._levels.pop().transaction.abort()
-
-    def close(self) -> None:
-        """End the transaction, and erase what it discarded."""
-        if self.inherited:
+        if self.inherited or self.depth <= depth:
             return
-        connection = self._connection
+        level, connection, undone = self._levels[depth], self._connection, False
         try:
-            self._abandon()
-            # The outcome stands whatever happens here. If no note is left, the next writer catches up.
-            with suppress(OSError, StoreError):
-                self._erase(connection.deleted if connection and connection.erases else None)
+            self._end, self._version = level.start, next(versions)
+            if connection and level.undo is not None and level.undo is connection.undo:
+                with suppress(StoreError), translated(self._path):  # Such as a full map.
+                    connection.undo_to(level.undo_start)
+                    undone = True
         finally:
-            self._base.guard.end()
+            self._leave(depth)
+            if not undone:
+                self._abandon()
+
+    def _leave(self, depth: int) -> None:
+        del self._levels[depth:]
+        if depth == 1 and self._connection:
+            self._connection.undo = None
+
+    def close(self) -> bool:
+        """End the transaction, and erase what it and earlier ones discarded. Return False if that failed.
+
+        The outcome stands whatever happens here. If no note is left, the next writer catches up.
+        """
+        if self.inherited:
+            return True
+        try:
+            self._levels, self._end = [], 0
+            with suppress(StoreError), translated(self._path, OSError):
+                self._erase()
+                while records := under_stale_separators(self._base.commit, self.traces.keys):
+                    self._guard.begin(self._base.commit, self._file)
+                    self._attempt(partial(self._store_again, records))
+                    self._erase()
+                self._eraser.write_note(self._note)
+                self._reader.adopt(self._base, self._file)
+                self.left_traces = is_due(self._file, self._base.commit.pages.size)
+                return True
+            return False
+        finally:
+            self._guard.end()
             if "_journal" in vars(self):
                 with suppress(OSError):  # Closing flushes, which fails again on a full disk.
                     self._journal.close()
 
-    def _erase(self, deleted: list[tuple[bytes, bytes]] | None) -> None:
-        before = self._base.commit
+    def _erase(self) -> None:
+        """Let go of LMDB, zero what it left, and take the commit that it may have made as the base."""
+        self._abandon()
         fit_length(self._file)
-        view = self._reader.locked(self._file)
-        last = view.commit
-        if last.id == before.id:
-            self._eraser.finish(self._note)
-        else:
-            self._base.guard.trust(Eraser(self._file, last, SCHEMA).follow(before, self._note, deleted))
-        self._reader.adopt(view, self._file)
-        self.left_traces = is_due(self._file, last.pages.size)
+        before, self._base = self._base.commit, self._reader.locked(self._file)
+        if self._base.commit.id != before.id:
+            self._eraser = Eraser(self._file, self._base.commit)
+            self._note, written = self._eraser.follow(before, self._note, self.traces.private)
+            self._guard.trust(written)
+        first = self.traces.private and self._reader.swept != self._base.identity
+        self._note = self._eraser.finish(self._eraser.unknown() if first or self.traces.early else self._note)
+        if first:
+            self._reader.swept = self._base.identity
+
+    def _store_again(self, records: dict[tuple[bytes, bytes], memoryview], connection: Connection) -> None:
+        self.traces.private = True
+        for table, key in records:
+            connection.delete(table, key)
+        for (table, key), value in records.items():
+            connection.put(table, key, bytes(value))
+        self._commit(connection)
 
     @property
     def inherited(self) -> bool:
         """Whether this is a forked child's copy, which must leave its parent's transaction alone."""
         return self._process != os.getpid()
 
-    def _view(self) -> Snapshot:
-        return Snapshot(Tables(self._levels[-1]), self._version, self._base.memory)
+    def _view(self, connection: Connection) -> Snapshot:
+        return Snapshot(Tables(connection), self._version, self._base.memory)
 
-    def _write(self, change: Change) -> list[str]:
+    def _write(self, connection: Connection, change: Change) -> list[str]:
         self._version = next(versions)
-        return apply(change, self._view())
+        connection.limit_memory(Table.META)
+        return apply(change, self._view(connection))
 
-    def _begin_level(self) -> None:
-        assert self._connection
-        self._levels.append(self._connection.begin(self._levels[-1] if self._levels else None))
-        if len(self._levels) == 1 and self._base.format < FORMAT_VERSION:
-            self._levels[0].put(Table.META, Meta.FORMAT, FORMAT_STAMP)
-
-    def _commit_level(self) -> None:
-        if len(self._levels) > 1:
-            self._levels.pop().transaction.commit()
-            return
+    def _commit(self, connection: Connection) -> None:
         if not self._file.is_at_path():
             raise StoreError(f"{self._path}: the file was deleted or replaced during a transaction")
-        self._notice_early_writes()
-        self._levels.pop().transaction.commit()
-        self._opened_at = None
+        connection.engine.commit()
 
-    def _notice_early_writes(self) -> None:
-        """LMDB writes pages before the commit if a transaction outgrows its memory."""
-        if self._opened_at not in (None, self._file.status().st_mtime_ns):
-            self._note = self._eraser.unknown()
-
-    def _attempt(self, step: Callable[[], Result]) -> Result:
+    def _attempt(self, step: Callable[[Connection], Result]) -> Result:
         if self.inherited:
             raise StoreError(f"{self._path}: a transaction cannot be carried into a forked process")
         with translated(self._path, OSError):
             while True:
                 try:
-                    if not self._levels:
-                        self._play_journal()
-                    return step()
-                except lmdb.MapFullError:
-                    self._abandon()
-                    self._map_size += self._map_size - self._base.commit.length  # Twice the room.
+                    return step(self._connection or self._play_journal())
                 except BaseException as error:
-                    # LMDB may have written pages, too quickly for the file's time to show it.
-                    if isinstance(error, lmdb.Error):
-                        self._note = self._eraser.unknown()
                     self._abandon()
-                    raise
+                    if (code := lmdb_code(error)) != MAP_FULL:
+                        self.traces.early |= code is not None  # A commit may have failed half-way.
+                        raise
+                    self._map_size += max(self._map_size - self._base.commit.length, _HEADROOM)
 
-    def _play_journal(self) -> None:
-        self._abandon()
-        self._connection = Connection(self._file, self._base.commit, self._base.guard, SCHEMA, self._map_size)
-        self._opened_at = self._file.status().st_mtime_ns
-        self._version = next(versions)
+    def _play_journal(self) -> Connection:
+        base, self._version = self._base, next(versions)
+        connection = self._connection = Connection(
+            self._file, base.commit, self._guard, self.traces, self._map_size
+        )
+        if self._levels and base.format < FORMAT_VERSION:  # Erasing alone leaves the format as it is.
+            self.traces.private = True
+            connection.put(Table.META, Meta.FORMAT, FORMAT_STAMP)
+            upgrade(self._view(connection))
         position = 0
-        for end in [*self._starts[1:], self._end]:
-            self._begin_level()
-            while position < end:
-                self._journal.seek(position)
-                self._write(pickle.load(self._journal))
-                position = self._journal.tell()
+        while position < self._end:
+            self._journal.seek(position)
+            self._write(connection, pickle.load(self._journal))
+            position = self._journal.tell()
+        return connection
 
     def _abandon(self) -> None:
-        while self._levels:
-            self._levels.pop().transaction.abort()
         connection, self._connection = self._connection, None
         if connection:
-            connection.close()
-        self._notice_early_writes()
-        self._opened_at = None
+            connection.engine.close()

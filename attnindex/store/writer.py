@@ -129,7 +129,7 @@ class Writer:
         with_keypoints = tables.size(Table.KEYPOINTS)
         if with_keypoints or self._before.with_keypoints:
             new_ids = range(self._before.next_id, header.next_id)
-            postings.update_postings(tables, header.code_bytes, new_ids, self._terms, self._removed)
+            postings.update_postings(tables, new_ids, self._terms, self._removed)
         sums = self._sum_again() if self._sums is None else self._sums
         tables.put(Table.META, Meta.HEADER, replace(header, with_keypoints=with_keypoints).encode())
         tables.put(Table.META, Meta.STATISTICS, pack(sums.tolist() if header.count else []))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from tools.edge.link import android_stand_in
 from tools.edge.targets import TARGETS
 
 _PIP = [sys.executable, "-I", "-m", "pip", "--disable-pip-version-check", "--quiet"]
@@ -83,21 +84,27 @@ def emulated(wheel: Path, folder: Path) -> Environment:
     root, packages = folder / "root", folder / "packages"
     _unpack_debian(["python3", "libstdc++6"], folder / "apt", root)
     python = (root / "usr/bin/python3").resolve()
-    wanted = [f"--platform=manylinux_2_{minor}_aarch64" for minor in range(17, 37)]
-    wanted += ["--platform=manylinux2014_aarch64", f"--python-version={python.name.removeprefix('python')}"]
-    install = ["install", "--only-binary=:all:", f"--target={packages}", *wanted, str(wheel)]
-    subprocess.run([*_PIP, *install], check=True)
+    install_emulated(packages, wheel)
     # A Raspberry Pi 3's processor: the oldest kind that the wheel is for.
     command = ("qemu-aarch64-static", "-cpu", "cortex-a53", "-L", str(root), str(python), "-S")
     return Environment(command, packages, (("PYTHONPATH", str(packages)), ("PYTHONHOME", str(root / "usr"))))
+
+
+def install_emulated(packages: Path, *requirements: object) -> None:
+    version = (packages.with_name("root") / "usr/bin/python3").resolve().name.removeprefix("python")
+    wanted = [f"--platform=manylinux_2_{minor}_aarch64" for minor in range(17, 37)]
+    wanted += ["--platform=manylinux2014_aarch64", f"--python-version={version}"]
+    install = ["install", "--only-binary=:all:", f"--target={packages}", *wanted, *map(str, requirements)]
+    subprocess.run([*_PIP, *install], check=True)
 
 
 def android(arm: Environment, wheel: Path, folder: Path) -> Environment:
     """Put the Android wheel first on an emulated Python's path, with glibc in place of Android's libc."""
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(folder)
-    for name in ("libc.so", "libm.so"):
-        (folder / name).symlink_to(next(arm.packages.with_name("root").rglob(f"{name}.6")))
+    glibc = next(arm.packages.with_name("root").rglob("libc.so.6"))
+    (folder / "libm.so").symlink_to(glibc.with_name("libm.so.6"))
+    android_stand_in(glibc, folder)
     variables = {"PYTHONPATH": f"{folder}:{arm.packages}", "LD_LIBRARY_PATH": str(folder)}
     return Environment(arm.python, folder, tuple((dict(arm.variables) | variables).items()))
 

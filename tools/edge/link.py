@@ -1,16 +1,35 @@
-"""Link object files and runtime.c into a shared library, with the clang and linkers inside ziglang.
+"""Link object files, runtime.c and writer.c into a shared library, with the clang and linkers inside ziglang.
 
-No platform's SDK is needed. The kernels call only the C library's functions that are listed here, and a
+No platform's SDK is needed. The code calls only the C library's functions that are listed here, and a
 stub that names them stands in for it. Any other undefined symbol fails the link.
 """
 
+import struct
 import subprocess
 import sys
+import tempfile
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
-from tools.edge.targets import ANDROID_API, GLIBC, IOS, MACOS, Target
+from tools.edge.lmdb_source import lmdb_source, system_headers
+from tools.edge.targets import ANDROID_API, GLIBC, IOS, MACOS, TARGETS, Target
 
 LIBC = ["free", "malloc", "memcpy", "memmove", "memset"]
+LIBC += ["abort", "calloc", "memcmp", "realloc", "strlen", "strncmp"]  # For LMDB, as are the next three.
+_POSIX = "close fcntl getpagesize lseek mmap munmap open pread pwrite strcpy strdup writev"
+_ERRNO = {"linux": "__errno_location", "android": "__errno"}
+_WIN32 = {
+    "kernel32.dll": """
+        CloseHandle CreateEventA CreateFileMappingA CreateFileW CreateMutexA CreateThread FlushFileBuffers
+        FlushViewOfFile FormatMessageA GetCurrentProcessId GetCurrentThreadId GetFileInformationByHandle
+        GetFileSize GetFileSizeEx GetLastError GetSystemInfo GetVersion LockFile LockFileEx MapViewOfFileEx
+        MultiByteToWideChar OpenMutexA OpenProcess ReadFile ReleaseMutex SetEndOfFile SetEvent
+        SetFilePointer SignalObjectAndWait TlsAlloc TlsFree TlsGetValue TlsSetValue UnlockFile
+        UnmapViewOfFile WaitForSingleObject WriteFile
+    """,
+    "advapi32.dll": "InitializeSecurityDescriptor SetSecurityDescriptorDacl",
+}
 _MATHS = "acos asin atan atan2 cbrt cos cosh exp exp2 expm1 fmod log log10 log1p log2 pow sin sinh tan tanh"
 _MATHS += " ceil floor hypot ldexp nearbyint rint round sqrt trunc"
 LIBM = [name + suffix for name in _MATHS.split() for suffix in ("", "f")]
@@ -20,18 +39,29 @@ _GNU_LIBM = ["sincos", "sincosf"]
 _APPLE = ["__bzero", "__sincos_stret", "__sincosf_stret", "bzero", "memset_pattern16"]
 
 RUNTIME_EXPORTS = ["attn_build", "attn_level", "attn_release"]
+RUNTIME_EXPORTS += [
+    f"attn_lmdb_{name}"
+    for name in ("open", "close", "commit", "get", "put", "delete", "seek", "size", "reason")
+]
 ANDROID_PAGE = 16384  # Google Play requires libraries that load with pages of this size.
+IOS_PAGE = 16384
+_MACH_HEADER, _ENCRYPTION_INFO_64 = 32, 0x2C
 
 
 def system_symbols(target: Target) -> dict[str, list[str]]:
-    """Return the system's libraries that the kernels may use, each with its functions."""
+    """Return the system's libraries that the code may use, each with its functions."""
     if target.is_apple:
-        return {"/usr/lib/libSystem.B.dylib": ["dyld_stub_binder", *(f"_{n}" for n in LIBC + LIBM + _APPLE)]}
+        names = [*LIBC, *_POSIX.split(), "__error", *LIBM, *_APPLE]
+        return {"/usr/lib/libSystem.B.dylib": ["dyld_stub_binder", *(f"_{name}" for name in names)]}
     if target.system == "windows":  # There these two exist only in headers.
         maths = [name for name in LIBM if name not in ("hypotf", "ldexpf")]
-        return {"ucrtbase.dll": LIBC + maths, "ntdll.dll": ["__chkstk"]}
+        runtime = [*LIBC, *maths, "_aligned_free", "_aligned_malloc", "_strdup", "wcscpy"]
+        win32 = {library: names.split() for library, names in _WIN32.items()}
+        return {"ucrtbase.dll": runtime, "ntdll.dll": ["__chkstk"], **win32}
     version = ".6" if target.system == "linux" else ""
-    return {f"libc.so{version}": LIBC, f"libm.so{version}": LIBM + _GNU_LIBM}
+    libc = [*LIBC, *_POSIX.split(), "fdatasync", _ERRNO[target.system]]
+    threads = {"libpthread.so.0": []} if version else {}  # An old glibc has `open` and the like there too.
+    return {f"libc.so{version}": libc, f"libm.so{version}": LIBM + _GNU_LIBM, **threads}
 
 
 def exports(target: Target, symbols: list[str]) -> list[str]:
@@ -45,7 +75,8 @@ def link(target: Target, objects: list[bytes], symbols: list[str], build: int, f
         (folder / name).write_bytes(content)
     source = Path(__file__).with_name("runtime.c")
     _compile(target, folder, source, "runtime.o", f"-DBUILD={build}ull", f"-DLEVELS={len(objects)}")
-    files.append("runtime.o")
+    (folder / "writer.o").write_bytes(_writer_object(target))
+    files += ["runtime.o", "writer.o"]
     if target.system == "windows":
         _link_windows(target, folder, files, symbols)
     elif target.system == "android":
@@ -55,6 +86,26 @@ def link(target: Target, objects: list[bytes], symbols: list[str], build: int, f
     else:
         _link_apple(target, folder, files)
     return folder / target.library_name
+
+
+@cache
+def _writer_object(target: Target) -> bytes:
+    """Compile LMDB. Zig comes with MinGW's headers for Windows; elsewhere system.h stands in for all."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if target.system == "windows":
+            zig = Path(find_spec("ziglang").origin).parent / "lib"
+            options = ["--target=x86_64-w64-windows-gnu", "-D_UCRT"]
+            options += [f"-isystem{zig / part}" for part in ("include", "libc/include/any-windows-any")]
+        else:
+            options = ["-nostdinc", f"-I{folder}"]
+            for header in system_headers():
+                (folder / header).parent.mkdir(exist_ok=True)
+                (folder / header).touch()
+        options += ["-Wno-unused", "-ffunction-sections", "-fdata-sections", f"-isystem{lmdb_source()}"]
+        options += ["-ffixed-x18"] * (target.arch == "aarch64")
+        _compile(target, folder, Path(__file__).with_name("writer.c"), "writer.o", *options)
+        return (folder / "writer.o").read_bytes()
 
 
 def _zig(folder: Path, *arguments: object) -> None:
@@ -82,9 +133,18 @@ def _link_android(target: Target, folder: Path, files: list[str]) -> None:
         _compile(target, folder, folder / "stub.c", "stub.o", "-fvisibility=default")
         _zig(folder, "ld.lld", "-shared", "-soname", library, "stub.o", "-o", library)
     options = ["-shared", "--strip-all", "--no-undefined", "--eh-frame-hdr", "--hash-style=both"]
+    options += ["--gc-sections"]
     options += ["-z", "now", "-z", "noexecstack", "-z", f"max-page-size={ANDROID_PAGE}"]
     options += ["-soname", "libattnindex_kernels.so"]
     _zig(folder, "ld.lld", *options, *files, *stubs, "-o", target.library_name)
+
+
+def android_stand_in(glibc: Path, folder: Path) -> None:
+    """Write a libc.so for tests under qemu: glibc, and the one function that Android names otherwise."""
+    source = folder / "errno.c"
+    source.write_text("int *__errno_location(void);\nint *__errno(void) { return __errno_location(); }\n")
+    _compile(TARGETS["android-arm64"], folder, source, "errno.o", "-fvisibility=default")
+    _zig(folder, "ld.lld", "-shared", "errno.o", glibc, "-o", "libc.so")
 
 
 def _link_apple(target: Target, folder: Path, files: list[str]) -> None:
@@ -97,7 +157,28 @@ def _link_apple(target: Target, folder: Path, files: list[str]) -> None:
     system = {"macos": f"macos.{MACOS}", "ios": f"ios.{IOS}", "ios-simulator": f"ios.{IOS}-simulator"}
     # An app's build renames the library and signs it, which needs room in the header.
     naming = ["-install_name", f"@rpath/{target.library_name}", "-headerpad_max_install_names"]
+    if target.system == "ios":  # The code starts after the first page, which is never encrypted.
+        naming += ["-headerpad", hex(IOS_PAGE)]
     _build_lib(target, folder, system[target.system], *files, "-L.", *naming)
+    if target.system == "ios":
+        _add_encryption_info(folder / target.library_name)
+
+
+def _add_encryption_info(library: Path) -> None:
+    """Add the load command that tells the App Store what to encrypt, which Zig's linker leaves out.
+
+    The range is that of Apple's linker: the text segment, but for the pages that hold the header.
+    """
+    data = bytearray(library.read_bytes())
+    count, size = struct.unpack_from("<II", data, 16)
+    name, text_start, text_size = struct.unpack_from("<16s16xQQ", data, _MACH_HEADER + 8)
+    assert (name.rstrip(b"\0"), text_start) == (b"__TEXT", 0)
+    command = struct.pack("<6I", _ENCRYPTION_INFO_64, 24, IOS_PAGE, text_size - IOS_PAGE, 0, 0)
+    place = slice(_MACH_HEADER + size, _MACH_HEADER + size + len(command))
+    assert not any(data[place])
+    data[place] = command
+    struct.pack_into("<II", data, 16, count + 1, size + len(command))
+    library.write_bytes(data)
 
 
 def _link_windows(target: Target, folder: Path, files: list[str], symbols: list[str]) -> None:
@@ -108,4 +189,5 @@ def _link_windows(target: Target, folder: Path, files: list[str], symbols: list[
         _zig(folder, "dlltool", "-m", "i386:x86-64", "-d", "stub.def", "-l", stubs[-1])
     (folder / "exports.def").write_text("\n".join(["EXPORTS", *exports(target, symbols)]))
     options = ["-dll", "-noentry", "-nodefaultlib", "-Brepro", "-def:exports.def"]
+    options += ["-alternatename:___chkstk_ms=__chkstk"]  # MinGW's name for the same probe of the stack.
     _zig(folder, "lld-link", *options, *files, *stubs, f"-out:{target.library_name}")

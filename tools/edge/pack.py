@@ -15,10 +15,12 @@ from xxhash import xxh3_64_intdigest
 
 from attnindex.jit.prebuilt import digest
 from tools.edge.export import Exported
+from tools.edge.lmdb_source import licence
 from tools.edge.targets import Target
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 NAME = "attnindex-edge"
+_LMDB_LICENCE = "LICENSE-LMDB"
 
 
 def unpack_source(folder: Path) -> Path:
@@ -44,12 +46,11 @@ def manifest(root: Path, exported: Exported) -> tuple[int, str]:
     return build, "\n".join(['"""What the library beside this file was built from. Generated."""\n', *lines])
 
 
-def requirements(target: Target) -> tuple[list[str], dict[str, list[str]]]:
+def requirements() -> tuple[list[str], dict[str, list[str]]]:
     """Return the edge wheel's dependencies and its extras."""
     settings = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
     project, edge = settings["project"], settings["tool"][NAME]
-    absent = edge["not-on-phones"] if target.is_phone else []
-    wanted = [line for line in project["dependencies"] if Requirement(line).name not in absent]
+    wanted = [line for line in project["dependencies"] if Requirement(line).name not in edge["bundled"]]
     heavy = [line for line in wanted if Requirement(line).name in edge["full"]]
     extras = {"full": heavy}
     for extra in edge["extras"]:
@@ -57,13 +58,15 @@ def requirements(target: Target) -> tuple[list[str], dict[str, list[str]]]:
     return [line for line in wanted if line not in heavy], extras
 
 
-def _metadata(ordinary: bytes, target: Target) -> bytes:
+def _metadata(ordinary: bytes) -> bytes:
     message = email.message_from_bytes(
         ordinary, policy=email.policy.default.clone(utf8=True, max_line_length=0)
     )
     message.replace_header("Name", NAME)
+    message.replace_header("License-Expression", f"{message['License-Expression']} AND OLDAP-2.8 AND ISC")
+    message["License-File"] = _LMDB_LICENCE
     del message["Requires-Dist"], message["Provides-Extra"]
-    dependencies, extras = requirements(target)
+    dependencies, extras = requirements()
     for line in dependencies:
         message["Requires-Dist"] = line
     for extra, lines in extras.items():
@@ -85,10 +88,11 @@ def write_wheel(tree: Path, target: Target, library: Path, manifest_source: str,
         if path.is_file() and path != ordinary / "RECORD"
     }
     files |= {
-        "attnindex/_prebuilt/__init__.py": b'"""The kernels, compiled ahead of time."""\n',
+        "attnindex/_prebuilt/__init__.py": b'"""The kernels and LMDB, compiled ahead of time."""\n',
         "attnindex/_prebuilt/manifest.py": manifest_source.encode(),
         f"attnindex/_prebuilt/{library.name}": library.read_bytes(),
-        f"{stem}.dist-info/METADATA": _metadata((ordinary / "METADATA").read_bytes(), target),
+        f"{stem}.dist-info/METADATA": _metadata((ordinary / "METADATA").read_bytes()),
+        f"{stem}.dist-info/licenses/{_LMDB_LICENCE}": licence().encode(),
         f"{stem}.dist-info/WHEEL": (
             f"Wheel-Version: 1.0\nGenerator: attnindex\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()
         ),

@@ -2,7 +2,7 @@
 
 python scenario.py add FOLDER INDEX        # index FOLDER/stored
 python scenario.py ask FOLDER INDEX...     # print, as JSON, each index's answers to FOLDER/queries
-python scenario.py ask-without-lmdb ...    # the same, as on a phone
+python scenario.py turn NAME INDEX         # take one turn at writing an index that other builds write too
 """
 
 import json
@@ -20,6 +20,22 @@ def add(folder: Path, path: str) -> None:
         report = index.sync(folder / "stored")
         assert not report.failed, report.failed
         assert index.check() == []
+
+
+def turn(name: str, path: str) -> None:
+    """Add two images under `name`, and remove one that the build before added."""
+    from attnindex import Index
+
+    with Index.open(path) as index:
+        spare = index.keys(where={"spare": True})
+        for seed in (0, 1):
+            pixels = np.random.default_rng([seed, len(index)]).integers(0, 256, (48, 64, 3), np.uint8)
+            index.add(pixels, f"{name} {seed}", {"spare": bool(seed), "note": f"<{name} {seed}>"})
+        for key in spare:
+            index.remove(key)
+            assert f"<{key}>".encode() not in Path(path).read_bytes()
+        assert index.check() == []
+        print(json.dumps(index.keys()))
 
 
 def answers(folder: Path, path: str) -> dict[str, list]:
@@ -42,9 +58,9 @@ def answers(folder: Path, path: str) -> dict[str, list]:
 
 if __name__ == "__main__":
     task, folder, *paths = sys.argv[1:]
-    if task == "ask-without-lmdb":
-        sys.modules["lmdb"] = None
     if task == "add":
         add(Path(folder), *paths)
+    elif task == "turn":
+        turn(folder, *paths)
     else:
         print(json.dumps([answers(Path(folder), path) for path in paths]))

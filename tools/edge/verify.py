@@ -107,6 +107,16 @@ def _mach_o(binary: Any, target: Target) -> Iterator[tuple[str, bool]]:
         "its header has no room to be renamed and signed",
         binary.available_command_space >= _APPLE_HEADER_ROOM,
     )
+    if target.system == "ios":
+        info, text = binary.encryption_info, binary.get_segment("__TEXT")
+        yield (
+            "it lacks LC_ENCRYPTION_INFO_64 over all of its code, which the App Store requires",
+            info is not None
+            and info.command == lief.MachO.LoadCommand.TYPE.ENCRYPTION_INFO_64
+            and (info.crypt_offset % page, info.crypt_id) == (0, 0)
+            and 0 < info.crypt_offset <= min(section.offset for section in text.sections)
+            and info.crypt_offset + info.crypt_size == text.file_size,
+        )
     if target.system == "macos":
         yield "it has no signature, without which Apple silicon refuses it", binary.has_code_signature
 

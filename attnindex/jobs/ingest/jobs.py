@@ -32,7 +32,8 @@ class Job:
     """One image to describe. Its key and packed metadata travel with it, so they cannot go astray.
 
     An image that is described again has its stored `size`, to which its `box` refers. A rebuild also
-    passes on the stored `preview`, which stands in for a missing `source`.
+    passes on the stored `preview`, which stands in for a missing `source`. An image that was stored
+    without one has `may_preview` false, and gets none.
     """
 
     key: str
@@ -42,11 +43,13 @@ class Job:
     preview: bytes | None = None
     size: tuple[int, int] = (0, 0)
     box: Box | None = None
+    may_preview: bool = True
 
 
 def job_for(entry: Entry, source: Source | None, preview: bytes | None) -> Job:
     """Return the job that describes a stored image again."""
-    return Job(entry.key, pack_metadata(entry.metadata), entry.origin, source, preview, entry.size, entry.box)
+    image = entry.origin, source, preview, entry.size, entry.box
+    return Job(entry.key, pack_metadata(entry.metadata), *image, may_preview=entry.has_preview)
 
 
 def recipe_of(describer: Describer) -> Recipe:
@@ -84,7 +87,7 @@ def describe_jobs(describer: Describer, previews: bool, jobs: Sequence[Job]) -> 
     whole = [picture for _, picture, box, _ in decoded if box is None]
     descriptions = iter(describer.describe(whole) if whole else [])
     for job, picture, box, description in decoded:
-        preview = job.preview or (encode_preview(picture) if previews else None)
+        preview = job.preview or (encode_preview(picture) if previews and job.may_preview else None)
         image = picture.size, job.origin, description or next(descriptions), preview
         results.append(Record(job.key, job.metadata, *image, box, from_preview=job.source is None))
     return results

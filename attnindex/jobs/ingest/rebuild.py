@@ -37,10 +37,13 @@ def rebuild(
 
     with store.successor(Header(recipe, previews, network=describer.carried)) as successor:
         with store.reading() as snapshot:
-            images, folders = snapshot.inventory(), snapshot.folders()
+            images, folders, editions = snapshot.inventory(), snapshot.folders(), snapshot.editions()
         counter = Counter(progress, len(images))
         successor.write(Remember(*folders))
-        ingest(successor, jobs(), describer, previews, report, counter, workers=workers)
+        if editions.current:
+            successor.write(editions)
+        # Each job says whether its image had a preview.
+        ingest(successor, jobs(), describer, True, report, counter, workers=workers)
         for source, reason in report.failed:
             raise ImageError(f"{source}: {reason}; the index was not rebuilt")
         report.unchanged.extend(successor.write(Put(recipe, kept)))
@@ -56,7 +59,7 @@ def _work(snapshot: Snapshot, image_id: int, *, can_keep: bool) -> Job | Record:
         preview = snapshot.preview(image_id)
     except DamagedIndexError:
         if source is None and can_keep:
-            return snapshot.record(image_id, preview=False)
+            return snapshot.sound_record(image_id)
         if source is None:
             raise
     if source is None and preview is None:

@@ -19,7 +19,7 @@ from attnindex.store import Entry, Header, Put, Recipe, Record, Remember, new_st
 from attnindex.store.files import resolved
 from attnindex.store.overwriting import check_index_output
 from attnindex.store.salvaging import Salvage, salvaged
-from attnindex.store.tables import CHECKSUM_BYTES, Table, id_key
+from attnindex.store.tables import CHECKSUM_BYTES, Meta, Table, id_key
 from attnindex.vision.describer import Describer
 from attnindex.vision.description import Description, region_dtype
 from attnindex.vision.descriptors.sketch import CODE_WORDS
@@ -50,6 +50,10 @@ class _Repair:
         # Keypoints are looked for whatever the header says, since it may be that of an earlier commit.
         self._snapshot = salvage.snapshot(replace(self._header, with_keypoints=1))
         self._network = self._snapshot.network()
+        if self._network is None and (Table.META, Meta.NETWORK) in salvage.failed:
+            self._fail(
+                None, "saved without its network, which is damaged; rebuild() the new index with its model"
+            )
         self._codes = salvage.codes(self._header.code_bytes)
 
     def write(self, destination: str | os.PathLike[str], progress: Progress | None) -> Report:
@@ -58,6 +62,8 @@ class _Repair:
             images = self._images()
             counter = Counter(progress, len(images))
             store.write(Remember(*self._snapshot.folders()))
+            if (editions := self._snapshot.editions()).current:
+                store.write(editions)
             for start in range(0, len(images), COMMIT_IMAGES):
                 records = []
                 for key, image_id in images[start : start + COMMIT_IMAGES]:
@@ -99,7 +105,18 @@ class _Repair:
             self._fail(key, "lost: its descriptors are damaged, and there is no image to describe again")
         elif entry.has_preview and record.preview is None:
             self._fail(key, "saved without its preview")
+        elif record.description.detail is None and self._lost_detail(image_id, record.description):
+            self._fail(key, "saved without its detail picture")
         return record
+
+    def _lost_detail(self, image_id: int, description: Description) -> bool:
+        """Tell whether an image had a detail picture: it was seen damaged, or others like it have theirs."""
+        salvage = self._salvage
+        likely = Table.DETAILS in salvage.incomplete and salvage.size(Table.DETAILS) > 0
+        return (likely and description.keypoints is not None) or (
+            Table.DETAILS,
+            id_key(image_id),
+        ) in salvage.failed
 
     @property
     def _may_lack_keypoints(self) -> bool:
@@ -119,9 +136,8 @@ class _Repair:
                 code = sketch.encode(regions)
         elif code is None:
             raise DamagedIndexError("the code is lost, and this version cannot make it again")
-        return Description(
-            regions, snapshot.maps(image_id), code, snapshot.keypoints(image_id), snapshot.detail(image_id)
-        )
+        detail = _read(snapshot.detail, image_id)
+        return Description(regions, snapshot.maps(image_id), code, snapshot.keypoints(image_id), detail)
 
     def _described_again(self, entry: Entry, preview: bytes | None) -> Record | None:
         source = read_original(entry)

@@ -20,6 +20,7 @@ class Known(NamedTuple):
     box: Box | None
     from_preview: bool
     has_metadata: bool
+    has_preview: bool
 
     @property
     def path(self) -> str:
@@ -41,7 +42,8 @@ class Known(NamedTuple):
 
 
 def known_of(entry: Entry) -> Known:
-    return Known(entry.key, entry.origin, entry.size, entry.box, entry.from_preview, bool(entry.metadata))
+    flags = entry.from_preview, bool(entry.metadata), entry.has_preview
+    return Known(entry.key, entry.origin, entry.size, entry.box, *flags)
 
 
 def known_by_path(snapshot: Snapshot) -> dict[str, list[Known]]:

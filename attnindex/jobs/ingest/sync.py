@@ -192,7 +192,10 @@ class _Sync:
                 self._counter.step()
                 continue
             origin = origin_of(source, self._survey.disks)
-            jobs = [Job(old.key, None, origin, source, size=old.size, box=old.box) for old in outdated]
+            jobs = [
+                Job(old.key, None, origin, source, size=old.size, box=old.box, may_preview=old.has_preview)
+                for old in outdated
+            ]
             if is_new:
                 jobs.append(Job(path, None, origin, source))
             self._counter.expect(len(jobs) - 1)

@@ -8,8 +8,6 @@ wait and may not, and another OSError where the system has no such locks.
 import struct
 import sys
 
-APPLE = sys.platform in ("darwin", "ios")
-
 if sys.platform == "win32":
     import ctypes
     import msvcrt
@@ -51,13 +49,14 @@ if sys.platform == "win32":
 else:
     import fcntl
 
+    _APPLE = sys.platform in ("darwin", "ios")
     # F_OFD_GETLK, F_OFD_SETLK and F_OFD_SETLKW, which not every build of Python names.
-    _GET, _SET, _SET_OR_WAIT = (92, 90, 91) if APPLE else (36, 37, 38)
-    _FLOCK = struct.Struct("qqihh" if APPLE else "hhqqi4x")
+    _GET, _SET, _SET_OR_WAIT = (92, 90, 91) if _APPLE else (36, 37, 38)
+    _FLOCK = struct.Struct("qqihh" if _APPLE else "hhqqi4x")
 
     def _call(descriptor: int, command: int, kind: int, start: int, length: int) -> int:
-        request = (start, length, 0, kind, 0) if APPLE else (kind, 0, start, length, 0)
-        return _FLOCK.unpack(fcntl.fcntl(descriptor, command, _FLOCK.pack(*request)))[3 if APPLE else 0]
+        request = (start, length, 0, kind, 0) if _APPLE else (kind, 0, start, length, 0)
+        return _FLOCK.unpack(fcntl.fcntl(descriptor, command, _FLOCK.pack(*request)))[3 if _APPLE else 0]
 
     def lock(descriptor: int, byte: int, *, shared: bool, wait: bool) -> None:
         _call(descriptor, _SET_OR_WAIT if wait else _SET, fcntl.F_RDLCK if shared else fcntl.F_WRLCK, byte, 1)

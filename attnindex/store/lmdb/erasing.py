@@ -3,19 +3,21 @@
 LMDB leaves old content in three places, and each has its rule here:
 
 - The unused parts of a page hold whatever was in memory. They are zeroed after each commit (and those
-  after a large value before it, by `Level.put`).
-- A branch keeps a deleted key as a separator. That is replaced by one made from a key that is still there.
+  after a large value before it, by `Connection.put`). No byte that a commit uses is written.
+- A branch keeps a deleted key as a separator. The records under it are then stored again, in a commit of
+  their own, which makes LMDB choose another.
 - Free pages hold what they held. After a commit that removes or replaces something, they are zeroed, but for
   those that a reader still has pinned, which are then due.
 
 So that no step has to look at the whole file, a note says how far this has got. It lies in the spare room of
 the header page that the next commit will write. A file with no note for its last commit (it has format 1, or
-a writer was killed) is checked and swept whole, once.
+a writer was killed) is checked and swept whole, once. A power cut can keep the note and yet leave pages of an
+unfinished commit among the free ones, so the first removal after a file is opened looks at all of those.
 """
 
 import struct
 from collections.abc import Iterable
-from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
@@ -24,9 +26,9 @@ from xxhash import xxh3_64_intdigest
 
 from attnindex.store.lmdb.commits import Commit, free_numbers
 from attnindex.store.lmdb.locking import OpenFile
-from attnindex.store.lmdb.pages import HEAD, NODE, OVERFLOW, OVERFLOW_HEAD, OVERFLOWS, Schema, Value
+from attnindex.store.lmdb.pages import HEAD, OVERFLOW, OVERFLOW_HEAD, OVERFLOWS, Schema, Value
 from attnindex.store.lmdb.structure import require_sound
-from attnindex.store.lmdb.trees import BTree, PageCursor
+from attnindex.store.lmdb.trees import BTree, PageCursor, child_bounds
 
 _NOTE = struct.Struct("<QQQQ")  # The fields of `Note`, then a checksum.
 _NOTE_OFFSET = 512
@@ -42,6 +44,48 @@ class Note(NamedTuple):
     due: int
 
 
+@dataclass
+class Traces:
+    """What a transaction leaves to erase.
+
+    Attributes
+    ----------
+    private
+        Whether it discarded a record that must not stay in the file.
+    early
+        Whether LMDB may have written pages that no commit uses.
+    keys
+        The tables and keys that may linger as separators.
+    """
+
+    schema: Schema
+    private: bool = False
+    early: bool = False
+    keys: set[tuple[bytes, bytes]] = field(default_factory=set)
+
+    def discard(self, table: bytes, key: bytes) -> None:
+        self.private |= table in self.schema.erased
+        if table in self.schema.keys:
+            self.keys.add((table, key))
+
+
+def under_stale_separators(
+    commit: Commit, keys: Iterable[tuple[bytes, bytes]]
+) -> dict[tuple[bytes, bytes], memoryview]:
+    """Return the records under those separators before `keys` that are no longer keys themselves."""
+    records = {}
+    for table, key in keys:
+        cursor = PageCursor(commit.tree(table))
+        if cursor.enter_leaf(key) and (turns := [step for step in cursor.path if step[1]]):
+            separator, stop = child_bounds(*turns[-1])
+            if separator != cursor.leaf.keys[0] and (table, cursor.leaf.keys[0]) not in records:
+                found = cursor.set_range(separator)
+                while found and (stop is None or cursor.key() < stop):
+                    records[table, cursor.key()] = cursor.value()
+                    found = cursor.next()
+    return records
+
+
 def is_due(file: OpenFile, page_size: int) -> bool:
     """Tell whether something is waiting to be erased, or a write is under way."""
     notes = (
@@ -54,8 +98,7 @@ def is_due(file: OpenFile, page_size: int) -> bool:
 class Eraser:
     """Erases traces in a file whose write lock is held, and whose last commit is `commit`."""
 
-    def __init__(self, file: OpenFile, commit: Commit, schema: Schema) -> None:
-        self._schema = schema
+    def __init__(self, file: OpenFile, commit: Commit) -> None:
         self._file, self._commit, self._pages = file, commit, commit.pages
         self._changed = False
         self._place = (1 - commit.header.number) * commit.pages.size + _NOTE_OFFSET
@@ -71,8 +114,8 @@ class Eraser:
         """Return the note that says that any free page may hold traces."""
         return Note(self._commit.id, 0, self._commit.id)
 
-    def read_note(self) -> Note:
-        """Return the note for the commit. If it has none, check and sweep its pages first."""
+    def read_note(self, traces: Traces) -> Note:
+        """Return the note for the commit. If it has none, check and sweep its pages, and add to `traces`."""
         *fields, checksum = _NOTE.unpack(self._file.read(self._place, _NOTE.size))
         if (note := Note(*fields)).commit == self._commit.id and checksum == self._checksum(note):
             return note
@@ -86,11 +129,12 @@ class Eraser:
                 if page.is_leaf:
                     for item in page.items:
                         self._zero_after(Value(*item))
-                    self._renew_separator(table, page.keys[0])
+                    traces.discard(table, page.keys[0])
+        self._sync()
         return self.unknown()
 
-    def finish(self, note: Note) -> None:
-        """Zero the free pages that are due and not pinned, and leave the note."""
+    def finish(self, note: Note) -> Note:
+        """Zero the free pages that are due and not pinned. Return the note that may then be left."""
         commit = self._commit
         if note.clean < note.due:
             safe = self._file.oldest_pin(commit.id)
@@ -101,17 +145,20 @@ class Eraser:
                 self._zero_pages(numbers)
             if not note.clean:  # A write that was cut off may have gone past the last page.
                 self._zero(commit.length, self._file.status().st_size)
-                with suppress(OSError):  # Windows does not shorten a file that is mapped.
-                    self._file.resize(commit.length)
-            if self._changed:
-                self._file.sync()  # Or a power cut could keep the note, and lose the zeros.
             note = note._replace(clean=max(note.clean, safe))
-        self.write_note(note)
+        self._sync()
+        return note
 
-    def follow(self, before: Commit, note: Note, deleted: Iterable[tuple[bytes, bytes]] | None) -> list[int]:
-        """Clean up after the commit, which followed `before` with its `note`. Return the pages that it wrote.
+    def _sync(self) -> None:
+        """Make the zeros durable, or a power cut could lose them and keep the note."""
+        if self._changed:
+            self._file.sync()
+            self._changed = False
 
-        `deleted` lists the records that it deleted, or is None if it discarded no key, entry or preview.
+    def follow(self, before: Commit, note: Note, private: bool) -> tuple[Note, list[int]]:
+        """Clean up after the commit, which followed `before` with its `note`. `private` is as in `Traces`.
+
+        Returns what is left for `finish`, and the pages that the commit wrote.
         """
         commit, taken, last_taken = self._commit, [], 0
         # LMDB takes the oldest records of free pages, and puts back the pages that it did not need.
@@ -139,17 +186,14 @@ class Eraser:
         written = np.sort(used[~are_free(used)]).tolist()
 
         self._zero_middles(written)
-        for table, key in deleted or ():
-            self._renew_separator(table, key)
-        clean, due = max(note.clean, last_taken), note.due if deleted is None else commit.id
+        clean, due = max(note.clean, last_taken), commit.id if private else note.due
         if last_taken > note.clean:  # What was put back is now listed under earlier commits, clean or not.
             dirty = np.concatenate([numbers for freed_by, numbers in taken if freed_by > note.clean])
             if due <= note.clean and len(free) * self._pages.size <= _BACKLOG_BYTES:
                 clean = due = 0
             else:
                 self._zero_pages(dirty[are_free(dirty)])
-        self.finish(Note(commit.id, clean, due))
-        return written
+        return Note(commit.id, clean, due), written
 
     def _is_untouched(self, before: Commit, freed_by: int) -> bool:
         """Tell whether the commit kept a record of free pages as it was."""
@@ -168,7 +212,9 @@ class Eraser:
         end = 0
         for number in written:
             if number >= end:
-                _, kind, length = OVERFLOW_HEAD.unpack_from(self._pages.map, number * self._pages.size)
+                # Reading through the map would bring all that a large commit wrote into this process.
+                head = self._file.read(number * self._pages.size, OVERFLOW_HEAD.size)
+                _, kind, length = OVERFLOW_HEAD.unpack(head)
                 if kind == OVERFLOW:
                     end = number + length
                 else:
@@ -176,32 +222,12 @@ class Eraser:
 
     def _zero_middle(self, number: int) -> None:
         base = number * self._pages.size
-        *_, lower, upper = HEAD.unpack_from(self._pages.map, base)
-        if self._pages.map[base + lower : base + upper] != (zeros := bytes(upper - lower)):
-            self._file.write(base + lower, zeros)
-            self._changed = True
+        *_, lower, upper = HEAD.unpack(self._file.read(base, HEAD.size))
+        self._zero(base + lower, base + upper)
 
     def _zero_after(self, value: Value) -> None:
         if value.flags == OVERFLOWS and (run := self._pages.recorded_run(value)):
             self._zero(value.start + value.size, run.stop * self._pages.size)
-
-    def _renew_separator(self, table: bytes, key: bytes) -> None:
-        """Make the separator before the leaf of `key` the highest one of its length that fits there.
-
-        It then reveals only the leaf's first key. The old and the new one lead readers the same way.
-        """
-        if table not in self._schema.keys:
-            return
-        cursor = PageCursor(self._commit.tree(table))
-        if not cursor.enter_leaf(key):
-            return
-        for branch, position, _ in reversed(cursor.path):
-            if position:
-                first, length = cursor.leaf.keys[0], len(branch.keys[position])
-                number = int.from_bytes(first[:length].ljust(length, b"\0")) - (len(first) < length)
-                if (new := number.to_bytes(length)) > branch.keys[position]:
-                    self._file.write(self._pages.node(branch.number, position) + NODE.size, new)
-                return
 
     def _zero_pages(self, numbers: np.ndarray) -> None:
         for _, run in groupby(enumerate(sorted(numbers.tolist())), lambda item: item[1] - item[0]):

@@ -10,19 +10,27 @@ from typing import Any
 from attnindex.errors import StoreError
 from attnindex.store.lmdb.pages import damaged
 
+MAP_FULL, INCOMPATIBLE = -30792, -30784
 # LMDB's codes for a missing key or page, a corrupted or invalid file, a full cursor or page, an incompatible
 # table, and a bad transaction, size or table. Only damage makes it raise them here.
-_DAMAGE = {-30798, -30797, -30796, -30793, -30787, -30786, -30784, -30782, -30781, -30780}
+_DAMAGE = {-30798, -30797, -30796, -30793, -30787, -30786, INCOMPATIBLE, -30782, -30781, -30780}
 _FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO}  # LMDB calls a short write EIO.
 # On Windows, LMDB's codes are those of Win32: 39, 112, 223 and 1295 say that there is no room.
 _WINDOWS_FULL, _WINDOWS_DENIED = {39, 112, 223, 1295}, 5
 
 
-def require_lmdb(path: str) -> None:
-    try:
-        import lmdb  # noqa: F401
-    except ImportError:
-        raise StoreError(f"{path}: writing an index needs the lmdb package: pip install lmdb") from None
+class LmdbError(Exception):
+    """An error of the bundled LMDB, with the attributes that those of the lmdb package have."""
+
+    def __init__(self, code: int, reason: str) -> None:
+        super().__init__(reason)
+        self.code, self.reason = code, reason
+
+
+def lmdb_code(error: BaseException) -> int | None:
+    """Return the code of an error of either LMDB, or None for any other error."""
+    kinds = LmdbError, getattr(sys.modules.get("lmdb"), "Error", LmdbError)
+    return getattr(error, "code", 0) if isinstance(error, kinds) else None
 
 
 def gone(path: str) -> StoreError:
@@ -38,7 +46,7 @@ def translated(path: str, *others: type[OSError]) -> Iterator[None]:
         cause = os.strerror(error.errno) if error.errno else str(error)
         raise _failure(path, cause, full=error.errno in _FULL) from error
     except Exception as error:
-        if not isinstance(error, getattr(sys.modules.get("lmdb"), "Error", ())):
+        if lmdb_code(error) is None:
             raise
         raise lmdb_failure(path, error, windows=sys.platform == "win32") from error
 

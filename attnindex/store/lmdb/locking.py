@@ -1,15 +1,17 @@
-"""How the users of an index file keep out of each other's way. All of it is locks on the file itself.
+"""How the users of an index file keep out of each other's way. All of it is locks on bytes of the file.
 
 One writer at a time holds the write lock. A reader pins the commit that it reads, by locking a byte that
 stands for the commit's id, and writers leave the pages of pinned commits alone. So readers never wait.
 """
 
+import errno
 import io
 import os
 import stat
 import sys
 from bisect import bisect_left
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 from weakref import WeakSet
@@ -21,11 +23,9 @@ if sys.platform != "win32":
 
 Identity = tuple[int, int]
 
-LOCK_SUFFIX = "-lock"  # Of the file that LMDB keeps beside an index.
+LOCK_SUFFIX = "-lock"  # Of the file that the lmdb package keeps beside an index.
 # These bytes lie past the end of any index, since Windows bars reading and writing what is locked.
 _WRITER_BYTE, _FIRST_PIN, _PINS = 2**43, 2**44, 2**44
-# Windows has no `flock`, and on Apple's systems it would clash with the pins.
-_USES_FLOCK = sys.platform != "win32" and not byte_locks.APPLE
 
 _files: WeakSet[io.FileIO] = WeakSet()
 
@@ -45,12 +45,21 @@ def lock_path(path: str) -> str:
 
 def copy_access(source: str, target: str) -> None:
     """Give `target` the permissions and the owner of `source`, as far as this user and file system allow."""
-    with suppress(PermissionError):
+    with suppress(PermissionError, FileNotFoundError):
         status = Path(source).stat()
         Path(target).chmod(stat.S_IMODE(status.st_mode))
         if sys.platform != "win32":
             os.chown(target, -1, status.st_gid)
             os.chown(target, status.st_uid, -1)
+
+
+def flush(descriptor: int) -> None:
+    """Wait until what was written is on the drive. Apple's `fsync` leaves it in the drive's cache."""
+    if sys.platform != "win32" and hasattr(fcntl, "F_FULLFSYNC"):
+        with suppress(OSError):  # Not every file system has it.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    getattr(os, "fdatasync", os.fsync)(descriptor)
 
 
 class OpenFile:
@@ -61,33 +70,22 @@ class OpenFile:
         self._file = io.FileIO(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
         _files.add(self._file)
         self._byte: int | None = None
-        self._flocked = False
 
     @classmethod
     def locked(cls, path: str, mode: str = "r+", *, wait: bool = True) -> Self:
         """Open a file with the write lock. Without `wait`, a taken lock raises BlockingIOError."""
         while True:
             file = cls(path, mode)
-            try:
-                if _USES_FLOCK:
-                    file._flock(shared=False, wait=wait)
-                else:
-                    file._lock_byte(_WRITER_BYTE, shared=False, wait=wait)
+            with file.closed_on_error():
+                file._lock_byte(_WRITER_BYTE, shared=False, wait=wait)
                 if file.is_at_path():
                     return file
-            except BaseException:
-                file.close()
-                raise
             file.close()  # The lock's last holder replaced the file.
 
     def pin(self, commit: int) -> None:
         """Keep the pages of this commit, and of all later ones, from being used again or erased."""
-        try:
+        with suppress(OSError):  # Where there are no locks, nobody can write either.
             self._lock_byte(_FIRST_PIN + commit % _PINS, shared=True, wait=True)
-        except OSError:
-            # With no locks on bytes, readers take turns with writers. With no locks at all, none can write.
-            with suppress(OSError):
-                self._flock(shared=True, wait=True)
 
     def oldest_pin(self, last: int) -> int:
         """Return the oldest commit that is being read, or `last` if none before it is."""
@@ -95,28 +93,22 @@ class OpenFile:
         def pinned_up_to(commit: int) -> bool:
             return byte_locks.any_locked(self._file.fileno(), _FIRST_PIN, commit + 1)
 
-        try:
-            if not pinned_up_to(last - 1):
-                return last
-        except OSError:  # Then `pin` fails too, and the write lock keeps readers out.
-            return last
-        return bisect_left(range(last), True, key=pinned_up_to)
+        return bisect_left(range(last), True, key=pinned_up_to) if pinned_up_to(last - 1) else last
 
     def _lock_byte(self, byte: int, *, shared: bool, wait: bool) -> None:
         self._unlock_byte()
-        byte_locks.lock(self._file.fileno(), byte, shared=shared, wait=wait)
+        try:
+            byte_locks.lock(self._file.fileno(), byte, shared=shared, wait=wait)
+        except OSError as error:
+            if error.errno == errno.EINVAL:
+                raise OSError("writing needs locks on parts of a file, which this system lacks") from error
+            raise
         self._byte = byte
 
     def _unlock_byte(self) -> None:
         if self._byte is not None:
             byte_locks.unlock(self._file.fileno(), self._byte)
             self._byte = None
-
-    def _flock(self, *, shared: bool, wait: bool) -> None:
-        if sys.platform != "win32":
-            kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-            fcntl.flock(self._file, kind if wait else kind | fcntl.LOCK_NB)
-            self._flocked = True
 
     def status(self) -> os.stat_result:
         return os.fstat(self._file.fileno())
@@ -142,7 +134,7 @@ class OpenFile:
         self._file.truncate(length)
 
     def sync(self) -> None:
-        getattr(os, "fdatasync", os.fsync)(self._file.fileno())
+        flush(self._file.fileno())
 
     @property
     def closed(self) -> bool:
@@ -157,8 +149,14 @@ class OpenFile:
             return
         with self._file:  # Closing alone would leave the locks to a child that is just being forked.
             self._unlock_byte()
-            if self._flocked and sys.platform != "win32":
-                fcntl.flock(self._file, fcntl.LOCK_UN)
+
+    @contextmanager
+    def closed_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
 
     def __enter__(self) -> Self:
         return self

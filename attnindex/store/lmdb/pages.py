@@ -136,8 +136,6 @@ class Pages:
             raise damaged(self.path, f"page {number} is outside the file")
         base, size = number * self.size, self.size
         data = self.map[base : base + size]
-        while data != (again := self.map[base : base + size]):  # A writer is erasing traces in this page.
-            data = again
         own, kind, lower, upper = HEAD.unpack_from(data)
         if own != number or kind not in (BRANCH, LEAF) or not HEAD.size < lower <= upper <= size or lower % 2:
             raise self.overwritten(number)

@@ -27,10 +27,9 @@ from attnindex.store.lmdb.pages import (
     Value,
     damaged,
 )
-from attnindex.store.lmdb.trees import Bounds, BTree
+from attnindex.store.lmdb.trees import AFTER_ALL_KEYS, Bounds, BTree
 
 _TREE_FLAGS = 0x7E  # Those that change how LMDB reads a tree.
-AFTER_ALL_KEYS = b"\xff" * 512
 _FREE = b""  # Stands for the tree of free pages among the tables.
 _SMALL_TABLE = 128  # Pages. A table up to this size is checked whole, once, and not at each write.
 

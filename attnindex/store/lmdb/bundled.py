@@ -1,0 +1,75 @@
+"""The LMDB that is compiled into the edge wheel's library, by way of tools/edge/writer.c.
+
+It takes no lock and makes no lock file, so it runs in the sandboxes of phones.
+"""
+
+import ctypes
+import os
+import sys
+from ctypes import byref, c_char_p, c_size_t, c_void_p
+from typing import Any
+
+from attnindex.jit.prebuilt import bundled_code
+from attnindex.store.lmdb.engine import Pins
+from attnindex.store.lmdb.failures import LmdbError
+
+_KEY_EXISTS, _NOT_FOUND = -30799, -30798
+_code: Any = bundled_code()
+_code.attn_lmdb_reason.restype = c_char_p
+
+
+class _Bytes(ctypes.Structure):
+    """LMDB's `MDB_val`."""
+
+    _fields_ = (("size", c_size_t), ("data", c_void_p))
+
+    def copy(self) -> bytes:
+        return ctypes.string_at(self.data, self.size)
+
+
+def _check(code: int, absent: int = 0) -> bool:
+    """Raise for any code but success, which gives True, and `absent`, which gives False."""
+    if code not in (0, absent):
+        describe = getattr(ctypes, "FormatError", os.strerror)  # On Windows, the system's codes are Win32's.
+        raise LmdbError(code, describe(code) if code > 0 else _code.attn_lmdb_reason(code).decode())
+    return not code
+
+
+class BundledEngine:
+    """An `Engine`. It returns copies, so nothing points into LMDB's memory once that is freed."""
+
+    def __init__(self, path: str, map_size: int, pins: Pins | None) -> None:
+        self._session = c_void_p()
+        name = path.encode(errors="surrogatepass") if sys.platform == "win32" else os.fsencode(path)
+        oldest = c_size_t(pins.oldest if pins else -1)
+        _check(_code.attn_lmdb_open(byref(self._session), name, c_size_t(map_size), bool(pins), oldest))
+
+    def _call(self, function: Any, table: bytes | None, key: bytes, *arguments: object) -> int:
+        return function(self._session, table, key, c_size_t(len(key)), *arguments)
+
+    def get(self, table: bytes, key: bytes) -> memoryview | None:
+        code = self._call(_code.attn_lmdb_get, table, key, byref(value := _Bytes()))
+        return memoryview(value.copy()) if _check(code, _NOT_FOUND) else None
+
+    def put(self, table: bytes | None, key: bytes, value: bytes | memoryview, last: bool = False) -> bool:
+        code = self._call(_code.attn_lmdb_put, table, key, bytes(value), c_size_t(len(value)), last)
+        return _check(code, _KEY_EXISTS)
+
+    def delete(self, table: bytes, key: bytes) -> None:
+        _check(self._call(_code.attn_lmdb_delete, table, key), _NOT_FOUND)
+
+    def seek(self, table: bytes, key: bytes, before: bool) -> bytes | None:
+        code = self._call(_code.attn_lmdb_seek, table, key, before, byref(found := _Bytes()))
+        return found.copy() if _check(code, _NOT_FOUND) else None
+
+    def size(self, table: bytes) -> int:
+        _check(_code.attn_lmdb_size(self._session, table, byref(size := c_size_t())))
+        return size.value
+
+    def commit(self) -> None:
+        _check(_code.attn_lmdb_commit(self._session))
+
+    def close(self) -> None:
+        _code.attn_lmdb_close(byref(self._session))
+
+    __del__ = close  # In case Ctrl-C came first.

@@ -1,0 +1,54 @@
+"""What the store asks of LMDB, which does all writing, and the choice between its two builds."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple, Protocol
+
+from attnindex.errors import StoreError
+from attnindex.jit.prebuilt import bundled_code
+
+
+class Pins(NamedTuple):
+    """The ids of a file's `last` commit, and of the `oldest` one that is being read."""
+
+    last: int
+    oldest: int
+
+
+class Engine(Protocol):
+    """One write transaction of LMDB. A table is created at its first use; the table `None` lists them."""
+
+    def get(self, table: bytes, key: bytes) -> memoryview | None: ...
+    def put(self, table: bytes | None, key: bytes, value: bytes | memoryview, last: bool = False) -> bool: ...
+    def delete(self, table: bytes, key: bytes) -> None: ...
+    def seek(self, table: bytes, key: bytes, before: bool) -> bytes | None: ...
+    def size(self, table: bytes) -> int: ...
+    def commit(self) -> None: ...
+    def close(self) -> None: ...
+
+
+# Takes a path, the size of the map, and the pins. A draft has none: nobody reads it, and it is synced later.
+Opener = Callable[[str, int, Pins | None], Engine]
+
+
+@cache
+def _opener() -> Opener:
+    if (code := bundled_code()) and hasattr(code, "attn_lmdb_open"):
+        from attnindex.store.lmdb.bundled import BundledEngine
+
+        return BundledEngine
+    from attnindex.store.lmdb.packaged import PackagedEngine
+
+    return PackagedEngine
+
+
+def require_engine(path: str) -> Opener:
+    """Return the LMDB in the edge wheel's library, or else that of the lmdb package."""
+    try:
+        return _opener()
+    except ImportError:
+        raise StoreError(f"{path}: writing an index needs the lmdb package: pip install lmdb") from None
+
+
+def open_engine(path: str, map_size: int, pins: Pins | None) -> Engine:
+    return require_engine(path)(path, map_size + -map_size % 2**16, pins)
