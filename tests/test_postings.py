@@ -1,5 +1,6 @@
 """The inverted file, against the keypoints that it follows from."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -93,8 +94,20 @@ def test_the_largest_tier_is_merged_a_block_at_a_time_and_purged_at_once(toy_ind
         assert snapshot.postings.lows[snapshot.postings.first_ids == 1].tolist() == list(range(16))
         assert snapshot.postings.first_ids[16] == 4097
     written.clear()
-    toy_index._store.write(Remove([str(number) for number in range(0, 4000, 5)]))
+    with toy_index.transaction():
+        for number in range(0, 4000, 25):
+            toy_index.remove(str(number))
     assert len(written) == 16 and dead_share(toy_index) == 0
+
+
+def test_a_removal_that_is_undone_keeps_its_postings(toy_index):
+    put(toy_index, range(1, 40))
+    with toy_index.transaction():
+        toy_index.remove("3")
+        with suppress(LookupError), toy_index.transaction():
+            toy_index.remove("4")
+            raise LookupError
+    assert "4" in toy_index and dead_share(toy_index) == 0
 
 
 def test_removing_all_images_removes_all_postings(toy_index):

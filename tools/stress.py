@@ -250,7 +250,7 @@ class SimulatedFile:
 
 
 def moments(events, path, start):
-    """Yield the commits acknowledged and the files that `path` may name, before each sync and after each commit."""
+    """Before each sync and after each commit, yield how many returned, and the files that `path` may name."""
     files, replaced, acknowledged = defaultdict(SimulatedFile, {path: SimulatedFile(start)}), [], 0
     for kind, name, offset, data in events:
         if name.name == "acknowledged":

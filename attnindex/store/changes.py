@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from attnindex.errors import PresetError
 from attnindex.store.metadata import pack
-from attnindex.store.postings import update_postings
 from attnindex.store.records import Editions, Origin, Recipe, Record
 from attnindex.store.snapshot import Snapshot
-from attnindex.store.tables import TABLES, Meta, Table
+from attnindex.store.tables import Meta, Table
 from attnindex.store.writer import Writer
 
 
@@ -72,9 +71,9 @@ class Remember:
 Change = Put | Remove | Update | Move | Remember | Editions  # The last replaces those that are stored.
 
 
-def apply(change: Change, snapshot: Snapshot) -> list[str]:
+def apply(change: Change, snapshot: Snapshot, removed: set[int]) -> list[str]:
     """Write `change` to the transaction behind `snapshot`, and return the keys that it took effect on."""
-    writer, keys = Writer(snapshot), []
+    writer, keys = Writer(snapshot, removed), []
     match change:
         case Put(recipe, records):
             if not recipe.agrees_with(snapshot.header.recipe):
@@ -95,14 +94,6 @@ def apply(change: Change, snapshot: Snapshot) -> list[str]:
             snapshot.tables.put(Table.META, Meta.EDITIONS, pack(change._asdict()))
     writer.finish()
     return keys
-
-
-def upgrade(snapshot: Snapshot) -> None:
-    """Give a file of an earlier format the tables that it lacks, and drop the terms of its removed images."""
-    for table in TABLES:
-        snapshot.tables.size(table)  # Creates it.
-    removed = set(range(1, snapshot.header.next_id)).difference(snapshot.stored_ids())
-    update_postings(snapshot.tables, range(0), {}, removed)
 
 
 def _move(steps: Sequence[Step], snapshot: Snapshot, writer: Writer) -> list[str]:

@@ -5,7 +5,8 @@ ids and a range of parts, where a term's part is its top four bits. A new image 
 and blocks are merged into larger ones as their range of ids fills, as in a log-structured merge tree. The
 large merges are done one part at a time over later adds, so no commit writes much or frees many pages.
 
-Removing an image rewrites the blocks that hold its terms. Format 2 left them there, dead, for a while.
+A commit that removes images rewrites the blocks that hold their terms. Until then, and in a file of format 2,
+readers meet dead postings, which they skip.
 """
 
 import struct
@@ -114,9 +115,7 @@ def terms_of(keypoints: Keypoints) -> np.ndarray:
     return np.delete(terms, np.flatnonzero(terms[1:] == terms[:-1]))
 
 
-def update_postings(
-    tables: Tables, new_ids: range, terms: Mapping[int, np.ndarray], removed: Iterable[int]
-) -> None:
+def add_postings(tables: Tables, new_ids: range, terms: Mapping[int, np.ndarray]) -> None:
     """Bring the table up to date with one change, whose keypoints are already written.
 
     `new_ids` are the ids that the change gave out, and `terms` has those of them that are to be posted.
@@ -127,7 +126,19 @@ def update_postings(
         for place in _due_merges(source, tier, new_ids):
             editor.merge(place, source.span, tier.width)
     editor.write()
-    editor.purge(removed)
+
+
+def drop_postings(tables: Tables, removed: Iterable[int]) -> None:
+    """Rewrite each block that may have postings of these ids without them."""
+    editor, ids = _Editor(tables), np.fromiter(removed, np.int64)
+    for first_id in sorted({_first_of(image_id, tier.span) for image_id in ids.tolist() for tier in _TIERS}):
+        for place in editor.stored(first_id, first_id + 1):
+            dead = np.zeros(MAX_SPAN, bool)
+            dead[ids[(ids >= first_id) & (ids < first_id + min(place.span, MAX_SPAN))] - first_id] = True
+            if dead.any():
+                postings = editor.take(place)
+                editor.unwritten[place] = postings[~dead[postings & OFFSET_MASK]]
+                editor.write()
 
 
 def _first_of(image_id: int, span: int) -> int:
@@ -148,7 +159,7 @@ def _due_merges(source: _Tier, tier: _Tier, new_ids: range) -> Iterator[Place]:
 
 
 class _Editor:
-    """Merges and purges blocks. New ones stay in `unwritten` for as long as they may be merged again."""
+    """Merges blocks. New ones stay in `unwritten` for as long as they may be merged again."""
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
@@ -159,29 +170,17 @@ class _Editor:
         stop = target.first_id + target.span
         sources = [
             place
-            for place in [*self._stored(target.first_id, stop), *self.unwritten]
+            for place in [*self.stored(target.first_id, stop), *self.unwritten]
             if target.first_id <= place.first_id < stop
             and place.span <= source_span
             and target.low <= place.low < place.high <= target.high
         ]
         if sources:
-            shifted = [self._take(place) + np.uint64(place.first_id - target.first_id) for place in sources]
+            shifted = [self.take(place) + np.uint64(place.first_id - target.first_id) for place in sources]
             postings = np.sort(np.concatenate(shifted))
             for low in range(target.low, target.high, width):
                 place = target._replace(low=low, high=low + width)
                 self.unwritten[place] = place.select(postings)
-
-    def purge(self, removed: Iterable[int]) -> None:
-        """Drop the postings of these ids from the written blocks."""
-        ids = np.fromiter(removed, np.int64)
-        for first_id in {_first_of(image_id, tier.span) for image_id in ids.tolist() for tier in _TIERS}:
-            for place in self._stored(first_id, first_id + 1):
-                dead = np.zeros(MAX_SPAN, bool)
-                dead[ids[(ids >= first_id) & (ids < first_id + min(place.span, MAX_SPAN))] - first_id] = True
-                if dead.any():
-                    postings = self._take(place)
-                    self.unwritten[place] = postings[~dead[postings & OFFSET_MASK]]
-                    self.write()
 
     def write(self) -> None:
         for place, postings in sorted(self.unwritten.items()):
@@ -189,7 +188,7 @@ class _Editor:
                 self._tables.put(Table.POSTINGS, place.key, postings.astype(UINT64, copy=False).tobytes())
         self.unwritten.clear()
 
-    def _stored(self, start: int, stop: int) -> list[Place]:
+    def stored(self, start: int, stop: int) -> list[Place]:
         """Return the places of the written blocks whose first id is in this range."""
         cursor, places = self._tables.cursor(Table.POSTINGS), []
         found = cursor.set_range(id_key(start))
@@ -200,7 +199,7 @@ class _Editor:
             found = cursor.next()
         return places
 
-    def _take(self, place: Place) -> np.ndarray:
+    def take(self, place: Place) -> np.ndarray:
         """Remove a block and return its postings. A damaged one is made again, so that it stops no add."""
         if place in self.unwritten:
             return self.unwritten.pop(place)

@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import IO, NamedTuple, TypeVar
 
 from attnindex.errors import StoreError
-from attnindex.store.changes import Change, apply, upgrade
+from attnindex.store.changes import Change, apply
 from attnindex.store.copying import fit_length
 from attnindex.store.lmdb.connection import Connection, UndoLog
 from attnindex.store.lmdb.erasing import Eraser, Traces, is_due, under_stale_separators
 from attnindex.store.lmdb.failures import MAP_FULL, lmdb_code, translated
 from attnindex.store.lmdb.locking import OpenFile
+from attnindex.store.postings import drop_postings
 from attnindex.store.reader import Reader, versions
 from attnindex.store.snapshot import Snapshot
-from attnindex.store.tables import FORMAT_STAMP, FORMAT_VERSION, SCHEMA, Meta, Table, Tables
+from attnindex.store.tables import FORMAT_STAMP, FORMAT_VERSION, SCHEMA, TABLES, Meta, Table, Tables, id_key
 
 Result = TypeVar("Result")
 
@@ -52,6 +53,7 @@ class Transaction:
     def __init__(self, file: OpenFile, reader: Reader) -> None:
         self._file, self._reader, self._path = file, reader, file.path
         self._end = 0
+        self._removed: set[int] = set()  # Ids of images, some of which an undo may have brought back.
         self._levels = [_Level(0)]
         self._connection: Connection | None = None  # None while the journal has yet to be played.
         self._version = next(versions)
@@ -63,8 +65,8 @@ class Transaction:
             self._note = self._eraser.read_note(self.traces)
             self._guard.begin(self._base.commit, file)
             self._map_size = max(self._base.commit.length * 5 // 4 + _HEADROOM, file.status().st_size)
-            if not self.traces.keys:  # Or else there is no note, and there must be none until they are gone.
-                self._eraser.write_note(self._eraser.unknown())  # In case this writer is killed.
+            # In case this writer is killed. The keys that a sweep found must then be found again.
+            self._eraser.write_note(self._eraser.unknown(), valid=not self.traces.keys)
 
     @cached_property
     def _journal(self) -> IO[bytes]:
@@ -142,7 +144,7 @@ class Transaction:
         if self.inherited:
             return True
         try:
-            self._levels, self._end = [], 0
+            self._levels, self._end, self._removed = [], 0, set()
             with suppress(StoreError), translated(self._path, OSError):
                 self._erase()
                 while records := under_stale_separators(self._base.commit, self.traces.keys):
@@ -193,11 +195,15 @@ class Transaction:
     def _write(self, connection: Connection, change: Change) -> list[str]:
         self._version = next(versions)
         connection.limit_memory(Table.META)
-        return apply(change, self._view(connection))
+        return apply(change, self._view(connection), self._removed)
 
     def _commit(self, connection: Connection) -> None:
         if not self._file.is_at_path():
             raise StoreError(f"{self._path}: the file was deleted or replaced during a transaction")
+        removed = [
+            number for number in self._removed if connection.get(Table.ENTRIES, id_key(number)) is None
+        ]
+        drop_postings(Tables(connection), removed)
         connection.engine.commit()
 
     def _attempt(self, step: Callable[[Connection], Result]) -> Result:
@@ -220,15 +226,20 @@ class Transaction:
             self._file, base.commit, self._guard, self.traces, self._map_size
         )
         if self._levels and base.format < FORMAT_VERSION:  # Erasing alone leaves the format as it is.
-            self.traces.private = True
-            connection.put(Table.META, Meta.FORMAT, FORMAT_STAMP)
-            upgrade(self._view(connection))
+            self._upgrade(connection)
         position = 0
         while position < self._end:
             self._journal.seek(position)
             self._write(connection, pickle.load(self._journal))
             position = self._journal.tell()
         return connection
+
+    def _upgrade(self, connection: Connection) -> None:
+        connection.put(Table.META, Meta.FORMAT, FORMAT_STAMP)
+        for table in TABLES:
+            connection.size(table)  # Creates it.
+        snapshot, self.traces.private = self._view(connection), True
+        self._removed |= set(range(1, snapshot.header.next_id)).difference(snapshot.stored_ids())
 
     def _abandon(self) -> None:
         connection, self._connection = self._connection, None

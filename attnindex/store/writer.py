@@ -21,17 +21,17 @@ _MAX_HOMES = 4  # A library is synced within a few moves of its index, or never.
 class Writer:
     """Makes one change in a write transaction. The tables agree again after `finish`.
 
-    It keeps the snapshot's `header` current, and reads through the snapshot what it has just written.
+    It keeps the snapshot's `header` current, and reads through the snapshot what it has just written. It adds
+    the ids of the images that it deletes to `removed`, since their postings are dropped once for a commit.
     """
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._read = snapshot
+    def __init__(self, snapshot: Snapshot, removed: set[int]) -> None:
+        self._read, self._removed = snapshot, removed
         self._tables = snapshot.tables
         self._before = snapshot.header
         # The statistics. None if they must be summed again, as when a damaged image's share is unknown.
         self._sums = snapshot.statistics.sums if snapshot.statistics.count else None
         self._terms: dict[int, np.ndarray] = {}  # Of the images that this change adds.
-        self._removed: list[int] = []
         self._has_paths = self._lists_damaged = False
         if not snapshot.header.columns:
             self._fill_columns()
@@ -128,8 +128,7 @@ class Writer:
             return
         with_keypoints = tables.size(Table.KEYPOINTS)
         if with_keypoints or self._before.with_keypoints:
-            new_ids = range(self._before.next_id, header.next_id)
-            postings.update_postings(tables, new_ids, self._terms, self._removed)
+            postings.add_postings(tables, range(self._before.next_id, header.next_id), self._terms)
         sums = self._sum_again() if self._sums is None else self._sums
         tables.put(Table.META, Meta.HEADER, replace(header, with_keypoints=with_keypoints).encode())
         tables.put(Table.META, Meta.STATISTICS, pack(sums.tolist() if header.count else []))
@@ -156,7 +155,7 @@ class Writer:
         self._unlist(image_id, entry.metadata if entry else None)
         codes.remove_code(tables, image_id, self._read.header.code_bytes)
         self._terms.pop(image_id, None)
-        self._removed.append(image_id)
+        self._removed.add(image_id)
         return entry.metadata if entry else {}
 
     def _rewrite(self, image_id: int, old: Entry, new: Entry) -> None:

@@ -103,8 +103,8 @@ class Eraser:
         self._changed = False
         self._place = (1 - commit.header.number) * commit.pages.size + _NOTE_OFFSET
 
-    def write_note(self, note: Note) -> None:
-        self._file.write(self._place, _NOTE.pack(*note, self._checksum(note)))
+    def write_note(self, note: Note, *, valid: bool = True) -> None:
+        self._file.write(self._place, _NOTE.pack(*note, self._checksum(note) if valid else 0))
 
     def _checksum(self, note: Note) -> int:
         """It covers the commit's roots and free pages too, so damage to them brings on a full check."""

@@ -1,7 +1,9 @@
-"""Point the camera at an object, and see what the shipped index knows it as. See ../README.md."""
+"""Point the camera at an object, to see what it is or to teach it. See ../README.md."""
 
 import asyncio
 import io
+import os
+from collections.abc import Callable
 from pathlib import Path
 
 import flet as ft
@@ -9,9 +11,21 @@ import flet_camera as fc
 import numpy as np
 from PIL import Image, ImageOps
 
-from attnindex import Index
+from attnindex import Error, Index
 
-CATALOGUE = Path(__file__).with_name("catalogue.attn")
+SHIPPED = Path(__file__).parent  # The app's own files, which it may not change.
+
+
+def open_index(folder: Path) -> Index:
+    """Open the device's index: a copy of the shipped catalogue, with its patches and what was taught."""
+    path = folder / "objects.attn"
+    if not path.exists():
+        with Index.open(SHIPPED / "catalogue.attn", readonly=True) as catalogue:
+            catalogue.backup(path)
+    index = Index.open(path)
+    for patch in sorted(SHIPPED.glob("*.patch")):  # Those that it has already change nothing.
+        index.merge(patch)
+    return index
 
 
 def as_frame(picture: bytes, mirrored: bool) -> np.ndarray:
@@ -27,25 +41,46 @@ def recognise(index: Index, frame: np.ndarray) -> str:
     return hits[0].metadata.get("name") or Path(hits[0].key).stem
 
 
+def teach(index: Index, frame: np.ndarray, name: str) -> str:
+    """Store a view of an object. Each view is an image of its own, so more can be taught under one name."""
+    if not name.strip():
+        return "Type its name first"
+    index.add(frame, metadata={"name": name.strip()})
+    return f"Learnt {name.strip()}"
+
+
 async def main(page: ft.Page) -> None:
-    index = Index.open(CATALOGUE, readonly=True)  # Reading needs no lmdb.
+    index = await asyncio.to_thread(open_index, Path(os.environ["FLET_APP_STORAGE_DATA"]))
     page.on_close = lambda _: index.close()
     camera, answer = fc.Camera(expand=True), ft.Text(f"{len(index)} objects known", size=24)
+    name = ft.TextField(label="Name of a new object")
 
-    async def look(_: ft.Event) -> None:
+    async def with_frame(work: Callable[[np.ndarray], str]) -> None:
         picture = await camera.take_picture()
-        # Kernels free the GIL, so in a thread the preview stays smooth.
-        answer.value = await asyncio.to_thread(lambda: recognise(index, as_frame(picture, mirrored)))
+        try:  # Kernels free the GIL, so in a thread the preview stays smooth.
+            answer.value = await asyncio.to_thread(lambda: work(as_frame(picture, mirrored)))
+        except Error as error:  # Such as a full disk.
+            answer.value = str(error)
         page.update()
 
-    button = ft.FilledButton("What is this?", on_click=look, disabled=True)
-    page.add(ft.SafeArea(ft.Column([answer, button, camera]), expand=True))
+    async def look(_: ft.Event) -> None:
+        await with_frame(lambda frame: recognise(index, frame))
+
+    async def learn(_: ft.Event) -> None:
+        await with_frame(lambda frame: teach(index, frame, name.value))
+
+    actions = [
+        ft.FilledButton("What is this?", on_click=look),
+        ft.Button("Teach this object", on_click=learn),
+    ]
+    buttons = ft.Row(actions, disabled=True)
+    page.add(ft.SafeArea(ft.Column([answer, name, buttons, camera]), expand=True))
     cameras = await camera.get_available_cameras()
     if cameras:
         back = [each for each in cameras if each.lens_direction == fc.CameraLensDirection.BACK]
         mirrored = page.web and not back  # In a browser, Flet mirrors the pictures of any other camera.
         await camera.initialize((back or cameras)[0], fc.ResolutionPreset.HIGH, enable_audio=False)
-        button.disabled = False
+        buttons.disabled = False
     else:
         answer.value = "No camera was found"
     page.update()
