@@ -53,6 +53,7 @@ def test_an_export_holds_what_a_query_needs_and_none_of_this_machines_paths(toy_
     report = toy_index.export(tmp_path / "out")
     assert content(toy_index) == before
     assert sorted(report.moved) == ["a.png", "a.png#0,0,8,6", "mugs/b.png", "mugs/c.png"]
+    assert files_in(tmp_path) == ["out", "secret-library", "toy.attn"]
     data = (tmp_path / "out").read_bytes()
     assert b"secret-library" not in data and tmp_path.name.encode() not in data
     with Index.open(tmp_path / "out") as out:
@@ -62,7 +63,6 @@ def test_an_export_holds_what_a_query_needs_and_none_of_this_machines_paths(toy_
         assert entry.metadata == {"shelf": 3} and (*described, keypoints) == (*original[1:4], original[5])
         out.compact()
     assert (tmp_path / "out").stat().st_size == len(data)
-    assert files_in(tmp_path) == ["out", "secret-library", "toy.attn"]
 
 
 def test_an_export_takes_a_filter_and_previews(shop):

@@ -9,6 +9,7 @@ import ctypes
 import pickle
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -122,6 +123,7 @@ def _load(package: str) -> ctypes.CDLL:
         raise _unusable(str(error)) from error
 
 
+@cache
 def bundled_code() -> ctypes.CDLL | None:
     """Return the edge wheel's library for the LMDB in it, which serves even if the kernels are outdated."""
     return _load(PREBUILT) if is_edge() else None

@@ -8,5 +8,5 @@ from attnindex.store.files import is_index_file
 from attnindex.store.metadata import pack_metadata
 from attnindex.store.records import Editions, Entry, Header, Origin, Recipe, Record, Stamp, check_key
 from attnindex.store.snapshot import Snapshot
-from attnindex.store.store import Store, new_store
+from attnindex.store.store import Store, empty_store, new_file
 from attnindex.store.tables import FORMAT_VERSION

@@ -5,19 +5,18 @@ an order in two integers, `high` and `low`; docs/format.md says how for each kin
 """
 
 import struct
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from attnindex.store.fields import value_hash
+from attnindex.store.listing import Listing, Metadata
 from attnindex.store.metadata import TEXT_ERRORS
-from attnindex.store.tables import ID_BYTES, Table, Tables, id_key
+from attnindex.store.tables import Table
 
-SPAN = 224  # Consecutive ids that share a record. With one row each, they fill a 4 KB page.
 NUMBER, TEXT, DATE, NAIVE, AWARE, ITEM, LONG_LIST = range(1, 8)
 ROW = np.dtype([("offset", "u1"), ("kind", "u1"), ("high", "<i8"), ("low", "<i8")])
 
@@ -59,37 +58,15 @@ def _cells(value: object) -> list[Cell]:
     return [cell] if cell else []
 
 
-def column_records(images: Iterable[tuple[int, Mapping[Any, Any]]]) -> dict[bytes, bytearray]:
-    """Return the records of the table for images, given as their ids and metadata in id order."""
-    records: dict[bytes, bytearray] = defaultdict(bytearray)
-    for image_id, metadata in images:
-        offset = image_id % SPAN
-        for name, value in metadata.items():
-            for cell in _cells(value):
-                records[value_hash(name) + id_key(image_id - offset)] += _ROW.pack(offset, *cell)
-    return records
+def _rows_of(metadata: Metadata, offset: int) -> Iterator[tuple[bytes, bytes]]:
+    return (
+        (value_hash(name), _ROW.pack(offset, *cell))
+        for name, value in metadata.items()
+        for cell in _cells(value)
+    )
 
 
-def add_rows(tables: Tables, metadata: Mapping[Any, Any], image_id: int) -> None:
-    for key, rows in column_records([(image_id, metadata)]).items():
-        others = bytes(tables.find(Table.COLUMNS, key) or b"")
-        at = ROW.itemsize * int(np.searchsorted(np.frombuffer(others, ROW)["offset"], image_id % SPAN))
-        tables.put(Table.COLUMNS, key, others[:at] + rows + others[at:])
-
-
-def remove_rows(tables: Tables, metadata: Mapping[Any, Any] | None, image_id: int) -> None:
-    """Remove an image's rows. If its `metadata` is not known, every column is searched for them."""
-    offset = image_id % SPAN
-    if metadata is None:
-        keys = tables.keys_ending(Table.COLUMNS, id_key(image_id - offset))
-    else:
-        keys = list(column_records([(image_id, metadata)]))
-    for key in keys:
-        rows = np.frombuffer(bytes(tables.get(Table.COLUMNS, key)), ROW)
-        if rest := rows[rows["offset"] != offset].tobytes():
-            tables.put(Table.COLUMNS, key, rest)
-        else:
-            tables.delete(Table.COLUMNS, key)
+COLUMNS = Listing(Table.COLUMNS, 224, ROW, _rows_of)  # With one row each, 224 ids fill a 4 KB page.
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,10 +80,7 @@ class Column:
 
     @classmethod
     def of(cls, records: Iterable[tuple[bytes, bytes | bytearray | memoryview]]) -> Self:
-        found = list(records)
-        rows = np.frombuffer(b"".join(payload for _, payload in found), ROW)
-        firsts = np.array([int.from_bytes(key[-ID_BYTES:]) for key, _ in found], np.int64)
-        ids = np.repeat(firsts, [len(payload) // ROW.itemsize for _, payload in found]) + rows["offset"]
+        ids, rows = COLUMNS.decode(records)
         return cls(ids, *(np.ascontiguousarray(rows[name]) for name in ("kind", "high", "low")))
 
     def compare(self, cell: Cell, signs: Iterable[int]) -> tuple[np.ndarray, np.ndarray]:

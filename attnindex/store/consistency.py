@@ -1,7 +1,6 @@
 """Finding all that is wrong with an index: its pages, its records, and tables that disagree."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -9,8 +8,8 @@ import numpy as np
 
 from attnindex.errors import DamagedIndexError, StoreError
 from attnindex.store import codes, postings
-from attnindex.store.columns import column_records
-from attnindex.store.fields import list_item, list_keys
+from attnindex.store.columns import COLUMNS
+from attnindex.store.fields import FIELDS
 from attnindex.store.lmdb.pages import damaged
 from attnindex.store.lmdb.structure import PageCheck
 from attnindex.store.snapshot import Snapshot
@@ -29,8 +28,6 @@ class _Expected:
     sums: np.ndarray = field(default_factory=lambda: np.zeros((), np.int64))
     previews: int = 0
     details: int = 0
-    fields: dict[bytes, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
-    columns: dict[bytes, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
     terms: dict[int, int] = field(default_factory=dict)  # By id: the sum of the hashes of its terms.
 
 
@@ -80,10 +77,6 @@ def _read_image(snapshot: Snapshot, image_id: int, expected: _Expected) -> None:
     expected.details += snapshot.detail(image_id) is not None
     snapshot.tables.get(Table.DIGESTS, entry.digest + id_key(image_id))
     _require(snapshot.find(entry.key) == image_id, snapshot.tables, "a key does not lead to its image")
-    for key in list_keys(entry.metadata, image_id):
-        expected.fields[key] += list_item(image_id)
-    for key, rows in column_records([(image_id, entry.metadata)]).items():
-        expected.columns[key] += rows
     if (keypoints := snapshot.keypoints(image_id)) is not None:
         expected.terms[image_id] = int(_hashes(postings.terms_of(keypoints)).sum())
 
@@ -131,32 +124,22 @@ def _check_totals(snapshot: Snapshot, expected: _Expected) -> None:
             tables.unsealed(Table.META, key, value)
     if not expected.complete:
         return
-
-    def holds(table: bytes, records: Mapping[bytes, bytearray]) -> bool:
-        return all(tables.get(table, key) == payload for key, payload in records.items())
-
     summed = expected.sums.tolist() if expected.ids else []
     _require(sums == summed, tables, "the statistics are not the sum over the images")
-    if not holds(Table.FIELDS, expected.fields):
-        raise damaged(tables.path, "the lists of metadata fields are not those of the images")
-    if snapshot.header.columns and not holds(Table.COLUMNS, expected.columns):
-        raise damaged(tables.path, "the columns of metadata are not those of the images")
+    for listing in (FIELDS, COLUMNS) if snapshot.header.columns else (FIELDS,):
+        records = listing.records((image_id, entry.metadata) for image_id, entry in snapshot.entries())
+        agree = all(tables.get(listing.table, key) == rows for key, rows in records.items())
+        fault = f"the {listing.table.decode()} of metadata are not those of the images"
+        _require(agree and tables.size(listing.table) == len(records), tables, fault)
 
 
 def _miscounts(snapshot: Snapshot, expected: _Expected) -> Iterator[str]:
     tables, header = snapshot.tables, snapshot.header
-    sizes = [
-        (Table.KEYS, header.count),
-        (Table.REGIONS, header.count),
-        (Table.DIGESTS, header.count),
-        (Table.ENTRIES, 2 * header.count),
-    ]
+    sizes = [(table, header.count) for table in (Table.KEYS, Table.REGIONS, Table.DIGESTS)]
+    sizes += [(Table.ENTRIES, 2 * header.count)]
     if expected.complete:
-        sizes += [(Table.FIELDS, len(expected.fields)), (Table.PREVIEWS, expected.previews)]
-        sizes += [(Table.DETAILS, expected.details)]
-        if header.columns:
-            sizes += [(Table.COLUMNS, len(expected.columns))]
-            sizes += [(Table.KEYPOINTS, size) for size in {header.with_keypoints, len(expected.terms)}]
+        sizes += [(Table.PREVIEWS, expected.previews), (Table.DETAILS, expected.details)]
+        sizes += [(Table.KEYPOINTS, size) for size in {header.with_keypoints, len(expected.terms)}]
     for table, size in sizes:
         if tables.size(table) != size:
             yield str(tables.miscounted(table, tables.size(table), size))

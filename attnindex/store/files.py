@@ -4,11 +4,12 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
 
+from attnindex.store.lmdb.failures import translated
 from attnindex.store.lmdb.locking import LOCK_SUFFIX, OpenFile, copy_access, flush, lock_path
 from attnindex.store.lmdb.pages import PAGE_SIZES, HeaderPage
 from attnindex.store.reader import forget_all
@@ -61,9 +62,16 @@ def draft(target: str) -> Iterator[str]:
     Its maker holds a lock on a second file, its claim, by which others tell it from an abandoned draft.
     """
     clear_abandoned(target)
-    with _claimed(path := _draft_of(target), wait=True):
+    with ExitStack() as stack:
+        with translated(target, OSError):  # The errors of the block pass as they are.
+            stack.enter_context(_claimed(path := _draft_of(target), wait=True))
         copy_access(target, path + _CLAIM_SUFFIX)  # Whoever may write the index may clear up after a kill.
         yield path
+
+
+def scratch(beside: str) -> AbstractContextManager[str]:
+    """As `draft`, for a file that is only needed for a while."""
+    return draft(f"{beside}.{os.urandom(8).hex()}")
 
 
 def write_lock(path: str, *, wait: bool = True) -> OpenFile:

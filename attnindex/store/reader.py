@@ -13,7 +13,7 @@ from attnindex.store.lmdb.locking import Identity, OpenFile
 from attnindex.store.lmdb.pages import HeaderPage, Pages, damaged, read_headers
 from attnindex.store.lmdb.structure import Guard
 from attnindex.store.snapshot import Memory, Snapshot
-from attnindex.store.tables import TABLES, Tables, format_of
+from attnindex.store.tables import Tables, format_of
 
 _HEADER_WRITE_SECONDS = 0.01  # Ample for a writer to finish a header page that was seen half written.
 
@@ -57,7 +57,7 @@ class Reader:
         self.swept: Identity | None = None  # The file, once a removal has looked at all of its free pages.
         _readers[id(self)] = self
 
-    def pinned(self, *, pin: bool = True) -> tuple[OpenFile, View]:
+    def pinned(self) -> tuple[OpenFile, View]:
         """Return the last commit, and the open file that pins it, which the caller must close."""
         while True:
             try:
@@ -65,19 +65,18 @@ class Reader:
             except FileNotFoundError:
                 raise gone(self.path) from None
             with file.closed_on_error():
-                if view := self._try(file, pin=pin):
+                if view := self._try(file):
                     return file, view
             file.close()
 
-    def _try(self, file: OpenFile, *, pin: bool) -> View | None:
+    def _try(self, file: OpenFile) -> View | None:
         """Return the last commit, or None if a writer got in between."""
         commit = known.commit.id if (known := self._view) else 0
         while True:
-            if pin:
-                file.pin(commit)
+            file.pin(commit)
             # A commit that is still the last after it was pinned is safe: no later writer can miss the pin.
             headers = read_headers(self.path, file.read)
-            if headers[0].commit == commit or not pin:
+            if headers[0].commit == commit:
                 break
             commit = headers[0].commit
         try:
@@ -105,7 +104,7 @@ class Reader:
         state = headers, modified, status.st_size
         if known and (known.headers, known.modified, len(known.commit.pages.map)) == state:
             return known
-        memory, guard = (known.memory, known.guard) if known else (Memory(), Guard(TABLES))
+        memory, guard = (known.memory, known.guard) if known else (Memory(), Guard())
         pages = known.commit.pages if known else None
         if pages is None or (pages.size, len(pages.map)) != (page_size, status.st_size):
             self._view = known = pages = memory.blocks = None  # Frees the old map's address space first.

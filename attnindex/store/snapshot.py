@@ -13,7 +13,7 @@ from attnindex.errors import DamagedIndexError
 from attnindex.store import fields
 from attnindex.store.blocks import Verified
 from attnindex.store.codes import Codes, read_code, read_codes
-from attnindex.store.columns import Column, column_records
+from attnindex.store.columns import COLUMNS, Column
 from attnindex.store.metadata import pack, unpack
 from attnindex.store.postings import Postings, no_postings, read_postings
 from attnindex.store.records import (
@@ -95,7 +95,7 @@ class Snapshot:
                 return Column.of(self.tables.scan(Table.COLUMNS, prefix))
             images = ((image_id, self.entry(image_id).metadata) for image_id in self.ids().tolist())
             values = ((image_id, {name: metadata[name]}) for image_id, metadata in images if name in metadata)
-            return Column.of(column_records(values).items())
+            return Column.of(COLUMNS.records(values).items())
 
         return self._once((Table.COLUMNS, prefix), read)
 

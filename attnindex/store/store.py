@@ -5,7 +5,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from attnindex.errors import StoreError
@@ -19,7 +19,6 @@ from attnindex.store.lmdb.locking import Identity, OpenFile, identity, lock_path
 from attnindex.store.reader import Reader, View
 from attnindex.store.records import Header
 from attnindex.store.snapshot import Snapshot
-from attnindex.store.tables import FORMAT_VERSION
 from attnindex.store.transaction import Transaction
 
 _ERASE_POLL_SECONDS = 0.1
@@ -130,7 +129,7 @@ class Store:
         if afresh:
             self._reader.forget()
         with translated(self.path, OSError):
-            file, view = self._reader.pinned(pin=not _thread.has_locked(self.path))
+            file, view = self._reader.pinned()
         with file:
             yield view
             due = self._can_erase and not file.closed and is_due(file, view.commit.pages.size)
@@ -152,24 +151,8 @@ class Store:
         require_engine(self.path)
 
     @contextmanager
-    def _locked(self, lock: Callable[[str], OpenFile]) -> Iterator[OpenFile]:
-        """Keep all other writers out."""
-        with translated(self.path, OSError):
-            try:
-                file = lock(self.path)
-            except FileNotFoundError:
-                raise gone(self.path) from None
-        with file:
-            locks, locked = _thread.locks, file.identity
-            try:
-                locks.add(locked)
-                yield file
-            finally:
-                locks.discard(locked)
-
-    @contextmanager
     def _new_transaction(self) -> Iterator[Transaction]:
-        with self._locked(files.write_lock) as file:
+        with _locked(self.path, files.write_lock) as file:
             transaction = Transaction(file, self._reader)
             try:
                 yield transaction
@@ -187,10 +170,8 @@ class Store:
     def write(self, change: Change) -> list[str]:
         """Make a change, durably unless a transaction is open; return the keys that it took effect on."""
         self.check_writable()
-        if transaction := self._transaction:
-            return transaction.apply(change)
-        with self._new_transaction() as transaction:
-            return transaction.apply_and_commit(change)
+        with nullcontext() if self._transaction else self.transaction():
+            return _thread.transactions[self].apply(change)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -234,106 +215,79 @@ class Store:
             raise StoreError(f"{self.path}: {action} is not possible inside a transaction")
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool) -> None:
-        with (
-            self.output(path, "a backup", overwrite=overwrite) as draft,
-            translated(os.fsdecode(path), OSError),
-        ):
-            self.copy(draft)
+        with self.output(path, "a backup", overwrite=overwrite) as draft:
+            self.copy(draft, os.fsdecode(path))
 
-    @contextmanager
-    def output(self, path: str | os.PathLike[str], what: str, *, overwrite: bool) -> Iterator[str]:
-        """Yield a draft, for `what` is made of this index. It appears at `path` if the block ends well."""
+    def output(
+        self, path: str | os.PathLike[str], what: str, *, overwrite: bool
+    ) -> AbstractContextManager[str]:
+        """As `new_file`, for `what` is made of this index."""
         self._check_idle(what)
         target, own = files.resolved(path), [self.path, lock_path(self.path)]
         with translated(target, OSError):
             if target in own or (identity(target) and identity(target) in map(identity, own)):
                 raise StoreError(f"{target}: {what} cannot be written over the index itself")
-        with _new_file(target, overwrite=overwrite) as draft:
-            yield draft
+        # An index there may be in use. If it cannot be written, it has no writers to wait for.
+        lock = OpenFile.locked if os.access(target, os.W_OK) else OpenFile
+        return new_file(target, lock if overwrite and os.path.lexists(target) else None)
 
-    def copy(self, draft: str) -> None:
-        with self.last_commit() as view:
+    def copy(self, draft: str, target: str) -> None:
+        with self.last_commit() as view, translated(target, OSError):
             write_copy(draft, view.commit)
 
     def compact(self) -> None:
         self._check_idle("compaction")
-        with self.last_commit() as view:
-            outdated = view.format < FORMAT_VERSION
-        del view  # It keeps the file mapped.
-        if outdated:  # It may hold the terms of removed images, which any write drops.
-            self.write(Remember())
-        with self._replacing("compaction") as draft, translated(self.path, OSError):
-            self.copy(draft)
-
-    @contextmanager
-    def _replacing(self, action: str) -> Iterator[str]:
-        """Yield a draft of the file's successor, and keep writers out until it is in place."""
-        self.check_writable()
-        self._check_idle(action)
-        with _draft(self.path) as draft, self._locked(OpenFile.locked) as file:
-            yield draft
-            with translated(self.path, OSError):
-                if not file.is_at_path():
-                    raise gone(self.path)
-                files.replace(draft, file)
+        self.write(Remember())  # Any write drops what an earlier format kept of removed images.
+        with new_file(self.path, OpenFile.locked) as draft:
+            self.copy(draft, self.path)
 
     @contextmanager
     def successor(self, header: Header) -> Iterator["Store"]:
         """Yield a new, empty index that takes this one's place if the block ends well."""
-        with self._replacing("a rebuild") as draft, _empty_store(draft, header, self.path) as store:
+        self.check_writable()
+        self._check_idle("a rebuild")
+        with new_file(self.path, OpenFile.locked) as draft, empty_store(draft, header, self.path) as store:
             yield store
 
 
 @contextmanager
-def new_store(path: str | os.PathLike[str], header: Header) -> Iterator[Store]:
-    """Yield a new, empty index that appears at `path`, which must be free, if the block ends well."""
-    target = files.resolved(path)
-    with _new_file(target, overwrite=False) as draft, _empty_store(draft, header, target) as store:
-        yield store
+def _locked(path: str, lock: Callable[[str], OpenFile]) -> Iterator[OpenFile]:
+    """Keep all other writers out."""
+    with translated(path, OSError):
+        try:
+            file = lock(path)
+        except FileNotFoundError:
+            raise gone(path) from None
+    with file:
+        locks, locked = _thread.locks, file.identity
+        try:
+            locks.add(locked)
+            yield file
+        finally:
+            locks.discard(locked)
 
 
 @contextmanager
-def scratch(beside: str) -> Iterator[str]:
-    """Yield a hidden path in the folder of a file, and clear it afterwards."""
-    with _draft(f"{beside}.{os.urandom(8).hex()}") as path:
-        yield path
-
-
-@contextmanager
-def scratch_store(beside: str, header: Header) -> Iterator[Store]:
-    with scratch(beside) as path, _empty_store(path, header, beside) as store:
-        yield store
-
-
-@contextmanager
-def _new_file(target: str, *, overwrite: bool) -> Iterator[str]:
+def new_file(target: str, lock: Callable[[str], OpenFile] | None = None) -> Iterator[str]:
+    """Yield a draft that appears at `target` if the block ends well. To replace a file, give its `lock`."""
     require_engine(target)
-    taken = os.path.lexists(target)
-    if taken and not overwrite:
+    if not lock and os.path.lexists(target):
         raise StoreError(f"{target}: the file exists, and overwriting it was not asked for")
     if _thread.has_locked(target):
         raise StoreError(f"{target}: an index cannot be replaced from inside a transaction on it")
-    with _draft(target) as draft:
+    with files.draft(target) as draft, _locked(target, lock) if lock else nullcontext() as old:
         yield draft
         with translated(target, OSError):
-            if not taken:
+            if old is None:
                 files.publish(draft, target)
-                return
-            # It may be an index that is in use. If it cannot be written, it has no writers to wait for.
-            with OpenFile.locked(target) if os.access(target, os.W_OK) else OpenFile(target) as old:
+            elif old.is_at_path():
                 files.replace(draft, old)
+            else:
+                raise gone(target)
 
 
-@contextmanager
-def _draft(target: str) -> Iterator[str]:
-    """As `files.draft`, with errors that name `target`. Those of the block pass as they are."""
-    with ExitStack() as stack:
-        with translated(target, OSError):
-            draft = stack.enter_context(files.draft(target))
-        yield draft
-
-
-def _empty_store(draft: str, header: Header, target: str) -> closing[Store]:
+def empty_store(draft: str, header: Header, target: str) -> closing[Store]:
+    """Make an index at `draft`, and open it. Errors name the `target` that it is made for."""
     with translated(target, OSError):
         write_empty(draft, header)
     return closing(Store(draft, readonly=False))

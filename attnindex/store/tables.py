@@ -7,6 +7,7 @@ from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from attnindex.errors import DamagedIndexError, StoreError
 from attnindex.store.lmdb.commits import Commit
+from attnindex.store.lmdb.connection import Connection
 from attnindex.store.lmdb.pages import Schema, damaged, foreign
 from attnindex.store.lmdb.trees import Cursor
 
@@ -34,9 +35,8 @@ FORMAT_TABLES[1] = b"meta", b"keys", b"entries", b"regions", b"previews", b"dige
 FORMAT_TABLES[2] = *FORMAT_TABLES[1], Table.KEYPOINTS, Table.POSTINGS, Table.COLUMNS
 FORMAT_TABLES[3] = TABLES = *FORMAT_TABLES[2], Table.DETAILS
 SCHEMA = Schema(
-    TABLES,
-    (Table.KEYS, Table.ENTRIES, Table.PREVIEWS, Table.DETAILS),
-    (Table.KEYS, Table.DIGESTS, Table.FIELDS, Table.COLUMNS),
+    erased=(Table.KEYS, Table.ENTRIES, Table.PREVIEWS, Table.DETAILS),
+    keys=(Table.KEYS, Table.DIGESTS, Table.FIELDS, Table.COLUMNS),
 )
 
 CHECKSUM_BYTES = 8
@@ -95,11 +95,6 @@ class Records(Protocol):
     def size(self, table: bytes) -> int: ...
 
 
-class WritableRecords(Records, Protocol):
-    def put(self, table: bytes, key: bytes, value: bytes, *, last: bool = False) -> bool: ...
-    def delete(self, table: bytes, key: bytes) -> None: ...
-
-
 class Tables:
     """Verified access to records. `format` is that of the file; the tables that it lacks read as empty.
 
@@ -108,7 +103,7 @@ class Tables:
 
     def __init__(self, records: Records, format: int = FORMAT_VERSION) -> None:
         self.path, self.format = records.path, format
-        self._records = cast(WritableRecords, records)  # Changes are applied only in write transactions.
+        self._records = cast(Connection, records)  # Changes are applied only in write transactions.
 
     def close(self) -> None:
         """End the read. Its pages may now change, and a view that is kept must not keep the file mapped."""

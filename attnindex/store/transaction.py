@@ -87,16 +87,6 @@ class Transaction:
 
         return self._attempt(step)
 
-    def apply_and_commit(self, change: Change) -> list[str]:
-        """Make the transaction's only change, which needs no journal."""
-
-        def step(connection: Connection) -> list[str]:
-            keys = self._write(connection, change)
-            self._commit(connection)
-            return keys
-
-        return self._attempt(step)
-
     @property
     def depth(self) -> int:
         return len(self._levels)

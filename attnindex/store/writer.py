@@ -1,6 +1,6 @@
 """Writing images to the tables, and keeping the tables that follow from them in step."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from attnindex.errors import DamagedIndexError, PresetError
-from attnindex.store import codes, columns, fields, postings
+from attnindex.store import codes, postings
+from attnindex.store.columns import COLUMNS
+from attnindex.store.fields import FIELDS
+from attnindex.store.listing import Listing
 from attnindex.store.metadata import pack, pack_metadata, unpack
 from attnindex.store.records import Entry, Folders, Origin, Record, encode_maps, table_key
 from attnindex.store.snapshot import Snapshot
@@ -34,7 +37,7 @@ class Writer:
         self._terms: dict[int, np.ndarray] = {}  # Of the images that this change adds.
         self._has_paths = self._lists_damaged = False
         if not snapshot.header.columns:
-            self._fill_columns()
+            self._list_again(COLUMNS)
 
     def put(self, record: Record) -> str:
         """Store a record under its key, in place of any image that is there."""
@@ -82,7 +85,7 @@ class Writer:
         if record.preview is not None:
             tables.put(Table.PREVIEWS, key, record.preview, last=True)
         tables.put(Table.DIGESTS, entry.digest + key, b"")
-        self._list(image_id, entry.metadata)
+        self._list(Listing.add, entry.metadata, image_id)
         codes.append_code(tables, image_id, description.code)
         self._count(1, description.tally())
         self._has_paths |= entry.path is not None
@@ -120,7 +123,7 @@ class Writer:
 
     def finish(self) -> None:
         if self._lists_damaged:
-            self._list_again()
+            self._list_again(FIELDS, COLUMNS)
         tables, header = self._tables, self._read.header
         if self._has_paths:
             self.remember(homes=[str(Path(tables.path).parent)])
@@ -152,7 +155,7 @@ class Writer:
         tables.delete(Table.ENTRIES, maps_key(image_id))
         for digest_key in [entry.digest + key] if entry else tables.keys_ending(Table.DIGESTS, key):
             tables.delete(Table.DIGESTS, digest_key)
-        self._unlist(image_id, entry.metadata if entry else None)
+        self._list(Listing.remove, entry.metadata if entry else None, image_id)
         codes.remove_code(tables, image_id, self._read.header.code_bytes)
         self._terms.pop(image_id, None)
         self._removed.add(image_id)
@@ -161,32 +164,25 @@ class Writer:
     def _rewrite(self, image_id: int, old: Entry, new: Entry) -> None:
         self._tables.put(Table.ENTRIES, id_key(image_id), new.encode())
         if pack(old.metadata) != pack(new.metadata):
-            self._unlist(image_id, old.metadata)
-            self._list(image_id, new.metadata)
+            self._list(Listing.remove, old.metadata, image_id)
+            self._list(Listing.add, new.metadata, image_id)
 
-    def _list(self, image_id: int, metadata: Mapping[Any, Any]) -> None:
+    def _list(self, change: Callable[..., None], metadata: Mapping[Any, Any] | None, image_id: int) -> None:
         try:
-            fields.add_fields(self._tables, metadata, image_id)
-            columns.add_rows(self._tables, metadata, image_id)
+            for listing in (FIELDS, COLUMNS):
+                change(listing, self._tables, metadata, image_id)
         except DamagedIndexError:
             self._lists_damaged = True
 
-    def _unlist(self, image_id: int, metadata: Mapping[Any, Any] | None) -> None:
-        try:
-            fields.remove_fields(self._tables, metadata, image_id)
-            columns.remove_rows(self._tables, metadata, image_id)
-        except DamagedIndexError:
-            self._lists_damaged = True
-
-    def _list_again(self) -> None:
-        """Make the tables of metadata anew from the entries, which they follow from."""
-        for table in (Table.FIELDS, Table.COLUMNS):
-            for key in self._tables.keys_ending(table, b""):
-                self._tables.delete(table, key)
-        for image_id in self._read.stored_ids():
-            if entry := self._read.sound_entry(image_id):
-                fields.add_fields(self._tables, entry.metadata, image_id)
-        self._fill_columns()
+    def _list_again(self, *listings: Listing) -> None:
+        """Make tables of metadata anew from the entries, after damage, or as a format 1 file needs."""
+        for listing in listings:
+            for key in self._tables.keys_ending(listing.table, b""):
+                self._tables.delete(listing.table, key)
+            images = ((image_id, entry.metadata) for image_id, entry in self._read.entries())
+            for key, rows in sorted(listing.records(images).items()):
+                self._tables.put(listing.table, key, bytes(rows))
+        self._read.header = replace(self._read.header, columns=True)
 
     def _count(self, sign: int, tally: np.ndarray | None) -> None:
         header = self._read.header
@@ -204,10 +200,3 @@ class Writer:
                 tally = self._read.tally(image_id)
                 sums = tally if sums is None else sums + tally
         return np.empty(0, np.int64) if sums is None else sums
-
-    def _fill_columns(self) -> None:
-        """Write the columns of all images into the empty table, as a format 1 file needs."""
-        images = ((image_id, entry.metadata) for image_id, entry in self._read.entries())
-        for key, rows in sorted(columns.column_records(images).items()):
-            self._tables.put(Table.COLUMNS, key, bytes(rows))
-        self._read.header = replace(self._read.header, columns=True)

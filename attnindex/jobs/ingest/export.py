@@ -16,13 +16,12 @@ from attnindex.jobs.ingest.patches import Patch, Prior, is_patch, prior_of, writ
 from attnindex.jobs.ingest.pipeline import COMMIT_IMAGES
 from attnindex.jobs.ingest.report import Counter, Progress, Report
 from attnindex.search.filters import Filter, Where
-from attnindex.store import Editions, Header, Origin, Put, Recipe, Record, Snapshot, Store
-from attnindex.store.files import resolved
+from attnindex.store import Editions, Header, Origin, Put, Recipe, Record, Snapshot, Store, empty_store
+from attnindex.store.files import resolved, scratch
 from attnindex.store.lmdb.failures import translated
 from attnindex.store.metadata import pack
 from attnindex.store.overwriting import check_index_output
 from attnindex.store.records import encode_maps
-from attnindex.store.store import scratch_store
 from attnindex.vision.fingerprints import split_model
 
 _HASH_BYTES = 16
@@ -64,7 +63,7 @@ def export(
 
         header = Header(recipe, previews, network=snapshot.network() if since is None else None)
         fingerprints, counter = {}, Counter(progress, len(ids))
-        with scratch_store(target, header) as output:
+        with scratch(target) as staging, empty_store(staging, header, target) as output:
             keys = list(ids)
             for start in range(0, len(keys), COMMIT_IMAGES):
                 changed = []
@@ -82,7 +81,7 @@ def export(
             with translated(target, OSError):
                 if since is None:
                     output.write(Editions([edition], []))
-                    output.copy(draft)
+                    output.copy(draft, target)
                 else:
                     base = _edition(image.fingerprint for image in earlier.values())
                     priors = {

@@ -15,11 +15,10 @@ from attnindex.jobs.ingest.merge import check_recipe, completed
 from attnindex.jobs.ingest.pipeline import COMMIT_IMAGES
 from attnindex.jobs.ingest.report import Counter, Progress, Report
 from attnindex.store import Editions, Entry, Put, Record, Remove, Snapshot, Store, pack_metadata
-from attnindex.store.files import resolved
+from attnindex.store.files import resolved, scratch
 from attnindex.store.lmdb.failures import translated
 from attnindex.store.lmdb.locking import OpenFile
 from attnindex.store.metadata import pack, unpack
-from attnindex.store.store import scratch
 
 _NAME = b"attnindex patch "
 _STAMP = _NAME + b"1\n"
@@ -58,7 +57,7 @@ def write_patch(path: str, patch: Patch, images: Store) -> None:
     """Write a patch that carries the index `images`, with its new and changed ones."""
     OpenFile(path, "x").close()  # It is its owner's alone, as an index is.
     with scratch(path) as copy, Path(path).open("r+b") as file:
-        images.copy(copy)
+        images.copy(copy, path)
         file.write(_STAMP + bytes(_CHECKSUM_BYTES))
         with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed, Path(copy).open("rb") as index:
             packed.write(len(head := pack(patch)).to_bytes(_LENGTH_BYTES) + head)

@@ -15,7 +15,7 @@ from attnindex.jobs.ingest.pipeline import COMMIT_IMAGES
 from attnindex.jobs.ingest.report import Counter, Failure, Progress, Report
 from attnindex.jobs.originals import read_original
 from attnindex.presets.table import PRESETS, load_describer, sketch_of
-from attnindex.store import Entry, Header, Put, Recipe, Record, Remember, new_store, pack_metadata
+from attnindex.store import Entry, Header, Put, Recipe, Record, Remember, empty_store, new_file, pack_metadata
 from attnindex.store.files import resolved
 from attnindex.store.overwriting import check_index_output
 from attnindex.store.salvaging import Salvage, salvaged
@@ -58,7 +58,8 @@ class _Repair:
 
     def write(self, destination: str | os.PathLike[str], progress: Progress | None) -> Report:
         report, recipe = self._report, self._header.recipe
-        with new_store(destination, Header(recipe, self._header.previews, network=self._network)) as store:
+        target, header = resolved(destination), Header(recipe, self._header.previews, network=self._network)
+        with new_file(target) as draft, empty_store(draft, header, target) as store:
             images = self._images()
             counter = Counter(progress, len(images))
             store.write(Remember(*self._snapshot.folders()))

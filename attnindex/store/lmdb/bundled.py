@@ -10,8 +10,8 @@ from ctypes import byref, c_char_p, c_size_t, c_void_p
 from typing import Any
 
 from attnindex.jit.prebuilt import bundled_code
-from attnindex.store.lmdb.engine import Pins
 from attnindex.store.lmdb.failures import LmdbError
+from attnindex.store.lmdb.locking import Pins
 
 _KEY_EXISTS, _NOT_FOUND = -30799, -30798
 _code: Any = bundled_code()

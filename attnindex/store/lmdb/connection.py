@@ -1,10 +1,10 @@
 """The records of a write transaction. A file is open in LMDB only for the length of one."""
 
 from attnindex.store.lmdb.commits import Commit
-from attnindex.store.lmdb.engine import Pins, open_engine
+from attnindex.store.lmdb.engine import open_engine
 from attnindex.store.lmdb.erasing import Traces
 from attnindex.store.lmdb.failures import INCOMPATIBLE, gone, lmdb_code
-from attnindex.store.lmdb.locking import OpenFile
+from attnindex.store.lmdb.locking import OpenFile, Pins
 from attnindex.store.lmdb.pages import HEAD, NODE
 from attnindex.store.lmdb.structure import Guard
 from attnindex.store.lmdb.trees import Cursor, KeyCursor

@@ -1,18 +1,11 @@
 """What the store asks of LMDB, which does all writing, and the choice between its two builds."""
 
 from collections.abc import Callable
-from functools import cache
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from attnindex.errors import StoreError
 from attnindex.jit.prebuilt import bundled_code
-
-
-class Pins(NamedTuple):
-    """The ids of a file's `last` commit, and of the `oldest` one that is being read."""
-
-    last: int
-    oldest: int
+from attnindex.store.lmdb.locking import Pins
 
 
 class Engine(Protocol):
@@ -31,23 +24,17 @@ class Engine(Protocol):
 Opener = Callable[[str, int, Pins | None], Engine]
 
 
-@cache
-def _opener() -> Opener:
-    if (code := bundled_code()) and hasattr(code, "attn_lmdb_open"):
+def require_engine(path: str) -> Opener:
+    """Return the LMDB in the edge wheel's library, or else that of the lmdb package."""
+    if hasattr(bundled_code(), "attn_lmdb_open"):
         from attnindex.store.lmdb.bundled import BundledEngine
 
         return BundledEngine
-    from attnindex.store.lmdb.packaged import PackagedEngine
-
-    return PackagedEngine
-
-
-def require_engine(path: str) -> Opener:
-    """Return the LMDB in the edge wheel's library, or else that of the lmdb package."""
     try:
-        return _opener()
+        from attnindex.store.lmdb.packaged import PackagedEngine
     except ImportError:
         raise StoreError(f"{path}: writing an index needs the lmdb package: pip install lmdb") from None
+    return PackagedEngine
 
 
 def open_engine(path: str, map_size: int, pins: Pins | None) -> Engine:

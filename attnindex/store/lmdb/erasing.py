@@ -125,7 +125,7 @@ class Eraser:
         trees = [(b"", commit.free), (b"", BTree(self._pages, commit.header.tables))]
         for table, tree in trees + [(table, commit.tree(table)) for table in commit.tables]:
             for page in tree.walk():
-                self._zero_middle(page.number)
+                self._zero_middles([page.number])
                 if page.is_leaf:
                     for item in page.items:
                         self._zero_after(Value(*item))
@@ -208,22 +208,17 @@ class Eraser:
             )
         return values[0] == values[1]
 
-    def _zero_middles(self, written: list[int]) -> None:
-        end = 0
-        for number in written:
+    def _zero_middles(self, numbers: list[int]) -> None:
+        """Zero the unused middle of each of these pages, which rise, but pass over runs of overflow pages."""
+        end, size = 0, self._pages.size
+        for number in numbers:
             if number >= end:
                 # Reading through the map would bring all that a large commit wrote into this process.
-                head = self._file.read(number * self._pages.size, OVERFLOW_HEAD.size)
-                _, kind, length = OVERFLOW_HEAD.unpack(head)
+                _, kind, lower, upper = HEAD.unpack(head := self._file.read(number * size, HEAD.size))
                 if kind == OVERFLOW:
-                    end = number + length
+                    end = number + OVERFLOW_HEAD.unpack(head)[2]
                 else:
-                    self._zero_middle(number)
-
-    def _zero_middle(self, number: int) -> None:
-        base = number * self._pages.size
-        *_, lower, upper = HEAD.unpack(self._file.read(base, HEAD.size))
-        self._zero(base + lower, base + upper)
+                    self._zero(number * size + lower, number * size + upper)
 
     def _zero_after(self, value: Value) -> None:
         if value.flags == OVERFLOWS and (run := self._pages.recorded_run(value)):

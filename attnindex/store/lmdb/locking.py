@@ -13,7 +13,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 from weakref import WeakSet
 
 from attnindex.store.lmdb import byte_locks
@@ -28,6 +28,13 @@ LOCK_SUFFIX = "-lock"  # Of the file that the lmdb package keeps beside an index
 _WRITER_BYTE, _FIRST_PIN, _PINS = 2**43, 2**44, 2**44
 
 _files: WeakSet[io.FileIO] = WeakSet()
+
+
+class Pins(NamedTuple):
+    """The ids of a file's `last` commit, and of the `oldest` one that is being read."""
+
+    last: int
+    oldest: int
 
 
 def identity(path: str) -> Identity | None:

@@ -15,8 +15,7 @@ from typing import Any
 import lmdb
 
 from attnindex.errors import StoreError
-from attnindex.store.lmdb.engine import Pins
-from attnindex.store.lmdb.locking import Identity, OpenFile, copy_access, identity, lock_path
+from attnindex.store.lmdb.locking import Identity, OpenFile, Pins, copy_access, identity, lock_path
 
 _LOCK_FILE_BYTES = 1024  # More than LMDB needs for the readers below.
 _OPTIONS: dict[str, Any] = {

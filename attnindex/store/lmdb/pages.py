@@ -39,9 +39,8 @@ def foreign(path: str) -> StoreError:
 
 
 class Schema(NamedTuple):
-    """The `tables` of a file, those whose discarded records are `erased`, and those whose `keys` are too."""
+    """The tables whose discarded records are `erased`, and those whose `keys` are too."""
 
-    tables: tuple[bytes, ...]
     erased: tuple[bytes, ...]
     keys: tuple[bytes, ...]
 

@@ -30,8 +30,6 @@ from attnindex.store.lmdb.pages import (
 from attnindex.store.lmdb.trees import AFTER_ALL_KEYS, Bounds, BTree
 
 _TREE_FLAGS = 0x7E  # Those that change how LMDB reads a tree.
-_FREE = b""  # Stands for the tree of free pages among the tables.
-_SMALL_TABLE = 128  # Pages. A table up to this size is checked whole, once, and not at each write.
 
 _Way = tuple[tuple[int, int], ...]  # The branches above a page, and the position taken in each.
 
@@ -58,14 +56,10 @@ class PageCheck:
         commit = self._commit
         self.free_pages()
         self._tree(commit.header.tables, node_flags={IS_TABLE})
-        for table in commit.tables:
-            self.table(table)
+        for tree in commit.tables.values():
+            self._tree(tree)
         if not self.problems and len(wrong := np.flatnonzero(self._uses != 1)):
             self._report(f"page {wrong[0]} has {self._uses[wrong[0]]} uses, not one")
-        return self
-
-    def table(self, table: bytes) -> "PageCheck":
-        self._tree(self._commit.tables[table])
         return self
 
     def free_pages(self) -> "PageCheck":
@@ -151,40 +145,30 @@ class Guard:
     A page that was checked stays trusted, as whatever LMDB writes there later comes from checked pages.
     """
 
-    def __init__(self, tables: tuple[bytes, ...]) -> None:
-        self._tables = tables
+    def __init__(self) -> None:
         self._pages: set[int] = set()
-        self._trusted: set[bytes] = set()  # Whole tables.
         self._ends: set[bytes] = set()
+        self._free_pages_checked = False
 
     def begin(self, commit: Commit, file: OpenFile) -> None:
         """Take the commit that a write transaction builds on."""
-        first = _FREE not in self._trusted
-        if first and PageCheck(commit).free_pages().messages():
+        if not self._free_pages_checked and PageCheck(commit).free_pages().messages():
             require_sound(commit, file)
-        for table in self._tables:
-            tree = commit.tables.get(table, Tree())
-            small = first and tree.branches + tree.leaves + tree.overflows <= _SMALL_TABLE
-            if not tree.depth or (small and not PageCheck(commit).table(table).messages()):
-                self._trusted.add(table)
-        self._trusted.add(_FREE)
-        self._commit, self._file = commit, file
+        self._commit, self._file, self._free_pages_checked = commit, file, True
         self._last: object = None
 
     def trust(self, written: list[int]) -> None:
-        if not self._trusted.issuperset(self._tables):
-            self._pages.update(written)
+        self._pages.update(written)
 
     def end(self) -> None:
         del self._commit, self._file
 
     def check(self, table: bytes, key: bytes, *, deleting: bool = False) -> None:
         """Check the pages down to `key`, and those beside them that a cursor's step or a delete may reach."""
-        if table in self._trusted or self._last in ((table, key, deleting), (table, key, True)):
-            return
         tree = self._commit.tree(table)
-        self._descend(tree, tree.tree.root, (), key, deleting)
-        self._last = table, key, deleting
+        if tree.tree.depth and self._last not in ((table, key, deleting), (table, key, True)):
+            self._descend(tree, tree.tree.root, (), key, deleting)
+            self._last = table, key, deleting
 
     def check_end(self, table: bytes) -> None:
         """Check the way to a table's end, once: from then on, appending there rewrites it."""
