@@ -148,6 +148,7 @@ def test_restore_takes_only_a_sound_backup_and_replaces_only_an_index(toy_index,
     with pytest.raises(attnindex.StoreError, match="not replaced"):
         restore(tmp_path / "good", tmp_path / "letter")
     wipe(toy_path, 0, 1)
+    Path(f"{toy_path}-lock").unlink(missing_ok=True)
     for path in (toy_path, tmp_path / "missing"):
         restore(tmp_path / "good", path)
         assert len(Index.open(path)) == 3 and check_file(path) == []

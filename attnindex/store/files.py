@@ -11,11 +11,12 @@ from xxhash import xxh3_64_hexdigest
 
 from attnindex.store.lmdb.failures import translated
 from attnindex.store.lmdb.locking import LOCK_SUFFIX, OpenFile, copy_access, flush, lock_path
-from attnindex.store.lmdb.pages import PAGE_SIZES, HeaderPage
+from attnindex.store.lmdb.pages import HEADER_PAGES, NUMBER, PAGE_SIZES, HeaderPage
 from attnindex.store.reader import forget_all
 
 _DRAFT_PREFIX, _DRAFT_SUFFIX, _CLAIM_SUFFIX = ".attnindex-", ".tmp", "-claim"
 _LOCK_MAGIC = (0xBEEFC0DE).to_bytes(4, "little")
+_SAMPLED_PAGES = 4096  # To know a file by when both header pages are lost.
 _WINDOWS_PATIENCE = 5.0  # Seconds for reads to end, since Windows replaces only files that nobody has open.
 
 
@@ -43,11 +44,20 @@ def is_index_file(path: str | os.PathLike[str]) -> bool:
 def may_be_index(path: str | os.PathLike[str]) -> bool:
     """Tell whether `path` is free, or holds an index, or what is left of one."""
     file = Path(resolved(path))
-    return (
+    if (
         not (file.is_file() and file.stat().st_size)
         or is_index_file(file)
         or Path(lock_path(str(file))).exists()
-    )
+    ):
+        return True
+    with translated(str(file), OSError), OpenFile(str(file)) as opened:  # The edge wheels leave no lock file.
+        return any(numbered_pages(opened, size) > 1 for size in PAGE_SIZES)
+
+
+def numbered_pages(file: OpenFile, size: int) -> int:
+    """Count the pages that start with their own number, as LMDB's do, among the first of this size."""
+    numbers = range(HEADER_PAGES, _SAMPLED_PAGES)
+    return sum(file.read(number * size, NUMBER.size) == NUMBER.pack(number) for number in numbers)
 
 
 def _draft_of(target: str) -> str:

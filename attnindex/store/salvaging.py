@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from attnindex.errors import DamagedIndexError, StoreError
+from attnindex.store.files import numbered_pages
 from attnindex.store.lmdb.commits import free_numbers, freed_last, read_tables
 from attnindex.store.lmdb.failures import translated
 from attnindex.store.lmdb.locking import OpenFile
@@ -43,7 +44,6 @@ from attnindex.store.tables import (
 )
 
 _MAX_KEY_BYTES = 511
-_SAMPLED_PAGES = 4096  # To tell the size of pages when both header pages are lost.
 
 
 @contextmanager
@@ -225,10 +225,4 @@ class Salvage:
 
 def _page_size(file: OpenFile, named: set[int]) -> int:
     """Return the size at which most pages start with their own number, or else one that a header names."""
-
-    def evidence(size: int) -> tuple[int, bool]:
-        numbers = range(HEADER_PAGES, _SAMPLED_PAGES)
-        numbered = sum(file.read(number * size, NUMBER.size) == NUMBER.pack(number) for number in numbers)
-        return numbered, size in named
-
-    return max(PAGE_SIZES, key=evidence)
+    return max(PAGE_SIZES, key=lambda size: (numbered_pages(file, size), size in named))
