@@ -30,6 +30,8 @@ def test_new_files_are_their_owners_alone_and_old_ones_keep_their_mode(toy_path,
         toy_path.chmod(0o664)
         index.backup(tmp_path / "backup")
         repair(toy_path, tmp_path / "repaired")
+        index.export(tmp_path / "export")
+        index.export(tmp_path / "patch", since=tmp_path / "export")
         drafts = {}
         index.rebuild(progress=lambda *_: drafts.update(modes(tmp_path)))
         index.compact()

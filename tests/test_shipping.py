@@ -14,6 +14,7 @@ from toy import content, fill, picture, save
 import attnindex
 from attnindex import Index
 from attnindex.cli import main
+from attnindex.jobs.ingest import patches
 
 
 @pytest.fixture
@@ -85,7 +86,7 @@ def test_an_export_carries_the_network_but_not_its_folder_and_a_patch_neither(
     assert network in (data := (tmp_path / "v1").read_bytes()) and b"someone" not in data
     with Index.open(tmp_path / "v1") as device:
         assert device.info()["model"] == name and device.merge(tmp_path / "patch").added == ["k1"]
-    with attnindex.jobs.ingest.patches._unpacked(str(tmp_path / "patch"), str(toy_path)) as (_, images):
+    with patches._unpacked(str(tmp_path / "patch"), str(toy_path)) as (_, images):
         assert network not in Path(images.path).read_bytes()
 
 

@@ -39,8 +39,18 @@ TESTS = [
     "detect", "duplicates", "keypoints", "recognition", "votes",
     "damage", "erasing", "index_files", "sharing", "shipping", "store", "stress", "transactions",
 ]  # fmt: skip
-ARM_TESTS = ["erasing", "shipping", "transactions"]  # Without the slow ones.
-ARM_STRESS = ["kills --rounds 8", "crowd --images 12 --readers 1"]
+# Emulation is some twenty times slower, so these stand for the rest.
+ARM_TESTS = [
+    "transactions.py::test_a_nested_transaction_undoes_only_itself",
+    "transactions.py::test_a_change_that_fails_half_way_leaves_the_rest_of_the_transaction",
+    "erasing.py::test_a_discarded_image_is_gone_at_once",
+    "erasing.py::test_a_transaction_that_is_undone_leaves_nothing",
+    "erasing.py::test_an_image_is_erased_when_its_last_reader_is_done",
+    "sharing.py::test_an_open_transaction_holds_up_no_reader_and_dies_with_its_process",
+    "sharing.py::test_a_full_disk_is_an_error_and_leaves_a_sound_index",
+    "shipping.py::test_a_patch_is_small_and_makes_the_device_equal_to_a_new_export_in_one_commit",
+]
+ARM_STRESS = ["kills --rounds 8", "crowd --images 6 --readers 1"]
 # The tests take their photos and their references from these.
 TEST_REQUIREMENTS = ["hypothesis", "opencv-python-headless", "pytest", "scikit-image", "scikit-learn"]
 TEST_REQUIREMENTS += ["flask", "waitress"]  # For `attnindex browse`.
@@ -193,8 +203,8 @@ def check_arm_tests(arm: Environment, folder: Path) -> None:
     launcher.write_text(f'#!/bin/sh\nexec {shlex.join([qemu, "-0", str(launcher), *rest])} "$@"\n')
     launcher.chmod(0o755)
     arm = replace(arm, python=(str(launcher),))
-    files = [f"tests/test_{name}.py" for name in ARM_TESTS]
-    arm.run("-m", "pytest", "-q", "--require-all", "-m", "not slow", *files, folder=folder, capture=False)
+    files = [f"tests/test_{name}" for name in ARM_TESTS]
+    arm.run("-m", "pytest", "-q", "--require-all", *files, folder=folder, capture=False)
     for line in ARM_STRESS:
         arm.run("tools/stress.py", *line.split(), folder=folder, capture=False)
 

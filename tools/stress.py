@@ -87,7 +87,8 @@ def commit(index, changes):
 def change(index, changes):
     for key, number in changes.items():
         if number is not None:
-            index.add(toy.picture(number), key=key, metadata={"number": number, "mark": f"<mark {number}>"})
+            mark = f"<mark {number}>" * (500 if number % 2 else 1)  # Half of them fill pages of their own.
+            index.add(toy.picture(number), key=key, metadata={"number": number, "mark": mark})
         elif key in index:
             index.remove(key)
 
@@ -280,12 +281,13 @@ def examine_after_cut(path, states, chance):
         require(not (problems := index.check()), str(problems))
         require((found := numbers_in(index)) in states, "a commit is lost or torn")
     with Index.open(path) as index:
-        changes = {"new": 1}, {chance.choice(["new", *found]): None}
-        for each in changes:
-            commit(index, each)
-            found = changed(found, each)
-        require(numbers_in(index) == found and not index.check(), "a write after the cut went wrong")
-    require(marks_in(path) == set(found.values()), "a removal after the cut left an image in the file")
+        if not found:
+            commit(index, found := {"first": 1})
+        index.remove(key := chance.choice(sorted(found)))
+        found = changed(found, {key: None})
+        require(marks_in(path) == set(found.values()), "a removal after the cut left an image in the file")
+        commit(index, {"new": 2})
+        require(numbers_in(index) == found | {"new": 2} and not index.check(), "a later write went wrong")
 
 
 @main.command()

@@ -133,9 +133,8 @@ def _link_android(target: Target, folder: Path, files: list[str]) -> None:
         _compile(target, folder, folder / "stub.c", "stub.o", "-fvisibility=default")
         _zig(folder, "ld.lld", "-shared", "-soname", library, "stub.o", "-o", library)
     options = ["-shared", "--strip-all", "--no-undefined", "--eh-frame-hdr", "--hash-style=both"]
-    options += ["--gc-sections"]
     options += ["-z", "now", "-z", "noexecstack", "-z", f"max-page-size={ANDROID_PAGE}"]
-    options += ["-soname", "libattnindex_kernels.so"]
+    options += ["--gc-sections", "-soname", "libattnindex_kernels.so"]
     _zig(folder, "ld.lld", *options, *files, *stubs, "-o", target.library_name)
 
 

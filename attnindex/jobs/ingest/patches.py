@@ -17,7 +17,6 @@ from attnindex.jobs.ingest.report import Counter, Progress, Report
 from attnindex.store import Editions, Entry, Put, Record, Remove, Snapshot, Store, pack_metadata
 from attnindex.store.files import resolved, scratch
 from attnindex.store.lmdb.failures import translated
-from attnindex.store.lmdb.locking import OpenFile
 from attnindex.store.metadata import pack, unpack
 
 _NAME = b"attnindex patch "
@@ -55,8 +54,7 @@ def is_patch(path: str | os.PathLike[str]) -> bool:
 
 def write_patch(path: str, patch: Patch, images: Store) -> None:
     """Write a patch that carries the index `images`, with its new and changed ones."""
-    OpenFile(path, "x").close()  # It is its owner's alone, as an index is.
-    with scratch(path) as copy, Path(path).open("r+b") as file:
+    with scratch(path) as copy, _private(path) as file:
         images.copy(copy, path)
         file.write(_STAMP + bytes(_CHECKSUM_BYTES))
         with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed, Path(copy).open("rb") as index:
@@ -65,6 +63,11 @@ def write_patch(path: str, patch: Patch, images: Store) -> None:
         checksum = _checksum(file)
         file.seek(len(_STAMP))
         file.write(checksum)
+
+
+def _private(path: str) -> IO[bytes]:
+    """Create a file that is its owner's alone, as an index is."""
+    return open(path, "x+b", opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
 def _checksum(file: Any) -> bytes:
@@ -84,9 +87,8 @@ def _verify(path: str, file: IO[bytes]) -> None:
 
 @contextmanager
 def _unpacked(path: str, beside: str) -> Iterator[tuple[Patch, Store]]:
-    with translated(beside, OSError), scratch(beside) as copy:
-        OpenFile(copy, "x").close()
-        with Path(path).open("rb") as file, Path(copy).open("r+b") as index:
+    with scratch(beside) as copy:
+        with translated(beside, OSError), Path(path).open("rb") as file, _private(copy) as index:
             _verify(path, file)
             with gzip.GzipFile(fileobj=file) as packed:
                 base, edition, priors = unpack(packed.read(int.from_bytes(packed.read(_LENGTH_BYTES))))

@@ -80,7 +80,7 @@ class PackagedEngine:
         for _ in range(2):
             _open[self._identity] = self
             self._lock_file = _open_lock_file(path)
-            self._environment = lmdb.open(path, map_size, **_OPTIONS)
+            self._environment = lmdb.open(path, map_size, lock=True, sync=True, **_OPTIONS)
             self._reader = self._environment.begin()
             if self._reader.id() == pins.last:
                 break
