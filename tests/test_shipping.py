@@ -143,7 +143,7 @@ def test_an_export_with_its_patches_merged_in_serves_as_the_next_base(shop, devi
         shop.export(f"patch{number}", since="v1")
         Index.open("v1").merge(f"patch{number}")
         assert device.merge(f"patch{number}").added == ["k0"]
-        assert content(device) == content(Index.open("v1"))
+        assert device.merge("patch0").added == [] and content(device) == content(Index.open("v1"))
 
 
 def test_a_patch_for_another_catalogue_or_preset_is_refused(shop):

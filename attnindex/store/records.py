@@ -78,10 +78,10 @@ class Folders(NamedTuple):
 
 
 class Editions(NamedTuple):
-    """The exports that an index holds, and those that patches have replaced, each as a hash of its images."""
+    """The exports that an index holds, each as a hash of its images, and the ids of the patches applied."""
 
     current: list[bytes]
-    past: list[bytes]
+    applied: list[bytes]
 
 
 class Stamp(NamedTuple):

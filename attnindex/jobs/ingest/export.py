@@ -4,9 +4,10 @@ import hashlib
 import os
 import re
 from collections import Counter as Votes
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -16,15 +17,15 @@ from attnindex.jobs.ingest.patches import Patch, Prior, is_patch, prior_of, writ
 from attnindex.jobs.ingest.pipeline import COMMIT_IMAGES
 from attnindex.jobs.ingest.report import Counter, Progress, Report
 from attnindex.search.filters import Filter, Where
-from attnindex.store import Editions, Header, Origin, Put, Recipe, Record, Snapshot, Store, empty_store
+from attnindex.store import Editions, Header, Origin, Put, Recipe, Record, Store, empty_store
 from attnindex.store.files import resolved, scratch
-from attnindex.store.lmdb.failures import translated
 from attnindex.store.metadata import pack
 from attnindex.store.overwriting import check_index_output
 from attnindex.store.records import encode_maps
 from attnindex.vision.fingerprints import split_model
 
 _HASH_BYTES = 16
+_VOTERS = 1000  # The oldest images, which tell what an earlier export's keys were relative to.
 
 
 class _Shipped(NamedTuple):
@@ -52,11 +53,9 @@ def export(
     with store.output(target, "an export", overwrite=overwrite) as draft, store.reading() as snapshot:
         recipe = _without_folders(snapshot.header.recipe)
         earlier = {} if since is None else _read_export(since, recipe)
-        entries = (
-            (image_id, snapshot.entry(image_id)) for image_id in Filter(snapshot, where).ids().tolist()
-        )
         ids, digests = {}, {}
-        for image_id, entry in entries:
+        for image_id in Filter(snapshot, where).ids().tolist():
+            entry = snapshot.entry(image_id)
             ids[entry.key], digests[entry.key] = image_id, entry.digest
         names = _relative_keys(digests, root, earlier, snapshot.folders().synced)
         report.moved.extend(name for key, name in names.items() if name != key)
@@ -78,16 +77,13 @@ def export(
                 report.added.extend(output.write(Put(recipe, changed)))
             report.removed.extend(name for name in earlier if name not in fingerprints)
             edition = _edition(fingerprints.values())
-            with translated(target, OSError):
-                if since is None:
-                    output.write(Editions([edition], []))
-                    output.copy(draft, target)
-                else:
-                    base = _edition(image.fingerprint for image in earlier.values())
-                    priors = {
-                        key: earlier[key].prior for key in report.added + report.removed if key in earlier
-                    }
-                    write_patch(draft, Patch(base, edition, priors), output)
+            if since is None:
+                output.write(Editions([edition], []))
+                output.copy(draft, target)
+            else:
+                base = _edition(image.fingerprint for image in earlier.values())
+                priors = {key: earlier[key].prior for key in report.added + report.removed if key in earlier}
+                write_patch(draft, target, Patch(os.urandom(_HASH_BYTES), base, edition, priors), output)
     return report
 
 
@@ -103,17 +99,11 @@ def _read_export(path: str | os.PathLike[str], recipe: Recipe) -> dict[str, _Shi
                 f"{store.path} uses {snapshot.header.recipe}, but the index now uses {recipe}; "
                 "a patch cannot change that, so ship a whole export"
             )
-        images = {
-            record.key: _Shipped(_fingerprint(record), prior_of(record.entry()))
-            for record in _records(snapshot)
-        }
+        records = map(snapshot.record, snapshot.ids().tolist())
+        images = {record.key: _Shipped(_fingerprint(record), prior_of(record.entry())) for record in records}
         if _edition(image.fingerprint for image in images.values()) not in snapshot.editions().current:
             raise StoreError(f"{store.path}: this is not an export, or it was changed after it was exported")
     return images
-
-
-def _records(snapshot: Snapshot) -> Iterator[Record]:
-    return map(snapshot.record, snapshot.ids().tolist())
 
 
 def _fingerprint(record: Record) -> bytes:
@@ -121,14 +111,16 @@ def _fingerprint(record: Record) -> bytes:
     description = record.description
     keypoints = None if description.keypoints is None else description.keypoints.encode()
     parts = [record.entry().encode(), description.regions.tobytes(), encode_maps(description.maps)]
-    return hashlib.sha256(pack([*parts, keypoints, description.detail, record.preview])).digest()[
-        :_HASH_BYTES
-    ]
+    return _hash(pack([*parts, keypoints, description.detail, record.preview]))
 
 
 def _edition(fingerprints: Iterable[bytes]) -> bytes:
     """Name a catalogue by its content, so that a whole export and a chain of patches agree on the name."""
-    return hashlib.sha256(b"".join(sorted(fingerprints))).digest()[:_HASH_BYTES]
+    return _hash(b"".join(sorted(fingerprints)))
+
+
+def _hash(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:_HASH_BYTES]
 
 
 def _without_origin(record: Record, key: str) -> Record:
@@ -177,7 +169,7 @@ def _earlier_root(
     """Find the folder that an earlier export's keys are relative to, by the images that are unchanged."""
     votes = Votes(
         folder
-        for key, path in (paths.items() if earlier else ())
+        for key, path in islice(paths.items(), _VOTERS)
         for folder in reversed(path.parents)
         if (image := earlier.get(path.relative_to(folder).as_posix())) and image.prior.digest == digests[key]
     )

@@ -39,9 +39,7 @@ def merge(store: Store, other: Store, *, previews: bool, progress: Progress | No
         with store.transaction():
             with store.reading() as snapshot:
                 ours = snapshot.editions()
-            store.write(
-                Editions(sorted({*ours.current, *editions.current}), sorted({*ours.past, *editions.past}))
-            )
+            store.write(Editions(*(sorted({*a, *b}) for a, b in zip(ours, editions, strict=True))))
     return report
 
 

@@ -33,8 +33,12 @@ class Prior(NamedTuple):
 
 
 class Patch(NamedTuple):
-    """The editions that a patch leads from and to, and the images that it replaces or removes, by key."""
+    """The editions that a patch leads from and to, and the images that it replaces or removes, by key.
 
+    Its `id` is random. If a change is taken back and made again, that tells the new patch from the old one.
+    """
+
+    id: bytes
     base: bytes
     edition: bytes
     priors: dict[str, Prior]
@@ -52,10 +56,10 @@ def is_patch(path: str | os.PathLike[str]) -> bool:
     return False
 
 
-def write_patch(path: str, patch: Patch, images: Store) -> None:
+def write_patch(draft: str, target: str, patch: Patch, images: Store) -> None:
     """Write a patch that carries the index `images`, with its new and changed ones."""
-    with scratch(path) as copy, _private(path) as file:
-        images.copy(copy, path)
+    with scratch(target) as copy, translated(target, OSError), _private(draft) as file:
+        images.copy(copy, target)
         file.write(_STAMP + bytes(_CHECKSUM_BYTES))
         with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed, Path(copy).open("rb") as index:
             packed.write(len(head := pack(patch)).to_bytes(_LENGTH_BYTES) + head)
@@ -91,10 +95,10 @@ def _unpacked(path: str, beside: str) -> Iterator[tuple[Patch, Store]]:
         with translated(beside, OSError), Path(path).open("rb") as file, _private(copy) as index:
             _verify(path, file)
             with gzip.GzipFile(fileobj=file) as packed:
-                base, edition, priors = unpack(packed.read(int.from_bytes(packed.read(_LENGTH_BYTES))))
+                *names, priors = unpack(packed.read(int.from_bytes(packed.read(_LENGTH_BYTES))))
                 shutil.copyfileobj(packed, index)
         with closing(Store(copy, readonly=True)) as images:
-            yield Patch(base, edition, {key: Prior(*prior) for key, prior in priors.items()}), images
+            yield Patch._make([*names, {key: Prior(*prior) for key, prior in priors.items()}]), images
 
 
 def apply_patch(
@@ -131,14 +135,12 @@ def apply_patch(
 
 def _editions_after(patch: Patch, editions: Editions, name: str, index: str) -> Editions | None:
     """Return an index's editions after the patch, or None if it has been applied. Raise if it cannot be."""
-    current, past = editions
-    if patch.edition in current:
+    current, applied = editions
+    if patch.id in applied or patch.edition in current:
         return None
     if patch.base in current:
         others = [edition for edition in current if edition != patch.base]
-        return Editions([*others, patch.edition], sorted({*past, patch.base}))
-    if patch.base in past and patch.edition in past:
-        return None
+        return Editions([*others, patch.edition], [*applied, patch.id])
     raise StoreError(
         f"{name}: the patch does not follow the export that {index} holds, so nothing was changed; "
         "it is for another catalogue, or out of order"
@@ -161,8 +163,6 @@ def _is_own(ours: Snapshot, key: str, *shipped: Prior | None) -> bool:
 def _with_own_fields(record: Record, ours: Snapshot, prior: Prior | None) -> Record:
     """Give a record the fields of metadata that the device added to the image that it replaces."""
     entry, shipped = _lookup(ours, record.key), prior.fields if prior else []
-    own = {name: value for name, value in entry.metadata.items() if name not in shipped} if entry else {}
-    metadata = record.entry().metadata
-    return replace(
-        record, metadata=pack_metadata(metadata | {name: own[name] for name in own if name not in metadata})
-    )
+    stored, metadata = entry.metadata if entry else {}, record.entry().metadata
+    own = {name: value for name, value in stored.items() if name not in shipped and name not in metadata}
+    return replace(record, metadata=pack_metadata(metadata | own))
