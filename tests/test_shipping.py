@@ -78,12 +78,15 @@ def test_an_export_carries_the_network_but_not_its_folder_and_a_patch_neither(
 ):
     network, name = bytes(range(256)) * 2000, "net@" + "0" * 32
     describer = replace(toy.load("default", f"/home/someone/{name}"), carried=network)
-    monkeypatch.setattr("attnindex.index.load_describer", lambda *_: describer)
+    models = []
+    monkeypatch.setattr("attnindex.index.load_describer", lambda _, model: models.append(model) or describer)
     with Index.open(toy_path) as index:
         index.export(tmp_path / "v1")
         fill(index, [1])
         index.export(tmp_path / "patch", since=tmp_path / "v1")
     assert network in (data := (tmp_path / "v1").read_bytes()) and b"someone" not in data
+    assert CliRunner().invoke(main, ["merge", str(tmp_path / "joined"), str(tmp_path / "v1")]).exit_code == 0
+    assert models[-1] == network
     with Index.open(tmp_path / "v1") as device:
         assert device.info()["model"] == name and device.merge(tmp_path / "patch").added == ["k1"]
     with patches._unpacked(str(tmp_path / "patch"), str(toy_path)) as (_, images):

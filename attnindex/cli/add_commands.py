@@ -183,7 +183,10 @@ def merge(path: str, others: tuple[str, ...], as_json: bool, quiet: bool) -> Non
 
     shards = [other if is_patch(other) else open_index(other, readonly=True) for other in others]
     if isinstance(first := shards[0], Index) and not Path(path).expanduser().exists():
-        index = open_index(path, **{name: first.info()[name] for name in ("preset", "model", "previews")})
+        with first._store.reading() as snapshot:
+            header, network = snapshot.header, snapshot.network()
+        model = network or header.recipe.model  # A network that the file carries needs no download.
+        index = open_index(path, preset=header.recipe.preset, model=model, previews=header.previews)
     else:
         index = open_index(path, create=False)
     report = Report()

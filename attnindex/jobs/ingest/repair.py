@@ -113,11 +113,9 @@ class _Repair:
     def _lost_detail(self, image_id: int, description: Description) -> bool:
         """Tell whether an image had a detail picture: it was seen damaged, or others like it have theirs."""
         salvage = self._salvage
-        likely = Table.DETAILS in salvage.incomplete and salvage.size(Table.DETAILS) > 0
-        return (likely and description.keypoints is not None) or (
-            Table.DETAILS,
-            id_key(image_id),
-        ) in salvage.failed
+        seen = (Table.DETAILS, id_key(image_id)) in salvage.failed
+        some_lost = Table.DETAILS in salvage.incomplete and salvage.size(Table.DETAILS) > 0
+        return seen or (some_lost and description.keypoints is not None)
 
     @property
     def _may_lack_keypoints(self) -> bool:
