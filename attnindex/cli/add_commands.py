@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import IO, Any
 
@@ -177,13 +178,13 @@ def merge(path: str, others: tuple[str, ...], as_json: bool, quiet: bool) -> Non
     Example:
       attnindex merge all.attn shard-1.attn shard-2.attn
     """
-    from attnindex.index import Index
     from attnindex.jobs.ingest.patches import is_patch
     from attnindex.jobs.ingest.report import Report
+    from attnindex.store import Store
 
     shards = [other if is_patch(other) else open_index(other, readonly=True) for other in others]
-    if isinstance(first := shards[0], Index) and not Path(path).expanduser().exists():
-        with first._store.reading() as snapshot:
+    if not (Path(path).expanduser().exists() or is_patch(others[0])):
+        with closing(Store(others[0], readonly=True)) as first, first.reading() as snapshot:
             header, network = snapshot.header, snapshot.network()
         model = network or header.recipe.model  # A network that the file carries needs no download.
         index = open_index(path, preset=header.recipe.preset, model=model, previews=header.previews)
