@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from attnindex.errors import PresetError
-from attnindex.store.records import Origin, Recipe, Record
+from attnindex.store.metadata import pack
+from attnindex.store.records import Editions, Origin, Recipe, Record
 from attnindex.store.snapshot import Snapshot
+from attnindex.store.tables import Meta, Table
 from attnindex.store.writer import Writer
 
 
@@ -66,12 +68,12 @@ class Remember:
     forget: Sequence[str] = ()
 
 
-Change = Put | Remove | Update | Move | Remember
+Change = Put | Remove | Update | Move | Remember | Editions  # The last replaces those that are stored.
 
 
-def apply(change: Change, snapshot: Snapshot) -> list[str]:
+def apply(change: Change, snapshot: Snapshot, removed: set[int]) -> list[str]:
     """Write `change` to the transaction behind `snapshot`, and return the keys that it took effect on."""
-    writer, keys = Writer(snapshot), []
+    writer, keys = Writer(snapshot, removed), []
     match change:
         case Put(recipe, records):
             if not recipe.agrees_with(snapshot.header.recipe):
@@ -88,6 +90,8 @@ def apply(change: Change, snapshot: Snapshot) -> list[str]:
             keys = _move(steps, snapshot, writer)
         case Remember(synced, homes, forget):
             writer.remember(synced, homes, forget)
+        case Editions():
+            snapshot.tables.put(Table.META, Meta.EDITIONS, pack(change._asdict()))
     writer.finish()
     return keys
 

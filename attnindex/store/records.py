@@ -78,6 +78,13 @@ class Folders(NamedTuple):
     homes: list[str]
 
 
+class Editions(NamedTuple):
+    """The exports that an index holds, each as a hash of its images, and the ids of the patches applied."""
+
+    current: list[bytes]
+    applied: list[bytes]
+
+
 class Stamp(NamedTuple):
     """What the file system said of a file, besides its size and modification time.
 

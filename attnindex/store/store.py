@@ -5,25 +5,21 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
-from functools import partial
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from attnindex.errors import StoreError
 from attnindex.store import files
-from attnindex.store.changes import Change
-from attnindex.store.lmdb.erasing import Eraser, is_due
-from attnindex.store.lmdb.failures import gone, require_lmdb, translated
+from attnindex.store.changes import Change, Remember
+from attnindex.store.copying import write_copy, write_empty
+from attnindex.store.lmdb.engine import require_engine
+from attnindex.store.lmdb.erasing import is_due
+from attnindex.store.lmdb.failures import gone, translated
 from attnindex.store.lmdb.locking import Identity, OpenFile, identity, lock_path
 from attnindex.store.reader import Reader, View
 from attnindex.store.records import Header
 from attnindex.store.snapshot import Snapshot
-from attnindex.store.tables import SCHEMA
-
-# The modules that write import lmdb, which reading does without, so they are imported where they are used.
-if TYPE_CHECKING:
-    from attnindex.store.transaction import Transaction
+from attnindex.store.transaction import Transaction
 
 _ERASE_POLL_SECONDS = 0.1
 _ERASE_PATIENCE_SECONDS = 1.0  # How long `close` waits for reads that keep a removed image in the file.
@@ -77,8 +73,10 @@ class Store:
     def _create(self, new_header: Callable[[], Header]) -> None:
         if not Path(self.path).parent.is_dir():
             raise StoreError(f"{self.path}: the index cannot be created, as its folder is missing")
-        require_lmdb(self.path)
-        with files.draft(self.path, partial(_write_empty, new_header())) as draft, suppress(FileExistsError):
+        require_engine(self.path)
+        header = new_header()
+        with files.draft(self.path) as draft, suppress(FileExistsError):
+            write_empty(draft, header)
             files.publish(draft, self.path)
 
     def close(self) -> None:
@@ -94,7 +92,7 @@ class Store:
     # Reading
 
     @property
-    def _transaction(self) -> "Transaction | None":
+    def _transaction(self) -> Transaction | None:
         """This thread's open transaction."""
         self.check_open()
         return _thread.transactions.get(self)
@@ -131,7 +129,7 @@ class Store:
         if afresh:
             self._reader.forget()
         with translated(self.path, OSError):
-            file, view = self._reader.pinned(pin=not _thread.has_locked(self.path))
+            file, view = self._reader.pinned()
         with file:
             yield view
             due = self._can_erase and not file.closed and is_due(file, view.commit.pages.size)
@@ -150,35 +148,19 @@ class Store:
             raise StoreError(f"{self.path}: the index was opened read-only")
         if self.path in _thread.reading:
             raise StoreError(f"{self.path}: an index cannot be changed from inside a query")
-        require_lmdb(self.path)
+        require_engine(self.path)
 
     @contextmanager
-    def _locked(self) -> Iterator[OpenFile]:
-        """Keep all other writers out."""
-        with translated(self.path, OSError):
-            try:
-                file = OpenFile.locked(self.path)
-            except FileNotFoundError:
-                raise gone(self.path) from None
-        with file:
-            locks, locked = _thread.locks, file.identity
-            try:
-                locks.add(locked)
-                yield file
-            finally:
-                locks.discard(locked)
-
-    @contextmanager
-    def _new_transaction(self) -> Iterator["Transaction"]:
-        from attnindex.store.transaction import Transaction
-
-        with self._locked() as file:
+    def _new_transaction(self) -> Iterator[Transaction]:
+        with _locked(self.path, files.write_lock) as file:
             transaction = Transaction(file, self._reader)
             try:
                 yield transaction
             finally:
                 _thread.transactions.pop(self, None)
                 transaction.close()
+                if transaction.traces.private:
+                    files.clear_abandoned(self.path)
                 if transaction.left_traces and not (self._late_eraser and self._late_eraser.is_alive()):
                     self._late_eraser = threading.Thread(
                         target=_erase_late, args=[weakref.ref(self)], daemon=True
@@ -188,10 +170,8 @@ class Store:
     def write(self, change: Change) -> list[str]:
         """Make a change, durably unless a transaction is open; return the keys that it took effect on."""
         self.check_writable()
-        if transaction := self._transaction:
-            return transaction.apply(change)
-        with self._new_transaction() as transaction:
-            return transaction.apply_and_commit(change)
+        with nullcontext() if self._transaction else self.transaction():
+            return _thread.transactions[self].apply(change)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -218,12 +198,10 @@ class Store:
     def _erase_what_is_due(self) -> bool:
         """Erase the traces that readers needed until now. Return False if that must be tried again."""
         try:
-            with OpenFile.locked(self.path, wait=False) as file:
-                commit = self._reader.locked(file).commit
-                if is_due(file, commit.pages.size):
-                    eraser = Eraser(file, commit, SCHEMA)
-                    eraser.finish(eraser.read_note())
-                return not is_due(file, commit.pages.size)
+            with files.write_lock(self.path, wait=False) as file:
+                transaction = Transaction(file, self._reader)
+                self._can_erase = transaction.close()
+                return not transaction.left_traces
         except BlockingIOError:
             return False
         except (OSError, StoreError):  # A write will say what is wrong.
@@ -237,79 +215,82 @@ class Store:
             raise StoreError(f"{self.path}: {action} is not possible inside a transaction")
 
     def backup(self, path: str | os.PathLike[str], *, overwrite: bool) -> None:
-        self._check_idle("a backup")
+        with self.output(path, "a backup", overwrite=overwrite) as draft:
+            self.copy(draft, os.fsdecode(path))
+
+    def output(
+        self, path: str | os.PathLike[str], what: str, *, overwrite: bool
+    ) -> AbstractContextManager[str]:
+        """As `new_file`, for `what` is made of this index."""
+        self._check_idle(what)
         target, own = files.resolved(path), [self.path, lock_path(self.path)]
-        require_lmdb(target)
         with translated(target, OSError):
-            taken = identity(target)
-            if target in own or (taken and taken in map(identity, own)):
-                raise StoreError(f"{target}: a backup cannot be written over the index itself")
-            if taken and not overwrite:
-                raise StoreError(f"{target}: the file exists, and overwriting it was not asked for")
-            if _thread.has_locked(target):
-                raise StoreError(f"{target}: an index cannot be replaced from inside a transaction on it")
-            with files.draft(target, self._copy) as draft:
-                if not taken:
-                    files.publish(draft, target)
-                    return
-                # It may be an index that is in use. If it cannot be written, it has no writers to wait for.
-                with OpenFile.locked(target) if os.access(target, os.W_OK) else OpenFile(target) as old:
-                    files.replace(draft, old)
+            if target in own or (identity(target) and identity(target) in map(identity, own)):
+                raise StoreError(f"{target}: {what} cannot be written over the index itself")
+        # An index there may be in use. If it cannot be written, it has no writers to wait for.
+        lock = OpenFile.locked if os.access(target, os.W_OK) else OpenFile
+        return new_file(target, lock if overwrite and os.path.lexists(target) else None)
 
-    def _copy(self, path: str) -> None:
-        from attnindex.store.copying import write_copy
-
-        with self.last_commit() as view:
-            write_copy(path, view.commit)
+    def copy(self, draft: str, target: str) -> None:
+        with self.last_commit() as view, translated(target, OSError):
+            write_copy(draft, view.commit)
 
     def compact(self) -> None:
-        with self._replacing("compaction", self._copy):
-            pass
-
-    @contextmanager
-    def _replacing(self, action: str, write: Callable[[str], None]) -> Iterator[str]:
-        """Yield a draft of the file's successor, and keep writers out until it is in place."""
-        self.check_writable()
-        self._check_idle(action)
-        with self._locked() as file, ExitStack() as stack:
-            with translated(self.path, OSError):
-                draft = stack.enter_context(files.draft(self.path, write))
-            yield draft
-            with translated(self.path, OSError):
-                if not file.is_at_path():
-                    raise gone(self.path)
-                files.replace(draft, file)
+        self._check_idle("compaction")
+        self.write(Remember())  # Any write drops what an earlier format kept of removed images.
+        with new_file(self.path, OpenFile.locked) as draft:
+            self.copy(draft, self.path)
 
     @contextmanager
     def successor(self, header: Header) -> Iterator["Store"]:
         """Yield a new, empty index that takes this one's place if the block ends well."""
-        with (
-            self._replacing("a rebuild", partial(_write_empty, header)) as draft,
-            closing(Store(draft, readonly=False)) as store,
-        ):
+        self.check_writable()
+        self._check_idle("a rebuild")
+        with new_file(self.path, OpenFile.locked) as draft, empty_store(draft, header, self.path) as store:
             yield store
-
-
-def _write_empty(header: Header, path: str) -> None:
-    from attnindex.store.copying import write_empty
-
-    write_empty(path, header)
 
 
 @contextmanager
-def new_store(path: str | os.PathLike[str], header: Header) -> Iterator[Store]:
-    """Yield a new, empty index that appears at `path`, which must be free, if the block ends well."""
-    target = files.resolved(path)
-    require_lmdb(target)
-    if os.path.lexists(target):
-        raise StoreError(f"{target}: the file exists; choose another name for the new index")
-    with ExitStack() as stack:
+def _locked(path: str, lock: Callable[[str], OpenFile]) -> Iterator[OpenFile]:
+    """Keep all other writers out."""
+    with translated(path, OSError):
+        try:
+            file = lock(path)
+        except FileNotFoundError:
+            raise gone(path) from None
+    with file:
+        locks, locked = _thread.locks, file.identity
+        try:
+            locks.add(locked)
+            yield file
+        finally:
+            locks.discard(locked)
+
+
+@contextmanager
+def new_file(target: str, lock: Callable[[str], OpenFile] | None = None) -> Iterator[str]:
+    """Yield a draft that appears at `target` if the block ends well. To replace a file, give its `lock`."""
+    require_engine(target)
+    if not lock and os.path.lexists(target):
+        raise StoreError(f"{target}: the file exists, and overwriting it was not asked for")
+    if _thread.has_locked(target):
+        raise StoreError(f"{target}: an index cannot be replaced from inside a transaction on it")
+    with files.draft(target) as draft, _locked(target, lock) if lock else nullcontext() as old:
+        yield draft
         with translated(target, OSError):
-            draft = stack.enter_context(files.draft(target, partial(_write_empty, header)))
-        with closing(Store(draft, readonly=False)) as store:
-            yield store
-        with translated(target, OSError):
-            files.publish(draft, target)
+            if old is None:
+                files.publish(draft, target)
+            elif old.is_at_path():
+                files.replace(draft, old)
+            else:
+                raise gone(target)
+
+
+def empty_store(draft: str, header: Header, target: str) -> closing[Store]:
+    """Make an index at `draft`, and open it. Errors name the `target` that it is made for."""
+    with translated(target, OSError):
+        write_empty(draft, header)
+    return closing(Store(draft, readonly=False))
 
 
 def _erase_late(reference: "weakref.ref[Store]") -> None:

@@ -34,7 +34,8 @@ class Job:
     """One image to describe. Its key and packed metadata travel with it, so they cannot go astray.
 
     An image that is described again has its stored `size`, to which its `box` refers. A rebuild also
-    passes on the stored `preview` and `grade`, which stand in for a missing `source`.
+    passes on the stored `preview` and `grade`, which stand in for a missing `source`. An image that was
+    stored without a preview has `may_preview` false, and gets none.
     """
 
     key: str
@@ -45,20 +46,13 @@ class Job:
     size: tuple[int, int] = (0, 0)
     box: Box | None = None
     grade: Grade | None = None
+    may_preview: bool = True
 
 
 def job_for(entry: Entry, source: Source | None, preview: bytes | None) -> Job:
     """Return the job that describes a stored image again."""
-    return Job(
-        entry.key,
-        pack_metadata(entry.metadata),
-        entry.origin,
-        source,
-        preview,
-        entry.size,
-        entry.box,
-        entry.grade,
-    )
+    image = entry.origin, source, preview, entry.size, entry.box, entry.grade
+    return Job(entry.key, pack_metadata(entry.metadata), *image, may_preview=entry.has_preview)
 
 
 def recipe_of(describer: Describer) -> Recipe:
@@ -96,7 +90,7 @@ def describe_jobs(describer: Describer, previews: bool, jobs: Sequence[Job]) -> 
     whole = [picture for _, picture, box, _ in decoded if box is None]
     descriptions = iter(describer.describe(whole) if whole else [])
     for job, picture, box, description in decoded:
-        preview = job.preview or (encode_preview(picture) if previews else None)
+        preview = job.preview or (encode_preview(picture) if previews and job.may_preview else None)
         image = picture.size, job.origin, description or next(descriptions), preview
         grade = graded(picture) if job.source else job.grade
         results.append(Record(job.key, job.metadata, *image, box, job.source is None, grade))

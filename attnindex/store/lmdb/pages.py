@@ -39,9 +39,8 @@ def foreign(path: str) -> StoreError:
 
 
 class Schema(NamedTuple):
-    """The `tables` of a file, those whose discarded records are `erased`, and those whose `keys` are too."""
+    """The tables whose discarded records are `erased`, and those whose `keys` are too."""
 
-    tables: tuple[bytes, ...]
     erased: tuple[bytes, ...]
     keys: tuple[bytes, ...]
 
@@ -136,8 +135,6 @@ class Pages:
             raise damaged(self.path, f"page {number} is outside the file")
         base, size = number * self.size, self.size
         data = self.map[base : base + size]
-        while data != (again := self.map[base : base + size]):  # A writer is erasing traces in this page.
-            data = again
         own, kind, lower, upper = HEAD.unpack_from(data)
         if own != number or kind not in (BRANCH, LEAF) or not HEAD.size < lower <= upper <= size or lower % 2:
             raise self.overwritten(number)
