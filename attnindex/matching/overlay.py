@@ -58,8 +58,9 @@ class Pyramid:
 
     def _level(self, level: int) -> np.ndarray:
         if level not in self._levels:
-            size = tuple(max(round(length / 2 ** (level / 2)), 2) for length in self._grey.shape[::-1])
-            self._levels[level] = average_map(self._grey, size)
+            shape = tuple(max(round(length / 2 ** (level / 2)), 2) for length in self._grey.shape)
+            # Transposed, `average_map` shrinks the rows first, and so copies less.
+            self._levels[level] = np.ascontiguousarray(average_map(self._grey.T, shape).T)
         return self._levels[level]
 
 

@@ -36,7 +36,8 @@ def encode_detail(grey: np.ndarray) -> bytes:
     """Return the detail picture of a window's grey pixels, in at most `MOST_BYTES`."""
     zoom = min(math.sqrt(PIXELS / grey.size), 1)
     rows, columns = (min(max(round(length * zoom / BLOCK), 1), MOST_BLOCKS) for length in grey.shape)
-    planes = _forward(np.sqrt(average_map(grey, (BLOCK * columns, BLOCK * rows)).clip(0) * f32(255)))
+    small = average_map(grey.T, (BLOCK * rows, BLOCK * columns)).T  # Rows first, which copies less.
+    planes = _forward(np.sqrt(small.clip(0) * f32(255)))
     means = np.diff(np.rint(planes[0].ravel() / BLOCK).clip(0, 255).astype(u8), prepend=u8(0))
     # Bytes grow about as the coefficients that are kept do, which gives the first step to try.
     sizes, kept = abs(planes[1:]).ravel(), MOST_BYTES * 3 // 2
