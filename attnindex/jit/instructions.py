@@ -4,7 +4,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
+
+from attnindex.jit.intrinsics import PANEL_COLUMNS, STRIP_ROWS
+
+_LANES = 8  # Sums in one vector. LLVM splits it where registers are narrower.
+_SHORT, _INT = ir.IntType(16), ir.IntType(32)
 
 
 @intrinsic
@@ -33,3 +39,61 @@ def prefetch(_typing: Any, address: Any) -> Any:
         builder.call(function, [builder.inttoptr(arguments[0], pointer), to_read, keep_in_all_caches, data])
 
     return types.void(types.int64), emit
+
+
+@intrinsic
+def multiply_strip(_typing: Any, strip: Any, panels: Any, sums: Any) -> Any:
+    kinds = [(array.dtype, array.ndim, array.layout) for array in (strip, panels, sums)]
+    if kinds != [(types.int16, 2, "C"), (types.int16, 4, "C"), (types.int32, 2, "C")]:
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        left, right, out = (
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args, arguments, strict=True)
+        )
+        count, pairs = cgutils.unpack_tuple(builder, right.shape)[:2]
+        number, vector, shorts = count.type, ir.VectorType(_INT, _LANES), ir.VectorType(_SHORT, 2 * _LANES)
+        vectors = PANEL_COLUMNS // _LANES
+
+        def at(array: Any, unit: Any, row: Any, length: Any, column: Any, more: int = 0) -> Any:
+            """Point into an array that is taken as rows of `length` `unit`s."""
+            index = builder.add(builder.add(builder.mul(row, length), column), number(more))
+            return builder.gep(builder.bitcast(array.data, unit.as_pointer()), [index])
+
+        totals = {
+            (row, part): cgutils.alloca_once(builder, vector)
+            for row in range(STRIP_ROWS)
+            for part in range(vectors)
+        }
+        with cgutils.for_range(builder, count) as panel:
+            for total in totals.values():
+                builder.store(vector(None), total)
+            with cgutils.for_range(builder, pairs) as pair:
+                line = builder.add(builder.mul(panel.index, pairs), pair.index)
+                for (row, part), total in totals.items():
+                    weights = builder.load(at(right, shorts, line, number(vectors), number(part)), align=1)
+                    both = builder.load(at(left, _INT, number(row), pairs, pair.index), align=1)
+                    products = _pair_products(
+                        builder, builder.bitcast(_spread(builder, both), shorts), weights
+                    )
+                    builder.store(builder.add(builder.load(total), products), total)
+            width, first = (builder.mul(value, number(vectors)) for value in (count, panel.index))
+            for (row, part), total in totals.items():
+                builder.store(builder.load(total), at(out, vector, number(row), width, first, part), align=1)
+
+    return types.void(strip, panels, sums), emit
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    """Return a vector with an int32 in each lane."""
+    zeros = ir.VectorType(_INT, _LANES)(None)
+    return builder.shuffle_vector(builder.insert_element(zeros, value, _INT(0)), zeros, zeros)
+
+
+def _pair_products(builder: Any, first: Any, second: Any) -> Any:
+    """Multiply two vectors of int16, and add neighbours. LLVM knows this pattern as x86's `pmaddwd`."""
+    wide = ir.VectorType(_INT, 2 * _LANES)
+    products = builder.mul(builder.sext(first, wide), builder.sext(second, wide))
+    lanes = (ir.VectorType(_INT, _LANES)(list(range(start, 2 * _LANES, 2))) for start in (0, 1))
+    return builder.add(*(builder.shuffle_vector(products, products, chosen) for chosen in lanes))

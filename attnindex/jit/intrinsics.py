@@ -7,6 +7,9 @@ import numpy as np
 
 from attnindex.jit.functions import Intrinsic
 
+# `multiply_strip` keeps this many sums in registers: 8 of AVX2's 16, or 16 of NEON's 32.
+STRIP_ROWS, PANEL_COLUMNS = 4, 16
+
 
 @Intrinsic
 def popcount(bits: Any) -> Any:
@@ -24,3 +27,13 @@ def word(address: int, index: int) -> np.uint64:
 @Intrinsic
 def prefetch(address: int) -> None:
     """Start to load the one cache line that holds `address`. Any address is safe."""
+
+
+@Intrinsic
+def multiply_strip(strip: np.ndarray, panels: np.ndarray, sums: np.ndarray) -> None:
+    """Write the matrix product of an int16 `strip`, (`STRIP_ROWS`, k), and a (k, n) matrix to int32 `sums`.
+
+    The matrix is given as int16 `panels` of shape (n / `PANEL_COLUMNS`, k / 2, `PANEL_COLUMNS`, 2): two
+    rows are interleaved, because processors multiply pairs and add them in one instruction.
+    """
+    sums[:] = strip.astype(np.int32) @ panels.transpose(1, 3, 0, 2).reshape(strip.shape[1], -1)

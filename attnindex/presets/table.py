@@ -9,6 +9,7 @@ from attnindex.papers.marques.matcher import RoiMatcher
 from attnindex.papers.ozyer.matcher import AbirMatcher
 from attnindex.papers.ozyer.options import check_variants
 from attnindex.presets.default.matcher import DefaultMatcher
+from attnindex.presets.mobile.matcher import MobileMatcher
 from attnindex.presets.neural.matcher import NeuralMatcher
 from attnindex.search.matcher import Matcher
 from attnindex.search.options import Options
@@ -42,6 +43,12 @@ def _default() -> type[Describer]:
     return DefaultDescriber
 
 
+def _mobile() -> type[Describer]:
+    from attnindex.presets.mobile.describer import MobileDescriber
+
+    return MobileDescriber
+
+
 def _neural() -> type[Describer]:
     from attnindex.presets.neural.describer import NeuralDescriber
 
@@ -71,6 +78,7 @@ PRESETS = {
     "abir": Preset(_abir, AbirMatcher),
     "roi": Preset(_roi, RoiMatcher),
     "bof": Preset(_bof, BofMatcher),
+    "mobile": Preset(_mobile, MobileMatcher, keypoints=True, model=True),
     "neural": Preset(_neural, NeuralMatcher, keypoints=True, model=True),
 }
 
@@ -85,7 +93,7 @@ def load_describer(name: str, model: object = None) -> Describer:
     """Return how the preset of this name describes images. `model` may be the bytes that an index carries."""
     preset = preset_named(name)
     if model is not None and not preset.model:
-        raise ValueError(f'the preset {name!r} uses no model; pass preset="neural" with one')
+        raise ValueError(f'the preset {name!r} uses no model; pass preset="mobile" or "neural" with one')
     with needs("full", f"the preset {name!r}"):
         make = preset.describer()
     return make(name, preset.matcher.sketch, preset.keypoints, *([model] if preset.model else []))
@@ -106,4 +114,4 @@ def sketch_of(header: Header) -> Sketch | None:
         PRESETS[header.recipe.preset].matcher.sketch,
         (header.recipe.revision, header.descriptor_bytes),
     )
-    return sketch if (sketch.revision, len(sketch.typical)) == stored else None
+    return sketch if (sketch.revision, sketch.descriptor_bytes) == stored else None

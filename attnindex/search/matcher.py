@@ -86,8 +86,8 @@ class Matcher(ABC):
 
     def share_colours(self, rows: np.ndarray, other: np.void) -> np.ndarray:
         """Return which regions could be the `other` by their colours. A like shape alone also scores high."""
-        ours = rows["descriptor"][:, self.colours].astype(float)
-        theirs = other["descriptor"][self.colours].astype(float)
+        ours = self.sketch.numbers(rows["descriptor"])[:, self.colours].astype(float)
+        theirs = self.sketch.numbers(other["descriptor"])[self.colours].astype(float)
         return ours @ theirs >= SAME_COLOURS * np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs)
 
     def with_regions(self, description: Description, rows: np.ndarray) -> Description:

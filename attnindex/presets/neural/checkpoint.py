@@ -1,19 +1,15 @@
 """The files of a pretrained network: finding them, fetching them once, and telling them from others."""
 
-import logging
 import re
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import xxhash
-from tqdm import tqdm
 
 from attnindex.errors import PresetError
 from attnindex.extras import advice
+from attnindex.presets.hub import download
 
 # Nothing else of a repository is fetched or read, so neither its code nor a pickle can run.
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
@@ -62,44 +58,16 @@ def fingerprint(folder: Path) -> str:
     return digest.hexdigest()
 
 
-@contextmanager
-def unlogged(library: str) -> Iterator[None]:
-    """Drop what this thread logs to the handler with which an imported `library` prints by itself."""
-    thread = threading.get_ident()
-
-    def of_others(record: logging.LogRecord) -> bool:
-        return record.thread != thread
-
-    with ExitStack() as stack:
-        for handler in logging.getLogger(library).handlers:
-            handler.addFilter(of_others)
-            stack.callback(handler.removeFilter, of_others)
-        yield
-
-
-class _NoBar(tqdm):
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **{**options, "disable": True})
-
-
 def _cached(name: str, wanted: str | None) -> Path:
     """Return the model's folder in the Hugging Face cache. The network is used only if it is not there."""
-    from huggingface_hub import hf_hub_download
-
     repository, _, revision = name.partition("@")
     for folder in _snapshots(repository):
         if folder.name == revision or (not revision and (wanted is None or fingerprint(folder) == wanted)):
             return folder
-    try:
-        with unlogged("huggingface_hub"):
-            config = hf_hub_download(repository, CONFIG, revision=revision or None, tqdm_class=_NoBar)
-            folder = Path(config).parent  # It is named for its commit.
-            hf_hub_download(repository, WEIGHTS, revision=folder.name, tqdm_class=_NoBar)
-            return folder
-    except Exception as error:  # The hub's client lets the errors of its HTTP library through.
-        raise PresetError(
-            f"the model {name!r} is not a folder, and cannot be downloaded from Hugging Face: {error}"
-        ) from error
+    failure = f"the model {name!r} is not a folder, and cannot be downloaded from Hugging Face"
+    folder = download(repository, CONFIG, revision or None, failure).parent  # It is named for its commit.
+    download(repository, WEIGHTS, folder.name, failure)
+    return folder
 
 
 def _snapshots(repository: str) -> list[Path]:

@@ -7,8 +7,8 @@ import numpy as np
 
 from attnindex.presets.default.describer import DefaultDescriber
 from attnindex.presets.neural.dinov2 import Dinov2
+from attnindex.presets.neural.features import region_features
 from attnindex.presets.neural.network import FUNCTION, AbsentFunction, Network, OwnFunction
-from attnindex.presets.neural.pooling import pool
 from attnindex.vision.descriptors.sketch import Sketch
 from attnindex.vision.fingerprints import split_model
 from attnindex.vision.regions.percept import Percept
@@ -30,7 +30,10 @@ class NeuralDescriber(DefaultDescriber):
     def descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
         features = self._network([percept.pixels for percept in percepts])
         parts = zip(percepts, super().descriptors(percepts), features, strict=True)
-        return [np.column_stack([usual, *pool(seen, percept.segments)]) for percept, usual, seen in parts]
+        return [
+            np.column_stack([usual, *region_features(seen, percept.segments)])
+            for percept, usual, seen in parts
+        ]
 
 
 def _network(model: object) -> Network:

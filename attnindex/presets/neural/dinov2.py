@@ -15,18 +15,12 @@ import numpy as np
 from PIL import Image
 
 from attnindex.errors import PresetError
-from attnindex.presets.neural.checkpoint import (
-    CONFIG,
-    WEIGHTS,
-    find_checkpoint,
-    fingerprint,
-    is_hub_name,
-    unlogged,
-)
+from attnindex.presets.hub import unlogged
+from attnindex.presets.neural.checkpoint import CONFIG, WEIGHTS, find_checkpoint, fingerprint, is_hub_name
 from attnindex.presets.neural.network import Features
+from attnindex.vision.network.imagenet import normalised
 
 SIDE = 224  # Every picture is resampled to this square, so that none is cropped and all can share a batch.
-MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)  # Of ImageNet.
 ARCHITECTURES = {"dinov2": "Dinov2Model", "dinov2_with_registers": "Dinov2WithRegistersModel"}
 
 # By process id, because a forked child must not wait for a lock that a thread of its parent holds.
@@ -52,7 +46,7 @@ class Dinov2:
 
     def __call__(self, pictures: Sequence[np.ndarray]) -> list[Features]:
         squares = [Image.fromarray(p).resize((SIDE, SIDE), Image.Resampling.BICUBIC) for p in pictures]
-        batch = ((np.array(squares) / np.float32(255) - MEAN) / DEVIATION).transpose(0, 3, 1, 2).copy()
+        batch = normalised(np.array(squares)).transpose(0, 3, 1, 2).copy()
         return _on_new_thread(lambda: self._forward(batch))
 
     def _forward(self, batch: np.ndarray) -> list[Features]:

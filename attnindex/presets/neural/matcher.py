@@ -5,8 +5,7 @@ import numpy as np
 from attnindex.presets.default.matcher import AppearanceMatcher
 from attnindex.presets.neural.layout import BOX_WEIGHTS, SKETCH
 from attnindex.search.batch import Batch
-
-STANDING_OUT_POWER = 4  # On how much a region stands out to the network, as a factor on its attention.
+from attnindex.vision.network.pooling import STANDING_OUT_POWER
 
 
 class NeuralMatcher(AppearanceMatcher):

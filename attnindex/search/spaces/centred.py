@@ -10,21 +10,27 @@ import numpy as np
 
 from attnindex.jit import Array1, Array2, f32, kernel, u8
 from attnindex.search.batch import Batch
+from attnindex.search.derived import derived
 from attnindex.search.options import Options
 from attnindex.store import Snapshot
 from attnindex.vision.description import ATTENDED, SCENE
-from attnindex.vision.descriptors.sketch import Sketch
+from attnindex.vision.descriptors.sketch import Sketch, unpack_numbers
 from attnindex.vision.vectors import unit
 
 PRIOR_IMAGES = 10  # The mean starts at the typical descriptor, as if this many such images were stored.
+SAMPLE = 256  # Images that give the mean of packed descriptors. Its error is a sixteenth of their spread.
 
 
 @dataclass(frozen=True, eq=False)
 class CentredSpace:
-    """A region's vector is `(descriptor - centre) * weights`, scaled to length 1."""
+    """A region's vector is `(numbers - centre) * weights`, scaled to length 1.
+
+    The numbers are the bytes of its descriptor, or their halves if that is `packed`.
+    """
 
     centre: np.ndarray
     weights: np.ndarray
+    packed: bool = False
 
     @classmethod
     def of(cls, snapshot: Snapshot, options: Options, sketch: Sketch) -> Self:
@@ -32,36 +38,53 @@ class CentredSpace:
             (SCENE, sketch.scene_weights) if options.focus == "scene" else (ATTENDED, sketch.weights)
         )
         trust = snapshot.count / (snapshot.count + PRIOR_IMAGES)
-        centre = trust * snapshot.statistics.mean(region) + (1 - trust) * sketch.typical
-        return cls(centre.astype(f32), weights)
+        centre = trust * _mean(snapshot, region, sketch) + (1 - trust) * sketch.typical
+        return cls(centre.astype(f32), weights, sketch.packed)
+
+    def numbers(self, rows: np.ndarray) -> np.ndarray:
+        return unpack_numbers(rows["descriptor"]) if self.packed else rows["descriptor"]
 
     def vectors(self, batch: Batch) -> np.ndarray:
-        return unit((batch.rows["descriptor"] - self.centre) * self.weights)
+        return unit((self.numbers(batch.rows) - self.centre) * self.weights)
 
     def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
         return self.cosines(batch.rows, self.vectors(query)[used])
 
     def cosines(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        return _cosines(rows.view(u8).reshape(len(rows), -1), self.centre, self.weights, vectors)
+        # Whole rows are contiguous, and so reach the kernel without a copy.
+        table = self.numbers(rows) if self.packed else rows.view(u8).reshape(len(rows), -1)
+        return _cosines(table, self.centre, self.weights, vectors)
+
+
+def _mean(snapshot: Snapshot, region: int, sketch: Sketch) -> np.ndarray:
+    """Return the mean numbers of the collection's `SCENE` or `ATTENDED` regions."""
+    if not sketch.packed:
+        return snapshot.statistics.mean(region)
+
+    def of_sample() -> np.ndarray:  # The statistics sum whole bytes, which mixes the two numbers of each.
+        rows, offsets = snapshot.regions(snapshot.sample(SAMPLE))
+        return sketch.numbers(rows["descriptor"][offsets[:-1] + region]).mean(axis=0)
+
+    return derived(snapshot, ("mean", region), of_sample)
 
 
 @kernel(reorder=True)
 def _cosines(
-    packed: Array2[u8], centre: Array1[f32], weights: Array1[f32], queries: Array2[f32]
+    table: Array2[u8], centre: Array1[f32], weights: Array1[f32], queries: Array2[f32]
 ) -> Array2[f32]:
-    """Compare the descriptor that ends each packed row with unit `queries`.
+    """Compare the numbers that end each row of `table` with unit `queries`.
 
     Unlike a matrix product, this gives a row the same bits wherever it lies, so equal images tie.
     """
     width = len(centre)
     padded = width + -width % 32  # The last few numbers of a loop would otherwise cost as much as the rest.
-    out, vector = np.empty((len(packed), len(queries)), f32), np.zeros(padded, f32)
+    out, vector = np.empty((len(table), len(queries)), f32), np.zeros(padded, f32)
     wide = np.zeros((len(queries), padded), f32)
     for column in range(len(queries)):
         for i in range(width):
             wide[column, i] = queries[column, i]
-    for row in range(len(packed)):
-        descriptor, energy = packed[row, packed.shape[1] - width :], f32(1e-18)
+    for row in range(len(table)):
+        descriptor, energy = table[row, table.shape[1] - width :], f32(1e-18)
         for i in range(width):
             vector[i] = (f32(descriptor[i]) - centre[i]) * weights[i]
         for i in range(padded):

@@ -47,4 +47,4 @@ class GreyAwareSpace:
         return result
 
     def _grey(self, batch: Batch) -> np.ndarray:
-        return self.greys.is_grey(batch.rows["descriptor"][batch.offsets[:-1]])
+        return self.greys.is_grey(self.full.numbers(batch.rows[batch.offsets[:-1]]))

@@ -24,6 +24,16 @@ ROUNDING = 1e-4  # Of a rotated vector's length: a number this near 0 may have e
 VECTOR_STEP, ROTATION_STEP = 2.0**-14, 2.0**-22
 
 
+def pack_numbers(numbers: np.ndarray) -> np.ndarray:
+    """Return rows of uint8 numbers below 16 in half the bytes. The first half of a row takes the low bits."""
+    low, high = np.split(numbers, 2, axis=-1)
+    return low | high << 4
+
+
+def unpack_numbers(descriptors: np.ndarray) -> np.ndarray:
+    return np.concatenate([descriptors & 15, descriptors >> 4], axis=-1)
+
+
 @dataclass(frozen=True, eq=False)
 class Greys:
     """A photo is grey if the `hues` bins of its scene are all 0; `weights` then leave its colour out."""
@@ -49,6 +59,8 @@ class Sketch:
         If given, the colour of a grey photo is left out.
     revision
         Raised whenever an image would get descriptors or a code that older ones cannot be compared with.
+    packed
+        Whether each byte of a descriptor holds two of its numbers.
     """
 
     typical: np.ndarray
@@ -56,6 +68,15 @@ class Sketch:
     scene_weights: np.ndarray
     greys: Greys | None = None
     revision: int = 1
+    packed: bool = False
+
+    @property
+    def descriptor_bytes(self) -> int:
+        return len(self.typical) // (2 if self.packed else 1)
+
+    def numbers(self, descriptors: np.ndarray) -> np.ndarray:
+        """Return the uint8 numbers of stored descriptors."""
+        return unpack_numbers(descriptors) if self.packed else descriptors
 
     def rotate(
         self, descriptors: np.ndarray, *, scene: bool = True, centre: np.ndarray | None = None
@@ -64,14 +85,15 @@ class Sketch:
 
         Codes are taken about `typical`. A query's may be taken about the `centre` that scoring uses.
         """
-        centred = descriptors - (self.typical if centre is None else centre)
+        numbers = self.numbers(descriptors)
+        centred = numbers - (self.typical if centre is None else centre)
         vectors = centred * self.weights
         if scene:
             vectors[SCENE] = centred[SCENE] * self.scene_weights
-        if self.greys and self.greys.is_grey(descriptors[SCENE]):
+        if self.greys and self.greys.is_grey(numbers[SCENE]):
             vectors *= self.greys.weights
         steps = np.rint(vectors / VECTOR_STEP)
-        return (steps @ rotation(descriptors.shape[1], 64 * WORDS)).astype(np.float32) * VECTOR_STEP
+        return (steps @ rotation(numbers.shape[1], 64 * WORDS)).astype(np.float32) * VECTOR_STEP
 
     def encode(self, regions: np.ndarray) -> np.ndarray:
         """Return the code of an image's region rows, as uint8."""

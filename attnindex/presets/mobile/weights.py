@@ -1,0 +1,57 @@
+"""The network's weights: from Hugging Face or a folder for a new index, and then from the index itself."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import xxhash
+
+from attnindex.errors import PresetError
+from attnindex.extras import needs
+from attnindex.presets.hub import download
+from attnindex.vision.network.mobilenet import quantise
+
+# Ross Wightman's weights, under the Apache 2.0 licence. The projection is fitted to them, so no others serve.
+REPOSITORY, COMMIT = "timm/mobilenetv4_conv_small.e2400_r224_in1k", "331fb803779522b685cf942e15f914fb6741c1eb"
+FILE, FILE_BYTES = "model.safetensors", 15_223_016
+SHA256 = "7a7102ec18f62bbfb555b6fe829bbb5af749516b84174926c29ffdfdfc03aec4"
+FINGERPRINT = "133e7a46de7e1265d0d819347bfef43d"  # The XXH3-128 of the packed network.
+MODEL = f"{REPOSITORY}@{COMMIT}@{FINGERPRINT}"
+
+
+def packed_network(model: object) -> bytes:
+    """Return the bytes that an index carries. `model` is those, a folder, or None or `REPOSITORY` to fetch."""
+    if model is not None and not isinstance(model, bytes | str | os.PathLike):
+        raise TypeError(f'the model of the preset "mobile" is a folder, not {type(model).__name__}')
+    packed = model if isinstance(model, bytes) else _from_checkpoint(model)
+    if xxhash.xxh3_128_hexdigest(packed) != FINGERPRINT:
+        raise PresetError(f'the network is not that of the preset "mobile", which is {REPOSITORY}')
+    return packed
+
+
+def _from_checkpoint(folder: str | os.PathLike[str] | None) -> bytes:
+    with needs("mobile", 'making an index of the preset "mobile"'):
+        from safetensors.numpy import load
+
+        if folder is None or (folder == REPOSITORY and not Path(folder).is_dir()):
+            failure = (
+                f"{REPOSITORY} cannot be downloaded, and no folder with its {FILE} is given as the model"
+            )
+            file = download(REPOSITORY, FILE, COMMIT, failure)
+        else:
+            file = Path(folder).expanduser() / FILE
+    return quantise(load(_checked(file)))
+
+
+def _checked(file: Path) -> bytes:
+    """Return the content of the checkpoint. Nothing parses it before its hash is known to be right."""
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(FILE_BYTES + 1)
+    except OSError as error:
+        raise PresetError(
+            f"{file} cannot be read ({error.strerror}); the model is a folder with the {FILE} of {REPOSITORY}"
+        ) from error
+    if hashlib.sha256(content).hexdigest() != SHA256:
+        raise PresetError(f"{file} is damaged, or is not the {FILE} of {REPOSITORY} at commit {COMMIT[:7]}")
+    return content

@@ -1,0 +1,1 @@
+"""Running a small convolutional network, and pooling the features of any network under regions."""
