@@ -21,11 +21,16 @@ def average_precision(ranking: Iterable[str], relevant: set[str]) -> float:
     return sum(found / place for found, place in enumerate(places, 1)) / len(relevant)
 
 
+def ranking_of(question: Question, searcher: Searcher) -> list[str]:
+    hits = searcher.query(question.photo, DEPTH + 1, **question.hint)
+    return [hit.key for hit in hits if hit.key != question.key][:DEPTH]
+
+
 def mean_average_precision(data: Labelled, searcher: Searcher) -> float:
     def precision(question: Question) -> float:
-        hits = searcher.query(question.photo, DEPTH + 1, **question.hint)
-        ranking = [hit.key for hit in hits if hit.key != question.key][:DEPTH]
-        return average_precision(ranking, data.holding(question.label) - {question.key})
+        return average_precision(
+            ranking_of(question, searcher), data.holding(question.label) - {question.key}
+        )
 
     return float(np.mean([precision(question) for question in data.questions[::STRIDE]]))
 

@@ -83,31 +83,34 @@ def extraction(data: Labelled) -> list[tuple]:
     return [(data.name, *row) for row in zip(THRESHOLDS, *columns, strict=True)]
 
 
-def grouping(data: Labelled) -> list[tuple]:
-    """Measure each method on the default preset, and each histogram on "roi", with a group for each label."""
+def grouping(data: Labelled, preset: str = "default") -> list[tuple]:
+    """Measure each method on a preset, and each histogram on "roi", with a group for each label."""
     count = len({name for labels in data.labels.values() for name, _ in labels})
     trials = {
-        "default": [(count, method, None) for method in METHODS] + [(None, "kmeans", None)],
+        preset: [(count, method, None) for method in METHODS] + [(None, "kmeans", None)],
         "roi": [(count, "kmeans", features) for features in HISTOGRAMS],
     }
     rows = []
-    for preset, settings in trials.items():
-        with indexed(data, preset=preset) as index:
+    for name, settings in trials.items():
+        with indexed(data, preset=name) as index:
             for n, method, features in settings:
                 groups = index.cluster(n, method=method, features=features)
                 size = str(len(groups)) if n else f"{len(groups)} (chosen)"
-                rows.append((data.name, preset, features or method, size, *judge(data, groups)))
+                rows.append((data.name, name, features or method, size, *judge(data, groups)))
     return rows
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    folders = parse_with_folders(argparse.ArgumentParser(description=__doc__), arguments).folders
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--preset", choices=["default", "mobile", "neural"], default="default")
+    asked = parse_with_folders(parser, arguments)
+    folders = asked.folders
     boxed = [data for data in folders if all(box for labels in data.labels.values() for _, box in labels)]
     if boxed:
         header = "Set", "Threshold", "Hit rate", "False alarm rate", "False alarms a photo", "F1"
         print(table(header, [row for data in boxed for row in extraction(data)]), end="\n\n", flush=True)
     header = "Set", "Preset", "Method or features", "Groups", "Purity", "Entropy", "F1", "Coverage"
-    print(table(header, [row for data in folders for row in grouping(data)]))
+    print(table(header, [row for data in folders for row in grouping(data, asked.preset)]))
 
 
 if __name__ == "__main__":

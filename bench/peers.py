@@ -9,10 +9,14 @@ import numpy as np
 
 from attnindex import Hit
 from attnindex.images import ImageInput, check_box, decode, displayed_size, read
+from attnindex.images.resampling import resize_picture
 from attnindex.presets.default.describer import DefaultDescriber
+from attnindex.presets.mobile.features import SIDE, input_size
+from attnindex.presets.mobile.weights import packed_network
 from attnindex.presets.neural.describer import DEFAULT_MODEL
 from attnindex.presets.neural.dinov2 import Dinov2
 from attnindex.vision.describer import WORKING_SIDE, at_side
+from attnindex.vision.network.mobilenet import MobileNet
 from attnindex.vision.vectors import unit
 from bench.labelled import Box
 
@@ -37,7 +41,17 @@ def dinov2(pixels: np.ndarray) -> np.ndarray:
     return _network()([pixels])[0].summary
 
 
-PEERS: dict[str, Peer] = {"phash": phash, "histogram": histogram, "dinov2": dinov2}
+def mobilenet(pixels: np.ndarray) -> np.ndarray:
+    """Return the mean of the last map of the network that the mobile preset uses, from the same input."""
+    return _mobilenet()(resize_picture(pixels, input_size(pixels.shape, SIDE))).mean(axis=(0, 1))
+
+
+PEERS: dict[str, Peer] = {"phash": phash, "histogram": histogram, "dinov2": dinov2, "mobilenet": mobilenet}
+
+
+@cache
+def _mobilenet() -> MobileNet:
+    return MobileNet(packed_network(None))
 
 
 @cache

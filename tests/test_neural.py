@@ -13,9 +13,9 @@ from staging import BLUE, GREEN, RED, iou, somewhere, staged
 from attnindex import Index, PresetError, find_regions
 from attnindex.images.windows import WHOLE
 from attnindex.presets.neural import checkpoint
+from attnindex.presets.neural.features import region_features
 from attnindex.presets.neural.layout import ZERO
 from attnindex.presets.neural.network import Features
-from attnindex.presets.neural.pooling import patch_contrast, pool
 from attnindex.vision.description import ATTENDED
 from attnindex.vision.regions.segment import Segment
 
@@ -196,17 +196,11 @@ def thing_on_ground():
     return grid
 
 
-def test_contrast_is_high_on_an_object_even_if_it_touches_the_frame(thing_on_ground):
-    thing_on_ground[4, :3] = 0, 1, 0
-    contrast, on_thing = patch_contrast(thing_on_ground), thing_on_ground[..., 1] == 1
-    assert contrast[on_thing].min() > 0.9 > 0.02 > contrast[~on_thing].max()
-
-
 def test_pooling_leaves_out_the_background_within_a_loose_region(thing_on_ground):
     def pooled(grid, box, scene=((1, 1),), summary=(0, 0, 1)):
         segments = [Segment(WHOLE, np.float32(scene), 1, (0, 0))] * 2
         segments.append(Segment(box, np.ones((1, 1), np.float32), 1, (0, 0)))
-        vectors, standing_out = pool(Features(grid, np.float32(summary)), segments)
+        vectors, standing_out = region_features(Features(grid, np.float32(summary)), segments)
         return vectors.astype(int) - ZERO, standing_out[-1]
 
     tight, fully = pooled(thing_on_ground, (3 / 8, 3 / 8, 5 / 8, 5 / 8))

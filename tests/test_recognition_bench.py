@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw
 from attnindex import Hit
 from attnindex.presets.neural.dinov2 import Dinov2
 from attnindex.presets.neural.network import Features
-from bench import crowd, detection, duplicates, recognition
+from bench import crowd, detection, duplicates, lift, recognition
 from bench.labelled import Label, Labelled
 from bench.network import remembered
 from bench.peers import Ranking
@@ -131,3 +131,10 @@ def test_a_network_sees_each_picture_once(tmp_path, monkeypatch):
         features = Dinov2("name", "print")([two, one])
     assert seen == [1, 2]
     assert [(grid[0, 0, 0], summary[0]) for grid, summary in features] == [(1, 0.5), (0.5, 0.25)]
+
+
+@pytest.mark.slow
+def test_lifts_are_compared_on_one_index(data, capsys):
+    found = rows(capsys, lift, "--data", data / "covers", "--among", data / "others", "--lifts", 0, 0.8)
+    assert [row[:2] for row in found] == [["default", "0.00"], ["default", "0.80"]]
+    assert found[0][2] <= found[1][2] == "1.000, 1.000"

@@ -23,7 +23,7 @@ HELD_OUT = 10  # Every tenth photo is left out of the fit, and reported on.
 
 
 def fit(vectors: np.ndarray) -> dict[str, np.ndarray]:
-    """Return the leading principal `axes` as int8, the `scales` that whiten them, and the projected `mean`."""
+    """Return the principal `axes` as int8, the `scales` that whiten them, and the projected `mean`."""
     variances, axes = np.linalg.eigh(np.cov(vectors.T))
     variances, axes = variances[::-1][:FEATURES], axes[:, ::-1][:, :FEATURES]
     steps = abs(axes).max(axis=0) / 127

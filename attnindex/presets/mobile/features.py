@@ -14,9 +14,7 @@ from attnindex.vision.network.mobilenet import CHANNELS, STRIDE, MobileNet
 from attnindex.vision.network.pooling import Coverage, pooled, product, unit_rows
 from attnindex.vision.regions.percept import Percept
 
-SIDE = (
-    320  # The network sees a picture in its own shape, with the area of this square. 256 loses small things.
-)
+SIDE = 320  # A picture is seen in its own shape, with the area of this square. 256 loses small things.
 BOX_SIDE = 192  # The same for a box with its surroundings, so that it is about as large as in a whole photo.
 LONGEST = 3  # A picture that is longer than this for its width is squeezed.
 SCENE_SHARE = 0.4  # Of the scene's features, added to the attended region's: a building fills its picture.

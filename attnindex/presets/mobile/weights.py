@@ -15,12 +15,12 @@ from attnindex.vision.network.mobilenet import quantise
 REPOSITORY, COMMIT = "timm/mobilenetv4_conv_small.e2400_r224_in1k", "331fb803779522b685cf942e15f914fb6741c1eb"
 FILE, FILE_BYTES = "model.safetensors", 15_223_016
 SHA256 = "7a7102ec18f62bbfb555b6fe829bbb5af749516b84174926c29ffdfdfc03aec4"
-FINGERPRINT = "133e7a46de7e1265d0d819347bfef43d"  # The XXH3-128 of the packed network.
+FINGERPRINT = "0e06ec03843740faad1f88185fb02d01"  # The XXH3-128 of the packed network.
 MODEL = f"{REPOSITORY}@{COMMIT}@{FINGERPRINT}"
 
 
 def packed_network(model: object) -> bytes:
-    """Return the bytes that an index carries. `model` is those, a folder, or None or `REPOSITORY` to fetch."""
+    """Return the bytes that an index carries, given those or a folder. None or `REPOSITORY` downloads."""
     if model is not None and not isinstance(model, bytes | str | os.PathLike):
         raise TypeError(f'the model of the preset "mobile" is a folder, not {type(model).__name__}')
     packed = model if isinstance(model, bytes) else _from_checkpoint(model)
@@ -34,9 +34,7 @@ def _from_checkpoint(folder: str | os.PathLike[str] | None) -> bytes:
         from safetensors.numpy import load
 
         if folder is None or (folder == REPOSITORY and not Path(folder).is_dir()):
-            failure = (
-                f"{REPOSITORY} cannot be downloaded, and no folder with its {FILE} is given as the model"
-            )
+            failure = f"{REPOSITORY} cannot be downloaded, and no folder with its {FILE} was given"
             file = download(REPOSITORY, FILE, COMMIT, failure)
         else:
             file = Path(folder).expanduser() / FILE

@@ -104,7 +104,7 @@ def add(first: Array3[i16], second: Array3[i16]) -> Array3[i16]:
     out = np.empty(first.shape, i16)
     a, b, target = first.ravel(), second.ravel(), out.ravel()
     for i in range(len(target)):
-        target[i] = min(max(i32(a[i]) + i32(b[i]), -HIGHEST), HIGHEST)
+        target[i] = min(max(int(a[i]) + int(b[i]), -HIGHEST), HIGHEST)
     return out
 
 

@@ -21,8 +21,8 @@ from attnindex.vision.network.convolution import (
 from attnindex.vision.network.imagenet import normalised
 
 STRIDE, CHANNELS = 32, 960  # The last map has a cell of this many features for each 32 x 32 pixels.
-ONE = 256  # Activations are whole multiples of 1 / ONE, and so end at 128. Photos take them to about 45.
-FEATURE_ONE = 32  # The same for the last map, which photos take to about 250.
+ONE = 256  # Activations are whole multiples of 1 / ONE, and so end at 128. Photos take them to about 50.
+WIDE_ONE = 64  # The same for what bottlenecks pass on and add up, which photos take to about 350.
 WEIGHT_SUM = 65_000  # Of an output's absolute weights. Rounding keeps it below 2**16, so no int32 overflows.
 EPSILON = 1e-5  # Batch normalisation adds this to the variance.
 
@@ -36,6 +36,7 @@ class Layer(NamedTuple):
     outputs: int
     stride: int = 1
     relu: bool = True
+    one: int = ONE  # Of its outputs.
 
     @property
     def depthwise(self) -> bool:
@@ -68,7 +69,7 @@ def _bottleneck(
         Layer(f"{name}.dw_start", before, 1, inputs, relu=False),
         Layer(f"{name}.pw_exp", 1, inputs, wide),
         Layer(f"{name}.dw_mid", within, 1, wide, stride),
-        Layer(f"{name}.pw_proj", 1, wide, outputs, relu=False),
+        Layer(f"{name}.pw_proj", 1, wide, outputs, relu=False, one=WIDE_ONE),
     )
     return Block(tuple(layer for layer in layers if layer.size), residual=stride == 1)
 
@@ -115,12 +116,11 @@ def folded(tensors: Mapping[str, np.ndarray], layer: Layer) -> tuple[np.ndarray,
 def quantise(tensors: Mapping[str, np.ndarray]) -> bytes:
     """Return the packed network for a checkpoint's tensors. Every machine gets the same bytes."""
     packed = np.zeros((), PACKED)
-    for layer in LAYERS:
+    for layer, input_one in zip(LAYERS, [ONE, *(layer.one for layer in LAYERS)], strict=False):
         weights, bias = folded(tensors, layer)
         outputs = abs(weights).reshape(-1, layer.outputs).T.tolist()
         step = np.array([max(math.fsum(each) / WEIGHT_SUM, max(each) / HIGHEST, 1e-30) for each in outputs])
-        one = FEATURE_ONE if layer is LAYERS[-1] else ONE
-        packed[layer.tensors[0]] = (step * (one / ONE), bias * one), np.rint(weights / step)
+        packed[layer.tensors[0]] = (step * (layer.one / input_one), bias * layer.one), np.rint(weights / step)
     return packed.tobytes()
 
 
@@ -134,7 +134,7 @@ class MobileNet:
             self._parameters[layer] = laid_out, scaling.astype(f32)
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        """Return the last feature map of RGB pixels, as int16 multiples of 1 / `FEATURE_ONE`."""
+        """Return the last feature map of RGB pixels, as int16 multiples of 1 / `ONE`."""
         values = look_up(pixels, _LEVELS)
         for block in BLOCKS:
             entering = values
