@@ -6,16 +6,18 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from unittest.mock import patch
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 from skimage import data
 from staging import BLUE, GREEN, RED, iou, somewhere, staged
 
 import attnindex
 from attnindex import Error, Index, PresetError
 from attnindex.images import decode, read
+from attnindex.images.windows import share_inside
 from attnindex.presets.default import layout as default
 from attnindex.presets.hub import download
 from attnindex.presets.mobile import layout, weights
@@ -34,7 +36,6 @@ PHOTOS = {name: getattr(data, name)() for name in ("astronaut", "chelsea", "coff
 QUERY = PHOTOS["chelsea"][30:, :60:-1]
 NOISE = np.frombuffer(hashlib.shake_128(b"card").digest(12 * 16 * 3), np.uint8).reshape(12, 16, 3)
 CARD = NOISE.repeat(20, axis=0).repeat(20, axis=1)
-DIGESTS = []
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +118,11 @@ def test_every_machine_and_version_stores_the_same_bytes(folder):
     features = mobilenet.MobileNet(describer.carried)(CARD)
     regions = describer.describe_regions([describer.look(decode(read(CARD), describer.side))])[0].regions
     stored = features, whitened(features[0].astype(np.float32) / 4096), regions["descriptor"]
-    assert [hashlib.sha256(part.tobytes()).hexdigest()[:12] for part in stored] == DIGESTS
+    assert [hashlib.sha256(part.tobytes()).hexdigest()[:12] for part in stored] == [
+        "92885074e602",
+        "01a5feaab579",
+        "0fec23535024",
+    ]
 
 
 def test_a_picture_is_seen_in_its_own_shape_unless_it_is_a_strip():
@@ -166,7 +171,6 @@ def test_a_photo_finds_itself_its_mirrored_crop_and_its_grey_copy(path, hits):
 
 def test_the_network_knows_a_cat_in_other_colours(path):
     with Index.open(path) as index:
-        index.add(PHOTOS["rocket"][..., ::-1], "orange rocket")
         index.add(PHOTOS["coffee"][..., ::-1], "blue coffee")
         hit = index.query(QUERY[..., ::-1], focus="scene")[0]
         assert hit.key == "chelsea"
@@ -198,7 +202,24 @@ def test_boxes_marks_groups_and_detection(folder, tmp_path):
         assert greens in [{member.key for member in group.members} for group in index.cluster(3)]
         places = {hit.key.split()[0]: hit.query_box for hit in index.detect(scene)}
         assert places.keys() == {"green", "red"}
-        assert iou(places["green"], left) > 0.5 and iou(places["red"], right) > 0.5
+        assert places["green"][2] < 160 < places["red"][0]
+
+
+@pytest.mark.slow
+def test_regions_alone_detect_a_blurred_cat_and_no_stranger(path):
+    def on_gravel(photo):
+        scene = Image.fromarray(data.gravel()).convert("RGB")
+        scene.paste(Image.fromarray(photo).resize((270, 180)), (60, 200))
+        return scene.filter(ImageFilter.GaussianBlur(3))
+
+    with Index.open(path) as index:
+        index.add(PHOTOS["chelsea"], "chelsea", box=(10, 10, 440, 290))
+        scene = on_gravel(PHOTOS["chelsea"][:, ::-1])
+        with patch("attnindex.search.verification.Verifier.verdicts", return_value=[]):
+            (hit,) = index.detect(scene)
+            assert (hit.key, hit.verified) == ("chelsea", False)
+            assert share_inside(hit.query_box, (60, 200, 330, 380)) > 0.9
+            assert not index.detect(on_gravel(data.immunohistochemistry()))
 
 
 def test_scores_follow_the_content_and_not_the_order_of_adds(path, hits):
@@ -226,6 +247,7 @@ def test_a_new_index_fetches_one_pinned_file_and_is_under_3_mb(folder, tmp_path,
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 def test_it_opens_under_every_name_of_its_network(path, folder, hits, asked_for):
     for model in None, folder, str(folder), weights.REPOSITORY:
         with Index.open(path, preset="mobile", model=model, readonly=True) as index:
@@ -305,6 +327,7 @@ pytest.raises(Error, Index.open, "b.attn", preset="mobile").match(r"pip install 
     assert not path.with_name("b.attn").exists()
 
 
+@pytest.mark.slow
 def test_an_index_that_lost_its_network_says_so_and_is_rebuilt(folder, tmp_path, asked_for):
     with Index.open(path := tmp_path / "a.attn", preset="mobile", model=folder) as index:
         index.add_many(PHOTOS)

@@ -1,6 +1,5 @@
 """Finding every stored object in one picture: printed things by keypoints, and the rest by regions."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -35,10 +34,6 @@ ALIGNED_SCORE = 0.75  # Stands for the regions' score in that of a verified hit.
 TILE = 0.6  # Regions are also looked for in each corner, this share of the picture wide, to find small ones.
 LEAST_OBJECTNESS, SAME_REGION = 0.02, 0.8  # Fainter regions are skipped, as are those that overlap this much.
 SMALLEST = 8  # Pixels on a region's shorter side.
-# A region is a stored object if it scores `SURE`. The best stranger scores higher among more images, so
-# `PER_DECADE` is added for each tenfold growth past `FEW`. `PER_FAINTNESS` is added for each factor of e by
-# which the region is less likely to be an object.
-SURE, PER_DECADE, PER_FAINTNESS, FEW = 0.85, 0.025, 0.01, 30
 SAME_PLACE = 0.6  # Of the smaller box. Two hits that share more are one appearance.
 
 
@@ -85,7 +80,6 @@ def _by_regions(
 ) -> Iterator[Hit]:
     """Search for each region as if a user had boxed it, unless it is one of the `known` hits."""
     matcher, size = load_matcher(describer.name, Options()), picture.pixels.shape[1::-1]
-    sure = SURE + PER_DECADE * math.log10(max(allowed.most / FEW, 1))
     for window, objectness in _proposals(describer, picture):
         query_box = _pixels(window, picture.size)
         if any(share_inside(query_box, hit.query_box) > SAME_PLACE for hit in known):
@@ -104,7 +98,7 @@ def _by_regions(
         # Only a stored image's main object is looked for, and not its parts or its surroundings.
         scores *= batch.positions[comparison.matches] <= FIRST_OBJECT
         scores *= matcher.share_colours(rows, query.description.regions[ATTENDED])
-        for at in np.flatnonzero(scores >= max(scores.max(), sure - PER_FAINTNESS * math.log(objectness))):
+        for at in np.flatnonzero(scores >= max(scores.max(), matcher.sure_score(allowed.most, objectness))):
             entry = snapshot.entry(int(ids[at]))
             stored_box = entry.box or box_of(rows["box"][at], entry.size)
             yield Hit(entry.key, float(scores[at]), stored_box, entry.metadata, entry.size, query_box)

@@ -1,5 +1,6 @@
 """What a preset decides about a search: where regions are compared, and how much each counts."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Protocol
@@ -14,6 +15,7 @@ from attnindex.vision.description import FIRST_OBJECT, UNIT, Description
 from attnindex.vision.descriptors.sketch import Sketch
 
 SAME_COLOURS = 0.65  # The least cosine between the colour histograms of two views of one object.
+FEW = 30  # Among more images than this, the best stranger scores higher.
 
 
 class Space(Protocol):
@@ -41,6 +43,9 @@ class Matcher(ABC):
         Infinity leaves it as it is.
     lift
         The share of the way to 1 that a perfect alignment moves a score. Better regions need less.
+    sure, sure_per_decade, sure_per_faintness
+        `detect` takes a region for a stored object at a score of `sure`. The others are added for each
+        tenfold growth past `FEW` images, and for each factor of e by which it is less likely to be an object.
     crops
         Whether a query with no box is also compared as a tight crop of an object.
     colours
@@ -57,6 +62,7 @@ class Matcher(ABC):
     attended_share, attention_power = 0.5, 1.0
     temperature, box_temperature = 0.18, 0.07  # Gentle with no box, where scraps of background match too.
     lift = 0.8
+    sure, sure_per_decade, sure_per_faintness = 0.85, 0.025, 0.01
     crops = False
     colours = slice(0)
     featureless_score = 1.0
@@ -89,6 +95,11 @@ class Matcher(ABC):
         ours = self.sketch.numbers(rows["descriptor"])[:, self.colours].astype(float)
         theirs = self.sketch.numbers(other["descriptor"])[self.colours].astype(float)
         return ours @ theirs >= SAME_COLOURS * np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs)
+
+    def sure_score(self, images: int, objectness: float) -> float:
+        """Return the least score at which a region of this `objectness` is one of so many stored objects."""
+        decades = math.log10(max(images / FEW, 1))
+        return self.sure + self.sure_per_decade * decades - self.sure_per_faintness * math.log(objectness)
 
     def with_regions(self, description: Description, rows: np.ndarray) -> Description:
         """Return a stored description with only these of its regions."""
