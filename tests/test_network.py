@@ -112,17 +112,17 @@ def test_the_whole_network_follows_its_weights_in_floats(tensors, random):
     for block in mobilenet.BLOCKS:
         entering = values
         for layer in block.layers:
-            weights, bias = mobilenet.folded(tensors, layer)
+            weights, bias = mobilenet.folded(tensors.get, layer)
             values = plain_sums(values, weights, layer.stride, layer.depthwise) + bias
             values = values.clip(0) if layer.relu else values
         values = values + entering if block.residual else values
-    found = mobilenet.MobileNet(mobilenet.quantise(tensors))(pixels) / mobilenet.ONE
+    found = mobilenet.MobileNet(mobilenet.quantise(tensors.get))(pixels) / mobilenet.ONE
     assert found.shape == (3, 3, mobilenet.CHANNELS)
     assert np.linalg.norm(found - values) < 0.03 * np.linalg.norm(values)
 
 
 def test_no_input_can_overflow_a_sum(tensors):
-    for _, weights in np.frombuffer(mobilenet.quantise(tensors), mobilenet.PACKED)[0].item():
+    for _, weights in np.frombuffer(mobilenet.quantise(tensors.get), mobilenet.PACKED)[0].item():
         assert abs(weights.astype(np.int64)).sum(axis=(0, 1, 2)).max() * HIGHEST < 2**31
 
 

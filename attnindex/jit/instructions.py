@@ -74,9 +74,8 @@ def multiply_strip(_typing: Any, strip: Any, panels: Any, sums: Any) -> Any:
                 for (row, part), total in totals.items():
                     weights = builder.load(at(right, shorts, line, number(vectors), number(part)), align=1)
                     both = builder.load(at(left, _INT, number(row), pairs, pair.index), align=1)
-                    products = _pair_products(
-                        builder, builder.bitcast(_spread(builder, both), shorts), weights
-                    )
+                    values = builder.bitcast(_spread(builder, both), shorts)
+                    products = _pair_products(builder, values, weights)
                     builder.store(builder.add(builder.load(total), products), total)
             width, first = (builder.mul(value, number(vectors)) for value in (count, panel.index))
             for (row, part), total in totals.items():

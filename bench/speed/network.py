@@ -53,7 +53,7 @@ def in_onnx_runtime(tensors: Mapping[str, np.ndarray]) -> Callable[[np.ndarray],
     for block in BLOCKS:
         entering = last
         for layer in block.layers:
-            weights, bias = folded(tensors, layer)
+            weights, bias = folded(tensors.get, layer)
             for name, values in zip(layer.tensors, (weights.transpose(3, 2, 0, 1), bias), strict=True):
                 constants.append(onnx.numpy_helper.from_array(values.astype(np.float32), name))
             shape = {"strides": [layer.stride] * 2, "pads": [layer.size // 2] * 4}
@@ -75,7 +75,7 @@ def in_onnx_runtime(tensors: Mapping[str, np.ndarray]) -> Callable[[np.ndarray],
 def against_onnx_runtime(files: Sequence[Path]) -> None:
     """The runtime is given its input ready, while our time includes normalising the pixels."""
     tensors = load_file(download(REPOSITORY, FILE, COMMIT, "the network cannot be downloaded"))
-    ours, theirs = MobileNet(quantise(tensors)), in_onnx_runtime(tensors)
+    ours, theirs = MobileNet(quantise(tensors.get)), in_onnx_runtime(tensors)
     squares = [resize_picture(decode(read(file), SIDE).pixels, (SIDE, SIDE)) for file in files]
     pairs = [(square, normalised(square).transpose(2, 0, 1)[None].copy()) for square in squares]
     cosines = [unit(ours(square).ravel() / 1) @ unit(theirs(planes).ravel()) for square, planes in pairs]

@@ -13,7 +13,7 @@ from attnindex.vision.network.mobilenet import quantise
 
 # Ross Wightman's weights, under the Apache 2.0 licence. The projection is fitted to them, so no others serve.
 REPOSITORY, COMMIT = "timm/mobilenetv4_conv_small.e2400_r224_in1k", "331fb803779522b685cf942e15f914fb6741c1eb"
-FILE, FILE_BYTES = "model.safetensors", 15_223_016
+FILE = "model.safetensors"
 SHA256 = "7a7102ec18f62bbfb555b6fe829bbb5af749516b84174926c29ffdfdfc03aec4"
 FINGERPRINT = "0e06ec03843740faad1f88185fb02d01"  # The XXH3-128 of the packed network.
 MODEL = f"{REPOSITORY}@{COMMIT}@{FINGERPRINT}"
@@ -31,25 +31,26 @@ def packed_network(model: object) -> bytes:
 
 def _from_checkpoint(folder: str | os.PathLike[str] | None) -> bytes:
     with needs("mobile", 'making an index of the preset "mobile"'):
-        from safetensors.numpy import load
+        from safetensors import safe_open
 
         if folder is None or (folder == REPOSITORY and not Path(folder).is_dir()):
             failure = f"{REPOSITORY} cannot be downloaded, and no folder with its {FILE} was given"
             file = download(REPOSITORY, FILE, COMMIT, failure)
         else:
             file = Path(folder).expanduser() / FILE
-    return quantise(load(_checked(file)))
+    _check(file)
+    with safe_open(file, "numpy") as checkpoint:  # The classifier, two thirds of the file, is not loaded.
+        return quantise(checkpoint.get_tensor)
 
 
-def _checked(file: Path) -> bytes:
-    """Return the content of the checkpoint. Nothing parses it before its hash is known to be right."""
+def _check(file: Path) -> None:
+    """Refuse any file but the checkpoint, before anything parses it."""
     try:
         with file.open("rb") as stream:
-            content = stream.read(FILE_BYTES + 1)
+            digest = hashlib.file_digest(stream, "sha256").hexdigest()
     except OSError as error:
         raise PresetError(
             f"{file} cannot be read ({error.strerror}); the model is a folder with the {FILE} of {REPOSITORY}"
         ) from error
-    if hashlib.sha256(content).hexdigest() != SHA256:
+    if digest != SHA256:
         raise PresetError(f"{file} is damaged, or is not the {FILE} of {REPOSITORY} at commit {COMMIT[:7]}")
-    return content

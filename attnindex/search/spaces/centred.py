@@ -51,7 +51,7 @@ class CentredSpace:
         return self.cosines(batch.rows, self.vectors(query)[used])
 
     def cosines(self, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        # Whole rows are contiguous, and so reach the kernel without a copy.
+        # Plain descriptors go in as whole rows, which are contiguous and so need no copy.
         table = self.numbers(rows) if self.packed else rows.view(u8).reshape(len(rows), -1)
         return _cosines(table, self.centre, self.weights, vectors)
 

@@ -4,7 +4,7 @@ Qin et al., "MobileNetV4: Universal Models for the Mobile Ecosystem". Layers are
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -102,24 +102,24 @@ PACKED = np.dtype(
 _LEVELS = np.rint(normalised(np.arange(256, dtype=u8)[:, None]) * ONE).astype(i16)
 
 
-def folded(tensors: Mapping[str, np.ndarray], layer: Layer) -> tuple[np.ndarray, np.ndarray]:
+def folded(tensor: Callable[[str], np.ndarray], layer: Layer) -> tuple[np.ndarray, np.ndarray]:
     """Return a layer's float64 weights, in its `shape`, and biases, with the normalisation folded in."""
     convolution, normalisation = layer.tensors
     gain, bias, mean, variance = (
-        tensors[f"{normalisation}.{part}"].astype(float)
+        tensor(f"{normalisation}.{part}").astype(float)
         for part in ("weight", "bias", "running_mean", "running_var")
     )
     gain = gain / np.sqrt(variance + EPSILON)
-    return tensors[f"{convolution}.weight"].transpose(2, 3, 1, 0) * gain, bias - mean * gain
+    return tensor(f"{convolution}.weight").transpose(2, 3, 1, 0) * gain, bias - mean * gain
 
 
-def quantise(tensors: Mapping[str, np.ndarray]) -> bytes:
-    """Return the packed network for a checkpoint's tensors. Every machine gets the same bytes."""
+def quantise(tensor: Callable[[str], np.ndarray]) -> bytes:
+    """Return the packed network, the same on every machine, given each `tensor` of a checkpoint by name."""
     packed = np.zeros((), PACKED)
     for layer, input_one in zip(LAYERS, [ONE, *(layer.one for layer in LAYERS)], strict=False):
-        weights, bias = folded(tensors, layer)
-        outputs = abs(weights).reshape(-1, layer.outputs).T.tolist()
-        step = np.array([max(math.fsum(each) / WEIGHT_SUM, max(each) / HIGHEST, 1e-30) for each in outputs])
+        weights, bias = folded(tensor, layer)
+        outputs = abs(weights).reshape(-1, layer.outputs).T
+        step = np.array([max(math.fsum(each) / WEIGHT_SUM, each.max() / HIGHEST, 1e-30) for each in outputs])
         packed[layer.tensors[0]] = (step * (layer.one / input_one), bias * layer.one), np.rint(weights / step)
     return packed.tobytes()
 
