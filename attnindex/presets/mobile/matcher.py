@@ -15,7 +15,7 @@ BOX_WEIGHTS = joined(np.ones_like(TYPICAL), 0.7)
 class MobileMatcher(AppearanceMatcher):
     sketch, shortlist = SKETCH, 300
     attended_share = 0.35  # As under the default preset, the leading object says more than the blend.
-    lift = 0.5  # With less, buildings are lost to look-alikes; with more, objects to shared backgrounds.
+    lift = 0.6  # With less, prints are lost to their siblings; with more, objects to shared backgrounds.
     # Whitened features score lower than the default's, and strangers more so than other views of an object.
     sure, sure_per_decade, sure_per_faintness = 0.74, 0.012, 0.02
 
