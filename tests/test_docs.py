@@ -17,8 +17,8 @@ from attnindex.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-# The neural page needs a model, and the format page has a formula; each has a test of its own.
-RUNNABLE = [name for name in PAGES if name not in ("neural.md", "format.md")]
+# The networks' pages need a model, and the format page has a formula; each has a test of its own.
+RUNNABLE = [name for name in PAGES if name not in ("mobile.md", "neural.md", "format.md")]
 NAMES = ["cat", "kitten", "new", "shelf", "street", "apple", "a", "b", "c"]
 
 

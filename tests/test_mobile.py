@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -245,6 +246,17 @@ def test_a_new_index_fetches_one_pinned_file_and_is_under_3_mb(folder, tmp_path,
     assert asked == [(weights.REPOSITORY, "model.safetensors", weights.COMMIT)]
     assert (tmp_path / "a.attn").stat().st_size < 3e6
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.slow
+def test_the_manuals_example_runs(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: folder / weights.FILE)
+    monkeypatch.chdir(tmp_path)
+    for name, photo in ("cat", PHOTOS["chelsea"]), ("apple", PHOTOS["coffee"]), ("kitten", QUERY):
+        Image.fromarray(photo).save(f"{name}.jpg")
+    page = (Path(__file__).parents[1] / "docs" / "mobile.md").read_text(encoding="utf-8")
+    exec(page.split("```python\n")[1].split("```")[0], names := {})
+    assert [Path(hit.key).stem for hit in names["hits"]] == ["cat", "apple"]
 
 
 @pytest.mark.slow
