@@ -17,7 +17,7 @@ class MobileMatcher(AppearanceMatcher):
     attended_share = 0.35  # As under the default preset, the leading object says more than the blend.
     lift = 0.6  # With less, prints are lost to their siblings; with more, objects to shared backgrounds.
     # Whitened features score lower than the default's, and strangers more so than other views of an object.
-    sure, sure_per_decade, sure_per_faintness = 0.74, 0.012, 0.02
+    sure, sure_per_decade, sure_per_faintness = 0.765, 0.006, 0.02
 
     def emphasis(self, *, boxed: bool) -> np.ndarray | int:
         return BOX_WEIGHTS if boxed else 1
