@@ -1,6 +1,5 @@
 """Finding every stored object in one picture: printed things by keypoints, and the rest by regions."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -35,10 +34,6 @@ TRIES = 16  # For each of them, so also the most appearances of one object.
 TILE = 0.6  # Regions are also looked for in each corner, this share of the picture wide, to find small ones.
 LEAST_OBJECTNESS, SAME_REGION = 0.02, 0.8  # Fainter regions are skipped, as are those that overlap this much.
 SMALLEST = 8  # Pixels on a region's shorter side.
-# A region is a stored object if it scores `SURE`. The best stranger scores higher among more images, so
-# `PER_DECADE` is added for each tenfold growth past `FEW`. `PER_FAINTNESS` is added for each factor of e by
-# which the region is less likely to be an object.
-SURE, PER_DECADE, PER_FAINTNESS, FEW = 0.85, 0.025, 0.01, 30
 SAME_PLACE = 0.6  # Of the smaller box. Two hits that share more are one appearance.
 
 
@@ -123,7 +118,6 @@ class Detection:
     def _by_regions(self, known: list[Hit]) -> Iterator[Hit]:
         """Search for each likely object of the picture, unless it is one of the `known` hits."""
         allowed, matcher = self._allowed, self._matcher
-        sure = SURE + PER_DECADE * math.log10(max(allowed.most / FEW, 1))
         for window, objectness in _proposals(self._describer, self._picture):
             query_box = _pixels(window, self._picture.size)
             if any(share_inside(query_box, hit.query_box) > SAME_PLACE for hit in known):
@@ -139,7 +133,7 @@ class Detection:
             scores *= batch.positions[comparison.matches] <= FIRST_OBJECT
             scores *= matcher.share_colours(rows, scorer.query.description.regions[ATTENDED])
             for at in np.flatnonzero(
-                scores >= max(scores.max(), sure - PER_FAINTNESS * math.log(objectness))
+                scores >= max(scores.max(), matcher.sure_score(allowed.most, objectness))
             ):
                 yield self._look_alike(int(ids[at]), scores[at], rows["box"][at], query_box)
 
