@@ -61,7 +61,7 @@ class Index:
         Parameters
         ----------
         preset, model
-            How images are described; `model` is for the "neural" preset. A new index takes "default",
+            How images are described; `model` is for "mobile" and "neural". A new index takes "default",
             and an existing one its own. Naming another raises `PresetError`.
         previews
             Whether a small JPEG of each added image is kept, for `explain`, `rebuild` and the browser.

@@ -267,7 +267,10 @@ def test_duplicates_are_listed_with_their_sizes():
     run("add prints.attn small.jpg --key a-copy")
     assert run_json("duplicates prints.attn") == [["motorcycle", "a-copy"]]
     rows = run("duplicates prints.attn --html copies.html").stdout.splitlines()[1:]
-    assert [row.split() for row in rows] == [["1", "480x360", "motorcycle"], ["1", "320x240", "a-copy"]]
+    assert [row.split() for row in rows] == [
+        ["1", "480x360", "motorcycle", "keep"],
+        ["1", "320x240", "a-copy", "smaller"],
+    ]
     assert "320 × 240" in Path("copies.html").read_text(encoding="utf-8")
 
 

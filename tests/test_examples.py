@@ -55,7 +55,8 @@ def test_the_clean_up_moves_copies_only_when_asked_and_deletes_nothing(example):
     original.resize((320, 240)).save("prints/sent/small.jpg")
     before = photos()
     keep, copy, summary = example("clean_up.py prints")
-    assert keep.split() == ["keep", "480", "x", "360", "motorcycle.jpg"] and copy.endswith("small.jpg")
+    assert keep.split() == ["keep", "480", "x", "360", "motorcycle.jpg"]
+    assert copy.endswith("small.jpg (smaller)")
     assert "nothing was moved" in summary and photos() == before
 
     example("clean_up.py prints --set-aside")

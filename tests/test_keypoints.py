@@ -147,7 +147,7 @@ def test_a_record_fills_one_page_and_comes_back():
     found = keypoints(cover(1, (640, 480)))
     back = Keypoints.decode(found.encode())
     assert len(found.places) == STORED_POINTS and 3900 < len(found.encode()) <= 4072
-    for name, value in vars(found).items():
+    for name, value in (vars(found) | {"grey": None}).items():  # The grey picture is stored apart.
         assert getattr(back, name) == pytest.approx(value, abs=1e-4), name
 
 

@@ -52,6 +52,14 @@ def test_a_card_is_verified_as_itself_or_as_none(index, number):
     assert number >= 4 or (hits[0].key, hits[0].confidence > 0.9) == (expected[0], True)
 
 
+@pytest.mark.parametrize("order", [(1, 2, 0), (2, 0, 1), (2, 1, 0)])
+def test_the_same_design_in_other_colours_is_not_verified(index, order):
+    flavour = Image.fromarray(np.asarray(cover(0))[..., order])
+    assert sure(index.query(photo(table(1), (cover(0), TILTED)))) == ["cover"]
+    view = photo(table(1), (flavour, TILTED))
+    assert sure(index.query(view)) == sure(index.detect(view)) == []
+
+
 def glare(picture):
     spot = Image.new("L", picture.size)
     ImageDraw.Draw(spot).ellipse((290, 170, 350, 240), 255)

@@ -185,7 +185,7 @@ def test_slow_work_reports_progress_runs_alone_and_outlasts_a_change(index):
     assert runner.result("slow", lambda _: "again") == "again"
 
 
-def test_without_a_preview_a_key_searches_and_only_an_unchanged_original_is_explained(tmp_path):
+def test_without_a_preview_a_key_searches_and_only_an_unchanged_original_gives_pixels(tmp_path):
     photo = tmp_path / "photo.jpg"
     photo.write_bytes(jpeg(data.chelsea()))
     with Index.open(tmp_path / "bare.attn", previews=False) as index:
@@ -196,4 +196,5 @@ def test_without_a_preview_a_key_searches_and_only_an_unchanged_original_is_expl
         assert [hit["key"] for hit in client.get(f"/t/api/query?id={id}&box=0.2,0,0.8,1").json["items"]] == [
             "cat"
         ]
-        assert "has changed" in client.get(f"/t/api/explain?id={id}&why={id}").json["error"]
+        assert client.get(f"/t/api/explain?id={id}&why={id}").json["score"] > 0.9
+        assert "has changed" in client.get(f"/t/api/objects?id={id}").json["error"]

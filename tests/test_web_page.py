@@ -380,7 +380,7 @@ def test_duplicates_stand_side_by_side_with_their_sizes(page):
     settle(page)
     large, small = page.locator(".group").filter(has_text="poster.jpg").locator(".card").all()
     expect(large).to_contain_text(re.compile(r"512 × 512 · \d+ KB.*poster.jpg.*Keep"))
-    expect(small).to_have_text("256 × 256thumbnail")
+    expect(small).to_have_text("256 × 256thumbnailsmaller")
     assert large.bounding_box()["y"] == small.bounding_box()["y"]
 
 

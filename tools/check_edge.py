@@ -36,7 +36,7 @@ OLD_PROCESSORS = {"Nehalem": 0, "Haswell": 1}
 TESTS = [
     "attention", "cli", "descriptors", "feedback", "grouping", "irm", "light_path", "postings", "query",
     "regions", "released", "repair", "scan", "steering", "sync", "upgrade", "upkeep", "without_lmdb",
-    "detect", "duplicates", "keypoints", "recognition", "votes",
+    "detect", "duplicates", "keypoints", "recognition", "votes", "mobile", "network",
     "damage", "erasing", "index_files", "sharing", "shipping", "store", "stress", "transactions",
 ]  # fmt: skip
 # Emulation is some twenty times slower, so these stand for the rest.
@@ -53,6 +53,7 @@ ARM_TESTS = [
 ARM_STRESS = ["kills --rounds 8", "crowd --images 6 --readers 1"]
 # The tests take their photos and their references from these.
 TEST_REQUIREMENTS = ["hypothesis", "opencv-python-headless", "pytest", "scikit-image", "scikit-learn"]
+TEST_REQUIREMENTS += ["huggingface-hub", "safetensors"]  # To make an index of the mobile preset.
 TEST_REQUIREMENTS += ["flask", "waitress"]  # For `attnindex browse`.
 TEST_REQUIREMENTS += ["lmdb", f"ziglang=={version('ziglang')}"]  # To look into files, and to record writes.
 

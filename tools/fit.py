@@ -28,8 +28,9 @@ def collect(asked: argparse.Namespace, work: Path) -> list[pairs.Example]:
         sources: dict[str, Callable[[], Iterable[pairs.Example]]] = {
             **{data.name: partial(pairs.real, data, others) for data in asked.data},
             **{
-                f"{d.name} reprinted": partial(pairs.reprinted, d, grounds, 4 * asked.series)
+                f"{d.name} {make.__name__}": partial(make, d, grounds, 4 * asked.series)
                 for d in asked.flat
+                for make in (pairs.reprinted, pairs.recoloured)
             },
             **{kind: partial(pairs.synthetic, kind, studio, grounds, asked.series) for kind in KINDS},
             **{

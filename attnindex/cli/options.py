@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from attnindex.images import Source
     from attnindex.index import Index
 
-PRESETS = ["default", "abir", "roi", "bof", "neural"]
+PRESETS = ["default", "abir", "roi", "bof", "mobile", "neural"]
 COMPARISONS = {">=": "$gte", "<=": "$lte", "!=": "$ne", ">": "$gt", "<": "$lt"}
 # The first "=" ends the name, so "size>10=true" and "note=a>b" are NAME=VALUE.
 _COMPARISON = re.compile(r"([^=]+?)(?:([<>!]=)(.*)|([<>])([^=]*))", re.DOTALL)
@@ -114,7 +114,7 @@ html = click.option("--html", metavar="FILE", help="Also write one self-containe
 null = click.option("-0", "--null", is_flag=True, help="Print only names, each ended by NUL, for xargs -0.")
 quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress and no summary; only failures.")
 workers = click.option("-j", "--workers", type=click.IntRange(1), help="How many threads share the work.")
-model = click.option("--model", metavar="NAME", help="The model of the neural preset: a name or a folder.")
+model = click.option("--model", metavar="NAME", help="The network of a preset: a folder, or a name.")
 features = click.option("--features", metavar="NAME", help="The region features of the abir or roi preset.")
 where = click.option(
     "--where",

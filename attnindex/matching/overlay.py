@@ -44,9 +44,8 @@ class Pyramid:
         query, (width, height) = self._query, stored.size
         depth = max(homography[2] @ (width / 2, height / 2, 1), NEAREST)
         areas = width * height / detail.size * self._grey.size / (query.size[0] * query.size[1])
-        scale = (
-            math.sqrt(abs(np.linalg.det(homography)) / depth**3 * areas) + 1e-9
-        )  # Query pixels a stored one.
+        # How many of the query's pixels span one of the stored picture's.
+        scale = math.sqrt(abs(np.linalg.det(homography)) / depth**3 * areas) + 1e-9
         zoom = min(scale / SHARPER, 1)
         rows, columns = (max(round(length * zoom / CELL), 2) * CELL for length in detail.shape)
         if (rows, columns) != detail.shape:

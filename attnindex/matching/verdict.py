@@ -18,9 +18,7 @@ from attnindex.vision.keypoints.values import Keypoints
 
 TRIES = 4  # Guesses refined for each picture. One is enough for books; buildings repeat themselves.
 CHANCE = -4.0  # Alignments with no more `geometry` than this are dropped.
-HOPELESS = (
-    -5.0
-)  # Detail is not compared below these log-odds, from which it all but never brings a pair back.
+HOPELESS = -5.0  # Below these log-odds, detail all but never brings a pair back, so it is not compared.
 SURE = 0.7  # The confidence at which a pair is verified.
 TOUCHING = 0.03  # Boxes with a smaller gap than this share of the query's side count as meeting.
 

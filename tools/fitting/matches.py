@@ -16,10 +16,8 @@ from tools.fitting.networks import fit_network
 from tools.fitting.pairs import DISTRACTOR, RIGHT, WRONG, Example
 
 FOLDS = 4
-FAMILY_SIZE = (
-    150  # Each family counts as this many queries, or as three times its own if it has fewer than 50.
-)
-REPEATED = ", similar", ", detect", ", patched"  # These families use photos again, and count half.
+FAMILY_SIZE = 150  # Each family counts as this many queries, but as at most three times its own.
+REPEATED = ", similar", ", detect", ", patched", ", recoloured"  # These use photos again, and count half.
 WRONG_WEIGHT = 1.5  # A false "sure" is worse than a missed one.
 CLAIMED = 0.9  # The report says how often a confidence of this much is right.
 
@@ -38,7 +36,7 @@ class Alignments:
     def weights(self) -> np.ndarray:
         """Weigh a query's right alignments as one, and its wrong ones as the root of their number."""
         sizes, groups = Counter(e.family for e in self.examples), 2 * self.queries + self.right
-        family = np.array([min(FAMILY_SIZE / sizes[e.family], 3) for e in self.examples])
+        family = np.array([min(FAMILY_SIZE / sizes[e.family], 3.0) for e in self.examples])
         family[[e.family.endswith(REPEATED) for e in self.examples]] /= 2
         counts = np.bincount(groups, self.compared)[groups].clip(1)
         return family[self.queries] * np.where(self.right, 1 / counts, WRONG_WEIGHT / np.sqrt(counts))

@@ -20,14 +20,12 @@ from attnindex.vision.keypoints.extraction import DETECTION, QUERY, STORED, find
 from attnindex.vision.keypoints.values import Keypoints
 from bench.labelled import Label, Labelled, displayed
 from tools.fitting.camera import photograph, scan
-from tools.fitting.siblings import KINDS, Studio, with_patch
+from tools.fitting.siblings import KINDS, Studio, in_other_colours, with_patch
 
 ROUTES = "query", "query", "query", "similar", "detect"  # Synthetic queries take one at random.
 MEMBERS = 5  # Of a synthetic series.
 VOTED = 200  # The distractors with the most votes are aligned, as in a search.
-HARDEST = (
-    14  # Of a query's alignments of each kind, these many with the most inliers have their detail compared.
-)
+HARDEST = 14  # Detail is compared for this many of a query's alignments of each kind: the likeliest.
 ON_OBJECT = 0.6  # An alignment is of a boxed object if this share of its inliers lie in the box.
 WRONG, RIGHT, DISTRACTOR = range(3)
 
@@ -177,6 +175,20 @@ def reprinted(data: Labelled, grounds: Studio, count: int) -> Iterator[Example]:
         yield ask(f"{data.name}, synthetic", photo, labels, [*stored.values(), sibling], route=route)
         if labels[0].name in photos:
             yield ask(f"{data.name}, patched", photos[labels[0].name], labels, [sibling])
+
+
+def recoloured(data: Labelled, grounds: Studio, count: int) -> Iterator[Example]:
+    """Ask for each flat reference, in a real photo and a synthetic one, where only its recoloured twin is."""
+    photos = {data.apart.wanted(key): data.apart.path(key) for key in data.apart.labels} if data.apart else {}
+    for number, (key, labels) in enumerate(list(data.labels.items())[:count]):
+        random, picture = np.random.default_rng([number, 1]), displayed(data.path(key))
+        if (twin := in_other_colours(picture, random)) is None:
+            continue
+        stored, family = [store(twin)], f"{data.name}, recoloured"
+        photo = photograph(picture, grounds.photo(random), random)
+        yield ask(family, photo, labels, stored, route=random.choice(ROUTES))
+        if labels[0].name in photos:
+            yield ask(family, photos[labels[0].name], labels, stored)
 
 
 def synthetic(kind: str, studio: Studio, grounds: Studio, count: int) -> Iterator[Example]:

@@ -155,6 +155,15 @@ def watermarked(studio: Studio, style: Random, own: Random) -> Image.Image:
     return Image.alpha_composite(photo, mark).convert("RGB")
 
 
+def in_other_colours(picture: Image.Image, random: np.random.Generator) -> Image.Image | None:
+    """Return a picture with its hues turned, as another flavour has them; None if it is too grey to tell."""
+    turn = int(random.integers(64, 192))  # From a quarter to three quarters of the way round.
+    hue, *rest = picture.convert("HSV").split()
+    other = Image.merge("HSV", (hue.point(lambda level: (level + turn) % 256), *rest)).convert("RGB")
+    change = np.abs(np.asarray(other, float) - np.asarray(picture.convert("RGB"))).max(axis=2)
+    return other if (change > 60).mean() > 0.2 else None
+
+
 def with_patch(picture: Image.Image, other: Image.Image, random: Random) -> Image.Image:
     """Return a sibling of a real picture, such as another edition: a good part of it shows `other`."""
     width, height = (random.uniform(0.45, 0.9, 2) * (1, 0.55) * picture.size).astype(int).tolist()

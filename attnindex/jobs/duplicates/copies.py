@@ -14,7 +14,7 @@ from attnindex.images import Grade
 from attnindex.images.windows import Window, share_inside
 from attnindex.jobs.duplicates import pixels
 from attnindex.jobs.duplicates.keeper import Case, Outside, choose, has_lost_detail
-from attnindex.jobs.duplicates.registration import Registration, grid, overlap, pixels_in, sampled
+from attnindex.jobs.duplicates.registration import Registration, corners_in, grid, overlap, pixels_in, sampled
 from attnindex.jobs.duplicates.versions import Version, View
 from attnindex.matching.agreement import QUERY_SHARE, STORED_SHARE
 from attnindex.matching.verdict import Judge, Verdict
@@ -26,10 +26,8 @@ TRIES = 2  # A copy's alignment is the first or the second guess.
 LEAST_INLIERS = 8
 LEAST_SHARE = 0.15  # A smaller part of a picture is not a version of it.
 CONTAINED = 0.94  # Of an edit, or else of its original, this much is shared. Two shots of a pan fail this.
-SMALL_SIDE, LEAST_SIDE = (
-    320,
-    24,
-)  # Edits are judged at no more than the first size, and nothing below the second.
+SMALL_SIDE = 320  # Edits are judged at no more than this size.
+LEAST_SIDE = 24  # Nothing is judged below this one.
 SEEN = 0.7  # A picture that is compared at this share of its size, or more, hides no print.
 SHARPNESS_SIDE = 768  # Sharpness is measured on at most this many pixels a side, from the middle.
 LEAST_ODDS = -1.5  # A copy looks like the very object, and pairs that do not are spared the look at pixels.
@@ -81,11 +79,9 @@ def relate(first: Version, second: Version, level: Level) -> Relation | None:
     if relation is None and level == Level.shot:
         relation = _as_shots(first, second, verdict)
     # Only its first page or frame is known of a file, so one that has or may have more is like no other.
-    return (
-        relation
-        if relation and all(each.grade and not each.grade.several for each in (first, second))
-        else None
-    )
+    if relation and all(each.grade and not each.grade.several for each in (first, second)):
+        return relation
+    return None
 
 
 def _align(first: Version, second: Version) -> Verdict | None:
@@ -127,26 +123,17 @@ def _as_versions(
     cases = _cases((first, second), views, (ours.density, theirs.density), box)
     keeper, reason = choose(cases)
     if first.small and second.small:
-        size = grid(box, *views)
-        member, kept = (sampled(views[at], box, size) for at in (1 - keeper, keeper))
-        seen = (
-            both_read
-            or math.sqrt(size.prod() / cases[1 - keeper].pixels) >= SEEN
-            or not pixels.has_print(small[0])
-        )
-        if (
-            seen
-            and _may_go(cases[1 - keeper], cases[keeper])
-            and not pixels.shows_more(member, kept, previewed=not both_read)
-        ):
-            other = "no better" if _may_go(cases[keeper], cases[1 - keeper]) else None
+        size, member = grid(box, *views), 1 - keeper
+        seen = both_read or math.sqrt(size.prod() / cases[member].pixels) >= SEEN
+        may_go = _may_go(cases[member], cases[keeper]) and (seen or not pixels.has_print(small[0]))
+        compared = (sampled(views[at], box, size) for at in (member, keeper))
+        if may_go and not pixels.shows_more(*compared, previewed=not both_read):
+            other = "no better" if _may_go(cases[keeper], cases[member]) else None
             return Relation(keeper, (reason, other) if keeper else (other, reason), verdict)
-    if level == Level.copy or (
-        shares[1] < CONTAINED and all(case.outside == Outside.CONTENT for case in cases)
-    ):
+    is_pan = shares[1] < CONTAINED and all(case.outside == Outside.CONTENT for case in cases)
+    if level == Level.copy or is_pan:
         return None
-    marks = pixels.added_marks(*small)
-    keeper, reason = choose(cases, marks)
+    keeper, reason = choose(cases, pixels.added_marks(*small))
     return Relation(keeper, (f"an edit: {reason}",) * 2, verdict)
 
 
@@ -163,7 +150,7 @@ def _cases(
     finest = np.maximum(*native)
     limits = [pixels_in(box, view) for view, density in zip(views, densities, strict=True) if density < 0.99]
     size = np.min([finest, *limits], axis=0)
-    part = np.minimum(SHARPNESS_SIDE / size, 1) if limits or size.max() > SHARPNESS_SIDE else np.ones(2)
+    part = np.minimum(SHARPNESS_SIDE / size, 1)
     centre, reach = np.add(box[:2], box[2:]) / 2, np.subtract(box[2:], box[:2]) / 2 * part
     middle = (*(centre - reach), *(centre + reach))
     sharpness = pixels.sharpness(*(sampled(view, middle, np.rint(size * part)) for view in views))
@@ -182,9 +169,7 @@ def _cases(
 
 def _outside(view: View, box: Window) -> Outside:
     """Say what a view shows beyond a box, leaving out the pixels that blur with its edge."""
-    corners = (
-        (np.reshape(box, (2, 2)) - view.box[:2]) / np.subtract(view.box[2:], view.box[:2]) * view.image.size
-    )
+    corners = corners_in(box, view)
     (x0, y0), (x1, y1) = np.rint(corners + np.array([[-1], [1]]) * pixels.MARGIN).astype(int).tolist()
     width, height = view.image.size
     strips = {

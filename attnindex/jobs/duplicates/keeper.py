@@ -46,9 +46,8 @@ class Case(NamedTuple):
 def has_lost_detail(case: Case, other: Case) -> bool:
     """Whether `other` has detail that `case` lacks, or may have where that cannot be seen."""
     ratio = other.pixels / case.pixels
-    if (
-        other.sharpness.stronger > STRONGER
-    ):  # Unless it is the camera's file, and the other was only sharpened.
+    if other.sharpness.stronger > STRONGER:
+        # The camera's file has lost nothing to a copy that was only sharpened.
         return ratio > LARGER or other.grade.camera >= case.grade.camera
     if ratio <= LARGER or (case.sharpness.stronger > 1 and case.sharpness.more > STRONGER):
         return False

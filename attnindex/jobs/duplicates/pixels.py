@@ -12,7 +12,7 @@ from attnindex.vision.maps import soften
 # Resampling and compression err most at edges, so an error is taken as a share of the contrast around it plus
 # `CALM` grey levels. A pair may err `OUTLYING` times as much as it does in its usual edges, within `LIMITS`.
 CALM, OUTLYING, LIMITS = 30.0, 6.0, (0.25, 0.45)
-PRINT_LIMITS = 0.14, 0.3  # On a page, one changed stroke is another figure
+PRINT_LIMITS = 0.14, 0.3  # On a page, one changed stroke is another figure.
 COLOUR_LIMITS = 0.25, 0.8  # The same for colour, which JPEG keeps far more coarsely.
 MOST_SHIFT = 3.5  # Grey levels. More change in the mean, or in the deviation from it, is a filter's.
 MOST_FADING = 0.15  # The same for the strength of the colours.
@@ -137,7 +137,6 @@ def is_edit(first: Image.Image, second: Image.Image) -> bool:
 
 def _is_marking(changed: np.ndarray, pictures: tuple[np.ndarray, np.ndarray], lighter: np.ndarray) -> bool:
     """Whether the `changed` pixels are lettering or a label, and not a thing that has moved or is another."""
-
     around = ~_eroded(~changed, 3) & _eroded(~changed, 1)
 
     def one_colour(where: np.ndarray) -> float:
@@ -156,12 +155,8 @@ def _is_marking(changed: np.ndarray, pictures: tuple[np.ndarray, np.ndarray], li
     extreme = [
         (rgb[thin].min(axis=1) > 255 - INK_LEVELS) | (rgb[thin].max(axis=1) < INK_LEVELS) for rgb in pictures
     ]
-    return (
-        max(
-            one_colour(thin), (extreme[0] | extreme[1]).mean(), lighter[thin].mean(), 1 - lighter[thin].mean()
-        )
-        >= INKED
-    )
+    lightened = lighter[thin].mean()
+    return max(one_colour(thin), (extreme[0] | extreme[1]).mean(), lightened, 1 - lightened) >= INKED
 
 
 def _eroded(mask: np.ndarray, reach: int) -> np.ndarray:
@@ -184,9 +179,7 @@ def _in_one_tone(first: Image.Image, second: Image.Image) -> tuple[np.ndarray, n
     ours, theirs = a[::2, ::2].ravel(), b[::2, ::2].ravel()
     runs = np.array_split(np.argsort(theirs, kind="stable"), TONES)
     old, new = np.transpose([(np.median(theirs[run]), np.median(ours[run])) for run in runs])
-    slope = (new[-1] - new[0] + 1) / (
-        old[-1] - old[0] + 1
-    )  # Of the curve past the darkest and the lightest run.
+    slope = (new[-1] - new[0] + 1) / (old[-1] - old[0] + 1)  # Past the darkest and the lightest run.
     return a, (np.interp(b, old, new) + slope * (b - b.clip(old[0], old[-1]))).astype(f32)
 
 

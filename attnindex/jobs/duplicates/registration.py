@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from PIL import Image
 
-from attnindex.images.windows import Window
+from attnindex.images.windows import Window, window_of
 from attnindex.jobs.duplicates.versions import View
 from attnindex.matching.verdict import Verdict
 from attnindex.vision.maps import soften
@@ -83,6 +83,11 @@ def overlap(first: View, second: View) -> Window:
     return x0, y0, max(x1, x0), max(y1, y0)
 
 
+def corners_in(box: Window, view: View) -> np.ndarray:
+    """Return a box's first and last corner in a view's pixels."""
+    return np.reshape(window_of(box, view.box), (2, 2)) * view.image.size
+
+
 def pixels_in(box: Window, view: View) -> np.ndarray:
     """Return how many of a view's pixels span a box, across and down."""
     return np.subtract(box[2:], box[:2]) / np.subtract(view.box[2:], view.box[:2]) * view.image.size
@@ -95,10 +100,7 @@ def grid(box: Window, *views: View) -> np.ndarray:
 
 def sampled(view: View, box: Window, size: np.ndarray) -> Image.Image:
     """Return the part of a view that is in `box`, at `size`."""
-    corners = (
-        (np.reshape(box, (2, 2)) - view.box[:2]) / np.subtract(view.box[2:], view.box[:2]) * view.image.size
-    )
-    x0, y0, x1, y1 = corners.clip(0, view.image.size).ravel().tolist()
+    x0, y0, x1, y1 = corners_in(box, view).clip(0, view.image.size).ravel().tolist()
     return view.image.resize((int(size[0]), int(size[1])), Image.Resampling.BICUBIC, (x0, y0, x1, y1))
 
 

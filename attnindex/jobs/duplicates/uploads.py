@@ -1,5 +1,7 @@
 """The stored versions of one picture that is not added."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from attnindex.images import Source, decode, encode_preview
@@ -67,18 +69,6 @@ def find_copies(allowed: Filter, describer: Describer, source: Source, level: Le
             hits.append(aligned_hit(stored, regions, verdict, score, picture.size, query_boxed=False))
         else:  # The same bytes.
             corners = corners_of(query.frame)
-            hits.append(
-                Hit(
-                    stored.key,
-                    1.0,
-                    query.frame,
-                    stored.metadata,
-                    stored.size,
-                    query.frame,
-                    True,
-                    corners,
-                    corners,
-                    1.0,
-                )
-            )
+            hit = Hit(stored.key, 1.0, query.frame, stored.metadata, stored.size, query.frame, confidence=1.0)
+            hits.append(replace(hit, verified=True, outline=corners, query_outline=corners))
     return sorted(hits, key=lambda hit: (-hit.score, hit.key))

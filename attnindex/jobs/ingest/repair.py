@@ -165,14 +165,15 @@ class _Repair:
             name
             for _, value in islice(salvage.cursor(Table.REGIONS), _VOTERS)
             for name, preset in PRESETS.items()
-            if (len(value) - CHECKSUM_BYTES) % region_dtype(len(preset.matcher.sketch.typical)).itemsize == 0
+            if (len(value) - CHECKSUM_BYTES) % region_dtype(preset.matcher.sketch.descriptor_bytes).itemsize
+            == 0
         )
         name = votes.most_common(1)[0][0] if votes else "default"
         sketch = PRESETS[name].matcher.sketch
         advice = "; rebuild() the new index with its model" if PRESETS[name].model else ""
         reason = f"its header is lost, so losses are not counted, and the preset is taken as {name!r}"
         self._fail(None, reason + advice)
-        return Header(Recipe(name, sketch.revision, None), True, len(sketch.typical), CODE_WORDS * 8)
+        return Header(Recipe(name, sketch.revision, None), True, sketch.descriptor_bytes, CODE_WORDS * 8)
 
 
 def _read(read: Callable[[int], Part], image_id: int) -> Part | None:
