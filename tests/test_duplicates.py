@@ -211,8 +211,9 @@ def test_only_distinct_unchanged_files_are_listed(tmp_path):
 
 
 def test_copies_of_answers_for_an_upload_without_adding_it(new):
+    shot = frame(1).rotate(2, Image.Resampling.BICUBIC).crop((12, 12, 568, 378))
     index = new(
-        {"cup": CUP, "marked": lettered(CUP), "small": CUP.reduce(2), "other": PHOTOS[1], "shot": frame(1)}
+        {"cup": CUP, "marked": lettered(CUP), "small": CUP.reduce(2), "other": PHOTOS[1], "shot": shot}
     )
 
     def keys(upload, *arguments):

@@ -26,6 +26,7 @@ FILLED = 0.45  # Such a picture is all object if the inliers' box covers this sh
 # colours differ by at most `ALIKE`, and the other picture has an edge of `EDGE`, of 255, along its frame.
 COVERED, ALIKE, EDGE = 0.55, 0.55, 24
 HELD, OVERLAP = 0.5, 0.15  # A region holds this share of the inliers' box, with this intersection over union.
+FEW = 5  # So few inliers say nothing of an object's size, and any region that holds them will do.
 
 _ALONG = np.linspace(-0.45, 0.45, 8)
 _RIM = np.concatenate(
@@ -66,7 +67,7 @@ def outlines(
     elif is_object(query, stored, backward, shares[::-1], boxed[1]):
         corners = _projected(backward, corners_of((0, 0, *query.size)))[0]
     else:
-        corners = corners_of(_nearest_region(inliers, regions, stored))
+        corners = corners_of(_nearest_region(inliers, regions, stored, len(verdict.inliers) <= FEW))
     return _outline(corners, stored, sizes[0]), _outline(_projected(forward, corners)[0], query, sizes[1])
 
 
@@ -77,11 +78,13 @@ def box_around(outline: Outline, size: tuple[int, int]) -> Box:
     return x0, y0, max(min(math.ceil(max(xs)), width), x0 + 1), max(min(math.ceil(max(ys)), height), y0 + 1)
 
 
-def _nearest_region(inliers: Sequence[float], regions: np.ndarray, stored: Keypoints) -> Sequence[float]:
+def _nearest_region(
+    inliers: Sequence[float], regions: np.ndarray, stored: Keypoints, few: bool
+) -> Sequence[float]:
     """Return the box of the region that the inliers' box stands for, or else that box."""
     x0, y0, x1, y1 = stored.window
     zoom = [stored.size[0] / (x1 - x0), stored.size[1] / (y1 - y0)] * 2
-    best, least = inliers, OVERLAP
+    best, least = inliers, 0.0 if few else OVERLAP
     for box in ((regions[FIRST_OBJECT:] / UNIT - (x0, y0, x0, y0)) * zoom).tolist():
         shared = _area(_intersection(box, inliers))
         overlap = shared / max(_area(box) + _area(inliers) - shared, 1e-9)

@@ -24,6 +24,7 @@ LEAST_ENERGY = 3.0  # Blocks with less detail in either picture, in squared grey
 LEAST_MEDIAN = 0.85  # The correlation of an edit's median block.
 UNLIKE, MOST_UNLIKE = 0.6, 0.25  # At most so many blocks keep less than this share of the plainer's detail.
 MOST_UNEXPLAINED = 0.02  # And far fewer with no mark in them.
+MOST_REPLACED = 0.1  # At most so many have about as much detail in both pictures, but other detail.
 REWORDED, MOST_REWORDED = 0.8, 0.03  # On pages, at most so many blocks of print correlate less than this.
 # Pixels that differ by `STEP` are a mark if the share `INKED` of them is black, white, of one colour, or
 # all lighter or darker. Where they fill squares of `SOLID_SIDE` of the picture's, it must be one colour.
@@ -123,7 +124,10 @@ def is_edit(first: Image.Image, second: Image.Image) -> bool:
     correlations, kept = 2 * joint[both] / energies.sum(axis=0)[both], joint[both] / plainer[both]
     if np.median(correlations) < LEAST_MEDIAN or (kept < UNLIKE).mean() > MOST_UNLIKE:
         return False
-    reworded = (correlations < REWORDED) & (4 * plainer > energies.sum(axis=0))[both]
+    as_busy = (4 * plainer > energies.sum(axis=0))[both]
+    if (as_busy & (correlations < UNLIKE)).mean() > MOST_REPLACED:
+        return False
+    reworded = as_busy & (correlations < REWORDED)
     if reworded.mean() > MOST_REWORDED and has_print(first) and has_print(second):
         return False
     changed = abs(a - b) > STEP
