@@ -30,6 +30,7 @@ from attnindex.vision.regions.suppression import suppress
 
 CHECKED = 200  # The stored images with the most votes, which are aligned with the picture.
 TRIES = 16  # For each of them, so also the most appearances of one object.
+PROBABLE = 0.1  # An alignment of this confidence gives a hit, though not a verified one.
 
 TILE = 0.6  # Regions are also looked for in each corner, this share of the picture wide, to find small ones.
 LEAST_OBJECTNESS, SAME_REGION = 0.02, 0.8  # Fainter regions are skipped, as are those that overlap this much.
@@ -38,7 +39,7 @@ SAME_PLACE = 0.6  # Of the smaller box. Two hits that share more are one appeara
 
 
 class _Appearance(NamedTuple):
-    """A verified alignment, and the hit that it places, which has no score yet."""
+    """A probable alignment, and the hit that it places, which has no score yet."""
 
     hit: Hit
     image_id: int
@@ -68,6 +69,7 @@ class Detection:
         if not self._allowed.most:
             return []
         found = [each for v in self._verifiers for each in self._appearances(v, v.most_voted(CHECKED))]
+        found = [each for each in found if each.hit.verified or not wanted.verified]
         kept = _one_for_each_place([each.hit for each in found], [each.verdict.log_odds for each in found])
         hits = [self._scored(found[at], self._scorer(found[at].hit.query_box)) for at in kept]
         if not wanted.verified:
@@ -96,7 +98,7 @@ class Detection:
 
     def _appearances(self, verifier: Verifier, ids: np.ndarray) -> Iterator[_Appearance]:
         for image_id, verdict in verifier.verdicts(ids):
-            if verdict.verified:
+            if verdict.confidence >= PROBABLE:
                 entry, regions = self._snapshot.entry(image_id), self._snapshot.regions([image_id])[0]["box"]
                 hit = aligned_hit(entry, regions, verdict, 0, self._picture.size, query_boxed=False)
                 yield _Appearance(hit, image_id, verdict)

@@ -10,7 +10,7 @@ import numpy as np
 
 from attnindex import Index
 from attnindex.images import decode, displayed_size, read
-from attnindex.matching.verdict import Judge, Verdict
+from attnindex.matching.verdict import CHANCE, HOPELESS, Judge, Verdict
 from attnindex.matching.weights import FEATURES
 from attnindex.presets.table import load_describer
 from attnindex.search.filters import Filter
@@ -121,9 +121,16 @@ def _example(family: str, subject: str, judge: Judge, found: Sequence[Sequence[A
         ranked = sorted(
             alignments, key=lambda pair: -(pair[0].geometry if kind == DISTRACTOR else pair[0].inlier_score)
         )
-        for rank, (verdict, fetch) in enumerate(ranked):
-            compared = rank < (HARDEST // 4 if kind == DISTRACTOR else HARDEST)
-            features = (judge.with_detail(verdict, decode_detail(fetch())) if compared else verdict).features
+        most = HARDEST // 4 if kind == DISTRACTOR else HARDEST
+        judged = {
+            rank: judge.with_detail(verdict, decode_detail(fetch()))
+            for rank, (verdict, fetch) in enumerate(ranked)
+            if rank < most or (kind == WRONG and verdict.geometry > CHANCE and verdict.log_odds > HOPELESS)
+        }
+        # A distant sibling has few inliers, and is hard if today's weights are taken in by it.
+        mistaken = sorted(judged, key=lambda rank: -judged[rank].log_odds)[:most]
+        for rank, (verdict, _) in enumerate(ranked):
+            features = (judged[rank] if rank < most or rank in mistaken else verdict).features
             rows.append(np.append(features, np.full(len(FEATURES["detail"]) - len(features), np.nan)))
     return Example(family, subject, kinds, np.reshape(rows, (-1, len(FEATURES["detail"]))).astype(np.float32))
 
