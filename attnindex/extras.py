@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib.util import find_spec
 
 from attnindex.errors import Error
@@ -16,6 +17,12 @@ class MissingExtraError(Error, ImportError):
 def is_edge() -> bool:
     spec = find_spec(PREBUILT)
     return spec is not None and spec.origin is not None  # An uninstall can leave an empty folder.
+
+
+@cache
+def has_pillow() -> bool:
+    """Tell whether files can be decoded and pictures drawn. The wheel for browsers leaves that to them."""
+    return find_spec("PIL") is not None
 
 
 def advice(extra: str, feature: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from attnindex.errors import Error, ImageError
+from attnindex.extras import has_pillow
 from attnindex.images import Picture, Source, absolute, decode, read
 from attnindex.results import Explanation, Group, Hit, Illustrated
 from attnindex.store import Entry
@@ -28,7 +29,7 @@ class Scene:
 
     def __init__(self, source: Source) -> None:
         self._path, self._digest, self._jpeg = source.path, source.digest, b""
-        if not source.path:
+        if not source.path and has_pillow():  # Without it, nothing can be shown.
             from attnindex.display.html import picture_jpeg
 
             picture = decode(source, COPY_SIDE)

@@ -4,13 +4,15 @@ import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from PIL import ImageCms, features
 
 from attnindex.images.boxes import strips
 from attnindex.images.resampling import to_pil
+
+if TYPE_CHECKING:
+    from PIL import ImageCms
 
 LINEAR, PQ, HLG = 8, 16, 18  # Transfer functions, by their numbers in ITU-T H.273.
 WHITE_NITS = 203  # The brightness of white paper in an HDR picture (ITU-R BT.2408).
@@ -90,16 +92,22 @@ def to_srgb(pixels: np.ndarray, space: ColourSpace) -> np.ndarray:
             part = np.asarray(transform.apply(to_pil(part)))
         elif isinstance(space, Press):
             part = _from_press(part)
-        elif mode != "RGB":
+        elif mode == "L":
+            part = np.dstack([part] * 3)
+        elif mode == "CMYK":
             part = np.asarray(to_pil(part).convert("RGB"))
         result[top:bottom] = _from_cicp(part, space) if isinstance(space, Cicp) else part
     return result
 
 
 @lru_cache(maxsize=16)
-def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+def _transform(profile: bytes, mode: str) -> "ImageCms.ImageCmsTransform | None":
     """Return the transform to sRGB, or None if the profile is sRGB, damaged, or for another mode."""
-    if not profile or not features.check("littlecms2"):  # Builds of Pillow for phones may lack it.
+    if not profile:
+        return None
+    from PIL import ImageCms, features
+
+    if not features.check("littlecms2"):  # Builds of Pillow for phones may lack it.
         return None
     try:
         parsed = ImageCms.ImageCmsProfile(io.BytesIO(profile))

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from attnindex.errors import ImageError
+from attnindex.extras import has_pillow
 from attnindex.images.boxes import Box, check_box
 from attnindex.images.colour import ColourSpace, to_srgb
 from attnindex.images.formats import decoder_errors, read_header
@@ -89,6 +91,8 @@ def decode(source: Source, side: int, box: Iterable[float] | None = None) -> Pic
 def _header(source: Source) -> Header:
     content = source.content
     if not isinstance(content, Raster):
+        if not has_pillow():
+            raise ImageError(f"{source.name}: decoding a file needs Pillow; without it, pass an array")
         return read_header(source.name, content)
     height, width = content.pixels.shape[:2]
     return Header((width, height), content.orientation, lambda _: Pixels(content.strip, content.space))

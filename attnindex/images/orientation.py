@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from attnindex.images.boxes import Box
 from attnindex.images.exif import exif_tags
@@ -40,6 +39,8 @@ class Orientation:
         """Return `pixels` upright."""
         if self == Orientation():
             return pixels
+        from PIL import Image
+
         image = to_pil(pixels)
         if self.transpose:
             image = image.transpose(Image.Transpose.TRANSPOSE)
@@ -64,6 +65,8 @@ def orientation_of(info: Mapping[Any, Any], tag: int | None = None) -> Orientati
 
     A `tag` that was read elsewhere comes before both. Damaged metadata counts as upright.
     """
+    from PIL import ExifTags
+
     return _BY_TAG.get(
         tag or exif_tags(info).get(ExifTags.Base.Orientation) or _xmp_tag(info) or 1, Orientation()
     )

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image
 
 from attnindex.images import depth
 from attnindex.images.boxes import Box, strips
@@ -12,6 +12,10 @@ from attnindex.images.colour import ColourSpace, cmyk_space, colour_space_of
 from attnindex.images.grades import Grade
 from attnindex.images.orientation import Orientation
 from attnindex.images.resampling import reduce
+from attnindex.jit import Array3, helper, kernel, u8, u16
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 SAMPLE_SIDE = 256  # What is decided for a whole image is decided on a grid of about this many pixels a side.
 MAX_INK = 0.05  # White artwork may have this share of other colours.
@@ -88,8 +92,10 @@ def from_array(
     return Pixels(lambda box, factor: reduce(_without_lone_axis(crop(box)), factor), space)
 
 
-def from_pil(image: Image.Image) -> Pixels:
+def from_pil(image: "Image.Image") -> Pixels:
     """Read from a PIL image of any mode."""
+    from PIL import Image
+
     image.load()
     space = colour_space_of(image.info)
 
@@ -134,15 +140,34 @@ def _without_lone_axis(pixels: np.ndarray) -> np.ndarray:
 
 def _flattened(crop: Callable[[Box], np.ndarray], sample: np.ndarray, space: ColourSpace) -> Pixels:
     """Lay grey or RGB pixels with alpha over white, as on a page, or white artwork over black."""
-    background = "black" if _is_white_artwork(sample) else "white"
+    background = 0 if _is_white_artwork(sample) else 255
 
     def strip(box: Box, factor: int) -> np.ndarray:
-        layer = Image.fromarray(crop(box))
-        page = Image.new(layer.mode.removesuffix("A"), layer.size, background)
-        page.paste(layer, mask=layer)
-        return reduce(np.asarray(page), factor)
+        return reduce(_without_lone_axis(_laid_over(crop(box), background)), factor)
 
     return Pixels(strip, space)
+
+
+@kernel
+def _laid_over(layer: Array3[u8], background: int) -> Array3[u8]:
+    """Blend pixels whose last channel is alpha with a grey level, rounding as Pillow's `paste` does."""
+    rows, columns, channels = layer.shape
+    out = np.empty((rows, columns, channels - 1), u8)
+    source, target = layer.ravel(), out.ravel()
+    if channels == 2:
+        for i in range(rows * columns):
+            target[i] = _blend(source[2 * i], source[2 * i + 1], background)
+    else:
+        for i in range(rows * columns):
+            for c in range(3):
+                target[3 * i + c] = _blend(source[4 * i + c], source[4 * i + 3], background)
+    return out
+
+
+@helper
+def _blend(level: u8, alpha: u8, background: int) -> u8:
+    mixed = u16(level * alpha + background * (255 - alpha) + 128)
+    return u8(u16(mixed + (mixed >> 8)) >> 8)  # Divides by 255.
 
 
 def _is_white_artwork(sample: np.ndarray) -> bool:

@@ -7,12 +7,12 @@ import stat
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, TYPE_CHECKING, TypeAlias, Union, cast
 
 import numpy as np
-from PIL import Image
 
 from attnindex.errors import ImageError
+from attnindex.extras import has_pillow
 from attnindex.images import depth, pixels
 from attnindex.images.boxes import Box
 from attnindex.images.colour import ColourSpace
@@ -20,6 +20,9 @@ from attnindex.images.formats import decoder_errors
 from attnindex.images.limits import MAX_JPEG_PIXELS, check_file_size, check_size
 from attnindex.images.orientation import Orientation, orientation_of
 from attnindex.images.resampling import reduce
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 DIGEST_BYTES = 16
 
@@ -61,9 +64,9 @@ class Source:
     content: bytes | Raster = field(repr=False, compare=False)
 
 
-ImageInput: TypeAlias = (
-    str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | Image.Image | np.ndarray | Source
-)
+ImageInput: TypeAlias = Union[
+    str, os.PathLike[str], bytes, bytearray, memoryview, IO[bytes], "Image.Image", np.ndarray, Source
+]
 
 
 def read(image: ImageInput) -> Source:
@@ -77,10 +80,13 @@ def read(image: ImageInput) -> Source:
         return _encoded("<bytes>", bytes(image))
     if isinstance(image, np.ndarray):
         return _from_array(np.asarray(image))
-    if isinstance(image, Image.Image):
-        return _from_pil(image)
+    if has_pillow():
+        from PIL import Image
+
+        if isinstance(image, Image.Image):
+            return _from_pil(image)
     if hasattr(image, "read"):
-        return _from_file(image)
+        return _from_file(cast(IO[bytes], image))
     raise TypeError(
         "an image is a path, encoded bytes, a binary file, a PIL image or a NumPy array, "
         f"not {type(image).__name__}"
@@ -145,7 +151,7 @@ def _from_array(array: np.ndarray) -> Source:
     return _decoded(name, Raster(copy, Orientation(), b""))
 
 
-def _from_pil(image: Image.Image) -> Source:
+def _from_pil(image: "Image.Image") -> Source:
     name = os.fsdecode(getattr(image, "filename", None) or "<PIL image>")
     check_size(name, image.size, MAX_JPEG_PIXELS)
     with decoder_errors(name):
