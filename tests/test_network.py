@@ -5,16 +5,9 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from attnindex.images.windows import WHOLE
-from attnindex.jit import STRIP_ROWS, multiply_strip
+from attnindex.jit import STRIP_ROWS, as_panels, multiply_strip
 from attnindex.vision.network import mobilenet
-from attnindex.vision.network.convolution import (
-    HIGHEST,
-    add,
-    as_panels,
-    convolve,
-    convolve_depthwise,
-    look_up,
-)
+from attnindex.vision.network.convolution import HIGHEST, add, convolve, convolve_depthwise, look_up
 from attnindex.vision.network.imagenet import normalised
 from attnindex.vision.network.pooling import Coverage, patch_contrast, pooled, product, unit_rows
 from attnindex.vision.regions.segment import Segment

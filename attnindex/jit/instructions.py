@@ -11,6 +11,7 @@ from attnindex.jit.intrinsics import PANEL_COLUMNS, STRIP_ROWS
 
 _LANES = 8  # Sums in one vector. LLVM splits it where registers are narrower.
 _SHORT, _INT = ir.IntType(16), ir.IntType(32)
+_PAIR_PRODUCTS = "attn_pair_products"  # tools/edge/machine_code.py has another form of it, for WebAssembly.
 
 
 @intrinsic
@@ -75,7 +76,7 @@ def multiply_strip(_typing: Any, strip: Any, panels: Any, sums: Any) -> Any:
                     weights = builder.load(at(right, shorts, line, number(vectors), number(part)), align=1)
                     both = builder.load(at(left, _INT, number(row), pairs, pair.index), align=1)
                     values = builder.bitcast(_spread(builder, both), shorts)
-                    products = _pair_products(builder, values, weights)
+                    products = builder.call(_pair_products(builder.module), [values, weights])
                     builder.store(builder.add(builder.load(total), products), total)
             width, first = (builder.mul(value, number(vectors)) for value in (count, panel.index))
             for (row, part), total in totals.items():
@@ -90,9 +91,16 @@ def _spread(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(builder.insert_element(zeros, value, _INT(0)), zeros, zeros)
 
 
-def _pair_products(builder: Any, first: Any, second: Any) -> Any:
-    """Multiply two vectors of int16, and add neighbours. LLVM knows this pattern as x86's `pmaddwd`."""
-    wide = ir.VectorType(_INT, 2 * _LANES)
+def _pair_products(module: Any) -> Any:
+    """Return the function that multiplies two vectors of int16, and adds neighbours: x86's `pmaddwd`."""
+    if _PAIR_PRODUCTS in module.globals:
+        return module.globals[_PAIR_PRODUCTS]
+    shorts, wide = (ir.VectorType(kind, 2 * _LANES) for kind in (_SHORT, _INT))
+    function = ir.Function(module, ir.FunctionType(ir.VectorType(_INT, _LANES), [shorts] * 2), _PAIR_PRODUCTS)
+    function.linkage = "linkonce_odr"
+    function.attributes.add("alwaysinline")
+    builder, (first, second) = ir.IRBuilder(function.append_basic_block()), function.args
     products = builder.mul(builder.sext(first, wide), builder.sext(second, wide))
     lanes = (ir.VectorType(_INT, _LANES)(list(range(start, 2 * _LANES, 2))) for start in (0, 1))
-    return builder.add(*(builder.shuffle_vector(products, products, chosen) for chosen in lanes))
+    builder.ret(builder.add(*(builder.shuffle_vector(products, products, chosen) for chosen in lanes)))
+    return function

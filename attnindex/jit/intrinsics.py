@@ -37,3 +37,11 @@ def multiply_strip(strip: np.ndarray, panels: np.ndarray, sums: np.ndarray) -> N
     rows are interleaved, because processors multiply pairs and add them in one instruction.
     """
     sums[:] = strip.astype(np.int32) @ panels.transpose(1, 3, 0, 2).reshape(strip.shape[1], -1)
+
+
+def as_panels(weights: np.ndarray) -> np.ndarray:
+    """Lay (..., outputs) weights out for `multiply_strip`. The outputs must fill whole panels."""
+    matrix = weights.reshape(-1, weights.shape[-1])
+    matrix = np.pad(matrix, ((0, len(matrix) % 2), (0, 0)))
+    pairs = matrix.reshape(len(matrix) // 2, 2, -1, PANEL_COLUMNS)
+    return np.ascontiguousarray(pairs.transpose(2, 0, 3, 1), np.int16)

@@ -7,7 +7,6 @@ processor gives the same bits, in whatever order it adds.
 import numpy as np
 
 from attnindex.jit import (
-    PANEL_COLUMNS,
     STRIP_ROWS,
     Array1,
     Array2,
@@ -25,14 +24,6 @@ from attnindex.jit import (
 )
 
 HIGHEST = 32767  # Values saturate here, and at its negative.
-
-
-def as_panels(weights: np.ndarray) -> np.ndarray:
-    """Lay (size, size, inputs, outputs) weights out for `convolve`. Outputs come in whole panels."""
-    matrix = weights.reshape(-1, weights.shape[-1])
-    matrix = np.pad(matrix, ((0, len(matrix) % 2), (0, 0)))
-    pairs = matrix.reshape(len(matrix) // 2, 2, -1, PANEL_COLUMNS)
-    return np.ascontiguousarray(pairs.transpose(2, 0, 3, 1), i16)
 
 
 @kernel

@@ -9,15 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.jit import f32, i16, u8
-from attnindex.vision.network.convolution import (
-    HIGHEST,
-    add,
-    as_panels,
-    convolve,
-    convolve_depthwise,
-    look_up,
-)
+from attnindex.jit import as_panels, f32, i16, u8
+from attnindex.vision.network.convolution import HIGHEST, add, convolve, convolve_depthwise, look_up
 from attnindex.vision.network.imagenet import normalised
 
 STRIDE, CHANNELS = 32, 960  # The last map has a cell of this many features for each 32 x 32 pixels.
