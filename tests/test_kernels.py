@@ -239,7 +239,7 @@ def test_a_library_from_another_build_or_a_damaged_one_is_refused(builder):
 
 
 def test_the_edge_wheel_leaves_the_heavy_libraries_to_an_extra():
-    dependencies, extras = pack.requirements()
+    dependencies, extras = pack.requirements(TARGETS[HOST])
     for heavy in ("numba", "opencv", "scipy", "scikit-image"):
         assert heavy not in str(dependencies) and heavy in str(extras["full"])
     assert "lmdb" not in str([dependencies, extras])

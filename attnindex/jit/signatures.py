@@ -35,6 +35,9 @@ Out2: TypeAlias = Annotated[np.ndarray[Any, np.dtype[Element]], 2, "write"]
 Out3: TypeAlias = Annotated[np.ndarray[Any, np.dtype[Element]], 3, "write"]
 Out4: TypeAlias = Annotated[np.ndarray[Any, np.dtype[Element]], 4, "write"]
 
+# NumPy's type for indices, and for integers of no stated type. In a browser it has only 32 bits.
+INDEX = np.dtype(np.intp)
+
 _PYTHON_SCALARS = {int: np.int64, float: np.float64, bool: np.bool_}
 
 
@@ -84,6 +87,7 @@ def checker(name: str, parameters: Sequence[Parameter]) -> Callable[[Sequence[An
 
 def _array_check(name: str, parameter: Parameter) -> Callable[[Any], np.ndarray]:
     _, dtype, ndim, written = parameter
+    takes_indices = dtype == np.int64 and not written
 
     def check(value: Any) -> np.ndarray:
         if isinstance(value, np.ndarray) and value.dtype == dtype and value.ndim == ndim:
@@ -92,6 +96,8 @@ def _array_check(name: str, parameter: Parameter) -> Callable[[Any], np.ndarray]
                 return value if flags.c_contiguous else np.ascontiguousarray(value)
             if flags.c_contiguous and flags.writeable:
                 return value
+        elif takes_indices and isinstance(value, np.ndarray) and (value.dtype, value.ndim) == (INDEX, ndim):
+            return np.ascontiguousarray(value, dtype)
         raise _misfit(name, parameter, value)
 
     return check

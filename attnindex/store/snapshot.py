@@ -121,7 +121,7 @@ class Snapshot:
         get, dtype = self.tables.get, region_dtype(self.header.descriptor_bytes)
         numbers = ids.tolist() if isinstance(ids, np.ndarray) else map(int, ids)
         parts = [get(Table.REGIONS, number.to_bytes(ID_BYTES)) for number in numbers]
-        offsets = np.cumsum([0, *map(len, parts)], dtype=np.int64) // dtype.itemsize
+        offsets = np.cumsum([0, *map(len, parts)], dtype=np.intp) // dtype.itemsize
         return np.frombuffer(bytearray().join(parts), dtype), offsets
 
     def maps(self, image_id: int) -> dict[str, np.ndarray]:

@@ -33,7 +33,6 @@ _COUNTING = re.compile(r"^define [^\n]*@(NRT_incref|NRT_decref)\(.*?^}", re.MULT
 
 _WORD, _DOUBLE, _STATUS = ir.IntType(64), ir.DoubleType(), ir.IntType(32)
 _POINTER = ir.IntType(8).as_pointer()
-_ARRAY_FIELDS = ir.LiteralStructType([_POINTER, ir.IntType(32), _WORD.as_pointer()])  # data, ndim, shape
 
 
 @dataclass(frozen=True)
@@ -107,9 +106,15 @@ def _widened(scalar: Any) -> Any:
 
 def _array(context: Any, builder: ir.IRBuilder, fields: Any, kind: Any) -> Any:
     """Make numba's form of a C-contiguous array from the fields of a NumPy array. It owns nothing."""
-    fields = builder.load(builder.bitcast(fields, _ARRAY_FIELDS.as_pointer()))
-    data, lengths = builder.extract_value(fields, 0), builder.extract_value(fields, 2)
-    shape = [builder.load(builder.gep(lengths, [_WORD(axis)])) for axis in range(kind.ndim)]
+    from numba.core.cgutils import get_or_insert_function
+
+    def read(function: str, returned: ir.Type, *more: Any) -> Any:
+        """The fields' sizes depend on the platform, so runtime.c reads them."""
+        signature = ir.FunctionType(returned, [_POINTER, *(each.type for each in more)])
+        return builder.call(get_or_insert_function(builder.module, signature, function), [fields, *more])
+
+    data = read("attn_array_data", _POINTER)
+    shape = [read("attn_array_length", _WORD, _WORD(axis)) for axis in range(kind.ndim)]
     itemsize = _WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
     strides = [itemsize]
     for length in reversed(shape[1:]):

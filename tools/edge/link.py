@@ -15,8 +15,9 @@ from pathlib import Path
 from tools.edge.lmdb_source import lmdb_source, system_headers
 from tools.edge.targets import ANDROID_API, GLIBC, IOS, MACOS, TARGETS, Target
 
-LIBC = ["free", "malloc", "memcpy", "memmove", "memset"]
-LIBC += ["abort", "calloc", "memcmp", "realloc", "strlen", "strncmp"]  # For LMDB, as are the next three.
+_MEMORY = ["free", "malloc", "memcpy", "memmove", "memset"]
+# The rest is for LMDB, as are the next three lists.
+LIBC = [*_MEMORY, "abort", "calloc", "memcmp", "realloc", "strlen", "strncmp"]
 _POSIX = "close fcntl getpagesize lseek mmap munmap open pread pwrite strcpy strdup writev"
 _ERRNO = {"linux": "__errno_location", "android": "__errno"}
 _WIN32 = {
@@ -37,9 +38,12 @@ LIBM = [name + suffix for name in _MATHS.split() for suffix in ("", "f")]
 # What LLVM calls in place of the above, where it knows that a system has it.
 _GNU_LIBM = ["sincos", "sincosf"]
 _APPLE = ["__bzero", "__sincos_stret", "__sincosf_stret", "bzero", "memset_pattern16"]
+# What Emscripten's loader gives to every library.
+_EMSCRIPTEN = ["memory", "__indirect_function_table", "__memory_base", "__stack_pointer", "__table_base"]
+_EMSCRIPTEN += ["__multi3"]  # Multiplies in 128 bits, to see whether an array's size overflows.
 
 RUNTIME_EXPORTS = ["attn_build", "attn_level", "attn_release"]
-RUNTIME_EXPORTS += [
+_LMDB_EXPORTS = [
     f"attn_lmdb_{name}"
     for name in ("open", "close", "commit", "get", "put", "delete", "seek", "size", "reason")
 ]
@@ -50,6 +54,8 @@ _MACH_HEADER, _ENCRYPTION_INFO_64 = 32, 0x2C
 
 def system_symbols(target: Target) -> dict[str, list[str]]:
     """Return the system's libraries that the code may use, each with its functions."""
+    if target.is_browser:
+        return {"env": [*_MEMORY, *LIBM, *_GNU_LIBM, *_EMSCRIPTEN]}
     if target.is_apple:
         names = [*LIBC, *_POSIX.split(), "__error", *LIBM, *_APPLE]
         return {"/usr/lib/libSystem.B.dylib": ["dyld_stub_binder", *(f"_{name}" for name in names)]}
@@ -65,7 +71,8 @@ def system_symbols(target: Target) -> dict[str, list[str]]:
 
 
 def exports(target: Target, symbols: list[str]) -> list[str]:
-    return RUNTIME_EXPORTS + [f"{name}_{level}" for name in symbols for level in range(len(target.levels))]
+    kernels = [f"{name}_{level}" for name in symbols for level in range(len(target.levels))]
+    return RUNTIME_EXPORTS + ([] if target.is_browser else _LMDB_EXPORTS) + kernels
 
 
 def link(target: Target, objects: list[bytes], symbols: list[str], build: int, folder: Path) -> Path:
@@ -75,9 +82,13 @@ def link(target: Target, objects: list[bytes], symbols: list[str], build: int, f
         (folder / name).write_bytes(content)
     source = Path(__file__).with_name("runtime.c")
     _compile(target, folder, source, "runtime.o", f"-DBUILD={build}ull", f"-DLEVELS={len(objects)}")
-    (folder / "writer.o").write_bytes(_writer_object(target))
-    files += ["runtime.o", "writer.o"]
-    if target.system == "windows":
+    files.append("runtime.o")
+    if not target.is_browser:
+        (folder / "writer.o").write_bytes(_writer_object(target))
+        files.append("writer.o")
+    if target.is_browser:
+        _link_browser(target, folder, files, symbols)
+    elif target.system == "windows":
         _link_windows(target, folder, files, symbols)
     elif target.system == "android":
         _link_android(target, folder, files)
@@ -124,6 +135,16 @@ def _build_lib(target: Target, folder: Path, system: str, *arguments: str) -> No
     bare = ["-dynamic", "-OReleaseFast", "-fstrip", "-fno-compiler-rt", "-fno-ubsan-rt"]
     output = ["--name", "attnindex_kernels", f"-femit-bin={target.library_name}"]
     _zig(folder, "build-lib", *bare, *output, "-target", f"{target.arch}-{system}", *arguments)
+
+
+def _link_browser(target: Target, folder: Path, files: list[str], symbols: list[str]) -> None:
+    """Make one of Emscripten's side modules, which Pyodide loads as it does an extension module."""
+    (folder / "imports.txt").write_text("\n".join(system_symbols(target)["env"]))
+    # A call whose types differ from its callee's is only a warning here, and would be a trap there.
+    options = ["-shared", "--experimental-pic", "-Bsymbolic", "--strip-all", "--fatal-warnings"]
+    options += ["--allow-undefined-file=imports.txt"]
+    options += [f"--export={name}" for name in exports(target, symbols)]
+    _zig(folder, "wasm-ld", *options, *files, "-o", target.library_name)
 
 
 def _link_android(target: Target, folder: Path, files: list[str]) -> None:

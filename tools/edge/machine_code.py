@@ -1,9 +1,28 @@
 """Optimise the exported kernels for one processor, as numba does for the machine that it runs on."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
 import llvmlite.binding as llvm
 
 from tools.edge.export import Exported
 from tools.edge.targets import Processor
+
+# This replaces the portable function in jit/instructions.py, in which LLVM misses WebAssembly's instruction.
+_WASM_PAIR_PRODUCTS = """
+define <8 x i32> @attn_pair_products(<16 x i16> %a, <16 x i16> %b) alwaysinline {
+  %a0 = call <8 x i16> @llvm.vector.extract(<16 x i16> %a, i64 0)
+  %a1 = call <8 x i16> @llvm.vector.extract(<16 x i16> %a, i64 8)
+  %b0 = call <8 x i16> @llvm.vector.extract(<16 x i16> %b, i64 0)
+  %b1 = call <8 x i16> @llvm.vector.extract(<16 x i16> %b, i64 8)
+  %low = call <4 x i32> @llvm.wasm.dot(<8 x i16> %a0, <8 x i16> %b0)
+  %high = call <4 x i32> @llvm.wasm.dot(<8 x i16> %a1, <8 x i16> %b1)
+  %both = shufflevector <4 x i32> %low, <4 x i32> %high,
+                        <8 x i32> <i32 0, i32 1, i32 2, i32 3, i32 4, i32 5, i32 6, i32 7>
+  ret <8 x i32> %both
+}
+"""
+_POPCOUNT = "llvm.ctpop.i64"
 
 
 def object_file(exported: Exported, processor: Processor, level: int) -> bytes:
@@ -14,14 +33,44 @@ def object_file(exported: Exported, processor: Processor, level: int) -> bytes:
         cpu=processor.cpu, features=processor.features, opt=3, reloc="pic", codemodel="small"
     )
     module = llvm.parse_assembly(exported.code)
-    module.triple, module.data_layout = processor.triple, str(machine.target_data)
+    # numba's IR has the offsets of 8-byte pointers built in, so shorter ones are padded to that.
+    layout = str(machine.target_data).replace("-p:32:32-", "-p:32:64:64-")
+    module.triple, module.data_layout = processor.triple, layout
     entries = set(exported.symbols)
     for function in module.functions:
         if function.name in entries:
             function.name = f"{function.name}_{level}"
 
-    # These are numba's own steps: others made some kernels twice as slow. Its pass "refprune" removes the
-    # counting of references to arrays where that cancels out, without which loops do not vectorise.
+    with _fitted_to_wasm(module) if processor.triple.startswith("wasm") else nullcontext():
+        _optimise(module, machine)
+
+    # Hiding the rest any earlier would inline each kernel in its entry, where refprune does worse.
+    for value in [*module.functions, *module.global_variables]:
+        if not value.is_declaration and value.name.removesuffix(f"_{level}") not in entries:
+            value.linkage = "internal"
+    module.verify()
+    return machine.emit_object(module)
+
+
+@contextmanager
+def _fitted_to_wasm(module: llvm.ModuleRef) -> Iterator[None]:
+    """Prepare the module for being optimised within the block."""
+    replacement = llvm.parse_assembly(_WASM_PAIR_PRODUCTS)
+    replacement.triple, replacement.data_layout = module.triple, module.data_layout
+    module.link_in(replacement)
+    # WebAssembly counts bits a word at a time, so vectors slow such loops. An unknown name prevents them.
+    popcount = module.get_function(_POPCOUNT)
+    popcount.name = "attn_scalar_popcount"
+    yield
+    popcount.name = _POPCOUNT
+
+
+def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+    """Take numba's own steps: others made some kernels twice as slow.
+
+    Its pass "refprune" removes the counting of references to arrays where that cancels out, without which
+    loops do not vectorise.
+    """
     builder = _pass_builder(machine, speed=0)
     passes = builder.getModulePassManager()
     passes.add_loop_rotate_pass()
@@ -33,13 +82,6 @@ def object_file(exported: Exported, processor: Processor, level: int) -> bytes:
     passes = builder.getModulePassManager()
     passes.add_refprune_pass()
     passes.run(module, builder)
-
-    # Hiding the rest any earlier would inline each kernel in its entry, where refprune does worse.
-    for value in [*module.functions, *module.global_variables]:
-        if not value.is_declaration and value.name.removesuffix(f"_{level}") not in entries:
-            value.linkage = "internal"
-    module.verify()
-    return machine.emit_object(module)
 
 
 def _pass_builder(machine: llvm.TargetMachine, speed: int) -> llvm.PassBuilder:

@@ -46,10 +46,12 @@ def manifest(root: Path, exported: Exported) -> tuple[int, str]:
     return build, "\n".join(['"""What the library beside this file was built from. Generated."""\n', *lines])
 
 
-def requirements() -> tuple[list[str], dict[str, list[str]]]:
-    """Return the edge wheel's dependencies and its extras."""
+def requirements(target: Target) -> tuple[list[str], dict[str, list[str]]]:
+    """Return an edge wheel's dependencies and its extras."""
     settings = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
     project, edge = settings["project"], settings["tool"][NAME]
+    if target.is_browser:
+        return [line for line in project["dependencies"] if Requirement(line).name in edge["browser"]], {}
     wanted = [line for line in project["dependencies"] if Requirement(line).name not in edge["bundled"]]
     heavy = [line for line in wanted if Requirement(line).name in edge["full"]]
     extras = {"full": heavy}
@@ -58,15 +60,16 @@ def requirements() -> tuple[list[str], dict[str, list[str]]]:
     return [line for line in wanted if line not in heavy], extras
 
 
-def _metadata(ordinary: bytes) -> bytes:
+def _metadata(ordinary: bytes, target: Target) -> bytes:
     message = email.message_from_bytes(
         ordinary, policy=email.policy.default.clone(utf8=True, max_line_length=0)
     )
     message.replace_header("Name", NAME)
-    message.replace_header("License-Expression", f"{message['License-Expression']} AND OLDAP-2.8 AND ISC")
-    message["License-File"] = _LMDB_LICENCE
+    if not target.is_browser:
+        message.replace_header("License-Expression", f"{message['License-Expression']} AND OLDAP-2.8 AND ISC")
+        message["License-File"] = _LMDB_LICENCE
     del message["Requires-Dist"], message["Provides-Extra"]
-    dependencies, extras = requirements()
+    dependencies, extras = requirements(target)
     for line in dependencies:
         message["Requires-Dist"] = line
     for extra, lines in extras.items():
@@ -88,15 +91,16 @@ def write_wheel(tree: Path, target: Target, library: Path, manifest_source: str,
         if path.is_file() and path != ordinary / "RECORD"
     }
     files |= {
-        "attnindex/_prebuilt/__init__.py": b'"""The kernels and LMDB, compiled ahead of time."""\n',
+        "attnindex/_prebuilt/__init__.py": b'"""The library that was compiled ahead of time."""\n',
         "attnindex/_prebuilt/manifest.py": manifest_source.encode(),
         f"attnindex/_prebuilt/{library.name}": library.read_bytes(),
-        f"{stem}.dist-info/METADATA": _metadata((ordinary / "METADATA").read_bytes()),
-        f"{stem}.dist-info/licenses/{_LMDB_LICENCE}": licence().encode(),
+        f"{stem}.dist-info/METADATA": _metadata((ordinary / "METADATA").read_bytes(), target),
         f"{stem}.dist-info/WHEEL": (
             f"Wheel-Version: 1.0\nGenerator: attnindex\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()
         ),
     }
+    if not target.is_browser:
+        files[f"{stem}.dist-info/licenses/{_LMDB_LICENCE}"] = licence().encode()
     path = folder / f"{stem}-{tag}.whl"
     with WheelFile(path, "w") as wheel:
         for name in sorted(files, key=lambda name: ".dist-info/" in name):  # By custom, the metadata is last.

@@ -17,18 +17,30 @@ EXPORTED const u64 attn_build = BUILD;
 int _fltused; /* Code that uses floating point refers to it. */
 #endif
 
+/* The start of a NumPy array, after the header that every Python object has. */
+typedef struct {
+    void *data;
+    int ndim;
+    const __INTPTR_TYPE__ *shape;
+} Array;
+
+void *attn_array_data(const Array *array) { return array->data; }
+
+i64 attn_array_length(const Array *array, i64 axis) { return array->shape[axis]; }
+
 /* The head of an allocation. numba's code reads `references` and `data` at these offsets. */
 typedef struct {
     i64 references;
-    void *unused[2];
+    i64 unused[2];
     void *data;
     i64 size;
 } Owner;
 
 Owner *NRT_MemInfo_alloc_aligned(i64 size, u32 alignment) {
-    Owner *owner = malloc(sizeof(Owner) + alignment + (u64)size);
+    u64 whole = sizeof(Owner) + alignment + (u64)size;
+    Owner *owner = whole == (__SIZE_TYPE__)whole ? malloc(whole) : 0; /* WebAssembly's sizes have 32 bits. */
     if (owner) {
-        u64 start = (u64)(owner + 1);
+        __UINTPTR_TYPE__ start = (__UINTPTR_TYPE__)(owner + 1);
         owner->references = 1;
         owner->data = (void *)(start + (alignment - start % alignment) % alignment);
         owner->size = size;

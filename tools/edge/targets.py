@@ -18,8 +18,8 @@ class Target:
     """A wheel's platform. Its library has each kernel once for each of `levels`, the oldest first."""
 
     tag: str
-    system: Literal["linux", "android", "ios", "ios-simulator", "macos", "windows"]
-    arch: Literal["x86_64", "aarch64"]
+    system: Literal["linux", "android", "ios", "ios-simulator", "macos", "windows", "pyodide"]
+    arch: Literal["x86_64", "aarch64", "wasm32"]
     levels: tuple[Processor, ...]
 
     @property
@@ -29,6 +29,11 @@ class Target:
     @property
     def is_apple(self) -> bool:
         return self.system in ("macos", "ios", "ios-simulator")
+
+    @property
+    def is_browser(self) -> bool:
+        """LMDB's files depend on the size of a pointer, so a browser only reads, and gets no LMDB."""
+        return self.system == "pyodide"
 
     @property
     def library_name(self) -> str:
@@ -48,6 +53,9 @@ def _x86(triple: str) -> tuple[Processor, ...]:
 # Android reserves x18. Doing so on Linux too gives both the same code, which can be tested under qemu.
 _ARM = (Processor("aarch64-unknown-linux-gnu", "generic", "+neon,+reserve-x18"),)
 _X86 = _x86("x86_64-unknown-linux-gnu")
+# What Chrome 91, Firefox 89 and Safari 16.4 all have. Relaxed SIMD would give other bits on each processor.
+_WASM_FEATURES = "+simd128,+bulk-memory,+mutable-globals,+nontrapping-fptoint,+sign-ext"
+_WASM = (Processor("wasm32-unknown-emscripten", "mvp", _WASM_FEATURES),)
 
 GLIBC, ANDROID_API, IOS, MACOS = "2.17", 24, "13.0", "11.0"  # The oldest that are supported.
 
@@ -76,4 +84,5 @@ TARGETS = {
         "macosx_11_0_arm64", "macos", "aarch64", (Processor(f"arm64-apple-macos{MACOS}", "apple-m1"),)
     ),
     "windows-x86_64": Target("win_amd64", "windows", "x86_64", _x86("x86_64-pc-windows-msvc")[:2]),
+    "pyodide": Target("pyemscripten_2026_0_wasm32", "pyodide", "wasm32", _WASM),
 }

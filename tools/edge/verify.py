@@ -11,6 +11,7 @@ import lief
 
 from tools.edge.link import ANDROID_PAGE, exports, system_symbols
 from tools.edge.targets import GLIBC, IOS, MACOS, Target
+from tools.edge.wasm import read_side_module
 
 _APPLE_PAGE = {"aarch64": 16384, "x86_64": 4096}
 _APPLE_HEADER_ROOM = 512  # Bytes for a longer install name and a signature's command.
@@ -18,6 +19,10 @@ _APPLE_HEADER_ROOM = 512  # Bytes for a longer install name and a signature's co
 
 def faults(path: Path, target: Target, symbols: list[str]) -> list[str]:
     """Return what is wrong with the library, as one for `target` that holds these kernels."""
+    if target.is_browser:
+        if not (module := read_side_module(path)):
+            return ["it is not a side module of WebAssembly"]
+        return _wrong_symbols(target, symbols, *module)
     lief.logging.disable()  # It remarks on a Mach-O file's empty table of function starts, which is optional.
     binary = lief.parse(str(path))
     if target.is_apple:
@@ -27,15 +32,19 @@ def faults(path: Path, target: Target, symbols: list[str]) -> list[str]:
     if not isinstance(binary, kind):
         return [f"it is not in the format of {target.system}"]
     found = [fault for fault, holds in inspect(binary, target) if not holds]
+    return found + _wrong_symbols(target, symbols, *_symbols(binary))
 
+
+def _wrong_symbols(
+    target: Target, symbols: list[str], libraries: set[str], undefined: set[str], exported: set[str]
+) -> list[str]:
     allowed = system_symbols(target)
-    libraries, undefined, exported = _symbols(binary)
     differences = {
         "it needs other libraries": libraries - set(allowed),
         "undefined symbols": undefined.difference(*allowed.values()),
         "missing symbols": set(exports(target, symbols)) - exported,
     }
-    return found + [f"{what}: {', '.join(sorted(names))}" for what, names in differences.items() if names]
+    return [f"{what}: {', '.join(sorted(names))}" for what, names in differences.items() if names]
 
 
 def _symbols(binary: Any) -> tuple[set[str], set[str], set[str]]:
