@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from attnindex.jobs.inspection import find_regions, saliency_map
     from attnindex.jobs.integrity import check_file, restore
     from attnindex.jobs.locating import locate
-    from attnindex.results import Hit
+    from attnindex.jobs.tracking.tracker import Tracker
+    from attnindex.results import Hit, Track
     from attnindex.store import Entry
 
 __all__ = [
@@ -30,6 +31,8 @@ __all__ = [
     "PresetError",
     "Report",
     "StoreError",
+    "Track",
+    "Tracker",
     "check_file",
     "find_regions",
     "locate",
@@ -60,7 +63,9 @@ if not TYPE_CHECKING:  # Type checkers would accept any misspelt name of a modul
                 import attnindex.jobs.integrity as home
             case "locate":
                 import attnindex.jobs.locating as home
-            case "Hit":
+            case "Tracker":
+                import attnindex.jobs.tracking.tracker as home
+            case "Hit" | "Track":
                 import attnindex.results as home
             case "Entry":
                 import attnindex.store as home

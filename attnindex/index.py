@@ -9,7 +9,7 @@ from concurrent.futures import Executor
 from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from attnindex.display.views import Detections, DrawnExplanation, Duplicates, Groups, Hits, Scene
 from attnindex.errors import PresetError
@@ -29,6 +29,9 @@ from attnindex.search.options import Options
 from attnindex.store import Entry, Header, Recipe, Remove, Snapshot, Store, Update, pack_metadata
 from attnindex.vision.describer import Describer
 from attnindex.vision.fingerprints import is_repository_of
+
+if TYPE_CHECKING:
+    from attnindex.jobs.tracking.tracker import Tracker
 
 
 class Index:
@@ -311,6 +314,15 @@ class Index:
         with self._reading() as (snapshot, describer):
             hits = Detection(Filter(snapshot, where, without), describer, source).find(wanted)
         return Detections(hits, preview=self.preview, scene=Scene(source), named_by=group_by)
+
+    def tracker(self, *, where: Where | None = None) -> Tracker:
+        """Return an object whose `update(frame)` gives the stored objects in a camera's next frame.
+
+        `where` is a filter as in `query`. Images that are added or removed meanwhile count at once.
+        """
+        from attnindex.jobs.tracking.tracker import Tracker
+
+        return Tracker(self._reading, where)
 
     def duplicates(
         self,

@@ -50,6 +50,21 @@ class Hit:
 
 
 @dataclass(frozen=True)
+class Track(Hit):
+    """A stored object in a camera's frame. It is always verified.
+
+    Attributes
+    ----------
+    track_id
+        Lasts while this appearance of the object stays in view, and across a brief cover.
+    query_outline
+        Starts at the stored object's top left, and runs clockwise unless the camera mirrors.
+    """
+
+    track_id: int = field(kw_only=True)
+
+
+@dataclass(frozen=True)
 class Member:
     """One region of a group: its `box` in the image stored under `key`, whose full size is `size`."""
 

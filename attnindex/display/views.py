@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from attnindex.errors import Error, ImageError
-from attnindex.images import Picture, Source, absolute, decode, read
+from attnindex.images import Picture, Source, decode, read
 from attnindex.results import Explanation, Group, Hit, Illustrated
 from attnindex.store import Entry
 from attnindex.store.overwriting import check_output
@@ -117,8 +117,7 @@ class DrawnExplanation(Explanation):
     @classmethod
     def of(cls, explanation: Explanation, index: str, query: Source | None) -> Self:
         """Remember the index's path, and the query's name and digest, so that `save` can spare them."""
-        known = (replace(query, name=absolute(query.name), content=b""),) if query else ()
-        return cls(**vars(explanation), _index=index, _queries=known)
+        return cls(**vars(explanation), _index=index, _queries=(query.remembered(),) if query else ())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the picture, in the format that the suffix names.

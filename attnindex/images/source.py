@@ -4,8 +4,8 @@ import hashlib
 import io
 import os
 import stat
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -37,7 +37,7 @@ class Raster:
         return reduce(self.pixels[box[1] : box[3], box[0] : box[2]], factor)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     """An image's content, independent of the caller's object and of later changes to the file.
 
@@ -49,16 +49,30 @@ class Source:
         The absolute path, if it was given as one.
     nbytes, mtime_ns
         The content's length, and the file's modification time (0 without a path).
-    digest
-        A hash of the content: the same for a path, its bytes and its file object.
     """
 
     name: str
     path: str | None
     nbytes: int
     mtime_ns: int
-    digest: bytes
-    content: bytes | Raster = field(repr=False, compare=False)
+    content: bytes | Raster = field(repr=False)
+
+    @cached_property
+    def digest(self) -> bytes:
+        """A hash of the content: the same for a path, its bytes and its file object. Searches need none."""
+        # Most processors have instructions for SHA-256, which makes it hashlib's fastest.
+        if not isinstance(raster := self.content, Raster):
+            return hashlib.sha256(raster).digest()[:DIGEST_BYTES]
+        digest = hashlib.sha256(repr((raster.pixels.shape, *vars(raster.orientation).values())).encode())
+        digest.update(raster.space if isinstance(raster.space, bytes) else repr(raster.space).encode())
+        digest.update(raster.pixels.data)
+        return digest.digest()[:DIGEST_BYTES]
+
+    def remembered(self) -> "Source":
+        """Return what identifies the image, without its content: an absolute name, and the digest."""
+        light = replace(self, name=absolute(self.name), content=b"")
+        vars(light)["digest"] = self.digest
+        return light
 
 
 ImageInput: TypeAlias = (
@@ -67,7 +81,7 @@ ImageInput: TypeAlias = (
 
 
 def read(image: ImageInput) -> Source:
-    """Read and hash `image`, without decoding a file. A `Source` is returned as it is."""
+    """Read `image`, without decoding a file. A `Source` is returned as it is."""
     if isinstance(image, Source):
         return image
     if isinstance(image, str | os.PathLike):
@@ -94,8 +108,7 @@ def absolute(path: str | os.PathLike[str]) -> str:
 
 
 def _encoded(name: str, data: bytes, path: str | None = None, mtime_ns: int = 0) -> Source:
-    # Most processors have instructions for SHA-256, which makes it hashlib's fastest.
-    return Source(name, path, len(data), mtime_ns, hashlib.sha256(data).digest()[:DIGEST_BYTES], data)
+    return Source(name, path, len(data), mtime_ns, data)
 
 
 def _from_path(given: str | os.PathLike[str]) -> Source:
@@ -157,7 +170,4 @@ def _from_pil(image: Image.Image) -> Source:
 
 
 def _decoded(name: str, raster: Raster) -> Source:
-    digest = hashlib.sha256(repr((raster.pixels.shape, *vars(raster.orientation).values())).encode())
-    digest.update(raster.space if isinstance(raster.space, bytes) else repr(raster.space).encode())
-    digest.update(raster.pixels.data)
-    return Source(name, None, raster.pixels.nbytes, 0, digest.digest()[:DIGEST_BYTES], raster)
+    return Source(name, None, raster.pixels.nbytes, 0, raster)

@@ -20,6 +20,7 @@ from attnindex.search.hits import Selection, aligned_hit
 from attnindex.search.options import Options
 from attnindex.search.scoring import Scorer, rounded
 from attnindex.search.verification import Verifier
+from attnindex.store import Snapshot
 from attnindex.vision.describer import Describer, surroundings
 from attnindex.vision.description import ATTENDED, FIRST_OBJECT
 from attnindex.vision.keypoints.edits import mirrored
@@ -104,18 +105,12 @@ class Detection:
                 yield _Appearance(hit, image_id, verdict)
 
     def _scored(self, found: _Appearance, scorer: Scorer) -> Hit:
-        scores = scorer.score(np.array([found.image_id]))
-        scores = scorer.lift(scores, {found.image_id: found.verdict}, self._verifiers[0])
-        return replace(found.hit, score=float(scores.values[0]))
+        return replace(
+            found.hit, score=lifted_score(scorer, found.image_id, found.verdict, self._verifiers[0])
+        )
 
     def _scorer(self, query_box: Box) -> Scorer:
-        """Describe the regions of one part of the picture, as if a user had boxed it."""
-        picture, frame = self._picture, surroundings(query_box, self._picture.size)
-        seen = _cropped(picture, window_of(frame, (0, 0, *picture.size)))
-        percept = self._describer.look(seen).within(window_of(query_box, frame))
-        description = self._describer.describe_regions([percept])[0]
-        query = Query(description, picture.size, frame, query_box, None, seen, percept)
-        return make_scorer(self._snapshot, self._matcher, query)
+        return scorer_of_part(self._snapshot, self._describer, self._picture, query_box)
 
     def _by_regions(self, known: list[Hit]) -> Iterator[Hit]:
         """Search for each likely object of the picture, unless it is one of the `known` hits."""
@@ -143,6 +138,20 @@ class Detection:
         entry = self._snapshot.entry(image_id)
         box = entry.box or box_of(region, entry.size)
         return Hit(entry.key, float(score), box, entry.metadata, entry.size, query_box)
+
+
+def scorer_of_part(snapshot: Snapshot, describer: Describer, picture: Picture, box: Box) -> Scorer:
+    """Describe the regions of one part of a picture, as if a user had boxed it."""
+    frame = surroundings(box, picture.size)
+    seen = _cropped(picture, window_of(frame, (0, 0, *picture.size)))
+    percept = describer.look(seen).within(window_of(box, frame))
+    query = Query(describer.describe_regions([percept])[0], picture.size, frame, box, None, seen, percept)
+    return make_scorer(snapshot, load_matcher(describer.name, Options()), query)
+
+
+def lifted_score(scorer: Scorer, image_id: int, verdict: Verdict, verifier: Verifier) -> float:
+    """Return one image's score by its regions, as its verdict raises it."""
+    return float(scorer.lift(scorer.score(np.array([image_id])), {image_id: verdict}, verifier).values[0])
 
 
 def _one_for_each_place(hits: list[Hit], ranks: list[float]) -> list[int]:

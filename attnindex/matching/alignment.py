@@ -17,6 +17,9 @@ LEAST_INLIER_SCORE = 3.0  # Alignments with fewer inliers, counted so, are dropp
 TOLERANCE, SIZE_TOLERANCE = 4.0, 0.6  # An inlier is off by at most these pixels, plus this much of its blur.
 NEAREST = 0.2  # A point at less than this share of the inliers' depth is near the horizon, and unreliable.
 REPEAT = 0.5  # A guess needs this share of new matches to those that are inliers already.
+# Any plain edge fits any other, at every point along it. So inliers must lie on at least this many edges,
+# unless there are more than chance gives.
+LEAST_EDGES, MOST_BY_CHANCE = 3, 24
 SEEDS_PER_TRY, MATCHES_PER_TRY = 16, 75  # The closest matches that are tried as guesses, and that vote.
 
 # The columns of an alignment. Its homography, from stored pixels to the query's, takes nine.
@@ -81,6 +84,8 @@ def align(
                 votes[other] *= 1 - inside[other]
             score = _count_places(pairs, weights, inside) / _FULL
             if score < LEAST_INLIER_SCORE or score * members <= 1.1 * earlier:
+                continue
+            if score < MOST_BY_CHANCE and _count_edges(pairs, inside) < LEAST_EDGES:
                 continue
             inliers = _with_room(inliers, listed + n)
             for match in range(n):
@@ -285,3 +290,33 @@ def _count_places(pairs: Array2[f32], weights: Array1[i32], inside: Out1[u8]) ->
             inside[t] = 2 if repeats else 1
             total += 0 if repeats else weights[t]
     return total
+
+
+@helper
+def _count_edges(pairs: Array2[f32], inside: Array1[u8]) -> int:
+    """Count the counted places, taking those along one edge of the query as one.
+
+    Two are on one edge if their directions agree within 35 degrees, and the way from one to the other is
+    within 25 degrees of square to those. A chain of such pairs follows a curve.
+    """
+    places, count = np.empty(len(inside), i64), 0
+    for t in range(len(inside)):
+        if inside[t] == 1:
+            places[count], count = t, count + 1
+    edge, edges = np.empty(count, i64), count
+    for i in range(count):
+        edge[i], a = i, places[i]
+        for j in range(i):
+            b = places[j]
+            x, y = pairs[_QX, a] - pairs[_QX, b], pairs[_QY, a] - pairs[_QY, b]
+            cosine, sine = pairs[_QC, a] + pairs[_QC, b], pairs[_QS, a] + pairs[_QS, b]
+            agreement, across = cosine * cosine + sine * sine, x * cosine + y * sine
+            if (
+                edge[i] != edge[j]
+                and agreement > 3.64
+                and across * across < 0.18 * agreement * (x * x + y * y)
+            ):
+                old, edges = edge[i], edges - 1
+                for k in range(i + 1):
+                    edge[k] = edge[j] if edge[k] == old else edge[k]
+    return edges

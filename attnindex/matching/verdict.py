@@ -23,6 +23,10 @@ SURE = 0.7  # The confidence at which a pair is verified.
 TOUCHING = 0.03  # Boxes with a smaller gap than this share of the query's side count as meeting.
 
 
+def confidence_of(log_odds: float) -> float:
+    return round((1 + math.tanh(log_odds / 2)) / 2, 6)
+
+
 @dataclass(frozen=True, eq=False)
 class Verdict:
     """One way to lay a stored picture over the query, and what that says.
@@ -60,7 +64,7 @@ class Verdict:
 
     @property
     def confidence(self) -> float:
-        return round((1 + math.tanh(self.log_odds / 2)) / 2, 6)
+        return confidence_of(self.log_odds)
 
     @property
     def verified(self) -> bool:

@@ -1,0 +1,1 @@
+"""Following stored objects through a camera's frames."""

@@ -1,0 +1,98 @@
+"""One search of a part of a frame for stored objects, and the order in which the parts are searched."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from attnindex.images import Source, decode
+from attnindex.images.windows import WHOLE, Window, cells_of, placed, snapped, window_of
+from attnindex.jobs.tracking.following import scaling
+from attnindex.matching.verdict import Verdict
+from attnindex.search.filters import Filter
+from attnindex.search.verification import Verifier
+from attnindex.vision.describer import Describer
+from attnindex.vision.keypoints.edits import mirrored
+from attnindex.vision.keypoints.extraction import QUERY, find_keypoints
+
+CHECKED = 40  # The stored images with the most votes, which are aligned with the part.
+WHOLE_EVERY, CLOSE_EVERY = 4, 8  # Frames between searches of all the frame, and of one of `_CLOSE`.
+TILE = 0.6  # The share of the frame's width and height that a corner takes.
+
+
+@dataclass(frozen=True)
+class Look:
+    """A `window` of the frame to search, as it is or `mirrored`, leaving out the windows in `ignore`."""
+
+    window: Window = WHOLE
+    mirrored: bool = False
+    ignore: Sequence[Window] = ()
+
+
+# Corners are enlarged, which finds small things. Some front cameras mirror their frames.
+_CLOSE = (
+    *(Look((x, y, x + TILE, y + TILE)) for y in (0, 1 - TILE) for x in (0, 1 - TILE)),
+    Look(mirrored=True),
+)
+
+
+def scheduled(frame: int, followed: Sequence[Window]) -> Look | None:
+    """Return the search for new things that is due at a frame's number. Most frames have none."""
+    if frame % WHOLE_EVERY == 0:
+        return Look()
+    if frame % CLOSE_EVERY == WHOLE_EVERY // 2:
+        # What is followed already would take the keypoints that new things need.
+        return replace(_CLOSE[frame // CLOSE_EVERY % len(_CLOSE)], ignore=followed)
+    return None
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """An alignment of a stored image with the frame, and the `verifier` that judged it."""
+
+    image_id: int
+    verdict: Verdict
+    verifier: Verifier
+
+    @cached_property
+    def homography(self) -> np.ndarray:
+        """From fractions of the stored image to fractions of the frame."""
+        verdict = self.verdict
+        to_stored, to_frame = (
+            scaling(np.subtract(each.window[2:], each.window[:2]) / each.size, each.window[:2])
+            for each in (verdict.stored, verdict.query)
+        )
+        return to_frame @ verdict.homography @ np.linalg.inv(to_stored)
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """That of the inliers, in fractions of the frame."""
+        query = self.verdict.query
+        return query.in_image(query.positions[self.verdict.inliers[:, 0]].mean(axis=0), (1, 1))
+
+
+def sightings(
+    allowed: Filter,
+    describer: Describer,
+    frame: Source,
+    size: tuple[int, int],
+    look: Look,
+    known: Sequence[tuple[int, bool]],
+) -> Iterator[Sighting]:
+    """Yield the alignments of the images with the most votes, and of the `known` (id, whether mirrored)."""
+    rows, columns = cells_of(window := snapped(look.window, size[::-1]), size[::-1])
+    picture = decode(frame, describer.side, (columns.start, rows.start, columns.stop, rows.stop))
+    percept = describer.look(picture)
+    ignored = [
+        part
+        for part in (window_of(each, window) for each in look.ignore)
+        if part[0] < part[2] and part[1] < part[3]
+    ]
+    found, margins = find_keypoints(picture, percept.pixels, percept.weights, QUERY, None, ignored)
+    found = replace(found, window=placed(found.window, window))
+    for mirror in sorted({look.mirrored, *(mirror for _, mirror in known)}):
+        verifier = Verifier(allowed, mirrored(found) if mirror else found, margins)
+        own = np.array([image_id for image_id, its in known if its == mirror], np.int64)
+        for image_id, verdict in verifier.verdicts(np.union1d(verifier.most_voted(CHECKED), own)):
+            yield Sighting(image_id, verdict, verifier)
