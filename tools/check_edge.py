@@ -1,11 +1,12 @@
-"""Test the Linux edge wheels in new environments, against this Python's attnindex, which uses numba.
+"""Test the edge wheels in new environments, against this Python's attnindex, which uses numba.
 
 python -m tools.check_edge [--wheels dist] [--only PART...]
 
-It needs an x86-64 Debian with qemu-user-static. The parts are:
+It needs an x86-64 Debian with qemu-user-static, and Node with npm. The parts are:
   commands    the command line, with nothing installed but the wheel's dependencies
   answers     JIT and prebuilt give the same hits, in 512 MB and on old processors; both write one file
   arm         the same under qemu for aarch64, with indexes exchanged both ways, and for Android's wheel
+  browser     Pyodide under Node gives the JIT's hits and tracks, for the default and mobile presets
   tests       the default preset's tests and the store's, with no numba, through the wheel's own LMDB
   arm-tests   the store's main tests, with kills and several processes, under qemu for aarch64
 """
@@ -20,15 +21,27 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 from skimage import data
 
-from tools.edge.environments import JIT, Environment, android, emulated, find_wheel, install_emulated, native
+from attnindex import Index
+from tools.edge.environments import (
+    JIT,
+    Environment,
+    android,
+    emulated,
+    find_wheel,
+    install_emulated,
+    native,
+    pyodide,
+)
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 SCENARIO = CHECKOUT / "tools/edge/scenario.py"
-PARTS = ("commands", "answers", "arm", "tests", "arm-tests")
+PARTS = ("commands", "answers", "arm", "browser", "tests", "arm-tests")
 TOLERANCE = 0.001
+SPARE_IMAGES = 320  # More than either preset's shortlist, so that the browser scans the codes too.
 HEAVY = ("numba", "llvmlite", "cv2", "scipy", "skimage", "sklearn", "lmdb")
 # Processors that qemu imitates, and the level of the library that each must be given.
 OLD_PROCESSORS = {"Nehalem": 0, "Haswell": 1}
@@ -36,7 +49,7 @@ OLD_PROCESSORS = {"Nehalem": 0, "Haswell": 1}
 TESTS = [
     "attention", "cli", "descriptors", "feedback", "grouping", "irm", "light_path", "postings", "query",
     "regions", "released", "repair", "scan", "steering", "sync", "upgrade", "upkeep", "without_lmdb",
-    "detect", "duplicates", "keypoints", "recognition", "votes", "mobile", "network",
+    "detect", "duplicates", "keypoints", "recognition", "votes", "mobile", "network", "without_pillow",
     "damage", "erasing", "index_files", "sharing", "shipping", "store", "stress", "transactions",
 ]  # fmt: skip
 # Emulation is some twenty times slower, so these stand for the rest.
@@ -90,6 +103,13 @@ def differences(expected: dict[str, list], given: dict[str, list]) -> tuple[list
     return wrong, largest
 
 
+def require_same(label: str, index: Path, expected: dict[str, list], given: dict[str, list]) -> None:
+    wrong, largest = differences(expected, given)
+    if wrong:
+        sys.exit("\n".join([f"{label} answers otherwise from {index.name}:", *wrong]))
+    print(f"{label}, from {index.name}: the same hits, with scores within {largest:.6f}", flush=True)
+
+
 class Comparison:
     """Holds the JIT's index and answers, which every other build must repeat."""
 
@@ -109,10 +129,7 @@ class Comparison:
     def ask(self, label: str, environment: Environment, *indexes: Path) -> None:
         output = environment.run(SCENARIO, "ask", self.folder, *indexes).stdout
         for index, given in zip(indexes, json.loads(output), strict=True):
-            wrong, largest = differences(self.expected, given)
-            if wrong:
-                sys.exit("\n".join([f"{label} answers otherwise from {index.name}:", *wrong]))
-            print(f"{label}, from {index.name}: the same hits, with scores within {largest:.6f}", flush=True)
+            require_same(label, index, self.expected, given)
 
 
 def check_turns(builds: dict[str, Environment], path: Path) -> None:
@@ -189,6 +206,27 @@ def check_arm(arm: Environment, phone: Environment, edge: Environment, compariso
     check_turns({"aarch64": arm, "Android": phone, "the JIT": JIT}, comparison.folder / "arm-turns.attn")
 
 
+def check_browser(browser: Environment, folder: Path) -> None:
+    arrays = {path.stem: np.asarray(Image.open(path)) for path in (folder / "queries").iterdir()}
+    arrays["grey"] = arrays["coffee"][..., 1]
+    arrays["translucent"] = np.dstack([arrays["astronaut"], arrays["grey"] | 224])
+    np.savez(folder / "arrays.npz", scene=Image.open(folder / "scene.png"), **arrays)
+    cells = np.random.default_rng(0).integers(0, 256, (SPARE_IMAGES, 6, 8, 3), np.uint8)
+    spare = [(f"spare {n}", each, {"spare": n > 9, "shelf": n % 7}) for n, each in enumerate(cells)]
+    indexes = [folder / f"{preset}.attn" for preset in ("default", "mobile")]
+    for path in indexes:
+        with Index.open(path, preset=path.stem) as index:
+            index.sync(folder / "stored", workers=1)
+            index.add_many(spare, workers=1)
+    jit, given = (
+        json.loads(each.run(SCENARIO, "arrays", folder, *indexes).stdout) for each in (JIT, browser)
+    )
+    for path, expected, answers in zip(indexes, jit, given, strict=True):
+        if {name for (name, _), _ in expected["frame 9"]} != {"astronaut.jpg", "coffee.jpg"}:
+            sys.exit(f"the JIT's own tracks are wrong: {expected['frame 9']}")
+        require_same("Pyodide", path, expected, answers)
+
+
 def copy_tests(folder: Path) -> None:
     """Copy what the tests need, but not the package, so that they import the installed one."""
     for part in ("tests", "bench", "docs", "tools"):
@@ -227,7 +265,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
         make_pictures(folder)
-        edge = native(find_wheel(arguments.wheels), folder / "x86-64")
+        if "browser" in parts:
+            check_browser(pyodide(find_wheel(arguments.wheels, "pyodide"), folder / "pyodide"), folder)
+        if parts & {"commands", "answers", "arm", "tests"}:
+            edge = native(find_wheel(arguments.wheels), folder / "x86-64")
         if "commands" in parts:
             check_commands(edge, folder)
         if parts & {"answers", "arm"}:

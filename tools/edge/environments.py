@@ -1,4 +1,4 @@
-"""New environments that hold an edge wheel: one for this machine, and an emulated one for aarch64."""
+"""New environments that hold an edge wheel: for this machine, for aarch64 under qemu, and for Pyodide."""
 
 import os
 import platform
@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from examples.scanner import runtime
 from tools.edge.link import android_stand_in
 from tools.edge.targets import TARGETS
 
@@ -77,6 +78,12 @@ def native(requirement: object, folder: Path) -> Environment:
     environment = Environment((str(scripts / "python"),), next(folder.rglob("site-packages")))
     environment.install(requirement)
     return environment
+
+
+def pyodide(wheel: Path, folder: Path) -> Environment:
+    """Install what the scanner gives to a browser. It runs scripts under Node, and takes absolute paths."""
+    installed = runtime.install(wheel, folder)
+    return Environment(installed.python, installed.packages)
 
 
 def emulated(wheel: Path, folder: Path) -> Environment:

@@ -2,6 +2,7 @@
 
 python scenario.py add FOLDER INDEX        # index FOLDER/stored
 python scenario.py ask FOLDER INDEX...     # print, as JSON, each index's answers to FOLDER/queries
+python scenario.py arrays FOLDER INDEX...  # the same for FOLDER/arrays.npz, with no Pillow
 python scenario.py turn NAME INDEX         # take one turn at writing an index that other builds write too
 """
 
@@ -10,7 +11,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 
 def add(folder: Path, path: str) -> None:
@@ -38,12 +38,15 @@ def turn(name: str, path: str) -> None:
         print(json.dumps(index.keys()))
 
 
+def listed(hits: list) -> list:
+    return [([Path(hit.key).name, hit.verified], hit.score) for hit in hits]
+
+
 def answers(folder: Path, path: str) -> dict[str, list]:
     """Return, for each question, a list of pairs: what must be equal everywhere, and a score."""
-    from attnindex import Index
+    from PIL import Image
 
-    def listed(hits: list) -> list:
-        return [([Path(hit.key).name, hit.verified], hit.score) for hit in hits]
+    from attnindex import Index
 
     with Index.open(path, readonly=True) as index:
         queries = sorted((folder / "queries").iterdir())
@@ -56,6 +59,35 @@ def answers(folder: Path, path: str) -> dict[str, list]:
     return found
 
 
+def answers_to_arrays(folder: Path, path: str) -> dict[str, list]:
+    """As `answers`, for all that a browser does."""
+    from attnindex import Index
+
+    queries = dict(np.load(folder / "arrays.npz"))
+    scene = queries.pop("scene")
+    with Index.open(path, readonly=True) as index:
+        found = {name: listed(index.query(pixels, k=5)) for name, pixels in queries.items()}
+        first, second = index.keys(limit=2)
+        for option in (
+            {"box": (0, 0, 300, 300)},
+            {"where": {"spare": True}},
+            {"group_by": "shelf"},
+            {"relevant": [first], "irrelevant": [second]},
+        ):
+            found[str(option)] = listed(index.query(scene, k=5, **option))
+        found["detect"] = listed(index.detect(scene))
+        found["similar"] = listed(index.similar(first, k=5))
+        tracker = index.tracker()
+        for step in range(10):
+            found[f"frame {step}"] = [
+                ([Path(track.key).name, track.track_id], value / len(scene))
+                for track in tracker.update(np.roll(scene, (step, 2 * step), (0, 1)))
+                for value in np.ravel(track.query_outline).tolist()
+            ]
+        found["check"] = [(problem, 0) for problem in index.check()]
+    return found
+
+
 if __name__ == "__main__":
     task, folder, *paths = sys.argv[1:]
     if task == "add":
@@ -63,4 +95,5 @@ if __name__ == "__main__":
     elif task == "turn":
         turn(folder, *paths)
     else:
-        print(json.dumps([answers(Path(folder), path) for path in paths]))
+        ask = {"ask": answers, "arrays": answers_to_arrays}[task]
+        print(json.dumps([ask(Path(folder), path) for path in paths]))

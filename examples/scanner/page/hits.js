@@ -1,0 +1,69 @@
+// Draws hits over the picture, and lists them. Keys and metadata only ever become text nodes.
+
+const view = document.getElementById("view");
+const outlines = document.getElementById("outlines");
+const labels = document.getElementById("labels");
+const found = document.getElementById("found");
+
+let size = [1, 1];
+
+/** Fit the view to a picture of this size, in whose pixels the outlines are. */
+export function showPicture(width, height) {
+  size = [width, height];
+  view.style.setProperty("--shape", width / height);
+  outlines.setAttribute("viewBox", `0 0 ${width} ${height}`);
+  view.hidden = false;
+}
+
+export function hidePicture() {
+  view.hidden = true;
+  showHits([]);
+}
+
+export function showHits(hits) {
+  outlines.replaceChildren(...hits.map(outline));
+  labels.replaceChildren(...hits.map(label));
+  const rows = [...new Set(hits.map((hit) => hit.key))].sort().map((key) => row(hits.filter((hit) => hit.key === key)));
+  // Replacing rows with their equals would lose a selection, and have a screen reader repeat them.
+  if (rows.length !== found.children.length || rows.some((each, at) => !each.isEqualNode(found.children[at]))) {
+    found.replaceChildren(...rows);
+  }
+}
+
+/** An entry's `name` field, or else its key without a picture's suffix. */
+const nameOf = (hit) => text(hit.metadata.name ?? hit.key.replace(/\.(jpe?g|png|webp|avif|heic|gif|tiff?|bmp)$/i, ""));
+const kindOf = (hit) => (hit.verified ? "sure" : "alike");
+const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
+function element(tag, className, ...content) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...content);
+  return made;
+}
+
+function outline(hit) {
+  const polygon = document.createElementNS(outlines.namespaceURI, "polygon");
+  polygon.setAttribute("points", hit.outline.join(" "));
+  polygon.setAttribute("class", kindOf(hit));
+  return polygon;
+}
+
+function label(hit) {
+  const made = element("span", kindOf(hit), nameOf(hit));
+  const [x, y] = size.map((length, axis) => {
+    const centre = hit.outline.reduce((sum, corner) => sum + corner[axis], 0) / hit.outline.length;
+    return Math.min(Math.max((100 * centre) / length, 0), 100);
+  });
+  // Moving it back by the same share of its own size keeps it inside the picture.
+  Object.assign(made.style, { left: `${x}%`, top: `${y}%`, translate: `-${x}% -${y}%` });
+  return made;
+}
+
+/** The list's row for all appearances of one object. */
+function row(hits) {
+  const hit = hits.find((each) => each.verified) ?? hits[0];
+  const title = `${hit.verified ? "" : "Looks like "}${nameOf(hit)}${hits.length > 1 ? ` × ${hits.length}` : ""}`;
+  const fields = Object.entries(hit.metadata).filter(([name]) => name !== "name");
+  const details = fields.map(([name, value]) => `${name}: ${text(value)}`).join(" · ");
+  return element("li", kindOf(hit), element("b", "", title), element("small", "", details));
+}

@@ -1,0 +1,47 @@
+// Keeps the whole site on the device, so that it opens at once and with no network.
+//
+// build.py writes FILES above this: each file's path and hash. So any change to the site changes this script,
+// which is how a browser learns of it. Files are cached under their hashes, and an update fetches only those
+// that changed. It takes over once it has them all, so a visitor never gets a mixture of two versions.
+
+const PAGE = "index.html";
+const ROOT = new URL("./", location).href;
+const CACHE = `attnindex scanner at ${ROOT}`; // One host can have several.
+
+const cacheKey = (path) => `${ROOT}${path}?${encodeURIComponent(FILES[path])}`;
+
+async function store(cache, path) {
+  if (await cache.match(cacheKey(path))) return;
+  // The hash refuses a file of another version. The page is spared that, since some hosts add to HTML.
+  const integrity = path === PAGE ? "" : FILES[path];
+  const response = await fetch(ROOT + path, { cache: "no-cache", integrity });
+  if (!response.ok) throw new Error(`${path}: ${response.status} ${response.statusText}`);
+  // A new response has no record of a redirect, with which a browser would refuse it as a page.
+  await cache.put(cacheKey(path), new Response(response.body, response));
+}
+
+async function install() {
+  const cache = await caches.open(CACHE);
+  await Promise.all(Object.keys(FILES).map((path) => store(cache, path)));
+  await self.skipWaiting();
+}
+
+async function dropOldFiles() {
+  const cache = await caches.open(CACHE);
+  const current = new Set(Object.keys(FILES).map(cacheKey));
+  for (const request of await cache.keys()) {
+    if (!current.has(request.url)) await cache.delete(request);
+  }
+}
+
+async function answer(request, path) {
+  return (await caches.match(cacheKey(path), { cacheName: CACHE })) ?? fetch(request);
+}
+
+addEventListener("install", (event) => event.waitUntil(install()));
+addEventListener("activate", (event) => event.waitUntil(dropOldFiles().then(() => clients.claim())));
+addEventListener("fetch", (event) => {
+  const [address] = event.request.url.split(/[?#]/);
+  const path = address.slice(ROOT.length) || PAGE;
+  if (address.startsWith(ROOT) && Object.hasOwn(FILES, path)) event.respondWith(answer(event.request, path));
+});
