@@ -1,5 +1,6 @@
 """Synthetic printed things, and photos of them whose geometry is known."""
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
@@ -67,3 +68,10 @@ def rectangle(box):
 
 def bounds(corners):
     return (*np.min(corners, axis=0), *np.max(corners, axis=0))
+
+
+def write_clip(path, frames):
+    clip = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 10, frames[0].size)
+    for picture in frames:
+        clip.write(np.ascontiguousarray(np.asarray(picture)[..., ::-1]))
+    clip.release()

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 from dask.distributed import LocalCluster
 from PIL import Image
+from prints import write_clip
 from skimage import data
 
 import attnindex
@@ -50,13 +51,15 @@ def desk(tmp_path, monkeypatch):
     Image.fromarray(photos[0]).save("Pictures/cat.png")
     Image.fromarray(photos[2]).resize((820, 300)).save("airport.jpg")
     Image.new("L", (82, 30), 255).save("apron.png")
+    write_clip("shelf.mp4", [Image.open("cat.jpg")] * 3)
     paths = [f"{name}.jpg" for name in NAMES]
     for shard, path in ("north.attn", "a.jpg"), ("south.attn", "b.jpg"):
         with Index.open(shard) as index:
             index.add(path)
     with Index.open("photos.attn") as index:
         index.add_many([*paths, ("sku-1", "cat.jpg")])
-        yield {"index": index, "paths": paths, "rows": [SimpleNamespace(sku="sku-9", photo="a.jpg", shelf=1)]}
+        rows = [SimpleNamespace(sku="sku-9", photo="a.jpg", shelf=1)]
+        yield {"index": index, "paths": paths, "rows": rows, "frames": [photos[0]] * 3}
 
 
 @pytest.mark.parametrize("page", [page for page in RUNNABLE if blocks(page, "python")])

@@ -36,7 +36,7 @@ OLD_PROCESSORS = {"Nehalem": 0, "Haswell": 1}
 TESTS = [
     "attention", "cli", "descriptors", "feedback", "grouping", "irm", "light_path", "postings", "query",
     "regions", "released", "repair", "scan", "steering", "sync", "upgrade", "upkeep", "without_lmdb",
-    "detect", "duplicates", "keypoints", "recognition", "votes", "mobile", "network",
+    "detect", "duplicates", "keypoints", "recognition", "votes", "mobile", "network", "tracker",
     "damage", "erasing", "index_files", "sharing", "shipping", "store", "stress", "transactions",
 ]  # fmt: skip
 # Emulation is some twenty times slower, so these stand for the rest.

@@ -7,7 +7,14 @@ from typing import Any, NoReturn
 
 import click
 
-from attnindex.cli import add_commands, browse_commands, group_commands, search_commands, upkeep_commands
+from attnindex.cli import (
+    add_commands,
+    browse_commands,
+    group_commands,
+    search_commands,
+    track_commands,
+    upkeep_commands,
+)
 from attnindex.cli.output import FAILED, INTERRUPTED, MISUSED, note
 from attnindex.errors import Error
 from attnindex.extras import is_edge
@@ -57,6 +64,7 @@ def _fail(message: str, code: int) -> NoReturn:
     commands=[
         *add_commands.COMMANDS,
         *search_commands.COMMANDS,
+        *track_commands.COMMANDS,
         *group_commands.COMMANDS,
         *browse_commands.COMMANDS,
         *upkeep_commands.COMMANDS,

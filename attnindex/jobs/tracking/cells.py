@@ -109,7 +109,7 @@ def compare(
                 found[plane, row, column] = 0
             if darkest < 0:
                 continue
-            energy = _centre(cell, _VIEW) + NOISE
+            energy = _centre(cell, _VIEW) + f32(1)
             xx, yy = _centre(cell, _ACROSS), _centre(cell, _DOWN)
             x_view, y_view = _dot(cell, _ACROSS, _VIEW), _dot(cell, _DOWN, _VIEW)
             total = pull_x = pull_y = 0.0
@@ -118,13 +118,13 @@ def compare(
                     for x in range(CELL):
                         cell[_REFERENCE, y * CELL + x] = references[at, top + y, left + x]
                 own = _centre(cell, _REFERENCE)
-                scale, joint = 1 / np.sqrt(energy * (own + NOISE)), _dot(cell, _VIEW, _REFERENCE)
+                scale, joint = 1 / np.sqrt((energy + NOISE) * (own + NOISE)), _dot(cell, _VIEW, _REFERENCE)
                 alike = joint * scale
                 found[2 * at + CORRELATION, row, column] = alike
                 found[2 * at + CONTRAST, row, column] = own / (own + 4 * NOISE)
                 # A cell counts by the inverse of what is left of the difference, and not at all if unlike.
                 weight = weights[row, column] * max(alike, 0.0) ** 2 / (1.1 - alike)
-                total += weight
+                total += weight / (energy + NOISE)
                 pull_x += weight * scale * (_dot(cell, _ACROSS, _REFERENCE) - x_view * joint / energy)
                 pull_y += weight * scale * (_dot(cell, _DOWN, _REFERENCE) - y_view * joint / energy)
             # What a change of contrast could explain is taken out of the gradients.
@@ -133,7 +133,7 @@ def compare(
             _moves((column + 0.5 - columns / 2) * CELL / unit, (row + 0.5 - rows / 2) * CELL / unit, moves)
             for i in range(8):
                 dx, dy = moves[0, i] * unit, moves[1, i] * unit
-                ax, ay = (a * dx + b * dy) * total / energy * unit, (b * dx + c * dy) * total / energy * unit
+                ax, ay = (a * dx + b * dy) * total * unit, (b * dx + c * dy) * total * unit
                 for j in range(8):
                     normal[i, j] += ax * moves[0, j] + ay * moves[1, j]
                 normal[i, 8] += dx * pull_x + dy * pull_y

@@ -12,7 +12,7 @@ from attnindex.images.windows import share_inside
 from attnindex.jobs.detection import PROBABLE, lifted_score, scorer_of_part
 from attnindex.jobs.tracking.following import Halvings
 from attnindex.jobs.tracking.looks import Look, Sighting, scheduled, sightings
-from attnindex.jobs.tracking.tracks import COAST, RECOGNISABLE, Appearance
+from attnindex.jobs.tracking.tracks import COAST, Appearance
 from attnindex.matching.outlines import box_around
 from attnindex.results import Track
 from attnindex.search.filters import Filter, Where
@@ -54,17 +54,17 @@ class Tracker:
             for each in self._appearances:
                 each.follow(grey)
                 if each.lost and picture.size != self._size:  # Its last outline means nothing in this frame.
-                    each.hide()
+                    each.certainty.hide()
             self._size = picture.size
             look, wanted = self._next_look()
             if look and (allowed := Filter(snapshot, self._where)).most:
                 self._search(allowed, describer, (source, picture, grey), look, wanted)
         self._forget()
-        found = (each.track(picture.size) for each in self._appearances if each.sure)
+        found = (each.track(picture.size) for each in self._appearances if each.certainty.sure)
         return sorted(found, key=lambda track: track.track_id)
 
     def _catch_up(self, snapshot: Snapshot) -> None:
-        """After a change to the index, drop what was removed, replaced or filtered out, and reread the rest."""
+        """After a change to the index, drop what was removed, replaced or filtered out; reread the rest."""
         if snapshot.version == self._version:
             return
         allowed, kept = Filter(snapshot, self._where), []
@@ -79,9 +79,9 @@ class Tracker:
 
     def _next_look(self) -> tuple[Look | None, list[Appearance]]:
         """Return this frame's search, and the appearances that it is made for."""
-        followed = [each.bounds for each in self._appearances if each.sure]
+        followed = [each.bounds for each in self._appearances if each.certainty.sure]
         look = scheduled(next(self._frames), followed)
-        wanted = [each for each in self._appearances if each.needs_look]
+        wanted = [each for each in self._appearances if each.certainty.needs_look and not each.lost]
         if not wanted or look == Look():
             return look, []
         bounds = np.array([each.bounds for each in wanted])
@@ -115,7 +115,7 @@ class Tracker:
                 own[new] = sighting
         for each, its in own.items():
             each.judge(snapshot, its, grey, close=each in wanted)
-            if each.sure and each.track_id is None and its:
+            if each.certainty.sure and each.track_id is None and its:
                 box = box_around(each.corners * picture.size, picture.size)
                 scorer = scorer_of_part(snapshot, describer, picture, box)
                 each.track_id, each.score = (
@@ -142,7 +142,7 @@ class Tracker:
             return None
         self._appearances.append(new := Appearance(snapshot, sighting, grey))
         for each in there:
-            each.disprove()
+            each.certainty.disprove()
         return new
 
     def _forget(self) -> None:
@@ -150,7 +150,7 @@ class Tracker:
         kept: list[Appearance] = []
         for each in self._appearances:
             twin = any(
-                other.sure
+                other.certainty.sure
                 and not (other.lost or each.lost)
                 and other.image_id == each.image_id
                 and other.is_on(each)
@@ -177,10 +177,9 @@ def _gives_way(holder: Appearance, own: Sighting | None, rival: Sighting, *, jud
     """Whether the appearance at a place leaves it to a `rival`, given its `own` sighting in the same look."""
     if holder.image_id == rival.image_id and not holder.lost:
         return False
-    if holder.lost or not holder.sure:
-        return own is None or own.verdict.log_odds < rival.verdict.log_odds
+    if holder.lost or not holder.certainty.sure:
+        better = own is None or own.verdict.log_odds < rival.verdict.log_odds
+        return better and (rival.verdict.verified or bool(holder.lost))
     # Two stored views of one object are both right, so the one that came first stays while it is recognised.
-    recognised = (
-        own.verdict.confidence >= PROBABLE if own else holder.follower.agreement.stored >= RECOGNISABLE
-    )
+    recognised = own.verdict.confidence >= PROBABLE if own else holder.is_recognisable
     return judged and rival.verdict.verified and not recognised

@@ -1,34 +1,23 @@
-"""One appearance of a stored object: where it is, and how the verdicts of several frames add up."""
+"""One appearance of a stored object: which part of the stored image it is, and where that is in the frame."""
 
 import numpy as np
 
 from attnindex.images.windows import Window, cells_of, window_of
+from attnindex.jobs.tracking.certainty import Certainty
 from attnindex.jobs.tracking.following import CORNERS, Follower, Halvings, project, scaling
 from attnindex.jobs.tracking.looks import Sighting
 from attnindex.matching.outlines import box_around, outlines
-from attnindex.matching.verdict import SURE, confidence_of
 from attnindex.results import Track, corners_of
 from attnindex.store import Entry, Snapshot
 from attnindex.vision.keypoints.detail import decode_detail
 
-# An appearance becomes sure when the mean log-odds of at least two looks say so. Frames in a row are much
-# alike, so their sum would claim too much.
-LEAST_LOOKS, MOST_LOOKS = 2, 3
-WORST, BEST, UNALIGNED = -6.0, 4.0, -3.0  # One look's log-odds count between the first two.
-NO_CHANCE = 2.0  # With this much `geometry`, low log-odds say that it differs, and not that the view is poor.
-DOUBTED = -2.0  # A sure appearance is given up when the running mean of its looks falls to this.
-# A thing that turns, or reflects, comes to differ from its stored picture. So once it has been verified in
-# `PROVEN` looks, differences count only for `WARY` frames after this share of it has changed in one frame.
-PROVEN, WARY, SUDDEN = 4, 8, 0.1
-UNCHANGED = 0.85  # With this much agreement, what comes out from a cover is what went under it.
-
 COAST = 2  # Frames for which an object that is lost keeps its last outline. A frame may be blurred.
 COVERED = 45  # Frames for which it keeps its id.
-STALE, PATIENCE = (
-    30,
-    90,
-)  # Frames with no telling look, until it gets its own; and until it is no longer sure,
-RECOGNISABLE = 0.3  # unless this share of it still agrees with the stored picture.
+SUDDEN = 0.1  # If this share of it changes in one frame, something has covered or replaced it.
+UNCHANGED = 0.85  # With this much agreement, what comes out from a cover is what went under it.
+# The memory could creep onto something else. So an appearance that has gone unverified for `PATIENCE` frames
+# stays only while the share `RECOGNISABLE` of it agrees with the stored picture.
+PATIENCE, RECOGNISABLE = 150, 0.3
 BETTER = 0.05  # A look's pose replaces the followed one if this much more of the stored picture then agrees.
 SAME_OUTLINE = 0.2  # Of its size. Two outlines whose corners are on average nearer than this are one.
 LARGER = 1.25  # A look's outline replaces the first if it is this much larger, as when more comes into view.
@@ -39,10 +28,8 @@ class Appearance:
 
     Attributes
     ----------
-    sure
-        Whether it is reported.
     track_id, score
-        None until the tracker gives them, when it is first sure.
+        The tracker gives them when it is first sure.
     lost
         The frames since it was last found.
     """
@@ -50,13 +37,7 @@ class Appearance:
     def __init__(self, snapshot: Snapshot, sighting: Sighting, frame: Halvings) -> None:
         self.image_id, self.entry = sighting.image_id, snapshot.entry(sighting.image_id)
         self.track_id: int | None = None
-        self.score, self.confidence, self.sure, self.lost = 0.0, 0.0, False, 0
-        self._looks: list[float] = []  # Their log-odds, while it is not sure.
-        self._belief, self._proofs = 0.0, 0
-        self._unjudged = self._unverified = (
-            0  # Frames since the last telling look, and the last verdict of sure.
-        )
-        self._steady = WARY  # Frames since it last changed suddenly.
+        self.score, self.lost, self.certainty = 0.0, 0, Certainty()
         self._take(snapshot, sighting, frame, _object_in(snapshot, self.entry, sighting))
 
     def _take(self, snapshot: Snapshot, sighting: Sighting, frame: Halvings, window: Window) -> None:
@@ -99,71 +80,30 @@ class Appearance:
         return bool((abs(self.corners - other.corners).mean(axis=0) < SAME_OUTLINE * size).all())
 
     @property
-    def needs_look(self) -> bool:
-        """Whether it should be judged in this frame."""
-        if self.lost or not self.sure:
-            return not self.lost and len(self._looks) < MOST_LOOKS
-        return self._steady == 0 or self._belief < 0 or self._unjudged >= STALE
+    def is_over(self) -> bool:
+        """Whether it has been gone, or unverified, for too long to be kept."""
+        gone = self.lost > (0 if self.track_id is None else COVERED)
+        return gone or (not self.certainty.sure and self.certainty.unverified > COVERED)
 
     @property
-    def is_over(self) -> bool:
-        """Whether it is forgotten: it has been gone for too long, or has had its looks and is not sure."""
-        if self.track_id is not None:
-            return self.lost > COVERED or (not self.sure and self._unverified > COVERED)
-        return self.lost > 0 or len(self._looks) >= MOST_LOOKS or self._belief < DOUBTED
+    def is_recognisable(self) -> bool:
+        return self.follower.agreement.stored >= RECOGNISABLE
 
     def follow(self, frame: Halvings) -> None:
-        before = self.follower.agreement.memory
+        before, certainty = self.follower.agreement.memory, self.certainty
         self.lost = 0 if self.follower.follow(frame) else self.lost + 1
-        self._steady = (
-            0 if self.lost or before - self.follower.agreement.memory > SUDDEN else self._steady + 1
-        )
-        self._unjudged, self._unverified = self._unjudged + 1, self._unverified + 1
-        unrecognised = self._unverified > PATIENCE and self.follower.agreement.stored < RECOGNISABLE
+        certainty.next_frame(changed=self.lost > 0 or before - self.follower.agreement.memory > SUDDEN)
         if self.lost > COAST:
-            self.hide()
-        elif self.sure and unrecognised:
-            self.disprove()
-
-    def hide(self) -> None:
-        """Report it no more until it is found and judged again."""
-        if self.sure:
-            self.sure, self._unverified = False, 0
-        self._looks = []
-
-    def disprove(self) -> None:
-        """Report it no more until it is verified again."""
-        self.hide()
-        self._proofs = 0
+            certainty.hide()
+        elif certainty.unverified > PATIENCE and not self.is_recognisable:
+            certainty.disprove()
 
     def judge(self, snapshot: Snapshot, sighting: Sighting | None, frame: Halvings, *, close: bool) -> None:
         """Count a look, which gave this alignment at its place, or none. A `close` one was made for it."""
-        verdict = sighting.verdict if sighting else None
-        odds = min(max(verdict.log_odds, WORST), BEST) if verdict else UNALIGNED
-        wary = self._proofs < PROVEN or self._steady < WARY or not self.sure
-        telling = verdict is not None and (odds > 0 or (wary and verdict.geometry > NO_CHANCE))
-        self._unjudged *= not (telling or close)
         if sighting and sighting.verdict.verified:
             self._anchor(snapshot, sighting, frame)
-        if self.sure:
-            self._belief = (self._belief + odds) / 2 if telling else max(self._belief, 0)
-            if self._belief <= DOUBTED:
-                self.disprove()
-        elif self.track_id is not None:  # It was sure before, so one look is enough.
-            self._looks.append(odds)
-            unchanged = (
-                self._proofs >= PROVEN
-                and self.follower.agreement.memory >= UNCHANGED
-                and not (telling and odds < 0)
-            )
-            if unchanged or (verdict and verdict.verified):
-                self.sure, self._belief = True, max(odds, 0)
-        elif telling or close or not self._looks:
-            self._looks.append(odds)
-            self._belief = float(np.mean(self._looks))
-            self.sure = (
-                len(self._looks) >= LEAST_LOOKS and confidence_of(self._belief) >= SURE and bool(verdict)
-            )
+        unchanged = self.follower.agreement.memory >= UNCHANGED
+        self.certainty.count(sighting.verdict if sighting else None, close=close, unchanged=unchanged)
 
     def _anchor(self, snapshot: Snapshot, sighting: Sighting, frame: Halvings) -> None:
         """Take from a verified sighting how the object looks now, and where it is if that is better."""
@@ -175,8 +115,7 @@ class Appearance:
             follower.start(frame, pose)
         else:
             follower.renew(frame)
-        self.lost, self._unverified, self._proofs = 0, 0, self._proofs + 1
-        self.confidence = sighting.verdict.confidence
+        self.lost = 0
 
     def track(self, size: tuple[int, int]) -> Track:
         """Return what the user is told of it, in a frame of this `size`."""
@@ -187,7 +126,7 @@ class Appearance:
         )
         box, query_box = entry.box or box_around(outline, entry.size), box_around(seen, size)
         found = entry.key, self.score, box, entry.metadata, entry.size, query_box
-        return Track(*found, True, outline, seen, self.confidence, track_id=self.track_id)
+        return Track(*found, True, outline, seen, self.certainty.confidence, track_id=self.track_id)
 
 
 def _object_in(snapshot: Snapshot, entry: Entry, sighting: Sighting) -> Window:

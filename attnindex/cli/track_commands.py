@@ -1,0 +1,82 @@
+"""The command that follows stored objects through a video."""
+
+import os
+from contextlib import ExitStack, closing
+from typing import Any
+
+import click
+
+from attnindex.cli import options
+from attnindex.cli.options import open_to_search
+from attnindex.cli.output import note, print_json, print_table, progress_bar
+from attnindex.display.text import metadata_text
+
+
+@click.command()
+@options.index_path
+@click.argument("video", type=click.Path(exists=True, dir_okay=False))
+@click.option(
+    "-o", "--output", metavar="FILE", help="Also write the video with outlines, to a new .mp4 file."
+)
+@click.option("--name", metavar="FIELD", help="Label the outlines by this metadata field, and not by key.")
+@options.together(options.where, options.model, options.as_json, options.quiet)
+def track(
+    path: str,
+    video: str,
+    output: str | None,
+    name: str | None,
+    where: dict[str, Any] | None,
+    model: str | None,
+    as_json: bool,
+    quiet: bool,
+) -> None:
+    """List the stored objects that VIDEO shows, each with its first and last frame.
+
+    Frames count from 0. The JSON has the outline in each frame too.
+
+    \b
+    Example:
+      attnindex track books.attn shelf.mp4 -o outlined.mp4
+    """
+    from attnindex.display.video import Recording, Video
+
+    if output and os.path.lexists(output):
+        raise click.ClickException(f"{output}: this exists, so it is not overwritten; choose another name")
+    tracker, tracks = open_to_search(path, model=model).tracker(where=where), dict[int, dict[str, Any]]()
+    with ExitStack() as stack:
+        clip = stack.enter_context(closing(Video(video)))
+        recording = stack.enter_context(closing(Recording(output, clip))) if output else None
+        progress = stack.enter_context(progress_bar("Tracking", quiet=quiet))
+        for number, frame in enumerate(clip):
+            for each in (found := tracker.update(frame)):
+                new = {"track_id": each.track_id, "key": each.key, "metadata": each.metadata, "first": number}
+                known = tracks.setdefault(each.track_id, new | {"confidence": 0.0, "frames": []})
+                known.update(last=number, confidence=max(known["confidence"], each.confidence))
+                if as_json:
+                    known["frames"].append({"frame": number, "outline": each.query_outline})
+            if recording:
+                recording.write(frame, found, name)
+            if progress:
+                progress(number + 1, clip.length)
+    if output and not quiet:
+        note(f"wrote {output}")
+    if as_json:
+        print_json(list(tracks.values()))
+    elif tracks:
+        rows = [
+            (
+                t["track_id"],
+                t["first"],
+                t["last"],
+                t["key"],
+                metadata_text(t["metadata"]),
+                f"{t['confidence']:.2f}",
+            )
+            for t in tracks.values()
+        ]
+        print_table(["track", "first", "last", "key", "metadata", "confidence"], rows)
+    elif not quiet:
+        note("no stored object was found")
+
+
+COMMANDS = [track]
