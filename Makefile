@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test quick lint wheels
+.PHONY: demo test quick lint wheels scanner
 
 demo: $(VENV)/.has-base
 	$(BIN)/python -m attnindex demo
@@ -23,6 +23,11 @@ lint: $(VENV)/.has-dev
 # The attnindex-edge wheels, in dist/. For one platform alone: ARGS="--target android-arm64".
 wheels: $(VENV)/.has-wheels
 	$(BIN)/python -m tools.edge $(ARGS)
+
+# A static page that recognises an index's objects with the camera: ARGS="shop.attn site".
+scanner: $(VENV)/.has-wheels
+	$(BIN)/python -m tools.edge --target pyodide
+	$(BIN)/python examples/scanner/build.py $(ARGS)
 
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import sample_kernels
 
-from attnindex.jit import Array1, f32, kernel, popcount, word
+from attnindex.jit import Array1, f32, kernel, popcount, signatures, word
 from attnindex.jit.kernels import Kernel
 from attnindex.jit.prebuilt import Library, UnusableLibraryError
 from attnindex.jit.signatures import checker
@@ -187,6 +187,16 @@ def test_a_wrong_argument_is_named(position, value, message):
         sample_kernels.scalars(*arguments[:6])
 
 
+def test_indices_of_32_bits_are_widened_only_where_numpy_makes_them(monkeypatch):
+    indices = np.arange(6, dtype=np.int32)
+    check = checker("bits_at", sample_kernels.bits_at.parameters)
+    with pytest.raises(TypeError, match="not a 1-D array of int32"):
+        check([indices, 0])
+    monkeypatch.setattr(signatures, "INDEX", np.dtype(np.int32))
+    widened, _ = check([indices[::2], 0])
+    assert (widened.dtype, widened.tolist()) == (np.int64, [0, 2, 4])
+
+
 def test_a_signature_must_be_whole():
     def half(declared: Array1[f32], plain: np.ndarray): ...
 
@@ -243,6 +253,11 @@ def test_the_edge_wheel_leaves_the_heavy_libraries_to_an_extra():
     for heavy in ("numba", "opencv", "scipy", "scikit-image"):
         assert heavy not in str(dependencies) and heavy in str(extras["full"])
     assert "lmdb" not in str([dependencies, extras])
+
+
+def test_the_wheel_for_browsers_needs_only_what_they_can_have():
+    dependencies, extras = pack.requirements(TARGETS["pyodide"])
+    assert [line.partition(">")[0] for line in dependencies] == ["msgpack", "numpy", "xxhash"] and not extras
 
 
 @pytest.mark.slow

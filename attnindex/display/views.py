@@ -28,8 +28,10 @@ class Scene:
     """A picture that may be shown later. Results pile up, so only its path is kept, or else a small JPEG."""
 
     def __init__(self, source: Source) -> None:
-        self._path, self._digest, self._jpeg = source.path, source.digest, b""
-        if not source.path and has_pillow():  # Without it, nothing can be shown.
+        self._path, self._digest, self._jpeg = source.path, b"", b""
+        if source.path:
+            self._digest = source.digest
+        elif has_pillow():  # Without it, nothing can be shown.
             from attnindex.display.html import picture_jpeg
 
             picture = decode(source, COPY_SIDE)

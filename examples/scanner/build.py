@@ -36,7 +36,8 @@ def build(index: Path, wheel: Path, site: Path) -> None:
         shutil.copyfile(scratch / "export.attn", draft / "scanner/index.attn")  # Without its permissions.
         runtime.write_files(runtime.install(wheel, scratch), draft / "scanner")
         list_files(draft)
-        shutil.copytree(draft, site, dirs_exist_ok=True)
+        # Each file gets today's date, by which a host tells a browser that its copy is old.
+        shutil.copytree(draft, site, copy_function=shutil.copyfile, dirs_exist_ok=True)
 
 
 def export_index(path: Path, output: Path) -> None:
@@ -46,6 +47,7 @@ def export_index(path: Path, output: Path) -> None:
             raise ValueError(f"{path} has the preset {preset!r}; a browser runs {' and '.join(PRESETS)}")
         if not len(index):
             raise ValueError(f"{path} holds no images")
+        index.tracker()  # An old index that the tracker refuses is told so now, with the remedy.
         index.export(output)
 
 

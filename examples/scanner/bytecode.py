@@ -1,16 +1,16 @@
-"""Replace the Python source in a folder with bytecode, which starts faster. It runs in Pyodide."""
+"""Replace the Python source in some folders with bytecode. It runs in Pyodide, while the site is built.
+
+A browser keeps no bytecode, and would otherwise spend most of each start on compiling.
+"""
 
 import py_compile
 import sys
 from pathlib import Path
 
-folder = Path(sys.argv[1])
-for source in sorted(folder.rglob("*.py")):
-    py_compile.compile(
-        str(source),
-        str(source.with_suffix(".pyc")),
-        dfile=source.relative_to(folder).as_posix(),
-        doraise=True,
-        invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH,  # It then holds no date.
-    )
-    source.unlink()
+UNDATED = py_compile.PycInvalidationMode.UNCHECKED_HASH  # So that every build gives the same bytes.
+
+for folder in map(Path, sys.argv[1:]):
+    for source in sorted(folder.rglob("*.py")):
+        name = source.relative_to(folder).as_posix()
+        py_compile.compile(str(source), f"{source}c", name, doraise=True, invalidation_mode=UNDATED)
+        source.unlink()

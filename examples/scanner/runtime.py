@@ -43,19 +43,21 @@ def install(wheel: Path, folder: Path) -> Runtime:
 
 
 def write_files(runtime: Runtime, folder: Path) -> None:
-    """Write what scanner/worker.js loads into `folder`. It leaves the runtime with bytecode for source."""
-    shutil.copy(runtime.pyodide / "pyodide.asm.wasm", folder)
-    shutil.copy(runtime.pyodide / "python_stdlib.zip", folder)
-    shutil.copy(runtime.pyodide / "pyodide-lock.json", folder)
+    """Write what scanner/worker.js loads into `folder`. The runtime's packages lose their source."""
+    for name in ("pyodide.asm.wasm", "pyodide-lock.json"):
+        shutil.copyfile(runtime.pyodide / name, folder / name)
     for name in ("pyodide", "pyodide.asm"):  # Not every host knows that .mjs is JavaScript.
-        shutil.copy(runtime.pyodide / f"{name}.mjs", folder / f"{name}.js")
+        shutil.copyfile(runtime.pyodide / f"{name}.mjs", folder / f"{name}.js")
     for path in [path for pattern in _UNUSED for path in runtime.packages.glob(pattern)]:
         if path.is_dir():
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)
-    _run(*runtime.python, HERE / "bytecode.py", runtime.packages)
-    _zip(runtime.packages, folder / "packages.zip")
+    stdlib = runtime.packages.with_name("python_stdlib")
+    shutil.unpack_archive(runtime.pyodide / "python_stdlib.zip", stdlib)
+    _run(*runtime.python, HERE / "bytecode.py", runtime.packages, stdlib)
+    for each in (runtime.packages, stdlib):
+        _zip(each, folder / f"{each.name}.zip")
 
 
 def _zip(folder: Path, archive: Path) -> None:

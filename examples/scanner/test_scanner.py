@@ -25,6 +25,7 @@ from attnindex.demo import TABLE, TILTED
 from attnindex.demo.scenes import STRANGER, VIEW_SIZE, compose_prints, compose_view
 
 HERE = Path(__file__).resolve().parent
+CHECKOUT = HERE.parents[1]
 PHONE = {"viewport": {"width": 390, "height": 780}, "has_touch": True, "is_mobile": True}
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
 NAMES = {"cameraman": "cameraman-print", "coins": MARKUP, "motorcycle": "Motorcycle"}
@@ -33,7 +34,7 @@ SWAY = 6  # Pixels by which the camera moves to each side.
 expect.set_options(timeout=120_000)
 
 
-def build(index, site, wheels=HERE.parents[1] / "dist"):
+def build(index, site, wheels=CHECKOUT / "dist"):
     command = [sys.executable, HERE / "build.py", index, site, "--wheels", wheels]
     return subprocess.run(command, capture_output=True, text=True)
 
@@ -281,6 +282,7 @@ def test_the_command_refuses_what_it_cannot_build_in_one_line(folder, tmp_path):
     for done, message in [
         (build(tmp_path / "empty.attn", tmp_path / "new"), "holds no images"),
         (build(tmp_path / "abir.attn", tmp_path / "new"), "a browser runs default and mobile"),
+        (build(CHECKOUT / "tests/data/format-1-default.attn", tmp_path / "new"), "rebuild"),
         (build(folder / "table.jpg", tmp_path / "new"), "table.jpg"),
         (build(folder / "shop.attn", tmp_path / "new", wheels=tmp_path), "make wheels"),
         (build(folder / "shop.attn", tmp_path), "another site"),

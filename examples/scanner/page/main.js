@@ -76,11 +76,12 @@ async function followCamera(signal) {
   const scanner = await loading;
   await scanner.reset();
   while (!signal.aborted) {
+    const newer = nextFrame(video);
     const hits = await scanner.track(video);
     signal.throwIfAborted();
     showHits(hits);
     say(hits.length ? "" : "Point the camera at an object.");
-    await nextFrame(video);
+    await newer;
   }
 }
 

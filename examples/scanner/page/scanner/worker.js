@@ -41,7 +41,7 @@ async function startPython(files) {
 /** Return the bitmap's pixels, with a long side of at most `side`. */
 function pixelsOf(bitmap, side) {
   const scale = Math.min(side / Math.max(bitmap.width, bitmap.height), 1);
-  const [width, height] = [bitmap.width, bitmap.height].map((length) => Math.ceil(length * scale));
+  const [width, height] = [bitmap.width, bitmap.height].map((length) => Math.round(length * scale) || 1);
   if (canvas?.width !== width || canvas.height !== height) canvas = new OffscreenCanvas(width, height);
   const context = canvas.getContext("2d", { willReadFrequently: true });
   context.globalCompositeOperation = "copy";
