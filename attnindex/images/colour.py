@@ -10,18 +10,15 @@ import numpy as np
 from PIL import ImageCms, features
 
 from attnindex.images.boxes import strips
+from attnindex.images.primaries import PRIMARIES, SRGB, Chromaticities, in_srgb_primaries, is_gamut
 from attnindex.images.resampling import to_pil
 
-LINEAR, PQ, HLG = 8, 16, 18  # Transfer functions, by their numbers in ITU-T H.273.
+LINEAR, SRGB_CURVE, PQ, HLG = 8, 13, 16, 18  # Transfer functions, by their numbers in ITU-T H.273.
 WHITE_NITS = 203  # The brightness of white paper in an HDR picture (ITU-R BT.2408).
 KNEE = 0.85  # HDR light is kept up to this share of white; all that is brighter is compressed into the rest.
 TRACE_OF_INK = 16  # JPEG noise stays below this level in a channel that was empty.
+SRGB_GAMMA = 1 / 2.2  # What programs write into a PNG when they mean sRGB's curve.
 
-# From linear light in BT.2020 (9) and Display P3 (12) to linear sRGB.
-_PRIMARIES = {
-    9: ((1.6605, -0.5876, -0.0729), (-0.1246, 1.1329, -0.0083), (-0.0182, -0.1006, 1.1188)),
-    12: ((1.2249, -0.2249, 0.0), (-0.0421, 1.0421, 0.0), (-0.0196, -0.0786, 1.0982)),
-}
 # The sRGB colour of each overprint of solid inks (bits 0 to 3 of the row are C, M, Y and K), and how far
 # each ink's tone curve bends. Fitted to SWOP on coated paper, which they follow to 2.5 levels on average.
 _OVERPRINTS = np.array([
@@ -43,12 +40,20 @@ class Cicp:
 
 
 @dataclass(frozen=True)
+class Calibrated:
+    """What PNG's gAMA and cHRM state. A level is light to the power of `gamma`, or else on sRGB's curve."""
+
+    gamma: float | None
+    chromaticities: Chromaticities
+
+
+@dataclass(frozen=True)
 class Press:
     """The colour space of CMYK that was separated for a printing press, but has no profile."""
 
 
 #: An ICC profile or one of the above. No bytes mean sRGB.
-ColourSpace: TypeAlias = bytes | Cicp | Press
+ColourSpace: TypeAlias = bytes | Cicp | Calibrated | Press
 
 
 def colour_space_of(info: Mapping[Any, Any]) -> ColourSpace:
@@ -57,10 +62,20 @@ def colour_space_of(info: Mapping[Any, Any]) -> ColourSpace:
     profile = profile if isinstance(profile, bytes) else b""
     if points := info.get("nclx_profile"):
         cicp = Cicp(points["color_primaries"], points["transfer_characteristics"])
-        differs_from_srgb = cicp.primaries in _PRIMARIES or cicp.transfer == LINEAR
+        differs_from_srgb = PRIMARIES.get(cicp.primaries, SRGB) != SRGB or cicp.transfer == LINEAR
         if cicp.transfer in (PQ, HLG) or (differs_from_srgb and not profile):
             return cicp
-    return profile
+    return profile if profile or "srgb" in info else _calibrated(info)
+
+
+def _calibrated(info: Mapping[Any, Any]) -> ColourSpace:
+    """Return what gAMA and cHRM state. A value that is absurd, or all but sRGB's, counts as sRGB's."""
+    gamma, points = info.get("gamma", SRGB_GAMMA), tuple(info.get("chromaticity", SRGB))
+    if not 0.1 <= gamma <= 10 or abs(gamma - SRGB_GAMMA) < 0.02:
+        gamma = None
+    if not is_gamut(points) or np.allclose(points, SRGB, atol=0.005):
+        points = SRGB
+    return b"" if gamma is None and points == SRGB else Calibrated(gamma, points)
 
 
 def cmyk_space(stated: ColourSpace, sample: np.ndarray) -> ColourSpace:
@@ -92,7 +107,11 @@ def to_srgb(pixels: np.ndarray, space: ColourSpace) -> np.ndarray:
             part = _from_press(part)
         elif mode != "RGB":
             part = np.asarray(to_pil(part).convert("RGB"))
-        result[top:bottom] = _from_cicp(part, space) if isinstance(space, Cicp) else part
+        if isinstance(space, Cicp):
+            part = _from_cicp(part, space)
+        elif isinstance(space, Calibrated):
+            part = _from_calibrated(part, space)
+        result[top:bottom] = part
     return result
 
 
@@ -130,11 +149,20 @@ def _from_cicp(pixels: np.ndarray, space: Cicp) -> np.ndarray:
     if space.transfer == HLG:  # It records the scene's light, which a display of 1,000 nits shows so.
         luminance = 0.2627 * light[0] + 0.6780 * light[1] + 0.0593 * light[2]
         light *= luminance**0.2 * (1000 / WHITE_NITS)
-    if space.primaries in _PRIMARIES:
-        light = np.einsum("ij,jyx->iyx", _PRIMARIES[space.primaries], light)
+    light = in_srgb_primaries(light, PRIMARIES.get(space.primaries, SRGB))
     if space.transfer in (PQ, HLG):
         excess = np.maximum(light - KNEE, 0)
         light = np.minimum(light, KNEE) + excess / (1 + excess / (1 - KNEE))
+    return _encoded(light)
+
+
+def _from_calibrated(pixels: np.ndarray, space: Calibrated) -> np.ndarray:
+    curve = _linear_light(SRGB_CURVE) if space.gamma is None else _linear_light(LINEAR) ** (1 / space.gamma)
+    return _encoded(in_srgb_primaries(curve[pixels.transpose(2, 0, 1)], space.chromaticities))
+
+
+def _encoded(light: np.ndarray) -> np.ndarray:
+    """Return the sRGB pixels (height x width x 3) of linear light (3 x height x width)."""
     light = light.clip(0, 1).transpose(1, 2, 0)
     encoded = np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
     return np.rint(encoded * 255).astype(np.uint8)

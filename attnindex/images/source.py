@@ -151,8 +151,9 @@ def _from_pil(image: Image.Image) -> Source:
     with decoder_errors(name):
         loaded = pixels.from_pil(image)
         copy = loaded.read((0, 0, *image.size))
-    # Pillow turns a TIFF upright while it loads it.
-    orientation = Orientation() if image.format == "TIFF" else orientation_of(image.info)
+    # The decoders of these formats turn a picture upright, unless it is a JPEG packed into JPEG XL.
+    is_upright = image.format in ("TIFF", "JXL") and not getattr(image, "jpeg", False)
+    orientation = Orientation() if is_upright else orientation_of(image.info)
     return _decoded(name, Raster(copy, orientation, loaded.space))
 
 

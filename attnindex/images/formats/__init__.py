@@ -16,7 +16,7 @@ from attnindex.images.pixels import Header
 
 RAW_SUFFIXES = (
     ".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".iiq", ".kdc", ".mef", ".mos",
-    ".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f",
+    ".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f",
 )  # fmt: skip
 
 
@@ -35,7 +35,7 @@ _FORMATS = (
     _Format("simple.read_gif", rb"GIF8[79]a", ".gif"),
     _Format("simple.read_bmp", rb"BM", ".bmp"),
     _Format("simple.read_pnm", rb"P[1-6f]\s", ".ppm .pgm .pbm .pnm"),
-    _Format("simple.read_jpeg2000", rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  \r\n\x87\n", ".jp2 .j2k"),
+    _Format("simple.read_jpeg2000", rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  \r\n\x87\n", ".jp2 .j2k .jpf .jpx"),
     _Format("simple.read_avif", rb"....ftyp(....){0,12}avi[fs]", ".avif"),
     _Format("optional.read_heif", rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)", ".heic .heif .hif"),
     _Format("optional.read_jxl", rb"\xff\x0a|\0\0\0\x0cJXL \r\n\x87\n", ".jxl"),

@@ -20,7 +20,7 @@ MAX_MISSING_AREA = 0.1  # The share of a cut picture that may be blank.
 MAX_MISSING_DETAIL = 0.3  # The share of a cut progressive file that may be missing, all of it finest detail.
 BLANK = (127, 128)  # What the decoder gives where the data has run out, in CMYK and in other modes.
 
-_END = b"\xff\xd9"
+_START, _SCAN, _END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
 _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # Neither an escaped 0xFF, a restart marker nor padding.
 
 
@@ -66,11 +66,11 @@ def read_header(name: str, data: bytes) -> Header:
             _draft(image, scale).load()
             decoded = image
             is_whole = not _ends_blank(image) or _is_nearly_whole(data, count, has_end=True)
-        except _CutShort:
+        except (_CutShort, OSError):  # With no end marker, the decoder runs on into whatever follows.
             is_whole = _is_nearly_whole(data, count, has_end=False)
             decoded = _open(data[: _scans(data)[-1].end] + _END, scale) if is_whole else image
         if not is_whole:
-            raise ImageError(f"{name}: the file is truncated, and too much of the picture is missing")
+            raise ImageError(f"{name}: the file is truncated or damaged, and too much of it is missing")
         return replace(from_pil(decoded), scale=scale)
 
     return Header(image.size, orientation_of(image.info), load, Grade(camera=camera_signs(image.info)))
@@ -103,13 +103,15 @@ def _is_nearly_whole(data: bytes, pixel_count: int, has_end: bool) -> bool:
 
 
 def _scans(data: bytes) -> list[_Scan]:
-    """List the scans whose headers are whole."""
+    """List the scans whose headers are whole, and none of a clip or a second picture that follows."""
     scans, position = [], 2
-    while (marker := _MARKER.search(data, position)) and marker[0] != _END:
+    while (marker := _MARKER.search(data, position)) and marker[0] not in (_START, _END):
         start = marker.end()
         position = start + int.from_bytes(data[start : start + 2])
-        if marker[0] == b"\xff\xda" and start + 8 <= position <= len(data):
+        if marker[0] == _SCAN and start + 8 <= position <= len(data):
             header = data[start + 3 : position]
+            if len(header) != 2 * data[start + 2] + 3:  # Two bytes a component, and three more.
+                break
             following = _MARKER.search(data, position)
             end = following.start() if following else len(data)
             frequencies = range(header[-3], header[-2] + 1)

@@ -15,7 +15,7 @@ from attnindex.errors import ImageError
 from attnindex.extras import advice
 from attnindex.images import depth
 from attnindex.images.exif import camera_signs
-from attnindex.images.formats import jpeg
+from attnindex.images.formats import colour_boxes, jpeg
 from attnindex.images.grades import RAW, Grade
 from attnindex.images.limits import EXACT_PIXELS, check_size
 from attnindex.images.orientation import Orientation, orientation_of
@@ -44,6 +44,9 @@ def read_heif(name: str, data: bytes) -> Header:
         samples = file.data
         image = Image.frombytes(file.mode, file.size, samples, "raw", file.mode, file.stride)
         image.info.update(file.info)
+        # pillow-heif reports a profile in place of the code points, which alone say that a picture is HDR.
+        if "icc_profile" in file.info and not colour_boxes.has_gain_map(data):
+            image.info.update(colour_boxes.code_points(data).items())
         return from_pil(image)
 
     return Header(file.size, Orientation(), load, Grade(len(file) > 1, 1 + camera_signs(file.info)))

@@ -11,10 +11,12 @@ from PIL import PngImagePlugin
 
 from attnindex.images.formats.pillow import Strict, header_of
 from attnindex.images.pixels import Header
+from attnindex.images.primaries import PRIMARIES
 
 MAX_METADATA_BYTES = 32 * 2**20  # Of a compressed profile or text, no more is unpacked.
 
 _SIGNATURE_BYTES = 8
+_UNIT = 100_000  # How gAMA and cHRM write 1.
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
 _ORIENTATION_KEYWORDS = ("XML:com.adobe.xmp", "Raw profile type exif", "Raw profile type APP1")
 
@@ -30,8 +32,11 @@ def read_header(name: str, data: bytes) -> Header:
         if kind in _PIXEL_CHUNKS:
             kept.append(chunk)
         else:
-            with suppress(zlib.error, IndexError):
+            with suppress(zlib.error, struct.error, IndexError):
                 _read_metadata(kind, bytes(chunk[8:-4]), info)
+    if "nclx_profile" in info and info["nclx_profile"]["color_primaries"] in PRIMARIES:
+        for outranked in "icc_profile", "gamma", "chromaticity":
+            info.pop(outranked, None)
     image = _Png(io.BytesIO(b"".join(kept)))
     image.info.update(info.items())
     return header_of(name, image, several=any(kind == b"fdAT" for kind, _ in _chunks(data)))
@@ -58,6 +63,12 @@ def _read_metadata(kind: bytes, content: bytes, info: dict[str, Any]) -> None:
         info["nclx_profile"] = {"color_primaries": content[0], "transfer_characteristics": content[1]}
     elif kind == b"iCCP" and "icc_profile" not in info:
         info["icc_profile"] = _unpack(rest[1:])
+    elif kind == b"sRGB":
+        info["srgb"] = content[0]
+    elif kind == b"gAMA":
+        info["gamma"] = struct.unpack(">I", content)[0] / _UNIT
+    elif kind == b"cHRM":
+        info["chromaticity"] = tuple(number / _UNIT for number in struct.unpack(">8I", content))
     elif kind in (b"tEXt", b"zTXt", b"iTXt") and keyword in _ORIENTATION_KEYWORDS and keyword not in info:
         if kind == b"zTXt":
             rest = _unpack(rest[1:])

@@ -1,7 +1,6 @@
 """The formats that Pillow reads with little help: WebP, GIF, BMP, PNM, JPEG 2000 and AVIF."""
 
 import io
-import re
 
 import numpy as np
 from PIL import (
@@ -16,6 +15,7 @@ from PIL import (
 
 from attnindex.errors import ImageError
 from attnindex.images import depth
+from attnindex.images.formats import colour_boxes
 from attnindex.images.formats.pillow import Strict, header_of
 from attnindex.images.limits import check_size
 from attnindex.images.pixels import Header, Pixels, from_array
@@ -97,13 +97,13 @@ def read_pnm(name: str, data: bytes) -> Header:
 
 def read_jpeg2000(name: str, data: bytes) -> Header:
     _require(name, "jpg_2000", "JPEG 2000")
-    return header_of(name, _Jpeg2000(io.BytesIO(data)))
+    image = _Jpeg2000(io.BytesIO(data))
+    image.info.update(colour_boxes.jpeg2000_profile(data).items())
+    return header_of(name, image)
 
 
 def read_avif(name: str, data: bytes) -> Header:
     _require(name, "avif", "AVIF")
     image = _Avif(io.BytesIO(data))
-    # Pillow does not report the colour box. The main picture's is the first, before any gain map's.
-    if box := re.search(rb"\0\0\0\x13colrnclx\0(.)\0(.)", data[:4096], re.DOTALL):
-        image.info["nclx_profile"] = {"color_primaries": ord(box[1]), "transfer_characteristics": ord(box[2])}
+    image.info.update(colour_boxes.code_points(data).items())  # The picture's come before any gain map's.
     return header_of(name, image)
