@@ -178,6 +178,23 @@ def test_add_reads_images_and_lists_from_stdin():
     assert run_json("query new.attn - -k 1", input=Path("cup.jpg").read_bytes())[0]["key"] == "piped"
 
 
+def test_a_file_that_is_named_in_several_ways_counts_once():
+    listing = ".\n./photos\n./photos/sky.JPG\n"  # As find prints it.
+    added = run_json("add new.attn photos/sky.JPG --files-from -", input=listing)["added"]
+    assert sorted(added) == sorted(str(path) for path in Path.cwd().rglob("*.[jJ][pP][gG]"))
+    assert "a folder" in run("add new.attn ''", code=1).stderr  # An unset variable does not mean ".".
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
+def test_closed_streams_stop_no_command():
+    for line in "add new.attn cup.jpg <&- >&- 2>&-", "keys new.attn >&-":
+        command = f"{shlex.quote(sys.executable)} -m attnindex {line}"
+        done = subprocess.run(command, shell=True, capture_output=True)
+        assert (done.returncode, done.stderr) == (0, b"")
+    assert run_json("info new.attn")["images"] == 1
+
+
 def test_sync_follows_moves_and_prunes():
     assert run("sync new.attn photos").stdout == "3 added\n"
     Path("photos/sky.JPG").rename("photos/night.JPG")

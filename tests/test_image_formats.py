@@ -9,6 +9,7 @@ import zlib
 import imagecodecs
 import numpy as np
 import pillow_heif
+import pillow_jxl  # noqa: F401 (it teaches Pillow the format)
 import pytest
 import tifffile
 from imaging import CAT, GREY, SMALL, distance, encoded, exif, linear, pixels, swapped_profile, xmp
@@ -16,6 +17,7 @@ from PIL import Image, ImageFile, PngImagePlugin
 
 from attnindex.errors import ImageError
 from attnindex.images import SUFFIXES, decode, displayed_size, read
+from attnindex.jobs.ingest.folders import walk
 
 JPEG_OPTIONS = [
     {},
@@ -55,6 +57,17 @@ def test_a_jpeg_may_lack_its_last_bytes_but_not_half(mode, options, any_host):
     for cut in half, half.ljust(len(content), b"\0"), content[: len(content) // 5], content[:700]:
         with pytest.raises(ImageError, match=r"(?i)truncated"):
             pixels(cut)
+
+
+@pytest.mark.parametrize("options", JPEG_OPTIONS, ids=str)
+def test_a_clip_may_follow_a_jpeg_with_no_end_marker_between(options, any_host):
+    content, gain_map = encoded(CAT, "JPEG", **options), encoded(GREY, "JPEG", progressive=True)
+    for seed in range(3):
+        clip = b"\0\0\0\x18ftypmp42" + np.random.default_rng(seed).bytes(200_000)
+        for trailer in clip, gain_map + clip:
+            np.testing.assert_array_equal(pixels(content[:-2] + trailer), pixels(content))
+            with pytest.raises(ImageError, match="damaged"):
+                pixels(content[: len(content) // 2] + trailer)
 
 
 def test_an_end_marker_does_not_make_half_a_jpeg_whole():
@@ -126,6 +139,68 @@ def test_png_metadata_of_any_size_is_read_or_passed_over(at_end, any_host):
         assert distance(pixels(with_chunk(encoded(SMALL), kind, content, at_end)), expected) < 0.5
 
 
+def gamma_chunk(gamma):
+    return b"gAMA", struct.pack(">I", round(gamma * 100_000))
+
+
+def primaries_chunk(*points):
+    return b"cHRM", struct.pack(">8I", *(round(number * 100_000) for number in points))
+
+
+def with_chunks(png, chunks):
+    for kind, content in chunks:
+        png = with_chunk(png, kind, content)
+    return png
+
+
+def test_png_gamma_and_primaries_mean_what_a_profile_of_them_does():
+    white, red, green, blue = (0.3457, 0.3585), (0.7347, 0.2653), (0.1596, 0.8404), (0.0366, 0.0001)
+    profile = imagecodecs.cms_profile(
+        "rgb", whitepoint=(*white, 1), primaries=(*red, 1, *green, 1, *blue, 1), gamma=1.8
+    )
+    expected = pixels(encoded(SMALL, icc_profile=profile))
+    wide = with_chunks(encoded(SMALL), [gamma_chunk(1 / 1.8), primaries_chunk(*white, *red, *green, *blue)])
+    for form in wide, Image.open(io.BytesIO(wide)):
+        assert distance(pixels(form), expected) < 0.5 < 10 < distance(SMALL, expected)
+    for picture in SMALL, GREY:
+        light = imagecodecs.png_encode(np.rint(linear(picture) * 65535).astype(np.uint16))
+        assert distance(pixels(with_chunk(light, *gamma_chunk(1))), pixels(picture)) < 1.5
+
+
+SWAPPED_PROFILE = b"iCCP", b"name\0\0" + zlib.compress(swapped_profile())
+
+
+@pytest.mark.parametrize(
+    ("chunks", "is_swapped"),
+    [
+        ([gamma_chunk(0.45455), primaries_chunk(0.3127, 0.329, 0.64, 0.33, 0.3, 0.6, 0.15, 0.06)], False),
+        ([gamma_chunk(0), primaries_chunk(*[0] * 8)], False),
+        ([(b"gAMA", b""), (b"cHRM", b"short")], False),
+        ([gamma_chunk(1), (b"sRGB", b"\0")], False),
+        ([gamma_chunk(1), SWAPPED_PROFILE], True),
+        ([gamma_chunk(1), SWAPPED_PROFILE, (b"cICP", bytes([1, 13, 0, 1]))], False),
+        ([SWAPPED_PROFILE, (b"cICP", bytes([2, 2, 0, 1]))], True),
+    ],
+    ids=["usual", "absurd", "damaged", "sRGB first", "iCCP first", "cICP first", "cICP unspecified"],
+)
+def test_the_png_chunk_of_highest_rank_gives_the_colours(chunks, is_swapped):
+    expected = pixels(encoded(SMALL, icc_profile=swapped_profile())) if is_swapped else SMALL
+    np.testing.assert_array_equal(pixels(with_chunks(encoded(SMALL), chunks)), expected)
+
+
+def box(content):
+    return struct.pack(">I", 4 + len(content)) + content
+
+
+def test_the_profile_of_a_jpeg_2000_applies():
+    plain = encoded(SMALL, "JPEG2000")
+    start = plain.index(b"jp2h")
+    header = plain[start : start - 4 + int.from_bytes(plain[start - 4 : start])]
+    profiled = header.replace(box(b"colr\1\0\0\0\0\0\x10"), box(b"colr\2\0\0" + swapped_profile()))
+    np.testing.assert_array_equal(pixels(plain), SMALL)
+    assert distance(pixels(plain.replace(box(header), box(profiled))), SMALL[..., ::-1]) < 0.5
+
+
 @pytest.mark.parametrize("white", [100, 255, 1023, 4095, 65535])
 @pytest.mark.parametrize("brightness", [1, 0.003])
 def test_pnm_is_scaled_by_its_stated_maximum(white, brightness):
@@ -173,6 +248,30 @@ def test_hdr_looks_like_the_ordinary_picture(transfer):
         assert distance(pixels(content), SMALL) < 2.5
 
 
+HDR_CODE_POINTS = box(b"colrnclx\0\x09\0\x10\0\6\x80")
+
+
+def heic_with_profile_and_code_points(samples, **options):
+    """pillow-heif writes one or the other, so the code points take the room of a box that nothing needs."""
+    profile, spare, needless = swapped_profile(), bytes(3), box(b"pixi\0\0\0\0\3\x08\x08\x08")
+    content = heic("RGB", samples, icc_profile=profile + spare, **options)
+    content = content.replace(box(b"colrprof" + profile + spare), box(b"colrprof" + profile))
+    return content.replace(needless, HDR_CODE_POINTS)
+
+
+def test_an_hdr_heic_may_have_a_profile_too():
+    content = heic_with_profile_and_code_points(np.rint(hdr(16) * 255).astype(np.uint8))
+    assert distance(pixels(content), SMALL) < 3
+
+
+def test_the_code_points_of_a_clip_or_a_gain_map_are_not_the_pictures():
+    with_clip = heic("RGB", SMALL, icc_profile=swapped_profile()) + box(b"mpvd" + HDR_CODE_POINTS)
+    # In a phone's file, a second item of the type tmap stands for the picture in HDR.
+    with_map = heic_with_profile_and_code_points(SMALL, exif=exif(1).tobytes()).replace(b"Exif", b"tmap", 1)
+    for content in with_clip, with_map:
+        assert distance(pixels(content), SMALL[..., ::-1]) < 1.5
+
+
 def test_hdr_highlights_keep_their_order():
     ramp = np.arange(140, 180, 8, np.uint8)[None]  # In PQ, from below white to three times white.
     levels = pixels(with_chunk(encoded(ramp), b"cICP", bytes([9, 16, 0, 1])))[0, :, 0]
@@ -213,6 +312,16 @@ def test_jpeg_xl():
     )
     with pytest.raises(ImageError, match="truncated or damaged"):
         pixels(content[: len(content) // 2])
+
+
+def test_jpeg_xl_is_turned_alike_as_bytes_and_as_a_pil_image():
+    jpeg = encoded(SMALL, "JPEG", exif=exif(6))
+    for content, expected in [
+        (encoded(SMALL, "JXL", lossless=True, exif=exif(6).tobytes()), SMALL),  # Its own header decides.
+        (imagecodecs.jpegxl_encode_jpeg(jpeg, usecontainer=True), pixels(jpeg)),
+    ]:
+        for form in content, Image.open(io.BytesIO(content)):
+            np.testing.assert_array_equal(pixels(form), expected)
 
 
 def test_a_huge_jpeg_xl_is_refused_from_its_header():
@@ -256,6 +365,15 @@ def test_a_large_raw_is_developed_at_half_size():
     picture[:200, :600] = 255
     developed = decode(read(dng(picture)), 320)
     assert developed.size == (2501, 1801) and distance(developed.pixels, pixels(picture)) < 3
+
+
+def test_a_raw_file_with_no_header_is_known_by_its_suffix(tmp_path):
+    samples = np.full((912, 1232, 2), 128, np.uint8)  # A Kodak C330's luma and chroma, by turns.
+    samples[..., 0] = Image.fromarray(GREY).resize((1232, 912))
+    (tmp_path / "shot.RAW").write_bytes(samples.tobytes())
+    (path,) = walk(tmp_path)
+    developed = np.asarray(Image.fromarray(pixels(path)).convert("L").resize(GREY.shape[::-1]))
+    assert np.corrcoef(developed.ravel(), GREY.ravel())[0, 1] > 0.9
 
 
 def test_a_raw_file_is_never_taken_for_its_thumbnail(tmp_path):

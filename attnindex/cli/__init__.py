@@ -1,6 +1,7 @@
 """The command line: a thin layer over the library, which each command imports only when it runs."""
 
 import io
+import os
 import sys
 import warnings
 from typing import Any, NoReturn
@@ -17,6 +18,7 @@ class _Commands(click.Group):
     """Turns every expected failure into one line on stderr and an exit code."""
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
+        _fill_closed_streams()
         if isinstance(sys.stdout, io.TextIOWrapper):  # A key may not fit the terminal's encoding.
             sys.stdout.reconfigure(errors="backslashreplace")
         warnings.filterwarnings("ignore", module="PIL")  # A damaged file gets its own line, with its name.
@@ -45,6 +47,17 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except EOFError as error:  # Click would take it for Ctrl-D at a prompt, and no command has one.
             raise click.ClickException(f"a file ended too early: {error}".removesuffix(": ")) from error
+
+
+def _fill_closed_streams() -> None:
+    """Put the null device in the place of each standard stream that the command was started without.
+
+    In this order each takes the stream's own descriptor. Otherwise the index might, and get a decoder's
+    warnings written into it.
+    """
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode, errors="backslashreplace"))  # noqa: PTH123, SIM115
 
 
 def _fail(message: str, code: int) -> NoReturn:

@@ -50,19 +50,13 @@ def add(
       attnindex add shop.attn mug.jpg --key sku-1 -m shelf=3
       attnindex add shop.attn shelf.jpg --box 40,60,200,180 --key sku-2
     """
-    from attnindex.jobs.ingest.folders import walk
-    from attnindex.jobs.ingest.report import Failure
+    from attnindex.jobs.ingest.folders import files_named
 
     if not images and not files_from:
         raise click.UsageError("name an image or a folder to add")
-    unreadable: list[Failure] = []
-    sources: list[Any] = []
-    for name in [*images, *(_listed(files_from) if files_from else [])]:
-        if name == "-":
-            sources.append(sys.stdin.buffer)
-        else:
-            is_folder = os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112 (these never raise)
-            sources.extend(walk(name, on_error=unreadable.append) if is_folder else [name])
+    names = [*images, *(_listed(files_from) if files_from else [])]
+    files, unreadable = files_named(name for name in names if name != "-")
+    sources = [*files, sys.stdin.buffer] if "-" in names else files
     if key is not None and len(sources) != 1:
         raise click.UsageError(f"--key names one image, but there are {len(sources):,}")
     index = open_index(path, **creation)

@@ -3,7 +3,7 @@
 import os
 import stat
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -76,6 +76,19 @@ def walk(
         if target not in targets and not (str(target.parent) in entered and _is_image(target.name)):
             targets.add(target)
             yield link
+
+
+def files_named(names: Iterable[str]) -> tuple[list[str], list[Failure]]:
+    """Return the paths of these files and of the images under these folders, and what `walk` could not read.
+
+    Each comes once, though a list such as `find` prints names a file and every folder above it.
+    """
+    files: list[str] = []
+    failures: list[Failure] = []
+    for name in names:
+        is_folder = os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112 (these never raise)
+        files.extend(walk(name, on_error=failures.append) if is_folder else [absolute(name)])
+    return list(dict.fromkeys(files)), list(dict.fromkeys(failures))
 
 
 def images_in(folder: str) -> Iterator[str]:
