@@ -1,10 +1,15 @@
 """The server of the browser page, through Flask's client: its guards, its messages and what it keeps."""
 
 import io
+import mimetypes
 import shutil
 import threading
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 from PIL import Image
 from skimage import data
@@ -50,6 +55,29 @@ def test_every_address_needs_the_token_and_a_local_host(client):
     assert client.get("/").text.startswith("Open the full address")
 
 
+def test_scripts_and_styles_have_their_types_whatever_the_system_says(client, monkeypatch):
+    monkeypatch.setattr(mimetypes, "guess_type", lambda *_: ("text/plain", None))
+    for name, expected in ("main.js", "text/javascript"), ("base.css", "text/css"):
+        with client.get(f"/t/static/{name}") as response:
+            assert response.mimetype == expected
+
+
+@pytest.mark.slow
+def test_an_upload_never_reaches_the_disk(spawn):
+    server = spawn("""
+        import tempfile
+        from attnindex.web import Browser
+        tempfile.TemporaryFile = None
+        browser = Browser(Index.open(path), "i.attn")
+        print(browser.url)
+        browser.run()
+    """)
+    url, content = urlsplit(server.line()), jpeg(data.chelsea()) + np.random.default_rng(0).bytes(2**21)
+    with closing(HTTPConnection(url.netloc)) as connection:
+        connection.request("POST", f"{url.path}api/uploads", content)
+        assert connection.getresponse().status == 200
+
+
 def test_no_file_is_served_by_path(client, tmp_path):
     (tmp_path / "outside.jpg").write_bytes(jpeg(data.chelsea()))
     for route in "preview", "image", "query":
@@ -70,7 +98,9 @@ def test_no_file_is_served_by_path(client, tmp_path):
         f"query?id={CAT}&box=0,0,1",
         f"query?id={CAT}&relevant={CAT}&irrelevant={CAT}",
         f"explain?id={CAT}",
-        "images?page=-1",
+        "groups?page=-1",
+        "images?after=a",
+        "duplicates?match=twin",
         "groups?n=five",
         "groups?method=magic",
     ],
@@ -83,6 +113,7 @@ def test_a_mistyped_address_is_told_so(client, path):
 
 def test_limits_and_failures_are_told_in_plain_words(client, index, monkeypatch, caplog):
     assert client.get("/t/api/groups?n=5000").json["error"] == "At most 2,000 groups can be made."
+    assert "too small" in client.get(f"/t/api/query?id={CAT}&box=0,0,0.001,0.001").json["error"]
     assert "no group 9" in finished(client, "/t/api/members?n=1&group=9").json["error"]
     monkeypatch.setattr("attnindex.jobs.grouping.groups.LINKED", 1)
     assert finished(client, "/t/api/groups?method=hierarchical").json["error"].endswith("Choose k-means.")
@@ -93,17 +124,34 @@ def test_limits_and_failures_are_told_in_plain_words(client, index, monkeypatch,
     assert "ZeroDivisionError" in caplog.text
 
 
-@pytest.mark.parametrize("text", ["café", " LAIT ", "lait caf"])
+@pytest.mark.parametrize("text", ["café", "cafe", " LAIT ", "lait caf"])
 def test_the_filter_takes_words_however_they_are_typed(client, text):
     found = client.get("/t/api/images", query_string={"text": text}).json
     assert found["total"] == 1 and found["items"][0]["key"].endswith("au lait")
 
 
-def test_pages_hold_every_image_once(client, monkeypatch):
+@pytest.mark.parametrize(
+    ("keys", "root"),
+    [
+        (["/home/ann/2023/0007.jpg", "/home/ann/2024/0007.jpg"], "/home/ann/"),
+        ([r"C:\home\ann\2023\0007.jpg", r"C:\home\ann\2024\0007.jpg"], "C:\\home\\ann\\"),
+    ],
+)
+def test_the_filter_passes_over_the_folder_that_all_files_share(client, index, keys, root):
+    index.add_many(dict.fromkeys(keys, data.chelsea()), workers=1)
+    assert client.get("/t/api/info").json["root"] == root
+    for text, expected in ("ann", []), ("0007", keys), ("2024 0007", keys[1:]), (keys[0], keys[:1]):
+        found = client.get("/t/api/images", query_string={"text": text}).json["items"]
+        assert [image["key"] for image in found] == expected
+
+
+@pytest.mark.parametrize("text", ["", "ca"])
+def test_pages_skip_no_image_when_the_index_changes(client, index, monkeypatch, text):
     monkeypatch.setattr(collection, "IMAGES_A_PAGE", 1)
-    for text in "", "ca":
-        first, second = (client.get(f"/t/api/images?text={text}&page={page}").json for page in (0, 1))
-        assert first["more"] and not second["more"] and first["items"] != second["items"]
+    first = client.get("/t/api/images", query_string={"text": text}).json
+    index.remove(first["items"][0]["key"])
+    second = client.get("/t/api/images", query_string={"text": text, **first["next"]}).json
+    assert [image["key"] for image in second["items"]] == ["cat"] and second["next"] is None
 
 
 def test_metadata_reads_as_words(client, index):
@@ -155,6 +203,15 @@ def test_only_the_latest_uploads_are_kept(client, monkeypatch):
     assert client.get("/t/api/query", query_string=old).json["error"].endswith("Choose it again.")
 
 
+def test_further_pages_and_members_come_from_the_groups_that_were_shown(client, index, monkeypatch):
+    monkeypatch.setattr(collection, "GROUPS_A_PAGE", 1)
+    paths = "/t/api/groups?n=2&page=1", "/t/api/members?n=2&group=1", "/t/api/members?n=2&group=2"
+    assert finished(client, "/t/api/groups?n=2").json["next"] == {"page": 1}
+    before = [finished(client, path).json for path in paths]
+    index.remove("cat")
+    assert [finished(client, path).json for path in paths] == before
+
+
 def test_groups_are_kept_until_the_index_changes(client, index, monkeypatch):
     calls, cluster = [], index.cluster
     monkeypatch.setattr(index, "cluster", lambda n, method: calls.append(n) or cluster(n, method=method))
@@ -190,6 +247,8 @@ def test_without_a_preview_a_key_searches_and_only_an_unchanged_original_gives_p
     photo.write_bytes(jpeg(data.chelsea()))
     with Index.open(tmp_path / "bare.attn", previews=False) as index:
         client, id = create_app(index, "i", "t").test_client(), id_of(index.add(photo))
+        with client.get(f"/t/api/preview?id={id}") as placeholder:
+            assert placeholder.mimetype == "image/svg+xml" and "No preview" in placeholder.text
         assert client.get(f"/t/api/explain?id={id}&why={id}").json["score"] > 0.9
         photo.write_bytes(jpeg(data.coffee()))
         index.add(data.chelsea(), key="cat")

@@ -1,5 +1,6 @@
 """The browser page in Chromium, by mouse, touch and keyboard. All tests share one browser and one server."""
 
+import io
 import re
 import shutil
 import subprocess
@@ -11,12 +12,13 @@ from urllib.parse import parse_qsl
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 from playwright.sync_api import expect, sync_playwright
 from skimage import data
 
 from attnindex import Index
 from attnindex.demo import SIZE, compose_scenes
+from attnindex.display.text import MATCHES
 from attnindex.web.parameters import id_of
 
 MARKUP = "<img src=x onerror=\"document.title='run'\">\udcff"
@@ -24,6 +26,9 @@ LONG_NAME = "a very long name that many of the photos of this holiday begin with
 COINS = (10, 10, 290, 230)
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}
 PHONE = {"viewport": {"width": 390, "height": 780}, "has_touch": True, "is_mobile": True}
+LAPTOP = {"viewport": {"width": 1366, "height": 650}}
+SIDEWAYS = PHONE | {"viewport": {"width": 844, "height": 390}}
+CAPTION = (20, 450, 170, 495)  # On the poster, of 512 x 512 pixels.
 PATIENCE = 120_000  # Milliseconds. The first search may have to compile.
 
 expect.set_options(timeout=30_000)
@@ -47,6 +52,12 @@ def folder(tmp_path_factory):
         poster.save(folder / "poster.jpg")
         index.add(folder / "poster.jpg")
         index.add(poster.reduce(2), key="thumbnail")
+        ImageDraw.Draw(poster).text(CAPTION[:2], "SAMPLE", "white", font_size=40, stroke_width=2)
+        index.add(poster, key="captioned")
+        for album, pixels in ("Café", data.horse()), ("Zoo", data.page()):
+            (folder / album).mkdir()
+            Image.fromarray(pixels).save(folder / album / "0007.jpg")
+            index.add(folder / album / "0007.jpg")
         index.add(data.coins(), key="coins", box=COINS, metadata={"bought": date(2024, 5, 17)})
     table = Image.new("RGB", (900, 600), "grey")
     table.paste(Image.fromarray(data.camera()).resize((400, 400)).rotate(90), (40, 100))
@@ -149,6 +160,18 @@ def box_of(page, size=(1, 1)):
     return [float(f) * side for f, side in zip(address(page)["box"].split(","), size * 2, strict=True)]
 
 
+def scroll_of(page):
+    return page.evaluate("scrollY")
+
+
+def is_uncovered(control):
+    """Whether a click on the middle of a control would reach it."""
+    return control.evaluate("""(node) => {
+        const {x, y, width, height} = node.getBoundingClientRect();
+        return node.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }""")
+
+
 def on_query(page, x, y):
     frame = page.locator("#stage .frame").bounding_box()
     return frame["x"] + x * frame["width"], frame["y"] + y * frame["height"]
@@ -226,6 +249,83 @@ def test_back_returns_to_the_same_place(page):
     expect(photo).to_be_in_viewport()
 
 
+def test_tabs_and_all_groups_return_to_the_same_groups_and_place(page):
+    tab = page.get_by_role("link", name="Groups", exact=True)
+    tab.click()
+    page.fill("#count", "20")
+    button(page, "Group").click()
+    expect(page.locator("#group-count")).to_have_text("20 groups of similar regions", timeout=PATIENCE)
+    button(page, "Show more").click()
+    group = page.locator("#groups .group").nth(15)
+    group.scroll_into_view_if_needed()
+    shown, place = names(page), group.bounding_box()
+    for away, back in [
+        (group.locator("h2 a"), page.get_by_role("link", name="All groups")),
+        (group.locator("h2 a"), tab),
+        (group.locator(".pick").first, tab),
+    ]:
+        away.click()
+        settle(page)
+        back.click()
+        expect(away).to_be_focused()
+        assert (names(page), group.bounding_box()) == (shown, place)
+    group.locator("h2 a").click()
+    page.reload()
+    settle(page)
+    tab.click()
+    expect(page.locator("#count")).to_have_value("20")
+
+
+def test_a_tab_keeps_the_place_by_keyboard_too_and_starts_its_own_view_afresh(page):
+    photo, tab = cards(page).nth(40), page.get_by_role("link", name="Collection")
+    photo.scroll_into_view_if_needed()
+    place = photo.bounding_box()
+    page.get_by_role("link", name="Results").press("Enter")
+    tab.press("Enter")
+    expect(photo).to_be_in_viewport()
+    assert photo.bounding_box() == place
+    tab.press("Enter")
+    expect(cards(page).first).to_be_in_viewport()
+
+
+def test_show_more_skips_no_photo_when_the_index_changes(page, index):
+    index.add(data.text(), key="/0 first")
+    page.reload()
+    settle(page)
+    index.remove("/0 first")
+    button(page, "Show more").click()
+    expect(cards(page)).to_have_count(len(index) + 1)
+
+
+def test_show_more_keeps_the_place_when_it_brings_a_sure_match(page, folder, index):
+    choose(page, folder / "cup-on-grass.jpg")
+    last, more = (
+        page.locator("#alike .card").nth(page.locator("#alike .card").count() - 1),
+        button(page, "Show more"),
+    )
+    more.scroll_into_view_if_needed()
+    place = last.bounding_box()
+    index.add(folder / "cup-on-grass.jpg", key="latecomer")
+    try:
+        search(page, more.click)
+    finally:
+        index.remove("latecomer")
+    expect(page.locator("#sure")).to_contain_text("latecomer")
+    expect(page.locator("#notice")).to_contain_text("The sure matches at the top have gained")
+    assert last.bounding_box() == pytest.approx(place, abs=1)
+    expect(last.locator("+ .card .pick")).to_be_focused()
+
+
+def test_a_thumbnail_that_failed_is_tried_again(page):
+    page.route("**/api/preview?*", lambda route: route.abort())
+    page.reload()
+    picture = cards(page).first.locator("img")
+    expect(picture).to_have_class("failed")
+    page.unroute("**/api/preview?*")
+    expect(picture).to_be_visible(timeout=PATIENCE)
+    assert picture.evaluate("(image) => image.naturalWidth") > 0
+
+
 def test_why_says_how_to_read_it_and_closes_in_every_way(page, folder):
     choose(page, folder / "cup-on-grass.jpg")
     dialog, why, results = page.get_by_role("dialog"), button(cards(page).first, "Why?"), page.url
@@ -244,6 +344,15 @@ def test_why_says_how_to_read_it_and_closes_in_every_way(page, folder):
 
 
 # Mouse
+
+
+@pytest.mark.parametrize("device", [LAPTOP, SIDEWAYS, PHONE], ids=["laptop", "sideways", "phone"])
+def test_search_again_is_in_sight_as_soon_as_a_hit_is_marked(chromium, url, device):
+    with opened(chromium, f"{url}#results?id={id_of('wall 3')}", device) as page:
+        for position in 0, 1, 2, 3, 4, 5, 15:
+            button(cards(page).nth(position), "Mark wrong").click()
+            expect(button(page, "Search again")).to_be_in_viewport(ratio=1)
+            assert is_uncovered(button(page, "Search again"))
 
 
 @pytest.mark.parametrize("hits_come_between", [False, True])
@@ -276,7 +385,8 @@ def test_a_wrong_mark_can_be_undone_after_its_hit_has_gone(page, folder):
     button(cards(page).first, "Mark wrong").click()
     assert first[0] not in search(page, button(page, "Search again").click)
     more = search(page, button(page, "Show more").click)
-    assert len(set(more)) == len(more) >= 60 and search(page, page.reload)[:30] == more[:30]
+    keys = cards(page).locator(".name").evaluate_all("(lines) => lines.map((line) => line.title)")
+    assert len(set(keys)) == len(keys) >= 60 and search(page, page.reload)[:30] == more[:30]
     button(page, "Undo wrong mark 1").click()
     assert search(page, button(page, "Search again").click) == first
 
@@ -313,6 +423,21 @@ def test_what_is_no_image_gets_a_message_and_the_hits_stay(page, folder, tmp_pat
         action()
         expect(page.get_by_role("alert")).to_contain_text(message)
         assert names(page) == hits
+
+
+@pytest.mark.parametrize("device", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_a_message_covers_no_control_and_is_seen_in_why(chromium, url, device, tmp_path):
+    (tmp_path / "notes.jpg").write_text("text")
+    with opened(chromium, f"{url}#results?id={id_of('wall 3')}", device) as page:
+        for controls in "body > header :is(a, .primary), aside button", "dialog header button":
+            page.set_input_files("#file", tmp_path / "notes.jpg")
+            expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
+            shown = [page.get_by_role("alert"), *page.locator(controls).filter(visible=True).all()]
+            assert len(shown) > 2 and all(map(is_uncovered, shown))
+            button(page, "Dismiss").click()
+            expect(page.get_by_role("alert")).to_be_hidden()
+            page.goto(f"{url}#results?id={id_of('wall 3')}&why={id_of('wall 4')}")
+            expect(page.get_by_role("dialog")).to_be_visible()
 
 
 def test_drop_and_paste_search(page, folder):
@@ -355,6 +480,19 @@ def test_sure_matches_stand_apart_with_their_outline(page, folder):
     expect(page.locator("#why .points line").first).to_be_attached()
 
 
+def test_why_repeats_the_card_of_a_search_with_a_stored_photo(page, folder, url):
+    search(page, lambda: page.goto(f"{url}#results?id={id_of(str(folder / 'poster.jpg'))}"))
+    dialog = page.get_by_role("dialog")
+    for shelf, verdict in ("#sure", "A sure match"), ("#alike", "A look-alike"):
+        card = page.locator(f"{shelf} .card").first
+        button(card, "Why?").click()
+        expect(dialog).to_contain_text(f"{verdict}. Score {card.locator('.score').inner_text()}")
+        stated = re.search(r"Confidence (.*%)", card.inner_text())
+        expect(dialog).to_contain_text(f"the very object: {stated[1] if stated else 'under 1%'}")
+        assert stated or shelf == "#alike"
+        button(dialog, "Close").click()
+
+
 def test_a_stranger_has_no_sure_match(page, tmp_path):
     Image.fromarray(data.text()).save(tmp_path / "stranger.png")
     assert choose(page, tmp_path / "stranger.png")
@@ -379,9 +517,27 @@ def test_duplicates_stand_side_by_side_with_their_sizes(page):
     page.get_by_role("link", name="Duplicates").click()
     settle(page)
     large, small = page.locator(".group").filter(has_text="poster.jpg").locator(".card").all()
-    expect(large).to_contain_text(re.compile(r"512 × 512 · \d+ KB.*poster.jpg.*Keep"))
-    expect(small).to_have_text("256 × 256thumbnailsmaller")
+    expect(large).to_contain_text(re.compile(r"poster.jpg512 × 512 · \d+ KBKeep"))
+    expect(small).to_have_text("thumbnail256 × 256smallerCompare")
     assert large.bounding_box()["y"] == small.bounding_box()["y"]
+
+
+def test_wider_levels_of_duplicates_hold_edits_and_show_where_they_differ(page):
+    page.get_by_role("link", name="Duplicates").click()
+    group = page.locator("#duplicates[aria-busy=false] .group").filter(has_text="poster.jpg")
+    for level, heading in ("copy", "2 copies"), ("shot", "3 pictures"), ("edit", "3 versions"):
+        page.select_option("#match", level)
+        expect(group.locator("h2")).to_have_text(heading, timeout=PATIENCE)
+        expect(page.locator("#promise")).to_have_text(MATCHES[level])
+    compare = button(group.locator(".card").filter(has_text="captioned"), "Compare")
+    compare.click()
+    frame = page.locator("figure").filter(has_text="Where they differ").locator(".frame")
+    expect(frame.locator("img")).to_have_js_property("naturalWidth", 320)
+    shown = np.asarray(Image.open(io.BytesIO(frame.screenshot())).convert("RGB").resize((512, 512)), int)
+    redness, (x0, y0, x1, y1) = shown[..., 0] - shown[..., 1], CAPTION
+    assert redness[y0:y1, x0:x1].mean() > 40 > 4 * redness[: y0 - 60].mean()
+    page.keyboard.press("Escape")
+    expect(compare).to_be_focused()
 
 
 def test_an_object_of_a_photo_shows_its_box_and_its_date(page):
@@ -405,6 +561,22 @@ def test_focus_is_seen_and_follows_show_more(page):
     expect(cards(page).nth(60).locator(".pick")).to_be_focused()
     search(page, lambda: page.keyboard.press("Enter"))
     expect(page.get_by_role("heading", name="Results")).to_be_focused()
+
+
+def test_keys_scroll_why_and_not_the_page_behind_it(page, folder):
+    choose(page, folder / "cup-on-grass.jpg")
+    why, dialog = button(cards(page).nth(14), "Why?"), page.get_by_role("dialog")
+    why.click()
+    place = scroll_of(page)
+    expect(dialog.locator(".pair").first).to_be_attached()
+    for key in "ArrowDown", "PageDown", "End":
+        page.keyboard.press(key)
+    expect(dialog.get_by_role("heading", name="This hit", exact=True)).to_be_in_viewport()
+    button(dialog, "Close").press("Home")
+    expect(dialog.get_by_role("heading", name="Score")).to_be_in_viewport()
+    page.keyboard.press("Escape")
+    expect(why).to_be_focused()
+    assert scroll_of(page) == place > 0
 
 
 def test_a_box_is_drawn_by_keyboard(page, folder):
@@ -438,12 +610,22 @@ def test_the_best_hits_and_errors_are_on_a_phones_screen(phone, tmp_path):
     assert search(phone, button(phone, "Try again").tap)
 
 
+def test_the_tabs_and_the_way_to_the_top_stay_on_a_phones_screen(phone):
+    top = button(phone, "Back to the top")
+    expect(top).to_be_hidden()
+    cards(phone).last.scroll_into_view_if_needed()
+    for control in top, phone.get_by_role("link", name="Groups"):
+        expect(control).to_be_in_viewport(ratio=1)
+    top.tap()
+    expect(button(phone, "Choose an image…")).to_be_in_viewport(ratio=1)
+
+
 def test_a_swipe_scrolls_until_a_box_is_asked_for(phone, folder):
     choose(phone, folder / "cup-on-grass.jpg")
     button(cards(phone).first, "Mark right").tap()
     before = address(phone)
     swipe(phone, 0.4, 0.9, 0.55, 0.1)
-    expect(phone.locator("header")).not_to_be_in_viewport(ratio=1)
+    expect(phone.locator("body > header")).not_to_be_in_viewport(ratio=1)
     assert address(phone) == before and "right" in before
     button(phone, "Draw a box").press("Enter")  # A tap would only stop the page's glide.
     search(phone, lambda: swipe(phone, 0.1, 0.3, 0.5, 0.9))
@@ -481,6 +663,24 @@ def test_the_filter_counts_and_survives_a_reload(page, index):
     expect(cards(page).first.locator(".fields")).to_have_text("object cat")
     page.fill("#filter", "zebra")
     expect(page.locator("#collection")).to_contain_text("No name contains “zebra”.")
+
+
+def test_files_of_one_name_show_their_folders(page):
+    page.fill("#filter", "0007")
+    expect(cards(page).locator(".caption")).to_have_text(["0007.jpgCafé/", "0007.jpgZoo/"])
+    page.fill("#filter", "cafe")
+    expect(cards(page).locator(".caption")).to_have_text(["0007.jpgCafé/"])
+
+
+def test_try_again_is_not_offered_where_it_cannot_help(page, url):
+    for fragment, message in [
+        (f"results?id={id_of('removed')}", "no longer in the index"),
+        ("results?upload=forgotten", "Choose it again"),
+        ("groups?n=5000", "At most 2,000 groups"),
+    ]:
+        page.goto(f"{url}#{fragment}")
+        expect(page.get_by_role("alert")).to_contain_text(message)
+        expect(button(page, "Try again")).to_have_count(0)
 
 
 def test_a_long_name_keeps_its_end(page):

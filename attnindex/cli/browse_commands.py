@@ -1,5 +1,6 @@
 """Commands for looking around: the browser page and the demo."""
 
+import logging
 import threading
 from pathlib import Path
 
@@ -35,6 +36,7 @@ def browse(path: str, port: int, launch: bool, model: str | None) -> None:
     click.echo(browser.url)
     if launch:  # In a thread, because opening a text-mode browser does not return.
         threading.Thread(target=webbrowser.open, args=[browser.url], daemon=True).start()
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of thumbnails always queues.
     browser.run()
 
 

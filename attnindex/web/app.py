@@ -1,6 +1,5 @@
 """The server: who may ask, and what every answer carries."""
 
-import logging
 import secrets
 import socket
 
@@ -11,6 +10,7 @@ from attnindex.images import MAX_FILE_BYTES
 from attnindex.index import Index
 from attnindex.web.collection import collection_routes
 from attnindex.web.errors import Refusal, error_response
+from attnindex.web.files import page_file
 from attnindex.web.jobs import Unfinished
 from attnindex.web.search import search_routes
 
@@ -34,21 +34,19 @@ def create_app(index: Index, name: str, token: str) -> Flask:
 
     The token is in the path, not in a cookie, because browsers send a cookie to every port of a host.
     """
-    app = Flask(__name__, static_url_path=f"/{token}/static")
+    app = Flask(__name__, static_folder=None)
     # Another Host means that a foreign page has pointed its own name at this machine.
     app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=MAX_FILE_BYTES)
     for routes in collection_routes(index, name), search_routes(index):
         app.register_blueprint(routes, url_prefix=f"/{token}/api")
+    app.add_url_rule(f"/{token}/", "home", lambda: page_file("index.html"))
+    app.add_url_rule(f"/{token}/static/<name>", view_func=page_file)
     app.register_error_handler(Exception, error_response)
 
     @app.before_request
     def check_token() -> None:
         if not secrets.compare_digest(request.path.split("/")[1].encode(), token.encode()):
             raise Refusal("Open the full address that attnindex browse printed; each run has a new one.", 403)
-
-    @app.get(f"/{token}/")
-    def home() -> Response:
-        return app.send_static_file("index.html")
 
     @app.after_request
     def add_headers(response: Response) -> Response:
@@ -74,9 +72,11 @@ class Browser:
             sockets=[listener],
             threads=THREADS,
             max_request_body_size=MAX_FILE_BYTES,
+            # Past these sizes, waitress would keep a request or an answer in a temporary file.
+            inbuf_overflow=MAX_FILE_BYTES,
+            outbuf_overflow=MAX_FILE_BYTES,
         )
 
     def run(self) -> None:
         """Answer until Ctrl-C."""
-        logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of thumbnails always queues.
         self._server.run()

@@ -14,7 +14,7 @@ UNEXPECTED = "Something went wrong. The terminal that runs attnindex browse show
 
 
 class Refusal(Exception):
-    """A request that cannot be answered, with the sentence that the page shows."""
+    """A request that cannot be answered, however often it is made, with the sentence that the page shows."""
 
     def __init__(self, message: str, status: int = 400) -> None:
         super().__init__(message)

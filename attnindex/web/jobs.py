@@ -15,6 +15,11 @@ PATIENCE = 0.5  # Seconds that a request waits, so that quick work is answered a
 Result = TypeVar("Result")
 
 
+def version_of(index: Index) -> Hashable:
+    """Return a value that changes whenever the index does."""
+    return len(index), Path(index.info()["path"]).stat().st_mtime_ns
+
+
 class Unfinished(Exception):
     """The result is not there yet. `fraction` of the work is done, if that is known."""
 
@@ -42,30 +47,35 @@ class _Job:
 
 
 class Jobs:
-    """Runs one job at a time, and keeps the last few results until the index changes."""
+    """Runs one job at a time, and keeps the last few results."""
 
     def __init__(self, index: Index) -> None:
         self._index = index
         self._lock = threading.Lock()
         self._jobs: dict[Hashable, _Job] = {}
 
-    def result(self, name: Hashable, work: Callable[[Progress], Result]) -> Result:
-        """Return the result of `work`, which `name` stands for, or raise `Unfinished`."""
-        job = self._find_or_start(name, work)
+    def result(self, name: Hashable, work: Callable[[Progress], Result], *, fresh: bool = True) -> Result:
+        """Return the result of `work`, which `name` stands for, or raise `Unfinished`.
+
+        Unless it must be `fresh`, it is the last one given, even if the index has changed since.
+        """
+        job = self._find_or_start(name, work, fresh)
         if not wait([job.future], PATIENCE).done:
             raise Unfinished(job.fraction if job is self._jobs.get(name) else None)
         if job is not self._jobs.get(name):
-            return self.result(name, work)  # Another job was in the way.
+            return self.result(name, work, fresh=fresh)  # Another job was in the way.
         job.delivered = True
         return job.future.result()
 
-    def _find_or_start(self, name: Hashable, work: Callable[[Progress], Any]) -> _Job:
+    def _find_or_start(self, name: Hashable, work: Callable[[Progress], Any], fresh: bool) -> _Job:
         """Return the job of this name, or else the running one that it has to wait for."""
-        version = len(self._index), Path(self._index.info()["path"]).stat().st_mtime_ns
+        version = version_of(self._index)
         with self._lock:
             job = self._jobs.get(name)
             # Every result is delivered once, or none would ever be while another process keeps adding.
-            if job and (not job.delivered or (job.version == version and not job.future.exception())):
+            if job and not job.delivered:
+                return job
+            if job and not job.future.exception() and (job.version == version or not fresh):
                 return job
             if running := [other for other in self._jobs.values() if not other.future.done()]:
                 return running[0]

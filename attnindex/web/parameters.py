@@ -4,6 +4,7 @@ import base64
 
 from flask import request
 
+from attnindex.images import Box, check_box
 from attnindex.web.errors import BAD_ADDRESS, Refusal
 
 MAX_NUMBER = 10**9
@@ -38,7 +39,7 @@ def number(name: str, *, least: int = 0) -> int:
     return value
 
 
-def box(size: tuple[int, int]) -> tuple[float, ...] | None:
+def box(size: tuple[int, int]) -> Box | None:
     """Return the box, if any, in pixels of an image of `size`. It travels as fractions of the image."""
     if not request.args.get("box"):
         return None
@@ -49,7 +50,10 @@ def box(size: tuple[int, int]) -> tuple[float, ...] | None:
     if not (0 <= x0 < x1 <= 1 and 0 <= y0 < y1 <= 1):
         raise Refusal(BAD_ADDRESS)
     width, height = size
-    return x0 * width, y0 * height, x1 * width, y1 * height
+    try:
+        return check_box((x0 * width, y0 * height, x1 * width, y1 * height), size)
+    except ValueError:
+        raise Refusal("The box is too small. Draw a larger one.") from None
 
 
 def _items(name: str) -> list[str]:

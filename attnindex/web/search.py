@@ -39,7 +39,8 @@ def search_routes(index: Index) -> Blueprint:
     @routes.get("/query")
     def query() -> Json:
         """Return all hits up to the end of the requested page, and the marked images that are gone."""
-        k = min((parameters.number("page") + 1) * HITS_A_PAGE, MAX_HITS)
+        page = parameters.number("page")
+        k = min((page + 1) * HITS_A_PAGE, MAX_HITS)
         marks = {name: set(parameters.keys(name)) for name in ("relevant", "irrelevant")}
         if marks["relevant"] & marks["irrelevant"]:
             raise Refusal(BAD_ADDRESS)
@@ -56,7 +57,7 @@ def search_routes(index: Index) -> Blueprint:
             hits = _similar(index, entry, k + 1, options | _query_options(size))
         return {
             "items": [hit_card(hit, size) for hit in hits[:k]],
-            "more": k < min(len(hits), MAX_HITS),
+            "next": {"page": page + 1} if k < min(len(hits), MAX_HITS) else None,
             "unverifiable": _unverifiable(index),
             "gone": [parameters.id_of(key) for key in gone],
         }

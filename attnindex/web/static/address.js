@@ -2,10 +2,12 @@
 // So reload, Back, Forward and a new tab need no code of their own.
 
 // Returns {view, ...parameters}, all as text.
-export function current() {
-  const [view, parameters] = location.hash.slice(1).split("?");
-  return { ...Object.fromEntries(new URLSearchParams(parameters)), view };
+export function stateOf(address) {
+  const [view, parameters] = address.slice(1).split("?");
+  return { ...Object.fromEntries(new URLSearchParams(parameters)), view: view || "collection" };
 }
+
+export const current = () => stateOf(location.hash);
 
 // Lists are joined by commas, and what is empty or false is left out.
 export function queryString(parameters) {
@@ -17,6 +19,11 @@ export function addressOf({ view, ...parameters }) {
   const query = queryString(parameters);
   return `#${view}${query && "?"}${query}`;
 }
+
+// The address of what lies behind the dialog, and of that before "Show more".
+export const withoutDialog = (state) => addressOf({ ...state, why: null, keeper: null });
+
+export const firstPageOf = (state) => withoutDialog({ ...state, pages: null });
 
 export const listOf = (text) => (text ? text.split(",") : []);
 

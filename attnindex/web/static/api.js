@@ -1,9 +1,11 @@
 // Requests to the server. Addresses are relative, so each carries the token in the page's own path.
-// Whatever goes wrong is thrown as an Error whose message can be shown as it is.
+// Whatever goes wrong is thrown as an Error whose message can be shown as it is. Its `refused` is true if the
+// request itself is at fault, so that trying again cannot help.
 
 import { queryString } from "./address.js";
 
 const UNFINISHED = 202;
+const SERVER_ERROR = 500;
 
 async function send(path, parameters, init) {
   try {
@@ -18,7 +20,7 @@ async function send(path, parameters, init) {
 export async function request(path, parameters = {}, { onProgress, ...init } = {}) {
   for (;;) {
     const { status, body } = await send(path, parameters, init);
-    if (body.error) throw new Error(body.error);
+    if (body.error) throw Object.assign(new Error(body.error), { refused: status < SERVER_ERROR });
     if (status !== UNFINISHED) return body;
     if (body.fraction !== null) onProgress?.(body.fraction);
   }

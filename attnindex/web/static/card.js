@@ -2,11 +2,11 @@
 
 import { addressOf, boxText } from "./address.js";
 import { element } from "./dom.js";
+import { folderLine, nameLine, shortName } from "./names.js";
 import { frame, matchOverlay } from "./picture.js";
-import { percent, shortName } from "./text.js";
+import { chance } from "./text.js";
 
-// A name that is too long loses its start: the end tells one photo from the next.
-export const nameLine = (key) => element("div.name", { title: key }, element("bdi", {}, shortName(key)));
+const LEAST_CONFIDENCE = 0.01; // Most look-alikes have less, and saying so on each would be noise.
 
 export function fieldList(fields = []) {
   const row = ([name, value]) =>
@@ -14,16 +14,19 @@ export function fieldList(fields = []) {
   return fields.length > 0 && element("dl.fields", {}, ...fields.map(row));
 }
 
-export function card(item, ...extras) {
+// `badge` is text on the picture, `notes` are more lines of the caption, and `buttons` go below it.
+export function card(item, { badge, notes = [], buttons = [] } = {}) {
   const href = addressOf({ view: "results", id: item.id, box: boxText(item.searchBox) });
   const ariaLabel = `Search with ${shortName(item.key)}`;
   const score = "score" in item && element("b.score", { title: "Score, from 0 to 1" }, item.score.toFixed(2));
-  const sure = item.verified && element("span.muted", {}, `${percent(item.confidence)} sure`);
+  const confidence = item.confidence >= LEAST_CONFIDENCE && `Confidence ${chance(item.confidence)}`;
+  const lines = [confidence, ...notes].map((text) => text && element("p", {}, text));
   return element(
     item.verified ? "article.card.verified" : "article.card",
     {},
     element("a.pick", { href, ariaLabel, draggable: false }, frame(item, matchOverlay(item))),
-    element("div.caption", {}, score, nameLine(item.key), sure, fieldList(item.fields)),
-    ...extras,
+    element("div.caption", {}, score, nameLine(item.key), folderLine(item.key), ...lines, fieldList(item.fields)),
+    badge && element("span.badge", {}, badge),
+    buttons.length > 0 && element("div.actions", {}, ...buttons),
   );
 }

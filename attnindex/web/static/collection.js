@@ -19,12 +19,12 @@ export function showCollection({ text = "" }, signal) {
   const source = {
     busy: "Loading…",
     empty: words ? `No name contains “${words}”.` : "This index is empty. Fill it with attnindex add, then reload.",
-    async load(page, options) {
-      const answer = await request("images", { text, page }, options);
+    async load(next, options) {
+      const answer = await request("images", { text, ...next }, options);
       $("#image-count").textContent = `${counted(answer.total, "image")}${words && " found"}`;
       return answer;
     },
-    render: (image) => card(image),
+    render: card,
   };
   return listing.show(source, signal);
 }

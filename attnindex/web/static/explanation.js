@@ -4,7 +4,9 @@ import { fieldList } from "./card.js";
 import { element } from "./dom.js";
 import { boxOverlay, frame, matchOverlay, spotlight, stain } from "./picture.js";
 import { joinPoints } from "./point-lines.js";
-import { counted, percent } from "./text.js";
+import { chance, counted, percent } from "./text.js";
+
+const RED_LEGEND = "Red marks where the two differ, when one is laid over the other.";
 
 const figure = (caption, image, ...overlays) =>
   element("figure", {}, element("div.well", {}, frame(image, ...overlays)), element("figcaption", {}, caption));
@@ -18,31 +20,48 @@ export function explanationParts(explanation, query, stored, withMarks) {
     match(explanation, query, stored, withMarks),
     regionPairs(explanation, explanation.seen, stored),
     attention(explanation, explanation.seen, stored),
-    element("section", {}, element("h2", {}, "This hit"), element("p", {}, stored.key), fieldList(stored.fields)),
+    part("This hit", stored.key, fieldList(stored.fields)),
   ];
+}
+
+// For a duplicate, beside the version to keep.
+export function comparisonParts({ stored: { differences } }, keeper, other) {
+  const legend = differences ? RED_LEGEND : "They do not line up closely enough to show where they differ.";
+  const figures = [figure("The one to keep", keeper), figure("This one", other), differenceFigure(other, differences)];
+  return [
+    part("Side by side", legend, element("div.figures.large", {}, ...figures)),
+    part("The one to keep", keeper.key, fieldList(keeper.fields)),
+    part("This one", other.key, fieldList(other.fields)),
+  ];
+}
+
+// The picture is grey here, or red marks could not be told from red things.
+function differenceFigure(image, differences) {
+  if (!differences) return null;
+  const node = figure("Where they differ", image, stain(differences));
+  node.classList.add("grey");
+  return node;
 }
 
 function match(explanation, query, stored, withMarks) {
   const { verified, score, confidence, points } = explanation;
   const figures = element(
-    "div.figures.both",
+    "div.figures.large",
     {},
     figure("The query", query, boxOverlay(query.box), matchOverlay(explanation.query)),
-    figure("This hit", stored, stain(explanation.stored.differences), matchOverlay(explanation.stored)),
+    figure("This hit", stored, matchOverlay(explanation.stored)),
+    differenceFigure(stored, explanation.stored.differences),
   );
   if (verified) joinPoints(figures, points);
   const legend = verified
     ? `The two share ${counted(points.length, "detail")} (yellow dots) in the same arrangement. ` +
       "Lines join some of them, and green outlines the object."
     : "It could not be confirmed as the very object. Its white box is the part that is most like the query.";
-  const evidence = explanation.stored.differences
-    ? `Confidence: ${percent(confidence)}. Red marks where the query, laid over this hit, differs from it.`
-    : `Confidence: ${percent(confidence)}.`;
   const verdict = verified ? "A sure match" : "A look-alike";
   return part(
     `${verdict}. Score ${score.toFixed(2)} of 1${withMarks ? ", before your marks" : ""}`,
-    legend,
-    element("p.muted", {}, evidence),
+    explanation.stored.differences ? `${legend} ${RED_LEGEND}` : legend,
+    element("p", {}, `Confidence that it is the very object: ${chance(confidence)}.`),
     figures,
   );
 }

@@ -16,10 +16,15 @@ const members = new Listing($("#members"));
 export function showGroups({ method, n }, signal) {
   $("#method").value = method ?? "kmeans";
   $("#count").value = n ?? "";
+  $("#group-count").textContent = "";
   const source = {
     ...WAITING,
     empty: "There are no regions to group.",
-    load: (page, options) => request("groups", { method, n, page }, options),
+    async load(next, options) {
+      const answer = await request("groups", { method, n, ...next }, options);
+      $("#group-count").textContent = `${counted(answer.total, "group")} of similar regions`;
+      return answer;
+    },
     render({ number, count, head }) {
       const href = addressOf({ view: "members", method, n, group: number });
       return element(
@@ -35,10 +40,9 @@ export function showGroups({ method, n }, signal) {
 
 export function showMembers({ method, n, group = "1" }, signal) {
   $("#members h1").textContent = `Group ${group}`;
-  $("#all-groups").href = addressOf({ view: "groups", method, n });
-  const load = (page, options) => request("members", { method, n, group, page }, options);
-  const render = (member) => card(member);
-  return members.show({ ...WAITING, empty: "This group is empty.", load, render }, signal);
+  $("#all-groups").href = $("[data-tab=groups]").href = addressOf({ view: "groups", method, n });
+  const load = (next, options) => request("members", { method, n, group, ...next }, options);
+  return members.show({ ...WAITING, load, render: card }, signal);
 }
 
 $("#grouping").onsubmit = (event) => {

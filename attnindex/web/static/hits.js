@@ -30,5 +30,5 @@ export function hitShelves() {
 
 function hitCard(hit) {
   const why = element("button", { onclick: () => go({ ...current(), why: hit.id }) }, "Why?");
-  return card(hit, element("div.actions", {}, ...markButtons(hit.id), why));
+  return card(hit, { buttons: [...markButtons(hit.id), why] });
 }

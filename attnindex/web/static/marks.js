@@ -4,6 +4,7 @@
 import { current, listOf, queryOf, queryString } from "./address.js";
 import { $, element } from "./dom.js";
 import { notify } from "./notice.js";
+import { thumbnail } from "./picture.js";
 import { amend, go } from "./router.js";
 import { counted } from "./text.js";
 
@@ -57,7 +58,7 @@ const undoButton = (kind) => (id, position) => {
     toggle(id, kind);
     ($("#marked button") ?? $($("#feedback").hidden ? "#results h1" : "#again")).focus({ preventScroll: true });
   };
-  const picture = element("img", { alt: "", src: `api/preview?${queryString({ id })}` });
+  const picture = thumbnail(`api/preview?${queryString({ id })}`);
   return element(`button.${kind}`, { title: label, ariaLabel: label, onclick }, picture, element("b", {}, SIGNS[kind]));
 };
 

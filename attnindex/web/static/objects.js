@@ -5,8 +5,9 @@ import { request } from "./api.js";
 import { card } from "./card.js";
 import { $, element } from "./dom.js";
 import { Listing } from "./listing.js";
+import { shortName } from "./names.js";
 import { frame, matchOverlay, place } from "./picture.js";
-import { counted, shortName } from "./text.js";
+import { counted } from "./text.js";
 
 const listing = new Listing($("#objects"));
 
@@ -21,22 +22,23 @@ export function showObjects({ id, upload }, signal) {
     layout: [photo, grid],
     async load(_, options) {
       const image = await request("image", { id, upload }, options);
-      const { items } = await request("objects", { id, upload }, options);
+      const answer = await request("objects", { id, upload }, options);
+      const items = answer.items.map((hit, position) => ({ ...hit, number: position + 1 }));
       $("#objects h1").textContent = `${counted(items.length, "object")} in ${shortName(image.key)}`;
       photo.append(frame(image, ...items.map((hit) => matchOverlay(hit.inQuery)), ...items.map(label)));
       return { items };
     },
-    render(hit, position) {
-      const badge = element("span.badge", {}, `${position + 1} · ${hit.verified ? "Sure match" : "Look-alike"}`);
-      return grid.appendChild(card(hit, badge));
+    render(hit) {
+      const badge = `${hit.number} · ${hit.verified ? "Sure match" : "Look-alike"}`;
+      return grid.appendChild(card(hit, { badge }));
     },
   };
   return listing.show(source, signal);
 }
 
-function label(hit, position) {
+function label(hit) {
   const name = element("span.name", {}, element("bdi", {}, shortName(hit.key)));
-  const text = element("span.label", {}, element("b", {}, String(position + 1)), name);
+  const text = element("span.label", {}, element("b", {}, String(hit.number)), name);
   text.classList.toggle("verified", hit.verified);
   return place(element("span", {}, text), hit.inQuery.box);
 }

@@ -3,14 +3,24 @@
 import { element, svgElement } from "./dom.js";
 
 const WHOLE = [0, 0, 1, 1];
+const FIRST_PAUSE = 500; // Milliseconds before a picture that failed is asked for again. Each pause is twice the last.
+const LONGEST_PAUSE = 30_000;
+
+// An <img> that keeps trying. The server has a picture even for an image without a preview.
+export function thumbnail(src) {
+  const image = element("img", { alt: "", loading: "lazy", draggable: false, src });
+  let pause = FIRST_PAUSE;
+  image.onload = () => image.classList.remove("failed");
+  image.onerror = () => {
+    image.classList.add("failed");
+    setTimeout(() => image.isConnected && image.setAttribute("src", src), pause);
+    pause = Math.min(2 * pause, LONGEST_PAUSE);
+  };
+  return image;
+}
 
 export function frame({ picture, size: [width, height] }, ...overlays) {
-  const image = element("img", { alt: "", loading: "lazy", draggable: false, src: picture });
-  const node = element("span.frame", {}, image, ...overlays);
-  image.onerror = () => {
-    image.remove();
-    node.classList.add("blank");
-  };
+  const node = element("span.frame", {}, thumbnail(picture), ...overlays);
   node.style.setProperty("--ratio", width / height);
   return node;
 }
@@ -54,7 +64,6 @@ export function spotlight(image, mask, box = WHOLE) {
 
 // Tints the image red where the picture `mask` is bright.
 export function stain(mask) {
-  if (!mask) return null;
   const id = `mask-${maskCount++}`;
   const sheet = svgElement("rect", { class: "stain", width: 1, height: 1, mask: `url(#${id})` });
   return layer(svgElement("mask", { id }, stretched(mask, WHOLE)), sheet);

@@ -4,7 +4,7 @@ import { svgElement } from "./dom.js";
 
 const MOST_LINES = 16; // More would hide the pictures.
 
-// `container` holds the two frames. A point is [query x, y, stored x, y], in fractions of each.
+// The pictures are the first two frames in `container`. A point is [query x, y, stored x, y], in fractions of each.
 // The frames lie side by side or one above the other, so the drawing follows their layout.
 export function joinPoints(container, points) {
   const drawing = container.appendChild(svgElement("svg", { class: "points", "aria-hidden": true }));

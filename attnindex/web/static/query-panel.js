@@ -2,8 +2,9 @@
 
 import { addressOf, boxOf, boxText, current } from "./address.js";
 import { editBox } from "./box-editor.js";
-import { fieldList, nameLine } from "./card.js";
+import { fieldList } from "./card.js";
 import { $, element } from "./dom.js";
+import { nameLine } from "./names.js";
 import { frame, matchOverlay } from "./picture.js";
 import { go } from "./router.js";
 import { dimensions } from "./text.js";

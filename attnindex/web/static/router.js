@@ -1,11 +1,13 @@
 // Moving between addresses. Each entry of the history also keeps its scroll position and its focused link.
+// A link with the class "resume", such as a tab, returns to the place at which its view was left.
 // The window gets an "addresschange" event whenever the address has changed.
 
-import { addressOf, current } from "./address.js";
+import { addressOf, current, firstPageOf, stateOf, withoutDialog } from "./address.js";
 import { $ } from "./dom.js";
 
 const SCROLL_PAUSE = 150; // Milliseconds. Browsers limit how often the history may be written.
 
+const places = new Map(); // For the address of a first page: {pages, scroll, focus}.
 let showView, showDialog;
 let drawn = null; // The state that is on screen.
 let drawing = new AbortController();
@@ -13,7 +15,7 @@ let settled = false; // Until a view is whole, its scroll position says nothing.
 let leavingDialog = false;
 let scrolling;
 
-// `view(state, signal)` draws a state, and resolves when it is whole. `dialog(state)` opens or closes "Why?".
+// `view(state, signal)` draws a state, and resolves when it is whole. `dialog(state)` opens or closes the dialog.
 export function start({ view, dialog }) {
   [showView, showDialog] = [view, dialog];
   history.scrollRestoration = "manual";
@@ -28,7 +30,7 @@ export function start({ view, dialog }) {
 
 // Show another state. Back returns to this one, unless it is replaced.
 export function go(state, { replace = false } = {}) {
-  visit(addressOf(state), replace);
+  visit(addressOf(state), { replace });
 }
 
 // Note a change that is on screen already, such as a mark.
@@ -42,16 +44,16 @@ export function amend(changes) {
 export function leaveDialog() {
   if (leavingDialog) return;
   leavingDialog = true;
-  if (history.state?.from === withoutDialog(current())) history.back();
-  else go({ ...current(), why: null }, { replace: true });
+  const behind = withoutDialog(current());
+  if (history.state?.from === behind) history.back();
+  else visit(behind, { replace: true });
 }
 
-const withoutDialog = (state) => addressOf({ ...state, why: null });
-
-function visit(address, replace) {
+function visit(address, { replace = false, place = {} }) {
+  const from = addressOf(current());
   rememberPlace();
-  if (replace || address === location.hash) history.replaceState(null, "", address);
-  else history.pushState({ from: location.hash }, "", address);
+  if (replace || address === from) history.replaceState(place, "", address);
+  else history.pushState({ ...place, from }, "", address);
   draw();
 }
 
@@ -59,13 +61,18 @@ function followLink(event) {
   const link = event.target.closest("a[href^='#']");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
-  visit(link.getAttribute("href"), false);
+  const address = link.getAttribute("href");
+  // The tab of the view on screen starts it afresh.
+  const resumes = link.matches(".resume") && address !== firstPageOf(current());
+  const { pages, ...place } = (resumes && places.get(address)) || {};
+  visit(addressOf({ ...stateOf(address), pages }), { place });
 }
 
 function rememberPlace() {
   if (!settled) return;
-  const focus = document.activeElement.getAttribute("href");
-  history.replaceState({ ...history.state, scroll: scrollY, focus }, "");
+  const place = { scroll: scrollY, focus: document.activeElement.getAttribute("href") };
+  history.replaceState({ ...history.state, ...place }, "");
+  places.set(firstPageOf(drawn), { ...place, pages: drawn.pages });
 }
 
 async function draw() {

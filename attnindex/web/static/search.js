@@ -7,6 +7,7 @@ import { hitShelves } from "./hits.js";
 import { Listing } from "./listing.js";
 import { dropMarks, showMarks } from "./marks.js";
 import { outlineOnQuery, showQuery } from "./query-panel.js";
+import { counted } from "./text.js";
 
 const FIRST_SEARCH =
   "The first search loads the search code, and on a new machine compiles it. That can take a minute, once.";
@@ -27,11 +28,12 @@ export async function showResults(state, signal) {
     busy: "Searching…",
     whySlow: !searched && FIRST_SEARCH,
     empty: "There are no other images in the index.",
+    placedAbove: (count) => `The sure matches at the top have gained ${counted(count, "hit")}.`,
     layout: shelves.layout,
-    async load(page, options) {
-      if (page === 0) await loadQuery(query, options);
+    async load(next, options) {
+      if (!next) await loadQuery(query, options);
       const { relevant, irrelevant } = current();
-      const answer = await request("query", { ...query, relevant, irrelevant, page }, options);
+      const answer = await request("query", { ...query, relevant, irrelevant, ...next }, options);
       searched = true;
       dropMarks(answer.gone);
       if (answer.unverifiable) shelves.explainUnsure(answer.unverifiable);

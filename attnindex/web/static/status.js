@@ -8,10 +8,10 @@ export class Status {
   node = element("div.status", { role: "status" });
   #timer;
 
-  say(text = "", kind = "", ...extras) {
+  say(text = "", kind = "") {
     clearTimeout(this.#timer);
     Object.assign(this.node, { className: `status ${kind}`, role: kind === "error" ? "alert" : "status" });
-    this.node.replaceChildren(text, ...extras);
+    this.node.replaceChildren(text);
   }
 
   busy(text, whySlow) {
@@ -20,6 +20,7 @@ export class Status {
   }
 
   fail(error, retry) {
-    this.say(error.message, "error", element("button", { onclick: retry }, "Try again"));
+    this.say(error.message, "error");
+    if (!error.refused) this.node.append(element("button", { onclick: retry }, "Try again"));
   }
 }

@@ -1,16 +1,14 @@
 // Numbers and names as people write them.
 
-export const number = (value) => value.toLocaleString("en");
-
-export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 export const percent = (fraction) => `${Math.round(100 * fraction)}%`;
+
+// A fitted chance is never a certainty, so it is not rounded to one.
+export const chance = (fraction) => (fraction > 0.99 ? "over 99%" : fraction < 0.01 ? "under 1%" : percent(fraction));
 
 export const dimensions = ([width, height]) => `${width} × ${height}`;
 
 export function fileSize(bytes) {
   return bytes < 999_500 ? `${Math.ceil(bytes / 1000)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;
 }
-
-// A path is known by its last part.
-export const shortName = (key) => (/^(\/|[a-z]:\\)/i.test(key) && key.split(/[\\/]/).pop()) || key;

@@ -3,6 +3,7 @@
 
 import { request } from "./api.js";
 import { $ } from "./dom.js";
+import { info } from "./info.js";
 import { notify } from "./notice.js";
 import { go } from "./router.js";
 
@@ -23,7 +24,7 @@ async function searchWith([file, ...others]) {
 }
 
 async function contentOf(file) {
-  const { maxFileBytes } = await request("info");
+  const { maxFileBytes } = info;
   if (file.size >= maxFileBytes) {
     throw new Error(`${file.name} is too large: an image must be under ${maxFileBytes / 2 ** 20} MiB.`);
   }

@@ -1,9 +1,10 @@
-// The "Why?" dialog, which is open while the address has why=<the hit's id>.
+// The dialog, which is open while the address has why=<an image's id>. It says why that image is a hit, or with
+// keeper=<id> compares a duplicate with the version to keep.
 
 import { boxOf, queryOf } from "./address.js";
 import { request } from "./api.js";
 import { $ } from "./dom.js";
-import { explanationParts } from "./explanation.js";
+import { comparisonParts, explanationParts } from "./explanation.js";
 import { leaveDialog } from "./router.js";
 import { Status } from "./status.js";
 
@@ -15,21 +16,28 @@ export async function showWhy(state) {
   loading.abort();
   if (!state.why) return dialog.close();
   const { signal } = (loading = new AbortController());
-  status.busy("Explaining…");
+  $("#why-title").textContent = state.keeper ? "How do they differ?" : "Why this hit?";
+  status.busy(state.keeper ? "Comparing…" : "Explaining…");
   $("#why-content").replaceChildren(status.node);
   if (!dialog.open) dialog.showModal();
+  $("#why-sheet").focus(); // Keys scroll what holds the focus.
   try {
-    const [query, stored, explanation] = await Promise.all([
-      request("image", queryOf(state), { signal }),
-      request("image", { id: state.why }, { signal }),
-      request("explain", { ...queryOf(state), why: state.why }, { signal }),
-    ]);
-    const boxed = { ...query, box: boxOf(state.box) ?? query.box };
-    const withMarks = Boolean(state.relevant || state.irrelevant);
-    $("#why-content").replaceChildren(...explanationParts(explanation, boxed, stored, withMarks));
+    $("#why-content").replaceChildren(...(await loadParts(state, signal)));
   } catch (error) {
     if (!signal.aborted) status.fail(error, () => showWhy(state));
   }
+}
+
+async function loadParts(state, signal) {
+  const asked = state.keeper ? { id: state.keeper } : queryOf(state);
+  const [query, stored, explanation] = await Promise.all([
+    request("image", asked, { signal }),
+    request("image", { id: state.why }, { signal }),
+    request("explain", { ...asked, why: state.why }, { signal }),
+  ]);
+  if (state.keeper) return comparisonParts(explanation, query, stored);
+  const boxed = { ...query, box: boxOf(state.box) ?? query.box };
+  return explanationParts(explanation, boxed, stored, Boolean(state.relevant || state.irrelevant));
 }
 
 $("#close-why").onclick = leaveDialog;
@@ -37,5 +45,5 @@ dialog.addEventListener("cancel", (event) => {
   event.preventDefault();
   leaveDialog();
 });
-// The dialog's content fills it, so a click on the dialog itself is one on the backdrop.
+// The sheet fills the dialog, so a click on the dialog itself is one on the backdrop.
 dialog.addEventListener("click", ({ target }) => target === dialog && leaveDialog());

@@ -1,0 +1,18 @@
+// Showing a key. One that is a path is shown as the file's name, and below it the folder.
+
+import { element } from "./dom.js";
+import { info } from "./info.js";
+
+// A path is absolute, or ends in a suffix as those of an export do. Any other key stays whole, such as "AC/DC".
+const IS_PATH = /^([a-z]:)?[\\/]|\.\w+(#[\d,]+)?$/i;
+
+export const shortName = (key) => (IS_PATH.test(key) && key.split(/[\\/]/).pop()) || key;
+
+// A name that is too long loses its start: the end tells one photo from the next.
+export const nameLine = (key) => element("div.name", { title: key }, element("bdi", {}, shortName(key)));
+
+// The folder is never cut, since any part of it may be the one that differs.
+export function folderLine(key) {
+  const folder = key.slice(key.startsWith(info.root) ? info.root.length : 0, -shortName(key).length);
+  return folder && element("p.folder.muted", {}, folder);
+}
