@@ -172,7 +172,8 @@ def test_add_reports_bad_files_and_goes_on():
 def test_add_reads_images_and_lists_from_stdin():
     run("add new.attn - --key piped --no-previews --preset abir", input=Path("cup.jpg").read_bytes())
     run("add new.attn --files-from -", input=b"photos/sky.JPG\0photos/moon.JPG\0")
-    run("add new.attn --files-from -", input=b"\xef\xbb\xbfphotos/brick.JPG\r\n\r\n")
+    run("add new.attn --files-from -", input=b"\xef\xbb\xbfphotos/brick.JPG\r\n\r\n  \r\n")
+    assert "UTF-16" in run("add new.attn --files-from -", input="cup.jpg".encode("utf-16"), code=1).stderr
     info = run_json("info new.attn")
     assert (info["images"], info["previews"], info["preset"]) == (4, False, "abir")
     assert run_json("query new.attn - -k 1", input=Path("cup.jpg").read_bytes())[0]["key"] == "piped"

@@ -1,5 +1,6 @@
 """Commands that change what an index holds."""
 
+import codecs
 import os
 import sys
 from contextlib import closing
@@ -68,8 +69,12 @@ def add(
 
 
 def _listed(file: IO[bytes]) -> list[str]:
-    data = file.read().removeprefix(b"\xef\xbb\xbf")
-    return [os.fsdecode(name) for name in (data.split(b"\0") if b"\0" in data else data.splitlines()) if name]
+    data = file.read().removeprefix(codecs.BOM_UTF8)
+    # Its zero bytes would end a name after each letter, and the name "/" is the whole disk.
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise click.ClickException("the list of files is in UTF-16; save it as UTF-8")
+    names = data.split(b"\0") if b"\0" in data else data.splitlines()
+    return [os.fsdecode(name) for name in names if name.strip()]
 
 
 @click.command()
