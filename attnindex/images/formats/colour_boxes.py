@@ -1,6 +1,6 @@
 """The colour boxes of AVIF, HEIC and JPEG 2000 files, where their decoders do not report them.
 
-Each function returns what it finds as the `info` of a PIL image would hold it.
+Colours are returned as the `info` of a PIL image would hold them.
 """
 
 import re
@@ -8,7 +8,7 @@ from typing import Any
 
 
 def code_points(data: bytes) -> dict[str, Any]:
-    """Find the first code points among an AVIF or HEIC file's picture properties, not among a clip's."""
+    """Find the code points of an AVIF or HEIC file's first picture, and not those of a clip in it."""
     box = re.search(rb"colrnclx\0(.)\0(.)", _content(data, rb"iprp(....)ipco"), re.DOTALL)
     if box is None:
         return {}

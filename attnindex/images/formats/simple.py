@@ -105,5 +105,5 @@ def read_jpeg2000(name: str, data: bytes) -> Header:
 def read_avif(name: str, data: bytes) -> Header:
     _require(name, "avif", "AVIF")
     image = _Avif(io.BytesIO(data))
-    image.info.update(colour_boxes.code_points(data).items())  # The picture's come before any gain map's.
+    image.info.update(colour_boxes.code_points(data).items())
     return header_of(name, image)
