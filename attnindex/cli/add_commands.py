@@ -1,5 +1,6 @@
 """Commands that change what an index holds."""
 
+import codecs
 import os
 import sys
 from contextlib import closing
@@ -50,19 +51,13 @@ def add(
       attnindex add shop.attn mug.jpg --key sku-1 -m shelf=3
       attnindex add shop.attn shelf.jpg --box 40,60,200,180 --key sku-2
     """
-    from attnindex.jobs.ingest.folders import walk
-    from attnindex.jobs.ingest.report import Failure
+    from attnindex.jobs.ingest.folders import files_named
 
     if not images and not files_from:
         raise click.UsageError("name an image or a folder to add")
-    unreadable: list[Failure] = []
-    sources: list[Any] = []
-    for name in [*images, *(_listed(files_from) if files_from else [])]:
-        if name == "-":
-            sources.append(sys.stdin.buffer)
-        else:
-            is_folder = os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112 (these never raise)
-            sources.extend(walk(name, on_error=unreadable.append) if is_folder else [name])
+    names = [*images, *(_listed(files_from) if files_from else [])]
+    files, unreadable = files_named(name for name in names if name != "-")
+    sources = [*files, sys.stdin.buffer] if "-" in names else files
     if key is not None and len(sources) != 1:
         raise click.UsageError(f"--key names one image, but there are {len(sources):,}")
     index = open_index(path, **creation)
@@ -74,8 +69,12 @@ def add(
 
 
 def _listed(file: IO[bytes]) -> list[str]:
-    data = file.read().removeprefix(b"\xef\xbb\xbf")
-    return [os.fsdecode(name) for name in (data.split(b"\0") if b"\0" in data else data.splitlines()) if name]
+    data = file.read().removeprefix(codecs.BOM_UTF8)
+    # Its zero bytes would end a name after each letter, and the name "/" is the whole disk.
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise click.ClickException("the list of files is in UTF-16; save it as UTF-8")
+    names = data.split(b"\0") if b"\0" in data else data.splitlines()
+    return [os.fsdecode(name) for name in names if name.strip()]
 
 
 @click.command()
