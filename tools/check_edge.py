@@ -41,7 +41,8 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 SCENARIO = CHECKOUT / "tools/edge/scenario.py"
 PARTS = ("commands", "answers", "arm", "browser", "tests", "arm-tests")
 TOLERANCE = 0.001
-SPARE_IMAGES = 320  # More than either preset's shortlist, so that the browser scans the codes too.
+# Beside the photos. The default preset gets more than its shortlist, so that the browser scans the codes too.
+SPARE_IMAGES = {"default": 220, "mobile": 20}
 HEAVY = ("numba", "llvmlite", "cv2", "scipy", "skimage", "sklearn", "lmdb")
 # Processors that qemu imitates, and the level of the library that each must be given.
 OLD_PROCESSORS = {"Nehalem": 0, "Haswell": 1}
@@ -212,13 +213,13 @@ def check_browser(browser: Environment, folder: Path) -> None:
     arrays["grey"] = arrays["coffee"][..., 1]
     arrays["translucent"] = np.dstack([arrays["astronaut"], arrays["grey"] | 224])
     np.savez(folder / "arrays.npz", scene=Image.open(folder / "scene.png"), **arrays)
-    cells = np.random.default_rng(0).integers(0, 256, (SPARE_IMAGES, 6, 8, 3), np.uint8)
+    cells = np.random.default_rng(0).integers(0, 256, (max(SPARE_IMAGES.values()), 6, 8, 3), np.uint8)
     spare = [(f"spare {n}", each, {"spare": n > 9, "shelf": n % 7}) for n, each in enumerate(cells)]
-    indexes = [folder / f"{preset}.attn" for preset in ("default", "mobile")]
+    indexes = [folder / f"{preset}.attn" for preset in SPARE_IMAGES]
     for path in indexes:
         with Index.open(path, preset=path.stem) as index:
             index.sync(folder / "stored", workers=1)
-            index.add_many(spare, workers=1)
+            index.add_many(spare[: SPARE_IMAGES[path.stem]], workers=1)
     jit, given = (
         json.loads(each.run(SCENARIO, "arrays", folder, *indexes).stdout) for each in (JIT, browser)
     )

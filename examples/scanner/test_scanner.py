@@ -171,14 +171,16 @@ def test_it_follows_the_camera_takes_an_update_and_works_offline(folder, site, h
         expect(page.get_by_text("Works offline.")).to_be_visible()
         assert host.sent.count("scanner/pyodide.asm.wasm") == 1
 
+        page.goto("about:blank")
         with Index.open(shutil.copy(folder / "shop.attn", site.parent)) as index:
             index.update(str(folder / "motorcycle-print.jpg"), {"name": "Bike"})
         assert build(site.parent / "shop.attn", site).returncode == 0
         host.sent.clear()
-        page.reload()
+        page.goto(host.url)
         expect_table(page, renamed := NAMES | {"motorcycle": "Bike"})
         assert set(host.sent) - {"scanner/sizes.json"} == {"service-worker.js", "scanner/index.attn"}
 
+        page.goto("about:blank")
         host.server_close()
         page.context.set_offline(True)
         page.goto(host.url + "?from=a-link")

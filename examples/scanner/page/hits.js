@@ -50,12 +50,11 @@ function outline(hit) {
 
 function label(hit) {
   const made = element("span", kindOf(hit), nameOf(hit));
-  const [x, y] = size.map((length, axis) => {
-    const centre = hit.outline.reduce((sum, corner) => sum + corner[axis], 0) / hit.outline.length;
-    return Math.min(Math.max((100 * centre) / length, 0), 100);
-  });
-  // Moving it back by the same share of its own size keeps it inside the picture.
-  Object.assign(made.style, { left: `${x}%`, top: `${y}%`, translate: `-${x}% -${y}%` });
+  const centre = (axis) => hit.outline.reduce((sum, corner) => sum + corner[axis], 0) / hit.outline.length;
+  const [x, y] = size.map((length, axis) => (100 * centre(axis)) / length);
+  // It is centred there, as far as it then stays inside the picture.
+  const along = (at, unit) => `clamp(0px, ${at}${unit} - 50%, 100${unit} - 100%)`;
+  made.style.translate = `${along(x, "cqw")} ${along(y, "cqh")}`;
   return made;
 }
 
