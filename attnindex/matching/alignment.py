@@ -53,11 +53,12 @@ def align(
     found, count = np.empty(((len(offsets) - 1) * tries, COLUMNS), f64), 0
     inliers, listed = np.empty((4 * most, 3), i32), 0
     query_points, matches = packed.points(query), np.empty((most, 3), i32)
+    planes = _byte_planes(packed.signatures(query))
     for record in range(len(offsets) - 1):
         stored = records[offsets[record] : offsets[record + 1]]
         if not len(stored):
             continue
-        n = _nearest(packed.signatures(query), packed.signatures(stored), matches)
+        n = _nearest(planes, len(query_points), packed.signatures(stored), matches)
         pairs, weights = _pairs(query_points, packed.points(stored), matches, n)
         votes, inside, claimed = np.empty(min(SEEDS_PER_TRY * tries, n), i64), np.empty(n, u8), np.zeros(n)
         for seed in range(len(votes)):
@@ -109,31 +110,60 @@ def _with_room(rows: Out2[i32], needed: int) -> Out2[i32]:
 
 
 @helper
-def _nearest(query: Array1[u64], stored: Array1[u64], out: Out2[i32]) -> int:
-    """Write (query keypoint, nearest stored one, differing bits), the closest first; return how many."""
-    best, starts = np.empty(len(query), u64), np.zeros(MOST_BITS + 2, i64)
-    for i in range(len(query)):
-        best[i] = 65 << 16
-    for j in range(0, len(stored), 2):  # Each of `best` holds the differing bits above the stored keypoint.
-        first, second = u64(j), u64(min(j + 1, len(stored) - 1))
-        a, b = stored[first], stored[second]
-        for i in range(len(query)):
-            nearer = min(
-                popcount(query[i] ^ a) << u64(16) | first, popcount(query[i] ^ b) << u64(16) | second
-            )
-            best[i] = min(best[i], nearer)
-    for i in range(len(query)):
-        if best[i] >> u64(16) <= MOST_BITS:
-            starts[i64(best[i] >> u64(16)) + 1] += 1
+def _byte_planes(signatures: Array1[u64]) -> Array2[u8]:
+    """Return a row for each byte of the signatures, padded to whole vectors."""
+    planes = np.zeros((8, (len(signatures) + 63) // 64 * 64), u8)
+    for byte in range(8):
+        for i in range(len(signatures)):
+            planes[byte, i] = signatures[i] >> u64(8 * byte)
+    return planes
+
+
+@helper
+def _nearest(query: Array2[u8], count: int, stored: Array1[u64], out: Out2[i32]) -> int:
+    """Write (query keypoint, nearest stored one, differing bits), the closest first; return how many.
+
+    The `count` keypoints of the query are `_byte_planes`. All is done in bytes, of which a vector holds the
+    most; so only the strongest 256 stored keypoints are used, which are all that an index has.
+    """
+    least, nearest = np.full(query.shape[1], 255, u8), np.zeros(query.shape[1], u8)
+    q0, q1, q2, q3, q4, q5, q6, q7 = (
+        query[0],
+        query[1],
+        query[2],
+        query[3],
+        query[4],
+        query[5],
+        query[6],
+        query[7],
+    )
+    theirs = stored.view(np.uint8)
+    for j in range(min(len(stored), 256)):
+        s0, s1, s2, s3 = theirs[8 * j], theirs[8 * j + 1], theirs[8 * j + 2], theirs[8 * j + 3]
+        s4, s5, s6, s7 = theirs[8 * j + 4], theirs[8 * j + 5], theirs[8 * j + 6], theirs[8 * j + 7]
+        for i in range(len(least)):
+            low = _differing(q0[i], s0, q1[i], s1, q2[i], s2)
+            high = _differing(q3[i], s3, q4[i], s4, q5[i], s5)
+            bits = u8(low + high + popcount(u8(q6[i] ^ s6)) + popcount(u8(q7[i] ^ s7)))
+            nearest[i] = max(nearest[i], u8(j) if bits < least[i] else u8(0))
+            least[i] = min(least[i], bits)
+    starts = np.zeros(MOST_BITS + 3, i64)
+    for i in range(count):
+        starts[min(least[i], MOST_BITS + 1) + 1] += 1
     for i in range(MOST_BITS + 1):
         starts[i + 1] += starts[i]
-    for i in range(len(query)):
-        bits = i64(best[i] >> u64(16))
-        if bits <= MOST_BITS and starts[bits] < len(out):
-            match = out[starts[bits]]
-            match[_QUERY], match[_STORED], match[_BITS] = i, i64(best[i]) & 0xFFFF, bits
-            starts[bits] += 1
-    return min(starts[MOST_BITS + 1], len(out))
+    total = min(starts[MOST_BITS + 1], len(out))
+    for i in range(count):
+        at = starts[min(least[i], MOST_BITS + 1)]
+        if at < total:
+            out[at, _QUERY], out[at, _STORED], out[at, _BITS] = i, nearest[i], least[i]
+            starts[least[i]] += 1
+    return total
+
+
+@helper
+def _differing(a0: u8, b0: u8, a1: u8, b1: u8, a2: u8, b2: u8) -> u8:
+    return u8(popcount(u8(a0 ^ b0)) + popcount(u8(a1 ^ b1)) + popcount(u8(a2 ^ b2)))
 
 
 @helper

@@ -5,8 +5,9 @@ entry. `_Condition.holds` defines the answer, and settles the rest.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from datetime import date, datetime
 from functools import reduce
 from numbers import Real
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from attnindex.results import Hit
 from attnindex.store import Snapshot, cell_of, hashes_alone
 
 Where = Mapping[Any, Any] | Callable[[Mapping[Any, Any]], object]
@@ -32,7 +34,7 @@ class Filter:
     Attributes
     ----------
     pool
-        For a dict, the sorted ids of exactly the images that pass. None for a function, or for no `where`.
+        The sorted ids of the images that pass, but for the test of a function; or None for all.
     most
         No more images than this pass.
     """
@@ -61,14 +63,27 @@ class Filter:
 
     def ids(self) -> np.ndarray:
         """Return the sorted ids of all images that pass."""
-        return self.keep(self.snapshot.ids()) if self.pool is None else self.pool
+        return self.possible() if self._function is None else self.keep(self.possible())
 
     def keep(self, ids: np.ndarray) -> np.ndarray:
         """Return those of `ids` that pass. For a function, this reads the metadata of each."""
-        if self.pool is not None:
-            return ids[_is_in(ids, self.pool)]
-        ids = _without(ids, self._left_out)
+        ids = _without(ids, self._left_out) if self.pool is None else ids[_is_in(ids, self.pool)]
         return ids if self._function is None else _tested(self.snapshot, ids, self._function)
+
+    def without_groups(self, name: Hashable, hits: Sequence[Hit]) -> "Filter":
+        """Return the filter that also leaves out these hits, and the images with their values of a field."""
+        snapshot, narrower = self.snapshot, copy(self)
+        values = [hit.metadata[name] for hit in hits if name in hit.metadata]
+        left_out = [np.sort(np.array([snapshot.id_of(hit.key) for hit in hits], np.int64))]
+        for value in values:
+            ids = snapshot.having(name, value) if hashes_alone(name) else snapshot.ids()
+            exact = hashes_alone(name) and hashes_alone(value)
+            left_out.append(
+                ids if exact else _tested(snapshot, ids, lambda m: name in m and m[name] in values)
+            )
+        narrower.pool = _without(self.possible(), _union(left_out))
+        narrower.most = len(narrower.pool)
+        return narrower
 
 
 class _Found(NamedTuple):

@@ -21,7 +21,9 @@ LEAST_CHECKED, CHECKED_PER_HIT = 32, 3  # The images with the most votes, which 
 # If none of those is verified, more are aligned, since a hard view of an object gets few votes. That helps
 # less in a large index, so their number is `DEEP_IMAGES` over its size, from `LEAST_DEEP` to `MOST_DEEP`.
 DEEP_IMAGES, LEAST_DEEP, MOST_DEEP = 1_500_000, 40, 300
-IMAGES_PER_GROUP = 4  # With `group_by`, a search takes this many times more hits until it has enough groups.
+# A search for at most `FEW` hits first takes a shallow count of votes, and aligns its best `ROUND` at a time.
+FEW, ROUND = 20, 8
+IMAGES_PER_GROUP = 2  # With `group_by`, a pass takes this many times more hits.
 
 
 class Search:
@@ -33,34 +35,47 @@ class Search:
         self.verifier = Verifier(allowed, self._query.description.keypoints, self._query.margins)
 
     def find(self, wanted: Selection) -> list[Hit]:
-        count = wanted.k * (1 if wanted.group_by is None else IMAGES_PER_GROUP)
-        while True:
-            hits = self._best(wanted, count)
-            chosen = wanted.first_of_each_group(hits)
+        if wanted.group_by is None:
+            return self._best(self._allowed, wanted, wanted.k)
+        allowed, count, chosen = self._allowed, wanted.k * IMAGES_PER_GROUP, list[Hit]()
+        while allowed.most:
+            hits = self._best(allowed, wanted, count)
+            chosen = wanted.first_of_each_group([*chosen, *hits])
             if len(chosen) >= wanted.k or len(hits) < count:
-                return chosen[: wanted.k]
-            count *= IMAGES_PER_GROUP  # A few groups took all the places.
+                break
+            allowed = allowed.without_groups(wanted.group_by, hits)  # A few groups took all the places.
+        return sorted(chosen, key=lambda hit: (-hit.score, hit.key))[: wanted.k]
 
-    def _best(self, wanted: Selection, count: int) -> list[Hit]:
-        ids, aligned = self._candidates(count)
+    def _best(self, allowed: Filter, wanted: Selection, count: int) -> list[Hit]:
+        ids, aligned = self._candidates(allowed, count)
         scores = self._ranker.score(ids)
         scores, aligned = self._verification(scores, aligned, count)
         return self._selection(scores, aligned, wanted, count)
 
-    def _candidates(self, count: int) -> tuple[np.ndarray, dict[int, Verdict]]:
+    def _candidates(self, allowed: Filter, count: int) -> tuple[np.ndarray, dict[int, Verdict]]:
         """Return the sorted ids that regions or keypoints propose, and the verdicts on the latter."""
-        verifier, everything = self.verifier, self._snapshot.count
-        checked = everything if self._exact else max(LEAST_CHECKED, CHECKED_PER_HIT * count)
-        aligned = verifier.best(verifier.most_voted(checked))
-        if not any(verdict.verified for verdict in aligned.values()):
-            deep = min(max(DEEP_IMAGES // everything, LEAST_DEEP), MOST_DEEP)
-            aligned |= verifier.best(verifier.most_voted(deep))
+        aligned = self._by_votes(allowed, count)
         # One region's code says less than several do, and one region is quicker to score.
         size = shortlist_size(self._ranker.matcher, count) * (2 if self._query.boxed else 1)
-        by_regions = find_candidates(
-            self._allowed, everything if self._exact else size, self._ranker.candidates
-        )
+        by_regions = find_candidates(allowed, allowed.most if self._exact else size, self._ranker.candidates)
         return np.union1d(by_regions, np.array(list(aligned), np.int64)), aligned
+
+    def _by_votes(self, allowed: Filter, count: int) -> dict[int, Verdict]:
+        """Judge the images with the most votes, looking further only until one is verified."""
+        verifier, aligned = self.verifier, dict[int, Verdict]()
+        checked = allowed.most if self._exact else max(LEAST_CHECKED, CHECKED_PER_HIT * count)
+        if count <= FEW and allowed.most > checked:
+            for reach in range(ROUND, checked + ROUND, ROUND):
+                earlier, aligned = (
+                    aligned,
+                    verifier.best(verifier.most_voted(reach, deep=False, among=allowed)),
+                )
+                if len(aligned) == len(earlier):  # The votes have fallen to those of chance.
+                    break
+        for reach in checked, min(max(DEEP_IMAGES // self._snapshot.count, LEAST_DEEP), MOST_DEEP):
+            if not any(verdict.verified for verdict in aligned.values()):
+                aligned |= verifier.best(verifier.most_voted(reach, among=allowed))
+        return aligned
 
     def _verification(
         self, scores: Scores, aligned: dict[int, Verdict], count: int

@@ -1,7 +1,7 @@
 """One picture's keypoints against an index: the images that they vote for, and the verdict on each."""
 
 import math
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -9,9 +9,12 @@ from attnindex.matching.agreement import QUERY_ATTENTION, STORED_ATTENTION
 from attnindex.matching.verdict import CHANCE, TRIES, Judge, Verdict
 from attnindex.search.candidates import cheapest, find_candidates
 from attnindex.search.filters import Filter
-from attnindex.search.votes import count_votes
+from attnindex.search.votes import Voters
 from attnindex.vision.keypoints.values import Keypoints
 
+# The lists that are read for each keypoint, at first and in a deep count. Lists grow with the collection, so
+# they are at most `PROBED_IMAGES` over its size.
+PROBES, PROBED_IMAGES = (1.5, 10), (700_000, 3_000_000)
 CHUNK = 1024  # Images aligned at once, which bounds the memory of an exact search.
 
 # A verdict's lift is the product of three ramps, tuned for ranking. The first rises with its `geometry`.
@@ -34,23 +37,29 @@ class Verifier:
         self.snapshot = allowed.snapshot
         self._keypoints = keypoints if self.snapshot.header.with_keypoints else None
         self._judge = Judge(self._keypoints, tries) if self._keypoints else None
-        self._allowed, self._margins = allowed, margins
+        self._voters = Voters(allowed, self._keypoints.signatures, margins) if self._keypoints else None
+        self._allowed, self._counted = allowed, dict[bool, tuple[np.ndarray, np.ndarray]]()
         self._growth = math.log(max(self.snapshot.count / USUAL_COUNT, 1))
         self._judged: dict[int, list[Verdict]] = {}
 
-    @cached_property
-    def _votes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The ids that have any votes, and their costs."""
-        if self._keypoints is None:
-            return np.empty(0, np.int64), np.empty(0)
-        votes = count_votes(
-            self.snapshot, self._allowed.possible(), self._keypoints.signatures, self._margins
-        )
-        return (voted := np.flatnonzero(votes > 0)), -votes[voted]
+    def most_voted(self, count: int, *, deep: bool = True, among: Filter | None = None) -> np.ndarray:
+        """Return the ids of about `count` allowed images with the most votes, or of all that have any.
 
-    def most_voted(self, count: int) -> np.ndarray:
-        """Return the ids of about `count` allowed images with the most votes, or of all that have any."""
-        return find_candidates(self._allowed, count, lambda *wanted: cheapest(*self._votes, *wanted))
+        A `deep` count reads several times as many lists, which a hard view of an object needs. `among` may
+        allow fewer images still.
+        """
+        return find_candidates(
+            among or self._allowed, count, lambda *wanted: cheapest(*self._costs(deep), *wanted)
+        )
+
+    def _costs(self, deep: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ids that have any votes, and their costs."""
+        if self._voters is None:
+            return np.empty(0, np.int64), np.empty(0)
+        if deep not in self._counted:
+            ids, votes = self._voters.count(min(PROBES[deep], PROBED_IMAGES[deep] / self.snapshot.count))
+            self._counted[deep] = ids, -votes
+        return self._counted[deep]
 
     def verdicts(self, ids: np.ndarray) -> list[tuple[int, Verdict]]:
         """Return the id and the verdict of each alignment of these images."""

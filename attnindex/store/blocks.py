@@ -16,6 +16,7 @@ class Blocks(NamedTuple):
     """All records of a table, in key order. An address is valid while its array is."""
 
     keys: list[bytes]
+    checksums: list[bytes]
     arrays: list[np.ndarray]
     addresses: np.ndarray
     lengths: np.ndarray  # In words.
@@ -23,7 +24,7 @@ class Blocks(NamedTuple):
 
 def read_blocks(tables: Tables, table: bytes, verified: Verified) -> Blocks:
     """Return the blocks as aligned, read-only arrays. Only those that LMDB did not align are copied."""
-    keys, arrays, addresses = [], [], []
+    keys, checksums, arrays, addresses = [], [], [], []
     for key, value in tables.cursor(table):
         checksum = bytes(value[-CHECKSUM_BYTES:])
         if verified.get(key) != checksum:
@@ -36,9 +37,12 @@ def read_blocks(tables: Tables, table: bytes, verified: Verified) -> Blocks:
             array.flags.writeable = False
             address = array.ctypes.data
         keys.append(key)
+        checksums.append(checksum)
         arrays.append(array)
         addresses.append(address)
     if len(verified) > 2 * len(keys):  # Forget the blocks that are gone.
         for key in set(verified).difference(keys):
             verified.pop(key, None)
-    return Blocks(keys, arrays, np.array(addresses, np.int64), np.array(list(map(len, arrays)), np.int64))
+    return Blocks(
+        keys, checksums, arrays, np.array(addresses, np.int64), np.array(list(map(len, arrays)), np.int64)
+    )

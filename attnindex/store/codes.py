@@ -110,7 +110,7 @@ def remove_code(tables: Tables, image_id: int, code_bytes: int) -> None:
 def read_codes(tables: Tables, code_bytes: int, count: int, verified: Verified) -> Codes:
     """Return all codes, which must be those of `count` images."""
     row_words = (ID_BYTES + code_bytes) // UINT64.itemsize
-    _, arrays, starts, lengths = read_blocks(tables, Table.CODES, verified)
+    _, _, arrays, starts, lengths = read_blocks(tables, Table.CODES, verified)
     offsets = np.concatenate([[0], np.cumsum(lengths // row_words)], dtype=np.int64)
     if offsets[-1] != count:
         raise tables.miscounted(Table.CODES, offsets[-1], count)

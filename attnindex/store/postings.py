@@ -2,18 +2,19 @@
 
 A posting is one word, `term | (id - first_id)`. The table holds sorted blocks of them, each for a range of
 ids and a range of parts, where a term's part is its top four bits. A new image gets a block of its own,
-and blocks are merged into larger ones as their range of ids fills, as in a log-structured merge tree. The
-large merges are done one part at a time over later adds, so no commit writes much or frees many pages.
+and blocks are merged into larger ones as their range of ids fills, as in a log-structured merge tree. Every
+few adds do one merge, and large ones go a part at a time, so no commit writes much or frees many pages.
 
 A commit that removes images rewrites the blocks that hold their terms. Until then, and in a file of format 2,
 readers meet dead postings, which they skip.
 """
 
 import struct
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,41 +24,30 @@ from attnindex.store.blocks import UINT64, Verified, read_blocks
 from attnindex.store.tables import Table, Tables, id_key
 from attnindex.vision.keypoints.values import Keypoints
 
-PARTS = 16
-PART_SHIFT = np.uint64(60)
-MAX_SPAN = 4096  # The ids that the low 12 bits of a posting can tell apart.
-OFFSET_MASK = np.uint64(MAX_SPAN - 1)
+PART_BITS, OFFSET_BITS = 4, 12  # A posting's top bits choose its part, and its low ones tell ids apart.
+PARTS, MAX_SPAN = 2**PART_BITS, 2**OFFSET_BITS
+PART_SHIFT, OFFSET_MASK = np.uint64(64 - PART_BITS), np.uint64(MAX_SPAN - 1)
 
 _KEY = struct.Struct(">QHBB")
 _KEY_DTYPE = np.dtype([("first_id", ">u8"), ("span", ">u2"), ("low", "u1"), ("high", "u1")])
 
 
 class _Tier(NamedTuple):
-    """Blocks of `span` ids and `width` parts. The first is made `delay` adds after its range is full."""
+    """Blocks of `span` ids and `width` parts.
+
+    The pages that a merge frees stay unused for a commit or two, which would swell a small file. So an index
+    has no such blocks until it has given out `start` ids.
+    """
 
     span: int
     width: int
-    delay: int = 0
     start: int = 0
 
-    def clock(self, image_id: int) -> int:
-        """Return the id up to which merges are due when `image_id` is the next to be given out.
 
-        The pages that a merge frees stay unused for a commit or two, which would swell a small file. So none
-        is due before the id `start`, and the clock then runs a third faster until it has caught up.
-        """
-        return min(image_id, (image_id - self.start) * 4 // 3)
-
-
-# With 250 terms an image, a block is 2 KB in the first tier, 32 KB in the next three and 512 KB in the
-# last. The delays keep the merges of different tiers out of the same commit.
-_TIERS = (
-    _Tier(span=1, width=16),
-    _Tier(span=16, width=16),
-    _Tier(span=64, width=4, delay=4, start=768),
-    _Tier(span=256, width=1, delay=40, start=3072),
-    _Tier(span=MAX_SPAN, width=1, delay=136, start=3072),
-)
+# With 240 terms an image, a new block is 2 KB, those of three tiers are 30 KB, and the largest 490 KB.
+_TIERS = _Tier(16, 16), _Tier(64, 4, start=768), _Tier(256, 1, start=1536), _Tier(MAX_SPAN, 1, start=MAX_SPAN)
+_EVERY = 8  # Adds between two merges. One in ten would just keep up.
+_RECENT = 3 * MAX_SPAN  # Older ids than these have been merged in full, and are not looked at.
 
 
 class Place(NamedTuple):
@@ -87,10 +77,12 @@ class Postings:
 
     Block `i` is `lengths[i]` sorted words at the address `starts[i]`, and `blocks[i]` is a view of them.
     Its terms have top four bits from `lows[i]` up to but not `highs[i]`. A posting belongs to the image
-    `first_ids[i] + (posting & 4095)`, which may have been removed. All but `blocks` are int64 arrays.
+    `first_ids[i] + (posting & 4095)`, which may have been removed. Those are int64 arrays. A block keeps
+    its entry in `checksums` for as long as it is unchanged.
     """
 
     blocks: list[np.ndarray]
+    checksums: list[bytes]
     starts: np.ndarray
     lengths: np.ndarray
     first_ids: np.ndarray
@@ -99,14 +91,14 @@ class Postings:
 
 
 def read_postings(tables: Tables, verified: Verified) -> Postings:
-    keys, arrays, starts, lengths = read_blocks(tables, Table.POSTINGS, verified)
+    keys, checksums, arrays, starts, lengths = read_blocks(tables, Table.POSTINGS, verified)
     places = np.frombuffer(b"".join(keys), _KEY_DTYPE)
     first_ids, lows, highs = (places[name].astype(np.int64) for name in ("first_id", "low", "high"))
-    return Postings(arrays, starts, lengths, first_ids, lows, highs)
+    return Postings(arrays, checksums, starts, lengths, first_ids, lows, highs)
 
 
 def no_postings() -> Postings:
-    return Postings([], *np.empty((5, 0), np.int64))
+    return Postings([], [], *np.empty((5, 0), np.int64))
 
 
 def terms_of(keypoints: Keypoints) -> np.ndarray:
@@ -122,16 +114,22 @@ def add_postings(tables: Tables, new_ids: range, terms: Mapping[int, np.ndarray]
     """
     editor = _Editor(tables)
     editor.unwritten = {Place(image_id, 1, 0, PARTS): block for image_id, block in terms.items()}
-    for source, tier in pairwise(_TIERS):
-        for place in _due_merges(source, tier, new_ids):
-            editor.merge(place, source.span, tier.width)
+    if merges := (new_ids.stop - 1) // _EVERY - (new_ids.start - 1) // _EVERY:
+        places = {
+            *editor.stored(_first_of(max(new_ids.start - _RECENT, 1), MAX_SPAN), new_ids.stop),
+            *editor.unwritten,
+        }
+        for target, width, sources in islice(_due_merges(places, new_ids.stop - 1), merges):
+            places.difference_update(sources)
+            places.update(editor.merge(target, width, sources))
     editor.write()
 
 
 def drop_postings(tables: Tables, removed: Iterable[int]) -> None:
     """Rewrite each block that may have postings of these ids without them."""
     editor, ids = _Editor(tables), np.fromiter(removed, np.int64)
-    for first_id in sorted({_first_of(image_id, tier.span) for image_id in ids.tolist() for tier in _TIERS}):
+    spans = 1, *(tier.span for tier in _TIERS)
+    for first_id in sorted({_first_of(image_id, span) for image_id in ids.tolist() for span in spans}):
         for place in editor.stored(first_id, first_id + 1):
             dead = np.zeros(MAX_SPAN, bool)
             dead[ids[(ids >= first_id) & (ids < first_id + min(place.span, MAX_SPAN))] - first_id] = True
@@ -146,16 +144,19 @@ def _first_of(image_id: int, span: int) -> int:
     return image_id - (image_id - 1) % span
 
 
-def _due_merges(source: _Tier, tier: _Tier, new_ids: range) -> Iterator[Place]:
-    """Yield the places whose blocks of the tier `source` are to become blocks of `tier` now."""
-    due = range(tier.clock(new_ids.start), tier.clock(new_ids.stop))
-    earliest = max(_first_of(due.start, tier.span) - 2 * tier.span, 1)
-    for first_id in range(earliest, new_ids.stop - tier.span + 1, tier.span):
-        # A range that this change has filled by itself is merged at once, which saves writing it twice.
-        bulk = tier.span < MAX_SPAN and first_id >= new_ids.start
-        for low in range(0, PARTS, source.width):
-            if bulk or first_id + tier.span - 1 + tier.delay + low * tier.span // PARTS in due:
-                yield Place(first_id, tier.span, low, low + source.width)
+def _due_merges(places: set[Place], last_id: int) -> Iterator[tuple[Place, int, list[Place]]]:
+    """Yield the merges that are due, the lowest tier first: a place, its new blocks' width, and the old ones.
+
+    The caller does each merge, and updates `places`, before it asks for the next.
+    """
+    for below, tier in pairwise([_Tier(1, PARTS), *_TIERS]):
+        groups: dict[Place, list[Place]] = defaultdict(list)
+        for place in places if last_id >= tier.start else ():
+            first_id = _first_of(place.first_id, tier.span)
+            if place.span == below.span and first_id + tier.span - 1 <= last_id:
+                groups[Place(first_id, tier.span, place.low, place.high)].append(place)
+        for target in sorted(groups):
+            yield target, tier.width, groups[target]
 
 
 class _Editor:
@@ -165,22 +166,13 @@ class _Editor:
         self._tables = tables
         self.unwritten: dict[Place, np.ndarray] = {}
 
-    def merge(self, target: Place, source_span: int, width: int) -> None:
-        """Replace the blocks of up to `source_span` ids inside `target` by blocks of `width` parts."""
-        stop = target.first_id + target.span
-        sources = [
-            place
-            for place in [*self.stored(target.first_id, stop), *self.unwritten]
-            if target.first_id <= place.first_id < stop
-            and place.span <= source_span
-            and target.low <= place.low < place.high <= target.high
-        ]
-        if sources:
-            shifted = [self.take(place) + np.uint64(place.first_id - target.first_id) for place in sources]
-            postings = np.sort(np.concatenate(shifted))
-            for low in range(target.low, target.high, width):
-                place = target._replace(low=low, high=low + width)
-                self.unwritten[place] = place.select(postings)
+    def merge(self, target: Place, width: int, sources: list[Place]) -> list[Place]:
+        """Replace the `sources`, which fill `target`, by blocks of `width` parts; return their places."""
+        shifted = [self.take(place) + np.uint64(place.first_id - target.first_id) for place in sources]
+        postings = np.sort(np.concatenate(shifted))
+        made = [target._replace(low=low, high=low + width) for low in range(target.low, target.high, width)]
+        self.unwritten.update((place, place.select(postings)) for place in made)
+        return made
 
     def write(self) -> None:
         for place, postings in sorted(self.unwritten.items()):
