@@ -1,7 +1,8 @@
-"""The pictures, queries and network of the released indexes `tests/data/format-*-scenes*.attn`."""
+"""The pictures, queries and network of the released indexes in `tests/data`."""
 
 import numpy as np
 from PIL import Image
+from skimage import data
 
 from attnindex.demo import compose_scenes
 
@@ -19,6 +20,11 @@ QUERIES = {
 def scenes(folder):
     """Return the demo's synthetic scenes as {name: (picture, object)}."""
     return {path.stem: (Image.open(path).convert("RGB"), name) for path, name in compose_scenes(folder)}
+
+
+def turned_cup():
+    """Return the query of the indexes of four photos."""
+    return np.rot90(data.coffee()[20:, 60:])
 
 
 def network(pixels):

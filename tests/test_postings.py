@@ -10,7 +10,7 @@ from toy import fill, picture, rewrite
 
 from attnindex import Index
 from attnindex.store import Put, Remove, postings
-from attnindex.store.tables import Table, Tables
+from attnindex.store.tables import Table, Tables, id_key
 
 
 def put(index, numbers):
@@ -98,6 +98,20 @@ def test_the_largest_tier_is_merged_a_block_at_a_time_and_purged_at_once(toy_ind
         for number in range(0, 4000, 25):
             toy_index.remove(str(number))
     assert len(written) == 16 and dead_share(toy_index) == 0
+
+
+def test_merges_that_a_file_has_put_off_are_made_up_by_later_adds(toy_index, monkeypatch):
+    put(toy_index, range(1, 512))
+    start_merges_early(monkeypatch)
+    for start in range(512, 1280, 16):
+        put(toy_index, range(start, start + 16))
+    with toy_index._store.reading() as snapshot:
+        spans = {
+            postings.Place.of(key).span
+            for key, _ in snapshot.tables.cursor(Table.POSTINGS)
+            if key < id_key(513)
+        }
+    assert spans == {256} and dead_share(toy_index) == 0
 
 
 def test_a_removal_that_is_undone_keeps_its_postings(toy_index):

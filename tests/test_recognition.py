@@ -1,5 +1,7 @@
 """Verified hits, the options that select hits, and searching by key."""
 
+from datetime import date
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
@@ -9,6 +11,8 @@ from staging import iou
 from attnindex import Index, PresetError
 from attnindex.presets.default.describer import DefaultDescriber
 from attnindex.search import retrieval
+from attnindex.search.hits import Selection
+from attnindex.search.scoring import Scorer
 
 COVERS = {f"cover-{n}": cover(n) for n in range(40)}
 VIEW = photo(table(0), (cover(7), TILTED), light=(0.8, 0.7, 0.55))
@@ -186,6 +190,19 @@ def test_group_by_looks_past_a_crowd_of_one_value(new):
     index.add_many([(f"view-{n}", cover(7).rotate(n), {"tags": ["a", {"b": 1}]}) for n in range(12)])
     index.add(cover(8), "other", {"tags": ["a"]})
     assert [hit.key[:4] for hit in index.query(VIEW, k=2, group_by="tags")] == ["view", "othe"]
+
+
+@pytest.mark.parametrize("values", [(0, 1, 2), (float("nan"), None, True), ("a", ["a"], date(2020, 1, 1))])
+def test_group_by_with_few_values_gives_each_one_best_without_ranking_all(new, monkeypatch, values):
+    index, scored, score = new({}), [], Scorer.score
+    index.add_many(
+        [(f"{n}", cover(n, (60, 80)), {"shelf": values[n % 2 if n else 2], "n": n}) for n in range(30)]
+    )
+    every = Selection(1, group_by="shelf").first_of_each_group(index.query(cover(3), k=30))
+    for where in None, lambda metadata: metadata["n"] < 99:
+        assert keys(index.query(cover(3), k=5, group_by="shelf", where=where)) == keys(every[:5])
+    monkeypatch.setattr(Scorer, "score", lambda self, ids: scored.extend(ids) or score(self, ids))
+    assert len(index.query(cover(3), k=5, group_by="shelf")) == min(len(every), 5) and len(scored) < 50
 
 
 @pytest.mark.parametrize(

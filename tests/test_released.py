@@ -1,11 +1,13 @@
 """Indexes that a release wrote give the hits that it gave. tools/make_fixture.py made them."""
 
+import gzip
 import json
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from datetime import date
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +19,12 @@ from staging import RED, iou, staged
 
 from attnindex import Index, check_file
 from attnindex.images import decode, read
-from attnindex.presets.table import PRESETS
+from attnindex.presets.table import PRESETS, load_describer
 from attnindex.search.filters import Filter
 from attnindex.search.verification import Verifier
 from attnindex.store import Put
 from attnindex.vision.descriptors import sketch
+from attnindex.vision.keypoints.detail import decode_detail
 
 DATA = Path(__file__).parent / "data"
 MODELS = {"scenes": None, "scenes-neural": released.network}
@@ -39,8 +42,7 @@ def opened(name, folder, version=1):
     return Index.open(path, model=MODELS.get(name), readonly=True)
 
 
-@pytest.mark.parametrize("version", [1, 2])
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(("name", "version"), [*product(MODELS, [1, 2]), ("scenes", 3)])
 @pytest.mark.slow
 def test_queries_give_the_released_hits(tmp_path, scenes, name, version):
     expected, same_boxes = json.loads((DATA / f"format-{version}-{name}.json").read_text()), []
@@ -56,8 +58,38 @@ def test_queries_give_the_released_hits(tmp_path, scenes, name, version):
     assert sum(same_boxes) >= 0.8 * len(QUERIES) * K
 
 
-def test_format_2_keeps_boxes_and_dates_and_todays_signatures_are_the_stored_ones(tmp_path):
-    with opened("default", tmp_path, 2) as index:
+@pytest.mark.parametrize("preset", ["default", "mobile"])
+def test_format_3_answers_as_it_did_and_takes_an_add(tmp_path, preset):
+    path = tmp_path / "old.attn"
+    if (
+        preset == "mobile"
+    ):  # The fixture has zeros in place of the network, and still that network's checksum.
+        pytest.importorskip("huggingface_hub", reason="needs the mobile extra")
+        network, blank = (
+            load_describer("mobile").carried,
+            gzip.decompress((DATA / "format-3-mobile.attn.gz").read_bytes()),
+        )
+        start = blank.rindex(bytes(len(network)))
+        path.write_bytes(blank[:start] + network + blank[start + len(network) :])
+    else:
+        shutil.copy(DATA / "format-3-default.attn", path)
+    then = json.loads((DATA / f"format-3-{preset}.json").read_text())
+    with Index.open(path) as index:
+        hits = index.query(released.turned_cup())
+        assert index.check() == [] and (hits[0].key, hits[0].verified) == ("coffee", True)
+        assert {hit.key: hit.score for hit in hits} == pytest.approx(
+            {k: v[0] for k, v in then.items()}, abs=SCORE_SLACK
+        )
+        index.add(data.coffee(), "again")
+        assert list(map(set, index.duplicates())) == [{"again", "coffee"}] and index.check() == []
+        with index._store.reading() as snapshot:
+            old, new = (snapshot.description(snapshot.id_of(key)) for key in ("coffee", "again"))
+        assert abs(decode_detail(old.detail) - decode_detail(new.detail)).mean() < 1
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_boxes_and_dates_are_kept_and_todays_signatures_are_the_stored_ones(tmp_path, version):
+    with opened("default", tmp_path, version) as index:
         assert index.check() == [] and index.get("helmet").box == (279, 344, 500, 511)
         assert index.keys(where={"time": {"$gte": date(1999, 7, 23)}}) == ["helmet"]
         assert {hit.key for hit in index.query(np.rot90(data.astronaut()), verified=True)} == {

@@ -11,7 +11,8 @@ from skimage import data
 from storage import open_raw
 
 from attnindex import Index
-from attnindex.matching.verdict import SURE
+from attnindex.matching.verdict import SURE, Judge
+from attnindex.vision.keypoints.values import Keypoints, pack_places
 from tools.fitting.camera import photograph
 from tools.fitting.siblings import KINDS, Studio
 
@@ -152,3 +153,21 @@ def test_a_released_index_gains_the_check_with_no_rebuild(tmp_path):
     with Index.open(shutil.copy(Path(__file__).parent / "data/format-2-default.attn", tmp_path)) as index:
         why = index.explain(Image.fromarray(data.coffee()).rotate(15), "coffee")
         assert why.verified and why.differences is not None and index.info()["format"] == 2
+
+
+@pytest.mark.parametrize("bend", [0, 60])
+def test_keypoints_along_one_plain_edge_align_nothing(bend):
+    def aligned(angles):
+        along = np.linspace(0.1, 0.9, 10)
+        places = pack_places(
+            np.column_stack([along, 0.3 + bend / 100 * (along - 0.5) ** 2]), np.full(10, 9), angles
+        )
+        signatures = np.random.default_rng(0).integers(0, 2**64, 10, np.uint64)
+        cells = np.arange(1, 17, dtype=np.uint16).reshape(4, 4) * 4000, np.full((4, 4), 255, np.uint8)
+        keypoints = Keypoints((0, 0, 1, 1), (400, 400), signatures, places, *cells, 255)
+        return Judge(keypoints).align([keypoints.encode()], -np.inf)[0]
+
+    square_to_the_edge = 16 + np.rint(np.linspace(-0.08, 0.08, 10) * bend).astype(int)
+    assert not aligned(square_to_the_edge) and aligned(
+        np.arange(10) * 25 % 64
+    )  # The latter is a line of print.

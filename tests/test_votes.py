@@ -1,14 +1,19 @@
 """Votes from the inverted file, against a count over every stored keypoint."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import toy
 
-from attnindex.search.votes import COMMON, MOST_BITS, InvertedFile, choose_probes
+from attnindex.search import lists, votes
+from attnindex.search.filters import Filter
+from attnindex.search.votes import COMMON, MOST_BITS, Voters
+from attnindex.store.postings import Postings
 
 
 def plain_votes(stored, signatures, words, askers):
-    votes = dict.fromkeys(stored, 0.0)
+    totals = dict.fromkeys(stored, 0.0)
     for point, signature in enumerate(signatures):
         weights = {}
         for image_id, theirs in stored.items():
@@ -16,12 +21,12 @@ def plain_votes(stored, signatures, words, askers):
             bits = int(np.bitwise_count((listed ^ signature) >> 12).min(initial=64))
             weights[image_id] = max(1 - bits / (MOST_BITS + 1), 0) ** 1.5
         for image_id, weight in weights.items():
-            votes[image_id] += weight / (COMMON + sum(weights.values()))
-    return votes
+            totals[image_id] += weight / (COMMON + sum(weights.values()))
+    return totals
 
 
 @pytest.mark.slow
-def test_votes_equal_a_plain_count_over_blocks_of_every_size(toy_index):
+def test_votes_equal_a_plain_count_over_blocks_of_every_size(toy_index, monkeypatch):
     toy.fill(toy_index, range(300))
     for seed in range(300, 323):
         toy_index.add(toy.picture(seed % 310), f"k{seed}")  # Some are copies, which share their votes.
@@ -32,17 +37,42 @@ def test_votes_equal_a_plain_count_over_blocks_of_every_size(toy_index):
         everything = {i: snapshot.keypoints(i).signatures for i in snapshot.ids().tolist()}
         signatures = np.concatenate([theirs[:1] for theirs in everything.values()])[::4]
         signatures ^= np.bitwise_and.reduce(random.integers(0, 2**64, (4, len(signatures)), np.uint64))
-        probes = choose_probes(signatures, None, 17 * len(signatures))
-        for ids in snapshot.ids(), snapshot.ids()[::3]:
-            expected = plain_votes({i: everything[i] for i in ids.tolist()}, signatures, *probes)
-            votes = InvertedFile(snapshot, ids).count(signatures, probes)
-            assert votes[ids] == pytest.approx(list(expected.values()), abs=0.003)
-            assert np.count_nonzero(votes) == np.count_nonzero(votes[ids]) > 10
+        for allowed in Filter(snapshot, None), Filter(snapshot, None, "k1"):
+            voters = Voters(allowed, signatures, None)
+            probes, stored = (
+                voters.probes(17 * len(signatures)),
+                {i: everything[i] for i in allowed.ids().tolist()},
+            )
+            expected = plain_votes(stored, signatures, probes.keys >> 48, probes.askers)
+            ids, counted = voters.count(17)
+            assert (
+                ids.tolist() == [image_id for image_id, total in expected.items() if total] and len(ids) > 10
+            )
+            assert counted == pytest.approx([expected[image_id] for image_id in ids.tolist()], abs=0.003)
+        monkeypatch.setattr(votes, "MOST_MATCHES", 4)  # Keypoints then vote in turns, with the same result.
+        assert all(map(np.array_equal, voters.count(17), (ids, counted)))
+
+
+@pytest.mark.parametrize("length", [1, 300, 70_000, 200_000])
+def test_a_directory_leads_to_all_postings_of_a_word_however_long_the_block(length):
+    random = np.random.default_rng(length)
+    block = np.sort(random.integers(0, 2**60, length, np.uint64) >> 12 << 12 | np.uint64(3 << 60 | 7))
+    keys = np.unique(np.append(random.choice(block, 50), block[[0, -1]]))
+    places = (np.array([value], np.int64) for value in (block.ctypes.data, length, 100, 3, 4))
+    snapshot = SimpleNamespace(postings=Postings([block], [b"sum"], *places), cache={}, version=0)
+    probes = lists.Probes(keys, np.zeros(len(keys), np.uint8), np.arange(len(keys), dtype=np.int64))
+    found = lists.Lists.of(snapshot).matches(probes, 52, 2**16)
+    assert (found >> lists.IMAGE_SHIFT & 0xFFFF == 107).all()
+    assert np.bincount(found >> lists.ASKER_SHIFT).tolist() == [
+        (block >> 48 == key >> 48).sum() for key in keys
+    ]
 
 
 def test_the_least_sure_bits_are_flipped_first():
     margins = np.full((1, 16), 3.0)
     margins[0, [2, 9]] = 0.1, 0.3
-    words, askers = choose_probes(np.array([0xABCD << 48], np.uint64), margins, 4)
-    assert set(words.tolist()) == {0xABCD ^ flip for flip in (0, 1 << 13, 1 << 6, 1 << 13 | 1 << 6)}
-    assert not askers.any()
+    probes = Voters(None, np.array([0xABCD << 48], np.uint64), margins).probes(4)
+    assert (probes.keys >> 48).tolist() == sorted(
+        0xABCD ^ flip for flip in (0, 1 << 13, 1 << 6, 1 << 13 | 1 << 6)
+    )
+    assert sorted(probes.flipped) == [0, 1, 1, 2] and not probes.askers.any()

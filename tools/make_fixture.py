@@ -5,6 +5,7 @@
 Run it only for a new format version. It replaces no file: the old ones stand for what users have.
 """
 
+import gzip
 import json
 import sys
 from datetime import UTC, date, datetime
@@ -27,22 +28,36 @@ PHOTOS = ("astronaut", "chelsea", "coffee", "rocket")  # All in the public domai
 LISTED = 20  # Hits kept for each query: enough to hold the first few after a small change of the scores.
 
 
-def make_photos(target: Path) -> None:
+def make_photos(target: Path, preset: str) -> None:
     """Index four photos with previews, and one object by its box."""
-    with TemporaryDirectory() as folder, Index.open(Path(folder, "new.attn")) as index:
+    with TemporaryDirectory() as folder, Index.open(Path(folder, "new.attn"), preset=preset) as index:
         for number, name in enumerate(PHOTOS):
             index.add(getattr(data, name)(), key=name, metadata={"number": number, "tags": [name, "é"]})
         when = {"day": date(1999, 7, 23), "time": datetime(1999, 7, 23, 4, 31, tzinfo=UTC)}
         index.add(data.astronaut(), key="helmet", metadata=when, box=(279, 344, 500, 511))
+        hits = {hit.key: [hit.score, *hit.box] for hit in index.query(released.turned_cup())}
         index.backup(target)
+    target.with_suffix(".json").write_text(json.dumps(hits) + "\n")
+    if preset == "mobile":
+        _without_network(target)
 
 
-def make_scenes(views: int, target: Path, **options: object) -> None:
+def _without_network(target: Path) -> None:
+    """Zero the weights in place, since they are not ours to ship. The tests write them back."""
+    with Index.open(target, readonly=True) as index, index._store.reading() as snapshot:
+        network = snapshot.network()
+    target.with_suffix(".attn.gz").write_bytes(
+        gzip.compress(target.read_bytes().replace(network, bytes(len(network))), mtime=0)
+    )
+    target.unlink()
+
+
+def make_scenes(views: int, target: Path) -> None:
     """Index some `views` of each demo scene but the queries, and write the queries' hits beside the index."""
     random = np.random.default_rng(0)
     with (
         TemporaryDirectory() as folder,
-        Index.open(Path(folder, "new.attn"), previews=False, **options) as index,
+        Index.open(Path(folder, "new.attn"), previews=False) as index,
     ):
         scenes = released.scenes(Path(folder))
         with index.transaction():
@@ -69,12 +84,11 @@ def main() -> None:
     def path(name: str) -> Path:
         return TESTS / "data" / f"format-{FORMAT_VERSION}-{name}.attn"
 
-    if not path("default").exists():
-        make_photos(path("default"))
+    for preset in "default", "mobile":
+        if not path(preset).with_suffix(".json").exists():
+            make_photos(path(preset), preset)
     if not path("scenes").exists():
-        make_scenes(4, path("scenes"))  # More images than are verified, so that the postings decide.
-    if not path("scenes-neural").exists():
-        make_scenes(1, path("scenes-neural"), preset="neural", model=released.network)
+        make_scenes(1, path("scenes"))  # More images than are verified, so that the postings decide.
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from bench.speed import adding, copies, searching, starting, vector_indexes
 from bench.speed.collection import DESCRIBED, collection
 from bench.speed.variations import held_out, load_photos, typical_jpegs
 
-PARTS = ("add", "workers", "size", "search", "agreement", "duplicates", "start", "stages", "vectors")
+PARTS = ("add", "workers", "size", "query", "search", "agreement", "duplicates", "start", "stages", "vectors")
 
 
 class Run:
@@ -50,6 +50,10 @@ class Run:
 
     def size(self) -> None:
         adding.file_size(self.scratch, self.files)
+
+    def query(self) -> None:
+        for folder in self.asked.recognise:
+            searching.against_phash(folder, self.asked.among)
 
     def search(self) -> None:
         for size in self.asked.size // 10, self.asked.size, *self.asked.larger:
@@ -90,12 +94,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--work", type=Path, default=Path("build/bench"), help="where collections are kept")
     parser.add_argument("--size", type=int, default=DESCRIBED, help="of the collection")
     parser.add_argument("--larger", type=int, nargs="+", default=[], help="more sizes, for search and memory")
+    parser.add_argument(
+        "--recognise", type=Path, nargs="+", default=[], help="labelled folders, for whole queries"
+    )
+    parser.add_argument("--among", type=Path, help="their distractors")
     parser.add_argument("--queries", type=int, default=40, help="of each kind")
     parser.add_argument("--exact", type=int, default=2, help="how many of each kind are also asked exactly")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     asked = parser.parse_args(arguments)
     if not (asked.data.is_dir() and load_photos(asked.data)):
         parser.error(f"{asked.data} holds no photos")
+    if asked.recognise and not asked.among:
+        parser.error("--recognise needs --among")
     asked.work.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=asked.work) as scratch:
         run = Run(asked, Path(scratch))

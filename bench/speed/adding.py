@@ -67,6 +67,7 @@ def by_size(small: Path, large: Path, files: Sequence[Path]) -> None:
         times = laps(files, many.add, few.add)
     for name, (ours, theirs) in {"median": np.median(times, axis=0), "mean": times.mean(axis=0)}.items():
         report(f"{names[0]}, {name}", ours, names[1], theirs)
+    report(f"{names[0]}, slowest of {len(files)}", times[:, 0].max(), "median", np.median(times[:, 0]))
 
 
 def file_size(scratch: Path, files: Sequence[Path]) -> None:

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
 from attnindex import Index
 from attnindex.presets.default.layout import SKETCH
-from attnindex.store import Put, Record, Snapshot
+from attnindex.store import Put, Record
 from bench.speed.variations import variation
 
-DESCRIBED = 100_000  # Past this, images are perturbed copies of stored records: good for timing only.
+DESCRIBED = 100_000  # Past this, images are perturbed copies of stored records.
 _STEP = 2000
 
 
@@ -19,30 +20,33 @@ def metadata(number: int) -> dict[str, int]:
     return {"shelf": number % 100, "half": number % 2, "year": 1976 + number % 50}
 
 
-def collection(work: Path, photos: Sequence[np.ndarray], size: int) -> Path:
-    """Return the path of an index of `size` synthetic images, without previews."""
-    path = work / f"{size}.attn"
-    if size > DESCRIBED and not path.exists():
-        with Index.open(collection(work, photos, DESCRIBED), readonly=True) as described:
-            described.backup(path)
+def collection(work: Path, photos: Sequence[np.ndarray], size: int, described: int = DESCRIBED) -> Path:
+    """Return the path of an index of `size` synthetic images with no previews, so many `described`."""
+    path = work / (f"{size}.attn" if size <= described else f"{size}-from-{described}.attn")
+    if size > described and not path.exists():
+        with Index.open(collection(work, photos, described), readonly=True) as originals:
+            originals.backup(path)
     with Index.open(path, previews=False) as index:
-        numbers = range(len(index), min(size, DESCRIBED))
+        numbers = range(len(index), min(size, described))
         index.add_many((str(number), variation(photos, number), metadata(number)) for number in numbers)
         while len(index) < size:
-            _copy_records(index, range(len(index), min(len(index) + _STEP, size)))
+            _copy_records(index, range(len(index), min(len(index) + _STEP, size)), described, size)
     return path
 
 
-def _copy_records(index: Index, numbers: range) -> None:
-    random = np.random.default_rng(numbers.start)
+def _copy_records(index: Index, numbers: range, described: int, size: int) -> None:
+    """Store the copies with these numbers. Those of one image follow each other, so it is read once."""
+    random, records = np.random.default_rng(numbers.start), []
     with index._store.reading() as snapshot:
-        change = Put(snapshot.header.recipe, [_perturbed(snapshot, number, random) for number in numbers])
+        for source, copies in groupby(numbers, lambda n: (n - described) * described // (size - described)):
+            record = snapshot.record(snapshot.id_of(str(source)))
+            records += [_perturbed(record, number, random) for number in copies]
+        change = Put(snapshot.header.recipe, records)
     index._store.write(change)
 
 
-def _perturbed(snapshot: Snapshot, number: int, random: np.random.Generator) -> Record:
-    """Return a described image's record with noise on its descriptors, and one signature bit in 8 flipped."""
-    record = snapshot.record(snapshot.id_of(str(number % DESCRIBED)))
+def _perturbed(record: Record, number: int, random: np.random.Generator) -> Record:
+    """Return a record with noise on its descriptors, and one signature bit in 8 flipped."""
     regions, keypoints = record.description.regions.copy(), record.description.keypoints
     factors = 0.75 + random.random(regions["descriptor"].shape, np.float32) / 2
     regions["descriptor"] = np.minimum(regions["descriptor"] * factors, 255)
@@ -51,5 +55,5 @@ def _perturbed(snapshot: Snapshot, number: int, random: np.random.Generator) -> 
     description = replace(
         record.description, regions=regions, code=SKETCH.encode(regions), keypoints=keypoints
     )
-    origin = record.origin._replace(digest=random.bytes(16))
+    origin = record.origin._replace(digest=number.to_bytes(16))  # In order, which is quicker to store.
     return replace(record, key=str(number), description=description, origin=origin)

@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import faiss
+import imagehash
 import numpy as np
+from PIL import Image
 
 from attnindex import Index
 from attnindex.images import ImageInput, displayed_size, read
@@ -14,7 +17,7 @@ from attnindex.presets.table import load_describer, load_matcher
 from attnindex.search.filters import Filter, Where
 from attnindex.search.options import Options
 from attnindex.vision.query import Query
-from bench.labelled import spaced
+from bench.labelled import Labelled, add_all, indexed, photos_in, spaced
 from bench.speed.timing import race, report, seconds
 from bench.speed.variations import variation
 
@@ -50,10 +53,40 @@ def queries(photos: Sequence[np.ndarray], unrelated: Sequence[Path], count: int)
     }
 
 
-def search(index: Index, asked: Asked, where: Where | None = None, *, exact: bool = False) -> set[str]:
+def search(
+    index: Index,
+    asked: Asked,
+    where: Where | None = None,
+    *,
+    exact: bool = False,
+    group_by: str | None = None,
+) -> set[str]:
     with index._reading() as (snapshot, preset):
         query, matcher = asked[0], load_matcher(preset.name, asked[1])
-        return {hit.key for hit in find(Filter(snapshot, where), matcher, query, Selection(K), exact=exact)}
+        return {
+            hit.key
+            for hit in find(
+                Filter(snapshot, where), matcher, query, Selection(K, group_by=group_by), exact=exact
+            )
+        }
+
+
+def against_phash(folder: Path, distractors: Path) -> None:
+    """Time whole queries, with their decoding: a labelled folder's, and then photos of nothing stored."""
+    data = Labelled.read(folder)
+    with indexed(data) as index:
+        add_all(index, photos_in(distractors))
+        photos = [question.photo for question in data.questions]
+        strangers = [(q.photo, partial(_lacks, q.label)) for q in data.questions]
+        race(photos, index.query)
+        ours, theirs = race(photos, index.query, lambda file: imagehash.phash(Image.open(file)))
+        report(f"query of {data.name} among {len(index):,}", ours, "pHash", theirs)
+        (ours,) = race(strangers, lambda asked: index.query(asked[0], where=asked[1]))
+        report("  with its object left out", ours, "pHash", theirs)
+
+
+def _lacks(label: str, metadata: Mapping[str, Any]) -> bool:
+    return label not in metadata.get("labels", ())
 
 
 def against_flat(path: Path, asked: Sequence[Asked]) -> None:
@@ -69,6 +102,8 @@ def against_flat(path: Path, asked: Sequence[Asked]) -> None:
             race(some, filtered)
             ours, theirs = race(some, filtered, plain)
             report(f"  where= {name}", ours, "no filter", theirs)
+        ours, theirs = race(spaced(asked, 30), partial(plain, group_by="half"), plain)
+        report("  group_by a field of two values", ours, "no groups", theirs)
 
 
 def agreement(path: Path, kinds: Mapping[str, Sequence[Asked]]) -> None:

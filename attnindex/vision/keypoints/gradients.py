@@ -7,7 +7,7 @@ less a constant: that needs no arctangent, and vectorises.
 
 import numpy as np
 
-from attnindex.jit import Array1, Array2, Out1, f32, helper, i64, kernel, u8, u64
+from attnindex.jit import Array1, Array2, Out1, f32, helper, i64, kernel, u8, u32, u64
 from attnindex.vision.keypoints.detector import LEVELS, SCALE_STEPS, SIGMAS, vertex
 
 ANGLES = 256  # Steps in a full turn.
@@ -41,8 +41,22 @@ def _pooling() -> np.ndarray:
 
 
 WINDOW, POOLING = _direction_window(), _pooling()
+_OUTSIDE = (WINDOW > 0).argmax(axis=1)  # The samples at each end of a row that the round window leaves out.
 _REACH = 8  # A cell's triangle covers at most this many samples, from its entry in _STARTS on.
 _STARTS = np.minimum((POOLING > 0).argmax(axis=1), SAMPLES - _REACH)
+_UPPER_ROWS = np.minimum(
+    (POOLING > 0).argmax(axis=0), CELLS - 2
+)  # A sample is in this cell and the next alone.
+
+
+def _grid(side: int) -> np.ndarray:
+    """Return the x and the y of each sample of a square, row by row, in steps from its middle."""
+    return np.indices((side, side), f32)[::-1].reshape(2, -1) - f32((side - 1) / 2)
+
+
+# Gradients need one more sample on every side.
+_DIRECTION_GRID, _GRID = _grid(_DIRECTION_SAMPLES + 2), _grid(SAMPLES + 2)
+_BATCH = 16  # Keypoints whose histograms are made side by side, so that every loop vectorises.
 
 
 @helper
@@ -50,30 +64,34 @@ def _sample(
     pixels: Array1[f32],
     layout: Array2[i64],
     level: int,
-    x: f32,
-    y: f32,
-    step_x: f32,
-    step_y: f32,
-    side: int,
+    centre: tuple[f32, f32],
+    step: tuple[f32, f32],
+    grid: Array2[f32],
+    scratch: tuple[Out1[u32], Out1[f32], Out1[f32]],
     patch: Out1[f32],
+    stride: int,
 ) -> None:
-    """Fill a square `patch` around (x, y), bilinearly. One step along its rows is (step_x, step_y)."""
+    """Sample a `grid` about `centre` bilinearly, into each `stride`th of `patch`. Its rows go by `step`."""
     level = min(max(level, 0), len(layout) - 1)
-    shrink, middle = f32(1) / f32(1 << level // LEVELS), f32(side - 1) * f32(0.5)
-    x, y, step_x, step_y = x * shrink, y * shrink, step_x * shrink, step_y * shrink
-    source, width = pixels[layout[level, 0] :], u64(layout[level, 2])
+    shrink, (starts, across, down) = f32(1) / f32(1 << level // LEVELS), scratch
+    x, y, step_x, step_y = centre[0] * shrink, centre[1] * shrink, step[0] * shrink, step[1] * shrink
+    offset, width = u64(layout[level, 0]), np.int32(layout[level, 2])
     right, bottom = f32(layout[level, 2]) - f32(1.01), f32(layout[level, 1]) - f32(1.01)
-    for j in range(side):
-        row = patch[j * side :]
-        for i in range(side):
-            u, v = f32(i) - middle, f32(j) - middle
-            at_x = min(max(x + u * step_x - v * step_y, f32(0)), right)
-            at_y = min(max(y + u * step_y + v * step_x, f32(0)), bottom)
-            left, top = np.int32(at_x), np.int32(at_y)
-            across, down, at = at_x - f32(left), at_y - f32(top), u64(top) * width + u64(left)
-            upper = source[at] + across * (source[at + u64(1)] - source[at])
-            lower = source[at + width] + across * (source[at + width + u64(1)] - source[at + width])
-            row[i] = upper + down * (lower - upper)
+    for i in range(len(starts)):
+        at_x = min(max(x + grid[0, i] * step_x - grid[1, i] * step_y, f32(0)), right)
+        at_y = min(max(y + grid[0, i] * step_y + grid[1, i] * step_x, f32(0)), bottom)
+        left, top = np.int32(at_x), np.int32(at_y)
+        starts[i], across[i], down[i] = top * width + left, at_x - f32(left), at_y - f32(top)
+    for i in range(len(starts)):
+        at, below = offset + starts[i], offset + starts[i] + u64(width)
+        upper = pixels[at] + across[i] * (pixels[at + u64(1)] - pixels[at])
+        lower = pixels[below] + across[i] * (pixels[below + u64(1)] - pixels[below])
+        patch[u64(i * stride)] = upper + down[i] * (lower - upper)
+
+
+@helper
+def _scratch(count: int) -> tuple[Out1[u32], Out1[f32], Out1[f32]]:
+    return np.empty(count, u32), np.empty(count, f32), np.empty(count, f32)
 
 
 @kernel
@@ -83,14 +101,16 @@ def directions(
     """Return each keypoint's commonest direction of gradient in `ANGLES`, and a rival's or -1."""
     side = _DIRECTION_SAMPLES + 2
     out, patch = np.empty((len(x), 2), i64), np.empty(side * side, f32)
-    votes = np.empty(_DIRECTION_BINS, f32)
+    votes, scratch = np.empty(_DIRECTION_BINS, f32), _scratch(side * side)
     for point in range(len(x)):
         level, step = (scale[point] + 1) // SCALE_STEPS, SIGMAS[scale[point]] * f32(_DIRECTION_STEP)
-        _sample(pixels, layout, level, x[point], y[point], step, f32(0), side, patch)
+        _sample(
+            pixels, layout, level, (x[point], y[point]), (step, f32(0)), _DIRECTION_GRID, scratch, patch, 1
+        )
         for b in range(_DIRECTION_BINS):
             votes[b] = 0
         for j in range(_DIRECTION_SAMPLES):
-            for i in range(_DIRECTION_SAMPLES):
+            for i in range(_OUTSIDE[j], _DIRECTION_SAMPLES - _OUTSIDE[j]):
                 at = j * side + i
                 across = (patch[at + side + 2] - patch[at + side]) * WINDOW[j, i]
                 down = (patch[at + 2 * side + 1] - patch[at + 1]) * WINDOW[j, i]
@@ -120,48 +140,69 @@ def histograms(
     angle: Array1[i64],
 ) -> Array2[u8]:
     """Return each keypoint's descriptor, by row of cells, column and direction, in its own turned frame."""
-    side = SAMPLES + 2
-    used = SAMPLES * side - 2  # Gradients keep the patch's rows, so that each step is one long loop.
-    out, patch = np.empty((len(x), LENGTH), u8), np.empty(side * side, f32)
-    across, down, cut, shares = (
-        np.empty(used, f32),
-        np.empty(used, f32),
-        np.empty(used, f32),
-        np.empty(used, f32),
-    )
-    band, sums = np.empty(SAMPLES, f32), np.empty(LENGTH, f32)
-    for point in range(len(x)):
-        # One level finer than the keypoint's own tells more things apart.
-        level, step = (scale[point] + 1) // SCALE_STEPS - 1, SIGMAS[scale[point]] * f32(SPAN / SAMPLES)
-        step_x, step_y = step * COSINES[angle[point]], step * SINES[angle[point]]
-        _sample(pixels, layout, level, x[point], y[point], step_x, step_y, side, patch)
-        for i in range(used):
-            u, v = patch[i + side + 2] - patch[i + side], patch[i + 2 * side + 1] - patch[i + 1]
+    out, scratch = np.empty((len(x), LENGTH), u8), _scratch(_GRID.shape[1])
+    patches = np.zeros(_GRID.shape[1] * _BATCH, f32)
+    for first in range(0, len(x), _BATCH):
+        points = range(first, min(first + _BATCH, len(x)))
+        for point in points:
+            # One level finer than the keypoint's own tells more things apart.
+            level, length = (scale[point] + 1) // SCALE_STEPS - 1, SIGMAS[scale[point]] * f32(SPAN / SAMPLES)
+            step = length * COSINES[angle[point]], length * SINES[angle[point]]
+            _sample(
+                pixels,
+                layout,
+                level,
+                (x[point], y[point]),
+                step,
+                _GRID,
+                scratch,
+                patches[point - first :],
+                _BATCH,
+            )
+        levels = _pooled(patches, len(points))
+        for point in points:
+            for i in range(LENGTH):
+                out[point, i] = np.int32(levels[i, point - first])
+    return out
+
+
+@helper
+def _pooled(patches: Array1[f32], count: int) -> Array2[f32]:
+    """Return the descriptors of `count` patches, a column each. Sample i of patch p is `i * _BATCH + p`."""
+    line, inner = (SAMPLES + 2) * _BATCH, SAMPLES * _BATCH
+    across, down, cut = np.empty(inner, f32), np.empty(inner, f32), np.empty(inner, f32)
+    # Each row of samples is added to the rows of cells whose triangles cover it.
+    bands = np.zeros((BINS, CELLS, inner), f32)
+    for j in range(SAMPLES):
+        left, right = patches[(j + 1) * line :], patches[(j + 1) * line + 2 * _BATCH :]
+        above, below = patches[j * line + _BATCH :], patches[(j + 2) * line + _BATCH :]
+        for i in range(inner):
+            u, v = right[i] - left[i], below[i] - above[i]
             length = np.sqrt(u * u + v * v)
             damping = f32(1) / np.sqrt(length + f32(_QUIET))
             across[i], down[i], cut[i] = u * damping, v * damping, length * damping * COSINES[ANGLES // BINS]
-        total = f32(1e-12)
+        row = _UPPER_ROWS[j]
+        upper, lower = POOLING[row, j], POOLING[row + 1, j]
         for b in range(BINS):
             cosine, sine = COSINES[b * (ANGLES // BINS)], SINES[b * (ANGLES // BINS)]
-            for i in range(used):
+            for i in range(inner):
                 share = across[i] * cosine + down[i] * sine - cut[i]
-                shares[i] = share if share > 0 else f32(0)
-            for row in range(CELLS):
-                rows, weights = shares[_STARTS[row] * side :], POOLING[row, _STARTS[row] :]
-                for i in range(SAMPLES):
-                    pooled = f32(0)
-                    for j in range(_REACH):
-                        pooled += weights[j] * rows[j * side + i]
-                    band[i] = pooled
-                for column in range(CELLS):
+                share = share if share > 0 else f32(0)
+                bands[b, row, i] += upper * share
+                bands[b, row + 1, i] += lower * share
+    sums, totals = np.zeros((LENGTH, _BATCH), f32), np.full(_BATCH, 1e-12, f32)
+    for b in range(BINS):
+        for row in range(CELLS):
+            for column in range(CELLS):
+                at, start = u64((row * CELLS + column) * BINS + b), u64(_STARTS[column])
+                for p in range(count):
                     pooled = f32(0)
                     for i in range(_REACH):
-                        at = u64(_STARTS[column] + i)
-                        pooled += POOLING[column, at] * band[at]
-                    sums[(row * CELLS + column) * BINS + b] = pooled
-                    total += pooled
-        for i in range(LENGTH):
-            out[point, i] = np.int32(
-                min(np.sqrt(sums[i] / total) * f32(_LEVELS_PER_UNIT) + f32(0.5), f32(255))
-            )
-    return out
+                        sample = start + u64(i)
+                        pooled += POOLING[column, sample] * bands[b, row, sample * u64(_BATCH) + u64(p)]
+                    sums[at, p] = pooled
+                    totals[p] += pooled
+    for i in range(LENGTH):
+        for p in range(count):
+            sums[i, p] = min(np.sqrt(sums[i, p] / totals[p]) * f32(_LEVELS_PER_UNIT) + f32(0.5), f32(255))
+    return sums
