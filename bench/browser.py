@@ -1,9 +1,9 @@
-"""What the scanner costs in Chromium, against this Python on the same pixels. Run `make wheels` first.
+"""What the scanner costs in Chromium, against this Python on the same pixels. For Linux, after `make wheels`.
 
 python -m bench.browser --data SET
 
-The set has images/ to store and queries/images/ to ask with. A browser's time is that of a whole call from
-the page, with its messages and its copies of the picture. The two take turns, call by call.
+The set has images/ to store and queries/images/ to ask with. Both sides take turns, and are measured in
+processor time. The browser's is that of the worker's thread, with its messages and its copies of the picture.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -21,7 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Browser, sync_playwright
 
 from attnindex import Index
 from bench.speed.timing import report, seconds
@@ -31,17 +32,13 @@ QUERIES, FRAMES, SIDE = 12, 20, 640
 ROUNDS = 3  # The fastest counts: the first also waits for the browser to optimise the code.
 
 _OPEN = """async () => {
-    const start = performance.now();
     window.scanner = await (await import("./scanner/scanner.js")).openScanner();
-    return performance.now() - start;
 }"""
-# Times one call, on a photo that is moved by some pixels as `moved` does it.
+# Makes one call, on a photo that is moved by some pixels as `moved` does it.
 _CALL = """async ([call, name, shift]) => {
     const whole = await createImageBitmap(await (await fetch(name)).blob());
     const picture = await createImageBitmap(whole, -shift, 0, whole.width, whole.height);
-    const start = performance.now();
-    const hits = await scanner[call](picture);
-    return [performance.now() - start, hits.map((hit) => hit.key)];
+    return (await scanner[call](picture)).map((hit) => hit.key);
 }"""
 
 
@@ -63,15 +60,30 @@ def moved(photo: Path, shift: int) -> np.ndarray:
     return np.pad(pixels, ((0, 0), (shift, 0), (0, 0)), constant_values=255)[:, : pixels.shape[1]].copy()
 
 
-def both(page: Page, call: str, native: Callable[[np.ndarray], object], photo: Path, shift: int = 0) -> Lap:
-    taken, keys = page.evaluate(_CALL, [call, photo.name, shift])
-    return Lap(taken, 1e3 * seconds(native, moved(photo, shift)), keys)
+class Race:
+    """A page with an open scanner, and the same index in this process."""
 
+    def __init__(self, browser: Browser, url: str, index: Index) -> None:
+        self.page, self.index = browser.new_page(), index
+        self.page.goto(url)
+        self.page.evaluate(_OPEN)
+        processes = browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
+        threads = [thread for each in processes for thread in Path(f"/proc/{each['id']}/task").glob("*")]
+        (self._worker,) = [each for each in threads if (each / "comm").read_text().startswith("Dedicated")]
 
-def clip(page: Page, index: Index, photo: Path) -> list[Lap]:
-    """Follow a photo that slides sideways, beside a native query of each frame."""
-    page.evaluate("scanner.reset()")
-    return [both(page, "track", index.query, photo, 2 * frame) for frame in range(FRAMES)]
+    def lap(self, call: str, native: Callable[[np.ndarray], object], photo: Path, shift: int = 0) -> Lap:
+        start = self._worker_time()
+        keys = self.page.evaluate(_CALL, [call, photo.name, shift])
+        taken = self._worker_time() - start
+        return Lap(taken, 1e3 * seconds(native, moved(photo, shift), clock=time.process_time), keys)
+
+    def clip(self, photo: Path) -> list[Lap]:
+        """Follow a photo that slides sideways, beside a native query of each frame."""
+        self.page.evaluate("scanner.reset()")
+        return [self.lap("track", self.index.query, photo, 2 * frame) for frame in range(FRAMES)]
+
+    def _worker_time(self) -> float:
+        return int((self._worker / "schedstat").read_text().split()[0]) / 1e6
 
 
 def fastest(rounds: list[list[Lap]]) -> np.ndarray:
@@ -79,18 +91,17 @@ def fastest(rounds: list[list[Lap]]) -> np.ndarray:
     return np.min([[(lap.browser, lap.native) for lap in laps] for laps in rounds], axis=0).T
 
 
-def measure(page: Page, index: Index, photos: list[Path]) -> None:
-    print(f"opening, with the download from this machine: {page.evaluate(_OPEN) / 1e3:.1f} s")
+def measure(race: Race, photos: list[Path]) -> None:
     for call, some in ("query", photos), ("detect", photos[: QUERIES // 3]):
-        native = getattr(index, call)
-        rounds = [[both(page, call, native, photo) for photo in some] for _ in range(ROUNDS)]
+        native = getattr(race.index, call)
+        rounds = [[race.lap(call, native, photo) for photo in some] for _ in range(ROUNDS)]
         ours, theirs = np.median(fastest(rounds), axis=1)
         report(call, ours, "natively", theirs)
         expected = [[hit.key for hit in native(moved(photo, 0))] for photo in some]
         same = sum(lap.keys == keys for lap, keys in zip(rounds[0], expected, strict=True))
         print(f"the same keys in the same order: {same} of {len(some)}")
     some = photos[: QUERIES // 3]
-    rounds = [[lap for photo in some for lap in clip(page, index, photo)] for _ in range(ROUNDS)]
+    rounds = [[lap for photo in some for lap in race.clip(photo)] for _ in range(ROUNDS)]
     followed = [bool(lap.keys) for lap in rounds[0]]
     ours, theirs = fastest(rounds)[:, followed]
     print(f"frames with a track: {sum(followed)} of {len(followed)}")
@@ -126,9 +137,9 @@ def main() -> None:
         ):
             threading.Thread(target=server.serve_forever, daemon=True).start()
             print(f"its index: {len(index)} images in {index.info()['bytes'] / 1e6:.1f} MB")
-            page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-            page.goto(f"http://127.0.0.1:{server.server_port}/")
-            measure(page, index, [photo for photo in photos if photo.exists()])
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            race = Race(browser, f"http://127.0.0.1:{server.server_port}/", index)
+            measure(race, [photo for photo in photos if photo.exists()])
             server.shutdown()
 
 
