@@ -350,3 +350,32 @@ def _count_edges(pairs: Array2[f32], inside: Array1[u8]) -> int:
                 for k in range(i + 1):
                     edge[k] = edge[j] if edge[k] == old else edge[k]
     return edges
+
+
+@kernel
+def best_guesses(
+    query: Array1[u64], records: Array1[u64], offsets: Array1[i64], chosen: Array2[i32], counts: Array1[i64]
+) -> Array1[f64]:
+    """Return, for each record, the inlier score of its best guess, from a few of the query's keypoints.
+
+    Row r of `chosen` starts with the `counts[r]` keypoints for record r. It takes a tenth of the time of
+    `align`, and says which records are worth that.
+    """
+    out, matches = np.zeros(len(counts)), np.empty((chosen.shape[1], 3), i32)
+    query_points, signatures, few = packed.points(query), packed.signatures(query), np.empty(chosen.shape[1], u64)
+    for record in range(len(out)):
+        stored, count = records[offsets[record] : offsets[record + 1]], counts[record]
+        if not len(stored):
+            continue
+        for i in range(count):
+            few[i] = signatures[chosen[record, i]]
+        n = _nearest(_byte_planes(few[:count]), count, packed.signatures(stored), matches)
+        for i in range(n):
+            matches[i, _QUERY] = chosen[record, matches[i, _QUERY]]
+        pairs, weights = _pairs(query_points, packed.points(stored), matches, n)
+        inside, most = np.empty(n, u8), 0
+        for seed in range(n):
+            if _roughly_agreeing(pairs, weights, seed, inside) > most:
+                most = max(most, _count_places(pairs, weights, inside))
+        out[record] = most / _FULL
+    return out
