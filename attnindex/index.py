@@ -22,13 +22,13 @@ from attnindex.jobs.ingest.relocate import relocate
 from attnindex.jobs.ingest.report import Progress, Report
 from attnindex.jobs.ingest.sync import sync
 from attnindex.jobs.integrity import check_index
-from attnindex.presets.table import PRESETS, load_describer, load_matcher
+from attnindex.presets.table import PRESETS, load_describer, load_matcher, model_of
 from attnindex.search.filters import Filter, Where
 from attnindex.search.matcher import Matcher
 from attnindex.search.options import Options
 from attnindex.store import Entry, Header, Recipe, Remove, Snapshot, Store, Update, pack_metadata
 from attnindex.vision.describer import Describer
-from attnindex.vision.fingerprints import is_repository_of
+from attnindex.vision.fingerprints import is_name_of
 
 if TYPE_CHECKING:
     from attnindex.jobs.tracking.tracker import Tracker
@@ -86,7 +86,7 @@ class Index:
             with store.reading() as snapshot:
                 stored, pinned = snapshot.header.recipe, preset is not None or model is not None
                 if pinned:
-                    model = None if is_repository_of(model, stored.model) else model  # Keeps the revision.
+                    model = None if is_name_of(model, stored.model) else model  # Keeps the revision.
                     loaded = loaded or _load_like(snapshot, preset, model)
                     if not _is_like(stored, loaded):
                         raise _mismatch(store, stored, recipe_of(loaded))
@@ -597,7 +597,7 @@ def _load_like(snapshot: Snapshot, preset: str | None, model: object) -> Describ
     stored = snapshot.header.recipe
     name = stored.preset if preset is None else preset
     if model is None and name == stored.preset:
-        model = snapshot.network() or stored.model
+        model = model_of(snapshot)
     return load_describer(name, model)
 
 

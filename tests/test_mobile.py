@@ -233,17 +233,18 @@ def test_scores_follow_the_content_and_not_the_order_of_adds(path, hits):
 # The file carries the network
 
 
-def test_a_new_index_fetches_one_pinned_file_and_is_under_3_mb(folder, tmp_path, monkeypatch, capfd):
+@pytest.mark.parametrize("model", [None, weights.REPOSITORY, weights.MODEL.rpartition("@")[0], weights.MODEL])
+def test_a_new_index_fetches_one_pinned_file_and_carries_it(folder, tmp_path, monkeypatch, capfd, model):
     asked = []
     monkeypatch.setattr(
         "huggingface_hub.hf_hub_download",
         lambda *names, revision, **_: asked.append((*names, revision)) or folder / weights.FILE,
     )
-    for _ in range(2):
-        with Index.open(tmp_path / "a.attn", preset="mobile") as index:
+    for named in model, None:
+        with Index.open(tmp_path / "a.attn", preset="mobile", model=named) as index:
             assert index.info()["model"] == weights.MODEL
     assert asked == [(weights.REPOSITORY, "model.safetensors", weights.COMMIT)]
-    assert (tmp_path / "a.attn").stat().st_size < 3e6
+    assert mobilenet.PACKED.itemsize < (tmp_path / "a.attn").stat().st_size < 3e6
     assert capfd.readouterr() == ("", "")
 
 
@@ -260,7 +261,7 @@ def test_the_manuals_example_runs(folder, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_it_opens_under_every_name_of_its_network(path, folder, hits, asked_for):
-    for model in None, folder, str(folder), weights.REPOSITORY:
+    for model in None, folder, str(folder), weights.REPOSITORY, weights.MODEL:
         with Index.open(path, preset="mobile", model=model, readonly=True) as index:
             assert index.query(QUERY) == hits
     assert not asked_for
@@ -300,6 +301,26 @@ def test_rebuild_brings_the_network_in_and_takes_it_out(folder, tmp_path):
         assert (index.info()["preset"], index.query(QUERY)[0].key) == ("mobile", "chelsea")
         index.rebuild("default")
     assert path.stat().st_size < 1e6
+
+
+@pytest.mark.slow
+def test_an_export_carries_the_network_and_its_patches_do_not(path, hits, asked_for):
+    shipped, update = path.with_name("v1.attn"), path.with_name("v2.patch")
+    with Index.open(path) as index:
+        index.export(shipped)
+        index.remove("rocket")
+        index.add(CARD, "card")
+        index.export(update, since=shipped)
+        later = index.query(QUERY)
+    assert update.stat().st_size < 50_000
+    with Index.open(shipped) as device:
+        assert device.query(QUERY) == hits
+        report = device.merge(update)
+        assert (report.added, report.removed) == (["card"], ["rocket"])
+        assert device.query(QUERY) == later
+        device.add(QUERY, "kitten")
+        assert device.query(QUERY)[0].key == "kitten" and device.check() == []
+    assert not asked_for
 
 
 def test_indexes_that_were_made_apart_merge(path, folder, hits):
@@ -370,8 +391,9 @@ def refusal(folder, **options):
     return line
 
 
-def test_a_failed_download(tmp_path):
-    assert refusal(tmp_path).endswith("no route to the hub")
+@pytest.mark.parametrize("model", [None, weights.MODEL])
+def test_a_failed_download(tmp_path, model):
+    assert refusal(tmp_path, model=model).endswith("no route to the hub")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from attnindex.errors import PresetError
 from attnindex.extras import needs
 from attnindex.papers.li.matcher import BofMatcher
 from attnindex.papers.marques.matcher import RoiMatcher
@@ -13,7 +14,7 @@ from attnindex.presets.mobile.matcher import MobileMatcher
 from attnindex.presets.neural.matcher import NeuralMatcher
 from attnindex.search.matcher import Matcher
 from attnindex.search.options import Options
-from attnindex.store import Header
+from attnindex.store import Header, Snapshot
 from attnindex.vision.describer import Describer
 from attnindex.vision.descriptors.sketch import Sketch
 
@@ -29,12 +30,15 @@ class Preset(NamedTuple):
         Compares regions, and holds the preset's sketch and calibration.
     keypoints, model
         Whether its images get keypoints, and so can be verified; and whether it runs a network.
+    carried
+        Whether the index file holds that network.
     """
 
     describer: Callable[[], Callable[..., Describer]]
     matcher: type[Matcher]
     keypoints: bool = False
     model: bool = False
+    carried: bool = False
 
 
 def _default() -> type[Describer]:
@@ -78,7 +82,7 @@ PRESETS = {
     "abir": Preset(_abir, AbirMatcher),
     "roi": Preset(_roi, RoiMatcher),
     "bof": Preset(_bof, BofMatcher),
-    "mobile": Preset(_mobile, MobileMatcher, keypoints=True, model=True),
+    "mobile": Preset(_mobile, MobileMatcher, keypoints=True, model=True, carried=True),
     "neural": Preset(_neural, NeuralMatcher, keypoints=True, model=True),
 }
 
@@ -99,6 +103,17 @@ def load_describer(name: str, model: object = None) -> Describer:
     return make(name, preset.matcher.sketch, preset.keypoints, *([model] if preset.model else []))
 
 
+def model_of(snapshot: Snapshot) -> bytes | str | None:
+    """Return an index's own model, as `load_describer` takes it. A lost one is never fetched unasked."""
+    recipe, network = snapshot.header.recipe, snapshot.network()
+    if network is None and recipe.preset in PRESETS and PRESETS[recipe.preset].carried:
+        raise PresetError(
+            f"{snapshot.tables.path}: the index has lost its network; rebuild it with model=, "
+            "which takes the network's name or folder"
+        )
+    return network or recipe.model
+
+
 def load_matcher(name: str, options: Options) -> Matcher:
     """Return how a preset compares regions under `options`; refuse those that it cannot serve."""
     matcher = preset_named(name).matcher(options)
@@ -110,8 +125,6 @@ def sketch_of(header: Header) -> Sketch | None:
     """Return the sketch that made an index's codes, or None if another version described its images."""
     if header.recipe.preset not in PRESETS:
         return None
-    sketch, stored = (
-        PRESETS[header.recipe.preset].matcher.sketch,
-        (header.recipe.revision, header.descriptor_bytes),
-    )
+    sketch = PRESETS[header.recipe.preset].matcher.sketch
+    stored = header.recipe.revision, header.descriptor_bytes
     return sketch if (sketch.revision, sketch.descriptor_bytes) == stored else None

@@ -15,8 +15,8 @@ def split_model(model: str) -> tuple[str, str | None]:
     return (found[1], found[2]) if found else (model, None)
 
 
-def is_repository_of(model: object, recorded: str | None) -> bool:
-    """Tell whether `model` is the name on Hugging Face, with no commit, of the `recorded` model."""
+def is_name_of(model: object, recorded: str | None) -> bool:
+    """Tell whether `model` is the `recorded` model's own text, or its name on Hugging Face with no commit."""
     if not isinstance(model, str) or Path(model).is_absolute() or Path(model).is_dir():
         return False
-    return (recorded or "").partition("@")[0] == model
+    return model in (recorded, (recorded or "").partition("@")[0])

@@ -14,7 +14,7 @@ from attnindex.jobs.ingest.jobs import describe_jobs, job_for, recipe_of
 from attnindex.jobs.ingest.pipeline import COMMIT_IMAGES
 from attnindex.jobs.ingest.report import Counter, Failure, Progress, Report
 from attnindex.jobs.originals import read_original
-from attnindex.presets.table import PRESETS, load_describer, sketch_of
+from attnindex.presets.table import PRESETS, load_describer, model_of, sketch_of
 from attnindex.store import Entry, Header, Put, Recipe, Record, Remember, empty_store, new_file, pack_metadata
 from attnindex.store.files import resolved
 from attnindex.store.overwriting import check_index_output
@@ -154,19 +154,18 @@ class _Repair:
         """What describes images as the index did, if it can be had."""
         recipe = self._header.recipe
         with suppress(PresetError, ValueError, ImportError):
-            describer = load_describer(recipe.preset, self._network or recipe.model)
+            describer = load_describer(recipe.preset, model_of(self._snapshot))
             return describer if recipe_of(describer).agrees_with(recipe) else None
         return None
 
     def _guess_header(self) -> Header:
         """Make up a header, with the preset whose rows fit the most records of regions."""
-        salvage = self._salvage
+        records = islice(self._salvage.cursor(Table.REGIONS), _VOTERS)
         votes = Votes(
             name
-            for _, value in islice(salvage.cursor(Table.REGIONS), _VOTERS)
+            for length in (len(value) - CHECKSUM_BYTES for _, value in records)
             for name, preset in PRESETS.items()
-            if (len(value) - CHECKSUM_BYTES) % region_dtype(preset.matcher.sketch.descriptor_bytes).itemsize
-            == 0
+            if length % region_dtype(preset.matcher.sketch.descriptor_bytes).itemsize == 0
         )
         name = votes.most_common(1)[0][0] if votes else "default"
         sketch = PRESETS[name].matcher.sketch

@@ -5,12 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from attnindex.errors import PresetError
 from attnindex.presets.default.describer import DefaultDescriber
 from attnindex.presets.default.layout import HUES
 from attnindex.presets.mobile.features import region_features, whitened
 from attnindex.presets.mobile.layout import APPEARANCE_STEPS, FEATURE_STEP, TOP
-from attnindex.presets.mobile.weights import MODEL, REPOSITORY, packed_network
+from attnindex.presets.mobile.weights import MODEL, packed_network
 from attnindex.vision.description import SCENE
 from attnindex.vision.descriptors.sketch import Sketch, pack_numbers
 from attnindex.vision.network.mobilenet import MobileNet
@@ -20,19 +19,16 @@ _loaded = lru_cache(maxsize=1)(MobileNet)  # A worker process gets a new describ
 
 
 class MobileDescriber(DefaultDescriber):
-    """`model` is what `packed_network` takes, or `MODEL` if a damaged index has only that name left."""
+    """`model` is what `packed_network` takes."""
 
     model = MODEL
+    carried: bytes
 
     def __init__(self, name: str, sketch: Sketch, keypoints: bool, model: object) -> None:
         super().__init__(name, sketch, keypoints)
-        self.carried = None if isinstance(model, str) and model == MODEL else packed_network(model)
+        self.carried = packed_network(model)
 
     def descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
-        if self.carried is None:
-            raise PresetError(
-                f"the index has lost its network; rebuild it with model={REPOSITORY!r}, or with a folder"
-            )
         network, described = _loaded(self.carried), []
         for percept, appearance in zip(percepts, super().descriptors(percepts), strict=True):
             vectors, standing_out = region_features(network, percept)

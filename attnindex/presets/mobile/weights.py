@@ -17,10 +17,11 @@ FILE = "model.safetensors"
 SHA256 = "7a7102ec18f62bbfb555b6fe829bbb5af749516b84174926c29ffdfdfc03aec4"
 FINGERPRINT = "0e06ec03843740faad1f88185fb02d01"  # The XXH3-128 of the packed network.
 MODEL = f"{REPOSITORY}@{COMMIT}@{FINGERPRINT}"
+_NAMES = REPOSITORY, f"{REPOSITORY}@{COMMIT}", MODEL
 
 
 def packed_network(model: object) -> bytes:
-    """Return the bytes that an index carries, given those or a folder. None or `REPOSITORY` downloads."""
+    """Return the bytes that an index carries, given those or a folder. None or its name downloads it."""
     if model is not None and not isinstance(model, bytes | str | os.PathLike):
         raise TypeError(f'the model of the preset "mobile" is a folder, not {type(model).__name__}')
     packed = model if isinstance(model, bytes) else _from_checkpoint(model)
@@ -33,7 +34,7 @@ def _from_checkpoint(folder: str | os.PathLike[str] | None) -> bytes:
     with needs("mobile", 'making an index of the preset "mobile"'):
         from safetensors import safe_open
 
-        if folder is None or (folder == REPOSITORY and not Path(folder).is_dir()):
+        if folder is None or (folder in _NAMES and not Path(folder).is_dir()):
             failure = f"{REPOSITORY} cannot be downloaded, and no folder with its {FILE} was given"
             file = download(REPOSITORY, FILE, COMMIT, failure)
         else:
