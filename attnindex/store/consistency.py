@@ -1,6 +1,6 @@
 """Finding all that is wrong with an index: its pages, its records, and tables that disagree."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -56,8 +56,7 @@ def _content_problems(snapshot: Snapshot) -> Iterator[str]:
         except DamagedIndexError as error:
             expected.complete = False
             yield f"{error}{image}"
-    checks: list[Callable[[Snapshot, _Expected], None]] = [_check_codes, _check_postings, _check_totals]
-    for check in checks:
+    for check in _check_codes, _check_postings, _check_totals:
         try:
             check(snapshot, expected)
         except DamagedIndexError as error:

@@ -13,9 +13,8 @@ from attnindex.store.tables import Table, Tables
 
 
 def _rows_of(metadata: Metadata, offset: int) -> list[tuple[bytes, bytes]]:
-    return [
-        (prefix, offset.to_bytes(2, "little")) for prefix in {_hash(*field) for field in metadata.items()}
-    ]
+    hashes = {_hash(*field) for field in metadata.items()}
+    return [(prefix, offset.to_bytes(2, "little")) for prefix in hashes]
 
 
 # A full list of 512 ids is 1 KB, which is quick to rewrite.

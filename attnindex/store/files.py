@@ -11,11 +11,10 @@ from xxhash import xxh3_64_hexdigest
 
 from attnindex.store.lmdb.failures import translated
 from attnindex.store.lmdb.locking import LOCK_SUFFIX, OpenFile, copy_access, flush, lock_path
-from attnindex.store.lmdb.pages import HEADER_PAGES, NUMBER, PAGE_SIZES, HeaderPage
+from attnindex.store.lmdb.pages import HEADER_PAGES, MAGIC, NUMBER, PAGE_SIZES, find_headers
 from attnindex.store.reader import forget_all
 
 _DRAFT_PREFIX, _DRAFT_SUFFIX, _CLAIM_SUFFIX = ".attnindex-", ".tmp", "-claim"
-_LOCK_MAGIC = (0xBEEFC0DE).to_bytes(4, "little")
 _SAMPLED_PAGES = 4096  # To know a file by when both header pages are lost.
 _WINDOWS_PATIENCE = 5.0  # Seconds for reads to end, since Windows replaces only files that nobody has open.
 
@@ -36,22 +35,18 @@ def is_index_file(path: str | os.PathLike[str]) -> bool:
     with suppress(OSError):
         if Path(name).is_file():
             with OpenFile(name) as file:
-                headers = (HeaderPage.read(file.read, offset) for offset in (0, *PAGE_SIZES))
-                return file.read(0, len(_LOCK_MAGIC)) == _LOCK_MAGIC or any(headers)
+                return file.read(0, 4) == MAGIC.to_bytes(4, "little") or any(find_headers(file.read))
     return False
 
 
 def may_be_index(path: str | os.PathLike[str]) -> bool:
     """Tell whether `path` is free, or holds an index, or what is left of one."""
-    file = Path(resolved(path))
-    if (
-        not (file.is_file() and file.stat().st_size)
-        or is_index_file(file)
-        or Path(lock_path(str(file))).exists()
-    ):
+    name = resolved(path)
+    is_free = not (Path(name).is_file() and Path(name).stat().st_size)
+    if is_free or is_index_file(name) or Path(lock_path(name)).exists():
         return True
-    with translated(str(file), OSError), OpenFile(str(file)) as opened:  # The edge wheels leave no lock file.
-        return any(numbered_pages(opened, size) > 1 for size in PAGE_SIZES)
+    with translated(name, OSError), OpenFile(name) as file:  # The edge wheels leave no lock file.
+        return any(numbered_pages(file, size) > 1 for size in PAGE_SIZES)
 
 
 def numbered_pages(file: OpenFile, size: int) -> int:

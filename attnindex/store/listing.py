@@ -36,9 +36,8 @@ class Listing(NamedTuple):
     def add(self, tables: Tables, metadata: Metadata, image_id: int) -> None:
         for key, rows in self.records([(image_id, metadata)]).items():
             others = bytes(tables.find(self.table, key) or b"")
-            at = self.row.itemsize * int(
-                np.searchsorted(np.frombuffer(others, self.row)["offset"], image_id % self.span)
-            )
+            offsets = np.frombuffer(others, self.row)["offset"]
+            at = self.row.itemsize * int(np.searchsorted(offsets, image_id % self.span))
             tables.put(self.table, key, others[:at] + rows + others[at:])
 
     def remove(self, tables: Tables, metadata: Metadata | None, image_id: int) -> None:

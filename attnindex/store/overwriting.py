@@ -8,7 +8,7 @@ from pathlib import Path
 from attnindex.errors import Error, ImageError, StoreError
 from attnindex.images import Source, read
 from attnindex.store.files import is_index_file, resolved
-from attnindex.store.lmdb.locking import lock_path
+from attnindex.store.lmdb.locking import LOCK_SUFFIX
 from attnindex.store.store import Store
 
 PAGE_START = "<!doctype html>"
@@ -38,9 +38,9 @@ def check_output(
 
 def check_index_output(path: str | os.PathLike[str], *, index: str | None = None) -> None:
     """As `check_output`, for a copy of `index`. The store decides whether that may replace an index."""
-    name, suffix = resolved(path), lock_path("")
-    if name.endswith(suffix) and is_index_file(name.removesuffix(suffix)):
-        own = index is not None and resolved(index) == name.removesuffix(suffix)
+    name = resolved(path)
+    if name.endswith(LOCK_SUFFIX) and is_index_file(locked := name.removesuffix(LOCK_SUFFIX)):
+        own = index is not None and resolved(index) == locked
         raise StoreError(_refusal(path, f"the lock file of {'the index itself' if own else 'an index'}"))
     if not is_index_file(name):
         check_output(path, index=index)

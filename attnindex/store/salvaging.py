@@ -14,11 +14,13 @@ import numpy as np
 from attnindex.errors import DamagedIndexError, StoreError
 from attnindex.store.files import numbered_pages
 from attnindex.store.lmdb.commits import free_numbers, freed_last, read_tables
+from attnindex.store.lmdb.cursors import Cursor, KeyCursor
 from attnindex.store.lmdb.failures import translated
 from attnindex.store.lmdb.locking import OpenFile
 from attnindex.store.lmdb.pages import (
     HEAD,
     HEADER_PAGES,
+    MAX_KEY_BYTES,
     NODE,
     NUMBER,
     OVERFLOW,
@@ -26,8 +28,9 @@ from attnindex.store.lmdb.pages import (
     PAGE_SIZES,
     HeaderPage,
     Value,
+    find_headers,
 )
-from attnindex.store.lmdb.trees import BTree, Cursor, KeyCursor
+from attnindex.store.lmdb.trees import BTree
 from attnindex.store.reader import map_file
 from attnindex.store.records import Header
 from attnindex.store.snapshot import Memory, Snapshot
@@ -42,8 +45,6 @@ from attnindex.store.tables import (
     format_version,
     sealed,
 )
-
-_MAX_KEY_BYTES = 511
 
 
 @contextmanager
@@ -79,8 +80,7 @@ class Salvage:
     def __init__(self, file: OpenFile) -> None:
         self.path = file.path
         file.pin(0)  # Keeps every commit as it is.
-        found = (HeaderPage.read(file.read, offset) for offset in (0, *PAGE_SIZES))
-        headers = [header for header in found if header]
+        headers = find_headers(file.read)
         sizes = {header.page_size for header in headers}
         agree = len(headers) == 2 and len(sizes) == 1
         self._pages = map_file(file, headers[0].page_size if agree else _page_size(file, sizes))
@@ -181,9 +181,8 @@ class Salvage:
         if checksum(table, key, value[:-CHECKSUM_BYTES]) != value[-CHECKSUM_BYTES:]:
             return False
         # Of two versions of a block of codes, the longer has more images. An image's code never changes.
-        if (kept := self._records[table].get(key)) is None or (
-            table == Table.CODES and place.size > kept.size
-        ):
+        kept = self._records[table].get(key)
+        if kept is None or (table == Table.CODES and place.size > kept.size):
             self._records[table][key] = place
         if (table, key) == (Table.META, Meta.HEADER):
             self.headers.append(Header.decode(value[:-CHECKSUM_BYTES]))
@@ -208,7 +207,7 @@ class Salvage:
         if (own, kind) == (number, OVERFLOW):
             return
         shorts = np.frombuffer(data, "<u2")
-        looks_right = (shorts[2:-1] <= OVERFLOWS) & (shorts[3:] > 0) & (shorts[3:] <= _MAX_KEY_BYTES)
+        looks_right = (shorts[2:-1] <= OVERFLOWS) & (shorts[3:] > 0) & (shorts[3:] <= MAX_KEY_BYTES)
         offsets = (2 * np.flatnonzero(looks_right)).tolist()
         with suppress(DamagedIndexError):  # If the page is whole, its unused middle may hold old records.
             if not self._pages.parse(number).is_leaf:

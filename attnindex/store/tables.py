@@ -8,8 +8,9 @@ from xxhash import xxh3_64_digest, xxh3_64_intdigest
 from attnindex.errors import DamagedIndexError, StoreError
 from attnindex.store.lmdb.commits import Commit
 from attnindex.store.lmdb.connection import Connection
-from attnindex.store.lmdb.pages import Schema, damaged, foreign
-from attnindex.store.lmdb.trees import Cursor
+from attnindex.store.lmdb.cursors import Cursor
+from attnindex.store.lmdb.erasing import Schema
+from attnindex.store.lmdb.pages import damaged, foreign
 
 FORMAT_VERSION = 3
 FORMAT_NAME = b"attnindex "

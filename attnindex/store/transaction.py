@@ -161,12 +161,14 @@ class Transaction:
             self._eraser = Eraser(self._file, self._base.commit)
             self._note, written = self._eraser.follow(before, self._note, self.traces.private)
             self._guard.trust(written)
-        first = self.traces.private and self._reader.swept != self._base.identity
-        self._note = self._eraser.finish(self._eraser.unknown() if first or self.traces.early else self._note)
-        if first:
+        first_removal = self.traces.private and self._reader.swept != self._base.identity
+        note = self._eraser.unknown() if first_removal or self.traces.early else self._note
+        self._note = self._eraser.finish(note)
+        if first_removal:
             self._reader.swept = self._base.identity
 
     def _store_again(self, records: dict[tuple[bytes, bytes], memoryview], connection: Connection) -> None:
+        """Commit records anew, so that LMDB drops the separator above them."""
         self.traces.private = True
         for table, key in records:
             connection.delete(table, key)
@@ -190,10 +192,8 @@ class Transaction:
     def _commit(self, connection: Connection) -> None:
         if not self._file.is_at_path():
             raise StoreError(f"{self._path}: the file was deleted or replaced during a transaction")
-        removed = [
-            number for number in self._removed if connection.get(Table.ENTRIES, id_key(number)) is None
-        ]
-        drop_postings(Tables(connection), removed)
+        gone = [number for number in self._removed if connection.get(Table.ENTRIES, id_key(number)) is None]
+        drop_postings(Tables(connection), gone)
         connection.engine.commit()
 
     def _attempt(self, step: Callable[[Connection], Result]) -> Result:

@@ -1,17 +1,18 @@
 """The records of a write transaction. A file is open in LMDB only for the length of one."""
 
 from attnindex.store.lmdb.commits import Commit
+from attnindex.store.lmdb.cursors import Cursor, KeyCursor
 from attnindex.store.lmdb.engine import open_engine
 from attnindex.store.lmdb.erasing import Traces
 from attnindex.store.lmdb.failures import INCOMPATIBLE, gone, lmdb_code
 from attnindex.store.lmdb.locking import OpenFile, Pins
 from attnindex.store.lmdb.pages import HEAD, NODE
 from attnindex.store.lmdb.structure import Guard
-from attnindex.store.lmdb.trees import Cursor, KeyCursor
 
 _DIRTY_BYTES = 2**27  # Changed pages are written out early once they may take this much memory.
 _MOST_DIRTY_RUNS = 2**17  # LMDB's own limit, `MDB_IDL_UM_SIZE`, which would let them take gigabytes.
-_UNDO_BYTES = 2**25
+_UNDO_BYTES = 2**25  # A longer undo log is dropped.
+_UNDO_ITEM_BYTES = 200  # What Python needs for an item of that log, besides its key and value.
 
 UndoLog = list[tuple[bytes, bytes, bytes | None]]  # Tables and keys, with the values that they had.
 
@@ -77,7 +78,8 @@ class Connection:
         self._dirty_bytes += size + self._page_size
         self._traces.early |= self._dirty_bytes > _DIRTY_BYTES
         if self.undo is not None:
-            self._undo_bytes = (self._undo_bytes if self.undo else 0) + len(old or b"") + len(key) + 200
+            earlier = self._undo_bytes if self.undo else 0
+            self._undo_bytes = earlier + len(old or b"") + len(key) + _UNDO_ITEM_BYTES
             self.undo.append((table, key, None if old is None else bytes(old)))
             if self._undo_bytes > _UNDO_BYTES:
                 self.undo.clear()

@@ -26,7 +26,7 @@ from xxhash import xxh3_64_intdigest
 
 from attnindex.store.lmdb.commits import Commit, free_numbers
 from attnindex.store.lmdb.locking import OpenFile
-from attnindex.store.lmdb.pages import HEAD, OVERFLOW, OVERFLOW_HEAD, OVERFLOWS, Schema, Value
+from attnindex.store.lmdb.pages import HEAD, NUMBER, OVERFLOW, OVERFLOW_HEAD, OVERFLOWS, Value
 from attnindex.store.lmdb.structure import require_sound
 from attnindex.store.lmdb.trees import BTree, PageCursor, child_bounds
 
@@ -42,6 +42,13 @@ class Note(NamedTuple):
     commit: int
     clean: int
     due: int
+
+
+class Schema(NamedTuple):
+    """The tables whose discarded records are `erased`, and those whose `keys` are too."""
+
+    erased: tuple[bytes, ...]
+    keys: tuple[bytes, ...]
 
 
 @dataclass
@@ -175,7 +182,7 @@ class Eraser:
                 self._zero_after(cursor.place())
                 found = cursor.next()
             else:
-                found = cursor.set_range(commit.id.to_bytes(8))
+                found = cursor.set_range(commit.id.to_bytes(NUMBER.size))
         free = np.sort(np.concatenate([*left, [commit.header.last_page + 1]]))
 
         def are_free(numbers: np.ndarray) -> np.ndarray:
@@ -200,7 +207,7 @@ class Eraser:
         values = []
         for commit in (before, self._commit):
             cursor = PageCursor(commit.free)
-            if not cursor.set_key(freed_by.to_bytes(8)):
+            if not cursor.set_key(freed_by.to_bytes(NUMBER.size)):
                 return False
             start, _, flags = cursor.place()
             values.append(

@@ -26,8 +26,9 @@ OVERFLOWS, IS_TABLE = 1, 2  # Flags of a leaf's node.
 NUMERIC = 8  # The flag of a tree whose keys are little-endian numbers.
 NO_PAGE = 2**64 - 1
 HEADER_PAGES = 2
+MAX_KEY_BYTES = 511
 PAGE_SIZES = [2**power for power in range(12, 16)]
-_MAGIC, _VERSION = 0xBEEFC0DE, 1
+MAGIC, _VERSION = 0xBEEFC0DE, 1  # A lock file starts with the same number.
 
 
 def damaged(path: str, fault: str) -> DamagedIndexError:
@@ -36,13 +37,6 @@ def damaged(path: str, fault: str) -> DamagedIndexError:
 
 def foreign(path: str) -> StoreError:
     return StoreError(f"{path}: not an attnindex file, or a damaged one")
-
-
-class Schema(NamedTuple):
-    """The tables whose discarded records are `erased`, and those whose `keys` are too."""
-
-    erased: tuple[bytes, ...]
-    keys: tuple[bytes, ...]
 
 
 class Tree(NamedTuple):
@@ -75,10 +69,15 @@ class HeaderPage(NamedTuple):
     def _decode(cls, data: bytes, offset: int) -> "HeaderPage | None":
         number, kind, magic, version, free, tables, last_page, commit = _HEADER.unpack(data)
         size = int.from_bytes(free[:4], "little")
-        is_header = (kind, magic, version) == (_META, _MAGIC, _VERSION)
+        is_header = (kind, magic, version) == (_META, MAGIC, _VERSION)
         if not is_header or size not in PAGE_SIZES or number * size != offset:
             return None
         return cls(number, size, Tree(*TREE.unpack(free)), Tree(*TREE.unpack(tables)), last_page, commit)
+
+
+def find_headers(read: Callable[[int, int], bytes]) -> list[HeaderPage]:
+    """Return whichever header pages are left in a file, whatever the size of its pages."""
+    return [header for offset in (0, *PAGE_SIZES) if (header := HeaderPage.read(read, offset))]
 
 
 def read_headers(path: str, read: Callable[[int, int], bytes]) -> tuple[HeaderPage, HeaderPage]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from attnindex.errors import DamagedIndexError
 from attnindex.store.lmdb.commits import Commit, free_numbers
+from attnindex.store.lmdb.cursors import AFTER_ALL_KEYS
 from attnindex.store.lmdb.locking import OpenFile
 from attnindex.store.lmdb.pages import (
     BRANCH,
@@ -27,9 +28,10 @@ from attnindex.store.lmdb.pages import (
     Value,
     damaged,
 )
-from attnindex.store.lmdb.trees import AFTER_ALL_KEYS, Bounds, BTree
+from attnindex.store.lmdb.trees import Bounds, BTree
 
 _TREE_FLAGS = 0x7E  # Those that change how LMDB reads a tree.
+_FEW_CHILDREN = 5  # A branch with fewer may become too empty through one delete.
 
 _Way = tuple[tuple[int, int], ...]  # The branches above a page, and the position taken in each.
 
@@ -192,7 +194,7 @@ class Guard:
             for side in self._descend(tree, child, (*way, (number, position)), key, deleting):
                 if 0 <= (beside := position + side) < count:
                     self._check_edges(tree, pages.child(number, beside), (*way, (number, beside)))
-        if deleting and (is_leaf or count < 5):  # A page that gets too empty is joined with a neighbour.
+        if deleting and (is_leaf or count < _FEW_CHILDREN):  # A page that gets too empty joins a neighbour.
             return [-1, 1]
         return [-1] * (position < 2) + [1] * (position >= count - 2)
 
