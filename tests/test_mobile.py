@@ -28,6 +28,7 @@ from attnindex.vision.description import region_dtype
 from attnindex.vision.descriptors.sketch import SLOTS, pack_numbers, unpack_numbers
 from attnindex.vision.network import mobilenet
 from attnindex.vision.network.imagenet import normalised
+from tools.fitting import projection
 
 pytest.importorskip("huggingface_hub", reason="needs the mobile extra")
 safetensors = pytest.importorskip("safetensors.numpy", reason="needs the mobile extra")
@@ -140,6 +141,22 @@ def test_numbers_come_back_from_their_packing():
     numbers = np.random.default_rng(0).integers(0, 16, (3, 10), np.uint8)
     assert pack_numbers(numbers).shape == (3, 5)
     assert np.array_equal(unpack_numbers(pack_numbers(numbers)), numbers)
+
+
+@pytest.mark.slow
+def test_the_fit_of_the_projection_whitens_the_features_of_its_photos(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(projection, "FEATURES", 4)
+    files = [tmp_path / f"{name}.jpg" for name in PHOTOS]
+    for file in files:
+        Image.fromarray(PHOTOS[file.stem]).save(file)
+    assert "| left out | 0." in projection.fit_projection(files, tmp_path / "projection.npz", folder)
+    with np.load(tmp_path / "projection.npz") as fitted:
+        assert (fitted["axes"].shape, fitted["axes"].dtype) == ((mobilenet.CHANNELS, 4), np.int8)
+    vectors = np.random.default_rng(0).normal(3, [40, 20, 10, 1, 0.1], (2000, 5))
+    fitted = projection.fit(vectors)
+    projected = vectors @ fitted["axes"] * fitted["scales"] - fitted["mean"]
+    assert projected.mean(axis=0) == pytest.approx(0, abs=1e-4)
+    assert projected.var(axis=0) == pytest.approx([1, 1, 1, 0.5], abs=0.02)
 
 
 def test_rows_are_smaller_than_the_defaults():

@@ -46,6 +46,6 @@ def whitened(vectors: np.ndarray) -> np.ndarray:
 
 @cache
 def _projection() -> tuple[np.ndarray, np.ndarray]:
-    """Return the projected mean, and the (`CHANNELS`, `FEATURES`) axes. tools/fit_projection.py fits them."""
+    """Return the projected mean, and the (`CHANNELS`, `FEATURES`) axes. tools/fit.py fits them."""
     with np.load(io.BytesIO((files(__package__) / "projection.npz").read_bytes())) as fitted:
         return fitted["mean"], fitted["axes"] * fitted["scales"]
