@@ -14,6 +14,7 @@ from skimage import data
 
 from attnindex import Index
 from attnindex.images import Picture
+from attnindex.jobs.duplicates import edits
 from attnindex.jobs.duplicates import groups as grouping
 from attnindex.jobs.duplicates.candidates import likely_pairs
 from attnindex.jobs.duplicates.pixels import _contrast
@@ -97,6 +98,61 @@ def test_an_edit_is_no_copy(new, edit, previews):
     assert index.duplicates(match="edit") == index.duplicates(match="shot") == [["b", "a"]]
 
 
+OUTLINED = {"stroke_width": 3, "stroke_fill": "black"}
+
+
+def title_page(title):
+    page = Image.new("RGB", (420, 600), (250, 246, 235))
+    page.paste(PHOTOS[1].resize((200, 200)), (110, 370))
+    for row, line in enumerate(["A SHORT", "HISTORY OF", title, "with notes by the author"]):
+        size = 30 if row > 2 else 56
+        ImageDraw.Draw(page).text((210, 50 + 80 * row), line, "navy", anchor="mt", font_size=size)
+    return page
+
+
+@pytest.mark.parametrize(
+    ("picture", "place", "colour", "style"),
+    [
+        *((PHOTOS[1], (150, 380), "white", {"font_size": size, "stroke_width": 2}) for size in (30, 40, 56)),
+        (CUP, (60, 150), "white", {"font_size": 70, **OUTLINED}),
+        (PHOTOS[2], (60, 150), "yellow", {"font_size": 50, **OUTLINED}),
+        (title_page("COFFEE"), (40, 150), "red", {"font_size": 90, "stroke_width": 3}),
+    ],
+)
+def test_a_caption_is_an_edit_whether_bold_outlined_or_across_print(new, picture, place, colour, style):
+    ImageDraw.Draw(marked := picture.copy()).text(place, "SAMPLE", colour, **style)
+    index = new({"a": marked, "b": picture})
+    found = index.duplicates(match="edit")
+    assert (found, found.reasons) == ([["b", "a"]], {"a": "an edit: with marks added"})
+    assert index.duplicates() == []
+
+
+def card(seed):
+    """One of a game's cards, which share their frame. Its art is a night sky of its own."""
+    picture, random = PHOTOS[1].resize((230, 320)), np.random.default_rng(seed)
+    sky = random.normal(30, 6, (64, 200)) + 170 * (random.random((64, 200)) < 0.05)
+    picture.paste(Image.fromarray(sky.clip(0, 255).astype(np.uint8)), (16, 224))
+    return picture
+
+
+def test_sibling_cards_are_no_edits_because_their_detail_is_replaced(new, monkeypatch):
+    index = new({"a": card(0), "b": card(1)})
+    assert index.duplicates(match="edit") == []
+    monkeypatch.setattr(edits, "MOST_REPLACED", 1)
+    assert len(index.duplicates(match="edit")) == 1
+
+
+@pytest.mark.parametrize("files", [False, True])
+@pytest.mark.parametrize("bend", [0, 0.015])
+def test_a_zoom_is_told_from_a_sharper_crop_by_the_bend_of_the_lens(new, bend, files):
+    y, x = np.mgrid[-1:1:360j, -1:1:540j]
+    stretch = 1 + bend * (x * x + y * y)
+    places = [300 + 180 * y * stretch, 450 + 270 * x * stretch]
+    part = np.dstack([ndimage.map_coordinates(np.asarray(band), places, order=1) for band in WALL.split()])
+    index = new({"whole": WALL.resize((600, 400)), "part": Image.fromarray(part)}, files=files)
+    assert index.duplicates(match="edit") == ([] if bend else [["whole", "part"]])
+
+
 def bill(amount):
     page, random = Image.new("RGB", (1240, 1754), "white"), np.random.default_rng(0)
     draw = ImageDraw.Draw(page)
@@ -142,6 +198,7 @@ OTHER_PICTURES = {
         photo(table(0, WALL.size), (WALL, ((-20, -30), (930, -5), (915, 610), (-5, 640)))),
     ),
     "a pan": (WALL.crop((0, 0, 640, 480)), WALL.crop((150, 60, 790, 540))),
+    "another title": (title_page("COFFEE"), title_page("BRIDGES")),
     "blank pages": (Image.new("RGB", (400, 560), "white"),) * 2,
     "one frame": tuple(photo(WALL, (PHOTOS[n], rectangle((150, 100, 750, 500)))) for n in (2, 3)),
     **{

@@ -13,8 +13,17 @@ import numpy as np
 from attnindex.images import Grade
 from attnindex.images.windows import Window, share_inside
 from attnindex.jobs.duplicates import pixels
+from attnindex.jobs.duplicates.edits import Difference
 from attnindex.jobs.duplicates.keeper import Case, Outside, choose, has_lost_detail
-from attnindex.jobs.duplicates.registration import Registration, corners_in, grid, overlap, pixels_in, sampled
+from attnindex.jobs.duplicates.registration import (
+    Registration,
+    corners_in,
+    grid,
+    overlap,
+    pixels_in,
+    sampled,
+    warp,
+)
 from attnindex.jobs.duplicates.versions import Version, View
 from attnindex.matching.agreement import QUERY_SHARE, STORED_SHARE
 from attnindex.matching.verdict import Judge, Verdict
@@ -26,6 +35,7 @@ TRIES = 2  # A copy's alignment is the first or the second guess.
 LEAST_INLIERS = 8
 LEAST_SHARE = 0.15  # A smaller part of a picture is not a version of it.
 CONTAINED = 0.94  # Of an edit, or else of its original, this much is shared. Two shots of a pan fail this.
+MOST_WARP = 0.12  # Pixels. An edit moves nothing, but a zoom from the same spot bends the picture a little.
 SMALL_SIDE = 320  # Edits are judged at no more than this size.
 LEAST_SIDE = 24  # Nothing is judged below this one.
 SEEN = 0.7  # A picture that is compared at this share of its size, or more, hides no print.
@@ -111,7 +121,8 @@ def _as_versions(
     if shares[0] < LEAST_SHARE or size.min() < LEAST_SIDE:
         return None
     small = sampled(views[0], box, size), sampled(views[1], box, size)
-    if not pixels.is_edit(*small):
+    difference = Difference(*small)
+    if not difference.is_edit():
         return None
 
     both_read = bool(first.original and second.original)
@@ -131,9 +142,9 @@ def _as_versions(
             other = "no better" if _may_go(cases[keeper], cases[member]) else None
             return Relation(keeper, (reason, other) if keeper else (other, reason), verdict)
     is_pan = shares[1] < CONTAINED and all(case.outside == Outside.CONTENT for case in cases)
-    if level == Level.copy or is_pan:
+    if level == Level.copy or is_pan or warp(*views) > MOST_WARP:
         return None
-    keeper, reason = choose(cases, pixels.added_marks(*small))
+    keeper, reason = choose(cases, difference.marked())
     return Relation(keeper, (f"an edit: {reason}",) * 2, verdict)
 
 

@@ -13,7 +13,6 @@ LARGER = 1.1  # In pixels; a smaller difference is rounding.
 ENLARGED = 1.7  # Below this, even real pixels add too little detail to tell from enlarged ones.
 FAR_LARGER = 4.0  # A padded copy has at most this many times the pixels, unless it really holds more.
 MORE_DAMAGED = 12  # Of `Grade.damage`. A JPEG that is saved again at a fair quality gains less.
-MARKED = 0.005  # This share of the detail, added where two edits differ, is a watermark or a caption.
 
 
 class Outside(Enum):
@@ -58,19 +57,19 @@ def has_lost_detail(case: Case, other: Case) -> bool:
     return not is_enlarged or other.grade.camera > case.grade.camera
 
 
-def choose(cases: Sequence[Case], marks: float = 0.0) -> tuple[int, str]:
-    """Return which to keep, as 0 or 1, and how the other falls short. `marks` is what the first has added."""
+def choose(cases: Sequence[Case], marked: int | None = None) -> tuple[int, str]:
+    """Return which to keep, as 0 or 1, and how the other falls short. `marked` is the one with marks."""
     first, second = cases
-    ours, theirs = _faults(first, second, marks), _faults(second, first, -marks)
+    ours, theirs = _faults(first, second, marked == 0), _faults(second, first, marked == 1)
     fault = next(name for name in ours if ours[name] != theirs[name])
     return int(ours[fault]), fault
 
 
-def _faults(case: Case, other: Case, marks: float) -> dict[str, bool]:
+def _faults(case: Case, other: Case, is_marked: bool) -> dict[str, bool]:
     """Return the ways in which `case` is worse than `other`, the gravest first. The last always decides."""
     lost, is_smaller = has_lost_detail(case, other), other.pixels > LARGER * case.pixels
     return {
-        "with marks added": marks > MARKED,
+        "with marks added": is_marked,
         "a crop": other.outside == Outside.CONTENT,
         "smaller": lost and is_smaller,
         "less sharp": lost,

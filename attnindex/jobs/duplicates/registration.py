@@ -15,6 +15,7 @@ OUTLIER = 3.0  # Times the median error; matches that are farther off are left o
 MOST_ERROR = 1.3  # Pixels of the keypoints, for the median inlier. Another shot has perspective and parallax.
 ASKEW = 0.012  # A picture whose sides slope more than this against the other's was held by hand.
 REFINEMENTS, REFINED_SIDE = 2, 1024  # Steps of Gauss and Newton, on at most this many pixels a side.
+TILES = 4  # Along each side: the parts whose own shifts show a warp.
 
 
 class Registration(NamedTuple):
@@ -81,6 +82,18 @@ def overlap(first: View, second: View) -> Window:
     """Return the box that both views show. It is empty if they share nothing."""
     (x0, y0), (x1, y1) = np.maximum(first.box[:2], second.box[:2]), np.minimum(first.box[2:], second.box[2:])
     return x0, y0, max(x1, x0), max(y1, y0)
+
+
+def warp(first: View, second: View) -> float:
+    """Return by how many pixels the typical part of two registered views still lies apart."""
+    box = overlap(first, second)
+    size = np.minimum(grid(box, first, second), REFINED_SIDE)
+    tiles = (_tiles(_edges(sampled(view, box, size).convert("L"))) for view in (first, second))
+    return float(np.median([np.hypot(*_step(a, b)[0]) for a, b in zip(*tiles, strict=True)]))
+
+
+def _tiles(values: np.ndarray) -> list[np.ndarray]:
+    return [tile for row in np.array_split(values, TILES) for tile in np.array_split(row, TILES, axis=1)]
 
 
 def corners_in(box: Window, view: View) -> np.ndarray:
