@@ -90,9 +90,8 @@ def judge(groups: Sequence[Sequence[str]], originals: Mapping[str, str]) -> list
     for key, original in originals.items():
         if key != original:
             edit, group = key.removeprefix(original + COPY), group_of.get(key, ())
-            found[edit].append(
-                (original in group, original in group and (edit in EQUALS or group[0] == original))
-            )
+            together = original in group
+            found[edit].append((together, together and (edit in EQUALS or group[0] == original)))
     shares = (np.mean(each, axis=0) if each else None for each in found.values())
     recalls = [
         None if s is None else f"{s[0]:.2f}" + (f" ({s[1]:.2f})" if s[1] < s[0] else "") for s in shares
@@ -115,18 +114,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--documents", type=int, default=0, help="how many synthetic ones to add")
     asked = parser.parse_args(arguments)
     try:
-        copied, distinct = (
-            photos_in(asked.originals),
-            [file for each in asked.distinct for file in photos_in(each)],
-        )
+        copied = photos_in(asked.originals)
+        distinct = [file for each in asked.distinct for file in photos_in(each)]
     except ValueError as error:
         parser.error(str(error))
     with tempfile.TemporaryDirectory() as scratch, temporary_index(previews=True) as index:
         for number in range(asked.documents):
-            distinct.append(Path(scratch, f"document {number}.png"))
-            document(Studio(copied, []), *map(np.random.default_rng, ([number // 5, 0], [number, 1]))).save(
-                distinct[-1]
-            )
+            series, own = np.random.default_rng([number // 5, 0]), np.random.default_rng([number, 1])
+            distinct.append(file := Path(scratch, f"document {number}.png"))
+            document(Studio(copied, []), series, own).save(file)
         files = {str(file): file for file in (*distinct, *copied)}
         originals = {key: key for key in files}
         for number, (file, edit) in enumerate(zip(copied, cycle(EDITS))):

@@ -22,8 +22,8 @@ def likely_pairs(signatures: Sequence[np.ndarray]) -> list[tuple[int, int]]:
     count, words = len(signatures), np.concatenate([np.empty(0, np.uint64), *signatures])
     owners = np.repeat(np.arange(count, dtype=np.int32), list(map(len, signatures)))
     found = [np.empty(0, np.int64)]
+    keys = words & ~MIRRORED_BITS  # These bits are the same in the mirror.
     for turn in TURNS:
-        keys = words & ~MIRRORED_BITS  # These bits are the same in the mirror.
         order = np.argsort(keys << np.uint64(turn) | keys >> np.uint64(-turn % 64), kind="stable")
         ours, images = words[order], owners[order]
         for step in range(1, NEIGHBOURS + 1):
@@ -34,9 +34,8 @@ def likely_pairs(signatures: Sequence[np.ndarray]) -> list[tuple[int, int]]:
             found.append(np.minimum(a, b) * count + np.maximum(a, b))
     codes, matches = np.unique(np.concatenate(found), return_counts=True)
     enough = matches >= LEAST_MATCHES
-    pairs = np.column_stack(np.divmod(codes[enough], max(count, 1)))[
-        np.argsort(-matches[enough], kind="stable")
-    ]
+    likeliest = codes[enough][np.argsort(-matches[enough], kind="stable")]
+    pairs = np.column_stack(np.divmod(likeliest, max(count, 1)))
     return pairs[(_earlier_uses(pairs.ravel()).reshape(-1, 2) < MOST_PARTNERS).any(axis=1)].tolist()
 
 

@@ -112,7 +112,7 @@ def _as_versions(
     """Judge two pictures that lie on each other as copies do: first by their small views, which is quick."""
     if verdict.log_odds < LEAST_ODDS and (level == Level.copy or verdict.features[_AGREEING] < EDITED):
         return None
-    ours, theirs = first.small or first.outline, second.small or second.outline
+    ours, theirs = first.small or first.coarse, second.small or second.coarse
     registration = registration.refined(ours, theirs)
     views = ours, registration.apply(theirs)
     box = overlap(*views)
@@ -201,7 +201,7 @@ def _outside(view: View, box: Window) -> Outside:
 
 def _as_shots(first: Version, second: Version, verdict: Verdict) -> Relation | None:
     """Judge two shots of a scene. Pages of one layout agree as much as those do, so they must be verified."""
-    views = [each.small or each.outline for each in (first, second)]
+    views = [each.small or each.coarse for each in (first, second)]
     same_frame = min(verdict.measures[[QUERY_SHARE, STORED_SHARE]]) >= SAME_FRAME
     same_scene = verdict.features[_AGREEING] >= SAME_SCENE and not pixels.has_print(views[0].image)
     if not (same_frame and (verdict.verified or same_scene)):

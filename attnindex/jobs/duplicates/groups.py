@@ -43,13 +43,7 @@ def find_duplicates(
             by_digest[entry.digest].append((image_id, entry))
     # Sorting by digest makes the order of adds irrelevant.
     contents = [Content(snapshot, by_digest[digest]) for digest in sorted(by_digest)]
-    found = (snapshot.keypoints(content.best_described) for content in contents)
-    pairs = likely_pairs(
-        [
-            keypoints.signatures[:SIGNATURES].copy() if keypoints else np.empty(0, np.uint64)
-            for keypoints in found
-        ]
-    )
+    pairs = likely_pairs([content.signatures() for content in contents])
 
     with ThreadPoolExecutor(count_workers(workers), thread_name_prefix="attnindex") as executor:
         tournament = _Tournament(partial(_judge, contents, level, executor.map))
@@ -82,6 +76,10 @@ class Content:
                 return state, sorted(firsts.values(), key=lambda entry: (entry.path is None, entry.key))
         return State.CHANGED, []
 
+    def signatures(self) -> np.ndarray:
+        keypoints = self.snapshot.keypoints(self.best_described)
+        return keypoints.signatures[:SIGNATURES].copy() if keypoints else np.empty(0, np.uint64)
+
     def version(self) -> Version:
         """Return the best records, with an entry that leads to the file."""
         return replace(Version.load(self.snapshot, self.best_described), entry=self.files[1][0])
@@ -108,6 +106,8 @@ def _judge(
 
 
 class _Tournament:
+    """Players are positions among the contents. `judge` is asked about each pair at most once."""
+
     def __init__(self, judge: Callable[[Sequence[Pair]], Iterator[Outcome]]) -> None:
         self._judge, self._outcomes = judge, dict[Pair, Outcome]()
 
@@ -164,10 +164,8 @@ class _Tournament:
 def _listed(group: Sequence[tuple[Content, str]]) -> dict[str, str]:
     """Return a group's keys and reasons. Blank pages are in none: equal bytes may be different pages."""
     keeper = group[0][0]
-    if (
-        len(group) == len(keeper.images) == 1
-        or structure(keeper.snapshot.maps(keeper.best_described)) <= FEATURELESS[0]
-    ):
+    is_alone = len(group) == len(keeper.images) == 1
+    if is_alone or structure(keeper.snapshot.maps(keeper.best_described)) <= FEATURELESS[0]:
         return {}
     found = [(entry, reason or SAME_BYTES) for content, reason in group for entry in content.files[1]]
     rest = sorted(found[1:], key=lambda each: (each[1] != SAME_BYTES, -math.prod(each[0].size), each[0].key))

@@ -39,10 +39,8 @@ class Registration(NamedTuple):
         linear, second = (matrix[1::-1], second[:, ::-1]) if transposed else (matrix[:2], second)
         scale = linear.diagonal().copy()
         pixel = max(_pixel(verdict, 0, sizes[0]), math.sqrt(abs(scale.prod())) * _pixel(verdict, 1, sizes[1]))
-        if (
-            np.median(errors) > MOST_ERROR * pixel
-            or (abs(linear[::-1].diagonal()) >= ASKEW * abs(scale)).any()
-        ):
+        is_askew = (abs(linear[::-1].diagonal()) >= ASKEW * abs(scale)).any()
+        if is_askew or np.median(errors) > MOST_ERROR * pixel:
             return None
         return cls(transposed, scale, (first - second * scale)[kept].mean(axis=0))
 
@@ -51,9 +49,8 @@ class Registration(NamedTuple):
         image, corners = view.image, np.reshape(view.box, (2, 2))
         if self.transposed:
             image, corners = image.transpose(Image.Transpose.TRANSPOSE), corners[:, ::-1]
-        for scale, flip in zip(
-            self.scale, (Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.FLIP_TOP_BOTTOM), strict=True
-        ):
+        flips = Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.FLIP_TOP_BOTTOM
+        for scale, flip in zip(self.scale, flips, strict=True):
             image = image.transpose(flip) if scale < 0 else image
         return View(image, tuple(np.sort(corners * self.scale + self.shift, axis=0).ravel().tolist()))
 

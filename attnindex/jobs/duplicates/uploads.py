@@ -16,7 +16,7 @@ from attnindex.search.hits import aligned_hit
 from attnindex.search.options import Options
 from attnindex.search.scoring import FEATURELESS, structure
 from attnindex.search.verification import Verifier
-from attnindex.store import Entry
+from attnindex.store import Entry, Snapshot
 from attnindex.vision.describer import Describer
 from attnindex.vision.keypoints.edits import mirrored
 from attnindex.vision.query import Query
@@ -38,24 +38,11 @@ def find_copies(allowed: Filter, describer: Describer, source: Source, level: Le
         file = File.of(stored)
         return stored.box is None and file.state != State.CHANGED and file.identity != itself
 
-    found = dict[int, Verdict | None].fromkeys(allowed.keep(snapshot.with_digest(source.digest)).tolist())
-    keypoints, judged = description.keypoints, set(found)
+    keypoints = description.keypoints
     verifiers = [Verifier(allowed, each) for each in (keypoints, keypoints and mirrored(keypoints))]
-    for verifier in verifiers if keypoints else ():
-        count, before = CHECKED, -1
-        while len(found) > before:
-            ids, before = set(verifier.most_voted(count).tolist()) - judged, len(found)
-            for image_id, _ in verifier.verdicts(np.array(sorted(ids), np.int64)):
-                if image_id not in judged and (
-                    relation := relate(upload, Version.load(snapshot, image_id), level)
-                ):
-                    found[image_id] = relation.verdict
-                judged.add(image_id)
-            count *= 2
-
-    found = {
-        image_id: verdict for image_id, verdict in sorted(found.items()) if counts(snapshot.entry(image_id))
-    }
+    same_bytes = allowed.keep(snapshot.with_digest(source.digest)).tolist()
+    related = _related(snapshot, upload, verifiers if keypoints else [], same_bytes, level)
+    found = {image_id: related[image_id] for image_id in sorted(related) if counts(snapshot.entry(image_id))}
     query = Query(description, picture.size, (0, 0, *picture.size))
     scorer = make_scorer(snapshot, load_matcher(describer.name, Options()), query)
     aligned = {image_id: verdict for image_id, verdict in found.items() if verdict}
@@ -72,3 +59,21 @@ def find_copies(allowed: Filter, describer: Describer, source: Source, level: Le
             hit = Hit(stored.key, 1.0, query.frame, stored.metadata, stored.size, query.frame, confidence=1.0)
             hits.append(replace(hit, verified=True, outline=corners, query_outline=corners))
     return sorted(hits, key=lambda hit: (-hit.score, hit.key))
+
+
+def _related(
+    snapshot: Snapshot, upload: Version, verifiers: list[Verifier], same_bytes: list[int], level: Level
+) -> dict[int, Verdict | None]:
+    """Return the upload's versions by id, each with its verdict; those of the `same_bytes` need none."""
+    found, judged = dict[int, Verdict | None].fromkeys(same_bytes), set(same_bytes)
+    for verifier in verifiers:
+        count, before = CHECKED, -1
+        while len(found) > before:
+            ids, before = set(verifier.most_voted(count).tolist()) - judged, len(found)
+            aligned = [image_id for image_id, _ in verifier.verdicts(np.array(sorted(ids), np.int64))]
+            for image_id in dict.fromkeys(aligned):
+                if relation := relate(upload, Version.load(snapshot, image_id), level):
+                    found[image_id] = relation.verdict
+            judged.update(aligned)
+            count *= 2
+    return found

@@ -85,12 +85,8 @@ class Version:
 
     @classmethod
     def load(cls, snapshot: Snapshot, image_id: int) -> Self:
-        stored = (
-            snapshot.keypoints(image_id),
-            snapshot.detail_or_preview(image_id),
-            snapshot.preview(image_id),
-        )
-        return cls(snapshot.entry(image_id), *stored)
+        pictures = snapshot.detail_or_preview(image_id), snapshot.preview(image_id)
+        return cls(snapshot.entry(image_id), snapshot.keypoints(image_id), *pictures)
 
     @cached_property
     def _original(self) -> Picture | None:
@@ -111,7 +107,7 @@ class Version:
         return View.of(decode_preview(self.preview, self.entry.size)) if self.preview else self.original
 
     @property
-    def outline(self) -> View:
+    def coarse(self) -> View:
         """The detail picture, which is too coarse and grey to prove a copy."""
         assert self.detail and self.keypoints
         grey = decode_detail(self.detail).clip(0, 255).astype(np.uint8)
