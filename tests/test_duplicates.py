@@ -127,6 +127,16 @@ def test_a_caption_is_an_edit_whether_bold_outlined_or_across_print(new, picture
     assert index.duplicates() == []
 
 
+@pytest.mark.parametrize("files", [False, True])
+def test_a_photo_leads_a_screenshot_of_it(new, files):
+    screen = Image.new("RGB", (420, 640), "white")
+    screen.paste(CUP.resize((420, 280)), (0, 160))
+    for y in 20, 110, 470, 520:
+        ImageDraw.Draw(screen).text((20, y), "12:30 Ann shared a photo", "black", font_size=24)
+    found = new({"a": screen, "b": CUP}, files=files).duplicates(match="edit")
+    assert (found, found.reasons) == ([["b", "a"]], {"a": "an edit: with marks added"})
+
+
 def card(seed):
     """One of a game's cards, which share their frame. Its art is a night sky of its own."""
     picture, random = PHOTOS[1].resize((230, 320)), np.random.default_rng(seed)
@@ -267,6 +277,7 @@ def test_only_distinct_unchanged_files_are_listed(tmp_path):
         assert not any(str(small) in group for group in index.duplicates())
 
 
+@pytest.mark.slow
 def test_copies_of_answers_for_an_upload_without_adding_it(new):
     shot = frame(1).rotate(2, Image.Resampling.BICUBIC).crop((12, 12, 568, 378))
     index = new(

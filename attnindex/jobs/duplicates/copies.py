@@ -9,6 +9,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from attnindex.images import Grade
 from attnindex.images.windows import Window, share_inside
@@ -144,8 +145,18 @@ def _as_versions(
     is_pan = shares[1] < CONTAINED and all(case.outside == Outside.CONTENT for case in cases)
     if level == Level.copy or is_pan or warp(*views) > MOST_WARP:
         return None
-    keeper, reason = choose(cases, difference.marked())
+    framed = _framed(cases, views, small[0])
+    keeper, reason = choose(cases, difference.marked() if framed is None else framed)
     return Relation(keeper, (f"an edit: {reason}",) * 2, verdict)
+
+
+def _framed(cases: list[Case], views: tuple[View, View], shared: Image.Image) -> int | None:
+    """Return which picture, if either, is a screen or a page around a worse copy of the other."""
+    for at, (case, other) in enumerate((cases, cases[::-1])):
+        holds_worse = case.outside == Outside.CONTENT and has_lost_detail(case, other)
+        if holds_worse and pixels.has_print(views[at].image) and not pixels.has_print(shared):
+            return at
+    return None
 
 
 def _may_go(member: Case, keeper: Case) -> bool:
