@@ -9,12 +9,22 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from attnindex.images import Grade
 from attnindex.images.windows import Window, share_inside
 from attnindex.jobs.duplicates import pixels
+from attnindex.jobs.duplicates.edits import Difference
 from attnindex.jobs.duplicates.keeper import Case, Outside, choose, has_lost_detail
-from attnindex.jobs.duplicates.registration import Registration, corners_in, grid, overlap, pixels_in, sampled
+from attnindex.jobs.duplicates.registration import (
+    Registration,
+    corners_in,
+    grid,
+    overlap,
+    pixels_in,
+    sampled,
+    warp,
+)
 from attnindex.jobs.duplicates.versions import Version, View
 from attnindex.matching.agreement import QUERY_SHARE, STORED_SHARE
 from attnindex.matching.verdict import Judge, Verdict
@@ -26,6 +36,7 @@ TRIES = 2  # A copy's alignment is the first or the second guess.
 LEAST_INLIERS = 8
 LEAST_SHARE = 0.15  # A smaller part of a picture is not a version of it.
 CONTAINED = 0.94  # Of an edit, or else of its original, this much is shared. Two shots of a pan fail this.
+MOST_WARP = 0.12  # Pixels. An edit moves nothing, but a zoom from the same spot bends the picture a little.
 SMALL_SIDE = 320  # Edits are judged at no more than this size.
 LEAST_SIDE = 24  # Nothing is judged below this one.
 SEEN = 0.7  # A picture that is compared at this share of its size, or more, hides no print.
@@ -102,7 +113,7 @@ def _as_versions(
     """Judge two pictures that lie on each other as copies do: first by their small views, which is quick."""
     if verdict.log_odds < LEAST_ODDS and (level == Level.copy or verdict.features[_AGREEING] < EDITED):
         return None
-    ours, theirs = first.small or first.outline, second.small or second.outline
+    ours, theirs = first.small or first.coarse, second.small or second.coarse
     registration = registration.refined(ours, theirs)
     views = ours, registration.apply(theirs)
     box = overlap(*views)
@@ -111,7 +122,8 @@ def _as_versions(
     if shares[0] < LEAST_SHARE or size.min() < LEAST_SIDE:
         return None
     small = sampled(views[0], box, size), sampled(views[1], box, size)
-    if not pixels.is_edit(*small):
+    difference = Difference(*small)
+    if not difference.is_edit():
         return None
 
     both_read = bool(first.original and second.original)
@@ -131,10 +143,20 @@ def _as_versions(
             other = "no better" if _may_go(cases[keeper], cases[member]) else None
             return Relation(keeper, (reason, other) if keeper else (other, reason), verdict)
     is_pan = shares[1] < CONTAINED and all(case.outside == Outside.CONTENT for case in cases)
-    if level == Level.copy or is_pan:
+    if level == Level.copy or is_pan or warp(*views) > MOST_WARP:
         return None
-    keeper, reason = choose(cases, pixels.added_marks(*small))
+    framed = _framed(cases, views, small[0])
+    keeper, reason = choose(cases, difference.marked() if framed is None else framed)
     return Relation(keeper, (f"an edit: {reason}",) * 2, verdict)
+
+
+def _framed(cases: list[Case], views: tuple[View, View], shared: Image.Image) -> int | None:
+    """Return which picture, if either, is a screen or a page around a worse copy of the other."""
+    for at, (case, other) in enumerate((cases, cases[::-1])):
+        holds_worse = case.outside == Outside.CONTENT and has_lost_detail(case, other)
+        if holds_worse and pixels.has_print(views[at].image) and not pixels.has_print(shared):
+            return at
+    return None
 
 
 def _may_go(member: Case, keeper: Case) -> bool:
@@ -190,7 +212,7 @@ def _outside(view: View, box: Window) -> Outside:
 
 def _as_shots(first: Version, second: Version, verdict: Verdict) -> Relation | None:
     """Judge two shots of a scene. Pages of one layout agree as much as those do, so they must be verified."""
-    views = [each.small or each.outline for each in (first, second)]
+    views = [each.small or each.coarse for each in (first, second)]
     same_frame = min(verdict.measures[[QUERY_SHARE, STORED_SHARE]]) >= SAME_FRAME
     same_scene = verdict.features[_AGREEING] >= SAME_SCENE and not pixels.has_print(views[0].image)
     if not (same_frame and (verdict.verified or same_scene)):
