@@ -44,13 +44,22 @@ def test_votes_equal_a_plain_count_over_blocks_of_every_size(toy_index, monkeypa
                 {i: everything[i] for i in allowed.ids().tolist()},
             )
             expected = plain_votes(stored, signatures, probes.keys >> 48, probes.askers)
-            ids, counted = voters.count(17)
+            found = voters.count(17)
+            ids, counted = found.ids, found.totals
             assert (
                 ids.tolist() == [image_id for image_id, total in expected.items() if total] and len(ids) > 10
             )
             assert counted == pytest.approx([expected[image_id] for image_id in ids.tolist()], abs=0.003)
+        rows, counts = found.voters_of(ids)
+        for image_id, row, count in zip(ids.tolist(), rows, counts, strict=True):
+            theirs, ours = stored[image_id][:, None], signatures[probes.askers]
+            close = (theirs >> 48 == probes.keys >> 48) & (
+                np.bitwise_count((theirs ^ ours) >> 12) <= MOST_BITS
+            )
+            assert row[:count].tolist() == sorted(set(probes.askers[close.any(axis=0)].tolist()))
         monkeypatch.setattr(votes, "MOST_MATCHES", 4)  # Keypoints then vote in turns, with the same result.
-        assert all(map(np.array_equal, voters.count(17), (ids, counted)))
+        again = voters.count(17)
+        assert np.array_equal(again.totals, counted) and np.array_equal(again.voters_of(ids)[1], counts)
 
 
 @pytest.mark.parametrize("length", [1, 300, 70_000, 200_000])

@@ -3,6 +3,7 @@
 python -m tools.fit matches OUTPUT.json --data DIR... --among DIR --photos DIR...
 python -m tools.fit regions OUTPUT.json --data DIR...
 python -m tools.fit signatures OUTPUT.npz --photos DIR...
+python -m tools.fit projection OUTPUT.npz --photos DIR...
 """
 
 import argparse
@@ -65,12 +66,20 @@ def fit_signatures(asked: argparse.Namespace) -> None:
     signatures.fit_signatures(list(map(photos_in, asked.photos)), asked.output)
 
 
+def fit_projection(asked: argparse.Namespace) -> None:
+    from tools.fitting import projection
+
+    photos = [photo for folder in asked.photos for photo in photos_in(folder)]
+    print(projection.fit_projection(photos, asked.output, asked.model))
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     commands, adders = parser.add_subparsers(required=True), {}
-    for name, run in ("matches", fit_matches), ("regions", fit_regions), ("signatures", fit_signatures):
+    for run in fit_matches, fit_regions, fit_signatures, fit_projection:
+        name = run.__name__.removeprefix("fit_")
         command = commands.add_parser(name)
         command.set_defaults(run=run)
         command.add_argument("output", type=Path)
@@ -79,7 +88,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     adders["regions"](
         "--data", **labelled, required=True, help="labelled folders with a box for every object"
     )
-    adders["signatures"]("--photos", **folders, required=True, help="folders of any photos")
+    for name in "signatures", "projection":
+        adders[name]("--photos", **folders, required=True, help="folders of any photos")
+    adders["projection"]("--model", type=Path, help="a folder with the network, if it is not to be fetched")
     add = adders["matches"]
     add("--data", **labelled, required=True, help="labelled folders, in which a label is one very object")
     add("--flat", **labelled, default=[], help="those whose references are flat, to photograph synthetically")

@@ -29,7 +29,7 @@ from attnindex.vision.query import Query
 from attnindex.vision.regions.packing import box_of
 from attnindex.vision.regions.suppression import suppress
 
-CHECKED = 200  # The stored images with the most votes, which are aligned with the picture.
+CHECKED = 100  # The likeliest stored images, which are aligned with the picture.
 TRIES = 16  # For each of them, so also the most appearances of one object.
 PROBABLE = 0.1  # An alignment of this confidence gives a hit, though not a verified one.
 
@@ -69,7 +69,7 @@ class Detection:
         """Return a hit for each appearance of an object, the best first."""
         if not self._allowed.most:
             return []
-        found = [each for v in self._verifiers for each in self._appearances(v, v.most_voted(CHECKED))]
+        found = [each for v in self._verifiers for each in self._appearances(v, v.likeliest(CHECKED))]
         found = [each for each in found if each.hit.verified or not wanted.verified]
         kept = _one_for_each_place([each.hit for each in found], [each.verdict.log_odds for each in found])
         hits = [self._scored(found[at], self._scorer(found[at].hit.query_box)) for at in kept]

@@ -362,7 +362,11 @@ def best_guesses(
     `align`, and says which records are worth that.
     """
     out, matches = np.zeros(len(counts)), np.empty((chosen.shape[1], 3), i32)
-    query_points, signatures, few = packed.points(query), packed.signatures(query), np.empty(chosen.shape[1], u64)
+    query_points, signatures, few = (
+        packed.points(query),
+        packed.signatures(query),
+        np.empty(chosen.shape[1], u64),
+    )
     for record in range(len(out)):
         stored, count = records[offsets[record] : offsets[record + 1]], counts[record]
         if not len(stored):

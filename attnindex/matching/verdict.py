@@ -8,7 +8,15 @@ from functools import cached_property
 import numpy as np
 
 from attnindex.matching import agreement
-from attnindex.matching.alignment import ALIGNMENT, HOMOGRAPHY, IN_QUERY, INLIER_SCORE, RECORD, align
+from attnindex.matching.alignment import (
+    ALIGNMENT,
+    HOMOGRAPHY,
+    IN_QUERY,
+    INLIER_SCORE,
+    RECORD,
+    align,
+    best_guesses,
+)
 from attnindex.matching.differences import differences
 from attnindex.matching.overlay import Pyramid
 from attnindex.matching.packed import join
@@ -103,6 +111,10 @@ class Judge:
                 detail = decode_detail(data)
                 found[:] = [self.with_detail(v, detail) if v.log_odds > HOPELESS else v for v in found]
         return verdicts
+
+    def guesses(self, stored: Sequence[bytes], chosen: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Return how many of a few `chosen` keypoints agree with each picture; see `best_guesses`."""
+        return best_guesses(self._packed, *join(stored), chosen, counts)
 
     def align(self, stored: Sequence[bytes], least: float = CHANCE) -> list[list[Verdict]]:
         """Return the verdicts with more `geometry` than `least`, going by keypoints and thumbnails alone."""

@@ -27,3 +27,8 @@ def cheapest(ids: np.ndarray, costs: np.ndarray, allowed: Filter, size: int) -> 
         found = np.concatenate([found, allowed.keep(ids[(costs > floor) & (costs <= ceiling)])])
         floor, reach = ceiling, 2 * reach
     return found
+
+
+def leaders(values: np.ndarray, count: int) -> np.ndarray:
+    """Return which are the `count` highest values, or tie with the last of them."""
+    return values >= (np.partition(values, -count)[-count] if count < len(values) else 0)

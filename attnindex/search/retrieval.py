@@ -9,20 +9,16 @@ import numpy as np
 
 from attnindex.matching.verdict import Verdict
 from attnindex.results import Hit
-from attnindex.search.candidates import find_candidates
+from attnindex.search.candidates import find_candidates, leaders
 from attnindex.search.filters import Filter
 from attnindex.search.hits import Selection, make_hits
 from attnindex.search.matcher import Matcher
 from attnindex.search.scoring import Ranker, Scores
-from attnindex.search.verification import Verifier
+from attnindex.search.verification import QUICK, Verifier
 
 SHORTLIST_PER_HIT = 8  # A long list of hits needs a longer shortlist than the preset's.
-LEAST_CHECKED, CHECKED_PER_HIT = 32, 3  # The images with the most votes, which are aligned with the query.
-# If none of those is verified, more are aligned, since a hard view of an object gets few votes. That helps
-# less in a large index, so their number is `DEEP_IMAGES` over its size, from `LEAST_DEEP` to `MOST_DEEP`.
-DEEP_IMAGES, LEAST_DEEP, MOST_DEEP = 1_500_000, 40, 300
-# A search for at most `FEW` hits first takes a shallow count of votes, and aligns its best `ROUND` at a time.
-FEW, ROUND = 20, 8
+LEAST_CHECKED, CHECKED_PER_HIT = 32, 3  # The likeliest images by keypoints, which are aligned with the query.
+FEW = 20  # A search for at most so many hits first takes a quick look, and stops if that verifies one.
 IMAGES_PER_GROUP = 2  # With `group_by`, a pass takes this many times more hits.
 
 
@@ -61,20 +57,13 @@ class Search:
         return np.union1d(by_regions, np.array(list(aligned), np.int64)), aligned
 
     def _by_votes(self, allowed: Filter, count: int) -> dict[int, Verdict]:
-        """Judge the images with the most votes, looking further only until one is verified."""
+        """Judge the images that the keypoints propose."""
         verifier, aligned = self.verifier, dict[int, Verdict]()
         checked = allowed.most if self._exact else max(LEAST_CHECKED, CHECKED_PER_HIT * count)
-        if count <= FEW and allowed.most > checked:
-            for reach in range(ROUND, checked + ROUND, ROUND):
-                earlier, aligned = (
-                    aligned,
-                    verifier.best(verifier.most_voted(reach, deep=False, among=allowed)),
-                )
-                if len(aligned) == len(earlier):  # The votes have fallen to those of chance.
-                    break
-        for reach in checked, min(max(DEEP_IMAGES // self._snapshot.count, LEAST_DEEP), MOST_DEEP):
-            if not any(verdict.verified for verdict in aligned.values()):
-                aligned |= verifier.best(verifier.most_voted(reach, among=allowed))
+        if count <= FEW:
+            aligned = verifier.best(verifier.likeliest(checked, QUICK, allowed))
+        if not any(verdict.verified for verdict in aligned.values()):
+            aligned |= verifier.best(verifier.likeliest(checked, among=allowed))
         return aligned
 
     def _verification(
@@ -103,11 +92,6 @@ class Search:
         return list(
             make_hits(self.verifier, self._query, scores, aligned, {at: entries[at] for at in best[:count]})
         )
-
-
-def leaders(values: np.ndarray, count: int) -> np.ndarray:
-    """Return which are the `count` highest values, or tie with the last of them."""
-    return values >= (np.partition(values, -count)[-count] if count < len(values) else 0)
 
 
 def shortlist_size(matcher: Matcher, k: int) -> int:

@@ -2,24 +2,47 @@
 
 import math
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from attnindex.matching.agreement import QUERY_ATTENTION, STORED_ATTENTION
 from attnindex.matching.verdict import CHANCE, TRIES, Judge, Verdict
-from attnindex.search.candidates import cheapest, find_candidates
+from attnindex.search.candidates import cheapest, find_candidates, leaders
 from attnindex.search.filters import Filter
 from attnindex.search.votes import Voters
 from attnindex.vision.keypoints.values import Keypoints
 
-# The lists that are read for each keypoint, at first and in a deep count. Lists grow with the collection, so
-# they are at most `PROBED_IMAGES` over its size.
-PROBES, PROBED_IMAGES = (1.5, 10), (700_000, 3_000_000)
+
+class Effort(NamedTuple):
+    """How hard candidates are looked for.
+
+    Attributes
+    ----------
+    lists, postings
+        The lists that each keypoint reads. They grow with the index, so at most `postings` over its size.
+    least_guessed, most_guessed
+        The images with the most votes, whose voters are checked for agreement in geometry: one in `GUESSED`.
+    least_guess
+        The agreement that a candidate needs.
+    """
+
+    lists: float
+    postings: int
+    least_guessed: int
+    most_guessed: int
+    least_guess: float
+
+
+QUICK = Effort(1.5, 700_000, 48, 100, 2.0)  # Finds an easy view of an object.
+THOROUGH = Effort(10, 2_500_000, 400, 2000, 0.0)  # A hard one has few votes, and may rank thousandth by them.
+GUESSED, VOTE_WEIGHT = 50, 2.0  # Candidates rank by their agreement, plus their votes times the latter.
 CHUNK = 1024  # Images aligned at once, which bounds the memory of an exact search.
 
 # A verdict's lift is the product of three ramps, tuned for ranking. The first rises with its `geometry`.
 # Chance gives more alignments among more images, so past `USUAL_COUNT` those odds fall as the index grows.
-BY_GEOMETRY, USUAL_COUNT = ((CHANCE, -2.5), (0, 1)), 5000
+# Where the detail agrees it is no chance, so the `log_odds`, less `DOUBT`, stand in if they are higher.
+BY_GEOMETRY, USUAL_COUNT, DOUBT = ((CHANCE, -2.5), (0, 1)), 5000, 1.0
 BY_ATTENTION = (0, 0.8), (0, 1)  # That of its inliers, which is low on a shared background.
 BY_LOG_ODDS = (-9, -6, -4, -2, 0, 1, 5), (0.03, 0.1, 0.25, 0.46, 0.85, 0.95, 1)
 
@@ -38,28 +61,34 @@ class Verifier:
         self._keypoints = keypoints if self.snapshot.header.with_keypoints else None
         self._judge = Judge(self._keypoints, tries) if self._keypoints else None
         self._voters = Voters(allowed, self._keypoints.signatures, margins) if self._keypoints else None
-        self._allowed, self._counted = allowed, dict[bool, tuple[np.ndarray, np.ndarray]]()
+        self._allowed, self._counted = allowed, dict[Effort, tuple[np.ndarray, np.ndarray]]()
         self._growth = math.log(max(self.snapshot.count / USUAL_COUNT, 1))
         self._judged: dict[int, list[Verdict]] = {}
 
-    def most_voted(self, count: int, *, deep: bool = True, among: Filter | None = None) -> np.ndarray:
-        """Return the ids of about `count` allowed images with the most votes, or of all that have any.
+    def likeliest(self, count: int, effort: Effort = THOROUGH, among: Filter | None = None) -> np.ndarray:
+        """Return the ids of about `count` allowed images that are worth aligning, or of all that have votes.
 
-        A `deep` count reads several times as many lists, which a hard view of an object needs. `among` may
-        allow fewer images still.
+        `among` may allow fewer images still.
         """
         return find_candidates(
-            among or self._allowed, count, lambda *wanted: cheapest(*self._costs(deep), *wanted)
+            among or self._allowed, count, lambda *wanted: cheapest(*self._costs(effort), *wanted)
         )
 
-    def _costs(self, deep: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Return the ids that have any votes, and their costs."""
-        if self._voters is None:
+    def _costs(self, effort: Effort) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ids of the candidates, and a cost that is lower for a likelier one."""
+        if self._voters is None or self._judge is None:
             return np.empty(0, np.int64), np.empty(0)
-        if deep not in self._counted:
-            ids, votes = self._voters.count(min(PROBES[deep], PROBED_IMAGES[deep] / self.snapshot.count))
-            self._counted[deep] = ids, -votes
-        return self._counted[deep]
+        if effort not in self._counted:
+            size = self.snapshot.count
+            votes = self._voters.count(min(effort.lists, effort.postings / size))
+            guessed = leaders(
+                votes.totals, min(max(size // GUESSED, effort.least_guessed), effort.most_guessed)
+            )
+            ids, guesses = votes.ids[guessed], np.zeros(len(votes.ids))
+            guesses[guessed] = self._judge.guesses(self.snapshot.packed_keypoints(ids), *votes.voters_of(ids))
+            kept = guesses >= effort.least_guess
+            self._counted[effort] = votes.ids[kept], -(guesses + VOTE_WEIGHT * votes.totals)[kept]
+        return self._counted[effort]
 
     def verdicts(self, ids: np.ndarray) -> list[tuple[int, Verdict]]:
         """Return the id and the verdict of each alignment of these images."""
@@ -89,6 +118,5 @@ class Verifier:
         if verdict.verified:
             return lift
         attention = verdict.measures[[QUERY_ATTENTION, STORED_ATTENTION]].max()
-        return lift * float(
-            np.interp(verdict.geometry - self._growth, *BY_GEOMETRY) * np.interp(attention, *BY_ATTENTION)
-        )
+        no_chance = max(verdict.geometry - self._growth, verdict.log_odds - DOUBT)
+        return lift * float(np.interp(no_chance, *BY_GEOMETRY) * np.interp(attention, *BY_ATTENTION))

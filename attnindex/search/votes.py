@@ -4,11 +4,12 @@ The method is that of Jégou, Douze and Schmid, "Hamming Embedding and Weak Geom
 Scale Image Search". A signature's first bits choose a list, and the others weigh each posting in it.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
-from attnindex.jit import Array1, Out1, f32, i64, kernel, u8, u64
+from attnindex.jit import Array1, Out1, Out2, f32, helper, i32, i64, kernel, u8, u64
 from attnindex.search.derived import derived
 from attnindex.search.filters import Filter
 from attnindex.search.lists import ASKER_SHIFT, IMAGE_SHIFT, Lists, Probes
@@ -16,10 +17,11 @@ from attnindex.vision.keypoints.signatures import WORD_BITS
 
 FLIPPED = 5  # A keypoint's lists are those of its word, with any of this many of its least sure bits flipped.
 RANK_COST = 0.5  # Weak keypoints are found again less often: the chance falls with their rank to this power.
-MOST_BITS = 11  # A posting that differs in more of a term's 52 bits gets no vote.
+MOST_BITS = 10  # A posting that differs in more of a term's 52 bits gets no vote.
 # A keypoint's votes are divided by their sum plus this, so one that many images have says little.
-COMMON = 3.0
-MOST_MATCHES = 2**20  # Held at once. Where thousands of images are alike, keypoints vote in turns.
+COMMON = 6.0
+MOST_MATCHES = 2**21  # Held at once. Where thousands of images are alike, keypoints vote in turns.
+MOST_VOTERS = 64  # Of one image, that are remembered.
 
 _FULL = 255
 _WEIGHTS = np.rint(_FULL * (1 - np.arange(65) / (MOST_BITS + 1)).clip(0) ** 1.5).astype(u8)
@@ -36,11 +38,11 @@ class Voters:
     def __init__(self, allowed: Filter, signatures: np.ndarray, margins: np.ndarray | None) -> None:
         self._allowed, self._signatures, self._margins = allowed, signatures, margins
 
-    def count(self, probes: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return the sorted ids that have any votes, and those votes, from so many lists a keypoint."""
-        votes = np.zeros(len(self._voting), f32)
-        self._add(self.probes(int(probes * len(self._signatures))), votes)
-        return (voted := np.flatnonzero(votes > 0).astype(i64, copy=False)), votes[voted]
+    def count(self, lists: float) -> "Votes":
+        """Let each keypoint vote from, on average, so many `lists`."""
+        return Votes(
+            Lists.of(self._allowed.snapshot), self.probes(int(lists * len(self._signatures))), self._voting
+        )
 
     def probes(self, count: int) -> Probes:
         """Return about `count` lists: those that are likeliest to hold a match."""
@@ -78,41 +80,88 @@ class Voters:
 
         return derived(snapshot, "voting", mark) if self._allowed.most == snapshot.count else mark()
 
-    def _add(self, probes: Probes, votes: np.ndarray) -> None:
+
+class Votes:
+    """The sorted `ids` of the images that have any votes, and their `totals`."""
+
+    def __init__(self, lists: Lists, probes: Probes, voting: np.ndarray) -> None:
+        self._lists, self._probes, self._images = lists, probes, len(voting)
+        totals, self._only = np.zeros(len(voting), f32), None
+        for turn, matches in enumerate(self._turns(probes)):
+            _tally(matches, voting, totals)
+            self._only = None if turn else matches
+        self.ids = np.flatnonzero(totals > 0).astype(i64, copy=False)
+        self.totals = totals[self.ids]
+
+    def voters_of(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a row for each of these images, of the strongest keypoints that voted for it; and counts."""
+        rows = np.zeros(self._images, i32)
+        rows[ids] = np.arange(1, len(ids) + 1)
+        voters, counts = np.empty((len(ids), MOST_VOTERS), i32), np.zeros(len(ids), i64)
+        for matches in self._turns(self._probes) if self._only is None else [self._only]:
+            _list_voters(matches, rows, voters, counts)
+        return voters, counts
+
+    def _turns(self, probes: Probes) -> Iterator[np.ndarray]:
+        """Yield the matches in the order of their keypoints: at once, or in as many turns as they need."""
         if not len(probes.askers):
             return
         first, last, most = probes.askers.min(), probes.askers.max(), MOST_MATCHES
-        lists = Lists.of(self._allowed.snapshot)
-        while (matches := lists.matches(probes, MOST_BITS, most)) is None and first == last:
+        while (matches := self._lists.matches(probes, MOST_BITS, most)) is None and first == last:
             most *= 4  # One keypoint's matches cannot be split.
         if matches is not None:
-            _tally(matches, int(last) + 1, self._voting, votes)
+            yield _by_asker(matches, int(last) + 1)
             return
         for half in (earlier := probes.askers <= (first + last) // 2), ~earlier:
-            self._add(probes.where(half), votes)
+            yield from self._turns(probes.where(half))
 
 
 @kernel
-def _tally(matches: Array1[i64], askers: int, voting: Array1[u8], votes: Out1[f32]) -> None:
-    """Add to the votes by id. A keypoint votes once for an image, by that image's closest posting."""
-    ends, ordered = np.zeros(askers + 1, i64), np.empty(len(matches), i64)
+def _by_asker(matches: Array1[i64], askers: int) -> Array1[i64]:
+    starts, out = np.zeros(askers + 1, u64), np.empty(len(matches), i64)
     for match in matches:
-        ends[(match >> ASKER_SHIFT) + 1] += 1
+        starts[u64(match >> ASKER_SHIFT) + u64(1)] += u64(1)
     for asker in range(askers):
-        ends[asker + 1] += ends[asker]
+        starts[asker + 1] += starts[asker]
     for match in matches:
-        ordered[ends[match >> ASKER_SHIFT]] = match & (1 << ASKER_SHIFT) - 1
-        ends[match >> ASKER_SHIFT] += 1
+        out[starts[u64(match >> ASKER_SHIFT)]] = match
+        starts[u64(match >> ASKER_SHIFT)] += u64(1)
+    return out
+
+
+@helper
+def _image(match: int) -> u64:
+    return u64((match & (1 << ASKER_SHIFT) - 1) >> IMAGE_SHIFT)
+
+
+@kernel
+def _tally(matches: Array1[i64], voting: Array1[u8], totals: Out1[f32]) -> None:
+    """Add to the totals by id. A keypoint votes once for an image, by that image's closest posting."""
     best, start = np.zeros(len(voting), u8), 0
-    for asker in range(askers):
-        own, start, total = ordered[start : ends[asker]], ends[asker], 0
-        for match in own:
-            image, weight = u64(match >> IMAGE_SHIFT), _WEIGHTS[match & 255]
-            if image < len(voting) and voting[image] and weight > best[image]:
-                total, best[image] = total + int(i64(weight) - i64(best[image])), weight
+    while start < len(matches):
+        end, total = start, 0
+        while end < len(matches) and matches[end] >> ASKER_SHIFT == matches[start] >> ASKER_SHIFT:
+            image = _image(matches[end])
+            if image < len(voting):  # A damaged file may hold any id.
+                weight = max(i64(_WEIGHTS[matches[end] & 255]) * i64(voting[image]), i64(best[image]))
+                total, best[image] = total + int(weight - i64(best[image])), weight
+            end += 1
         share = 1 / (COMMON * _FULL + total)
-        for match in own:
-            image = u64(match >> IMAGE_SHIFT)
+        for at in range(start, end):
+            image = _image(matches[at])
             if image < len(voting):
-                votes[image] += best[image] * share
+                totals[image] += best[image] * share
                 best[image] = 0
+        start = end
+
+
+@kernel
+def _list_voters(matches: Array1[i64], rows: Array1[i32], voters: Out2[i32], counts: Out1[i64]) -> None:
+    """Append each match's keypoint, once, to its image's row of `voters`. `rows` count from 1."""
+    for match in matches:
+        image, asker = _image(match), match >> ASKER_SHIFT
+        if image < len(rows) and rows[image]:
+            row = rows[image] - 1
+            if counts[row] < voters.shape[1] and not (counts[row] and voters[row, counts[row] - 1] == asker):
+                voters[row, counts[row]] = asker
+                counts[row] += 1

@@ -85,7 +85,7 @@ def ask(
     if others is None:
         return _example(family, labels[0].name, judge, found)
     with others._store.reading() as snapshot:
-        ids = Verifier(Filter(snapshot, None), keypoints, margins).most_voted(VOTED).tolist()
+        ids = Verifier(Filter(snapshot, None), keypoints, margins).likeliest(VOTED).tolist()
         for image_id, verdicts in zip(ids, judge.align(snapshot.packed_keypoints(ids), -np.inf), strict=True):
             found[DISTRACTOR] += [(verdict, partial(snapshot.detail, image_id)) for verdict in verdicts]
         return _example(family, labels[0].name, judge, found)

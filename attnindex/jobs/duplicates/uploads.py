@@ -69,7 +69,7 @@ def _related(
     for verifier in verifiers:
         count, before = CHECKED, -1
         while len(found) > before:
-            ids, before = set(verifier.most_voted(count).tolist()) - judged, len(found)
+            ids, before = set(verifier.likeliest(count).tolist()) - judged, len(found)
             aligned = [image_id for image_id, _ in verifier.verdicts(np.array(sorted(ids), np.int64))]
             for image_id in dict.fromkeys(aligned):
                 if relation := relate(upload, Version.load(snapshot, image_id), level):

@@ -16,7 +16,7 @@ from attnindex.vision.describer import Describer
 from attnindex.vision.keypoints.edits import mirrored
 from attnindex.vision.keypoints.extraction import QUERY, find_keypoints
 
-CHECKED = 40  # The stored images with the most votes, which are aligned with the part.
+CHECKED = 24  # The likeliest stored images, which are aligned with the part.
 WHOLE_EVERY, CLOSE_EVERY = 4, 8  # Frames between searches of all the frame, and of one of `_CLOSE`.
 TILE = 0.6  # The share of the frame's width and height that a corner takes.
 
@@ -80,7 +80,7 @@ def sightings(
     look: Look,
     known: Sequence[tuple[int, bool]],
 ) -> Iterator[Sighting]:
-    """Yield the alignments of the images with the most votes, and of the `known` (id, whether mirrored)."""
+    """Yield the alignments of the likeliest images, and of the `known` (id, whether mirrored)."""
     rows, columns = cells_of(window := snapped(look.window, size[::-1]), size[::-1])
     picture = decode(frame, describer.side, (columns.start, rows.start, columns.stop, rows.stop))
     percept = describer.look(picture)
@@ -94,5 +94,5 @@ def sightings(
     for mirror in sorted({look.mirrored, *(mirror for _, mirror in known)}):
         verifier = Verifier(allowed, mirrored(found) if mirror else found, margins)
         own = np.array([image_id for image_id, its in known if its == mirror], np.int64)
-        for image_id, verdict in verifier.verdicts(np.union1d(verifier.most_voted(CHECKED), own)):
+        for image_id, verdict in verifier.verdicts(np.union1d(verifier.likeliest(CHECKED), own)):
             yield Sighting(image_id, verdict, verifier)
