@@ -1,5 +1,5 @@
 """Building and checking the attnindex-edge wheels: `python -m tools.edge`, or `make wheels`.
 
 The way from source to wheel is `export` (numba's LLVM IR), `machine_code`, `link`, `verify` and `pack`.
-The library also holds LMDB, from `lmdb_source`.
+Except in a browser, the library also holds LMDB, from `lmdb_source`.
 """
