@@ -119,6 +119,18 @@ def test_a_sibling_that_takes_its_place_does_not_inherit_the_track(index, known)
 
 
 @pytest.mark.slow
+def test_a_stranger_is_not_named_by_the_part_that_it_shares_while_the_rest_is_out_of_view(index):
+    def edition(number):
+        picture = cover(50)
+        picture.paste(cover(60 + number, (240, 110)))
+        return picture
+
+    index.add_many({f"edition-{number}": edition(number) for number in range(2)})
+    sliding_in = [frame((edition(5), place(0, y=min(30 + 8 * t, 300)))) for t in range(44)]
+    assert run(index.tracker(), sliding_in) == [[]] * 44
+
+
+@pytest.mark.slow
 def test_a_plain_thing_that_is_taught_meanwhile_is_followed_as_it_turns(index):
     flask = Image.new("RGBA", (180, 240))
     ImageDraw.Draw(flask).rounded_rectangle((50, 50, 130, 235), 18, (50, 50, 55))

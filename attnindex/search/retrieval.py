@@ -71,10 +71,10 @@ class Search:
     ) -> tuple[Scores, dict[int, Verdict]]:
         """Judge the best images by regions too, and raise the scores by all verdicts."""
         # A verdict only raises a score, so once the best by regions have had theirs, every hit has.
-        # Where many images show the object, more of them compete for the places.
-        crowded = sum(verdict.verified for verdict in aligned.values()) > count
-        leading = scores.ids[leaders(scores.values, count * (CHECKED_PER_HIT if crowded else 1))]
-        aligned = aligned | self.verifier.best(leading)
+        leading = self.verifier.best(scores.ids[leaders(scores.values, count)])
+        if 3 * len(leading) >= count:  # Many images show the object, so more of them compete for the places.
+            leading = self.verifier.best(scores.ids[leaders(scores.values, CHECKED_PER_HIT * count)])
+        aligned = aligned | leading
         return self._ranker.lift(scores, aligned, self.verifier), aligned
 
     def _selection(

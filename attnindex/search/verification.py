@@ -34,7 +34,7 @@ class Effort(NamedTuple):
     least_guess: float
 
 
-QUICK = Effort(1.5, 700_000, 48, 100, 2.0)  # Finds an easy view of an object.
+QUICK = Effort(1.5, 700_000, 48, 150, 1.5)  # Finds an easy view of an object.
 THOROUGH = Effort(10, 2_500_000, 400, 2000, 0.0)  # A hard one has few votes, and may rank thousandth by them.
 GUESSED, VOTE_WEIGHT = 50, 2.0  # Candidates rank by their agreement, plus their votes times the latter.
 CHUNK = 1024  # Images aligned at once, which bounds the memory of an exact search.

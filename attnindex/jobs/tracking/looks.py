@@ -9,6 +9,7 @@ import numpy as np
 from attnindex.images import Source, decode
 from attnindex.images.windows import WHOLE, Window, cells_of, placed, snapped, window_of
 from attnindex.jobs.tracking.following import scaling
+from attnindex.matching.agreement import QUERY_SHARE, STORED_SHARE
 from attnindex.matching.verdict import Verdict
 from attnindex.search.filters import Filter
 from attnindex.search.verification import Verifier
@@ -18,6 +19,8 @@ from attnindex.vision.keypoints.extraction import QUERY, find_keypoints
 
 CHECKED = 24  # The likeliest stored images, which are aligned with the part.
 WHOLE_EVERY, CLOSE_EVERY = 4, 8  # Frames between searches of all the frame, and of one of `_CLOSE`.
+IN_VIEW, CLOSE_UP = 0.9, 0.75  # Shares of the stored picture that the look shows, and the reverse.
+EDGE = 0.1  # Of the frame. An object with an inlier this near its edge may go on beyond it.
 TILE = 0.6  # The share of the frame's width and height that a corner takes.
 
 
@@ -66,10 +69,16 @@ class Sighting:
         return to_frame @ verdict.homography @ np.linalg.inv(to_stored)
 
     @cached_property
-    def centre(self) -> np.ndarray:
-        """That of the inliers, in fractions of the frame."""
+    def points(self) -> np.ndarray:
+        """The inliers, in fractions of the frame."""
         query = self.verdict.query
-        return query.in_image(query.positions[self.verdict.inliers[:, 0]].mean(axis=0), (1, 1))
+        return query.in_image(query.positions[self.verdict.inliers[:, 0]], (1, 1))
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether the frame's edge cuts off part of the object, though this is no close-up of it."""
+        measures, at_edge = self.verdict.measures, (abs(self.points - 0.5) > 0.5 - EDGE).any()
+        return bool(at_edge and measures[STORED_SHARE] < IN_VIEW and measures[QUERY_SHARE] < CLOSE_UP)
 
 
 def sightings(

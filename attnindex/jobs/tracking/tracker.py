@@ -8,7 +8,6 @@ import numpy as np
 
 from attnindex.errors import PresetError
 from attnindex.images import ImageInput, Picture, Source, decode, read
-from attnindex.images.windows import share_inside
 from attnindex.jobs.detection import PROBABLE, lifted_score, scorer_of_part
 from attnindex.jobs.tracking.following import Halvings
 from attnindex.jobs.tracking.looks import Look, Sighting, scheduled, sightings
@@ -17,12 +16,11 @@ from attnindex.matching.outlines import box_around
 from attnindex.results import Track
 from attnindex.search.filters import Filter, Where
 from attnindex.store import Snapshot
-from attnindex.vision.describer import CONTEXT, Describer
+from attnindex.vision.describer import Describer
 from attnindex.vision.keypoints.sampling import grey_at
 
 SIDE = 640  # The longer side at which frames are followed.
 MOST = 32  # Appearances followed at once.
-IN_LOOK = 0.8  # A look judges the appearances that have this share inside it.
 
 
 class Tracker:
@@ -84,11 +82,8 @@ class Tracker:
         wanted = [each for each in self._appearances if each.certainty.needs_look and not each.lost]
         if not wanted or look == Look():
             return look, []
-        bounds = np.array([each.bounds for each in wanted])
-        start, end = bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)
-        x0, y0, x1, y1 = (
-            np.append(start - CONTEXT * (end - start), end + CONTEXT * (end - start)).clip(0, 1).tolist()
-        )
+        bounds = np.array([each.surroundings for each in wanted])
+        x0, y0, x1, y1 = np.append(bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)).tolist()
         return Look((x0, y0, x1, y1), all(each.mirrored for each in wanted)), wanted
 
     def _search(
@@ -101,7 +96,9 @@ class Tracker:
     ) -> None:
         """Judge the appearances in a part of the frame, and start those that are new there."""
         (source, picture, grey), snapshot = frame, allowed.snapshot
-        judged = [each for each in self._appearances if each in wanted or _is_judged(each, look)]
+        # A corner may cut an object, and show just the part that it shares with another. It only proposes.
+        whole = look == Look()
+        judged = [each for each in self._appearances if not each.lost] if whole else wanted
         known = [(each.image_id, each.mirrored) for each in judged]
         found = sorted(
             sightings(allowed, describer, source, picture.size, look, known),
@@ -114,20 +111,21 @@ class Tracker:
             ):
                 own[new] = sighting
         for each, its in own.items():
-            each.judge(snapshot, its, grey, close=each in wanted)
+            if its and its.verdict.verified:
+                each.anchor(snapshot, its, grey)
+            if whole or each in wanted:
+                each.judge(its, [rival for rival in found if each.is_at(rival)], close=not whole)
             if each.certainty.sure and each.track_id is None and its:
                 box = box_around(each.corners * picture.size, picture.size)
                 scorer = scorer_of_part(snapshot, describer, picture, box)
-                each.track_id, each.score = (
-                    next(self._ids),
-                    lifted_score(scorer, each.image_id, its.verdict, its.verifier),
-                )
+                each.score = lifted_score(scorer, each.image_id, its.verdict, its.verifier)
+                each.track_id = next(self._ids)
 
     def _claim(
         self, snapshot: Snapshot, sighting: Sighting, grey: Halvings, own: dict[Appearance, Sighting | None]
     ) -> Appearance | None:
         """Return the appearance that a sighting starts or brings back, unless its place is taken."""
-        there = [each for each in self._appearances if each.lost <= COAST and each.holds(sighting.centre)]
+        there = [each for each in self._appearances if each.lost <= COAST and each.is_at(sighting)]
         if not all(_gives_way(each, own.get(each), sighting, judged=each in own) for each in there):
             return None
         gone = [
@@ -136,7 +134,10 @@ class Tracker:
             if each.lost and each.image_id == sighting.image_id and not own.get(each)
         ]
         if gone:
-            nearest = min(gone, key=lambda each: np.linalg.norm(each.corners.mean(axis=0) - sighting.centre))
+            nearest = min(
+                gone,
+                key=lambda each: np.linalg.norm(each.corners.mean(axis=0) - sighting.points.mean(axis=0)),
+            )
             return nearest if sighting.verdict.verified else None
         if len(self._appearances) >= MOST:
             return None
@@ -161,16 +162,9 @@ class Tracker:
         self._appearances = kept
 
 
-def _is_judged(appearance: Appearance, look: Look) -> bool:
-    """Whether a search for new things sees enough of an appearance to judge it too."""
-    bounds = appearance.bounds
-    seen = bounds[0] < bounds[2] and bounds[1] < bounds[3] and share_inside(bounds, look.window) >= IN_LOOK
-    return seen and not appearance.lost and not look.ignore
-
-
 def _own(appearance: Appearance, found: list[Sighting]) -> Sighting | None:
     """Return the first sighting that is of an appearance's image, at its place."""
-    return next((s for s in found if s.image_id == appearance.image_id and appearance.holds(s.centre)), None)
+    return next((s for s in found if s.image_id == appearance.image_id and appearance.is_at(s)), None)
 
 
 def _gives_way(holder: Appearance, own: Sighting | None, rival: Sighting, *, judged: bool) -> bool:

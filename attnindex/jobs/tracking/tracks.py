@@ -1,14 +1,17 @@
 """One appearance of a stored object: which part of the stored image it is, and where that is in the frame."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from attnindex.images.windows import Window, cells_of, window_of
-from attnindex.jobs.tracking.certainty import Certainty
+from attnindex.jobs.tracking.certainty import NO_CHANCE, Certainty
 from attnindex.jobs.tracking.following import CORNERS, Follower, Halvings, project, scaling
 from attnindex.jobs.tracking.looks import Sighting
 from attnindex.matching.outlines import box_around, outlines
 from attnindex.results import Track, corners_of
 from attnindex.store import Entry, Snapshot
+from attnindex.vision.describer import CONTEXT
 from attnindex.vision.keypoints.detail import decode_detail
 
 COAST = 2  # Frames for which an object that is lost keeps its last outline. A frame may be blurred.
@@ -19,6 +22,7 @@ UNCHANGED = 0.85  # With this much agreement, what comes out from a cover is wha
 # stays only while the share `RECOGNISABLE` of it agrees with the stored picture.
 PATIENCE, RECOGNISABLE = 150, 0.3
 BETTER = 0.05  # A look's pose replaces the followed one if this much more of the stored picture then agrees.
+ON_IT = 0.3  # A sighting with this share of its inliers inside the outline is at its place.
 SAME_OUTLINE = 0.2  # Of its size. Two outlines whose corners are on average nearer than this are one.
 LARGER = 1.25  # A look's outline replaces the first if it is this much larger, as when more comes into view.
 
@@ -42,7 +46,8 @@ class Appearance:
 
     def _take(self, snapshot: Snapshot, sighting: Sighting, frame: Halvings, window: Window) -> None:
         """Follow this `window` of the stored image from now on."""
-        stored, self._window = sighting.verdict.stored, window
+        stored = sighting.verdict.stored
+        self._window, self._judged = window, stored.window
         pose, part = sighting.homography @ _square_to(window), window_of(window, stored.window)
         aspect = (window[2] - window[0]) * self.entry.size[0] / ((window[3] - window[1]) * self.entry.size[1])
         attention = stored.attention[cells_of(part, stored.attention.shape)]
@@ -61,18 +66,23 @@ class Appearance:
     @property
     def bounds(self) -> Window:
         """The window around its part of the frame."""
-        corners = self.corners.clip(0, 1)
-        x0, y0, x1, y1 = np.append(corners.min(axis=0), corners.max(axis=0)).tolist()
-        return x0, y0, x1, y1
+        return _around(self.corners)
+
+    @property
+    def surroundings(self) -> Window:
+        """The window of the frame in which it is judged: all of its stored picture, and a margin."""
+        whole = self.follower.pose @ np.linalg.inv(_square_to(self._window))
+        corners = np.vstack([self.corners, project(whole, np.array(corners_of(self._judged)))])
+        return _around(corners + (corners - corners.mean(axis=0)) * 2 * CONTEXT)
 
     @property
     def mirrored(self) -> bool:
         return bool(np.linalg.det(self.follower.pose) < 0)
 
-    def holds(self, point: np.ndarray) -> bool:
-        """Whether a point of the frame lies on it."""
-        u, v, depth = np.linalg.solve(self.follower.pose, [*point, 1]).tolist()
-        return 0 < u < depth and 0 < v < depth
+    def is_at(self, sighting: Sighting) -> bool:
+        """Whether a sighting, of any image, rests on its place in the frame."""
+        places = project(np.linalg.inv(self.follower.pose), sighting.points)
+        return bool(((places > 0) & (places < 1)).all(axis=1).mean() >= ON_IT)
 
     def is_on(self, other: "Appearance") -> bool:
         """Whether both have nearly one outline."""
@@ -98,14 +108,15 @@ class Appearance:
         elif certainty.unverified > PATIENCE and not self.is_recognisable:
             certainty.disprove()
 
-    def judge(self, snapshot: Snapshot, sighting: Sighting | None, frame: Halvings, *, close: bool) -> None:
-        """Count a look, which gave this alignment at its place, or none. A `close` one was made for it."""
-        if sighting and sighting.verdict.verified:
-            self._anchor(snapshot, sighting, frame)
+    def judge(self, own: Sighting | None, here: Sequence[Sighting], *, close: bool) -> None:
+        """Count a look, which gave these sightings at its place. A `close` one was made for it."""
+        siblings = any(each.image_id != self.image_id and each.verdict.geometry > NO_CHANCE for each in here)
+        if own and own.is_cut and siblings and own.verdict.verified:
+            own = None  # What tells it from them may be out of view.
         unchanged = self.follower.agreement.memory >= UNCHANGED
-        self.certainty.count(sighting.verdict if sighting else None, close=close, unchanged=unchanged)
+        self.certainty.count(own.verdict if own else None, close=close, unchanged=unchanged)
 
-    def _anchor(self, snapshot: Snapshot, sighting: Sighting, frame: Halvings) -> None:
+    def anchor(self, snapshot: Snapshot, sighting: Sighting, frame: Halvings) -> None:
         """Take from a verified sighting how the object looks now, and where it is if that is better."""
         window, follower = _object_in(snapshot, self.entry, sighting), self.follower
         pose = sighting.homography @ _square_to(self._window)
@@ -136,6 +147,11 @@ def _object_in(snapshot: Snapshot, entry: Entry, sighting: Sighting) -> Window:
     regions = snapshot.regions([sighting.image_id])[0]["box"]
     outline, _ = outlines(sighting.verdict, regions, (entry.size, (1, 1)), (False, False))
     return window_of(box_around(outline, entry.size), (0, 0, *entry.size))
+
+
+def _around(points: np.ndarray) -> Window:
+    x0, y0, x1, y1 = np.append(points.min(axis=0), points.max(axis=0)).clip(0, 1).tolist()
+    return x0, y0, x1, y1
 
 
 def _square_to(window: Window) -> np.ndarray:
