@@ -18,6 +18,7 @@ from attnindex.search.verification import QUICK, Verifier
 
 SHORTLIST_PER_HIT = 8  # A long list of hits needs a longer shortlist than the preset's.
 LEAST_CHECKED, CHECKED_PER_HIT = 32, 3  # The likeliest images by keypoints, which are aligned with the query.
+MOST_SIBLINGS = 128  # If most of those align and none is verified, so many are: siblings may hide the object.
 FEW = 20  # A search for at most so many hits first takes a quick look, and stops if that verifies one.
 IMAGES_PER_GROUP = 2  # With `group_by`, a pass takes this many times more hits.
 
@@ -62,8 +63,12 @@ class Search:
         checked = allowed.most if self._exact else max(LEAST_CHECKED, CHECKED_PER_HIT * count)
         if count <= FEW:
             aligned = verifier.best(verifier.likeliest(checked, QUICK, allowed))
-        if not any(verdict.verified for verdict in aligned.values()):
-            aligned |= verifier.best(verifier.likeliest(checked, among=allowed))
+        for reach in checked, max(checked, MOST_SIBLINGS):
+            if any(verdict.verified for verdict in aligned.values()):
+                break
+            aligned |= verifier.best(verifier.likeliest(reach, among=allowed))
+            if 2 * len(aligned) < reach:
+                break
         return aligned
 
     def _verification(
