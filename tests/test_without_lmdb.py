@@ -8,7 +8,7 @@ import pytest
 from staging import RED, staged
 from storage import BUNDLED
 
-from attnindex import Index
+from attnindex import Index, StoreError
 
 PROGRAM = """
 import json, sys
@@ -32,6 +32,13 @@ for write in (
         errors.append(str(error).partition(": ")[2])
 print(json.dumps([*answers, index.check(), errors]))
 """
+
+
+def test_a_browser_is_told_that_it_only_reads(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "emscripten")
+    with pytest.raises(StoreError, match="a browser cannot write an index"):
+        Index.open(tmp_path / "new.attn")
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.slow

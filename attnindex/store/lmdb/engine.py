@@ -1,5 +1,6 @@
 """What the store asks of LMDB, which does all writing, and the choice between its two builds."""
 
+import sys
 from collections.abc import Callable
 from typing import Protocol
 
@@ -26,6 +27,8 @@ Opener = Callable[[str, int, Pins | None], Engine]
 
 def require_engine(path: str) -> Opener:
     """Return the LMDB in the edge wheel's library, or else that of the lmdb package."""
+    if sys.platform == "emscripten":  # An LMDB of 32 bits would write files that no other build can read.
+        raise StoreError(f"{path}: a browser cannot write an index; make it elsewhere, and open it read-only")
     if hasattr(bundled_code(), "attn_lmdb_open"):
         from attnindex.store.lmdb.bundled import BundledEngine
 
