@@ -21,9 +21,11 @@ from attnindex.jobs.tracking.cells import (
     compare,
     sample,
 )
+from attnindex.matching.alignment import NEAREST
 from attnindex.vision.maps import average_map
 
-COARSE_CELLS, SIZES = 12, 3  # The coarsest view has about so many cells. Each of the others is twice as wide.
+COARSE_CELLS = 12  # The coarsest view has about so many. Each of the other two is twice as wide as the last.
+LEAST_CELLS, MOST_CELLS = 2, 8  # Along one of its sides.
 STEPS, SETTLED = (5, 3, 2), 0.15  # The most steps at each size; and a step, in pixels, that is the last.
 # Holds back each of the `MOTIONS` where the cells say little. Things move more than they squeeze or tilt.
 DAMPING = np.diag([1, 1, 4, 4, 30, 30, 100, 100.0])
@@ -36,6 +38,7 @@ MOST_SQUEEZED, MOST_GROWTH = 6.0, 1.6  # Of the longest side to the shortest; an
 
 CORNERS = np.array([[0.0, 0.0], [1, 0], [1, 1], [0, 1]])
 _STORED, _MEMORY = range(2)
+_COARSE, _MIDDLE, _FINE = range(3)  # Agreement is judged at the middle size, which a little blur spares.
 
 
 def project(homography: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -94,9 +97,8 @@ class _Size:
         self._weights = (weights / weights.mean()).astype(np.float32)
         self._found = np.empty((2, 2, rows, columns), np.float32)
         self._unit = math.sqrt(stored.size) / 2
-        self._centred = scaling((self.shape[1] / self._unit, self.shape[0] / self._unit)) @ scaling(
-            (1, 1), (-0.5, -0.5)
-        )
+        extent = np.divide(self.shape[::-1], self._unit)
+        self._centred = scaling(extent, -extent / 2)  # From the unit square to the units of `MOTIONS`.
         self._uncentred = np.linalg.inv(self._centred)
 
     def align(self, frame: Halvings, pose: np.ndarray, steps: int) -> np.ndarray:
@@ -152,9 +154,9 @@ class Follower:
     def __init__(
         self, stored: Halvings, stored_pose: np.ndarray, aspect: float, attention: np.ndarray
     ) -> None:
-        rows = min(max(round(math.sqrt(COARSE_CELLS / aspect)), 2), COARSE_CELLS // 2 + 2)
-        columns = min(max(round(math.sqrt(COARSE_CELLS * aspect)), 2), COARSE_CELLS // 2 + 2)
-        shapes = [(rows * CELL << size, columns * CELL << size) for size in range(SIZES)]
+        sides = np.sqrt([COARSE_CELLS / aspect, COARSE_CELLS * aspect])
+        rows, columns = sides.round().clip(LEAST_CELLS, MOST_CELLS).astype(int).tolist()
+        shapes = [(rows * CELL << size, columns * CELL << size) for size in (_COARSE, _MIDDLE, _FINE)]
         self._sizes = [_Size(stored.view(stored_pose, shape), attention) for shape in shapes]
         self._aspect = aspect
         self.pose = self._before = np.eye(3)
@@ -169,11 +171,11 @@ class Follower:
         """Take all that the frame shows at the pose for the object."""
         for size in self._sizes:
             size.remember(frame, self.pose, wholly=True)
-        self.agreement = self._sizes[1].agreement(frame, self.pose)
+        self.agreement = self._sizes[_MIDDLE].agreement(frame, self.pose)
 
     def fit_of(self, frame: Halvings, pose: np.ndarray) -> float:
         """Return how well the frame agrees with the stored picture at any pose."""
-        return self._sizes[1].agreement(frame, pose).stored
+        return self._sizes[_MIDDLE].agreement(frame, pose).stored
 
     def follow(self, frame: Halvings) -> bool:
         """Move on to the next frame, and return whether the object is there. If not, the pose stays."""
@@ -181,21 +183,20 @@ class Follower:
         expected, self._before = scaling((1, 1), moved) @ self.pose, self.pose
         pose, agreement = self._settled(frame, expected)
         if agreement.best < EASY:
-            other = self._settled(frame, self._sizes[0].shifted(frame, self.pose))
+            other = self._settled(frame, self._sizes[_COARSE].shifted(frame, self.pose))
             pose, agreement = max((pose, agreement), other, key=lambda found: found[1].best)
         if agreement.best < LOST:
             return False
-        self.pose, self.agreement = self._sizes[2].align(frame, pose, STEPS[2]), agreement
+        self.pose, self.agreement = self._sizes[_FINE].align(frame, pose, STEPS[_FINE]), agreement
         for size in self._sizes:
             size.remember(frame, self.pose, wholly=False)
         return True
 
     def _settled(self, frame: Halvings, pose: np.ndarray) -> tuple[np.ndarray, Agreement]:
-        for size, steps in zip(self._sizes[:2], STEPS, strict=False):
-            pose = size.align(frame, pose, steps)
-        return pose, self._sizes[1].agreement(frame, pose) if self._is_possible(frame, pose) else Agreement(
-            0, 0, 0
-        )
+        for size in _COARSE, _MIDDLE:
+            pose = self._sizes[size].align(frame, pose, STEPS[size])
+        possible = self._is_possible(frame, pose)
+        return pose, self._sizes[_MIDDLE].agreement(frame, pose) if possible else Agreement(0, 0, 0)
 
     def _is_possible(self, frame: Halvings, pose: np.ndarray) -> bool:
         """Whether a rigid thing could have come to this pose from the last."""
@@ -203,7 +204,7 @@ class Follower:
         now, before = (
             np.linalg.norm(corners - corners[:, [1, 2, 3, 0]], axis=2) / ([self._aspect, 1] * 2) + 1e-9
         )
-        in_front = (CORNERS @ pose[2, :2] + pose[2, 2]).min() > 0.2
+        in_front = (CORNERS @ pose[2, :2] + pose[2, 2]).min() > NEAREST
         return (
             in_front
             and now.max() < MOST_SQUEEZED * now.min()

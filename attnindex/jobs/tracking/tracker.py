@@ -106,9 +106,7 @@ class Tracker:
         )
         own = {each: _own(each, found) for each in judged}
         for sighting in found:
-            if sighting.verdict.confidence >= PROBABLE and (
-                new := self._claim(snapshot, sighting, grey, own)
-            ):
+            if new := self._claim(snapshot, sighting, grey, own):
                 own[new] = sighting
         for each, its in own.items():
             if its and its.verdict.verified:
@@ -125,6 +123,8 @@ class Tracker:
         self, snapshot: Snapshot, sighting: Sighting, grey: Halvings, own: dict[Appearance, Sighting | None]
     ) -> Appearance | None:
         """Return the appearance that a sighting starts or brings back, unless its place is taken."""
+        if sighting.verdict.confidence < PROBABLE:
+            return None
         there = [each for each in self._appearances if each.lost <= COAST and each.is_at(sighting)]
         if not all(_gives_way(each, own.get(each), sighting, judged=each in own) for each in there):
             return None

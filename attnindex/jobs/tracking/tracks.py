@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attnindex.images.windows import Window, cells_of, window_of
+from attnindex.images.windows import Window, cells_of, placed, window_of
 from attnindex.jobs.tracking.certainty import NO_CHANCE, Certainty
 from attnindex.jobs.tracking.following import CORNERS, Follower, Halvings, project, scaling
 from attnindex.jobs.tracking.looks import Sighting
@@ -142,11 +142,12 @@ class Appearance:
 
 def _object_in(snapshot: Snapshot, entry: Entry, sighting: Sighting) -> Window:
     """Return the window of the stored image that is the object: a user's box, or what the alignment says."""
-    if entry.box:
-        return window_of(entry.box, (0, 0, *entry.size))
-    regions = snapshot.regions([sighting.image_id])[0]["box"]
-    outline, _ = outlines(sighting.verdict, regions, (entry.size, (1, 1)), (False, False))
-    return window_of(box_around(outline, entry.size), (0, 0, *entry.size))
+    box, described = entry.box, sighting.verdict.stored.window
+    if box is None:
+        regions = snapshot.regions([sighting.image_id])[0]["box"]
+        outline, _ = outlines(sighting.verdict, regions, (entry.size, (1, 1)), (False, False))
+        box = box_around(outline, entry.size)
+    return placed(window_of(window_of(box, (0, 0, *entry.size)), described), described)
 
 
 def _around(points: np.ndarray) -> Window:
