@@ -247,6 +247,7 @@ def test_the_command_lists_the_tracks_and_draws_them(index, tmp_path, monkeypatc
         ("clip.mp4", "-o", "clip.mp4"): "not overwritten",
         ("clip.mp4", "-o", "drawn.gif"): "must end in .mp4",
         ("clip.mp4", "-o", "missing/drawn.mp4"): "cannot be written",
+        ("missing.mp4",): "no such file",
         ("notes.mp4",): "cannot be read as a video",
     }.items():
         assert (failed := track(*arguments)).exit_code and message in failed.stderr

@@ -14,7 +14,7 @@ from attnindex.display.text import metadata_text
 
 @click.command()
 @options.index_path
-@click.argument("video", type=click.Path(exists=True, dir_okay=False))
+@click.argument("video")
 @click.option(
     "-o", "--output", metavar="FILE", help="Also write the video with outlines, to a new .mp4 file."
 )

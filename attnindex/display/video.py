@@ -22,6 +22,8 @@ class Video:
     """The upright RGB frames of a video file. `length` is their number, if the file says."""
 
     def __init__(self, path: str) -> None:
+        if not Path(absolute(path)).is_file():
+            raise Error(f"{path}: there is no such file")
         # An absolute path cannot be taken for an address or a camera.
         self._capture = cv2.VideoCapture(absolute(path), cv2.CAP_FFMPEG)
         self._first = self._capture.read()[1]

@@ -64,7 +64,7 @@ class Search:
         if count <= FEW:
             aligned = verifier.best(verifier.likeliest(checked, QUICK, allowed))
         for reach in checked, max(checked, MOST_SIBLINGS):
-            if any(verdict.verified for verdict in aligned.values()):
+            if _any_verified(aligned):
                 break
             aligned |= verifier.best(verifier.likeliest(reach, among=allowed))
             if 2 * len(aligned) < reach:
@@ -77,7 +77,8 @@ class Search:
         """Judge the best images by regions too, and raise the scores by all verdicts."""
         # A verdict only raises a score, so once the best by regions have had theirs, every hit has.
         leading = self.verifier.best(scores.ids[leaders(scores.values, count)])
-        if 3 * len(leading) >= count:  # Many images show the object, so more of them compete for the places.
+        # More are judged if many images show the object and compete for the places, or if none surely does.
+        if 3 * len(leading) >= count or not _any_verified(aligned | leading):
             leading = self.verifier.best(scores.ids[leaders(scores.values, CHECKED_PER_HIT * count)])
         aligned = aligned | leading
         return self._ranker.lift(scores, aligned, self.verifier), aligned
@@ -97,6 +98,10 @@ class Search:
         return list(
             make_hits(self.verifier, self._query, scores, aligned, {at: entries[at] for at in best[:count]})
         )
+
+
+def _any_verified(aligned: Mapping[int, Verdict]) -> bool:
+    return any(verdict.verified for verdict in aligned.values())
 
 
 def shortlist_size(matcher: Matcher, k: int) -> int:
