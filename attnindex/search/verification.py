@@ -41,8 +41,8 @@ CHUNK = 1024  # Images aligned at once, which bounds the memory of an exact sear
 
 # A verdict's lift is the product of three ramps, tuned for ranking. The first rises with its `geometry`.
 # Chance gives more alignments among more images, so past `USUAL_COUNT` those odds fall as the index grows.
-# Where the detail agrees it is no chance, so the `log_odds`, less `DOUBT`, stand in if they are higher.
-BY_GEOMETRY, USUAL_COUNT, DOUBT = ((CHANCE, -2.5), (0, 1)), 5000, 1.0
+# Where the detail agrees it is no chance, so the `log_odds` stand in if they are higher.
+BY_GEOMETRY, USUAL_COUNT = ((CHANCE, -2.5), (0, 1)), 5000
 BY_ATTENTION = (0, 0.8), (0, 1)  # That of its inliers, which is low on a shared background.
 BY_LOG_ODDS = (-9, -6, -4, -2, 0, 1, 5), (0.03, 0.1, 0.25, 0.46, 0.85, 0.95, 1)
 
@@ -118,5 +118,5 @@ class Verifier:
         if verdict.verified:
             return lift
         attention = verdict.measures[[QUERY_ATTENTION, STORED_ATTENTION]].max()
-        no_chance = max(verdict.geometry - self._growth, verdict.log_odds - DOUBT)
+        no_chance = max(verdict.geometry - self._growth, verdict.log_odds)
         return lift * float(np.interp(no_chance, *BY_GEOMETRY) * np.interp(attention, *BY_ATTENTION))
