@@ -7,6 +7,7 @@ from prints import bounds, cover, photo, rectangle, table
 from staging import iou
 
 from attnindex import Index
+from attnindex.matching import verdict
 
 PLACES = {
     "large": ((120, 60), (420, 110), (370, 500), (60, 440)),
@@ -78,3 +79,10 @@ def test_plain_things_are_found_by_their_regions(tmp_path, preset):
 def test_a_blank_picture_or_an_empty_index_gives_nothing(index, tmp_path, shape):
     assert index.detect(np.full((*shape, 3), 200, np.uint8)) == []
     assert Index.open(tmp_path / "empty.attn").detect(cover(0)) == []
+
+
+def test_a_poor_view_gives_a_hit_that_is_only_probable(index, monkeypatch):
+    monkeypatch.setattr(verdict, "SURE", 1.1)  # No view is then good enough.
+    hits = index.detect(SCENE)
+    assert len(places(hits)) == 4 and all(hit.confidence > 0.1 and not hit.verified for hit in hits)
+    assert index.detect(SCENE, verified=True) == []

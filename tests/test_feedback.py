@@ -46,7 +46,7 @@ def colours(hits):
 @pytest.mark.parametrize(("wanted", "other"), [("red", "blue"), ("blue", "red")])
 def test_one_mark_of_either_kind_tells_which_object_is_wanted(index, feedback, wanted, other):
     # Blurred, so that the learner decides. A verified disc is lifted unless a mark aligns at its place.
-    query = Image.fromarray(BOTH).filter(ImageFilter.GaussianBlur(5))
+    query = Image.fromarray(BOTH).filter(ImageFilter.GaussianBlur(2))
     assert colours(index.query(query, 6, relevant=[f"{wanted}0"], feedback=feedback)) == {wanted}
     assert colours(index.query(query, 6, irrelevant=[f"{other}0"], feedback=feedback)) == {wanted}
 

@@ -12,11 +12,12 @@ from attnindex.matching import agreement
 from attnindex.matching.alignment import HOMOGRAPHY, INLIER_SCORE, align
 from attnindex.matching.crop_search import CropSearch
 from attnindex.matching.packed import join
+from attnindex.matching.verdict import Judge
 from attnindex.vision.keypoints import detector, gradients, signatures
 from attnindex.vision.keypoints.edits import mirrored, restricted
 from attnindex.vision.keypoints.extraction import QUERY, STORED, find_keypoints
 from attnindex.vision.keypoints.sampling import grey_at, thumbnail
-from attnindex.vision.keypoints.values import STORED_POINTS, UNKNOWN, Keypoints
+from attnindex.vision.keypoints.values import STORED_POINTS, UNKNOWN, Keypoints, pack_places
 
 GREY = np.asarray(cover(0).convert("L"))
 
@@ -240,3 +241,19 @@ def test_a_crop_is_found_by_its_colours(box):
     assert search.find(keypoints(cover(7, (320, 240))), (800, 600)) is None
     assert search.may_be_in((800, 600)) and not search.may_be_in((80, 60))
     assert search.find(stored, (200, 150)) is None  # There it would have been magnified four times.
+
+
+def test_a_guess_counts_the_chosen_keypoints_that_agree_in_geometry():
+    random = np.random.default_rng(0)
+    signatures = random.integers(0, 2**64, 40, np.uint64)
+    positions, angles = random.uniform(0.1, 0.7, (40, 2)), random.integers(0, 64, 40)
+    cells = np.ones((4, 4), np.uint16), np.ones((4, 4), np.uint8)
+
+    def encoded(positions):
+        places = pack_places(positions, np.zeros(40, np.int64), angles)
+        return Keypoints((0, 0, 1, 1), (400, 400), signatures, places, *cells, 255)
+
+    stored = [encoded(positions + 0.2).encode(), encoded(random.permutation(positions)).encode(), b""]
+    chosen = np.tile(np.arange(0, 40, 4, dtype=np.int32), (3, 1))
+    moved, shuffled, none = Judge(encoded(positions)).guesses(stored, chosen, np.array([7, 7, 7], np.int64))
+    assert (moved, none) == (7, 0) and shuffled <= 2

@@ -79,6 +79,7 @@ def hits(made):
 
 
 @pytest.mark.slow
+@pytest.mark.jit
 def test_the_kernels_follow_the_checkpoint_in_pytorch(folder):
     """The reference reads the architecture from the checkpoint's names and shapes, not from our table."""
     torch = pytest.importorskip("torch", reason="needs the neural extra")

@@ -65,7 +65,7 @@ def test_a_stranger_is_turned_away(index):
 @pytest.mark.slow
 def test_keypoints_bring_candidates_that_regions_do_not(index, monkeypatch):
     monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 1)
-    monkeypatch.setattr(retrieval, "MOST_DEEP", 3)
+    monkeypatch.setattr(retrieval, "MOST_SIBLINGS", 3)
     monkeypatch.setattr(retrieval, "LEAST_CHECKED", 3)
     for n in range(0, 40, 8):
         view = photo(table(n), (cover(n), TILTED)).convert("L")

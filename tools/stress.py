@@ -15,7 +15,9 @@ from pathlib import Path
 
 import click
 
+# The checkout itself stays off the path, so that the installed attnindex is the one that is tested.
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent))
 from stressing import crowd, damage, kills, power
 
 COMMANDS = [kills.kills, power.power, power.recorded_writer, damage.damage, crowd.crowd]
