@@ -13,7 +13,7 @@ import numpy as np
 from attnindex.jit import Array1, Array2, Out1, i64, kernel, popcount, prefetch, u8, u16, u64, word
 from attnindex.search.derived import derived
 from attnindex.store import Snapshot
-from attnindex.store.postings import OFFSET_BITS, OFFSET_MASK, PART_BITS, PARTS
+from attnindex.store.postings import OFFSET_BITS, OFFSET_MASK, PART_BITS, PART_SHIFT, PARTS
 from attnindex.vision.keypoints.signatures import WORD_BITS
 
 PER_SLOT = 4  # A small block's directory has fewer slots than words: about one for so many postings.
@@ -61,23 +61,23 @@ class Lists(NamedTuple):
     @classmethod
     def _read(cls, snapshot: Snapshot, known: dict[bytes, np.ndarray]) -> "Lists":
         postings = snapshot.postings
-        words = (postings.highs - postings.lows) * _PART_WORDS
+        lows = postings.lows.clip(max=PARTS - 1)  # Kernels check no index, and a file may come from anyone.
+        highs = postings.highs.clip(lows + 1, PARTS)
+        words = (highs - lows) * _PART_WORDS
         shifts = np.log2(words * PER_SLOT / postings.lengths.clip(1)).clip(0, 10).astype(i64)
         units, directories = postings.lengths // 2**16 + 1, dict[bytes, np.ndarray]()
         for at, name in enumerate(postings.checksums):
             if (directory := known.get(name)) is None:
-                first, slots = int(postings.lows[at]) * _PART_WORDS, int(words[at] >> shifts[at])
+                first, slots = int(lows[at]) * _PART_WORDS, int(words[at] >> shifts[at])
                 directory = _directory(postings.blocks[at], first, slots, int(shifts[at]), int(units[at]))
             directories[name] = directory
         addresses = [directories[name].ctypes.data for name in postings.checksums]
-        places = postings.starts, postings.lengths, postings.first_ids, postings.lows, postings.highs
+        places = postings.starts, postings.lengths, postings.first_ids, lows, highs
         return cls(np.column_stack([*places, np.array(addresses, i64), shifts, units]), directories)
 
     def matches(self, probes: Probes, most_bits: int, most: int) -> np.ndarray | None:
         """Return the postings within `most_bits` of a probe's asker, or None if there may be over `most`."""
-        ends = np.searchsorted(probes.keys >> u64(64 - PART_BITS), np.arange(PARTS + 1, dtype=u64)).astype(
-            i64
-        )
+        ends = np.searchsorted(probes.keys >> PART_SHIFT, np.arange(PARTS + 1, dtype=u64))
         found = np.empty(most, i64)
         count = _matches(self.blocks, ends, probes.keys, probes.flipped, probes.askers, most_bits, found)
         return found[:count] if count >= 0 else None
@@ -138,9 +138,8 @@ def _matches(
             for position in range(begin, end):
                 difference = word(start, i64(position)) ^ key
                 bits = popcount(difference >> u64(OFFSET_BITS))
-                if (
-                    max(bits, difference >> _WORD_SHIFT << u64(6)) <= allowed
-                ):  # One branch, which is seldom taken.
+                # A posting of another word counts as 64 bits away, which makes one branch of two.
+                if max(bits, difference >> _WORD_SHIFT << u64(6)) <= allowed:
                     found[count] = known + (((difference ^ key) & OFFSET_MASK) << u64(IMAGE_SHIFT)) + bits
                     count += u64(1)
     return int(i64(count))
