@@ -77,6 +77,7 @@ def test_each_ablation_changes_the_scores(folder, name):
     assert a != pytest.approx(b, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_both_layouts_give_a_table(folder, capsys):
     rows = run(
         capsys, "--data", folder / "images", "--boxed", folder, "--peers", "histogram", "--hard", "crop"

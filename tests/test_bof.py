@@ -85,6 +85,7 @@ def test_turned_things_are_found_by_their_words(index, name, monkeypatch):
     assert kinds(index.query(query, 2)) == {name}
 
 
+@pytest.mark.slow
 def test_boxes_and_marks_choose_between_two_things(index):
     for name, there in ("coins", RIGHT), ("text", LEFT):
         for options in {"ignore": [there]}, {"relevant": [f"{name}0"]}:

@@ -67,6 +67,7 @@ def workspace(prepared, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", main.commands)
+@pytest.mark.slow
 def test_every_command_and_option_is_documented_with_a_valid_example(name):
     command = main.commands[name]
     assert re.search(rf"^\| `{name}\b", DOCS, re.MULTILINE)
@@ -362,6 +363,7 @@ def test_cluster_lists_groups():
     assert len(run("cluster i.attn -n 2 --method hierarchical --members 1").stdout.splitlines()) == 3
 
 
+@pytest.mark.slow
 def test_locate_finds_a_crop_in_its_scene():
     (hit,) = run_json("query i.attn cup.jpg -k 1")
     x0, y0, x1, y1 = hit["box"]
@@ -423,6 +425,7 @@ def contents():
         "repair i.attn",
     ],
 )
+@pytest.mark.slow
 def test_no_output_replaces_an_index_or_an_image(line):
     run("add i.attn photos/sky.JPG --key edited")
     shutil.copy("stranger.jpg", "photos/sky.JPG")
@@ -440,6 +443,7 @@ def test_no_output_replaces_an_index_or_an_image(line):
     assert contents() == before and not Path("prints.attn-lock").exists()
 
 
+@pytest.mark.slow
 def test_an_input_is_known_under_any_name_and_an_output_can_be_written_again():
     Path("link.html").symlink_to("table.jpg")
     before = contents()

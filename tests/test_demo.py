@@ -28,6 +28,7 @@ def test_a_tilted_view_is_found_and_outlined(searches):
     np.testing.assert_allclose(first.query_outline, TILTED, atol=15)
 
 
+@pytest.mark.slow
 def test_a_stranger_is_turned_away(searches):
     assert searches[1].hits and not any(hit.verified for hit in searches[1].hits)
 

@@ -62,6 +62,7 @@ COPIES = {
 
 @pytest.mark.parametrize("files", [False, True])
 @pytest.mark.parametrize("reason", COPIES)
+@pytest.mark.slow
 def test_the_original_leads_each_kind_of_copy(new, reason, files):
     found = new({"a": CUP, "b": COPIES[reason](CUP), "other": PHOTOS[1]}, files=files).duplicates()
     assert (found, found.reasons, found.match) == ([["a", "b"]], {"b": reason}, "copy")
@@ -92,6 +93,7 @@ def test_a_sharp_crop_is_not_lost_to_a_thumbnail_of_the_whole(new):
 @pytest.mark.parametrize(
     "edit", [lettered, lambda p: p.point(lambda level: 0.7 * level), lambda p: p.convert("L")]
 )
+@pytest.mark.slow
 def test_an_edit_is_no_copy(new, edit, previews):
     index = new({"a": edit(CUP), "b": CUP}, previews=previews)
     assert index.duplicates() == []
@@ -119,6 +121,7 @@ def title_page(title):
         (title_page("COFFEE"), (40, 150), "red", {"font_size": 90, "stroke_width": 3}),
     ],
 )
+@pytest.mark.slow
 def test_a_caption_is_an_edit_whether_bold_outlined_or_across_print(new, picture, place, colour, style):
     ImageDraw.Draw(marked := picture.copy()).text(place, "SAMPLE", colour, **style)
     index = new({"a": marked, "b": picture})
@@ -154,6 +157,7 @@ def test_sibling_cards_are_no_edits_because_their_detail_is_replaced(new, monkey
 
 @pytest.mark.parametrize("files", [False, True])
 @pytest.mark.parametrize("bend", [0, 0.015])
+@pytest.mark.slow
 def test_a_zoom_is_told_from_a_sharper_crop_by_the_bend_of_the_lens(new, bend, files):
     y, x = np.mgrid[-1:1:360j, -1:1:540j]
     stretch = 1 + bend * (x * x + y * y)
@@ -195,6 +199,7 @@ def frame(step, blur=0):
     return scene.crop((3 * step, step, 580 + 3 * step, 390 + step)).filter(ImageFilter.GaussianBlur(blur))
 
 
+@pytest.mark.slow
 def test_a_burst_is_grouped_only_as_shots_with_the_sharpest_first(new):
     index = new({"a": frame(0, 1.2), "b": frame(1), "c": frame(2, 0.9), "other": PHOTOS[2]})
     assert index.duplicates() == index.duplicates(match="edit") == []
@@ -221,6 +226,7 @@ OTHER_PICTURES = {
 
 
 @pytest.mark.parametrize("case", OTHER_PICTURES)
+@pytest.mark.slow
 def test_other_pictures_are_neither_copies_nor_edits(new, case):
     index = new(dict(zip("ab", OTHER_PICTURES[case], strict=True)))
     assert index.duplicates() == index.duplicates(match="edit") == []
@@ -233,6 +239,7 @@ def test_a_shared_part_does_not_chain_two_pictures(new):
     assert group in (["a", "part"], ["b", "part"])
 
 
+@pytest.mark.slow
 def test_the_result_depends_on_neither_the_order_nor_the_workers(new):
     pictures = {
         str(width): CUP.resize((width, width * 2 // 3), Image.LANCZOS) for width in (320, 600, 200, 450)

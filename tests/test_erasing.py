@@ -189,6 +189,7 @@ def test_the_terms_of_a_removed_image_are_gone(toy_index, toy_path):
 
 
 @pytest.mark.parametrize("call", ["rebuild(progress=lambda *_: None)", "compact()", "backup(path + '.copy')"])
+@pytest.mark.slow
 def test_a_removal_clears_the_draft_of_a_killed_process(toy_index, toy_path, spawn, call):
     traces = add_secret(toy_index)
     spawn(f"""

@@ -96,6 +96,7 @@ def test_where_holds_for_marked_images_too(index, where):
 
 
 @each_learner
+@pytest.mark.slow
 def test_the_order_of_adds_and_of_marks_does_not_matter(index, tmp_path, feedback):
     state, marks = np.random.get_state()[1:3], ["red0", "red1", "blue2"]
     with filled(tmp_path / "i.attn", dict(reversed(PHOTOS.items()))) as other:
@@ -119,6 +120,7 @@ def test_every_preset_learns_on_tiny_and_uniform_indexes(tmp_path, preset, optio
 
 
 @pytest.mark.parametrize(("preset", "features"), [("abir", None), ("abir", "colour"), ("roi", "rgb27")])
+@pytest.mark.slow
 def test_marks_work_in_other_spaces(tmp_path, preset, features):
     with filled(tmp_path / "i.attn", PHOTOS, preset=preset) as index:
         hits = index.query(BOTH, 5, relevant=["blue0", "blue1"], irrelevant=["red0"], features=features)
@@ -126,6 +128,7 @@ def test_marks_work_in_other_spaces(tmp_path, preset, features):
 
 
 @pytest.mark.parametrize("preset", ["default", "abir", "roi"])
+@pytest.mark.slow
 def test_ignored_regions_drop_out(tmp_path, preset):
     with filled(tmp_path / "i.attn", PHOTOS, preset=preset) as index:
         assert colours(index.query(BOTH, 3, ignore=[LEFT])) == {"blue"}
@@ -197,6 +200,7 @@ def test_the_swarm_drops_contradicting_marks():
     assert len(kept.right) == 3 and (kept.wrong @ here < 0.5).all()
 
 
+@pytest.mark.slow
 def test_marks_and_groups_work_with_a_network(tmp_path):
     def network(rgb):
         return np.sin(rgb[10::20, 10::20] / 255 @ np.random.default_rng(0).normal(0, 3, (3, 24)))

@@ -33,6 +33,7 @@ def passing(index, condition):
     return [index.get(key).metadata["v"] for key in index.keys(where={"v": condition})]
 
 
+@pytest.mark.slow
 def test_the_index_answers_as_the_metadata_does(toy_index):
     store(toy_index, VALUES)
     toy_index.add(picture(0), key="no field")
@@ -95,6 +96,7 @@ def test_a_filter_that_means_nothing_is_refused_even_by_an_empty_index(toy_index
         toy_index.keys(where=where)
 
 
+@pytest.mark.slow
 def test_a_dict_filter_reads_no_entry(toy_index, monkeypatch):
     toy_index.add_many((str(n), picture(n), {"n": n, "tags": [n % 7], "at": f"{n:03}"}) for n in range(500))
     monkeypatch.delattr(Snapshot, "entry")

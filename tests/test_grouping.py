@@ -60,6 +60,7 @@ def test_the_odd_member_comes_last(tmp_path):
 
 
 @each_method
+@pytest.mark.slow
 def test_the_order_of_adds_does_not_matter(index, tmp_path, method):
     state = np.random.get_state()[1:3]
     with Index.open(tmp_path / "i.attn") as other:

@@ -60,6 +60,7 @@ def test_a_jpeg_may_lack_its_last_bytes_but_not_half(mode, options, any_host):
 
 
 @pytest.mark.parametrize("options", JPEG_OPTIONS, ids=str)
+@pytest.mark.slow
 def test_a_clip_may_follow_a_jpeg_with_no_end_marker_between(options, any_host):
     content, gain_map = encoded(CAT, "JPEG", **options), encoded(GREY, "JPEG", progressive=True)
     for seed in range(3):

@@ -77,6 +77,7 @@ def test_any_picture_can_be_reduced_and_made_grey():
     np.testing.assert_array_equal(picture.grey(), Image.fromarray(CAT).convert("L"))
 
 
+@pytest.mark.slow
 def test_a_jpeg_is_read_with_numpy_and_pillow_alone():
     script = (
         "import sys; from attnindex.images import decode, encode_preview, read\n"

@@ -280,6 +280,7 @@ def test_limits_refuse_before_decoding(tmp_path):
         read(tmp_path / "long.jpg")
 
 
+@pytest.mark.slow
 def test_a_200_megapixel_jpeg_is_read_with_pillows_settings_untouched():
     script = (
         "import sys; from PIL import Image; limit = Image.MAX_IMAGE_PIXELS\n"

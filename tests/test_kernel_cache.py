@@ -72,6 +72,7 @@ def project(tmp_path, monkeypatch):
     return Project(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_change_to_a_constant_or_callee_in_another_file_compiles_again(project):
     assert [project.run(), project.run()] == [(122, 1), (122, 0)]
     for name, old, new, result in [

@@ -101,6 +101,7 @@ def test_scalars_go_in_and_come_out_whole(kernels):
     assert out[0] == f32(8.1)
 
 
+@pytest.mark.slow
 def test_returned_arrays_share_memory_and_outlive_each_other(kernels):
     image = np.arange(6, dtype=np.uint8).reshape(2, 3)
     expected = np.outer(range(3), image)
@@ -212,6 +213,7 @@ def test_each_platform_links_and_passes_its_checks_alone(builder, name):
     assert "missing symbols: absent_0" in faults(path, TARGETS[name], [*symbols, "absent"])[0]
 
 
+@pytest.mark.slow
 def test_small_pages_and_unknown_symbols_are_found(builder, monkeypatch):
     target, symbols = TARGETS["android-arm64"], builder.exported.symbols
     monkeypatch.setattr(link, "ANDROID_PAGE", 4096)

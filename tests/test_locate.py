@@ -40,6 +40,7 @@ def is_at(match, x, y):
     return math.dist(((x0 + x1) / 2, (y0 + y1) / 2), (x, y)) < 6
 
 
+@pytest.mark.slow
 def test_a_part_of_a_photo_is_found_where_it_is():
     matches = locate(data.astronaut(), data.astronaut(), 5, FACE)
     assert iou(matches[0].box, FACE) > 0.9 and matches[0].score > 0.95 > matches[1].score + 0.1
@@ -47,6 +48,7 @@ def test_a_part_of_a_photo_is_found_where_it_is():
     assert len(matches) == 5 and all(0 <= side <= 512 for match in matches for side in match.box)
 
 
+@pytest.mark.slow
 def test_a_close_up_is_found_small_and_turned():
     scene = data.coffee()
     scene[300:355, 40:100] = cv2.resize(np.rot90(data.astronaut()[60:180, 170:280]), (60, 55))
@@ -54,6 +56,7 @@ def test_a_close_up_is_found_small_and_turned():
     assert iou(match.box, (40, 300, 100, 355)) > 0.7
 
 
+@pytest.mark.slow
 def test_objects_on_seams_and_corners_are_found_once_each():
     template = Template(Pyramid(Picture(example(), (64, 64))), example())
     seam = round(template.core * template.step)
@@ -88,6 +91,7 @@ def test_the_mask_says_where_to_look():
     assert locate(example(), scene, mask=np.zeros_like(mask)) == []
 
 
+@pytest.mark.slow
 def test_a_short_budget_goes_to_the_salient_areas(monkeypatch):
     monkeypatch.setattr(areas, "BUDGET", 12)
     assert is_at(locate(example(), field([(1900, 1300, 2, WHITE)], (2400, 1600)), 1)[0], 1900, 1300)

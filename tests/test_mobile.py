@@ -286,6 +286,7 @@ def test_it_opens_under_every_name_of_its_network(path, folder, hits, asked_for)
 
 
 @pytest.mark.parametrize("route", ["backup", "compact", "repair", "restore", "rebuild", "rebuild by name"])
+@pytest.mark.slow
 def test_upkeep_carries_the_network(path, hits, asked_for, route):
     copy = path.with_name("copy.attn")
     with Index.open(path) as index:

@@ -100,6 +100,7 @@ def test_the_largest_tier_is_merged_a_block_at_a_time_and_purged_at_once(toy_ind
     assert len(written) == 16 and dead_share(toy_index) == 0
 
 
+@pytest.mark.slow
 def test_merges_that_a_file_has_put_off_are_made_up_by_later_adds(toy_index, monkeypatch):
     put(toy_index, range(1, 512))
     start_merges_early(monkeypatch)

@@ -193,6 +193,7 @@ def test_group_by_looks_past_a_crowd_of_one_value(new):
 
 
 @pytest.mark.parametrize("values", [(0, 1, 2), (float("nan"), None, True), ("a", ["a"], date(2020, 1, 1))])
+@pytest.mark.slow
 def test_group_by_with_few_values_gives_each_one_best_without_ranking_all(new, monkeypatch, values):
     index, scored, score = new({}), [], Scorer.score
     index.add_many(

@@ -92,6 +92,7 @@ def test_an_open_transaction_holds_up_no_reader_and_dies_with_its_process(toy_pa
         assert index.keys() == ["k1", "k3"] and index.check() == []
 
 
+@pytest.mark.slow
 def test_a_dead_reader_does_not_make_the_file_grow(toy_index, toy_path, spawn):
     fill(toy_index, range(5))
     reader = spawn("with Index.open(path)._reading(): print('reading'); input()")
@@ -245,6 +246,7 @@ def test_a_forked_child_uses_the_inherited_index(spawn):
 
 
 @posix
+@pytest.mark.slow
 def test_a_forked_child_leaves_the_reads_of_its_parent_protected(spawn):
     script = spawn("""
         index = Index.open(path)
@@ -263,6 +265,7 @@ def test_a_forked_child_leaves_the_reads_of_its_parent_protected(spawn):
 
 @posix
 @pytest.mark.parametrize("with_lock_file", [False, True])
+@pytest.mark.slow
 def test_an_index_deleted_and_made_again(toy_index, toy_path, spawn, with_lock_file):
     for seed in range(3):
         fill(toy_index, [seed])
@@ -349,6 +352,7 @@ def test_a_user_who_can_write_nothing_reads(toy_index, toy_path, spawn):
 
 
 @linux
+@pytest.mark.slow
 def test_a_full_disk_is_an_error_and_leaves_a_sound_index(toy_path, spawn):
     script = spawn("""
         import resource

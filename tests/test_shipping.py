@@ -203,6 +203,7 @@ def test_a_patch_keeps_what_the_device_added_itself(shop, device):
 
 
 @pytest.mark.parametrize("how", ["merge", "rebuild", "compact", "repair"])
+@pytest.mark.slow
 def test_patches_still_fit_after_upkeep_and_fit_an_index_that_merged_the_export(shop, how):
     shop.export("v1", previews=True, overwrite=True)
     make_three_changes(shop)

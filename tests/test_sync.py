@@ -298,6 +298,7 @@ def test_files_of_one_size_and_time_cannot_swap_unnoticed(toy_index, root, stamp
     assert counts(toy_index.sync(root)) == {"moved": 2, "unchanged": 2}
 
 
+@pytest.mark.slow
 def test_many_identical_files_move_to_their_own_names_in_linear_time(toy_index, tmp_path, monkeypatch):
     paths = [save(tmp_path / f"old/{n % 7}/{n}.png", 0) for n in range(300)]
     toy_index.add_many((None, path, {"was": Path(path).name}) for path in paths)

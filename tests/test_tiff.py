@@ -235,6 +235,7 @@ def test_every_layout_gives_the_clean_picture(name):
     assert distance(pixels(content), pixels(picture)) < allowed
 
 
+@pytest.mark.slow
 def test_without_imagecodecs_ordinary_files_are_read_and_no_other_is_misread():
     script = """
 import pickle, sys

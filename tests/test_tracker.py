@@ -61,6 +61,7 @@ def index(stored, tmp_path):
         yield index
 
 
+@pytest.mark.slow
 def test_a_print_is_followed_under_one_id_beside_a_stranger_and_dropped_when_it_leaves(stored):
     frames = [frame((cover(99), place(t, 470)), *[(COVERS[0], place(t))] * (3 <= t < 20)) for t in range(25)]
     answers = run(stored.tracker(), frames)
@@ -83,6 +84,7 @@ def test_the_outline_starts_at_the_objects_own_top_left(stored):
     assert np.abs(track.query_outline - upside_down).max() < 2
 
 
+@pytest.mark.slow
 def test_each_appearance_has_a_track_of_its_own_and_a_filter_narrows_them(stored):
     frames = [
         frame(*((COVERS[n], place(t, x, 0.75)) for n, x in ((0, 110), (1, 320), (1, 520)))) for t in range(10)

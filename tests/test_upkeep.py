@@ -14,6 +14,7 @@ from attnindex import Index
 posix = pytest.mark.skipif(os.name != "posix", reason="needs modes, or the replacing of open files")
 
 
+@pytest.mark.slow
 def test_a_backup_is_an_equal_index(toy_index, tmp_path):
     fill(toy_index, range(400))
     toy_index.backup(tmp_path / "copy")
@@ -219,6 +220,7 @@ def test_a_damaged_image_can_be_replaced(toy_index, damaged):
     assert len(toy_index) == 20 and toy_index.check() == [] and toy_index.get("k1") == before
 
 
+@pytest.mark.slow
 def test_a_damaged_image_does_not_stop_a_rebuild(toy_index, damaged):
     lost = ["k2"] if damaged == "entries" else []
     assert [source for source, _ in toy_index.rebuild().failed] == lost

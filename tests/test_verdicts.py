@@ -45,6 +45,7 @@ def sure(hits):
 
 
 @pytest.mark.parametrize("number", range(6))
+@pytest.mark.slow
 def test_a_card_is_verified_as_itself_or_as_none(index, number):
     expected = [SCENES[number]] if number < 4 else []
     hits = index.query(view(number))
@@ -54,6 +55,7 @@ def test_a_card_is_verified_as_itself_or_as_none(index, number):
 
 
 @pytest.mark.parametrize("order", [(1, 2, 0), (2, 0, 1), (2, 1, 0)])
+@pytest.mark.slow
 def test_the_same_design_in_other_colours_is_not_verified(index, order):
     flavour = Image.fromarray(np.asarray(cover(0))[..., order])
     assert sure(index.query(photo(table(1), (cover(0), TILTED)))) == ["cover"]
@@ -105,6 +107,7 @@ def same(hit, why):
     return [getattr(hit, name) for name in FIELDS] == [getattr(why, name) for name in FIELDS]
 
 
+@pytest.mark.slow
 def test_explain_gives_the_hit_of_each_route(tmp_path):
     with Index.open(tmp_path / "i.attn", previews=False) as index:
         index.add_many({"view": view(0), "astronaut": card(0), "chelsea": card(1)})
