@@ -33,8 +33,17 @@ def ignored_windows(
     boxes: Iterable[Iterable[float]] | None, size: tuple[int, int], frame: Box
 ) -> list[Window]:
     """Check a user's boxes on an image of `size`, and return their parts inside `frame`."""
-    windows = [window_of(check_box(box, size), frame) for box in (() if boxes is None else boxes)]
+    return windows_inside((check_box(box, size) for box in (() if boxes is None else boxes)), frame)
+
+
+def windows_inside(boxes: Iterable[Sequence[float]], frame: Sequence[float]) -> list[Window]:
+    """Return the parts inside `frame` of those boxes that have one, as `window_of` does."""
+    windows = [window_of(box, frame) for box in boxes]
     return [(x0, y0, x1, y1) for x0, y0, x1, y1 in windows if x0 < x1 and y0 < y1]
+
+
+def area_of(box: Sequence[float]) -> float:
+    return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)
 
 
 @helper
@@ -48,6 +57,12 @@ def cells_of(window: Window, shape: tuple[int, ...]) -> tuple[slice, slice]:
     """Return the rows and columns, never none, that a window covers in a grid of `shape`."""
     x0, y0, x1, y1 = window
     return slice(*cells_between(y0, y1, shape[0])), slice(*cells_between(x0, x1, shape[1]))
+
+
+def pixels_of(window: Window, size: tuple[int, ...]) -> Box:
+    """Return the box, never empty, that a window covers in a picture of `size`."""
+    rows, columns = cells_of(window, size[::-1])
+    return columns.start, rows.start, columns.stop, rows.stop
 
 
 def snapped(window: Window, shape: tuple[int, ...]) -> Window:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from attnindex.images import Box, Picture, Source, check_box, decode
-from attnindex.images.windows import WHOLE, Window, cells_of, placed, share_inside, window_of
+from attnindex.images.windows import WHOLE, Window, cells_of, pixels_of, placed, share_inside, window_of
 from attnindex.jobs.searching import make_scorer
 from attnindex.matching.verdict import Verdict
 from attnindex.presets.table import load_matcher
@@ -116,7 +116,7 @@ class Detection:
         """Search for each likely object of the picture, unless it is one of the `known` hits."""
         allowed, matcher = self._allowed, self._matcher
         for window, objectness in _proposals(self._describer, self._picture):
-            query_box = _pixels(window, self._picture.size)
+            query_box = pixels_of(window, self._picture.size)
             if any(share_inside(query_box, hit.query_box) > SAME_PLACE for hit in known):
                 continue
             scorer = self._scorer(query_box)
@@ -170,7 +170,7 @@ def _proposals(describer: Describer, picture: Picture) -> list[tuple[Window, flo
         for segment in describer.objects(describer.look(_cropped(picture, tile))):
             edges = zip(segment.box, tile, strict=True)
             cut_off = any(min(edge, 1 - edge) < 0.01 and 0 < border < 1 for edge, border in edges)
-            x0, y0, x1, y1 = _pixels(window := placed(segment.box, tile), size)
+            x0, y0, x1, y1 = pixels_of(window := placed(segment.box, tile), size)
             if segment.attention >= LEAST_OBJECTNESS and not cut_off and min(x1 - x0, y1 - y0) >= SMALLEST:
                 found.append((window, segment.attention))
     windows = np.reshape([window for window, _ in found], (-1, 4))
@@ -178,13 +178,8 @@ def _proposals(describer: Describer, picture: Picture) -> list[tuple[Window, flo
     return [found[at] for at in suppress(windows, chances, len(found), SAME_REGION)]
 
 
-def _pixels(window: Window, size: tuple[int, ...]) -> Box:
-    rows, columns = cells_of(window, size[::-1])
-    return columns.start, rows.start, columns.stop, rows.stop
-
-
 def _cropped(picture: Picture, window: Window) -> Picture:
-    x0, y0, x1, y1 = _pixels(window, picture.size)
+    x0, y0, x1, y1 = pixels_of(window, picture.size)
     return Picture(
         np.ascontiguousarray(picture.pixels[cells_of(window, picture.pixels.shape)]), (x1 - x0, y1 - y0)
     )

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from attnindex.images import Box
+from attnindex.images.windows import area_of
 from attnindex.matching.agreement import BOX, COVERAGE, OVERALL_ERROR, QUERY_SHARE, STORED_SHARE
 from attnindex.matching.alignment import NEAREST
 from attnindex.matching.verdict import Verdict
@@ -55,7 +56,9 @@ def outlines(
     ) -> bool:
         if shares[0] < INSIDE or _projected(homography, corners_of((0, 0, *own.size)))[1] < NEAREST:
             return False
-        marked = _area(inliers) / _area((0, 0, *stored.size)) * shares[0] / max(measures[STORED_SHARE], 1e-9)
+        marked = (
+            area_of(inliers) / area_of((0, 0, *stored.size)) * shares[0] / max(measures[STORED_SHARE], 1e-9)
+        )
         return boxed or (
             shares[1] <= shares[0] - SMALLER
             and (marked >= FILLED or (plain and _edge(homography, own, other) >= EDGE))
@@ -86,9 +89,9 @@ def _nearest_region(
     zoom = [stored.size[0] / (x1 - x0), stored.size[1] / (y1 - y0)] * 2
     best, least = inliers, 0.0 if few else OVERLAP
     for box in ((regions[FIRST_OBJECT:] / UNIT - (x0, y0, x0, y0)) * zoom).tolist():
-        shared = _area(_intersection(box, inliers))
-        overlap = shared / max(_area(box) + _area(inliers) - shared, 1e-9)
-        if shared >= HELD * _area(inliers) and overlap > least:
+        shared = area_of(_intersection(box, inliers))
+        overlap = shared / max(area_of(box) + area_of(inliers) - shared, 1e-9)
+        if shared >= HELD * area_of(inliers) and overlap > least:
             best, least = box, overlap
     return best
 
@@ -118,7 +121,3 @@ def _outline(corners: Outline, keypoints: Keypoints, size: tuple[int, int]) -> O
 
 def _intersection(a: Sequence[float], b: Sequence[float]) -> Sequence[float]:
     return max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])
-
-
-def _area(box: Sequence[float]) -> float:
-    return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)

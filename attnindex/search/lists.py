@@ -23,7 +23,7 @@ IMAGE_SHIFT, ASKER_SHIFT = 8, 48  # A match is its asker, above its image, above
 # The columns of `blocks`. A slot is a word less the block's first, without its last `SHIFT` bits. The
 # directory gives each slot's first posting in `UNIT`s, so that it fits 16 bits however long the block is.
 START, LENGTH, FIRST_ID, LOW, HIGH, DIRECTORY, SHIFT, UNIT = range(8)
-_WORD_SHIFT, _PART_WORDS = u64(64 - WORD_BITS), 2 ** (WORD_BITS - PART_BITS)
+WORD_SHIFT, _PART_WORDS = u64(64 - WORD_BITS), 2 ** (WORD_BITS - PART_BITS)
 _LOW_16 = u64(0xFFFF)
 
 
@@ -90,7 +90,7 @@ def _directory(block: Array1[u64], first_word: int, slots: int, shift: int, unit
     for slot in range(slots + 1):
         starts[slot] = len(block)
     for at in range(len(block) - 1, -1, -1):  # Backwards, so that the first of a slot is written last.
-        starts[min(u64((i64(block[at] >> _WORD_SHIFT) - first_word) >> shift), u64(slots))] = at
+        starts[min(u64((i64(block[at] >> WORD_SHIFT) - first_word) >> shift), u64(slots))] = at
     out, start = np.zeros(slots + 4, u16), len(block)
     for slot in range(slots, -1, -1):
         start = min(start, starts[slot])
@@ -119,7 +119,7 @@ def _matches(
         first_word = blocks[at, LOW] * _PART_WORDS
         probes = range(u64(ends[blocks[at, LOW]]), u64(ends[blocks[at, HIGH]]))
         for probe in probes:  # A span holds its slot's start, and above it the next slot's.
-            spans[probe] = word(directory + 2 * (i64(keys[probe] >> _WORD_SHIFT) - first_word >> shift), 0)
+            spans[probe] = word(directory + 2 * (i64(keys[probe] >> WORD_SHIFT) - first_word >> shift), 0)
         for probe in probes:
             coming = start + 8 * i64(unit * (spans[probe + u64(AHEAD)] & _LOW_16))
             prefetch(coming)
@@ -139,7 +139,7 @@ def _matches(
                 difference = word(start, i64(position)) ^ key
                 bits = popcount(difference >> u64(OFFSET_BITS))
                 # A posting of another word counts as 64 bits away, which makes one branch of two.
-                if max(bits, difference >> _WORD_SHIFT << u64(6)) <= allowed:
+                if max(bits, difference >> WORD_SHIFT << u64(6)) <= allowed:
                     found[count] = known + (((difference ^ key) & OFFSET_MASK) << u64(IMAGE_SHIFT)) + bits
                     count += u64(1)
     return int(i64(count))

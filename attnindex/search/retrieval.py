@@ -40,7 +40,8 @@ class Search:
             chosen = wanted.first_of_each_group([*chosen, *hits])
             if len(chosen) >= wanted.k or len(hits) < count:
                 break
-            allowed = allowed.without_groups(wanted.group_by, hits)  # A few groups took all the places.
+            # A few groups took all the places.
+            allowed = allowed.without_groups(wanted.group_by, wanted.first_of_each_group(hits))
         return sorted(chosen, key=lambda hit: (-hit.score, hit.key))[: wanted.k]
 
     def _best(self, allowed: Filter, wanted: Selection, count: int) -> list[Hit]:

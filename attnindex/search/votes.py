@@ -12,7 +12,7 @@ import numpy as np
 from attnindex.jit import Array1, Out1, Out2, f32, helper, i32, i64, kernel, u8, u64
 from attnindex.search.derived import derived
 from attnindex.search.filters import Filter
-from attnindex.search.lists import ASKER_SHIFT, IMAGE_SHIFT, Lists, Probes
+from attnindex.search.lists import ASKER_SHIFT, IMAGE_SHIFT, WORD_SHIFT, Lists, Probes
 from attnindex.vision.keypoints.signatures import WORD_BITS
 
 FLIPPED = 5  # A keypoint's lists are those of its word, with any of this many of its least sure bits flipped.
@@ -26,7 +26,6 @@ MOST_VOTERS = 64  # Of one image, that are remembered.
 _FULL = 255
 _WEIGHTS = np.rint(_FULL * (1 - np.arange(65) / (MOST_BITS + 1)).clip(0) ** 1.5).astype(u8)
 _CHOICES = (np.arange(2**FLIPPED)[:, None] >> np.arange(FLIPPED)) & 1
-_WORD_SHIFT = u64(64 - WORD_BITS)
 
 
 class Voters:
@@ -50,8 +49,8 @@ class Voters:
         limit = np.partition(costs.ravel(), count)[count] if costs.size > count else np.inf
         chosen = np.flatnonzero(costs < limit)
         askers, changes = (chosen // costs.shape[1]).astype(i64), flips.ravel()[chosen]
-        keys = self._signatures[askers] ^ changes.astype(u64) << _WORD_SHIFT
-        by_word = np.argsort((keys >> _WORD_SHIFT).astype(np.uint16), kind="stable")
+        keys = self._signatures[askers] ^ changes.astype(u64) << WORD_SHIFT
+        by_word = np.argsort((keys >> WORD_SHIFT).astype(np.uint16), kind="stable")
         return Probes(keys, np.bitwise_count(changes), askers).where(by_word)
 
     @cached_property

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from attnindex.images.resampling import reduce
+from attnindex.images.windows import Window
 from attnindex.jobs.tracking.cells import (
     CELL,
     CONTRAST,
@@ -51,6 +52,10 @@ def scaling(
 ) -> np.ndarray:
     """Return the homography that takes the unit square to the rectangle of this `size` at `start`."""
     return np.array([[size[0], 0, start[0]], [0, size[1], start[1]], [0, 0, 1.0]])
+
+
+def square_to(window: Window) -> np.ndarray:
+    return scaling(np.subtract(window[2:], window[:2]), window[:2])
 
 
 class Halvings:

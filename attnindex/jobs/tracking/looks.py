@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from attnindex.images import Source, decode
-from attnindex.images.windows import WHOLE, Window, cells_of, placed, snapped, window_of
-from attnindex.jobs.tracking.following import scaling
+from attnindex.images import Picture, Source, decode
+from attnindex.images.windows import WHOLE, Window, pixels_of, placed, window_of, windows_inside
+from attnindex.jobs.tracking.following import scaling, square_to
 from attnindex.matching.agreement import QUERY_SHARE, STORED_SHARE
 from attnindex.matching.verdict import Verdict
 from attnindex.search.filters import Filter
@@ -63,7 +63,7 @@ class Sighting:
         """From fractions of the stored image to fractions of the frame."""
         verdict = self.verdict
         to_stored, to_frame = (
-            scaling(np.subtract(each.window[2:], each.window[:2]) / each.size, each.window[:2])
+            square_to(each.window) @ scaling(np.divide(1, each.size))
             for each in (verdict.stored, verdict.query)
         )
         return to_frame @ verdict.homography @ np.linalg.inv(to_stored)
@@ -85,19 +85,18 @@ def sightings(
     allowed: Filter,
     describer: Describer,
     frame: Source,
-    size: tuple[int, int],
+    whole: Picture,
     look: Look,
     known: Sequence[tuple[int, bool]],
 ) -> Iterator[Sighting]:
-    """Yield the alignments of the likeliest images, and of the `known` (id, whether mirrored)."""
-    rows, columns = cells_of(window := snapped(look.window, size[::-1]), size[::-1])
-    picture = decode(frame, describer.side, (columns.start, rows.start, columns.stop, rows.stop))
-    percept = describer.look(picture)
-    ignored = [
-        part
-        for part in (window_of(each, window) for each in look.ignore)
-        if part[0] < part[2] and part[1] < part[3]
-    ]
+    """Yield the alignments of the likeliest images, and of the `known` (id, whether mirrored).
+
+    `whole` is the frame as the describer decodes it.
+    """
+    box = pixels_of(look.window, whole.size)
+    picture = whole if look.window == WHOLE else decode(frame, describer.side, box)
+    percept, window = describer.look(picture), window_of(box, (0, 0, *whole.size))
+    ignored = windows_inside(look.ignore, window)
     found, margins = find_keypoints(picture, percept.pixels, percept.weights, QUERY, None, ignored)
     found = replace(found, window=placed(found.window, window))
     for mirror in sorted({look.mirrored, *(mirror for _, mirror in known)}):

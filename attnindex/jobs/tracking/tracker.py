@@ -19,7 +19,6 @@ from attnindex.store import Snapshot
 from attnindex.vision.describer import Describer
 from attnindex.vision.keypoints.sampling import grey_at
 
-SIDE = 640  # The longer side at which frames are followed.
 MOST = 32  # Appearances followed at once.
 
 
@@ -45,9 +44,9 @@ class Tracker:
     def update(self, frame: ImageInput) -> list[Track]:
         """Return the stored objects in the next `frame`, by their `track_id`. An array must be RGB."""
         source = read(frame)
-        picture = decode(source, SIDE)
-        grey = Halvings(grey_at(picture.pixels, max(picture.pixels.shape[:2])))
         with self._reading() as (snapshot, describer):
+            picture = decode(source, describer.side)
+            grey = Halvings(grey_at(picture.pixels, max(picture.pixels.shape[:2])))
             self._catch_up(snapshot)
             for each in self._appearances:
                 each.follow(grey)
@@ -101,7 +100,7 @@ class Tracker:
         judged = [each for each in self._appearances if not each.lost] if whole else wanted
         known = [(each.image_id, each.mirrored) for each in judged]
         found = sorted(
-            sightings(allowed, describer, source, picture.size, look, known),
+            sightings(allowed, describer, source, picture, look, known),
             key=lambda sighting: -sighting.verdict.log_odds,
         )
         own = {each: _own(each, found) for each in judged}

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attnindex.images.windows import Window, cells_of, placed, window_of
+from attnindex.images.windows import Window, area_of, cells_of, placed, window_of
 from attnindex.jobs.tracking.certainty import NO_CHANCE, Certainty
-from attnindex.jobs.tracking.following import CORNERS, Follower, Halvings, project, scaling
+from attnindex.jobs.tracking.following import CORNERS, Follower, Halvings, project, square_to
 from attnindex.jobs.tracking.looks import Sighting
 from attnindex.matching.outlines import box_around, outlines
 from attnindex.results import Track, corners_of
@@ -48,12 +48,12 @@ class Appearance:
         """Follow this `window` of the stored image from now on."""
         stored = sighting.verdict.stored
         self._window, self._judged = window, stored.window
-        pose, part = sighting.homography @ _square_to(window), window_of(window, stored.window)
+        pose, part = sighting.homography @ square_to(window), window_of(window, stored.window)
         aspect = (window[2] - window[0]) * self.entry.size[0] / ((window[3] - window[1]) * self.entry.size[1])
         attention = stored.attention[cells_of(part, stored.attention.shape)]
         if detail := snapshot.detail_or_preview(self.image_id):
             grey = decode_detail(detail).clip(0, 255).astype(np.uint8)
-            self.follower = Follower(Halvings(grey), _square_to(part), aspect, attention)
+            self.follower = Follower(Halvings(grey), square_to(part), aspect, attention)
         else:  # An image of format 2 with no preview has no picture, so this view stands in for it.
             self.follower = Follower(frame, pose, aspect, attention)
         self.follower.start(frame, pose)
@@ -71,7 +71,7 @@ class Appearance:
     @property
     def surroundings(self) -> Window:
         """The window of the frame in which it is judged: all of its stored picture, and a margin."""
-        whole = self.follower.pose @ np.linalg.inv(_square_to(self._window))
+        whole = self.follower.pose @ np.linalg.inv(square_to(self._window))
         corners = np.vstack([self.corners, project(whole, np.array(corners_of(self._judged)))])
         return _around(corners + (corners - corners.mean(axis=0)) * 2 * CONTEXT)
 
@@ -119,8 +119,8 @@ class Appearance:
     def anchor(self, snapshot: Snapshot, sighting: Sighting, frame: Halvings) -> None:
         """Take from a verified sighting how the object looks now, and where it is if that is better."""
         window, follower = _object_in(snapshot, self.entry, sighting), self.follower
-        pose = sighting.homography @ _square_to(self._window)
-        if _area(window) > LARGER * _area(self._window) or self.lost > COAST:
+        pose = sighting.homography @ square_to(self._window)
+        if area_of(window) > LARGER * area_of(self._window) or self.lost > COAST:
             self._take(snapshot, sighting, frame, window)
         elif self.lost or follower.fit_of(frame, pose) > follower.fit_of(frame, follower.pose) + BETTER:
             follower.start(frame, pose)
@@ -153,11 +153,3 @@ def _object_in(snapshot: Snapshot, entry: Entry, sighting: Sighting) -> Window:
 def _around(points: np.ndarray) -> Window:
     x0, y0, x1, y1 = np.append(points.min(axis=0), points.max(axis=0)).clip(0, 1).tolist()
     return x0, y0, x1, y1
-
-
-def _square_to(window: Window) -> np.ndarray:
-    return scaling(np.subtract(window[2:], window[:2]), window[:2])
-
-
-def _area(window: Window) -> float:
-    return (window[2] - window[0]) * (window[3] - window[1])
