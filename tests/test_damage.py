@@ -14,7 +14,7 @@ import attnindex
 from attnindex import Index, check_file
 from attnindex.store.lmdb.pages import PAGE_SIZES, TREE
 from attnindex.store.metadata import pack
-from attnindex.store.tables import FORMAT_TABLES, sealed
+from attnindex.store.tables import TABLES, sealed
 
 PAGE = min(mmap.PAGESIZE, 2**15)  # That of the files that LMDB makes on this machine.
 
@@ -192,13 +192,13 @@ def misplace(cursor):
     cursor.put(key[:-1] + bytes([key[-1] ^ 64]), value)
 
 
-@pytest.mark.parametrize("table", FORMAT_TABLES[1])
+@pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("change", [flip, drop, misplace])
 @pytest.mark.slow
 def test_check_finds_any_changed_record(sound, table, change):
     assert check_file(sound) == []
     edit(sound, table, change)
-    assert check_file(sound)
+    assert bool(check_file(sound)) != ((table, change) == (b"details", drop))  # An image may have none.
 
 
 @pytest.mark.parametrize("table", [b"meta", b"entries", b"regions", b"previews", b"codes"])
@@ -235,7 +235,7 @@ def test_no_overwritten_page_ends_the_process(toy_index, toy_path, spawn):
     data, chance = toy_path.read_bytes(), random.Random(0)
     heads = [struct.unpack_from("=Q2xH", data, start) for start in range(0, len(data), PAGE)]
     trees = [number for number, head in enumerate(heads) if head in ((number, 1), (number, 2))]
-    assert len(trees) > len(FORMAT_TABLES[1])
+    assert len(trees) > len(TABLES)
     for number in [1, *chance.sample(trees, min(len(trees), 30))]:
         page = chance.choice(
             [bytes(PAGE), bytes(PAGE), chance.randbytes(PAGE), data[trees[0] * PAGE :][:PAGE][::-1]]
