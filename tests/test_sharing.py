@@ -277,7 +277,7 @@ def test_an_index_deleted_and_made_again(toy_index, toy_path, spawn, with_lock_f
     if with_lock_file:
         Path(f"{toy_path}-lock").unlink(missing_ok=BUNDLED)
     for call in (toy_index.keys, lambda: toy_index.remove("k0")):
-        with pytest.raises(attnindex.StoreError, match="deleted"):
+        with pytest.raises(attnindex.StoreError, match="was deleted"):
             call()
     with Index.open(toy_path) as fresh:
         assert fresh.keys() == []

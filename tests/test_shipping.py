@@ -172,7 +172,7 @@ def test_a_damaged_patch_is_refused_and_changes_nothing(shop, device, tmp_path):
     flipped = [sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :] for at in places]
     for damaged in [*flipped, *(sound[:at] for at in places), sound + b"\0"]:
         Path("patch").write_bytes(damaged)
-        with pytest.raises(attnindex.StoreError, match="patch"):
+        with pytest.raises(attnindex.StoreError, match=r"is damaged|not an attnindex file"):
             device.merge("patch")
     assert Path("device").read_bytes() == before and not list(tmp_path.glob(".*"))
 

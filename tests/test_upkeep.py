@@ -83,7 +83,7 @@ def test_merged_shards_equal_one_index(toy_index, tmp_path):
 
 def test_merge_refuses_itself_another_preset_and_a_missing_file(toy_index, toy_path, tmp_path):
     for itself in (toy_index, toy_path):
-        with pytest.raises(ValueError, match="itself"):
+        with pytest.raises(ValueError, match="merged with itself"):
             toy_index.merge(itself)
     with pytest.raises(attnindex.PresetError, match="rebuild"):
         toy_index.merge(Index.open(tmp_path / "other", preset="other"))
@@ -143,9 +143,9 @@ def test_a_rebuild_by_another_process_is_noticed(toy_index, toy_path, spawn):
         spawn("Index.open(path).rebuild('other')").finish()
         yield picture(2)
 
-    with pytest.raises(attnindex.PresetError, match="rebuild"):
+    with pytest.raises(attnindex.PresetError, match=r"rebuild\(\) changes"):
         toy_index.add_many(late())
-    with pytest.raises(attnindex.PresetError, match="rebuild"):
+    with pytest.raises(attnindex.PresetError, match="use rebuild"):
         pinned.add(picture(2))
     toy_index.add(picture(2))
     assert len(pinned) == 2 and toy_index.check() == []
