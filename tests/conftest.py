@@ -1,4 +1,4 @@
-"""The --require-all option, and fixtures for the tests of the store, which use the toy presets."""
+"""The --require-all option, and shared fixtures. Those for the store use the toy presets."""
 
 import os
 import subprocess
@@ -21,6 +21,13 @@ def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if session.config.getoption("--require-all") and reporter.stats.get("skipped"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture
+def silence(capfd, caplog, recwarn):
+    """Fail a test that prints, logs or warns."""
+    yield
+    assert capfd.readouterr() == ("", "") and not caplog.get_records("call") and not recwarn.list
 
 
 @pytest.fixture

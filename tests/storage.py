@@ -13,6 +13,10 @@ from attnindex.extras import is_edge
 BUNDLED = is_edge()  # Whether the edge wheel's own LMDB writes, which makes no lock file.
 
 
+class Undo(Exception):
+    """Raised to roll a transaction back."""
+
+
 def files_in(folder):
     """Return the names in a folder, but for the lock file of the index toy.attn."""
     return sorted(path.name for path in folder.iterdir() if path.name != "toy.attn-lock")

@@ -10,15 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lmdb import verify
-from storage import files_in, open_raw, page_size, repage, slow_read
+from storage import Undo, files_in, open_raw, page_size, repage, slow_read
 from toy import fill, picture, save
 
 from attnindex import Index
 from attnindex.store.lmdb import connection, erasing, locking
-
-
-class Undo(Exception):
-    pass
 
 
 def add_secret(index, name="secret"):
@@ -141,7 +137,7 @@ def test_after_any_changes_the_file_holds_only_what_is_stored(toy_path, size):
             remove(chance.randrange(50))
         for _ in range(3):
             stored |= add(1)
-        if step == 5 and size == page_size(toy_path) == 4096:
+        if step == 5 and size == 4096:
             index.compact()
         remove(1)
         assert not unused_bytes(toy_path).any()

@@ -29,11 +29,7 @@ JPEG_OPTIONS = [
 ]
 TO_BT2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])
 
-
-@pytest.fixture(autouse=True)
-def silence(capfd, caplog, recwarn):
-    yield
-    assert capfd.readouterr() == ("", "") and not caplog.get_records("call") and not recwarn.list
+pytestmark = pytest.mark.usefixtures("silence")
 
 
 @pytest.fixture(params=[False, True], ids=["strict host", "lenient host"])

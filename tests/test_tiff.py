@@ -23,11 +23,7 @@ CMYK = np.dstack([255 - SMALL, np.zeros_like(GREY)])
 BILEVEL = GREY > 120
 PALETTE = Image.fromarray(SMALL).quantize(16)
 
-
-@pytest.fixture(autouse=True)
-def silence(capfd, caplog, recwarn):
-    yield
-    assert capfd.readouterr() == ("", "") and not caplog.get_records("call") and not recwarn.list
+pytestmark = pytest.mark.usefixtures("silence")
 
 
 def tiff(samples, photometric=None, **options):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings, stateful
 from hypothesis import strategies as st
+from storage import Undo
 from toy import content, fill, picture
 
 import attnindex
@@ -15,10 +16,6 @@ from attnindex import Index
 from attnindex.store import codes
 from attnindex.store.lmdb import connection, engine
 from attnindex.store.transaction import Transaction
-
-
-class Undo(Exception):
-    pass
 
 
 def test_only_the_transaction_sees_its_changes_until_they_are_committed(toy_index, toy_path):
@@ -111,7 +108,7 @@ def test_a_block_that_outgrows_the_undo_log_is_undone_too(toy_index, monkeypatch
 def test_a_large_transaction_of_nested_blocks_writes_its_pages_out_as_it_goes(
     toy_index, toy_path, monkeypatch
 ):
-    """LMDB's own nested transactions cannot, and so ran out of room at 40,000 images."""
+    """LMDB's own nested transactions cannot, and so run out of room at some 40,000 images."""
     monkeypatch.setattr(connection, "_DIRTY_BYTES", 2**20)
     with toy_index.transaction():
         for start in range(0, 200, 20):
