@@ -159,12 +159,9 @@ def test_pages_of_any_size_read_as_lmdb_reads_them(toy_index, toy_path, size):
                 cursor, keys = view.commit.cursor(table), [key for key, _ in items]
                 assert list(cursor) == items == list(reversed(cursor))[::-1]
                 for position, (key, value) in enumerate(items):
-                    assert (
-                        view.commit.get(table, key) == value and view.commit.get(table, key + b"\0") is None
-                    )
-                    assert ([cursor.key()] if cursor.set_range(key + b"\0") else []) == keys[position + 1 :][
-                        :1
-                    ]
+                    past, following = key + b"\0", keys[position + 1 : position + 2]
+                    assert view.commit.get(table, key) == value and view.commit.get(table, past) is None
+                    assert ([cursor.key()] if cursor.set_range(past) else []) == following
 
 
 def test_a_damaged_index_does_not_replace_a_sound_backup(sound, tmp_path):

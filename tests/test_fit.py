@@ -10,6 +10,7 @@ from staging import BLUE, RED, somewhere, staged
 
 from attnindex.matching.weights import FEATURES, fitted
 from tools import fit
+from tools.fitting import projection
 from tools.fitting.networks import fit_network
 
 
@@ -30,6 +31,15 @@ def test_a_network_learns_a_rule_that_no_line_gives_and_drops_noise():
     network = fit_network(features[:1000], right[:1000], np.ones(1000), 6, 2)
     assert ((network(features[1000:]) > 0) == right[1000:]).mean() > 0.95
     assert abs(network.hidden[2]).max() < 0.05 * abs(network.hidden[0]).max()
+
+
+def test_a_projection_whitens_all_axes_but_the_weakest(monkeypatch):
+    monkeypatch.setattr(projection, "FEATURES", 4)
+    vectors = np.random.default_rng(0).normal(3, [40, 20, 10, 1, 0.1], (2000, 5))
+    fitted = projection.fit(vectors)
+    projected = vectors @ fitted["axes"] * fitted["scales"] - fitted["mean"]
+    assert projected.mean(axis=0) == pytest.approx(0, abs=1e-4)
+    assert projected.var(axis=0) == pytest.approx([1, 1, 1, 0.5], abs=0.02)
 
 
 @pytest.mark.slow

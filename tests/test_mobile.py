@@ -145,7 +145,7 @@ def test_numbers_come_back_from_their_packing():
 
 
 @pytest.mark.slow
-def test_the_fit_of_the_projection_whitens_the_features_of_its_photos(folder, tmp_path, monkeypatch):
+def test_a_projection_is_fitted_to_the_features_of_photos(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(projection, "FEATURES", 4)
     files = [tmp_path / f"{name}.jpg" for name in PHOTOS]
     for file in files:
@@ -153,11 +153,6 @@ def test_the_fit_of_the_projection_whitens_the_features_of_its_photos(folder, tm
     assert "| left out | 0." in projection.fit_projection(files, tmp_path / "projection.npz", folder)
     with np.load(tmp_path / "projection.npz") as fitted:
         assert (fitted["axes"].shape, fitted["axes"].dtype) == ((mobilenet.CHANNELS, 4), np.int8)
-    vectors = np.random.default_rng(0).normal(3, [40, 20, 10, 1, 0.1], (2000, 5))
-    fitted = projection.fit(vectors)
-    projected = vectors @ fitted["axes"] * fitted["scales"] - fitted["mean"]
-    assert projected.mean(axis=0) == pytest.approx(0, abs=1e-4)
-    assert projected.var(axis=0) == pytest.approx([1, 1, 1, 0.5], abs=0.02)
 
 
 def test_rows_are_smaller_than_the_defaults():

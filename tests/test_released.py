@@ -58,28 +58,27 @@ def test_queries_give_the_released_hits(tmp_path, scenes, name, version):
     assert sum(same_boxes) >= 0.8 * len(QUERIES) * K
 
 
+def with_its_network(blanked):
+    """Return a fixture that has zeros in place of the mobile network, and still that network's checksum."""
+    pytest.importorskip("huggingface_hub", reason="needs the mobile extra")
+    network, content = load_describer("mobile").carried, gzip.decompress(blanked.read_bytes())
+    start = content.rindex(bytes(len(network)))
+    return content[:start] + network + content[start + len(network) :]
+
+
 @pytest.mark.parametrize("preset", ["default", "mobile"])
 def test_format_3_answers_as_it_did_and_takes_an_add(tmp_path, preset):
     path = tmp_path / "old.attn"
-    if (
-        preset == "mobile"
-    ):  # The fixture has zeros in place of the network, and still that network's checksum.
-        pytest.importorskip("huggingface_hub", reason="needs the mobile extra")
-        network, blank = (
-            load_describer("mobile").carried,
-            gzip.decompress((DATA / "format-3-mobile.attn.gz").read_bytes()),
-        )
-        start = blank.rindex(bytes(len(network)))
-        path.write_bytes(blank[:start] + network + blank[start + len(network) :])
+    if preset == "mobile":
+        path.write_bytes(with_its_network(DATA / "format-3-mobile.attn.gz"))
     else:
         shutil.copy(DATA / "format-3-default.attn", path)
     then = json.loads((DATA / f"format-3-{preset}.json").read_text())
+    scores = {key: score for key, (score, *_) in then.items()}
     with Index.open(path) as index:
         hits = index.query(released.turned_cup())
         assert index.check() == [] and (hits[0].key, hits[0].verified) == ("coffee", True)
-        assert {hit.key: hit.score for hit in hits} == pytest.approx(
-            {k: v[0] for k, v in then.items()}, abs=SCORE_SLACK
-        )
+        assert {hit.key: hit.score for hit in hits} == pytest.approx(scores, abs=SCORE_SLACK)
         index.add(data.coffee(), "again")
         assert list(map(set, index.duplicates())) == [{"again", "coffee"}] and index.check() == []
         with index._store.reading() as snapshot:

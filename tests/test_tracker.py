@@ -70,11 +70,8 @@ def test_a_print_is_followed_under_one_id_beside_a_stranger_and_dropped_when_it_
     for time, (track,) in enumerate(answers[8:20], 8):
         assert np.abs(track.query_outline - place(time)).max() < 2
     assert isinstance(track, Track) and track.verified and track.confidence >= 0.7
-    assert (track.metadata, track.size, track.outline) == (
-        {"sku": 0},
-        (240, 320),
-        rectangle((0, 0, 240, 320)),
-    )
+    assert (track.metadata, track.size) == ({"sku": 0}, (240, 320))
+    assert track.outline == rectangle((0, 0, 240, 320))
     assert track.score == pytest.approx(stored.detect(frames[10])[0].score, abs=0.05)
 
 
@@ -151,9 +148,8 @@ def test_changes_to_the_index_count_at_once(index):
     camera, still = index.tracker(where={"sku": {"$lt": 5}}), frame((COVERS[0], place(0)))
     assert run(camera, [still] * 3)[-1]
     index.update("cover-0", {"price": 3})
-    assert [(track.track_id, track.metadata) for track in camera.update(still)] == [
-        (1, {"sku": 0, "price": 3})
-    ]
+    (track,) = camera.update(still)
+    assert (track.track_id, track.metadata) == (1, {"sku": 0, "price": 3})
     index.update("cover-0", {"sku": 9})
     assert camera.update(still) == []
     index.update("cover-0", {"sku": 0})
@@ -232,12 +228,8 @@ def test_the_command_lists_the_tracks_and_draws_them(index, tmp_path, monkeypatc
 
     monkeypatch.chdir(tmp_path)
     write_clip("clip.mp4", [photo(GROUND, *[(COVERS[1], place(t))] * (t < 8)) for t in range(12)])
-    assert track("clip.mp4", "-o", "drawn.mp4").stdout.splitlines()[1].split()[:4] == [
-        "1",
-        "1",
-        "9",
-        "cover-1",
-    ]
+    row = track("clip.mp4", "-o", "drawn.mp4").stdout.splitlines()[1]
+    assert row.split()[:4] == ["1", "1", "9", "cover-1"]
     (listed,) = json.loads(track("clip.mp4", "--json").stdout)
     assert np.abs(listed["frames"][4]["outline"] - place(5)).max() < 2
     drawn = cv2.VideoCapture("drawn.mp4")
