@@ -12,8 +12,6 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-from PIL import Image, ImageOps
 from skimage import data
 
 from attnindex import Index
@@ -52,32 +50,20 @@ def _without_network(target: Path) -> None:
     target.unlink()
 
 
-def make_scenes(views: int, target: Path) -> None:
-    """Index some `views` of each demo scene but the queries, and write the queries' hits beside the index."""
-    random = np.random.default_rng(0)
-    with (
-        TemporaryDirectory() as folder,
-        Index.open(Path(folder, "new.attn"), previews=False) as index,
-    ):
+def make_scenes(target: Path) -> None:
+    """Index each demo scene but the queries, and write the queries' hits beside the index."""
+    with TemporaryDirectory() as folder, Index.open(Path(folder, "new.attn"), previews=False) as index:
         scenes = released.scenes(Path(folder))
         with index.transaction():
             for name in sorted(scenes.keys() - released.QUERIES.keys()):
-                for view in range(views):
-                    picture, thing = scenes[name]
-                    index.add(_view(picture, view, random), f"{name}-{view}", {"object": thing, "view": view})
+                picture, thing = scenes[name]
+                index.add(picture, name, {"object": thing})
         hits = {
             name: {hit.key: [hit.score, *hit.box] for hit in index.query(scenes[name][0], LISTED, **asked)}
             for name, asked in released.QUERIES.items()
         }
         index.backup(target)
     target.with_suffix(".json").write_text(json.dumps(hits) + "\n")
-
-
-def _view(picture: Image.Image, view: int, random: np.random.Generator) -> Image.Image:
-    picture = ImageOps.crop(picture, tuple(random.integers(0, 40, 4).tolist())).rotate(
-        90 * (view // 2), expand=True
-    )
-    return ImageOps.mirror(picture) if view % 2 else picture
 
 
 def main() -> None:
@@ -88,7 +74,7 @@ def main() -> None:
         if not path(preset).with_suffix(".json").exists():
             make_photos(path(preset), preset)
     if not path("scenes").exists():
-        make_scenes(1, path("scenes"))  # More images than are verified, so that the postings decide.
+        make_scenes(path("scenes"))
 
 
 if __name__ == "__main__":
