@@ -17,6 +17,7 @@ def picture(number):
 
 
 def new_index(folder):
+    """Make an empty index. Using it once loads the kernels, which the forked processes then inherit."""
     path = Path(folder, "stress.attn")
     with Index.open(path) as index:
         key = index.add(picture(0))

@@ -14,5 +14,5 @@ export const nameLine = (key) => element("div.name", { title: key }, element("bd
 // The folder is never cut, since any part of it may be the one that differs.
 export function folderLine(key) {
   const folder = key.slice(key.startsWith(info.root) ? info.root.length : 0, -shortName(key).length);
-  return folder && element("p.folder.muted", {}, folder);
+  return folder && element("p.muted", {}, folder);
 }

@@ -1,4 +1,4 @@
-// Numbers and names as people write them.
+// Numbers as people write them.
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
