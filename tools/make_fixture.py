@@ -74,7 +74,7 @@ def main() -> None:
         if not path(preset).with_suffix(".json").exists():
             make_photos(path(preset), preset)
     if not path("scenes").exists():
-        make_scenes(path("scenes"))
+        make_scenes(path("scenes"))  # More images than are verified, so that the postings decide.
 
 
 if __name__ == "__main__":
