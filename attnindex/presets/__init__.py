@@ -1,1 +1,1 @@
-"""The presets. Each is a folder, here or under `papers/`, with a `layout`, a `preset` and a `matcher`."""
+"""The presets. Each is a folder, here or under `papers/`, with a `layout`, a `describer` and a `matcher`."""

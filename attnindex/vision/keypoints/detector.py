@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.jit import Array1, Array2, Out1, Out2, f32, helper, i64, kernel, u8
+from attnindex.jit import Array1, Array2, Out1, Out2, f32, helper, i64, kernel, popcount, u8, u64
 
 BASE_SIGMA = 1.3  # The blur of the finest level, in pixels.
 LEVELS = 3  # For each doubling of the blur, which is an octave.
@@ -162,18 +162,24 @@ def _maxima(
     """
     flags, stride = np.zeros(width + 8, u8), finer_width if zoom == 2 else width
     eights = flags[: (width + 7) // 8 * 8].view(np.uint64)
+    places = np.empty(len(eights), i64)
     for y in range(2, height - 2):
         a, b, c = here[(y - 1) * width + 1 :], here[y * width + 1 :], here[(y + 1) * width + 1 :]
-        coarser = above[y * width + 1 :]
+        coarser, finer = above[y * width + 1 :], (below if zoom == 1 else here)[y * width + 1 :]
         for x in range(width - 4):  # This loop vectorises, and leaves few pixels for the next.
             v = b[x + 1]
             earlier = (v > a[x]) & (v > a[x + 1]) & (v > a[x + 2]) & (v > b[x]) & (v > coarser[x + 1])
             later = (v >= b[x + 2]) & (v >= c[x]) & (v >= c[x + 1]) & (v >= c[x + 2])
-            flags[x] = earlier & later & (v > f32(LEAST_RESPONSE))
-        for eight in range(len(eights)):
-            for x in range(8 * eight, 8 * eight + 8 * (eights[eight] != 0)):
-                if not flags[x] or count == len(found):
-                    continue
+            flags[x] = earlier & later & (v >= finer[x + 1]) & (v > f32(LEAST_RESPONSE))
+        flagged = 0
+        for eight in range(len(eights)):  # Those with any flag are listed first, which takes no branch.
+            places[flagged] = eight
+            flagged += eights[eight] != 0
+        for eight in places[:flagged]:
+            left = eights[eight]
+            while left and count < len(found):
+                x = 8 * eight + int(i64(popcount(~left & (left - u64(1))))) // 8
+                left &= left - u64(1)
                 v, higher, lower = b[x + 1], f32(0), f32(0)
                 for j in range(-1, 2):
                     for i in range(-1, 2):

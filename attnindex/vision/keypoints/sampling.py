@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from attnindex.images.windows import Window
-from attnindex.jit import Array2, Array3, helper, i32, kernel, u8, u16, u64
+from attnindex.jit import Array2, Array3, helper, i32, i64, kernel, u8, u16, u32, u64
 from attnindex.vision.keypoints.values import UNKNOWN
 
 MOST_ENLARGED = 2.0  # A small picture is enlarged, which brings its finest keypoints within reach.
@@ -45,10 +45,13 @@ def _grey(pixels: Array3[u8], width: int, height: int) -> Array2[u8]:
         luma[i] = u16(
             u16(77) * flat[3 * i] + u16(150) * flat[3 * i + 1] + u16(29) * flat[3 * i + 2] + u16(128)
         ) >> u16(8)
-    # Positions are in 64ths of a pixel.
-    lefts, line, out = np.empty(width, i32), np.empty(columns + 1, i32), np.empty((height, width), u8)
+    # Positions are in 64ths of a pixel. Two neighbours share a word, as do their weights in the other order,
+    # so that the upper half of one product is their weighted sum.
+    lefts, weights, out = np.empty(width, u32), np.empty(width, u64), np.empty((height, width), u8)
+    line, pairs = np.empty(columns + 1, u32), np.empty(columns, u64)
     for x in range(width):
-        lefts[x] = max((2 * x + 1) * columns * 32 // width - 32, 0)
+        position = max((2 * x + 1) * columns * 32 // width - 32, 0)
+        lefts[x], weights[x] = position // 64, (64 - position % 64) << 32 | position % 64
     for y in range(height):
         top = max((2 * y + 1) * rows * 32 // height - 32, 0)
         upper, lower, down = (
@@ -59,9 +62,10 @@ def _grey(pixels: Array3[u8], width: int, height: int) -> Array2[u8]:
         for x in range(columns):
             line[x] = upper[x] * (64 - down) + lower[x] * down
         line[columns] = line[columns - 1]
+        for x in range(columns):
+            pairs[x] = u64(line[x + 1]) << u64(32) | u64(line[x])
         for x in range(width):
-            left, across = u64(lefts[x] >> 6), lefts[x] & 63
-            out[y, x] = (line[left] * (64 - across) + line[left + u64(1)] * across + 2048) >> 12
+            out[y, x] = (pairs[lefts[x]] * weights[x] + u64(2048 << 32)) >> u64(32 + 12)
     return out
 
 
@@ -71,25 +75,30 @@ def _means(
 ) -> Array3[i32]:
     """Return the mean in each cell of a grid over a window. A pixel counts by its part in the cell."""
     height, width, channels = values.shape
-    out, band, flat = (
-        np.empty((rows, columns, channels), i32),
-        np.empty(width * channels, i32),
-        values.ravel(),
-    )
+    out, flat, edges = np.empty((rows, columns, channels), i32), values.ravel(), np.empty((columns, 2), i64)
+    # The pixels of a row of cells, summed down; and for each, the sum of those to its left.
+    band, before = np.zeros((width + 1) * channels, i32), np.zeros((width + 1) * channels, i64)
+    length = width * channels
+    for column in range(columns):
+        edges[column, 0], edges[column, 1] = _span(x0, x1, column, columns, width)
     for row in range(rows):
         top, bottom = _span(y0, y1, row, rows, height)
-        for i in range(len(band)):
+        for i in range(length):
             band[i] = 0
         for y in range(top // 64, (bottom + 63) // 64):
-            weight, line = i32(min(bottom, 64 * y + 64) - max(top, 64 * y)), flat[y * len(band) :]
-            for i in range(len(band)):
+            weight, line = i32(min(bottom, 64 * y + 64) - max(top, 64 * y)), flat[y * length :]
+            for i in range(length):
                 band[i] += weight * line[i]
+        for channel in range(channels):
+            running = 0
+            for x in range(width + 1):
+                at = u64(x * channels + channel)
+                before[at], running = running, running + 64 * band[at]
         for column in range(columns):
-            left, right = _span(x0, x1, column, columns, width)
+            left, right = edges[column, 0], edges[column, 1]
             for channel in range(channels):
-                total = 0
-                for x in range(left // 64, (right + 63) // 64):
-                    total += (min(right, 64 * x + 64) - max(left, 64 * x)) * band[x * channels + channel]
+                first, last = u64((left >> 6) * channels + channel), u64((right >> 6) * channels + channel)
+                total = before[last] + (right & 63) * band[last] - before[first] - (left & 63) * band[first]
                 out[row, column, channel] = int(total / ((right - left) * (bottom - top)) + 0.5)
     return out
 
