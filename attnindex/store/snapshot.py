@@ -1,6 +1,6 @@
 """One consistent view of an index, for reading."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -116,27 +116,26 @@ class Snapshot:
         """Return the ids that have an entry, sound or not. Unlike `ids`, this needs no sound codes."""
         return [int.from_bytes(key) for key, _ in self.tables.cursor(Table.ENTRIES) if len(key) == ID_BYTES]
 
-    def regions(self, ids: Iterable[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def regions(self, ids: Sequence[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the regions of these images in one array; image i has `rows[offsets[i]:offsets[i + 1]]`."""
-        get, dtype = self.tables.get, region_dtype(self.header.descriptor_bytes)
-        numbers = ids.tolist() if isinstance(ids, np.ndarray) else map(int, ids)
-        parts = [get(Table.REGIONS, number.to_bytes(ID_BYTES)) for number in numbers]
+        dtype = region_dtype(self.header.descriptor_bytes)
+        parts = self.tables.by_ids(self.tables.get, Table.REGIONS, np.asarray(ids, np.int64))
         offsets = np.cumsum([0, *map(len, parts)], dtype=np.intp) // dtype.itemsize
         return np.frombuffer(bytearray().join(parts), dtype), offsets
 
     def maps(self, image_id: int) -> dict[str, np.ndarray]:
         return decode_maps(self.tables.get(Table.ENTRIES, maps_key(image_id)))
 
-    def packed_keypoints(self, ids: Iterable[int] | np.ndarray) -> list[bytes]:
+    def packed_keypoints(self, ids: Sequence[int] | np.ndarray) -> list[bytes]:
         """Return the encoded keypoints of these images, with b"" for an image that has none."""
-        return [bytes(self._keypoints(image_id) or b"") for image_id in ids]
+        if not self.header.with_keypoints:
+            return [b""] * len(ids)
+        payloads = self.tables.by_ids(self.tables.find, Table.KEYPOINTS, np.asarray(ids, np.int64))
+        return [bytes(payload or b"") for payload in payloads]
 
     def keypoints(self, image_id: int) -> Keypoints | None:
-        payload = self._keypoints(image_id)
-        return None if payload is None else Keypoints.decode(bytes(payload))
-
-    def _keypoints(self, image_id: int) -> memoryview | None:
-        return self.tables.find(Table.KEYPOINTS, id_key(image_id)) if self.header.with_keypoints else None
+        (payload,) = self.packed_keypoints([image_id])
+        return Keypoints.decode(payload) if payload else None
 
     def detail(self, image_id: int) -> bytes | None:
         """Return an image's encoded detail picture, if it has one."""

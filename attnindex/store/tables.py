@@ -1,8 +1,9 @@
 """The tables of an index file, and the checksum that ends every record."""
 
-from collections.abc import Iterator
-from typing import Protocol, cast
+from collections.abc import Callable, Iterator
+from typing import Protocol, TypeVar, cast
 
+import numpy as np
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from attnindex.errors import DamagedIndexError, StoreError
@@ -42,6 +43,9 @@ SCHEMA = Schema(
 
 CHECKSUM_BYTES = 8
 ID_BYTES = 8
+_MANY = 16  # Fewer records are looked up one by one, so that work on single images loads no kernel.
+
+Payload = TypeVar("Payload", memoryview, memoryview | None)
 
 
 def id_key(image_id: int) -> bytes:
@@ -135,6 +139,18 @@ class Tables:
         if value is None:
             raise self.damaged(table, key, "is missing")
         return self.unsealed(table, key, value)
+
+    def by_ids(self, read: Callable[[bytes, bytes], Payload], table: bytes, ids: np.ndarray) -> list[Payload]:
+        """Return what `read`, which is `get` or `find`, gives for each of these ids."""
+        keys = ids.astype(">u8").view(f"V{ID_BYTES}").tolist()
+        if len(ids) < _MANY or not isinstance(self._records, Commit):
+            return [read(table, key) for key in keys]
+        return [
+            payload
+            if checksum(table, key, payload := value[:-CHECKSUM_BYTES]) == value[-CHECKSUM_BYTES:]
+            else read(table, key)
+            for key, value in zip(keys, self._records.tree(table).get_many(ids), strict=True)
+        ]
 
     def put(self, table: bytes, key: bytes, payload: bytes, *, last: bool = False) -> None:
         """Store a record. With `last`, its key is the highest, so LMDB fills pages to the brim."""

@@ -2,11 +2,14 @@
 
 import struct
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator, Set
 from itertools import pairwise
+
+import numpy as np
 
 from attnindex.errors import DamagedIndexError
 from attnindex.store.lmdb.cursors import Cursor
+from attnindex.store.lmdb.lookups import look_up
 from attnindex.store.lmdb.pages import (
     BRANCH,
     HEAD,
@@ -41,7 +44,7 @@ def child_bounds(branch: Page, position: int, bounds: Bounds) -> Bounds:
 class BTree:
     """One tree of one commit. A link to a page that is `free` leads to an outdated copy, and is damage."""
 
-    def __init__(self, pages: Pages, tree: Tree, free: Container[int] = ()) -> None:
+    def __init__(self, pages: Pages, tree: Tree, free: Set[int] = frozenset()) -> None:
         if tree.depth > _MAX_DEPTH or (tree.root == NO_PAGE) != (tree.depth == 0):
             raise damaged(pages.path, "the root of a table is lost")
         self.pages, self.tree, self._free = pages, tree, free
@@ -106,6 +109,14 @@ class BTree:
             cursor = PageCursor(self)
             return cursor.value() if cursor.set_key(key) else None
         return value
+
+    def get_many(self, ids: np.ndarray) -> list[memoryview]:
+        """Return the values under these 8-byte keys, unverified. One that is not plainly there is empty."""
+        view, root = self.pages.view, min(self.tree.root, self.pages.count)
+        spans, ways = look_up(np.frombuffer(view, np.uint8), self.pages.size, root, self.tree.depth, ids)
+        if not self._free.isdisjoint(ways.ravel().tolist()):
+            spans[:] = 0
+        return [view[start:end] for start, end in spans.tolist()]
 
     def search(self, number: int, key: bytes, kind: int) -> tuple[int, int]:
         """Search a page without parsing it, which takes thirty times as long.
