@@ -9,7 +9,7 @@ from prints import TILTED, cover, frame, homography, photo, table
 
 from attnindex.images import Picture
 from attnindex.matching import agreement
-from attnindex.matching.alignment import HOMOGRAPHY, INLIER_SCORE, align
+from attnindex.matching.alignment import HOMOGRAPHY, INLIER_SCORE, MOST_BITS, align
 from attnindex.matching.crop_search import CropSearch
 from attnindex.matching.packed import join
 from attnindex.matching.verdict import Judge
@@ -243,17 +243,35 @@ def test_a_crop_is_found_by_its_colours(box):
     assert search.find(stored, (200, 150)) is None  # There it would have been magnified four times.
 
 
+def made_up(signed, positions, angles):
+    places = pack_places(positions, np.zeros(len(signed), np.int64), angles)
+    cells = np.ones((4, 4), np.uint16), np.ones((4, 4), np.uint8)
+    return Keypoints((0, 0, 1, 1), (400, 400), signed, places, *cells, 255)
+
+
 def test_a_guess_counts_the_chosen_keypoints_that_agree_in_geometry():
     random = np.random.default_rng(0)
-    signatures = random.integers(0, 2**64, 40, np.uint64)
+    signed = random.integers(0, 2**64, 40, np.uint64)
     positions, angles = random.uniform(0.1, 0.7, (40, 2)), random.integers(0, 64, 40)
-    cells = np.ones((4, 4), np.uint16), np.ones((4, 4), np.uint8)
-
-    def encoded(positions):
-        places = pack_places(positions, np.zeros(40, np.int64), angles)
-        return Keypoints((0, 0, 1, 1), (400, 400), signatures, places, *cells, 255)
-
-    stored = [encoded(positions + 0.2).encode(), encoded(random.permutation(positions)).encode(), b""]
-    chosen = np.tile(np.arange(0, 40, 4, dtype=np.int32), (3, 1))
-    moved, shuffled, none = Judge(encoded(positions)).guesses(stored, chosen, np.array([7, 7, 7], np.int64))
+    stored = [made_up(signed, at, angles).encode() for at in (positions + 0.2, random.permutation(positions))]
+    chosen, judge = (
+        np.tile(np.arange(0, 40, 4, dtype=np.int32), (3, 1)),
+        Judge(made_up(signed, positions, angles)),
+    )
+    moved, shuffled, none = judge.guesses([*stored, b""], chosen, np.array([7, 7, 7], np.int64))
     assert (moved, none) == (7, 0) and shuffled <= 2
+
+
+@pytest.mark.parametrize("count", [40, 128, 129, 900])
+def test_the_inliers_are_the_nearest_signatures_by_a_plain_count_of_bits(count):
+    random = np.random.default_rng(count)
+    signed = random.integers(0, 2**64, count, np.uint64)
+    positions = (np.column_stack(np.divmod(random.permutation(900)[:count], 30)) + 0.5) / 30
+    angles, shared = random.integers(0, 64, count), random.permutation(count)[:100]
+    noisy = signed[shared] ^ np.bitwise_and.reduce(random.integers(0, 2**64, (2, len(shared)), np.uint64))
+    stored = made_up(noisy, positions[shared], angles[shared]).encode()
+    (verdict,) = Judge(made_up(signed, positions, angles)).align([stored], -np.inf)[0]
+    bits = np.bitwise_count(signed[shared, None] ^ noisy)
+    close = np.flatnonzero((bits.argmin(axis=1) == np.arange(len(shared))) & (bits.diagonal() <= MOST_BITS))
+    assert sorted(verdict.inliers.tolist()) == sorted(np.column_stack([shared[close], close]).tolist())
+    assert 0.5 < len(close) / len(shared) < 0.95

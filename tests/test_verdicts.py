@@ -171,6 +171,5 @@ def test_keypoints_along_one_plain_edge_align_nothing(bend):
         return Judge(keypoints).align([keypoints.encode()], -np.inf)[0]
 
     square_to_the_edge = 16 + np.rint(np.linspace(-0.08, 0.08, 10) * bend).astype(int)
-    assert not aligned(square_to_the_edge) and aligned(
-        np.arange(10) * 25 % 64
-    )  # The latter is a line of print.
+    line_of_print = np.arange(10) * 25 % 64
+    assert not aligned(square_to_the_edge) and aligned(line_of_print)

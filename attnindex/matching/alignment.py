@@ -33,6 +33,7 @@ _WEIGHTS = np.rint(
 ).astype(i32)
 # Each round of refinement: how much the tolerance is widened, and how strongly perspective is held back.
 _ROUNDS = np.array([[4, 1e3], [2, 1e3], [2, 0.05], [1, 0.05], [1, 0.05]])
+_PIECES, _PIECE_BITS, _PIECE_MASK = 13, 5, u64(31)  # A signature is compared piece by piece.
 _UNIT = 100.0  # Pixels; least squares works in these, to keep its numbers near 1.
 
 # The rows of `pairs`, which has a column for each match. The last two turn and scale the stored keypoint
@@ -53,12 +54,13 @@ def align(
     found, count = np.empty(((len(offsets) - 1) * tries, COLUMNS), f64), 0
     inliers, listed = np.empty((4 * most, 3), i32), 0
     query_points, matches = packed.points(query), np.empty((most, 3), i32)
-    planes = _byte_planes(packed.signatures(query))
+    tables = _distance_tables(packed.signatures(query))
     for record in range(len(offsets) - 1):
         stored = records[offsets[record] : offsets[record + 1]]
         if not len(stored):
             continue
-        n = _nearest(planes, len(query_points), packed.signatures(stored), matches)
+        least, nearest = _nearest(tables, packed.signatures(stored))
+        n = _closest_first(least[: len(query_points)], nearest, matches)
         pairs, weights = _pairs(query_points, packed.points(stored), matches, n)
         votes, inside, claimed = np.empty(min(SEEDS_PER_TRY * tries, n), i64), np.empty(n, u8), np.zeros(n)
         for seed in range(len(votes)):
@@ -110,60 +112,71 @@ def _with_room(rows: Out2[i32], needed: int) -> Out2[i32]:
 
 
 @helper
-def _byte_planes(signatures: Array1[u64]) -> Array2[u8]:
-    """Return a row for each byte of the signatures, padded to whole vectors."""
-    planes = np.zeros((8, (len(signatures) + 63) // 64 * 64), u8)
-    for byte in range(8):
+def _distance_tables(signatures: Array1[u64]) -> Array2[u8]:
+    """Return the Hamming distances from each piece of the signatures to each value that a piece may have.
+
+    A row has a byte for two signatures: the low half for one of the first half, the high for one of the rest.
+    """
+    half = (len(signatures) + 127) // 128 * 64  # Whole vectors.
+    tables, pieces = np.empty((_PIECES << _PIECE_BITS, half), u8), np.zeros(2 * half, u8)
+    for piece in range(_PIECES):
         for i in range(len(signatures)):
-            planes[byte, i] = signatures[i] >> u64(8 * byte)
-    return planes
+            pieces[i] = signatures[i] >> u64(_PIECE_BITS * piece) & _PIECE_MASK
+        low, high = pieces[:half], pieces[half:]
+        for value in range(1 << _PIECE_BITS):
+            row = tables[piece << _PIECE_BITS | value]
+            for i in range(half):
+                row[i] = popcount(u8(low[i] ^ value)) | popcount(u8(high[i] ^ value)) << 4
+    return tables
 
 
 @helper
-def _nearest(query: Array2[u8], count: int, stored: Array1[u64], out: Out2[i32]) -> int:
-    """Write (query keypoint, nearest stored one, differing bits), the closest first; return how many.
+def _row(signature: u64, piece: int) -> u64:
+    return u64(piece << _PIECE_BITS) | signature >> u64(_PIECE_BITS * piece) & _PIECE_MASK
 
-    The `count` keypoints of the query are `_byte_planes`. All is done in bytes, of which a vector holds the
-    most; so only the strongest 256 stored keypoints are used, which are all that an index has.
+
+@helper
+def _nearest(tables: Array2[u8], stored: Array1[u64]) -> tuple[Out1[u8], Out1[u8]]:
+    """Return, for each of the query's signatures, the least distance to a stored one, and which that is.
+
+    Adding rows of `_distance_tables` is three times as quick as counting bits. All is done in bytes, of which
+    a vector holds the most; so only the strongest 256 stored keypoints are used, all that an index has.
     """
-    least, nearest = np.full(query.shape[1], 255, u8), np.zeros(query.shape[1], u8)
-    q0, q1, q2, q3, q4, q5, q6, q7 = (
-        query[0],
-        query[1],
-        query[2],
-        query[3],
-        query[4],
-        query[5],
-        query[6],
-        query[7],
-    )
-    theirs = stored.view(np.uint8)
+    half = tables.shape[1]
+    least, nearest, bits = np.full(2 * half, 255, u8), np.zeros(2 * half, u8), np.empty(2 * half, u8)
+    low, high = bits[:half], bits[half:]
     for j in range(min(len(stored), 256)):
-        s0, s1, s2, s3 = theirs[8 * j], theirs[8 * j + 1], theirs[8 * j + 2], theirs[8 * j + 3]
-        s4, s5, s6, s7 = theirs[8 * j + 4], theirs[8 * j + 5], theirs[8 * j + 6], theirs[8 * j + 7]
-        for i in range(len(least)):
-            low = _differing(q0[i], s0, q1[i], s1, q2[i], s2)
-            high = _differing(q3[i], s3, q4[i], s4, q5[i], s5)
-            bits = u8(low + high + popcount(u8(q6[i] ^ s6)) + popcount(u8(q7[i] ^ s7)))
-            nearest[i] = max(nearest[i], u8(j) if bits < least[i] else u8(0))
-            least[i] = min(least[i], bits)
+        signature = stored[j]
+        for i in range(half):
+            lower = upper = u8(0)
+            for first in range(0, _PIECES, 3):  # The distances of three pieces still fit half a byte.
+                both = tables[_row(signature, first), i]
+                if first + 2 < _PIECES:
+                    both = u8(both + tables[_row(signature, first + 1), i])
+                    both = u8(both + tables[_row(signature, first + 2), i])
+                lower, upper = u8(lower + (both & 15)), u8(upper + (both >> 4))
+            low[i], high[i] = lower, upper
+        for i in range(2 * half):
+            nearest[i] = max(nearest[i], u8(j) if bits[i] < least[i] else u8(0))
+            least[i] = min(least[i], bits[i])
+    return least, nearest
+
+
+@helper
+def _closest_first(least: Array1[u8], nearest: Array1[u8], out: Out2[i32]) -> int:
+    """Write the closest matches as (query keypoint, nearest stored one, differing bits); return how many."""
     starts = np.zeros(MOST_BITS + 3, i64)
-    for i in range(count):
+    for i in range(len(least)):
         starts[min(least[i], MOST_BITS + 1) + 1] += 1
     for i in range(MOST_BITS + 1):
         starts[i + 1] += starts[i]
     total = min(starts[MOST_BITS + 1], len(out))
-    for i in range(count):
+    for i in range(len(least)):
         at = starts[min(least[i], MOST_BITS + 1)]
         if at < total:
             out[at, _QUERY], out[at, _STORED], out[at, _BITS] = i, nearest[i], least[i]
             starts[least[i]] += 1
     return total
-
-
-@helper
-def _differing(a0: u8, b0: u8, a1: u8, b1: u8, a2: u8, b2: u8) -> u8:
-    return u8(popcount(u8(a0 ^ b0)) + popcount(u8(a1 ^ b1)) + popcount(u8(a2 ^ b2)))
 
 
 @helper
@@ -362,18 +375,19 @@ def best_guesses(
     `align`, and says which records are worth that.
     """
     out, matches = np.zeros(len(counts)), np.empty((chosen.shape[1], 3), i32)
-    query_points, signatures, few = (
-        packed.points(query),
-        packed.signatures(query),
-        np.empty(chosen.shape[1], u64),
-    )
+    query_points, signatures = packed.points(query), packed.signatures(query)
+    least, nearest = np.empty(chosen.shape[1], u8), np.empty(chosen.shape[1], u8)
     for record in range(len(out)):
         stored, count = records[offsets[record] : offsets[record + 1]], counts[record]
         if not len(stored):
             continue
-        for i in range(count):
-            few[i] = signatures[chosen[record, i]]
-        n = _nearest(_byte_planes(few[:count]), count, packed.signatures(stored), matches)
+        theirs = packed.signatures(stored)[:256]
+        for i in range(count):  # So few are quicker without tables.
+            ours, best = signatures[chosen[record, i]], u64(0xFF00)
+            for j in range(len(theirs)):
+                best = min(best, popcount(ours ^ theirs[j]) << u64(8) | u64(j))
+            least[i], nearest[i] = best >> u64(8), best
+        n = _closest_first(least[:count], nearest, matches)
         for i in range(n):
             matches[i, _QUERY] = chosen[record, matches[i, _QUERY]]
         pairs, weights = _pairs(query_points, packed.points(stored), matches, n)

@@ -123,7 +123,7 @@ def _warped(
 ) -> Out2[f32]:
     """Sample `source` with `cell` pixels a cell, where the flow, the homography and `zoom` take each one."""
     (height, width), rows, columns = source.shape, flow.shape[1] - 1, flow.shape[2] - 1
-    length = columns * cell
+    length, step = columns * cell, 1 / cell
     # Only the cells' corners are projected. The positions between them are interpolated.
     xs, ys = np.empty((rows + 1, length), f32), np.empty((rows + 1, length), f32)
     for row in range(rows + 1):
@@ -133,7 +133,7 @@ def _warped(
                 homography, column * CELL + flow[0, row, column], row * CELL + flow[1, row, column]
             )
             for i in range(cell):
-                share, at = (i + 0.5) / cell, u64((column - 1) * cell + i)
+                share, at = (i + 0.5) * step, u64((column - 1) * cell + i)
                 xs[row, at], ys[row, at] = (
                     (x0 + (x1 - x0) * share) * zoom - 0.5,
                     (y0 + (y1 - y0) * share) * zoom - 0.5,
@@ -142,16 +142,20 @@ def _warped(
     out, upper = np.empty((rows * cell, length), f32), source.ravel()
     lower, right, bottom = upper[width:], f32(width - 1.01), f32(height - 1.01)
     starts, across, down = np.empty(length, i32), np.empty(length, f32), np.empty(length, f32)
+    tops, bottoms = np.empty(2 * length, f32), np.empty(2 * length, f32)
     for y in range(len(out)):
         row, part = y // cell, f32((y % cell + 0.5) / cell)
         for x in range(length):
             u = min(max(xs[row, x] + (xs[row + 1, x] - xs[row, x]) * part, f32(0)), right)
             v = min(max(ys[row, x] + (ys[row + 1, x] - ys[row, x]) * part, f32(0)), bottom)
             starts[x], across[x], down[x] = i32(v) * width + i32(u), u - f32(i32(u)), v - f32(i32(v))
+        for x in range(length):  # Only this loop cannot vectorise, so it does no more than fetch.
+            left, beside = u64(starts[x]), u64(starts[x]) + u64(1)
+            a, b, c, d = upper[left], upper[beside], lower[left], lower[beside]
+            tops[2 * x], tops[2 * x + 1], bottoms[2 * x], bottoms[2 * x + 1] = a, b, c, d
         for x in range(length):
-            left, beside = u64(starts[x]), u64(starts[x] + 1)
-            above = upper[left] + (upper[beside] - upper[left]) * across[x]
-            below = lower[left] + (lower[beside] - lower[left]) * across[x]
+            above = tops[2 * x] + (tops[2 * x + 1] - tops[2 * x]) * across[x]
+            below = bottoms[2 * x] + (bottoms[2 * x + 1] - bottoms[2 * x]) * across[x]
             out[y, x] = above + (below - above) * down[x]
     return out
 
