@@ -130,7 +130,8 @@ def crowd(tmp_path_factory):
 def test_the_shortlist_keeps_the_best_hits(crowd, monkeypatch, options):
     monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 40)
     monkeypatch.setattr("attnindex.search.scan.SECOND_LEAST", 200)  # So that both passes leave images out.
-    monkeypatch.setattr(retrieval.Verifier, "best", lambda *_: {})  # All the discs have the same keypoints.
+    # All the discs have the same keypoints.
+    monkeypatch.setattr(retrieval.Verifier, "hopes", lambda _, ids: np.full(len(ids), -np.inf))
     queries = [staged(900 + n, (colour, LEFT)) for n, colour in enumerate(2 * [*COLOURS.values()])]
     kept = [
         hit in crowd.query(query, k=3, **options)

@@ -9,6 +9,7 @@ from prints import SIZE, TILTED, UPRIGHT, bounds, cover, photo, rectangle, table
 from staging import iou
 
 from attnindex import Index, PresetError
+from attnindex.matching.verdict import Judge
 from attnindex.presets.default.describer import DefaultDescriber
 from attnindex.search import retrieval
 from attnindex.search.hits import Selection
@@ -65,7 +66,7 @@ def test_a_stranger_is_turned_away(index):
 @pytest.mark.slow
 def test_keypoints_bring_candidates_that_regions_do_not(index, monkeypatch):
     monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 1)
-    monkeypatch.setattr(retrieval, "MOST_SIBLINGS", 3)
+    monkeypatch.setattr(retrieval, "MOST_CHECKED", 3)
     monkeypatch.setattr(retrieval, "LEAST_CHECKED", 3)
     for n in range(0, 40, 8):
         view = photo(table(n), (cover(n), TILTED)).convert("L")
@@ -285,3 +286,22 @@ def test_a_picture_of_any_shape_is_stored_and_searched_for(new, shape):
     assert [(hit.key, hit.score) for hit in index.query(picture, k=1)] == [("odd", 1)]
     assert len(index.query(picture, box=corner)) == 3 and index.duplicates() == []
     assert len(index.similar("odd", box=corner)) == len(index.similar("one pixel")) == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"verified": True}, {"min_score": 0.9}, {"exact": True}])
+def test_detail_is_compared_only_where_it_can_change_the_hits(new, monkeypatch, options):
+    index = new(
+        {f"view-{n}": photo(table(n), (cover(7 + n // 12), (UPRIGHT, TILTED)[n % 2])) for n in range(16)}
+    )
+    compared, with_detail = [], Judge.with_detail
+    monkeypatch.setattr(Judge, "with_detail", lambda *given: compared.append(1) or with_detail(*given))
+    all_hits, for_all = index.query(VIEW, k=16, **options), len(compared)
+    assert index.query(VIEW, k=3, **options) == all_hits[:3] and all_hits[2].verified
+    assert len(compared) - for_all < for_all
+
+
+@pytest.mark.slow
+def test_an_object_is_found_among_more_copies_of_it_than_a_keypoint_votes_for(new, monkeypatch):
+    index = new({**COVERS, **{f"copy-{n:03}": cover(7) for n in range(300)}})
+    monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 1)
+    assert keys(index.query(VIEW.convert("L"), k=2, verified=True)) == ["copy-000", "copy-001"]

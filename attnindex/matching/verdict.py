@@ -20,7 +20,7 @@ from attnindex.matching.alignment import (
 from attnindex.matching.differences import differences
 from attnindex.matching.overlay import Pyramid
 from attnindex.matching.packed import join
-from attnindex.matching.weights import fitted, thumbnail_features, unless_by_chance
+from attnindex.matching.weights import AGREEMENT_ODDS, fitted, thumbnail_features, unless_by_chance
 from attnindex.vision.keypoints.detail import decode_detail
 from attnindex.vision.keypoints.values import Keypoints
 
@@ -28,6 +28,7 @@ TRIES = 4  # Guesses refined for each picture. One is enough for books; building
 CHANCE = -4.0  # Alignments with no more `geometry` than this are dropped.
 HOPELESS = -5.0  # Below these log-odds, detail all but never brings a pair back, so it is not compared.
 SURE = 0.7  # The confidence at which a pair is verified.
+SURE_LOG_ODDS = math.log(SURE / (1 - SURE))
 TOUCHING = 0.03  # Boxes with a smaller gap than this share of the query's side count as meeting.
 
 
@@ -97,27 +98,34 @@ class Judge:
         self._query, self._tries, self._packed = query, tries, np.frombuffer(query.encode(), np.uint64)
         self._pyramid = None if query.grey is None else Pyramid(query)
 
-    def __call__(
-        self, stored: Sequence[bytes], detail_of: Callable[[int], bytes | None]
-    ) -> list[list[Verdict]]:
-        """Return, for each of the `stored` encoded keypoints, a verdict on each way to align it.
+    def finished(self, aligned: list[Verdict], detail: Callable[[], bytes | None]) -> list[Verdict]:
+        """Return the last word on one picture's verdicts from `align`, which takes twenty times as long.
 
-        Unrelated pictures mostly have none, and an object that appears twice has several. `detail_of` is
-        given a position in `stored`, and fetches that picture's detail only when it is needed.
+        `detail` fetches the picture's detail, and is called only when that is needed.
         """
-        verdicts = self.align(stored)
-        for at, found in enumerate(verdicts):
-            if self._pyramid and any(v.log_odds > HOPELESS for v in found) and (data := detail_of(at)):
-                detail = decode_detail(data)
-                found[:] = [self.with_detail(v, detail) if v.log_odds > HOPELESS else v for v in found]
-        return verdicts
+        if any(map(self._is_open, aligned)) and (data := detail()):
+            decoded = decode_detail(data)
+            return [self.with_detail(each, decoded) if self._is_open(each) else each for each in aligned]
+        return aligned
+
+    def most_log_odds(self, aligned: list[Verdict]) -> float:
+        """Return log-odds that none of these will pass once it is `finished`."""
+        hopes = (each.geometry + AGREEMENT_ODDS if self._is_open(each) else each.log_odds for each in aligned)
+        return max(hopes, default=-math.inf)
+
+    def _is_open(self, verdict: Verdict) -> bool:
+        return self._pyramid is not None and verdict.log_odds > HOPELESS
 
     def guesses(self, stored: Sequence[bytes], chosen: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """Return how many of a few `chosen` keypoints agree with each picture; see `best_guesses`."""
         return best_guesses(self._packed, *join(stored), chosen, counts)
 
     def align(self, stored: Sequence[bytes], least: float = CHANCE) -> list[list[Verdict]]:
-        """Return the verdicts with more `geometry` than `least`, going by keypoints and thumbnails alone."""
+        """Return the verdicts with more `geometry` than `least`, going by keypoints and thumbnails alone.
+
+        There is a list for each of the `stored` encoded keypoints. An unrelated picture's is mostly empty,
+        and an object that appears twice has several.
+        """
         records, offsets = join(stored)
         found, inliers = align(self._packed, records, offsets, self._tries)
         measures = agreement.measure(self._packed, records, offsets, found, inliers)

@@ -1,4 +1,4 @@
-"""Reading the inverted file: the postings that are close to a query's signatures.
+"""Reading the inverted file: the postings that are nearest to a query's signatures.
 
 Each block of postings is sorted by word. When a process first meets a block, it makes a directory of where
 each word begins, so that no list has to be searched for. The file is then read block by block, with the
@@ -10,21 +10,39 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.jit import Array1, Array2, Out1, i64, kernel, popcount, prefetch, u8, u16, u64, word
+from attnindex.jit import (
+    Array1,
+    Array2,
+    Out1,
+    Out2,
+    helper,
+    i32,
+    i64,
+    kernel,
+    popcount,
+    prefetch,
+    u8,
+    u16,
+    u64,
+    word,
+)
 from attnindex.search.derived import derived
 from attnindex.store import Snapshot
 from attnindex.store.postings import OFFSET_BITS, OFFSET_MASK, PART_BITS, PART_SHIFT, PARTS
 from attnindex.vision.keypoints.signatures import WORD_BITS
 
 PER_SLOT = 4  # A small block's directory has fewer slots than words: about one for so many postings.
-AHEAD = 6  # Lists between the one that is fetched and the one that is read.
+AHEAD, FETCHED = 6, 4  # Lists between the one that is fetched and the one that is read; and its cache lines.
+BATCH = 512  # Lists that are looked up in the directories before any is read, so that the waits overlap.
+MOST_BITS = 10  # A posting that differs in more of a term's 52 bits is no match.
 IMAGE_SHIFT, ASKER_SHIFT = 8, 48  # A match is its asker, above its image, above the bits that differ.
+BITS_MASK = 2**IMAGE_SHIFT - 1
 
 # The columns of `blocks`. A slot is a word less the block's first, without its last `SHIFT` bits. The
 # directory gives each slot's first posting in `UNIT`s, so that it fits 16 bits however long the block is.
 START, LENGTH, FIRST_ID, LOW, HIGH, DIRECTORY, SHIFT, UNIT = range(8)
+_PROBE = 3  # A span is one list in one block: the first three of those columns, and its probe.
 WORD_SHIFT, _PART_WORDS = u64(64 - WORD_BITS), 2 ** (WORD_BITS - PART_BITS)
-_LOW_16 = u64(0xFFFF)
 
 
 class Probes(NamedTuple):
@@ -75,12 +93,16 @@ class Lists(NamedTuple):
         places = postings.starts, postings.lengths, postings.first_ids, lows, highs
         return cls(np.column_stack([*places, np.array(addresses, i64), shifts, units]), directories)
 
-    def matches(self, probes: Probes, most_bits: int, most: int) -> np.ndarray | None:
-        """Return the postings within `most_bits` of a probe's asker, or None if there may be over `most`."""
+    def nearest(self, probes: Probes, voting: np.ndarray, count: int, room: int) -> np.ndarray | None:
+        """Return each asker's `count` nearest postings, and those that tie with the last, asker by asker.
+
+        Only those of the images that have a 1 in `voting` count. Returns None if `room` may not hold them.
+        """
         ends = np.searchsorted(probes.keys >> PART_SHIFT, np.arange(PARTS + 1, dtype=u64))
-        found = np.empty(most, i64)
-        count = _matches(self.blocks, ends, probes.keys, probes.flipped, probes.askers, most_bits, found)
-        return found[:count] if count >= 0 else None
+        askers = int(probes.askers.max(initial=0)) + 1
+        found, limits = np.empty(room, i64), np.full(askers, MOST_BITS, i32)
+        length = _matches(self.blocks, ends, *probes, voting, count, limits, found)
+        return _by_asker(found[:length], limits) if length >= 0 else None
 
 
 @kernel
@@ -105,41 +127,86 @@ def _matches(
     keys: Array1[u64],
     flipped: Array1[u8],
     askers: Array1[i64],
-    most_bits: int,
+    voting: Array1[u8],
+    wanted: int,
+    limits: Out1[i32],
     found: Out1[i64],
 ) -> int:
-    """Write the matches, and return their number, or -1 if they do not fit.
+    """Write the matches within their askers' `limits`, and return their number, or -1 if they do not fit.
 
-    The probes of part p are those from `ends[p]` to `ends[p + 1]`.
+    A limit falls as soon as the `wanted` number of matches are nearer. So it ends the same in any order of
+    reading, and most postings fail one test. The probes of part p are those from `ends[p]` to `ends[p + 1]`.
     """
-    count, spans = u64(0), np.zeros(len(keys) + AHEAD, u64)
-    for at in range(len(blocks)):
-        start, length, first_id = blocks[at, START], u64(blocks[at, LENGTH]), u64(blocks[at, FIRST_ID])
-        directory, shift, unit = blocks[at, DIRECTORY], blocks[at, SHIFT], u64(blocks[at, UNIT])
-        first_word = blocks[at, LOW] * _PART_WORDS
-        probes = range(u64(ends[blocks[at, LOW]]), u64(ends[blocks[at, HIGH]]))
-        for probe in probes:  # A span holds its slot's start, and above it the next slot's.
-            spans[probe] = word(directory + 2 * (i64(keys[probe] >> WORD_SHIFT) - first_word >> shift), 0)
-        for probe in probes:
-            coming = start + 8 * i64(unit * (spans[probe + u64(AHEAD)] & _LOW_16))
-            prefetch(coming)
-            prefetch(coming + 64)
-            prefetch(coming + 128)
-            begin = (spans[probe] & _LOW_16) * unit
-            end = max(min((spans[probe] >> u64(16) & _LOW_16) * unit + unit - u64(1), length), begin)
-            if count + end - begin > len(found):
+    count, block, spans = u64(0), 0, np.zeros((BATCH + len(keys) + AHEAD, 4), i64)
+    by_bits, within = np.zeros((len(limits), MOST_BITS + 1), i32), np.zeros(len(limits), i32)
+    while block < len(blocks):
+        block, lists = _look_up(blocks, block, ends, keys, spans)
+        for at in range(lists):
+            for line in range(FETCHED):
+                prefetch(spans[at + AHEAD, START] + 64 * line)
+            start, length, probe = spans[at, START], spans[at, LENGTH], u64(spans[at, _PROBE])
+            if count + u64(length) > len(found):
                 return -1
-            key, allowed = keys[probe], u64(most_bits - flipped[probe])
-            known = (
-                (u64(askers[probe]) << u64(ASKER_SHIFT))
-                + (first_id << u64(IMAGE_SHIFT))
-                + u64(flipped[probe])
-            )
-            for position in range(begin, end):
-                difference = word(start, i64(position)) ^ key
-                bits = popcount(difference >> u64(OFFSET_BITS))
-                # A posting of another word counts as 64 bits away, which makes one branch of two.
-                if max(bits, difference >> WORD_SHIFT << u64(6)) <= allowed:
-                    found[count] = known + (((difference ^ key) & OFFSET_MASK) << u64(IMAGE_SHIFT)) + bits
-                    count += u64(1)
+            key, asker = keys[probe], u64(askers[probe])
+            allowed = i64(limits[asker]) - i64(flipped[probe])
+            for position in range(length):
+                difference = word(start, position) ^ key
+                if i64(popcount(difference >> u64(OFFSET_BITS))) > allowed:
+                    continue
+                image = u64(spans[at, FIRST_ID]) + ((difference ^ key) & OFFSET_MASK)
+                # A slot may hold other words too, and a damaged file any id.
+                if difference >> WORD_SHIFT or image >= len(voting) or not voting[image]:
+                    continue
+                bits = popcount(difference >> u64(OFFSET_BITS)) + u64(flipped[probe])
+                found[count] = asker << u64(ASKER_SHIFT) | image << u64(IMAGE_SHIFT) | bits
+                count += u64(1)
+                by_bits[asker, bits] += 1
+                within[asker] += 1
+                while within[asker] - by_bits[asker, u64(limits[asker])] >= wanted:
+                    within[asker] -= by_bits[asker, u64(limits[asker])]
+                    limits[asker] -= 1
+                    allowed -= 1
     return int(i64(count))
+
+
+@helper
+def _look_up(
+    blocks: Array2[i64], at: int, ends: Array1[i64], keys: Array1[u64], spans: Out2[i64]
+) -> tuple[int, int]:
+    """Write a row of `spans` for each list that is not empty, from block `at` on, until there is a `BATCH`.
+
+    Returns the next block, and the number of rows.
+    """
+    count = u64(0)
+    while at < len(blocks) and count < BATCH:
+        start, length, first_id = blocks[at, START], blocks[at, LENGTH], blocks[at, FIRST_ID]
+        directory, shift, unit = blocks[at, DIRECTORY], blocks[at, SHIFT], blocks[at, UNIT]
+        first_word = blocks[at, LOW] * _PART_WORDS
+        for probe in range(u64(ends[blocks[at, LOW]]), u64(ends[blocks[at, HIGH]])):
+            # This holds the slot's start, and above it the next slot's.
+            both = i64(word(directory + 2 * (i64(keys[probe] >> WORD_SHIFT) - first_word >> shift), 0))
+            begin, end = (both & 0xFFFF) * unit, min((both >> 16 & 0xFFFF) * unit + unit - 1, length)
+            spans[count, START], spans[count, LENGTH] = start + 8 * begin, end - begin
+            spans[count, FIRST_ID], spans[count, _PROBE] = first_id, probe
+            count += u64(end > begin)
+        at += 1
+    return at, int(i64(count))
+
+
+@kernel
+def _by_asker(matches: Array1[i64], limits: Array1[i32]) -> Array1[i64]:
+    """Return the matches that are within their askers' last limits, in the order of the askers."""
+    starts = np.zeros(len(limits) + 1, u64)
+    for match in matches:
+        asker = u64(match >> ASKER_SHIFT)
+        starts[asker + u64(1)] += u64(match & BITS_MASK <= limits[asker])
+    for at in range(len(limits)):
+        starts[at + 1] += starts[at]
+    kept = starts[len(limits)]
+    out = np.empty(kept + u64(1), i64)  # The others are written to its last place, which needs no branch.
+    for match in matches:
+        asker = u64(match >> ASKER_SHIFT)
+        keep = match & BITS_MASK <= limits[asker]
+        out[starts[asker] if keep else kept] = match
+        starts[asker] += u64(keep)
+    return out[:kept]

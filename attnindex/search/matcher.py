@@ -72,6 +72,8 @@ class Matcher(ABC):
     def __init__(self, options: Options) -> None:
         unset = {name: value for name, value in vars(self.defaults).items() if getattr(options, name) is None}
         self.options = replace(options, **unset)
+        if options.focus == "scene":  # Geometry speaks of objects.
+            self.lift = 0.0
 
     @property
     def coded(self) -> bool:

@@ -7,18 +7,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from attnindex.matching.verdict import Verdict
+from attnindex.matching.verdict import SURE_LOG_ODDS, Verdict
 from attnindex.results import Hit
 from attnindex.search.candidates import find_candidates, leaders
 from attnindex.search.filters import Filter
 from attnindex.search.hits import Selection, make_hits
 from attnindex.search.matcher import Matcher
-from attnindex.search.scoring import Ranker, Scores
-from attnindex.search.verification import QUICK, Verifier
+from attnindex.search.scoring import Ranker, Scores, lifted
+from attnindex.search.verification import QUICK, Verifier, most_lift
 
 SHORTLIST_PER_HIT = 8  # A long list of hits needs a longer shortlist than the preset's.
 LEAST_CHECKED, CHECKED_PER_HIT = 32, 3  # The likeliest images by keypoints, which are aligned with the query.
-MOST_SIBLINGS = 128  # If most of those align and none is verified, so many are: siblings may hide the object.
+MOST_CHECKED = 128  # If most of those align and none is verified, so many are: siblings may hide the object.
+IMAGES_PER_PLACE = 750  # Among so many more images, a view of the object ranks one place lower by regions.
 FEW = 20  # A search for at most so many hits first takes a quick look, and stops if that verifies one.
 IMAGES_PER_GROUP = 2  # With `group_by`, a pass takes this many times more hits.
 
@@ -45,64 +46,80 @@ class Search:
         return sorted(chosen, key=lambda hit: (-hit.score, hit.key))[: wanted.k]
 
     def _best(self, allowed: Filter, wanted: Selection, count: int) -> list[Hit]:
-        ids, aligned = self._candidates(allowed, count)
-        scores = self._ranker.score(ids)
-        scores, aligned = self._verification(scores, aligned, count)
-        return self._selection(scores, aligned, wanted, count)
+        voted = self._by_votes(allowed, count)
+        scores = self._ranker.score(np.union1d(self._by_regions(allowed, count), voted))
+        scores, verdicts = self._verification(
+            scores, self._worth_aligning(scores, voted, count), wanted, count
+        )
+        return self._selection(scores, verdicts, wanted, count)
 
-    def _candidates(self, allowed: Filter, count: int) -> tuple[np.ndarray, dict[int, Verdict]]:
-        """Return the sorted ids that regions or keypoints propose, and the verdicts on the latter."""
-        aligned = self._by_votes(allowed, count)
-        # One region's code says less than several do, and one region is quicker to score.
-        size = shortlist_size(self._ranker.matcher, count) * (2 if self._query.boxed else 1)
-        by_regions = find_candidates(allowed, allowed.most if self._exact else size, self._ranker.candidates)
-        return np.union1d(by_regions, np.array(list(aligned), np.int64)), aligned
-
-    def _by_votes(self, allowed: Filter, count: int) -> dict[int, Verdict]:
-        """Judge the images that the keypoints propose."""
-        verifier, aligned = self.verifier, dict[int, Verdict]()
+    def _by_votes(self, allowed: Filter, count: int) -> np.ndarray:
+        """Return the ids of the images that the keypoints propose, and that align with the query."""
+        verifier, aligned = self.verifier, np.empty(0, np.int64)
         checked = allowed.most if self._exact else max(LEAST_CHECKED, CHECKED_PER_HIT * count)
         if count <= FEW:
-            aligned = verifier.best(verifier.likeliest(checked, QUICK, allowed))
-        for reach in checked, max(checked, MOST_SIBLINGS):
-            if _any_verified(aligned):
+            aligned = verifier.aligning(verifier.likeliest(checked, QUICK, allowed))
+        for reach in checked, max(checked, MOST_CHECKED):
+            if verifier.verifies_any(aligned):
                 break
-            aligned |= verifier.best(verifier.likeliest(reach, among=allowed))
+            aligned = np.union1d(aligned, verifier.aligning(verifier.likeliest(reach, among=allowed)))
             if 2 * len(aligned) < reach:
                 break
         return aligned
 
+    def _by_regions(self, allowed: Filter, count: int) -> np.ndarray:
+        # One region's code says less than several do, and one region is quicker to score.
+        size = shortlist_size(self._ranker.matcher, count) * (2 if self._query.boxed else 1)
+        return find_candidates(allowed, allowed.most if self._exact else size, self._ranker.candidates)
+
+    def _worth_aligning(self, scores: Scores, voted: np.ndarray, count: int) -> np.ndarray:
+        """Return which of the scored images are aligned: the `voted` ones, and the best by regions."""
+        leading = self.verifier.aligning(scores.ids[leaders(scores.values, count)])
+        # More are if many images show the object and compete for the places, or if none surely does.
+        wider = 3 * len(leading) >= count or not self.verifier.verifies_any(np.union1d(voted, leading))
+        for_size = min(self._allowed.most // IMAGES_PER_PLACE, MOST_CHECKED)
+        reach = max(CHECKED_PER_HIT * count if wider else count, for_size)
+        return leaders(scores.values, reach) | np.isin(scores.ids, voted)
+
     def _verification(
-        self, scores: Scores, aligned: dict[int, Verdict], count: int
+        self, scores: Scores, aligned: np.ndarray, wanted: Selection, count: int
     ) -> tuple[Scores, dict[int, Verdict]]:
-        """Judge the best images by regions too, and raise the scores by all verdicts."""
-        # A verdict only raises a score, so once the best by regions have had theirs, every hit has.
-        leading = self.verifier.best(scores.ids[leaders(scores.values, count)])
-        # More are judged if many images show the object and compete for the places, or if none surely does.
-        if 3 * len(leading) >= count or not _any_verified(aligned | leading):
-            leading = self.verifier.best(scores.ids[leaders(scores.values, CHECKED_PER_HIT * count)])
-        aligned = aligned | leading
-        return self._ranker.lift(scores, aligned, self.verifier), aligned
+        """Raise the scores of the `aligned` images by their verdicts, as far as it bears on the hits.
+
+        Comparing detail is the dearest step. So each image is taken at the best score that it may get, and
+        only those that then lead are judged, until all the leaders have been.
+        """
+        log_odds, verdicts = np.full(len(aligned), -np.inf), dict[int, Verdict]()
+        log_odds[aligned] = self.verifier.hopes(scores.ids[aligned])
+        waiting = log_odds > -np.inf
+        hopes = lifted(scores.values, self._ranker.matcher.lift * most_lift(log_odds))
+        while True:
+            values = np.where(waiting, hopes, scores.values)
+            due = waiting & _leading(values, log_odds >= SURE_LOG_ODDS, wanted, count)
+            if not due.any():
+                return scores, verdicts
+            found = self.verifier.best(scores.ids[due])
+            log_odds[due] = [found[image_id].log_odds for image_id in scores.ids[due].tolist()]
+            scores, waiting = self._ranker.lift(scores, found, self.verifier), waiting & ~due
+            verdicts |= found
 
     def _selection(
-        self, scores: Scores, aligned: Mapping[int, Verdict], wanted: Selection, count: int
+        self, scores: Scores, verdicts: Mapping[int, Verdict], wanted: Selection, count: int
     ) -> list[Hit]:
         """Return the `count` best of the images that are as sure as is `wanted`. Ties go by key."""
-        passing = scores.values >= (wanted.min_score or 0)
-        if wanted.verified:
-            passing &= np.isin(
-                scores.ids, [image_id for image_id, verdict in aligned.items() if verdict.verified]
-            )
-        best = np.flatnonzero(passing)[leaders(scores.values[passing], count)].tolist()
+        verified = np.isin(scores.ids, [image_id for image_id, found in verdicts.items() if found.verified])
+        best = np.flatnonzero(_leading(scores.values, verified, wanted, count)).tolist()
         entries = {at: self._snapshot.entry(int(scores.ids[at])) for at in best}
         best.sort(key=lambda at: (-scores.values[at], entries[at].key))
         return list(
-            make_hits(self.verifier, self._query, scores, aligned, {at: entries[at] for at in best[:count]})
+            make_hits(self.verifier, self._query, scores, verdicts, {at: entries[at] for at in best[:count]})
         )
 
 
-def _any_verified(aligned: Mapping[int, Verdict]) -> bool:
-    return any(verdict.verified for verdict in aligned.values())
+def _leading(values: np.ndarray, verified: np.ndarray, wanted: Selection, count: int) -> np.ndarray:
+    """Return which are the `count` highest scores, or tie with the last, among those that are `wanted`."""
+    passing = (values >= (wanted.min_score or 0)) & (verified | (not wanted.verified))
+    return passing & leaders(np.where(passing, values, -1), count)
 
 
 def shortlist_size(matcher: Matcher, k: int) -> int:

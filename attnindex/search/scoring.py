@@ -125,12 +125,7 @@ class Scorer:
         return score_in_chunks(self.snapshot, ids, self.compare)
 
     def lift(self, scores: Scores, aligned: Mapping[int, Verdict], verifier: Verifier) -> Scores:
-        """Raise the aligned images' scores, each by its verdict.
-
-        Geometry speaks of objects, so it lifts nothing when whole scenes are compared.
-        """
-        if self.scene:
-            return scores
+        """Raise the aligned images' scores, each by its verdict."""
         at, values = np.searchsorted(scores.ids, list(aligned)), scores.values.copy()
         values[at] = lifted(
             values[at], self.matcher.lift * np.array(list(map(verifier.lift, aligned.values())))

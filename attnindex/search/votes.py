@@ -2,6 +2,7 @@
 
 The method is that of Jégou, Douze and Schmid, "Hamming Embedding and Weak Geometric Consistency for Large
 Scale Image Search". A signature's first bits choose a list, and the others weigh each posting in it.
+A keypoint votes for its nearest postings alone: an edge is close to thousands, which say nothing.
 """
 
 from collections.abc import Iterator
@@ -9,39 +10,36 @@ from functools import cached_property
 
 import numpy as np
 
-from attnindex.jit import Array1, Out1, Out2, f32, helper, i32, i64, kernel, u8, u64
+from attnindex.jit import Array1, Array2, Out1, Out2, f32, helper, i32, i64, kernel, u8, u16, u64
 from attnindex.search.derived import derived
 from attnindex.search.filters import Filter
-from attnindex.search.lists import ASKER_SHIFT, IMAGE_SHIFT, WORD_SHIFT, Lists, Probes
+from attnindex.search.lists import ASKER_SHIFT, BITS_MASK, IMAGE_SHIFT, MOST_BITS, WORD_SHIFT, Lists, Probes
 from attnindex.vision.keypoints.signatures import WORD_BITS
 
 FLIPPED = 5  # A keypoint's lists are those of its word, with any of this many of its least sure bits flipped.
 RANK_COST = 0.5  # Weak keypoints are found again less often: the chance falls with their rank to this power.
-MOST_BITS = 10  # A posting that differs in more of a term's 52 bits gets no vote.
 # A keypoint's votes are divided by their sum plus this, so one that many images have says little.
 COMMON = 6.0
 MOST_MATCHES = 2**21  # Held at once. Where thousands of images are alike, keypoints vote in turns.
 MOST_VOTERS = 64  # Of one image, that are remembered.
 
 _FULL = 255
-_WEIGHTS = np.rint(_FULL * (1 - np.arange(65) / (MOST_BITS + 1)).clip(0) ** 1.5).astype(u8)
-_CHOICES = (np.arange(2**FLIPPED)[:, None] >> np.arange(FLIPPED)) & 1
+_WEIGHTS = np.rint(_FULL * (1 - np.arange(MOST_BITS + 1) / (MOST_BITS + 1)) ** 1.5).astype(u8)
 
 
 class Voters:
-    """A query's keypoints, which vote among the `allowed` images. No other image has a say.
+    """A query's keypoints. Stored ones have no `margins`, so any one bit of their words may be flipped."""
 
-    Stored keypoints have no `margins`, so for them any one bit of a word may be flipped.
-    """
+    def __init__(self, signatures: np.ndarray, margins: np.ndarray | None) -> None:
+        self._signatures, self._margins = signatures, margins
 
-    def __init__(self, allowed: Filter, signatures: np.ndarray, margins: np.ndarray | None) -> None:
-        self._allowed, self._signatures, self._margins = allowed, signatures, margins
+    def count(self, allowed: Filter, lists: float, nearest: int) -> "Votes":
+        """Let each keypoint vote for its `nearest` postings in, on average, so many `lists`.
 
-    def count(self, lists: float) -> "Votes":
-        """Let each keypoint vote from, on average, so many `lists`."""
-        return Votes(
-            Lists.of(self._allowed.snapshot), self.probes(int(lists * len(self._signatures))), self._voting
-        )
+        Images that are not `allowed` have no say.
+        """
+        probes = self.probes(int(lists * len(self._signatures)))
+        return Votes(Lists.of(allowed.snapshot), probes, _voting(allowed), nearest)
 
     def probes(self, count: int) -> Probes:
         """Return about `count` lists: those that are likeliest to hold a match."""
@@ -50,51 +48,49 @@ class Voters:
         chosen = np.flatnonzero(costs < limit)
         askers, changes = (chosen // costs.shape[1]).astype(i64), flips.ravel()[chosen]
         keys = self._signatures[askers] ^ changes.astype(u64) << WORD_SHIFT
-        by_word = np.argsort((keys >> WORD_SHIFT).astype(np.uint16), kind="stable")
+        by_word = np.argsort((keys >> WORD_SHIFT).astype(u16), kind="stable")
         return Probes(keys, np.bitwise_count(changes), askers).where(by_word)
 
     @cached_property
     def _choices(self) -> tuple[np.ndarray, np.ndarray]:
         """For each keypoint and each of its lists: the bits to flip, and minus the log of its chance."""
         count, margins = len(self._signatures), self._margins
-        ranks = RANK_COST * np.log(20 + np.arange(count))[:, None]
+        ranks = RANK_COST * np.log(20 + np.arange(count))
         if margins is None:
             flips = np.tile(np.append(0, 1 << np.arange(WORD_BITS)), (count, 1))
-            return flips, (2.0 * (flips > 0) + ranks).round(6)
+            return flips, (2.0 * (flips > 0) + ranks[:, None]).round(6)
         odds = margins * (1.7 + 0.3 * margins)  # The log-odds that a bit is the same in another view.
-        weakest = np.argsort(margins, axis=1, kind="stable")[:, :FLIPPED]
-        flips = (2.0 ** (WORD_BITS - 1 - weakest) @ _CHOICES.T).astype(np.uint16)
-        unflipped = np.log((1 + np.exp(-odds)).prod(axis=1, keepdims=True))
-        return flips, (np.take_along_axis(odds, weakest, 1) @ _CHOICES.T + (unflipped + ranks)).round(6)
+        unflipped = np.log((1 + np.exp(-odds)).prod(axis=1))
+        return _flip_weakest(odds.astype(f32), (unflipped + ranks).round(4).astype(f32))
 
-    @cached_property
-    def _voting(self) -> np.ndarray:
-        """1 for each id that may get votes."""
-        snapshot = self._allowed.snapshot
 
-        def mark() -> np.ndarray:
-            voting = np.zeros(snapshot.header.next_id, u8)
-            voting[self._allowed.possible()] = 1
-            return voting
+def _voting(allowed: Filter) -> np.ndarray:
+    """Return a 1 for each id that may get votes."""
+    snapshot = allowed.snapshot
 
-        return derived(snapshot, "voting", mark) if self._allowed.most == snapshot.count else mark()
+    def mark() -> np.ndarray:
+        voting = np.zeros(snapshot.header.next_id, u8)
+        voting[allowed.possible()] = 1
+        return voting
+
+    return derived(snapshot, "voting", mark) if allowed.most == snapshot.count else mark()
 
 
 class Votes:
     """The sorted `ids` of the images that have any votes, and their `totals`."""
 
-    def __init__(self, lists: Lists, probes: Probes, voting: np.ndarray) -> None:
-        self._lists, self._probes, self._images = lists, probes, len(voting)
+    def __init__(self, lists: Lists, probes: Probes, voting: np.ndarray, nearest: int) -> None:
+        self._lists, self._probes, self._voting, self._nearest = lists, probes, voting, nearest
         totals, self._only = np.zeros(len(voting), f32), None
         for turn, matches in enumerate(self._turns(probes)):
-            _tally(matches, voting, totals)
+            _tally(matches, totals)
             self._only = None if turn else matches
         self.ids = np.flatnonzero(totals > 0).astype(i64, copy=False)
         self.totals = totals[self.ids]
 
     def voters_of(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a row for each of these images, of the strongest keypoints that voted for it; and counts."""
-        rows = np.zeros(self._images, i32)
+        rows = np.zeros(len(self._voting), i32)
         rows[ids] = np.arange(1, len(ids) + 1)
         voters, counts = np.empty((len(ids), MOST_VOTERS), i32), np.zeros(len(ids), i64)
         for matches in self._turns(self._probes) if self._only is None else [self._only]:
@@ -106,26 +102,35 @@ class Votes:
         if not len(probes.askers):
             return
         first, last, most = probes.askers.min(), probes.askers.max(), MOST_MATCHES
-        while (matches := self._lists.matches(probes, MOST_BITS, most)) is None and first == last:
+        while (
+            matches := self._lists.nearest(probes, self._voting, self._nearest, most)
+        ) is None and first == last:
             most *= 4  # One keypoint's matches cannot be split.
         if matches is not None:
-            yield _by_asker(matches, int(last) + 1)
+            yield matches
             return
         for half in (earlier := probes.askers <= (first + last) // 2), ~earlier:
             yield from self._turns(probes.where(half))
 
 
 @kernel
-def _by_asker(matches: Array1[i64], askers: int) -> Array1[i64]:
-    starts, out = np.zeros(askers + 1, u64), np.empty(len(matches), i64)
-    for match in matches:
-        starts[u64(match >> ASKER_SHIFT) + u64(1)] += u64(1)
-    for asker in range(askers):
-        starts[asker + 1] += starts[asker]
-    for match in matches:
-        out[starts[u64(match >> ASKER_SHIFT)]] = match
-        starts[u64(match >> ASKER_SHIFT)] += u64(1)
-    return out
+def _flip_weakest(odds: Array2[f32], unflipped: Array1[f32]) -> tuple[Array2[u16], Array2[f32]]:
+    """Return every set of a word's `FLIPPED` weakest bits, and its cost: `unflipped` plus their `odds`."""
+    flips, costs = np.zeros((len(odds), 1 << FLIPPED), u16), np.empty((len(odds), 1 << FLIPPED), f32)
+    by_rank = np.empty(WORD_BITS, i64)
+    for point in range(len(odds)):
+        for bit in range(WORD_BITS):
+            rank, own = 0, odds[point, bit]
+            for other in range(WORD_BITS):
+                rank += (odds[point, other] < own) | (odds[point, other] == own) & (other < bit)
+            by_rank[rank] = bit
+        costs[point, 0] = unflipped[point]
+        for rank in range(FLIPPED):  # Each bit doubles the sets.
+            bit, sets = by_rank[rank], 1 << rank
+            for at in range(sets):
+                flips[point, u64(sets + at)] = flips[point, at] | 1 << WORD_BITS - 1 - bit
+                costs[point, u64(sets + at)] = costs[point, at] + odds[point, bit]
+    return flips, costs
 
 
 @helper
@@ -134,23 +139,20 @@ def _image(match: int) -> u64:
 
 
 @kernel
-def _tally(matches: Array1[i64], voting: Array1[u8], totals: Out1[f32]) -> None:
+def _tally(matches: Array1[i64], totals: Out1[f32]) -> None:
     """Add to the totals by id. A keypoint votes once for an image, by that image's closest posting."""
-    best, start = np.zeros(len(voting), u8), 0
+    best, start = np.zeros(len(totals), u8), 0
     while start < len(matches):
         end, total = start, 0
         while end < len(matches) and matches[end] >> ASKER_SHIFT == matches[start] >> ASKER_SHIFT:
             image = _image(matches[end])
-            if image < len(voting):  # A damaged file may hold any id.
-                weight = max(i64(_WEIGHTS[matches[end] & 255]) * i64(voting[image]), i64(best[image]))
-                total, best[image] = total + int(weight - i64(best[image])), weight
-            end += 1
+            weight = max(i64(_WEIGHTS[matches[end] & BITS_MASK]), i64(best[image]))
+            total, best[image], end = total + int(weight - i64(best[image])), weight, end + 1
         share = 1 / (COMMON * _FULL + total)
         for at in range(start, end):
             image = _image(matches[at])
-            if image < len(voting):
-                totals[image] += best[image] * share
-                best[image] = 0
+            totals[image] += best[image] * share
+            best[image] = 0
         start = end
 
 
@@ -159,7 +161,7 @@ def _list_voters(matches: Array1[i64], rows: Array1[i32], voters: Out2[i32], cou
     """Append each match's keypoint, once, to its image's row of `voters`. `rows` count from 1."""
     for match in matches:
         image, asker = _image(match), match >> ASKER_SHIFT
-        if image < len(rows) and rows[image]:
+        if rows[image]:
             row = rows[image] - 1
             if counts[row] < voters.shape[1] and not (counts[row] and voters[row, counts[row] - 1] == asker):
                 voters[row, counts[row]] = asker
