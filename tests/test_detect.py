@@ -86,3 +86,13 @@ def test_a_poor_view_gives_a_hit_that_is_only_probable(index, monkeypatch):
     hits = index.detect(SCENE)
     assert len(places(hits)) == 4 and all(hit.confidence > 0.1 and not hit.verified for hit in hits)
     assert index.detect(SCENE, verified=True) == []
+
+
+def test_a_scrap_of_a_stored_picture_is_a_hit_only_if_it_is_verified(tmp_path, monkeypatch):
+    with Index.open(tmp_path / "scrap.attn") as index:
+        plain = Image.new("RGB", (640, 480), "grey")
+        index.add(photo(plain, (cover(0), rectangle((200, 150, 320, 310)))), "scrap")
+        index.add(cover(2), "whole")
+        assert {hit.key for hit in index.detect(SCENE) if hit.verified} == {"scrap", "whole"}
+        monkeypatch.setattr(verdict, "SURE", 2)
+        assert [hit.key for hit in index.detect(SCENE) if hit.confidence] == ["whole"]

@@ -31,7 +31,8 @@ from attnindex.vision.regions.suppression import suppress
 
 CHECKED = 100  # The likeliest stored images, which are aligned with the picture.
 TRIES = 16  # For each of them, so also the most appearances of one object.
-PROBABLE = 0.1  # An alignment of this confidence gives a hit, though not a verified one.
+PROBABLE = 0.1  # An alignment of this confidence gives a hit, though not a verified one,
+LEAST_PART = 0.1  # if it rests on this share of the stored picture. Any two texts share a few letters.
 
 TILE = 0.6  # Regions are also looked for in each corner, this share of the picture wide, to find small ones.
 LEAST_OBJECTNESS, SAME_REGION = 0.02, 0.8  # Fainter regions are skipped, as are those that overlap this much.
@@ -102,7 +103,8 @@ class Detection:
             if verdict.confidence >= PROBABLE:
                 entry, regions = self._snapshot.entry(image_id), self._snapshot.regions([image_id])[0]["box"]
                 hit = aligned_hit(entry, regions, verdict, 0, self._picture.size, query_boxed=False)
-                yield _Appearance(hit, image_id, verdict)
+                if hit.verified or entry.box or share_inside((0, 0, *entry.size), hit.box) >= LEAST_PART:
+                    yield _Appearance(hit, image_id, verdict)
 
     def _scored(self, found: _Appearance, scorer: Scorer) -> Hit:
         return replace(
