@@ -13,7 +13,10 @@ from bench.speed import adding, copies, searching, starting, vector_indexes
 from bench.speed.collection import DESCRIBED, collection
 from bench.speed.variations import held_out, load_photos, typical_jpegs
 
-PARTS = ("add", "workers", "size", "query", "search", "agreement", "duplicates", "start", "stages", "vectors")
+PARTS = (
+    *("add", "workers", "stalls", "size", "query", "search", "agreement", "filler"),
+    *("duplicates", "start", "stages", "vectors"),
+)
 
 
 class Run:
@@ -48,6 +51,9 @@ class Run:
     def workers(self) -> None:
         adding.workers(self.scratch, spaced(self.files, 300))
 
+    def stalls(self) -> None:
+        adding.stalls(self.scratch, self.large, spaced(self.files, 100))
+
     def size(self) -> None:
         adding.file_size(self.scratch, self.files)
 
@@ -63,6 +69,11 @@ class Run:
         searching.agreement(
             self.large, {kind: asked[: self.asked.exact] for kind, asked in self.kinds.items()}
         )
+
+    def filler(self) -> None:
+        """Search the collection that is nine tenths perturbed copies, as the larger ones are."""
+        size = self.asked.size
+        searching.against_flat(collection(self.asked.work, self.photos, size, size // 10), self.whole_photos)
 
     def duplicates(self) -> None:
         for size in self.asked.size // 100, self.asked.size // 10:

@@ -18,6 +18,7 @@ from attnindex.presets.table import load_describer
 from attnindex.vision.keypoints.extraction import STORED, find_keypoints
 from attnindex.vision.keypoints.sampling import grey_at
 from bench.labelled import temporary_index
+from bench.speed.collection import perturbed_copies
 from bench.speed.timing import laps, race, report
 
 
@@ -67,7 +68,24 @@ def by_size(small: Path, large: Path, files: Sequence[Path]) -> None:
         times = laps(files, many.add, few.add)
     for name, (ours, theirs) in {"median": np.median(times, axis=0), "mean": times.mean(axis=0)}.items():
         report(f"{names[0]}, {name}", ours, names[1], theirs)
-    report(f"{names[0]}, slowest of {len(files)}", times[:, 0].max(), "median", np.median(times[:, 0]))
+
+
+def stalls(scratch: Path, large: Path, files: Sequence[Path]) -> None:
+    """Fill an empty index with as many durable commits as `large` has images, and give the slowest add.
+
+    Describing does not depend on the index, so the records are ready-made, and its median time is added.
+    """
+    describer = load_describer("default")
+    (describing,) = race(files, lambda file: describer.describe([decode(read(file), describer.side)]))
+    with Index.open(large, readonly=True) as source, Index.open(scratch / "stalls.attn") as index:
+        changes = (
+            perturbed_copies(source, [number], range(number, number + 1)) for number in range(len(source))
+        )
+        times = laps(changes, index._store.write)[:, 0] + describing
+    report(f"slowest of {len(times):,} adds", times.max(), "median", np.median(times))
+    report("  99.99th percentile", np.percentile(times, 99.99), "median", np.median(times))
+    first, last = (np.mean(part) for part in (times[: len(times) // 10], times[-len(times) // 10 :]))
+    report("  mean of the last tenth", last, "of the first", first)
 
 
 def file_size(scratch: Path, files: Sequence[Path]) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -30,19 +29,19 @@ def collection(work: Path, photos: Sequence[np.ndarray], size: int, described: i
         numbers = range(len(index), min(size, described))
         index.add_many((str(number), variation(photos, number), metadata(number)) for number in numbers)
         while len(index) < size:
-            _copy_records(index, range(len(index), min(len(index) + _STEP, size)), described, size)
+            numbers = range(len(index), min(len(index) + _STEP, size))
+            sources = [(number - described) * described // (size - described) for number in numbers]
+            index._store.write(perturbed_copies(index, sources, numbers))
     return path
 
 
-def _copy_records(index: Index, numbers: range, described: int, size: int) -> None:
-    """Store the copies with these numbers. Those of one image follow each other, so it is read once."""
-    random, records = np.random.default_rng(numbers.start), []
+def perturbed_copies(index: Index, sources: Sequence[int], numbers: range) -> Put:
+    """Return the change that stores a copy of each of the `sources`, under one of the `numbers`."""
+    random = np.random.default_rng(numbers.start)
     with index._store.reading() as snapshot:
-        for source, copies in groupby(numbers, lambda n: (n - described) * described // (size - described)):
-            record = snapshot.record(snapshot.id_of(str(source)))
-            records += [_perturbed(record, number, random) for number in copies]
-        change = Put(snapshot.header.recipe, records)
-    index._store.write(change)
+        originals = {source: snapshot.record(snapshot.id_of(str(source))) for source in set(sources)}
+        pairs = zip(sources, numbers, strict=True)
+        return Put(snapshot.header.recipe, [_perturbed(originals[source], n, random) for source, n in pairs])
 
 
 def _perturbed(record: Record, number: int, random: np.random.Generator) -> Record:

@@ -96,7 +96,7 @@ def against_flat(path: Path, asked: Sequence[Asked]) -> None:
         flat.add(vectors)
         race(asked, plain)  # Both are measured with their data in memory.
         ours, theirs = race(asked, plain, lambda _: flat.search(vectors[:1], K))
-        report(f"search of {size:,}", ours, "FAISS IndexFlatIP", theirs)
+        report(f"search of {path.stem}", ours, "FAISS IndexFlatIP", theirs)
         for name, where in FILTERS.items():
             some, filtered = spaced(asked, 30), partial(plain, where=where)
             race(some, filtered)
