@@ -305,3 +305,10 @@ def test_an_object_is_found_among_more_copies_of_it_than_a_keypoint_votes_for(ne
     index = new({**COVERS, **{f"copy-{n:03}": cover(7) for n in range(300)}})
     monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 1)
     assert keys(index.query(VIEW.convert("L"), k=2, verified=True)) == ["copy-000", "copy-001"]
+
+
+def test_one_verified_hit_needs_no_scan_of_the_codes(index, monkeypatch):
+    expected = index.query(VIEW)[:1]
+    monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 1)
+    monkeypatch.setattr(Scorer, "candidates", lambda *_: pytest.fail("the codes were scanned"))
+    assert index.query(VIEW, k=1, verified=True) == expected

@@ -13,7 +13,7 @@ from attnindex.search.candidates import find_candidates, leaders
 from attnindex.search.filters import Filter
 from attnindex.search.hits import Selection, make_hits
 from attnindex.search.matcher import Matcher
-from attnindex.search.scoring import Ranker, Scores, lifted
+from attnindex.search.scoring import Ranker, Scorer, Scores, lifted
 from attnindex.search.verification import QUICK, Verifier, most_lift
 
 SHORTLIST_PER_HIT = 8  # A long list of hits needs a longer shortlist than the preset's.
@@ -47,14 +47,23 @@ class Search:
 
     def _best(self, allowed: Filter, wanted: Selection, count: int) -> list[Hit]:
         voted = self._by_votes(allowed, count)
-        scores = self._ranker.score(np.union1d(self._by_regions(allowed, count), voted))
-        scores, verdicts = self._verification(
-            scores, self._worth_aligning(scores, voted, count), wanted, count
-        )
-        return self._selection(scores, verdicts, wanted, count)
+        if self._is_settled(voted, wanted, count):
+            scores, aligned = self._ranker.score(voted), np.ones(len(voted), bool)
+        else:
+            scores = self._ranker.score(np.union1d(self._by_regions(allowed, count), voted))
+            aligned = self._worth_aligning(scores, voted, count)
+        return self._selection(*self._verification(scores, aligned, wanted, count), wanted, count)
+
+    def _is_settled(self, voted: np.ndarray, wanted: Selection, count: int) -> bool:
+        """Whether one verified hit is all that is wanted, and the keypoints have it, so no code need be read.
+
+        For more hits, stopping here would lose the weak views that only regions propose.
+        """
+        plain = isinstance(self._ranker, Scorer) and not (self._exact or wanted.min_score)
+        return plain and wanted.verified and count == 1 and self.verifier.verifies_any(voted)
 
     def _by_votes(self, allowed: Filter, count: int) -> np.ndarray:
-        """Return the ids of the images that the keypoints propose, and that align with the query."""
+        """Return the sorted ids of the images that the keypoints propose, and that align with the query."""
         verifier, aligned = self.verifier, np.empty(0, np.int64)
         checked = allowed.most if self._exact else max(LEAST_CHECKED, CHECKED_PER_HIT * count)
         if count <= FEW:
@@ -65,7 +74,7 @@ class Search:
             aligned = np.union1d(aligned, verifier.aligning(verifier.likeliest(reach, among=allowed)))
             if 2 * len(aligned) < reach:
                 break
-        return aligned
+        return np.sort(aligned)
 
     def _by_regions(self, allowed: Filter, count: int) -> np.ndarray:
         # One region's code says less than several do, and one region is quicker to score.

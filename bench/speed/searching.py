@@ -25,6 +25,7 @@ Asked = tuple[Query, Options]
 
 WIDTH = 384  # Of a DINOv2-S vector.
 K = 10
+TEN, ONE_VERIFIED = Selection(K), Selection(1, verified=True)
 UNSEEN = 10**7  # Seeds from here on make variations that are in no collection.
 FILTERS = {
     "a value that 1% have": {"shelf": 3},
@@ -59,16 +60,11 @@ def search(
     where: Where | None = None,
     *,
     exact: bool = False,
-    group_by: str | None = None,
+    wanted: Selection = TEN,
 ) -> set[str]:
     with index._reading() as (snapshot, preset):
         query, matcher = asked[0], load_matcher(preset.name, asked[1])
-        return {
-            hit.key
-            for hit in find(
-                Filter(snapshot, where), matcher, query, Selection(K, group_by=group_by), exact=exact
-            )
-        }
+        return {hit.key for hit in find(Filter(snapshot, where), matcher, query, wanted, exact=exact)}
 
 
 def against_phash(folder: Path, distractors: Path) -> None:
@@ -81,6 +77,8 @@ def against_phash(folder: Path, distractors: Path) -> None:
         race(photos, index.query)
         ours, theirs = race(photos, index.query, lambda file: imagehash.phash(Image.open(file)))
         report(f"query of {data.name} among {len(index):,}", ours, "pHash", theirs)
+        (ours,) = race(photos, partial(index.query, k=1, verified=True))
+        report("  k=1, verified=True", ours, "pHash", theirs)
         (ours,) = race(strangers, lambda asked: index.query(asked[0], where=asked[1]))
         report("  with its object left out", ours, "pHash", theirs)
 
@@ -97,12 +95,15 @@ def against_flat(path: Path, asked: Sequence[Asked]) -> None:
         race(asked, plain)  # Both are measured with their data in memory.
         ours, theirs = race(asked, plain, lambda _: flat.search(vectors[:1], K))
         report(f"search of {path.stem}", ours, "FAISS IndexFlatIP", theirs)
+        recognise = partial(plain, wanted=ONE_VERIFIED)
+        ours, theirs = race(list(filter(recognise, asked)), recognise, lambda _: flat.search(vectors[:1], K))
+        report("  k=1, verified=True, where that finds one", ours, "FAISS IndexFlatIP", theirs)
         for name, where in FILTERS.items():
             some, filtered = spaced(asked, 30), partial(plain, where=where)
             race(some, filtered)
             ours, theirs = race(some, filtered, plain)
             report(f"  where= {name}", ours, "no filter", theirs)
-        ours, theirs = race(spaced(asked, 30), partial(plain, group_by="half"), plain)
+        ours, theirs = race(spaced(asked, 30), partial(plain, wanted=Selection(K, group_by="half")), plain)
         report("  group_by a field of two values", ours, "no groups", theirs)
 
 
