@@ -23,6 +23,7 @@ from attnindex.vision.description import ATTENDED, FIRST_OBJECT, MAP_RANGE, SCEN
 from attnindex.vision.query import Query
 
 CHUNK = 1024  # Images compared at once, which bounds the memory of an exact search.
+AMPLE_SHARE = 0.02  # A shortlist of this share of the images holds the best ones, even if none is close.
 BOX_CHOICE_TEMPERATURE = 0.1  # Picks the matching region under a preset that has no top-down attention.
 MOST_LIFTED = 0.999  # The image itself scores 1, and so stays ahead of other views of its object.
 # A query is featureless if no edge in its orientation maps reaches the first, and not if one tops the second.
@@ -104,7 +105,7 @@ class Scorer:
         self._trust = float(np.interp(edges, FEATURELESS, (matcher.featureless_score, 1)))
 
     def candidates(self, allowed: Filter, size: int) -> np.ndarray:
-        """Return about `size` allowed images whose codes match best, or twice that if none is close."""
+        """Return about `size` allowed images whose codes match best, or twice that if those rank poorly."""
         centre = self.space.full.centre if isinstance(self.space, GreyAwareSpace) else None
         rotated = self.matcher.sketch.rotate(self.asked.rows["descriptor"], scene=self.scene, centre=centre)
         shares = (BOX_SCENE_SHARE, BOX_ATTENDED_SHARE)
@@ -119,7 +120,8 @@ class Scorer:
             power=BOX_POWER if self._one_object else self.matcher.attention_power,
             crop=self._crops,
         )
-        return cheapest(ids, costs, allowed, size if has_close_matches(costs) else 2 * size)
+        ample = size >= AMPLE_SHARE * len(ids)
+        return cheapest(ids, costs, allowed, size if ample or has_close_matches(costs) else 2 * size)
 
     def score(self, ids: np.ndarray) -> Scores:
         return score_in_chunks(self.snapshot, ids, self.compare)

@@ -1,6 +1,7 @@
 """The cost of adding images, in time and on disk."""
 
 import os
+import time
 from collections.abc import Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
@@ -19,7 +20,7 @@ from attnindex.vision.keypoints.extraction import STORED, find_keypoints
 from attnindex.vision.keypoints.sampling import grey_at
 from bench.labelled import temporary_index
 from bench.speed.collection import perturbed_copies
-from bench.speed.timing import laps, race, report
+from bench.speed.timing import laps, race, report, seconds
 
 
 def against_phash(scratch: Path, files: Sequence[Path]) -> None:
@@ -78,14 +79,14 @@ def stalls(scratch: Path, large: Path, files: Sequence[Path]) -> None:
     describer = load_describer("default")
     (describing,) = race(files, lambda file: describer.describe([decode(read(file), describer.side)]))
     with Index.open(large, readonly=True) as source, Index.open(scratch / "stalls.attn") as index:
-        changes = (
-            perturbed_copies(source, [number], range(number, number + 1)) for number in range(len(source))
-        )
-        times = laps(changes, index._store.write)[:, 0] + describing
-    report(f"slowest of {len(times):,} adds", times.max(), "median", np.median(times))
-    report("  99.99th percentile", np.percentile(times, 99.99), "median", np.median(times))
-    first, last = (np.mean(part) for part in (times[: len(times) // 10], times[-len(times) // 10 :]))
-    report("  mean of the last tenth", last, "of the first", first)
+        times = np.empty((2, len(source)))
+        for number in range(len(source)):
+            change, start = perturbed_copies(source, [number], range(number, number + 1)), time.process_time()
+            times[:, number] = seconds(index._store.write, change), time.process_time() - start
+    for clock, each in zip(("in all", "processor time"), 1e3 * times + describing, strict=True):
+        report(f"slowest of {len(each):,} adds, {clock}", each.max(), "median", np.median(each))
+        tenths = np.array_split(each, 10)
+        report("  mean of the last tenth", tenths[-1].mean(), "of the first", tenths[0].mean())
 
 
 def file_size(scratch: Path, files: Sequence[Path]) -> None:
