@@ -43,7 +43,7 @@ THOROUGH = Effort(
 )  # A hard one has few votes, and may rank thousandth by them.
 GUESSED, VOTE_WEIGHT = 50, 2.0  # Candidates rank by their agreement, plus their votes times the latter.
 NEAREST_PER_CANDIDATE = 2  # A long list of candidates needs more votes than an `Effort` gives.
-CHUNK = 1024  # Images aligned at once, which bounds the memory of an exact search.
+CHUNK = 128  # Images whose keypoints are read at once. So many stay in the processor's cache.
 
 # A verdict's lift is the product of three ramps, tuned for ranking. The first rises with its `geometry`.
 # Chance gives more alignments among more images, so past `USUAL_COUNT` those odds fall as the index grows.
@@ -97,8 +97,11 @@ class Verifier:
         size = self.snapshot.count
         votes = self._voters.count(allowed, min(effort.lists, effort.postings / size), effort.nearest)
         guessed = leaders(votes.totals, min(max(size // GUESSED, effort.least_guessed), effort.most_guessed))
-        ids, guesses = votes.ids[guessed], np.zeros(len(votes.ids))
-        guesses[guessed] = self._judge.guesses(self.snapshot.packed_keypoints(ids), *votes.voters_of(ids))
+        at, guesses = np.flatnonzero(guessed), np.zeros(len(votes.ids))
+        voters, counts = votes.voters_of(votes.ids[at])
+        for chunk in (slice(start, start + CHUNK) for start in range(0, len(at), CHUNK)):
+            stored = self.snapshot.packed_keypoints(votes.ids[at[chunk]])
+            guesses[at[chunk]] = self._judge.guesses(stored, voters[chunk], counts[chunk])
         kept = guesses >= effort.least_guess
         return votes.ids[kept], -(guesses + VOTE_WEIGHT * votes.totals)[kept]
 
