@@ -139,7 +139,7 @@ def _row(signature: u64, piece: int) -> u64:
 def _nearest(tables: Array2[u8], stored: Array1[u64]) -> tuple[Out1[u8], Out1[u8]]:
     """Return, for each of the query's signatures, the least distance to a stored one, and which that is.
 
-    Adding rows of `_distance_tables` is three times as quick as counting bits. All is done in bytes, of which
+    Adding rows of `_distance_tables` is twice as quick as counting bits. All is done in bytes, of which
     a vector holds the most; so only the strongest 256 stored keypoints are used, all that an index has.
     """
     half = tables.shape[1]

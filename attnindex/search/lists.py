@@ -140,7 +140,7 @@ def _matches(
     count, block, spans = u64(0), 0, np.zeros((BATCH + len(keys) + AHEAD, 4), i64)
     by_bits, within = np.zeros((len(limits), MOST_BITS + 1), i32), np.zeros(len(limits), i32)
     while block < len(blocks):
-        block, lists = _look_up(blocks, block, ends, keys, spans)
+        block, lists = _find_spans(blocks, block, ends, keys, spans)
         for at in range(lists):
             for line in range(FETCHED):
                 prefetch(spans[at + AHEAD, START] + 64 * line)
@@ -170,7 +170,7 @@ def _matches(
 
 
 @helper
-def _look_up(
+def _find_spans(
     blocks: Array2[i64], at: int, ends: Array1[i64], keys: Array1[u64], spans: Out2[i64]
 ) -> tuple[int, int]:
     """Write a row of `spans` for each list that is not empty, from block `at` on, until there is a `BATCH`.

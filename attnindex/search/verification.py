@@ -38,9 +38,7 @@ class Effort(NamedTuple):
 
 
 QUICK = Effort(1.5, 700_000, 64, 48, 150, 1.5)  # Finds an easy view of an object.
-THOROUGH = Effort(
-    10, 2_500_000, 256, 400, 2000, 0.0
-)  # A hard one has few votes, and may rank thousandth by them.
+THOROUGH = Effort(10, 2_500_000, 256, 400, 2000, 0.0)  # A hard one may rank thousandth by its few votes.
 GUESSED, VOTE_WEIGHT = 50, 2.0  # Candidates rank by their agreement, plus their votes times the latter.
 NEAREST_PER_CANDIDATE = 2  # A long list of candidates needs more votes than an `Effort` gives.
 CHUNK = 128  # Images whose keypoints are read at once. So many stay in the processor's cache.

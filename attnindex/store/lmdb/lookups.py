@@ -1,4 +1,4 @@
-"""Finding many records at once, by their ids. A search reads thousands, at a tenth of the cost of `get`."""
+"""Finding many records at once, by their ids. A search reads thousands, too many to look up in Python."""
 
 import numpy as np
 
