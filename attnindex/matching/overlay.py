@@ -9,10 +9,10 @@ import math
 
 import numpy as np
 
-from attnindex.jit import Array1, Array2, Array3, Out2, Out3, f32, f64, helper, i32, kernel, u8, u16, u64
+from attnindex.jit import Array1, Array2, Array3, Out2, Out3, f32, f64, helper, i32, kernel, u8, u16, u32, u64
 from attnindex.matching.alignment import NEAREST, project
 from attnindex.vision.keypoints.values import UNKNOWN, Keypoints
-from attnindex.vision.maps import average_map, smoothed
+from attnindex.vision.maps import average_map, sample_between, smoothed
 
 CELL = 4  # Pixels of the detail picture on a cell's side.
 
@@ -139,24 +139,16 @@ def _warped(
                     (y0 + (y1 - y0) * share) * zoom - 0.5,
                 )
             x0, y0 = x1, y1
-    out, upper = np.empty((rows * cell, length), f32), source.ravel()
-    lower, right, bottom = upper[width:], f32(width - 1.01), f32(height - 1.01)
-    starts, across, down = np.empty(length, i32), np.empty(length, f32), np.empty(length, f32)
-    tops, bottoms = np.empty(2 * length, f32), np.empty(2 * length, f32)
+    out, pixels, spare = np.empty((rows * cell, length), f32), source.ravel(), np.empty((2, 2 * length), f32)
+    right, bottom = f32(width - 1.01), f32(height - 1.01)
+    starts, across, down = np.empty(length, u32), np.empty(length, f32), np.empty(length, f32)
     for y in range(len(out)):
         row, part = y // cell, f32((y % cell + 0.5) / cell)
         for x in range(length):
             u = min(max(xs[row, x] + (xs[row + 1, x] - xs[row, x]) * part, f32(0)), right)
             v = min(max(ys[row, x] + (ys[row + 1, x] - ys[row, x]) * part, f32(0)), bottom)
             starts[x], across[x], down[x] = i32(v) * width + i32(u), u - f32(i32(u)), v - f32(i32(v))
-        for x in range(length):  # Only this loop cannot vectorise, so it does no more than fetch.
-            left, beside = u64(starts[x]), u64(starts[x]) + u64(1)
-            a, b, c, d = upper[left], upper[beside], lower[left], lower[beside]
-            tops[2 * x], tops[2 * x + 1], bottoms[2 * x], bottoms[2 * x + 1] = a, b, c, d
-        for x in range(length):
-            above = tops[2 * x] + (tops[2 * x + 1] - tops[2 * x]) * across[x]
-            below = bottoms[2 * x] + (bottoms[2 * x + 1] - bottoms[2 * x]) * across[x]
-            out[y, x] = above + (below - above) * down[x]
+        sample_between(pixels, width, starts, across, down, spare, out[y])
     return out
 
 

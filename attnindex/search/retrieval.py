@@ -52,7 +52,7 @@ class Search:
         else:
             scores = self._ranker.score(np.union1d(self._by_regions(allowed, count), voted))
             aligned = self._worth_aligning(scores, voted, count)
-        return self._selection(*self._verification(scores, aligned, wanted, count), wanted, count)
+        return self._selection(*self._verification(scores, aligned, wanted, count), count)
 
     def _is_settled(self, voted: np.ndarray, wanted: Selection, count: int) -> bool:
         """Whether one verified hit is all that is wanted, and the keypoints have it, so no code need be read.
@@ -92,43 +92,38 @@ class Search:
 
     def _verification(
         self, scores: Scores, aligned: np.ndarray, wanted: Selection, count: int
-    ) -> tuple[Scores, dict[int, Verdict]]:
+    ) -> tuple[Scores, dict[int, Verdict], np.ndarray]:
         """Raise the scores of the `aligned` images by their verdicts, as far as it bears on the hits.
 
         Comparing detail is the dearest step. So each image is taken at the best score that it may get, and
-        only those that then lead are judged, until all the leaders have been.
+        only those that then lead are judged, until all the leaders have been. Returns the scores, the
+        verdicts, and which images lead: the `count` best that are as sure as is `wanted`, and their ties.
         """
         log_odds, verdicts = np.full(len(aligned), -np.inf), dict[int, Verdict]()
         log_odds[aligned] = self.verifier.hopes(scores.ids[aligned])
-        waiting = log_odds > -np.inf
+        waiting, may_be_verified = log_odds > -np.inf, log_odds >= SURE_LOG_ODDS
         hopes = lifted(scores.values, self._ranker.matcher.lift * most_lift(log_odds))
         while True:
             values = np.where(waiting, hopes, scores.values)
-            due = waiting & _leading(values, log_odds >= SURE_LOG_ODDS, wanted, count)
-            if not due.any():
-                return scores, verdicts
+            passing = (values >= (wanted.min_score or 0)) & (may_be_verified | (not wanted.verified))
+            leading = passing & leaders(np.where(passing, values, -1), count)
+            if not (due := waiting & leading).any():
+                return scores, verdicts, leading
             found = self.verifier.best(scores.ids[due])
-            log_odds[due] = [found[image_id].log_odds for image_id in scores.ids[due].tolist()]
+            may_be_verified[due] = [found[image_id].verified for image_id in scores.ids[due].tolist()]
             scores, waiting = self._ranker.lift(scores, found, self.verifier), waiting & ~due
             verdicts |= found
 
     def _selection(
-        self, scores: Scores, verdicts: Mapping[int, Verdict], wanted: Selection, count: int
+        self, scores: Scores, verdicts: Mapping[int, Verdict], leading: np.ndarray, count: int
     ) -> list[Hit]:
-        """Return the `count` best of the images that are as sure as is `wanted`. Ties go by key."""
-        verified = np.isin(scores.ids, [image_id for image_id, found in verdicts.items() if found.verified])
-        best = np.flatnonzero(_leading(scores.values, verified, wanted, count)).tolist()
+        """Return the hits for the `count` best of the `leading` images. Ties go by key."""
+        best = np.flatnonzero(leading).tolist()
         entries = {at: self._snapshot.entry(int(scores.ids[at])) for at in best}
         best.sort(key=lambda at: (-scores.values[at], entries[at].key))
         return list(
             make_hits(self.verifier, self._query, scores, verdicts, {at: entries[at] for at in best[:count]})
         )
-
-
-def _leading(values: np.ndarray, verified: np.ndarray, wanted: Selection, count: int) -> np.ndarray:
-    """Return which are the `count` highest scores, or tie with the last, among those that are `wanted`."""
-    passing = (values >= (wanted.min_score or 0)) & (verified | (not wanted.verified))
-    return passing & leaders(np.where(passing, values, -1), count)
 
 
 def shortlist_size(matcher: Matcher, k: int) -> int:

@@ -142,7 +142,7 @@ class Tables:
 
     def by_ids(self, read: Callable[[bytes, bytes], Payload], table: bytes, ids: np.ndarray) -> list[Payload]:
         """Return what `read`, which is `get` or `find`, gives for each of these ids."""
-        keys = ids.astype(">u8").view(f"V{ID_BYTES}").tolist()
+        keys = list(map(id_key, ids.tolist()))
         if len(ids) < _MANY or not isinstance(self._records, Commit):
             return [read(table, key) for key in keys]
         return [

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from attnindex.images.resampling import neighbours
-from attnindex.jit import Array1, Array2, Array3, Out2, Out3, f32, helper, i32, kernel, u64
+from attnindex.jit import Array1, Array2, Array3, Out1, Out2, Out3, f32, helper, i32, kernel, u32, u64
 
 TINY = f32(1e-30)  # Stands in for a maximum of 0 where that is divided by.
 STEPS = f32(2**24)  # Sums are taken in whole numbers of 1 / STEPS, so that their order does not matter.
@@ -81,6 +81,30 @@ def add_resized(values: Array2[f32], out: Out2[f32]) -> None:
         above, below, share = neighbours(y, rows / height, rows)
         for x in range(width):
             out[y, x] += wide[above, x] + share * (wide[below, x] - wide[above, x])
+
+
+@helper
+def sample_between(
+    pixels: Array1[f32],
+    width: int,
+    starts: Array1[u32],
+    across: Array1[f32],
+    down: Array1[f32],
+    spare: Out2[f32],
+    out: Out1[f32],
+) -> None:
+    """Sample a map, given as rows end to end, a fraction `across` and `down` from each pixel in `starts`.
+
+    Sampling is bilinear. `spare` is working space: two rows, each twice as long as `starts`.
+    """
+    for i in range(len(starts)):  # Only this loop cannot vectorise, so it does no more than fetch.
+        at, below = u64(starts[i]), u64(starts[i]) + u64(width)
+        a, b, c, d = pixels[at], pixels[at + u64(1)], pixels[below], pixels[below + u64(1)]
+        spare[0, 2 * i], spare[0, 2 * i + 1], spare[1, 2 * i], spare[1, 2 * i + 1] = a, b, c, d
+    for i in range(len(starts)):
+        upper = spare[0, 2 * i] + across[i] * (spare[0, 2 * i + 1] - spare[0, 2 * i])
+        lower = spare[1, 2 * i] + across[i] * (spare[1, 2 * i + 1] - spare[1, 2 * i])
+        out[i] = upper + down[i] * (lower - upper)
 
 
 @kernel

@@ -7,8 +7,9 @@ less a constant: that needs no arctangent, and vectorises.
 
 import numpy as np
 
-from attnindex.jit import Array1, Array2, Out1, f32, helper, i64, kernel, u8, u32, u64
+from attnindex.jit import Array1, Array2, Out1, Out2, f32, helper, i64, kernel, u8, u32, u64
 from attnindex.vision.keypoints.detector import LEVELS, SCALE_STEPS, SIGMAS, vertex
+from attnindex.vision.maps import sample_between
 
 ANGLES = 256  # Steps in a full turn.
 CELLS, BINS = 4, 8  # A descriptor has CELLS x CELLS histograms of BINS directions.
@@ -67,41 +68,34 @@ def _sample(
     centre: tuple[f32, f32],
     step: tuple[f32, f32],
     grid: Array2[f32],
-    scratch: tuple[Out1[u32], Out1[f32], Out1[f32], Out1[f32], Out1[f32]],
+    scratch: tuple[Out1[u32], Out1[f32], Out1[f32], Out1[f32], Out2[f32]],
     patch: Out1[f32],
     stride: int,
 ) -> None:
     """Sample a `grid` about `centre` bilinearly, into each `stride`th of `patch`. Its rows go by `step`."""
     level = min(max(level, 0), len(layout) - 1)
-    shrink, (starts, across, down, tops, bottoms) = f32(1) / f32(1 << level // LEVELS), scratch
+    shrink, (starts, across, down, samples, spare) = f32(1) / f32(1 << level // LEVELS), scratch
     x, y, step_x, step_y = centre[0] * shrink, centre[1] * shrink, step[0] * shrink, step[1] * shrink
-    offset, width = u64(layout[level, 0]), np.int32(layout[level, 2])
+    width = np.int32(layout[level, 2])
     right, bottom = f32(layout[level, 2]) - f32(1.01), f32(layout[level, 1]) - f32(1.01)
     for i in range(len(starts)):
         at_x = min(max(x + grid[0, i] * step_x - grid[1, i] * step_y, f32(0)), right)
         at_y = min(max(y + grid[0, i] * step_y + grid[1, i] * step_x, f32(0)), bottom)
         left, top = np.int32(at_x), np.int32(at_y)
         starts[i], across[i], down[i] = top * width + left, at_x - f32(left), at_y - f32(top)
-    for i in range(len(starts)):  # Only this loop cannot vectorise, so it does no more than fetch.
-        at, below = offset + starts[i], offset + starts[i] + u64(width)
-        a, b, c, d = pixels[at], pixels[at + u64(1)], pixels[below], pixels[below + u64(1)]
-        tops[2 * i], tops[2 * i + 1], bottoms[2 * i], bottoms[2 * i + 1] = a, b, c, d
+    sample_between(pixels[layout[level, 0] :], int(width), starts, across, down, spare, samples)
     for i in range(len(starts)):
-        upper = tops[2 * i] + across[i] * (tops[2 * i + 1] - tops[2 * i])
-        lower = bottoms[2 * i] + across[i] * (bottoms[2 * i + 1] - bottoms[2 * i])
-        down[i] = upper + down[i] * (lower - upper)
-    for i in range(len(starts)):
-        patch[u64(i * stride)] = down[i]
+        patch[u64(i * stride)] = samples[i]
 
 
 @helper
-def _scratch(count: int) -> tuple[Out1[u32], Out1[f32], Out1[f32], Out1[f32], Out1[f32]]:
+def _scratch(count: int) -> tuple[Out1[u32], Out1[f32], Out1[f32], Out1[f32], Out2[f32]]:
     return (
         np.empty(count, u32),
         np.empty(count, f32),
         np.empty(count, f32),
-        np.empty(2 * count, f32),
-        np.empty(2 * count, f32),
+        np.empty(count, f32),
+        np.empty((2, 2 * count), f32),
     )
 
 
