@@ -11,14 +11,14 @@ from attnindex.errors import DamagedIndexError, Error, ImageError, PresetError, 
 
 if TYPE_CHECKING:
     from attnindex.index import Index
-    from attnindex.jobs.ingest.repair import repair
-    from attnindex.jobs.ingest.report import Failure, Report
-    from attnindex.jobs.inspection import find_regions, saliency_map
-    from attnindex.jobs.integrity import check_file, restore
-    from attnindex.jobs.locating import locate
-    from attnindex.jobs.tracking.tracker import Tracker
+    from attnindex.ingest.report import Failure, Report
+    from attnindex.inspection import find_regions, saliency_map
+    from attnindex.maintenance.integrity import check_file, restore
+    from attnindex.maintenance.repair import repair
+    from attnindex.papers.ozyer.locating import locate
     from attnindex.results import Hit, Track
     from attnindex.store import Entry
+    from attnindex.tracking.tracker import Tracker
 
 __all__ = [
     "DamagedIndexError",
@@ -54,17 +54,17 @@ if not TYPE_CHECKING:  # Type checkers would accept any misspelt name of a modul
             case "Index":
                 import attnindex.index as home
             case "repair":
-                import attnindex.jobs.ingest.repair as home
+                import attnindex.maintenance.repair as home
             case "Failure" | "Report":
-                import attnindex.jobs.ingest.report as home
+                import attnindex.ingest.report as home
             case "find_regions" | "saliency_map":
-                import attnindex.jobs.inspection as home
+                import attnindex.inspection as home
             case "check_file" | "restore":
-                import attnindex.jobs.integrity as home
+                import attnindex.maintenance.integrity as home
             case "locate":
-                import attnindex.jobs.locating as home
+                import attnindex.papers.ozyer.locating as home
             case "Tracker":
-                import attnindex.jobs.tracking.tracker as home
+                import attnindex.tracking.tracker as home
             case "Hit" | "Track":
                 import attnindex.results as home
             case "Entry":

@@ -14,24 +14,28 @@ from typing import TYPE_CHECKING, Any, Self
 from attnindex.display.views import Detections, DrawnExplanation, Duplicates, Groups, Hits, Scene
 from attnindex.errors import PresetError
 from attnindex.images import ImageInput, read
-from attnindex.jobs.ingest.add import Item, add_many, add_one
-from attnindex.jobs.ingest.jobs import recipe_of
-from attnindex.jobs.ingest.merge import merge
-from attnindex.jobs.ingest.rebuild import rebuild
-from attnindex.jobs.ingest.relocate import relocate
-from attnindex.jobs.ingest.report import Progress, Report
-from attnindex.jobs.ingest.sync import sync
-from attnindex.jobs.integrity import check_index
+from attnindex.ingest.add import Item, add_many, add_one
+from attnindex.ingest.describing import recipe_of
+from attnindex.ingest.report import Progress, Report
+from attnindex.maintenance.integrity import check_index
+from attnindex.maintenance.rebuild import rebuild
 from attnindex.presets.table import PRESETS, load_describer, load_matcher, model_of
 from attnindex.search.filters import Filter, Where
 from attnindex.search.matcher import Matcher
 from attnindex.search.options import Options
+from attnindex.shipping.merge import merge
 from attnindex.store import Entry, Header, Recipe, Remove, Snapshot, Store, Update, pack_metadata
+from attnindex.sync.mirroring import sync
+from attnindex.sync.relocate import relocate
 from attnindex.vision.describer import Describer
 from attnindex.vision.fingerprints import is_name_of
 
 if TYPE_CHECKING:
-    from attnindex.jobs.tracking.tracker import Tracker
+    from attnindex.feedback.marks import Marks
+    from attnindex.results import Hit
+    from attnindex.search.hits import Selection
+    from attnindex.tracking.tracker import Tracker
+    from attnindex.vision.query import Query
 
 
 class Index:
@@ -248,8 +252,8 @@ class Index:
         attention, significance, features, query_regions, stored_regions
             The variants of Özyer's thesis. One that the preset cannot serve raises ValueError.
         """
-        from attnindex.jobs.feedback.marks import Marks
-        from attnindex.jobs.searching import Selection, find
+        from attnindex.feedback.marks import Marks
+        from attnindex.search.hits import Selection
 
         options = Options(focus, attention, significance, features, query_regions, stored_regions)
         wanted, source = Selection(k, verified, min_score, group_by), read(image)
@@ -257,7 +261,7 @@ class Index:
             matcher = load_matcher(describer.name, options)
             query = describer.query(source, box, ignore)
             marks = Marks.read(snapshot, relevant, irrelevant, feedback)
-            hits = find(Filter(snapshot, where), matcher, query, wanted, exact=exact, marks=marks)
+            hits = _search(Filter(snapshot, where), matcher, query, wanted, exact=exact, marks=marks)
             return Hits(hits, preview=self.preview)
 
     def similar(
@@ -281,8 +285,8 @@ class Index:
 
         It needs no original, preview or model. `box` and `ignore` choose among what is stored of the image.
         """
-        from attnindex.jobs.feedback.marks import Marks
-        from attnindex.jobs.searching import Selection, find
+        from attnindex.feedback.marks import Marks
+        from attnindex.search.hits import Selection
         from attnindex.search.stored_query import stored_query
 
         wanted = Selection(k, verified, min_score, group_by)
@@ -290,7 +294,7 @@ class Index:
             matcher = self._stored_matcher(snapshot, options)
             query = stored_query(snapshot, matcher, snapshot.id_of(key), box, ignore)
             marks = Marks.read(snapshot, relevant, irrelevant, feedback)
-            hits = find(Filter(snapshot, where, key), matcher, query, wanted, exact=exact, marks=marks)
+            hits = _search(Filter(snapshot, where, key), matcher, query, wanted, exact=exact, marks=marks)
             return Hits(hits, preview=self.preview)
 
     def detect(
@@ -308,7 +312,7 @@ class Index:
         The options are those of `query`. With `group_by`, each value gives only its best appearance.
         If `image` is itself stored, name its key as `without`, or it hides the objects in it.
         """
-        from attnindex.jobs.detection import Detection, Selection
+        from attnindex.detection import Detection, Selection
 
         wanted, source = Selection(1, verified, min_score, group_by), read(image)
         with self._reading() as (snapshot, describer):
@@ -320,7 +324,7 @@ class Index:
 
         `where` is a filter as in `query`. Images that are added or removed meanwhile count at once.
         """
-        from attnindex.jobs.tracking.tracker import Tracker
+        from attnindex.tracking.tracker import Tracker
 
         return Tracker(self._reading, where)
 
@@ -342,7 +346,7 @@ class Index:
         where, workers, progress
             As in `query` and `add_many`.
         """
-        from attnindex.jobs.duplicates.groups import Level, find_duplicates
+        from attnindex.duplicates.groups import Level, find_duplicates
 
         with self._store.reading() as snapshot:
             groups = find_duplicates(Filter(snapshot, where), Level.named(match), workers, progress)
@@ -353,7 +357,7 @@ class Index:
 
     def copies_of(self, image: ImageInput, match: str = "copy", where: Where | None = None) -> Hits:
         """Return hits for the images that `duplicates` would group with `image`, which is not added."""
-        from attnindex.jobs.duplicates.uploads import Level, find_copies
+        from attnindex.duplicates.uploads import Level, find_copies
 
         level, source = Level.named(match), read(image)
         with self._reading() as (snapshot, describer):
@@ -374,8 +378,8 @@ class Index:
         For a hit of `similar`, pass the `Entry` that was searched with as `image`. For one of `detect`,
         pass the hit's `query_box` as `detected`.
         """
-        from attnindex.jobs.detection import Detection
-        from attnindex.jobs.searching import make_scorer
+        from attnindex.detection import Detection
+        from attnindex.presets.scorers import make_scorer
         from attnindex.search.explain import explain
         from attnindex.search.stored_query import stored_query, with_preview
 
@@ -416,7 +420,7 @@ class Index:
         features
             What is compared, as in `query`.
         """
-        from attnindex.jobs.grouping.groups import group
+        from attnindex.grouping.groups import group
 
         with self._reading() as (snapshot, describer):
             matcher = load_matcher(describer.name, Options(features=features))
@@ -513,7 +517,7 @@ class Index:
             The folder that keys are made relative to. By default it is the one that `since` had, or else
             the deepest that holds all of them.
         """
-        from attnindex.jobs.ingest.export import export
+        from attnindex.shipping.export import export
 
         options: dict[str, Any] = {"since": since, "root": root, "overwrite": overwrite, "progress": progress}
         return export(self._store, path, where=where, previews=bool(previews), **options)
@@ -528,7 +532,7 @@ class Index:
         `other` may also be the path of a patch from `export`. That is applied in one commit, or refused if
         it does not follow the export that this index holds. What was added here stays.
         """
-        from attnindex.jobs.ingest.patches import apply_patch, is_patch
+        from attnindex.shipping.patches import apply_patch, is_patch
 
         self._store.check_writable()
         previews = self._keeps_previews()
@@ -590,6 +594,19 @@ class Index:
         self._store.check_writable()
         with self._reading() as (_, describer):
             return describer, self._keeps_previews()
+
+
+def _search(
+    allowed: Filter, matcher: Matcher, query: Query, wanted: Selection, *, exact: bool, marks: Marks | None
+) -> list[Hit]:
+    from attnindex.feedback.reranking import FeedbackRanker
+    from attnindex.presets.scorers import make_scorer
+    from attnindex.search.retrieval import Search
+
+    if not allowed.most:
+        return []
+    scorer = make_scorer(allowed.snapshot, matcher, query)
+    return Search(FeedbackRanker(scorer, marks) if marks else scorer, allowed, exact=exact).find(wanted)
 
 
 def _load_like(snapshot: Snapshot, preset: str | None, model: object) -> Describer:

@@ -7,16 +7,10 @@ from typing import Any, Self, SupportsIndex, TypeVar, overload
 import numpy as np
 
 from attnindex.errors import Error
+from attnindex.geometry.homography import Outline
 from attnindex.images import Box, Picture
 
 Item = TypeVar("Item")
-Outline = tuple[tuple[float, float], ...]
-
-
-def corners_of(box: Sequence[float]) -> Outline:
-    """Return the outline of a box, clockwise from its top left."""
-    x0, y0, x1, y1 = box
-    return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ import os
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
-import toy
 
 import attnindex.index
 from attnindex import Index
+from tests.support import toy
+from tests.support.paths import ROOT
 
 
 def pytest_addoption(parser):
@@ -58,9 +58,10 @@ def spawn(toy_path):
     """Start code in another process, in which `path`, `toy`, `Index` and `attnindex` are defined."""
     scripts = []
     prelude = (
-        "import os, sys, attnindex, toy; from attnindex import Index; toy.install(); path = sys.argv[1]\n"
+        "import os, sys, attnindex; from attnindex import Index; from tests.support import toy\n"
+        "toy.install(); path = sys.argv[1]\n"
     )
-    search_path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    search_path = os.pathsep.join([str(ROOT), *sys.path])
 
     def start(code):
         script = Script(

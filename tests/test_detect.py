@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
-from prints import bounds, cover, photo, rectangle, table
-from staging import iou
 
 from attnindex import Index
 from attnindex.matching import verdict
+from tests.support.prints import bounds, cover, photo, rectangle, table
+from tests.support.staging import iou
+
+pytestmark = pytest.mark.prebuilt
+
 
 PLACES = {
     "large": ((120, 60), (420, 110), (370, 500), (60, 440)),

@@ -9,14 +9,14 @@ from types import SimpleNamespace
 import pytest
 from dask.distributed import LocalCluster
 from PIL import Image
-from prints import write_clip
 from skimage import data
 
 import attnindex
 from attnindex import Index
 from attnindex.cli import main
+from tests.support.paths import ROOT
+from tests.support.prints import write_clip
 
-ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 # The networks' pages need a model, and the format page has a formula; each has a test of its own.
 RUNNABLE = [name for name in PAGES if name not in ("mobile.md", "neural.md", "format.md")]

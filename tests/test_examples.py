@@ -11,8 +11,9 @@ from PIL import Image, ImageOps
 
 from attnindex.demo import TILTED
 from attnindex.demo.scenes import STRANGER, compose_prints, compose_view
+from tests.support.paths import ROOT
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 @pytest.fixture

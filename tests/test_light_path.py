@@ -5,7 +5,11 @@ import sys
 
 import pytest
 from PIL import Image
-from staging import BLUE, RED, somewhere, staged
+
+from tests.support.staging import BLUE, RED, somewhere, staged
+
+pytestmark = pytest.mark.prebuilt
+
 
 CODE = """
 import sys, pytest

@@ -8,14 +8,10 @@ import sys
 from dataclasses import replace
 from datetime import date
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pytest
-import released
-from released import QUERIES, K
 from skimage import data
-from staging import RED, iou, staged
 
 from attnindex import Index, check_file
 from attnindex.images import decode, read
@@ -25,8 +21,14 @@ from attnindex.search.verification import Verifier
 from attnindex.store import Put
 from attnindex.vision.descriptors import sketch
 from attnindex.vision.keypoints.detail import decode_detail
+from tests.support import released
+from tests.support.paths import DATA
+from tests.support.released import QUERIES, K
+from tests.support.staging import RED, iou, staged
 
-DATA = Path(__file__).parent / "data"
+pytestmark = pytest.mark.prebuilt
+
+
 MODELS = {"scenes": None, "scenes-neural": released.network}
 # The stored images are fixed, but a query is described anew, and its regions move with the resampling.
 SCORE_SLACK = 0.05

@@ -7,8 +7,8 @@ It needs an x86-64 Debian with qemu-user-static, and Node with npm. The parts ar
   answers     JIT and prebuilt give the same hits, in 512 MB and on old processors; both write one file
   arm         the same under qemu for aarch64, with indexes exchanged both ways, and for Android's wheel
   browser     Pyodide under Node gives the JIT's hits and tracks, for the default and mobile presets
-  tests       the default preset's tests and the store's, with no numba, through the wheel's own LMDB
-  arm-tests   the store's main tests, with kills and several processes, under qemu for aarch64
+  tests       the tests marked `prebuilt`, with no numba, through the wheel's own LMDB
+  arm-tests   the tests marked `arm`, with kills and several processes, under qemu for aarch64
 """
 
 import argparse
@@ -47,24 +47,6 @@ HEAVY = ("numba", "llvmlite", "cv2", "scipy", "skimage", "sklearn", "lmdb")
 # Processors that qemu imitates, and the level of the library that each must be given.
 OLD_PROCESSORS = {"Nehalem": 0, "Haswell": 1}
 
-TESTS = [
-    "attention", "cli", "descriptors", "feedback", "grouping", "irm", "light_path", "postings", "query",
-    "regions", "released", "repair", "scan", "steering", "sync", "upgrade", "upkeep", "without_lmdb",
-    "detect", "duplicates", "keypoints", "recognition", "votes", "mobile", "network", "tracker",
-    "damage", "erasing", "index_files", "sharing", "shipping", "store", "stress", "transactions",
-    "without_pillow",
-]  # fmt: skip
-# Emulation is some twenty times slower, so these stand for the rest.
-ARM_TESTS = [
-    "transactions.py::test_a_nested_transaction_undoes_only_itself",
-    "transactions.py::test_a_change_that_fails_half_way_leaves_the_rest_of_the_transaction",
-    "erasing.py::test_a_discarded_image_is_gone_at_once",
-    "erasing.py::test_a_transaction_that_is_undone_leaves_nothing",
-    "erasing.py::test_an_image_is_erased_when_its_last_reader_is_done",
-    "sharing.py::test_an_open_transaction_holds_up_no_reader_and_dies_with_its_process",
-    "sharing.py::test_a_full_disk_is_an_error_and_leaves_a_sound_index",
-    "shipping.py::test_a_patch_is_small_and_makes_the_device_equal_to_a_new_export_in_one_commit",
-]
 ARM_STRESS = ["kills --rounds 8", "crowd --images 6 --readers 1"]
 # The tests take their photos and their references from these.
 TEST_REQUIREMENTS = ["hypothesis", "opencv-python-headless", "pytest", "scikit-image", "scikit-learn"]
@@ -236,6 +218,13 @@ def copy_tests(folder: Path) -> None:
     shutil.copy(CHECKOUT / "pyproject.toml", folder)
 
 
+def run_marked(environment: Environment, marks: str, folder: Path) -> None:
+    """Run the tests with these marks. This Python finds their files, since it can import all the others."""
+    listed = JIT.run("-m", "pytest", "--collect-only", "-q", "-m", marks, folder=CHECKOUT).stdout
+    files = sorted({line.partition("::")[0] for line in listed.splitlines() if "::" in line})
+    environment.run("-m", "pytest", "-q", "--require-all", "-m", marks, *files, folder=folder, capture=False)
+
+
 def check_arm_tests(arm: Environment, folder: Path) -> None:
     install_emulated(arm.packages, "hypothesis", "lmdb", "pytest")
     # The tests start `sys.executable`, which Python takes from the name that it is started under.
@@ -244,18 +233,16 @@ def check_arm_tests(arm: Environment, folder: Path) -> None:
     launcher.write_text(f'#!/bin/sh\nexec {shlex.join([qemu, "-0", str(launcher), *rest])} "$@"\n')
     launcher.chmod(0o755)
     arm = replace(arm, python=(str(launcher),))
-    files = [f"tests/test_{name}" for name in ARM_TESTS]
-    arm.run("-m", "pytest", "-q", "--require-all", *files, folder=folder, capture=False)
+    run_marked(arm, "arm", folder)
     for line in ARM_STRESS:
-        arm.run("tools/stress.py", *line.split(), folder=folder, capture=False)
+        arm.run("-m", "tools.stress", *line.split(), folder=folder, capture=False)
 
 
 def check_tests(edge: Environment, folder: Path) -> None:
     edge.install(*TEST_REQUIREMENTS)
     if (edge.packages / "numba").exists():
         sys.exit("the tests' requirements brought in numba")
-    files = [f"tests/test_{name}.py" for name in TESTS]
-    edge.run("-m", "pytest", "-q", "--require-all", "-m", "not jit", *files, folder=folder, capture=False)
+    run_marked(edge, "prebuilt and not jit", folder)
 
 
 def main() -> None:

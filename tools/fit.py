@@ -14,9 +14,10 @@ from functools import partial
 from pathlib import Path
 
 from attnindex import Index
-from bench.labelled import Labelled, add_all, photos_in
+from tools.datasets.indexes import add_all
+from tools.datasets.labelled import Labelled, photos_in
+from tools.datasets.siblings import KINDS, Studio
 from tools.fitting import matches, pairs
-from tools.fitting.siblings import KINDS, Studio
 
 
 def collect(asked: argparse.Namespace, work: Path) -> list[pairs.Example]:

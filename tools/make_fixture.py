@@ -1,13 +1,12 @@
 """Make the indexes that the tests open, to notice a change of the file format, descriptors or codes.
 
-    python tools/make_fixture.py
+    python -m tools.make_fixture
 
 Run it only for a new format version. It replaces no file: the old ones stand for what users have.
 """
 
 import gzip
 import json
-import sys
 from datetime import UTC, date, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,11 +15,8 @@ from skimage import data
 
 from attnindex import Index
 from attnindex.store import FORMAT_VERSION
-
-TESTS = Path(__file__).parents[1] / "tests"
-sys.path.append(str(TESTS))
-
-import released  # noqa: E402
+from tests.support import released
+from tests.support.paths import DATA
 
 PHOTOS = ("astronaut", "chelsea", "coffee", "rocket")  # All in the public domain, or CC0.
 LISTED = 20  # Hits kept for each query: enough to hold the first few after a small change of the scores.
@@ -68,7 +64,7 @@ def make_scenes(target: Path) -> None:
 
 def main() -> None:
     def path(name: str) -> Path:
-        return TESTS / "data" / f"format-{FORMAT_VERSION}-{name}.attn"
+        return DATA / f"format-{FORMAT_VERSION}-{name}.attn"
 
     for preset in "default", "mobile":
         if not path(preset).with_suffix(".json").exists():

@@ -51,7 +51,7 @@ def add(
       attnindex add shop.attn mug.jpg --key sku-1 -m shelf=3
       attnindex add shop.attn shelf.jpg --box 40,60,200,180 --key sku-2
     """
-    from attnindex.jobs.ingest.folders import files_named
+    from attnindex.ingest.folders import files_named
 
     if not images and not files_from:
         raise click.UsageError("name an image or a folder to add")
@@ -177,8 +177,8 @@ def merge(path: str, others: tuple[str, ...], as_json: bool, quiet: bool) -> Non
     Example:
       attnindex merge all.attn shard-1.attn shard-2.attn
     """
-    from attnindex.jobs.ingest.patches import is_patch
-    from attnindex.jobs.ingest.report import Report
+    from attnindex.ingest.report import Report
+    from attnindex.shipping.patches import is_patch
     from attnindex.store import Store
 
     shards = [other if is_patch(other) else open_index(other, readonly=True) for other in others]

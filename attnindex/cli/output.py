@@ -16,7 +16,7 @@ import click
 from attnindex.display.text import counted, jsonable, metadata_text, printable
 
 if TYPE_CHECKING:
-    from attnindex.jobs.ingest.report import Progress, Report
+    from attnindex.ingest.report import Progress, Report
     from attnindex.results import Hit
     from attnindex.store import Entry
 

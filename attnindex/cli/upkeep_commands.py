@@ -94,7 +94,7 @@ def check(path: str, as_json: bool) -> None:
     Example:
       attnindex check photos.attn
     """
-    from attnindex.jobs.integrity import check_file
+    from attnindex.maintenance.integrity import check_file
 
     problems = check_file(path)
     if as_json:

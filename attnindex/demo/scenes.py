@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
+from attnindex.geometry.homography import Outline
 from attnindex.images import Box, decode, read
-from attnindex.results import Outline
 from attnindex.store.overwriting import check_output
 
 SIZE, VIEW_SIZE = (480, 360), (800, 600)

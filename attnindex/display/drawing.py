@@ -10,8 +10,8 @@ from itertools import pairwise
 from PIL import Image, ImageDraw, ImageFont
 
 from attnindex.display.text import printable
+from attnindex.geometry.homography import Outline, corners_of
 from attnindex.images import Box, Picture
-from attnindex.results import Outline, corners_of
 
 INK, MUTED, BLANK = "#1b2230", "#667085", "#e4e7ec"
 # A verified object has a solid green outline, and a look-alike a dashed amber box, so colour is not needed.

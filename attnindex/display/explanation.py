@@ -7,9 +7,9 @@ from PIL import Image, ImageColor
 
 from attnindex.display.drawing import BLANK, MARGIN, MUTED, POINT, Placed, Sheet, encode, scaled
 from attnindex.display.text import counted
+from attnindex.geometry.frozen.maps import resize_map
 from attnindex.images import Picture, blank
 from attnindex.results import Explanation, Pair, Region
-from attnindex.vision.maps import resize_map
 
 WIDTH = 1040
 LARGE, SMALL, CROP = (490, 370), (320, 240), (64, 64)

@@ -9,8 +9,9 @@ from PIL import Image
 
 from attnindex.display.drawing import ALIKE, VERIFIED, encode
 from attnindex.display.text import MATCHES, counted, file_size, label, metadata_text, printable, shortened
+from attnindex.geometry.homography import Outline
 from attnindex.images import Box, Picture, check_box
-from attnindex.results import Group, Hit, Illustrated, Match, Outline
+from attnindex.results import Group, Hit, Illustrated, Match
 from attnindex.store import Entry
 from attnindex.store.overwriting import PAGE_START
 

@@ -1,10 +1,9 @@
 """From whatever a user calls an image to upright sRGB pixels."""
 
-from attnindex.images.boxes import Box, check_box
+from attnindex.geometry.boxes import Box, check_box, fit
 from attnindex.images.decoding import Picture, decode, displayed_size
 from attnindex.images.formats import SUFFIXES
 from attnindex.images.grades import Grade
 from attnindex.images.limits import MAX_FILE_BYTES, MAX_JPEG_PIXELS, MAX_PIXELS, MAX_SIDE
 from attnindex.images.preview import MAX_PREVIEW_BYTES, PREVIEW_SIDE, blank, decode_preview, encode_preview
-from attnindex.images.resampling import fit
 from attnindex.images.source import ImageInput, Source, absolute, read

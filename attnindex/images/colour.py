@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from attnindex.images.boxes import strips
+from attnindex.geometry.boxes import strips
+from attnindex.images.arrays import to_pil
 from attnindex.images.primaries import PRIMARIES, SRGB, Chromaticities, in_srgb_primaries, is_gamut
-from attnindex.images.resampling import to_pil
 
 if TYPE_CHECKING:
     from PIL import ImageCms

@@ -7,14 +7,15 @@ import numpy as np
 
 from attnindex.errors import ImageError
 from attnindex.extras import has_pillow
-from attnindex.images.boxes import Box, check_box
+from attnindex.geometry.boxes import Box, check_box, fit
+from attnindex.geometry.frozen.pictures import reduce_towards, shrink
+from attnindex.images.arrays import to_pil
 from attnindex.images.colour import ColourSpace, to_srgb
 from attnindex.images.formats import decoder_errors, read_header
 from attnindex.images.grades import Grade
 from attnindex.images.limits import EXACT_PIXELS
 from attnindex.images.orientation import Orientation
 from attnindex.images.pixels import Header, Pixels
-from attnindex.images.resampling import fit, reduce_towards, shrink, to_pil
 from attnindex.images.source import Raster, Source
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from attnindex.images.boxes import Box
+from attnindex.geometry.boxes import Box
+from attnindex.images.arrays import to_pil
 from attnindex.images.exif import exif_tags
-from attnindex.images.resampling import to_pil
 
 _XMP_TAG = re.compile(rb"""tiff:Orientation\s*(?:=\s*["']|>)\s*([1-8])\b""")
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from attnindex.geometry.boxes import Box, strips
+from attnindex.geometry.frozen.pictures import reduce
 from attnindex.images import depth
-from attnindex.images.boxes import Box, strips
 from attnindex.images.colour import ColourSpace, cmyk_space, colour_space_of
 from attnindex.images.grades import Grade
 from attnindex.images.orientation import Orientation
-from attnindex.images.resampling import reduce
 from attnindex.jit import Array3, helper, kernel, u8, u16
 
 if TYPE_CHECKING:

@@ -4,8 +4,9 @@ import io
 
 import numpy as np
 
+from attnindex.geometry.boxes import fit
+from attnindex.images.arrays import to_pil
 from attnindex.images.decoding import Picture, decode
-from attnindex.images.resampling import fit, to_pil
 from attnindex.images.source import read
 
 PREVIEW_SIDE = 320  # The working size, so that an image can be described again from its preview.

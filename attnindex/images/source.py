@@ -13,13 +13,13 @@ import numpy as np
 
 from attnindex.errors import ImageError
 from attnindex.extras import has_pillow
+from attnindex.geometry.boxes import Box
+from attnindex.geometry.frozen.pictures import reduce
 from attnindex.images import depth, pixels
-from attnindex.images.boxes import Box
 from attnindex.images.colour import ColourSpace
 from attnindex.images.formats import decoder_errors
 from attnindex.images.limits import MAX_JPEG_PIXELS, check_file_size, check_size
 from attnindex.images.orientation import Orientation, orientation_of
-from attnindex.images.resampling import reduce
 
 if TYPE_CHECKING:
     from PIL import Image

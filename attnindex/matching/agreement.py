@@ -6,9 +6,10 @@ In both cases the thumbnails differ just where attention lies.
 
 import numpy as np
 
+from attnindex.geometry.homography import MIN_PROJECTIVE_DEPTH, project_point
 from attnindex.jit import Array1, Array2, Out1, Out2, f32, f64, helper, i32, i64, kernel, u64
 from attnindex.matching import packed
-from attnindex.matching.alignment import ALIGNMENT, HOMOGRAPHY, IN_QUERY, IN_STORED, NEAREST, RECORD, project
+from attnindex.matching.alignment import ALIGNMENT, HOMOGRAPHY, IN_QUERY, IN_STORED, RECORD
 from attnindex.matching.packed import SIZE, X, Y
 from attnindex.vision.keypoints.values import COLUMNS, HEIGHT, ROWS, UNKNOWN, WIDTH
 
@@ -108,11 +109,11 @@ def _overlay(query: Array1[u64], stored: Array1[u64], h: Array1[f64], out: Out1[
             cell, colour = row * columns + column, int(i64(colours[row * columns + column]))
             _set_colour(cells, _STORED, cell, colour >> 11, colour >> 5 & 63, colour & 31, 1)
             # In the query's grid, the cell is a parallelogram about (x, y) with sides (a, c) and (b, d).
-            x, y, depth = project(h, (column + 0.5) * across, (row + 0.5) * down)
+            x, y, depth = project_point(h, (column + 0.5) * across, (row + 0.5) * down)
             a, b = (h[0] - x * h[6]) * (across * zoom_x / depth), (h[1] - x * h[7]) * (down * zoom_x / depth)
             c, d = (h[3] - y * h[6]) * (across * zoom_y / depth), (h[4] - y * h[7]) * (down * zoom_y / depth)
             x, y, area = x * zoom_x, y * zoom_y, abs(a * d - b * c)
-            if depth < NEAREST or not (-1 < x < query_columns + 1 and -1 < y < query_rows + 1):
+            if depth < MIN_PROJECTIVE_DEPTH or not (-1 < x < query_columns + 1 and -1 < y < query_rows + 1):
                 continue
             steps = int(min(max(np.sqrt(area) / 1.5, 2.0), 8.0))  # It is sampled at about every other cell.
             inside = seen = red = green = blue = attended = 0

@@ -7,6 +7,7 @@ in Philbin et al., "Object Retrieval with Large Vocabularies and Fast Spatial Ma
 
 import numpy as np
 
+from attnindex.geometry.homography import MIN_PROJECTIVE_DEPTH
 from attnindex.jit import Array1, Array2, Out1, Out2, f32, f64, helper, i32, i64, kernel, popcount, u8, u64
 from attnindex.matching import packed
 from attnindex.matching.packed import COSINE, SINE, SIZE, X, Y
@@ -15,7 +16,6 @@ MOST_BITS = 19  # Signatures that differ in more are no match.
 SURE_BITS = 9  # A match this close counts in full; one at the limit counts 1/16.
 LEAST_INLIER_SCORE = 3.0  # Alignments with fewer inliers, counted so, are dropped. Chance reaches about 5.
 TOLERANCE, SIZE_TOLERANCE = 4.0, 0.6  # An inlier is off by at most these pixels, plus this much of its blur.
-NEAREST = 0.2  # A point at less than this share of the inliers' depth is near the horizon, and unreliable.
 REPEAT = 0.5  # A guess needs this share of new matches to those that are inliers already.
 # Any plain edge fits any other, at every point along it. So inliers must lie on at least this many edges,
 # unless there are more than chance gives.
@@ -280,13 +280,6 @@ def _fit(pairs: Array2[f32], inside: Array1[u8], stiffness: float, h: Out1[f64])
 
 
 @helper
-def project(h: Array1[f64], x: float, y: float) -> tuple[float, float, float]:
-    """Return where a homography takes a point, and its depth there, which is 1 among the inliers."""
-    depth = max(h[6] * x + h[7] * y + h[8], 1e-6)
-    return (h[0] * x + h[1] * y + h[2]) / depth, (h[3] * x + h[4] * y + h[5]) / depth, depth
-
-
-@helper
 def _mark_inliers(pairs: Array2[f32], h: Array1[f64], tolerance: f32, inside: Out1[u8]) -> int:
     """Mark and count the matches that have the position, size and direction that the homography predicts."""
     h0, h1, h2, h3, h4, h5 = f32(h[0]), f32(h[1]), f32(h[2]), f32(h[3]), f32(h[4]), f32(h[5])
@@ -301,7 +294,7 @@ def _mark_inliers(pairs: Array2[f32], h: Array1[f64], tolerance: f32, inside: Ou
             y - pairs[_QY, t],
             tolerance + f32(SIZE_TOLERANCE) * pairs[_QUERY_SIZE, t],
         )
-        placed = (depth >= f32(NEAREST)) & (off_x * off_x + off_y * off_y <= reach * reach)
+        placed = (depth >= f32(MIN_PROJECTIVE_DEPTH)) & (off_x * off_x + off_y * off_y <= reach * reach)
 
         a, b, c, d = (h0 - x * h6) * near, (h1 - x * h7) * near, (h3 - y * h6) * near, (h4 - y * h7) * near
         area, own_area = a * d - b * c, pairs[_RE, t] * pairs[_RE, t] + pairs[_IM, t] * pairs[_IM, t]

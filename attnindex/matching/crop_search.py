@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from attnindex.images.windows import Window, placed
+from attnindex.geometry.windows import Window, placed
 from attnindex.jit import Array2, Array3, f64, i32, kernel
 from attnindex.vision.keypoints.values import STORED_CELLS, Keypoints
 

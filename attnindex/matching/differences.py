@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from attnindex.geometry.smoothing import smoothed
 from attnindex.jit import Array1, Array2, Array3, Out1, Out2, Out3, f32, f64, helper, kernel
 from attnindex.matching.overlay import (
     ACROSS,
@@ -23,7 +24,7 @@ from attnindex.matching.overlay import (
     SEEN,
     STORED,
 )
-from attnindex.vision.maps import highest, smoothed
+from attnindex.vision.maps import highest
 
 KINDS = "agreeing", "conflicting", "missing", "extra"
 AGREEING, CONFLICTING, MISSING, EXTRA, DETAILED, SHARED, IN_STORED = range(

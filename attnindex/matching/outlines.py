@@ -2,7 +2,6 @@
 
 Inliers mark only an object's print. So a whole picture is taken for the object if it lies inside the
 other, as a book's cover does in a photo of the book; failing that, the stored region that the inliers fill.
-There are only a few points, for which plain floats are several times quicker than arrays.
 """
 
 import math
@@ -10,12 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from attnindex.geometry.homography import MIN_PROJECTIVE_DEPTH, Outline, corners_of, depths, project
+from attnindex.geometry.windows import area_of
 from attnindex.images import Box
-from attnindex.images.windows import area_of
 from attnindex.matching.agreement import BOX, COVERAGE, OVERALL_ERROR, QUERY_SHARE, STORED_SHARE
-from attnindex.matching.alignment import NEAREST
 from attnindex.matching.verdict import Verdict
-from attnindex.results import Outline, corners_of
 from attnindex.vision.description import FIRST_OBJECT, UNIT
 from attnindex.vision.keypoints.values import Keypoints
 
@@ -54,7 +52,10 @@ def outlines(
     def is_object(
         own: Keypoints, other: Keypoints, homography: np.ndarray, shares: Sequence[float], boxed: bool
     ) -> bool:
-        if shares[0] < INSIDE or _projected(homography, corners_of((0, 0, *own.size)))[1] < NEAREST:
+        if (
+            shares[0] < INSIDE
+            or depths(homography, corners_of((0, 0, *own.size))).min() < MIN_PROJECTIVE_DEPTH
+        ):
             return False
         marked = (
             area_of(inliers) / area_of((0, 0, *stored.size)) * shares[0] / max(measures[STORED_SHARE], 1e-9)
@@ -66,12 +67,13 @@ def outlines(
 
     shares = measures[STORED_SHARE], measures[QUERY_SHARE]
     if is_object(stored, query, forward, shares, boxed[0]):
-        corners = corners_of((0, 0, *stored.size))
+        corners = np.array(corners_of((0, 0, *stored.size)))
     elif is_object(query, stored, backward, shares[::-1], boxed[1]):
-        corners = _projected(backward, corners_of((0, 0, *query.size)))[0]
+        corners = project(backward, corners_of((0, 0, *query.size)), MIN_PROJECTIVE_DEPTH)
     else:
-        corners = corners_of(_nearest_region(inliers, regions, stored, len(verdict.inliers) <= FEW))
-    return _outline(corners, stored, sizes[0]), _outline(_projected(forward, corners)[0], query, sizes[1])
+        corners = np.array(corners_of(_nearest_region(inliers, regions, stored, len(verdict.inliers) <= FEW)))
+    in_query = project(forward, corners, MIN_PROJECTIVE_DEPTH)
+    return _outline(corners, stored, sizes[0]), _outline(in_query, query, sizes[1])
 
 
 def box_around(outline: Outline, size: tuple[int, int]) -> Box:
@@ -98,23 +100,16 @@ def _nearest_region(
 
 def _edge(homography: np.ndarray, inner: Keypoints, outer: Keypoints) -> float:
     """Return the usual step in colour that `outer` has across the frame of `inner`."""
-    mapped = _ACROSS_RIM * inner.size @ homography[:, :2].T + homography[:, 2]
-    positions = (mapped[:, :2] / mapped[:, 2:].clip(NEAREST) / outer.size).reshape(2, -1, 2)
+    positions = (project(homography, _ACROSS_RIM * inner.size, MIN_PROJECTIVE_DEPTH) / outer.size).reshape(
+        2, -1, 2
+    )
     seen = positions[:, ((positions >= 0) & (positions < 1)).all(axis=(0, 2))]
     cells = (seen * outer.colours.shape[::-1]).astype(int)
     steps = sorted(abs(np.subtract(*outer.rgb((cells[..., 1], cells[..., 0])))).max(axis=1).tolist())
     return steps[len(steps) // 2] if steps else 0.0
 
 
-def _projected(homography: np.ndarray, corners: Outline) -> tuple[Outline, float]:
-    """Return where a homography takes some points, and the least of their depths."""
-    rows = homography.tolist()
-    mapped = [[a * x + b * y + c for a, b, c in rows] for x, y in corners]
-    points = tuple((x / max(depth, NEAREST), y / max(depth, NEAREST)) for x, y, depth in mapped)
-    return points, min(depth for _, _, depth in mapped)
-
-
-def _outline(corners: Outline, keypoints: Keypoints, size: tuple[int, int]) -> Outline:
+def _outline(corners: np.ndarray, keypoints: Keypoints, size: tuple[int, int]) -> Outline:
     points = keypoints.in_image(np.divide(corners, keypoints.size), size)
     return tuple((x, y) for x, y in points.round(1).tolist())
 

@@ -9,10 +9,11 @@ import math
 
 import numpy as np
 
+from attnindex.geometry.frozen.maps import average_map, sample_between
+from attnindex.geometry.homography import MIN_PROJECTIVE_DEPTH, project_point
+from attnindex.geometry.smoothing import smoothed
 from attnindex.jit import Array1, Array2, Array3, Out2, Out3, f32, f64, helper, i32, kernel, u8, u16, u32, u64
-from attnindex.matching.alignment import NEAREST, project
 from attnindex.vision.keypoints.values import UNKNOWN, Keypoints
-from attnindex.vision.maps import average_map, sample_between, smoothed
 
 CELL = 4  # Pixels of the detail picture on a cell's side.
 
@@ -42,7 +43,7 @@ class Pyramid:
     def overlay(self, detail: np.ndarray, stored: Keypoints, homography: np.ndarray) -> np.ndarray:
         """Return the `PLANES` of the cells of a `stored` image's `detail` picture."""
         query, (width, height) = self._query, stored.size
-        depth = max(homography[2] @ (width / 2, height / 2, 1), NEAREST)
+        depth = max(homography[2] @ (width / 2, height / 2, 1), MIN_PROJECTIVE_DEPTH)
         areas = width * height / detail.size * self._grey.size / (query.size[0] * query.size[1])
         # How many of the query's pixels span one of the stored picture's.
         scale = math.sqrt(abs(np.linalg.det(homography)) / depth**3 * areas) + 1e-9
@@ -106,8 +107,12 @@ def _mark_seen(
     (_, rows, columns), (height, width) = out.shape, shape
     for row in range(rows):
         for column in range(columns):
-            x, y, depth = project(homography, (column + 0.5) * CELL, (row + 0.5) * CELL)
-            if depth > NEAREST and CELL / 2 < x < width - CELL / 2 and CELL / 2 < y < height - CELL / 2:
+            x, y, depth = project_point(homography, (column + 0.5) * CELL, (row + 0.5) * CELL)
+            if (
+                depth > MIN_PROJECTIVE_DEPTH
+                and CELL / 2 < x < width - CELL / 2
+                and CELL / 2 < y < height - CELL / 2
+            ):
                 there = int(y * query.shape[0] / height), int(x * query.shape[1] / width)
                 here = (
                     int((row + 0.5) * stored.shape[0] / rows),
@@ -127,9 +132,9 @@ def _warped(
     # Only the cells' corners are projected. The positions between them are interpolated.
     xs, ys = np.empty((rows + 1, length), f32), np.empty((rows + 1, length), f32)
     for row in range(rows + 1):
-        x0, y0, _ = project(homography, f64(flow[0, row, 0]), row * CELL + flow[1, row, 0])
+        x0, y0, _ = project_point(homography, f64(flow[0, row, 0]), row * CELL + flow[1, row, 0])
         for column in range(1, columns + 1):
-            x1, y1, _ = project(
+            x1, y1, _ = project_point(
                 homography, column * CELL + flow[0, row, column], row * CELL + flow[1, row, column]
             )
             for i in range(cell):

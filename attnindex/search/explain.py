@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from attnindex.geometry.smoothing import soften
 from attnindex.images import decode_preview, fit
 from attnindex.matching.verdict import Verdict
 from attnindex.results import Explanation, Hit, Pair
@@ -12,7 +13,7 @@ from attnindex.search.scoring import Scorer, rounded
 from attnindex.search.verification import Verifier
 from attnindex.vision.attention.objectness import GRID_SIDE
 from attnindex.vision.description import UNIT
-from attnindex.vision.maps import blur_map, to_unit
+from attnindex.vision.maps import to_unit
 from attnindex.vision.regions.packing import mask_of, region_of
 from attnindex.vision.regions.segment import Segment
 
@@ -94,4 +95,4 @@ def _painted(rows: np.ndarray, significance: np.ndarray, size: tuple[int, int]) 
         total += value * Segment(
             tuple(row["box"] / UNIT), mask_of(row).astype(np.float32), 1, (0, 0)
         ).on_grid(shape)
-    return to_unit(blur_map(total, 1))
+    return to_unit(soften(total, 2))

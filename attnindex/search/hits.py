@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from attnindex.images.windows import placed, share_inside, window_of
+from attnindex.geometry.windows import placed, share_inside, window_of
 from attnindex.matching.crop_search import CropSearch
 from attnindex.matching.outlines import box_around, outlines
 from attnindex.matching.verdict import Verdict

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from attnindex.geometry.windows import Window, ignored_windows, window_of
 from attnindex.images import blank, check_box, decode_preview
-from attnindex.images.windows import Window, ignored_windows, window_of
 from attnindex.search.matcher import Matcher
 from attnindex.store import Snapshot
 from attnindex.vision.description import ATTENDED, FIRST_OBJECT, SCENE, UNIT, Description

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from attnindex.geometry.frozen.pictures import resize_picture
+from attnindex.geometry.windows import ignored_windows, placed, window_of
 from attnindex.images import Box, Picture, Source, check_box, decode, displayed_size
-from attnindex.images.resampling import resize_picture
-from attnindex.images.windows import ignored_windows, placed, window_of
 from attnindex.vision.description import FIRST_OBJECT, MAP_RANGE, UNIT, Description
 from attnindex.vision.descriptors.sketch import Sketch
 from attnindex.vision.keypoints.detail import encode_detail

@@ -12,9 +12,9 @@ from typing import TypeVar
 from flask import Blueprint, Response, request
 
 from attnindex.display.text import MATCHES, printable
+from attnindex.grouping.methods import LINKED, METHODS, PAIRED
 from attnindex.images import MAX_FILE_BYTES
 from attnindex.index import Index
-from attnindex.jobs.grouping.methods import LINKED, METHODS, PAIRED
 from attnindex.results import Group, Member
 from attnindex.web import parameters
 from attnindex.web.cards import Json, entry_card, region_card

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from attnindex.index import Index
-from attnindex.jobs.ingest.report import Progress
+from attnindex.ingest.report import Progress
 
 RESULTS_KEPT = 4
 PATIENCE = 0.5  # Seconds that a request waits, so that quick work is answered at once.

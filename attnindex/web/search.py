@@ -5,7 +5,7 @@ from flask import Blueprint, Response, request
 from attnindex.display.text import counted
 from attnindex.images import Source, displayed_size, read
 from attnindex.index import Index
-from attnindex.jobs.originals import read_original
+from attnindex.ingest.originals import read_original
 from attnindex.presets.table import PRESETS
 from attnindex.results import Hit
 from attnindex.store import Entry

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from bench.labelled import spaced
 from bench.speed import adding, copies, searching, starting, vector_indexes
 from bench.speed.collection import DESCRIBED, collection
 from bench.speed.variations import held_out, load_photos, typical_jpegs
+from tools.datasets.labelled import spaced
 
 PARTS = (
     *("add", "workers", "stalls", "size", "query", "search", "agreement", "filler"),

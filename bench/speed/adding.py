@@ -14,13 +14,13 @@ import numpy as np
 from PIL import Image
 
 from attnindex import Index
+from attnindex.geometry.frozen.pictures import grey_at
 from attnindex.images import decode, read
 from attnindex.presets.table import load_describer
 from attnindex.vision.keypoints.extraction import STORED, find_keypoints
-from attnindex.vision.keypoints.sampling import grey_at
-from bench.labelled import temporary_index
 from bench.speed.collection import perturbed_copies
 from bench.speed.timing import laps, race, report, seconds
+from tools.datasets.indexes import temporary_index
 
 
 def against_phash(scratch: Path, files: Sequence[Path]) -> None:

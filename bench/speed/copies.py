@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from attnindex import Index
-from bench.duplicates import hash_groups, phashes
+from bench.accuracy.duplicates import hash_groups, phashes
 from bench.speed.timing import report, seconds
 from bench.speed.variations import variation
 

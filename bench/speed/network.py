@@ -20,16 +20,16 @@ import onnxruntime
 from safetensors.numpy import load_file
 
 from attnindex import Index
+from attnindex.geometry.frozen.pictures import resize_picture
 from attnindex.images import decode, read
-from attnindex.images.resampling import resize_picture
 from attnindex.presets.hub import download
 from attnindex.presets.mobile.features import SIDE
 from attnindex.presets.mobile.weights import COMMIT, FILE, REPOSITORY
 from attnindex.vision.network.imagenet import normalised
 from attnindex.vision.network.mobilenet import BLOCKS, MobileNet, folded, quantise
 from attnindex.vision.vectors import unit
-from bench.labelled import photos_in, spaced
 from bench.speed.timing import race, report
+from tools.datasets.labelled import photos_in, spaced
 
 PHOTOS = 200
 PEAK_MEMORY = """

@@ -12,14 +12,17 @@ from PIL import Image
 
 from attnindex import Index
 from attnindex.images import ImageInput, displayed_size, read
-from attnindex.jobs.searching import Selection, find
 from attnindex.presets.table import load_describer, load_matcher
 from attnindex.search.filters import Filter, Where
+from attnindex.search.hits import Selection
 from attnindex.search.options import Options
+from attnindex.search.retrieval import Search
+from attnindex.search.scoring import Scorer
 from attnindex.vision.query import Query
-from bench.labelled import Labelled, add_all, indexed, photos_in, spaced
 from bench.speed.timing import race, report, seconds
 from bench.speed.variations import variation
+from tools.datasets.indexes import add_all, indexed
+from tools.datasets.labelled import Labelled, photos_in, spaced
 
 Asked = tuple[Query, Options]
 
@@ -64,7 +67,8 @@ def search(
 ) -> set[str]:
     with index._reading() as (snapshot, preset):
         query, matcher = asked[0], load_matcher(preset.name, asked[1])
-        return {hit.key for hit in find(Filter(snapshot, where), matcher, query, wanted, exact=exact)}
+        hits = Search(Scorer(snapshot, matcher, query), Filter(snapshot, where), exact=exact).find(wanted)
+        return {hit.key for hit in hits}
 
 
 def against_phash(folder: Path, distractors: Path) -> None:

@@ -13,14 +13,14 @@ from PIL import Image
 
 from attnindex import Index
 from attnindex.images import decode, encode_preview, read
-from attnindex.jobs.ingest.jobs import Job, describe_jobs, origin_of, recipe_of
-from attnindex.jobs.searching import Selection, find
+from attnindex.ingest.describing import Job, describe_jobs, origin_of, recipe_of
 from attnindex.presets.default import describer as default
 from attnindex.presets.table import load_describer, load_matcher
 from attnindex.search.batch import Batch
 from attnindex.search.filters import Filter
+from attnindex.search.hits import Selection
 from attnindex.search.options import Options
-from attnindex.search.retrieval import LEAST_CHECKED
+from attnindex.search.retrieval import LEAST_CHECKED, Search
 from attnindex.search.scoring import Scorer
 from attnindex.search.verification import Verifier
 from attnindex.store import Put, Snapshot
@@ -69,7 +69,7 @@ QUERY: dict[str, Callable[[Any], object]] = {
     "top-down and IRM": lambda p: p.search.compare(p.batch),
     "votes": lambda p: _verifier(p.search.snapshot, p.query).likeliest(LEAST_CHECKED),
     "verification": lambda p: _verifier(p.search.snapshot, p.query).best(p.voted),
-    "all of the search": lambda p: find(Filter(p.search.snapshot, None), MATCHER, p.query, Selection(10)),
+    "all of the search": lambda p: Search(p.search, Filter(p.search.snapshot, None)).find(Selection(10)),
 }
 
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from attnindex.images import decode, displayed_size, read
-from bench.labelled import photos_in
+from tools.datasets.labelled import photos_in
 
 SOURCE_SIDE, SIDE = 400, 320
 

@@ -11,9 +11,9 @@ from scipy.special import expit
 
 from attnindex.matching.verdict import CHANCE, HOPELESS, SURE
 from attnindex.matching.weights import FEATURES, Network, unless_by_chance
-from bench.labelled import table
 from tools.fitting.networks import fit_network
 from tools.fitting.pairs import DISTRACTOR, RIGHT, WRONG, Example
+from tools.markdown import table
 
 FOLDS = 4
 FAMILY_SIZE = 150  # Each family counts as this many queries, but as at most three times its own.

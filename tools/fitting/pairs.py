@@ -18,9 +18,9 @@ from attnindex.search.verification import Verifier
 from attnindex.vision.keypoints.detail import decode_detail, encode_detail
 from attnindex.vision.keypoints.extraction import DETECTION, QUERY, STORED, find_keypoints
 from attnindex.vision.keypoints.values import Keypoints
-from bench.labelled import Label, Labelled, displayed
-from tools.fitting.camera import photograph, scan
-from tools.fitting.siblings import KINDS, Studio, in_other_colours, with_patch
+from tools.datasets.camera import photograph, scan
+from tools.datasets.labelled import Label, Labelled, displayed
+from tools.datasets.siblings import KINDS, Studio, in_other_colours, with_patch
 
 ROUTES = "query", "query", "query", "similar", "detect"  # Synthetic queries take one at random.
 MEMBERS = 5  # Of a synthetic series.

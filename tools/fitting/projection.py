@@ -15,7 +15,7 @@ from attnindex.presets.mobile.layout import FEATURES
 from attnindex.presets.mobile.weights import packed_network
 from attnindex.presets.table import load_describer
 from attnindex.vision.network.mobilenet import MobileNet
-from bench.labelled import table
+from tools.markdown import table
 
 REGIONS = 4  # Of each photo: its scene, its attended region and two objects. The others are mostly scraps.
 HELD_OUT = 10  # Every tenth photo is left out of the fit, and reported on.

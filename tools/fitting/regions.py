@@ -14,7 +14,8 @@ from attnindex.vision.attention.objectness import objectness
 from attnindex.vision.describer import WORKING_SIDE, at_side
 from attnindex.vision.regions.components import components
 from attnindex.vision.regions.objects import WEIGHTS, features
-from bench.labelled import Labelled, iou, table
+from tools.datasets.labelled import Labelled, iou
+from tools.markdown import table
 
 NAMES = "bias", "odd_size", "fill", "edge", "stretch", "saliency"  # Those of `features`.
 IS_OBJECT = 0.6  # A component is an object if its box has this intersection over union with a labelled one.

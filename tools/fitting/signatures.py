@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFilter
 
+from attnindex.geometry.frozen.pictures import grey_at
 from attnindex.images import decode, read
 from attnindex.vision.keypoints.detector import SIGMAS
 from attnindex.vision.keypoints.extraction import QUERY, STORED, describe_points
 from attnindex.vision.keypoints.gradients import ANGLES, LENGTH
-from attnindex.vision.keypoints.sampling import grey_at
 from attnindex.vision.keypoints.signatures import BITS, HIDDEN, HIDDEN_SHIFT, MIRRORED_ORDER, WORD_BITS
 
 VIEWS_PER_FOLDER = 800

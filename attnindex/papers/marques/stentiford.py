@@ -4,9 +4,9 @@ import hashlib
 
 import numpy as np
 
+from attnindex.geometry.frozen.maps import average_map
 from attnindex.images import fit
 from attnindex.jit import Array2, Array3, f32, i16, i64, kernel, u8
-from attnindex.vision.maps import average_map
 
 GRID_SIDE = 128
 TRIALS, FORK, RADIUS = 100, 3, 2  # Each trial compares a pixel and 3 others that lie within 2 of it.

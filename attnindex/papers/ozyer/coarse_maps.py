@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from attnindex.geometry.frozen.maps import average_map
 from attnindex.jit import Array2, Array3, f32, kernel
 from attnindex.vision.attention.feature_maps import CHANNEL_COUNT, FeatureMaps, peaks
 from attnindex.vision.attention.itti_koch import normalisation_gains
 from attnindex.vision.description import MAP_RANGE, UNIT
-from attnindex.vision.maps import average_map
 
 STEP = MAP_RANGE / UNIT  # Of a stored maximum.
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from attnindex.images.windows import cells_of
+from attnindex.geometry.frozen.maps import resize_map
+from attnindex.geometry.windows import cells_of
 from attnindex.papers.ozyer.coarse_maps import coarsen, encode_maps
 from attnindex.papers.ozyer.layout import ENTROPY, HISTOGRAM, LEVELS, MEAN_COLOUR, MEAN_INTENSITY, WIDTH
 from attnindex.papers.ozyer.region_growing import grow_regions, repeating
@@ -14,7 +15,6 @@ from attnindex.vision.describer import Describer
 from attnindex.vision.description import FIRST_OBJECT
 from attnindex.vision.descriptors.appearance import quantise
 from attnindex.vision.descriptors.rgb import histograms, rgb_histograms
-from attnindex.vision.maps import resize_map
 from attnindex.vision.regions.percept import Percept
 from attnindex.vision.regions.segment import Segment
 

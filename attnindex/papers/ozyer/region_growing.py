@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from attnindex.geometry.frozen.maps import resize_map
 from attnindex.jit import Array1, Array2, Array3, Out2, bool_, f32, f64, i64, kernel
 from attnindex.vision.attention.itti_koch import FOCUS_RADIUS, SILENCE, Attention
-from attnindex.vision.maps import resize_map
 from attnindex.vision.regions.objects import flood
 from attnindex.vision.regions.segment import Segment, from_mask
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attnindex.images.resampling import halve
+from attnindex.geometry.frozen.pictures import halve
 from attnindex.vision.attention.feature_maps import feature_maps
 from attnindex.vision.attention.itti_koch import attend
 from attnindex.vision.attention.objectness import objectness

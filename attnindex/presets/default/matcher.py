@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from attnindex.presets.default.layout import PARTS, SKETCH, part_weights
+from attnindex.presets.default.layout import SKETCH
 from attnindex.search.matcher import Matcher
 from attnindex.search.spaces.centred import CentredSpace
 from attnindex.search.spaces.greys import GreyAwareSpace
 from attnindex.store import Snapshot
+from attnindex.vision.descriptors.parts import PARTS, part_weights
 
 # On the weights that the stored codes were made with. Texture tells an object from its look-alikes.
 OBJECT_WEIGHTS = part_weights(colour=1, grid=1, rings=0.85, texture=1.15, tint=1, aspect=1)

@@ -6,11 +6,11 @@ from functools import lru_cache
 import numpy as np
 
 from attnindex.presets.default.describer import DefaultDescriber
-from attnindex.presets.default.layout import HUES
 from attnindex.presets.mobile.features import region_features, whitened
 from attnindex.presets.mobile.layout import APPEARANCE_STEPS, FEATURE_STEP, TOP
 from attnindex.presets.mobile.weights import MODEL, packed_network
 from attnindex.vision.description import SCENE
+from attnindex.vision.descriptors.parts import HUES
 from attnindex.vision.descriptors.sketch import Sketch, pack_numbers
 from attnindex.vision.network.mobilenet import MobileNet
 from attnindex.vision.regions.percept import Percept

@@ -7,8 +7,8 @@ from importlib.resources import files
 
 import numpy as np
 
-from attnindex.images.resampling import resize_picture
-from attnindex.images.windows import WHOLE
+from attnindex.geometry.frozen.pictures import resize_picture
+from attnindex.geometry.windows import WHOLE
 from attnindex.vision.description import ATTENDED, SCENE
 from attnindex.vision.network.mobilenet import CHANNELS, STRIDE, MobileNet
 from attnindex.vision.network.pooling import Coverage, pooled, product, unit_rows

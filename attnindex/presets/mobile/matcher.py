@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from attnindex.presets.default.layout import TYPICAL
 from attnindex.presets.default.matcher import AppearanceMatcher
 from attnindex.presets.mobile.layout import SKETCH, TOP, joined
 from attnindex.search.batch import Batch
+from attnindex.vision.descriptors.parts import TYPICAL
 from attnindex.vision.network.pooling import STANDING_OUT_POWER
 
 # A box is cut from its surroundings and scaled, unlike stored objects, so the network's features count less.

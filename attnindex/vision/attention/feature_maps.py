@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attnindex.images.resampling import halve
+from attnindex.geometry.frozen.maps import add_resized, pyramid_step
+from attnindex.geometry.frozen.pictures import halve
 from attnindex.jit import Array2, Array3, Out3, f32, helper, i32, kernel, u8, u64
 from attnindex.vision.description import MAP_COUNT
-from attnindex.vision.maps import STEPS, TINY, add_resized, highest, pyramid_step
+from attnindex.vision.maps import STEPS, TINY, highest
 
 CHANNEL_COUNT = 7
 CHANNEL = np.arange(MAP_COUNT) % CHANNEL_COUNT

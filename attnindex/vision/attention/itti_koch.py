@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from attnindex.geometry.frozen.maps import add_resized
 from attnindex.jit import Array1, Array2, Array3, Out2, f32, f64, helper, i64, kernel
 from attnindex.vision.attention.feature_maps import CHANNEL_COUNT, FEATURE, FeatureMaps, peaks
 from attnindex.vision.description import MAP_COUNT
-from attnindex.vision.maps import add_resized
 
 SILENCE = 2e-3  # Half a grey level: weaker contrast is rounding, and is not stretched to full range.
 FOCUS_RADIUS = 1 / 12  # Of the picture's longer side; the size of the inhibited disc, as in Itti et al.

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attnindex.images.resampling import halve, resize_picture
+from attnindex.geometry.frozen.maps import add_resized
+from attnindex.geometry.frozen.pictures import halve, resize_picture
 from attnindex.jit import Array2, Array3, Out2, bool_, f32, helper, i64, kernel, u8, u64
 from attnindex.vision.attention.barrier import barrier_distance
 from attnindex.vision.attention.lab import lab_planes
-from attnindex.vision.maps import TINY, add_resized, highest, scale_to_unit
+from attnindex.vision.maps import TINY, highest, scale_to_unit
 
 GRID_SIDE = 128  # Regions are found at this size; 160 finds no more of them.
 CHROMA_WEIGHT = 4.0  # Shadows and highlights change lightness far more than they change colour.

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attnindex.images.resampling import halve, sample_box
-from attnindex.images.windows import cells_between
+from attnindex.geometry.frozen.pictures import halve, sample_box
+from attnindex.geometry.windows import cells_between
 from attnindex.jit import Array2, Array3, Array4, f64, i64, kernel, u8
 from attnindex.vision.regions.segment import Segment, square_weights
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attnindex.images.windows import cells_of
+from attnindex.geometry.windows import cells_of
 from attnindex.vision.regions.segment import Segment
 
 

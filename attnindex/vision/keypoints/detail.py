@@ -11,11 +11,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from attnindex.geometry.frozen.maps import average_map
+from attnindex.geometry.frozen.pictures import grey_at
+from attnindex.geometry.windows import Window, cells_of
 from attnindex.images import PREVIEW_SIDE, decode, read
-from attnindex.images.windows import Window, cells_of
 from attnindex.jit import Array2, Array3, f32, helper, i8, kernel, u8
-from attnindex.vision.keypoints.sampling import grey_at
-from attnindex.vision.maps import average_map
 
 PIXELS = 160 * 120  # Whatever the shape, so that a long receipt keeps its lines apart.
 MOST_BYTES = 2000  # Two such records share a page of the store.

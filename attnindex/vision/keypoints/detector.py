@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from attnindex.geometry.frozen.maps import BLUR_RADIUS, gaussian_blur
 from attnindex.jit import Array1, Array2, Out1, Out2, f32, helper, i64, kernel, popcount, u8, u64
 
 BASE_SIGMA = 1.3  # The blur of the finest level, in pixels.
@@ -19,7 +20,6 @@ CAMERA_SIGMA = 0.6  # The blur that a picture is taken to have already.
 GAMMA = 0.7  # Lifts shadows, so that an underexposed part has keypoints too.
 SADDLE_WEIGHT = 0.4  # Saddles, where four patches meet, are found again less often than blobs.
 LEAST_RESPONSE = 1e-5  # That of a blob of about three grey levels; weaker peaks are noise.
-RADIUS = 4  # Of the Gaussian filters.
 
 # The blur of each scale step, in pixels of the picture.
 SIGMAS = (BASE_SIGMA * 2 ** (np.arange(96) / (LEVELS * SCALE_STEPS))).astype(f32)
@@ -33,7 +33,7 @@ _GAINS = ((_LEVEL_SIGMAS**2 + 0.25) ** 2).astype(f32)
 def _filters() -> np.ndarray:
     """Return, for each level, the centre and one side of the Gaussian that makes it from the one before."""
     variances = np.diff(_LEVEL_SIGMAS**2, prepend=CAMERA_SIGMA**2)
-    taps = np.exp(-(np.arange(RADIUS + 1) ** 2) / (2 * variances[:, None]))
+    taps = np.exp(-(np.arange(BLUR_RADIUS + 1) ** 2) / (2 * variances[:, None]))
     return (taps / (2 * taps.sum(axis=1) - taps[:, 0])[:, None]).astype(f32)
 
 
@@ -89,7 +89,7 @@ def _find_peaks(grey: Array2[u8], layout: Array2[i64], pixels: Out1[f32], spare:
             blurred = pixels[layout[first, 0] + level * area :] if level < LEVELS else extra
             if level or not first:
                 source = pixels[layout[first, 0] + (level - 1) * area :] if level else extra
-                blur(source, height, width, _FILTERS[level], blurred)
+                gaussian_blur(source, height, width, _FILTERS[level], blurred)
             else:
                 for y in range(height):
                     row, finer = blurred[y * width :], extra[2 * y * finer_width :]
@@ -108,28 +108,6 @@ def _find_peaks(grey: Array2[u8], layout: Array2[i64], pixels: Out1[f32], spare:
                     found[row_index, 1] *= f32(1 << first // LEVELS)
                     found[row_index, 2] += f32(first + level - 1)
     return found[:count]
-
-
-@helper
-def blur(source: Array1[f32], height: int, width: int, taps: Array1[f32], out: Out1[f32]) -> None:
-    """Filter a picture, given as rows end to end, down and then across. Its edges are repeated."""
-    t0, t1, t2, t3, t4 = taps[0], taps[1], taps[2], taps[3], taps[4]
-    line = np.empty(width + 2 * RADIUS, f32)
-    for y in range(height):
-        centre, last = source[y * width :], height - 1
-        a1, b1 = source[max(y - 1, 0) * width :], source[min(y + 1, last) * width :]
-        a2, b2 = source[max(y - 2, 0) * width :], source[min(y + 2, last) * width :]
-        a3, b3 = source[max(y - 3, 0) * width :], source[min(y + 3, last) * width :]
-        a4, b4 = source[max(y - 4, 0) * width :], source[min(y + 4, last) * width :]
-        for x in range(width):
-            near = t0 * centre[x] + t1 * (a1[x] + b1[x]) + t2 * (a2[x] + b2[x])
-            line[x + RADIUS] = near + (t3 * (a3[x] + b3[x]) + t4 * (a4[x] + b4[x]))
-        for x in range(RADIUS):
-            line[x], line[RADIUS + width + x] = line[RADIUS], line[RADIUS + width - 1]
-        row = out[y * width :]
-        for x in range(width):
-            near = t0 * line[x + 4] + t1 * (line[x + 3] + line[x + 5]) + t2 * (line[x + 2] + line[x + 6])
-            row[x] = near + (t3 * (line[x + 1] + line[x + 7]) + t4 * (line[x] + line[x + 8]))
 
 
 @helper

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from attnindex.images.windows import Window, cells_of, placed, snapped, window_of
+from attnindex.geometry.windows import Window, cells_of, placed, snapped, window_of
 from attnindex.vision.keypoints.signatures import MIRRORED_BITS
 from attnindex.vision.keypoints.values import (
     ANGLE_SHIFT,

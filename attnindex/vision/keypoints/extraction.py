@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from attnindex.geometry.frozen.pictures import grey_at
+from attnindex.geometry.windows import WHOLE, Window, cells_of, snapped
 from attnindex.images import Picture
-from attnindex.images.windows import WHOLE, Window, cells_of, snapped
 from attnindex.jit import Array1, Array2, bool_, f32, i64, kernel, u32, u64
 from attnindex.vision.keypoints.detector import SIGMAS, detect
 from attnindex.vision.keypoints.gradients import ANGLES, directions, histograms
-from attnindex.vision.keypoints.sampling import grey_at, thumbnail
 from attnindex.vision.keypoints.signatures import sign
+from attnindex.vision.keypoints.thumbnail import thumbnail
 from attnindex.vision.keypoints.values import (
     PLACE_ANGLES,
     PLACE_SCALES,

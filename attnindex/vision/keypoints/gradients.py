@@ -7,9 +7,9 @@ less a constant: that needs no arctangent, and vectorises.
 
 import numpy as np
 
+from attnindex.geometry.frozen.maps import sample_between
 from attnindex.jit import Array1, Array2, Out1, Out2, f32, helper, i64, kernel, u8, u32, u64
 from attnindex.vision.keypoints.detector import LEVELS, SCALE_STEPS, SIGMAS, vertex
-from attnindex.vision.maps import sample_between
 
 ANGLES = 256  # Steps in a full turn.
 CELLS, BINS = 4, 8  # A descriptor has CELLS x CELLS histograms of BINS directions.

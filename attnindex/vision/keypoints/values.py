@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from attnindex.images.windows import Window
+from attnindex.geometry.windows import Window
 
 STORED_POINTS, STORED_CELLS = 240, 388  # With these, a record fills one 4 KiB page of the store.
 TERM_MASK = np.uint64(0xFFFF_FFFF_FFFF_F000)  # The inverted file keeps an id in the low 12 bits.

@@ -9,9 +9,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from attnindex.geometry.frozen.maps import average_map
 from attnindex.jit import Array2, f32, f64, kernel
 from attnindex.vision.attention.objectness import GRID_SIDE
-from attnindex.vision.maps import TINY, average_map, to_unit
+from attnindex.vision.maps import TINY, to_unit
 from attnindex.vision.regions.segment import Segment
 
 BORDER_PATCHES = 64  # At most this many stand for the background.

@@ -6,9 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from attnindex.images.windows import Window, cells_of
+from attnindex.geometry.frozen.maps import resize_map
+from attnindex.geometry.windows import Window, cells_of
 from attnindex.vision.attention.itti_koch import Attention
-from attnindex.vision.maps import resize_map, to_unit
+from attnindex.vision.maps import to_unit
 from attnindex.vision.regions.segment import Segment, cut, soft, whole
 
 MIN_BOX_WEIGHT = 1e-3  # Each pixel of a user's box keeps this weight, so that a plain box works.

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attnindex.images.windows import WHOLE, Window, cells_of
+from attnindex.geometry.frozen.maps import add_resized, average_map
+from attnindex.geometry.windows import WHOLE, Window, cells_of
 from attnindex.jit import Array1, Array2, Array3, f32, f64, helper, i64, kernel
-from attnindex.vision.maps import add_resized, average_map, total
+from attnindex.vision.maps import total
 
 MASK_LEVEL = 0.2  # A soft region's mask is where it has this share of its highest weight.
 SPREAD = 1.9  # A soft region's box reaches this many standard deviations from its centre.

@@ -8,7 +8,7 @@ import numpy as np
 
 from attnindex import Hit, Index, PresetError, StoreError
 from attnindex.display.text import jsonable
-from attnindex.results import corners_of
+from attnindex.geometry.homography import corners_of
 
 
 class Search:

@@ -1,0 +1,186 @@
+"""Finding every stored object in one picture: printed things by keypoints, and the rest by regions."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from attnindex.geometry.windows import WHOLE, Window, cells_of, pixels_of, placed, share_inside, window_of
+from attnindex.images import Box, Picture, Source, check_box, decode
+from attnindex.matching.verdict import Verdict
+from attnindex.presets.table import load_matcher
+from attnindex.results import Explanation, Hit
+from attnindex.search.batch import Batch
+from attnindex.search.candidates import find_candidates
+from attnindex.search.explain import explain_hit
+from attnindex.search.filters import Filter
+from attnindex.search.hits import Selection, aligned_hit
+from attnindex.search.options import Options
+from attnindex.search.scoring import Scorer, rounded
+from attnindex.search.verification import Verifier
+from attnindex.store import Snapshot
+from attnindex.vision.describer import Describer, surroundings
+from attnindex.vision.description import ATTENDED, FIRST_OBJECT
+from attnindex.vision.keypoints.edits import mirrored
+from attnindex.vision.keypoints.extraction import DETECTION, find_keypoints
+from attnindex.vision.query import Query
+from attnindex.vision.regions.packing import box_of
+from attnindex.vision.regions.suppression import suppress
+
+CHECKED = 100  # The likeliest stored images, which are aligned with the picture.
+TRIES = 16  # For each of them, so also the most appearances of one object.
+PROBABLE = 0.1  # An alignment of this confidence gives a hit, though not a verified one,
+LEAST_PART = 0.1  # if it rests on this share of the stored picture. Any two texts share a few letters.
+
+TILE = 0.6  # Regions are also looked for in each corner, this share of the picture wide, to find small ones.
+LEAST_OBJECTNESS, SAME_REGION = 0.02, 0.8  # Fainter regions are skipped, as are those that overlap this much.
+SMALLEST = 8  # Pixels on a region's shorter side.
+SAME_PLACE = 0.6  # Of the smaller box. Two hits that share more are one appearance.
+
+
+class _Appearance(NamedTuple):
+    """A probable alignment, and the hit that it places, which has no score yet."""
+
+    hit: Hit
+    image_id: int
+    verdict: Verdict
+
+
+class Detection:
+    """The search of one picture for the objects of the `allowed` images.
+
+    A hit scores what a query scores that has the hit's place as its box.
+    """
+
+    def __init__(self, allowed: Filter, describer: Describer, source: Source) -> None:
+        self._allowed, self._snapshot, self._describer = allowed, allowed.snapshot, describer
+        self._picture, self._matcher = decode(source, DETECTION.side), load_matcher(describer.name, Options())
+        self._verifiers: list[Verifier] = []
+        if self._snapshot.header.with_keypoints:
+            picture, attention = self._picture, describer.look(self._picture).weights
+            found, margins = find_keypoints(
+                picture, picture.reduced(DETECTION.side // 2).pixels, attention, DETECTION
+            )
+            # A front camera gives the mirrored picture.
+            self._verifiers = [Verifier(allowed, each, margins, TRIES) for each in (found, mirrored(found))]
+
+    def find(self, wanted: Selection) -> list[Hit]:
+        """Return a hit for each appearance of an object, the best first."""
+        if not self._allowed.most:
+            return []
+        found = [each for v in self._verifiers for each in self._appearances(v, v.likeliest(CHECKED))]
+        found = [each for each in found if each.hit.verified or not wanted.verified]
+        kept = _one_for_each_place([each.hit for each in found], [each.verdict.log_odds for each in found])
+        hits = [self._scored(found[at], self._scorer(found[at].hit.query_box)) for at in kept]
+        if not wanted.verified:
+            hits += self._by_regions(list(hits))
+            # Any verified hit beats any look-alike.
+            hits = [hits[at] for at in _one_for_each_place(hits, [hit.verified + hit.score for hit in hits])]
+        hits = [hit for hit in hits if hit.score >= (wanted.min_score or 0)]
+        hits.sort(key=lambda hit: (-hit.score, hit.key, hit.query_box))
+        return hits if wanted.group_by is None else wanted.first_of_each_group(hits)
+
+    def explain(self, image_id: int, place: Iterable[float]) -> Explanation:
+        """Explain the hit that `find` gives for one image at this place, or would if it scored enough."""
+        ids, query_box = np.array([image_id]), check_box(place, self._picture.size)
+        scorer = self._scorer(query_box)
+        found = [
+            each
+            for v in self._verifiers
+            for each in self._appearances(v, ids)
+            if each.hit.query_box == query_box
+        ]
+        if best := max(found, key=lambda each: each.verdict.log_odds, default=None):
+            return explain_hit(scorer, image_id, self._scored(best, scorer), best.verdict)
+        scores = scorer.score(ids)
+        hit = self._look_alike(image_id, scores.values[0], scores.boxes[0][scores.regions[0]], query_box)
+        return explain_hit(scorer, image_id, hit, None)
+
+    def _appearances(self, verifier: Verifier, ids: np.ndarray) -> Iterator[_Appearance]:
+        for image_id, verdict in verifier.verdicts(ids):
+            if verdict.confidence >= PROBABLE:
+                entry, regions = self._snapshot.entry(image_id), self._snapshot.regions([image_id])[0]["box"]
+                hit = aligned_hit(entry, regions, verdict, 0, self._picture.size, query_boxed=False)
+                if hit.verified or entry.box or share_inside((0, 0, *entry.size), hit.box) >= LEAST_PART:
+                    yield _Appearance(hit, image_id, verdict)
+
+    def _scored(self, found: _Appearance, scorer: Scorer) -> Hit:
+        return replace(
+            found.hit, score=lifted_score(scorer, found.image_id, found.verdict, self._verifiers[0])
+        )
+
+    def _scorer(self, query_box: Box) -> Scorer:
+        return scorer_of_part(self._snapshot, self._describer, self._picture, query_box)
+
+    def _by_regions(self, known: list[Hit]) -> Iterator[Hit]:
+        """Search for each likely object of the picture, unless it is one of the `known` hits."""
+        allowed, matcher = self._allowed, self._matcher
+        for window, objectness in _proposals(self._describer, self._picture):
+            query_box = pixels_of(window, self._picture.size)
+            if any(share_inside(query_box, hit.query_box) > SAME_PLACE for hit in known):
+                continue
+            scorer = self._scorer(query_box)
+            ids = find_candidates(allowed, matcher.shortlist, scorer.candidates)
+            if not len(ids):
+                return
+            batch = Batch.load(self._snapshot, ids)
+            comparison = scorer.compare(batch)
+            rows, scores = batch.rows[comparison.matches], rounded(comparison.scores)
+            # Only a stored image's main object is looked for, and not its parts or its surroundings.
+            scores *= batch.positions[comparison.matches] <= FIRST_OBJECT
+            scores *= matcher.share_colours(rows, scorer.query.description.regions[ATTENDED])
+            for at in np.flatnonzero(
+                scores >= max(scores.max(), matcher.sure_score(allowed.most, objectness))
+            ):
+                yield self._look_alike(int(ids[at]), scores[at], rows["box"][at], query_box)
+
+    def _look_alike(self, image_id: int, score: float, region: np.ndarray, query_box: Box) -> Hit:
+        entry = self._snapshot.entry(image_id)
+        box = entry.box or box_of(region, entry.size)
+        return Hit(entry.key, float(score), box, entry.metadata, entry.size, query_box)
+
+
+def scorer_of_part(snapshot: Snapshot, describer: Describer, picture: Picture, box: Box) -> Scorer:
+    """Describe the regions of one part of a picture, as if a user had boxed it."""
+    frame = surroundings(box, picture.size)
+    seen = _cropped(picture, window_of(frame, (0, 0, *picture.size)))
+    percept = describer.look(seen).within(window_of(box, frame))
+    query = Query(describer.describe_regions([percept])[0], picture.size, frame, box, None, seen, percept)
+    return Scorer(snapshot, load_matcher(describer.name, Options()), query)
+
+
+def lifted_score(scorer: Scorer, image_id: int, verdict: Verdict, verifier: Verifier) -> float:
+    """Return one image's score by its regions, as its verdict raises it."""
+    return float(scorer.lift(scorer.score(np.array([image_id])), {image_id: verdict}, verifier).values[0])
+
+
+def _one_for_each_place(hits: list[Hit], ranks: list[float]) -> list[int]:
+    """Return the positions of the hits that rank highest at their places."""
+    order = sorted(range(len(hits)), key=lambda at: (hits[at].key, hits[at].query_box))  # Ties go by key.
+    boxes = np.reshape([hits[at].query_box for at in order], (-1, 4))
+    return [
+        order[at] for at in suppress(boxes, np.take(ranks, order), len(hits), SAME_PLACE, of_smaller=True)
+    ]
+
+
+def _proposals(describer: Describer, picture: Picture) -> list[tuple[Window, float]]:
+    """Return the windows of the picture's likely objects, each with the chance that it is one."""
+    size, found = picture.pixels.shape[1::-1], []
+    for tile in [WHOLE, *((x, y, x + TILE, y + TILE) for x in (0, 1 - TILE) for y in (0, 1 - TILE))]:
+        for segment in describer.objects(describer.look(_cropped(picture, tile))):
+            edges = zip(segment.box, tile, strict=True)
+            cut_off = any(min(edge, 1 - edge) < 0.01 and 0 < border < 1 for edge, border in edges)
+            x0, y0, x1, y1 = pixels_of(window := placed(segment.box, tile), size)
+            if segment.attention >= LEAST_OBJECTNESS and not cut_off and min(x1 - x0, y1 - y0) >= SMALLEST:
+                found.append((window, segment.attention))
+    windows = np.reshape([window for window, _ in found], (-1, 4))
+    chances = np.array([chance for _, chance in found])
+    return [found[at] for at in suppress(windows, chances, len(found), SAME_REGION)]
+
+
+def _cropped(picture: Picture, window: Window) -> Picture:
+    x0, y0, x1, y1 = pixels_of(window, picture.size)
+    return Picture(
+        np.ascontiguousarray(picture.pixels[cells_of(window, picture.pixels.shape)]), (x1 - x0, y1 - y0)
+    )

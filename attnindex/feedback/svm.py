@@ -1,0 +1,91 @@
+"""A support vector machine with a Gaussian kernel, on few marks and many unmarked images."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from attnindex.feedback.examples import Decision, Examples
+from attnindex.jit import Array1, Array2, Out1, f64, kernel
+
+# All unmarked images together count as one mark, so any number of them may be relevant after all.
+FEWEST_UNMARKED = 40  # In a smaller collection, each still counts as one of this many.
+
+WORKING_SET = 512  # Examples that are optimised together. It bounds the memory.
+TOLERANCE = 1e-4  # Training ends when no two examples disagree on the bias by more.
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The penalty C on a misjudged mark, and the kernel's gamma. The defaults measured best overall."""
+
+    penalty: float = 3.0
+    gamma: float = 1.0
+
+
+def gaussian(cosines: np.ndarray, gamma: float) -> np.ndarray:
+    """Return exp(-gamma * squared distance) of unit vectors."""
+    return np.exp(2 * gamma * (cosines - 1))
+
+
+def labels_and_weights(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+    """Return 1 or -1 for each of the stacked examples, and how much each counts."""
+    counts = len(examples.right), len(examples.wrong), len(examples.unmarked)
+    return np.repeat([1, -1, -1], counts), np.repeat([1, 1, 1 / max(counts[2], FEWEST_UNMARKED)], counts)
+
+
+def train(examples: Examples, settings: Settings) -> Decision:
+    vectors, (labels, weights) = examples.stacked(), labels_and_weights(examples)
+    if labels.min() > 0:  # Every stored image is marked relevant.
+        return lambda images: np.ones(len(images))
+    # The dual problem: each coefficient lies between 0 and its signed penalty, and together they sum to 0.
+    limits = labels * weights * settings.penalty
+    lows, highs, coefficients = limits.clip(max=0), limits.clip(0), np.zeros(len(labels))
+    residuals = labels.astype(float)  # The label less the value without the bias.
+    rows = np.arange(min(len(labels), WORKING_SET))
+    while True:
+        gram, solved = gaussian(vectors[rows] @ vectors[rows].T, settings.gamma), coefficients[rows]
+        _optimise_pairs(gram, lows[rows], highs[rows], solved, residuals[rows])
+        change, coefficients[rows] = solved - coefficients[rows], solved
+        residuals -= _values(vectors, vectors[rows[change != 0]], change[change != 0], settings.gamma)
+        rising = np.where(coefficients < highs, residuals, -np.inf)
+        falling = np.where(coefficients > lows, residuals, np.inf)
+        if not rising.max() - falling.min() > 2 * TOLERANCE:
+            break
+        # The worst offenders join. Half of the set stays, or the rounds would undo each other's work.
+        worst = [np.argsort(values, kind="stable")[: WORKING_SET // 4] for values in (-rising, falling)]
+        free = (coefficients[rows] > lows[rows]) & (coefficients[rows] < highs[rows])
+        queue = np.concatenate([*worst, rows[free], rows[~free]])
+        rows = queue[np.sort(np.unique(queue, return_index=True)[1])[:WORKING_SET]]
+    bias, support = (rising.max() + falling.min()) / 2, coefficients != 0
+    return lambda images: _values(images, vectors[support], coefficients[support], settings.gamma) + bias
+
+
+def _values(images: np.ndarray, support: np.ndarray, coefficients: np.ndarray, gamma: float) -> np.ndarray:
+    chunks = np.array_split(images, len(images) // WORKING_SET + 1)
+    return np.concatenate([gaussian(chunk @ support.T, gamma) @ coefficients for chunk in chunks])
+
+
+@kernel
+def _optimise_pairs(
+    gram: Array2[f64], lows: Array1[f64], highs: Array1[f64], coefficients: Out1[f64], residuals: Out1[f64]
+) -> None:
+    """Sequential minimal optimisation, with the second-order choice of pairs of Fan, Chen and Lin."""
+    while True:
+        up, down, top, best, step = -1, -1, -np.inf, 0.0, 0.0
+        for i in range(len(gram)):
+            if coefficients[i] < highs[i] and residuals[i] > top:
+                up, top = i, residuals[i]
+        for i in range(len(gram)):
+            gap = top - residuals[i]
+            if coefficients[i] > lows[i] and gap > TOLERANCE:
+                curvature = max(gram[up, up] + gram[i, i] - 2 * gram[up, i], 1e-12)
+                if gap * gap > best * curvature:
+                    down, best, step = i, gap * gap / curvature, gap / curvature
+        if down < 0:
+            return
+        room_up, room_down = highs[up] - coefficients[up], coefficients[down] - lows[down]
+        step = min(step, min(room_up, room_down))
+        coefficients[up] = highs[up] if step == room_up else coefficients[up] + step
+        coefficients[down] = lows[down] if step == room_down else coefficients[down] - step
+        for i in range(len(gram)):
+            residuals[i] -= step * (gram[up, i] - gram[down, i])

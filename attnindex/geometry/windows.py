@@ -1,0 +1,71 @@
+"""Windows: boxes in fractions of a picture, which hold at any resolution."""
+
+from collections.abc import Iterable, Sequence
+
+from attnindex.geometry.boxes import Box, check_box
+from attnindex.jit import helper
+
+Window = tuple[float, float, float, float]
+WHOLE: Window = (0.0, 0.0, 1.0, 1.0)
+
+
+def window_of(box: Sequence[float], frame: Sequence[float]) -> Window:
+    """Return the part of `box` inside `frame`, in fractions of the frame."""
+    spans = zip(box, (*frame[:2], *frame[:2]), (*frame[2:], *frame[2:]), strict=True)
+    x0, y0, x1, y1 = (min(max((value - start) / (stop - start), 0.0), 1.0) for value, start, stop in spans)
+    return x0, y0, x1, y1
+
+
+def placed(window: Sequence[float], frame: Sequence[float]) -> Window:
+    """Undo `window_of`: return a window of `frame` in the frame's own units."""
+    spans = zip(window, (*frame[:2], *frame[:2]), (*frame[2:], *frame[2:]), strict=True)
+    x0, y0, x1, y1 = (start + share * (stop - start) for share, start, stop in spans)
+    return x0, y0, x1, y1
+
+
+def share_inside(box: Sequence[float], other: Sequence[float]) -> float:
+    """Return how much of `box` lies inside `other`."""
+    x0, y0, x1, y1 = window_of(other, box)
+    return (x1 - x0) * (y1 - y0)
+
+
+def ignored_windows(
+    boxes: Iterable[Iterable[float]] | None, size: tuple[int, int], frame: Box
+) -> list[Window]:
+    """Check a user's boxes on an image of `size`, and return their parts inside `frame`."""
+    return windows_inside((check_box(box, size) for box in (() if boxes is None else boxes)), frame)
+
+
+def windows_inside(boxes: Iterable[Sequence[float]], frame: Sequence[float]) -> list[Window]:
+    """Return the parts inside `frame` of those boxes that have one, as `window_of` does."""
+    windows = [window_of(box, frame) for box in boxes]
+    return [(x0, y0, x1, y1) for x0, y0, x1, y1 in windows if x0 < x1 and y0 < y1]
+
+
+def area_of(box: Sequence[float]) -> float:
+    return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)
+
+
+@helper
+def cells_between(start: float, end: float, length: int) -> tuple[int, int]:
+    """Return the range of `length` cells, never empty, that lies between two fractions."""
+    first = min(round(start * length), length - 1)
+    return first, max(round(end * length), first + 1)
+
+
+def cells_of(window: Window, shape: tuple[int, ...]) -> tuple[slice, slice]:
+    """Return the rows and columns, never none, that a window covers in a grid of `shape`."""
+    x0, y0, x1, y1 = window
+    return slice(*cells_between(y0, y1, shape[0])), slice(*cells_between(x0, x1, shape[1]))
+
+
+def pixels_of(window: Window, size: tuple[int, ...]) -> Box:
+    """Return the box, never empty, that a window covers in a picture of `size`."""
+    rows, columns = cells_of(window, size[::-1])
+    return columns.start, rows.start, columns.stop, rows.stop
+
+
+def snapped(window: Window, shape: tuple[int, ...]) -> Window:
+    """Return the window of exactly those cells."""
+    rows, columns = cells_of(window, shape)
+    return columns.start / shape[1], rows.start / shape[0], columns.stop / shape[1], rows.stop / shape[0]

@@ -1,0 +1,69 @@
+"""From an index to its groups."""
+
+import operator
+
+import numpy as np
+
+from attnindex.grouping.methods import LINKED, METHODS, PAIRED, distinct_count, natural_count
+from attnindex.grouping.selection import Regions, choose_regions
+from attnindex.results import Group, Member
+from attnindex.search.matcher import Matcher
+from attnindex.store import Snapshot
+from attnindex.vision.regions.packing import box_of
+from attnindex.vision.vectors import unit
+
+GRID = 256  # Points are rounded to 1 / GRID, so that two are either equal or told apart in float32.
+LEAST_FIT = 0.8  # Of the median in its group. A region that fits worse is a scrap, unless its image's best.
+
+
+def group(snapshot: Snapshot, matcher: Matcher, n: int | None, method: str) -> list[Group]:
+    """Return `n` groups, the largest first, or fewer if there are not as many different regions."""
+    if n is not None and operator.index(n) < 1:
+        raise ValueError(f"n must be at least 1, not {n}")
+    if method not in tuple(METHODS):
+        raise ValueError(f"method={method!r}: it takes one of {', '.join(map(repr, METHODS))}")
+    _check_size(snapshot.count, n, method)  # Every image has a region, so this much is known at once.
+    if not snapshot.count:
+        return []
+    ids = snapshot.sample(snapshot.count)
+    regions = choose_regions(snapshot, matcher, matcher.space(snapshot), ids)
+    _check_size(len(regions.points), n, method)
+    points = (regions.points * GRID).round() / GRID
+    count = min(natural_count(points) if n is None else operator.index(n), distinct_count(points))
+    labels = METHODS[method](points, count) if count > 1 else np.zeros(len(points), int)
+    images = [(entry.key, entry.size) for entry in map(snapshot.entry, ids.tolist())]
+    groups = []
+    for rows, fits in _without_scraps(regions, labels):
+        owners = (images[owner] for owner in regions.owners[rows].tolist())
+        members = [
+            Member(key, box_of(box, size), size)
+            for (key, size), box in zip(owners, regions.boxes[rows], strict=True)
+        ]
+        order = sorted(zip((-fits).round(5).tolist(), members, strict=True), key=lambda p: (p[0], p[1].key))
+        groups.append(Group([member for _, member in order]))
+    return sorted(groups, key=lambda g: (-len(g.members), g.representative.key, g.representative.box))
+
+
+def _check_size(regions: int, n: int | None, method: str) -> None:
+    if method == "hierarchical" and regions > LINKED:
+        raise ValueError(
+            f'method="hierarchical" compares all pairs, and takes at most {LINKED:,} regions; '
+            f'this index has {regions:,} or more. Use method="kmeans"'
+        )
+    if n is not None and min(n, regions) > PAIRED:
+        raise ValueError(f"n={n}: at most {PAIRED:,} groups can be made")
+
+
+def _without_scraps(regions: Regions, labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the rows of each group, and their cosines to its centre. Every image stays in some group."""
+    parts = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    fits, kept = np.empty(len(labels)), np.empty(len(labels), bool)
+    for rows in parts:
+        points = regions.points[rows]
+        fits[rows] = (points * unit(points.mean(axis=0))).sum(axis=1)
+        median = np.median(fits[rows])
+        kept[rows] = fits[rows] >= min(LEAST_FIT * median, median)
+    best = np.full(regions.owners[-1] + 1, -np.inf)
+    np.maximum.at(best, regions.owners, fits)
+    kept |= fits == best[regions.owners]
+    return [(rows[kept[rows]], fits[rows[kept[rows]]]) for rows in parts]

@@ -1,0 +1,16 @@
+"""Handing arrays of pixels to Pillow, which is imported only then: a browser has none."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+
+def to_pil(pixels: np.ndarray) -> "Image.Image":
+    """Return uint8 grey, RGB or CMYK pixels as a PIL image."""
+    from PIL import Image
+
+    mode = {(): "L", (3,): "RGB", (4,): "CMYK"}[pixels.shape[2:]]
+    return Image.frombytes(mode, (pixels.shape[1], pixels.shape[0]), np.ascontiguousarray(pixels).data)

@@ -1,0 +1,1 @@
+"""Adding images to an index, one at a time or in bulk."""

@@ -1,0 +1,117 @@
+"""Finding the image files under a folder."""
+
+import os
+import stat
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from attnindex.images import SUFFIXES, absolute
+from attnindex.ingest.report import Failure, failure
+
+# Bins, snapshots and thumbnail caches whose names do not start with a dot, in lower case.
+_SYSTEM_FOLDERS = frozenset(
+    [
+        *("$recycle.bin", "recycler", "system volume information"),  # Windows
+        *("__macosx", "network trash folder", "temporary items", "backups.backupdb"),  # macOS
+        *("lost+found", "~snapshot", "~snapsht"),  # Linux, and NetApp
+        *("@eadir", "#recycle", "#snapshot", "@sharesnap", "@sharebin", "@tmp"),  # Synology
+        *("@recycle", "@recently-snapshot", "@__thumb", "@transcode"),  # QNAP
+        *("#recyclebin", "@snapshot", "@snapshots", "#snapshots", "network recycle bin"),  # Other NAS
+    ]
+)
+
+
+def walk(
+    folder: str | os.PathLike[str], *, on_error: Callable[[Failure], object] | None = None
+) -> Iterator[str]:
+    """Yield the absolute paths of the image files under `folder`, in a fixed order.
+
+    Hidden and system files are skipped. Links are followed, except to a folder that holds `folder`.
+    A file that can be reached in several ways comes once, under its own name if that is in `folder`.
+
+    Parameters
+    ----------
+    on_error
+        Is told of each folder that cannot be read, and of each link to an image that leads nowhere.
+    """
+    root, failed = absolute(folder), on_error or (lambda _: None)
+    real_root = Path(os.path.realpath(root))
+    entered: set[str] = set()
+    # Real folders go to the front and linked ones to the back, so that real names are met first.
+    folders, linked_files = deque([root]), []
+    while folders:
+        current = folders.popleft()
+        real = os.path.realpath(current)
+        if real in entered or Path(real) in real_root.parents:
+            continue
+        entered.add(real)
+        try:
+            with os.scandir(current) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError as error:
+            failed(failure(current, error))
+            continue
+        subfolders: list[str] = []
+        for entry in entries:
+            try:
+                if _is_hidden(entry):
+                    continue
+                if entry.is_dir():
+                    (folders if entry.is_symlink() else subfolders).append(entry.path)
+                elif _is_image(entry.name) and stat.S_ISREG(entry.stat().st_mode):
+                    if entry.is_symlink():
+                        linked_files.append(entry.path)
+                    else:
+                        yield entry.path
+            except OSError as error:
+                if _is_image(entry.name):
+                    failed(failure(entry.path, error))
+        folders.extendleft(reversed(subfolders))
+
+    targets = set()
+    for link in linked_files:
+        target = Path(os.path.realpath(link))
+        if target not in targets and not (str(target.parent) in entered and _is_image(target.name)):
+            targets.add(target)
+            yield link
+
+
+def files_named(names: Iterable[str]) -> tuple[list[str], list[Failure]]:
+    """Return the paths of these files and of the images under these folders, and what `walk` could not read.
+
+    Each comes once, though a list such as `find` prints names a file and every folder above it.
+    """
+    files: list[str] = []
+    failures: list[Failure] = []
+    for name in names:
+        is_folder = os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112 (these never raise)
+        files.extend(walk(name, on_error=failures.append) if is_folder else [absolute(name)])
+    return list(dict.fromkeys(files)), list(dict.fromkeys(failures))
+
+
+def images_in(folder: str) -> Iterator[str]:
+    """Yield the paths of the image files directly in `folder`, if it can be read."""
+    with suppress(OSError):
+        yield from sorted(str(path) for path in Path(folder).iterdir() if _is_image(path.name))
+
+
+def _is_image(name: str) -> bool:
+    return not name.startswith(".") and Path(name).suffix.lower() in SUFFIXES
+
+
+def _is_hidden(entry: os.DirEntry[str]) -> bool:
+    if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FOLDERS:
+        return True
+    attributes = getattr(entry.stat(), "st_file_attributes", 0) if os.name == "nt" else 0
+    return bool(attributes & stat.FILE_ATTRIBUTE_HIDDEN)
+
+
+def holds_something(folder: str | Path) -> bool:
+    """Tell whether `folder` can be read, and has anything in it that is not hidden."""
+    try:
+        with os.scandir(folder) as listing:
+            return not all(map(_is_hidden, listing))
+    except OSError:
+        return False

@@ -1,1 +1,0 @@
-"""Whole jobs: adding and syncing, detecting, finding copies, grouping, feedback and repair."""

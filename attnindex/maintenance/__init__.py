@@ -1,0 +1,1 @@
+"""Checking, restoring, repairing and rebuilding an index."""

@@ -1,0 +1,1 @@
+"""Copying images between indexes: exports, patches and merges."""

@@ -1,0 +1,157 @@
+"""One appearance of a stored object: which part of the stored image it is, and where that is in the frame."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from attnindex.geometry.homography import corners_of, project, square_to
+from attnindex.geometry.warping import ImagePyramid
+from attnindex.geometry.windows import Window, area_of, cells_of, placed, window_of
+from attnindex.matching.outlines import box_around, outlines
+from attnindex.results import Track
+from attnindex.store import Entry, Snapshot
+from attnindex.tracking.certainty import NO_CHANCE, Certainty
+from attnindex.tracking.following import CORNERS, Follower
+from attnindex.tracking.looks import Sighting
+from attnindex.vision.describer import CONTEXT
+from attnindex.vision.keypoints.detail import decode_detail
+
+COAST = 2  # Frames for which an object that is lost keeps its last outline. A frame may be blurred.
+COVERED = 45  # Frames for which it keeps its id.
+SUDDEN = 0.1  # If this share of it changes in one frame, something has covered or replaced it.
+UNCHANGED = 0.85  # With this much agreement, what comes out from a cover is what went under it.
+# The memory could creep onto something else. So an appearance that has gone unverified for `PATIENCE` frames
+# stays only while the share `RECOGNISABLE` of it agrees with the stored picture.
+PATIENCE, RECOGNISABLE = 150, 0.3
+BETTER = 0.05  # A look's pose replaces the followed one if this much more of the stored picture then agrees.
+ON_IT = 0.3  # A sighting with this share of its inliers inside the outline is at its place.
+SAME_OUTLINE = 0.2  # Of its size. Two outlines whose corners are on average nearer than this are one.
+LARGER = 1.25  # A look's outline replaces the first if it is this much larger, as when more comes into view.
+
+
+class Appearance:
+    """A stored image that has been sighted in a `frame` of `size`, and is followed from there.
+
+    Attributes
+    ----------
+    track_id, score
+        The tracker gives them when it is first sure.
+    lost
+        The frames since it was last found.
+    """
+
+    def __init__(self, snapshot: Snapshot, sighting: Sighting, frame: ImagePyramid) -> None:
+        self.image_id, self.entry = sighting.image_id, snapshot.entry(sighting.image_id)
+        self.track_id: int | None = None
+        self.score, self.lost, self.certainty = 0.0, 0, Certainty()
+        self._take(snapshot, sighting, frame, _object_in(snapshot, self.entry, sighting))
+
+    def _take(self, snapshot: Snapshot, sighting: Sighting, frame: ImagePyramid, window: Window) -> None:
+        """Follow this `window` of the stored image from now on."""
+        stored = sighting.verdict.stored
+        self._window, self._judged = window, stored.window
+        pose, part = sighting.homography @ square_to(window), window_of(window, stored.window)
+        aspect = (window[2] - window[0]) * self.entry.size[0] / ((window[3] - window[1]) * self.entry.size[1])
+        attention = stored.attention[cells_of(part, stored.attention.shape)]
+        if detail := snapshot.detail_or_preview(self.image_id):
+            grey = decode_detail(detail).clip(0, 255).astype(np.uint8)
+            self.follower = Follower(ImagePyramid(grey), square_to(part), aspect, attention)
+        else:  # An image of format 2 with no preview has no picture, so this view stands in for it.
+            self.follower = Follower(frame, pose, aspect, attention)
+        self.follower.start(frame, pose)
+
+    @property
+    def corners(self) -> np.ndarray:
+        """In fractions of the frame."""
+        return project(self.follower.pose, CORNERS)
+
+    @property
+    def bounds(self) -> Window:
+        """The window around its part of the frame."""
+        return _around(self.corners)
+
+    @property
+    def surroundings(self) -> Window:
+        """The window of the frame in which it is judged: all of its stored picture, and a margin."""
+        whole = self.follower.pose @ np.linalg.inv(square_to(self._window))
+        corners = np.vstack([self.corners, project(whole, np.array(corners_of(self._judged)))])
+        return _around(corners + (corners - corners.mean(axis=0)) * 2 * CONTEXT)
+
+    @property
+    def mirrored(self) -> bool:
+        return bool(np.linalg.det(self.follower.pose) < 0)
+
+    def is_at(self, sighting: Sighting) -> bool:
+        """Whether a sighting, of any image, rests on its place in the frame."""
+        places = project(np.linalg.inv(self.follower.pose), sighting.points)
+        return bool(((places > 0) & (places < 1)).all(axis=1).mean() >= ON_IT)
+
+    def is_on(self, other: "Appearance") -> bool:
+        """Whether both have nearly one outline."""
+        size = np.ptp(self.corners, axis=0)
+        return bool((abs(self.corners - other.corners).mean(axis=0) < SAME_OUTLINE * size).all())
+
+    @property
+    def is_over(self) -> bool:
+        """Whether it has been gone, or unverified, for too long to be kept."""
+        gone = self.lost > (0 if self.track_id is None else COVERED)
+        return gone or (not self.certainty.sure and self.certainty.unverified > COVERED)
+
+    @property
+    def is_recognisable(self) -> bool:
+        return self.follower.agreement.stored >= RECOGNISABLE
+
+    def follow(self, frame: ImagePyramid) -> None:
+        before, certainty = self.follower.agreement.memory, self.certainty
+        self.lost = 0 if self.follower.follow(frame) else self.lost + 1
+        certainty.next_frame(changed=self.lost > 0 or before - self.follower.agreement.memory > SUDDEN)
+        if self.lost > COAST:
+            certainty.hide()
+        elif certainty.unverified > PATIENCE and not self.is_recognisable:
+            certainty.disprove()
+
+    def judge(self, own: Sighting | None, here: Sequence[Sighting], *, close: bool) -> None:
+        """Count a look, which gave these sightings at its place. A `close` one was made for it."""
+        siblings = any(each.image_id != self.image_id and each.verdict.geometry > NO_CHANCE for each in here)
+        if own and own.is_cut and siblings and own.verdict.verified:
+            own = None  # What tells it from them may be out of view.
+        unchanged = self.follower.agreement.memory >= UNCHANGED
+        self.certainty.count(own.verdict if own else None, close=close, unchanged=unchanged)
+
+    def anchor(self, snapshot: Snapshot, sighting: Sighting, frame: ImagePyramid) -> None:
+        """Take from a verified sighting how the object looks now, and where it is if that is better."""
+        window, follower = _object_in(snapshot, self.entry, sighting), self.follower
+        pose = sighting.homography @ square_to(self._window)
+        if area_of(window) > LARGER * area_of(self._window) or self.lost > COAST:
+            self._take(snapshot, sighting, frame, window)
+        elif self.lost or follower.fit_of(frame, pose) > follower.fit_of(frame, follower.pose) + BETTER:
+            follower.start(frame, pose)
+        else:
+            follower.renew(frame)
+        self.lost = 0
+
+    def track(self, size: tuple[int, int]) -> Track:
+        """Return what the user is told of it, in a frame of this `size`."""
+        assert self.track_id is not None
+        entry, seen = self.entry, tuple((x, y) for x, y in (self.corners * size).round(1).tolist())
+        outline = corners_of(
+            [round(value, 1) for value in np.multiply(self._window, entry.size * 2).tolist()]
+        )
+        box, query_box = entry.box or box_around(outline, entry.size), box_around(seen, size)
+        found = entry.key, self.score, box, entry.metadata, entry.size, query_box
+        return Track(*found, True, outline, seen, self.certainty.confidence, track_id=self.track_id)
+
+
+def _object_in(snapshot: Snapshot, entry: Entry, sighting: Sighting) -> Window:
+    """Return the window of the stored image that is the object: a user's box, or what the alignment says."""
+    box, described = entry.box, sighting.verdict.stored.window
+    if box is None:
+        regions = snapshot.regions([sighting.image_id])[0]["box"]
+        outline, _ = outlines(sighting.verdict, regions, (entry.size, (1, 1)), (False, False))
+        box = box_around(outline, entry.size)
+    return placed(window_of(window_of(box, (0, 0, *entry.size)), described), described)
+
+
+def _around(points: np.ndarray) -> Window:
+    x0, y0, x1, y1 = np.append(points.min(axis=0), points.max(axis=0)).clip(0, 1).tolist()
+    return x0, y0, x1, y1

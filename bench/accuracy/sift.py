@@ -1,0 +1,61 @@
+"""The classic way to recognise an object: OpenCV's SIFT, and RANSAC against every reference in turn."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from attnindex.images import ImageInput, check_box, decode, displayed_size, read
+from attnindex.vision.describer import at_side
+from bench.accuracy.peers import Ranking
+from tools.datasets.labelled import Box
+
+SIDE, POINTS = 640, 1000
+RATIO = 0.8  # Lowe's test: a match's distance over that of the second nearest.
+TOLERANCE = 5.0  # Of an inlier, in pixels.
+
+
+class Features(NamedTuple):
+    positions: np.ndarray
+    descriptors: np.ndarray
+
+
+class Sift(Ranking):
+    """Scores an image by the inliers of a homography."""
+
+    def __init__(self, files: Mapping[str, Path]) -> None:
+        super().__init__(files)
+        self._stored = [features(file) for file in files.values()]
+
+    def scores(self, image: ImageInput, box: Box | None) -> np.ndarray:
+        asked = features(image, box)
+        return np.array([inliers(asked, stored) for stored in self._stored])
+
+
+def features(image: ImageInput, box: Box | None = None) -> Features:
+    """Return RootSIFT (Arandjelović and Zisserman), whose descriptors have unit length."""
+    source = read(image)
+    pixels = at_side(decode(source, SIDE, box and check_box(box, displayed_size(source))).pixels, SIDE)
+    points, found = cv2.SIFT_create(POINTS).detectAndCompute(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), None)
+    found = np.empty((0, 128), np.float32) if found is None else found
+    positions = np.array([point.pt for point in points], np.float32).reshape(-1, 2)
+    return Features(positions, np.sqrt(found / found.sum(axis=1, keepdims=True).clip(1)))
+
+
+def inliers(asked: Features, stored: Features) -> int:
+    if min(len(asked.positions), len(stored.positions)) < 4:
+        return 0
+    cosines = asked.descriptors @ stored.descriptors.T  # Several times faster than OpenCV's matcher.
+    rows, nearest = np.arange(len(cosines)), cosines.argmax(axis=1)
+    best = cosines[rows, nearest]
+    mutual = best >= cosines.max(axis=0)[nearest]  # Or a map that collapses to a point has many inliers.
+    cosines[rows, nearest] = -1
+    kept = mutual & (1 - best < RATIO**2 * (1 - cosines.max(axis=1)))
+    if kept.sum() < 4:
+        return 0
+    _, mask = cv2.findHomography(
+        stored.positions[nearest[kept]], asked.positions[kept], cv2.RANSAC, TOLERANCE
+    )
+    return 0 if mask is None else int(mask.sum())

@@ -1,0 +1,148 @@
+"""Index files as wholes: their permissions, their drafts, and how they are told from other files."""
+
+import os
+import sys
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import lmdb
+import pytest
+
+from attnindex import Index, repair, restore
+from attnindex.store import files, is_index_file
+from attnindex.store.lmdb import locking
+from tests.support.toy import content, fill
+
+pytestmark = [pytest.mark.prebuilt, pytest.mark.skipif(os.name != "posix", reason="needs modes and links")]
+
+
+def modes(folder):
+    return {path.name: path.stat().st_mode & 0o777 for path in folder.iterdir()}
+
+
+def test_new_files_are_their_owners_alone_and_old_ones_keep_their_mode(toy_path, tmp_path):
+    before = os.umask(0)
+    try:
+        index = Index.open(toy_path)
+        fill(index, [1])
+        assert set(modes(tmp_path).values()) == {0o600}
+        toy_path.chmod(0o664)
+        index.backup(tmp_path / "backup")
+        repair(toy_path, tmp_path / "repaired")
+        index.export(tmp_path / "export")
+        index.export(tmp_path / "patch", since=tmp_path / "export")
+        drafts = {}
+        index.rebuild(progress=lambda *_: drafts.update(modes(tmp_path)))
+        index.compact()
+    finally:
+        os.umask(before)
+    assert drafts.pop("toy.attn") == modes(tmp_path)["toy.attn"] == 0o664
+    with_content = {name: mode for name, mode in drafts.items() if not name.endswith("-claim")}
+    assert len(with_content) >= 3 and set(with_content.values()) == {0o600}
+
+
+@pytest.fixture(params=["compact", "rebuild", "restore"])
+def replace_file(request, toy_index, toy_path, tmp_path):
+    """One of the calls that rename a new file over an index, which has the images k1 and k2."""
+    fill(toy_index, [1, 2])
+    toy_index.backup(tmp_path / "backup")
+    return getattr(toy_index, request.param, lambda: restore(tmp_path / "backup", toy_path))
+
+
+def test_a_write_that_waited_is_not_lost_where_the_lock_ends_before_the_rename(
+    toy_index, toy_path, replace_file, monkeypatch
+):
+    """As on Windows. The rename comes once the writer has either finished or begun to wait for the claim."""
+
+    def write():
+        toy_index.remove("k1")
+        settled.set()
+
+    def claimed(path, *, wait):
+        if threading.current_thread() is writer:
+            settled.set()
+        return claim(path, wait=wait)
+
+    def late(finished, path):
+        writer.start()
+        assert settled.wait(60)
+        return rename(finished, path)
+
+    writer, settled, claim, rename = (
+        threading.Thread(target=write),
+        threading.Event(),
+        files._claimed,
+        Path.replace,
+    )
+    monkeypatch.setattr(files, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(files, "_claimed", claimed)
+    monkeypatch.setattr(Path, "replace", late)
+    replace_file()
+    writer.join()
+    assert Index.open(toy_path).keys() == ["k2"]
+
+
+def test_a_copy_is_flushed_to_the_drive_before_and_after_its_rename(toy_path, replace_file, monkeypatch):
+    """As on Apple's systems, where only F_FULLFSYNC does that."""
+
+    def control(descriptor, command, *arguments):
+        if command != fcntl.F_FULLFSYNC:
+            return real_control(descriptor, command, *arguments)
+        calls.append(os.fstat(descriptor).st_ino)
+
+    fcntl, calls = locking.fcntl, []
+    real_control, rename = fcntl.fcntl, Path.replace
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", control)
+    monkeypatch.setattr(Path, "replace", lambda *names: calls.append("rename") or rename(*names))
+    replace_file()
+    assert calls[-3:] == [toy_path.stat().st_ino, "rename", toy_path.parent.stat().st_ino]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize("call", [Index.compact, Index.rebuild])
+def test_no_file_is_mapped_as_it_is_replaced_which_windows_would_refuse(
+    toy_index, toy_path, monkeypatch, call
+):
+    def watched(finished, path):
+        mapped.append(str(toy_path.parent) in Path("/proc/self/maps").read_text())
+        return replace(finished, path)
+
+    mapped, replace, other = [], Path.replace, Index.open(toy_path)
+    monkeypatch.setattr(Path, "replace", watched)
+    fill(toy_index, range(20))
+    assert content(other) == content(toy_index)
+    call(toy_index)
+    assert mapped == [False]
+
+
+def test_an_abandoned_draft_is_cleared_by_the_next_but_a_live_one_is_not(toy_index, tmp_path, spawn):
+    fill(toy_index, [1])
+    spawn("""
+        attnindex.store.files.publish = lambda *_: os._exit(0)
+        Index.open(path).backup(path + ".monday")
+    """).finish()
+    left = set(tmp_path.glob(".*"))
+    with files.draft(str(tmp_path / "other")) as live:
+        Path(live).touch()
+        toy_index.backup(tmp_path / "tuesday")
+        assert left and not left & set(tmp_path.glob(".*")) and Path(live).exists()
+    assert not list(tmp_path.glob(".*")) and modes(tmp_path)["tuesday"] == 0o600
+
+
+def test_an_index_and_its_lock_file_are_known_under_any_name(toy_index, toy_path, tmp_path):
+    lock = Path(f"{toy_path}-lock")
+    assert is_index_file(lock) and not lock.exists()
+    lmdb.open(str(toy_path), subdir=False).close()  # It makes the lock file.
+    for number, file in enumerate([toy_path, lock]):
+        (soft := tmp_path / f"soft{number}.html").symlink_to(file)
+        (hard := tmp_path / f"hard{number}.png").hardlink_to(file)
+        assert all(map(is_index_file, [file, soft, hard, os.fsencode(file)]))
+    (tmp_path / "damaged").write_bytes(bytes(100) + toy_path.read_bytes()[100:])
+    assert is_index_file(tmp_path / "damaged")
+    (tmp_path / "page.html").write_text("<html>" * 10_000)
+    os.mkfifo(tmp_path / "pipe")
+    assert not any(
+        is_index_file(tmp_path / name) for name in ("page.html", "missing", "missing-lock", "pipe", ".")
+    )

@@ -1,0 +1,76 @@
+"""Helpers for the tests of the physical store."""
+
+import struct
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import lmdb
+
+from attnindex.extras import is_edge
+from tests.support.toy import content
+
+BUNDLED = is_edge()  # Whether the edge wheel's own LMDB writes, which makes no lock file.
+
+
+class Undo(Exception):
+    """Raised to roll a transaction back."""
+
+
+def files_in(folder):
+    """Return the names in a folder, but for the lock file of the index toy.attn."""
+    return sorted(path.name for path in folder.iterdir() if path.name != "toy.attn-lock")
+
+
+@contextmanager
+def slow_read(index):
+    """Keep a read open in another thread, which must see the same content at its end as at its start."""
+    begun, done = threading.Event(), threading.Event()
+
+    def read():
+        with index._store.reading():
+            before = content(index)
+            begun.set()
+            done.wait()
+            assert content(index) == before
+
+    with ThreadPoolExecutor(1) as thread:
+        reading = thread.submit(read)
+        try:
+            assert begun.wait(60)
+            yield
+        finally:
+            done.set()
+        reading.result()
+
+
+def open_raw(path, **options):
+    """Open a file in LMDB itself, behind the store's back."""
+    return lmdb.open(str(path), subdir=False, max_dbs=16, lock=False, lib_version=0, **options)
+
+
+def raw_records(path):
+    with open_raw(path, readonly=True) as environment:
+        with environment.begin() as transaction:
+            names = [name for name, _ in transaction.cursor()]
+        tables = {name: environment.open_db(name) for name in names}
+        with environment.begin() as transaction:
+            return {name: list(transaction.cursor(table)) for name, table in tables.items()}
+
+
+def page_size(path):
+    with path.open("rb") as file:
+        return int.from_bytes(file.read(44)[40:], "little")
+
+
+def repage(path, size):
+    """Rewrite an index with pages of this size, as another machine would have made it."""
+    records = raw_records(path)
+    empty_tree = struct.pack("<32xQ", 2**64 - 1)
+    header = struct.pack("<2xH4xII16xIH2x", 8, 0xBEEFC0DE, 1, size, 8) + empty_tree + bytes(8) + empty_tree
+    path.write_bytes(
+        b"".join((struct.pack("<Q", n) + header + struct.pack("<Q", 1)).ljust(size, b"\0") for n in (0, 1))
+    )
+    with open_raw(path, map_size=2**26) as environment, environment.begin(write=True) as transaction:
+        for name, items in records.items():
+            transaction.cursor(environment.open_db(name, transaction)).putmulti(items)

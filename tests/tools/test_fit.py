@@ -1,0 +1,65 @@
+"""The commands that fit the weights, on a few synthetic pictures."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from attnindex.matching.weights import FEATURES, fitted
+from tests.support.prints import TILTED, cover, photo, table
+from tests.support.staging import BLUE, RED, somewhere, staged
+from tools import fit
+from tools.fitting import projection
+from tools.fitting.networks import fit_network
+
+
+def labelled(folder, pictures):
+    """Write (picture, label, box) as a labelled folder."""
+    (folder / "images").mkdir(parents=True)
+    rows = ["file,label,x0,y0,x1,y1"]
+    for number, (picture, label, box) in enumerate(pictures):
+        picture.save(folder / "images" / f"{number}.png")
+        rows.append(",".join(map(str, [f"{number}.png", label, *(box or [""] * 4)])))
+    (folder / "labels.csv").write_text("\n".join(rows))
+    return str(folder)
+
+
+def test_a_network_learns_a_rule_that_no_line_gives_and_drops_noise():
+    features = np.random.default_rng(0).normal(5, 3, (1500, 3))
+    right = abs(features[:, 0] - features[:, 1]) < 3
+    network = fit_network(features[:1000], right[:1000], np.ones(1000), 6, 2)
+    assert ((network(features[1000:]) > 0) == right[1000:]).mean() > 0.95
+    assert abs(network.hidden[2]).max() < 0.05 * abs(network.hidden[0]).max()
+
+
+def test_a_projection_whitens_all_axes_but_the_weakest(monkeypatch):
+    monkeypatch.setattr(projection, "FEATURES", 4)
+    vectors = np.random.default_rng(0).normal(3, [40, 20, 10, 1, 0.1], (2000, 5))
+    fitted = projection.fit(vectors)
+    projected = vectors @ fitted["axes"] * fitted["scales"] - fitted["mean"]
+    assert projected.mean(axis=0) == pytest.approx(0, abs=1e-4)
+    assert projected.var(axis=0) == pytest.approx([1, 1, 1, 0.5], abs=0.02)
+
+
+@pytest.mark.slow
+def test_fitting_matches_writes_weights_that_the_package_reads(tmp_path, capsys, monkeypatch):
+    covers = labelled(tmp_path / "covers", [(cover(n), n, None) for n in range(8)])
+    labelled(tmp_path / "covers/queries", [(photo(table(n), (cover(n), TILTED)), n, None) for n in range(8)])
+    others = labelled(tmp_path / "others", [(cover(n), n, None) for n in range(20, 40)])
+    options = f"--data {covers} --flat {covers} --among {others} --photos {others} --series 1"
+    fit.main(["matches", str(tmp_path / "weights.json"), *options.split()])
+    (row,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| covers |")]
+    assert float(row.split("|")[3]) >= 0.7
+
+    monkeypatch.setattr("attnindex.matching.weights.files", lambda _: tmp_path)
+    for question, names in FEATURES.items():
+        assert np.isfinite(fitted.__wrapped__(question)(np.ones((2, len(names))))).all()
+
+
+def test_fitting_regions_favours_clear_outlines(tmp_path, capsys):
+    things = [((BLUE if n % 2 else RED), somewhere(n)) for n in range(12)]
+    pictures = [(Image.fromarray(staged(n, thing)), n % 2, thing[1]) for n, thing in enumerate(things)]
+    fit.main(["regions", str(tmp_path / "weights.json"), "--data", labelled(tmp_path / "discs", pictures)])
+    assert json.loads((tmp_path / "weights.json").read_text())["edge"] > 0
+    assert "| new | 1.00 |" in capsys.readouterr().out

@@ -1,0 +1,1 @@
+"""Scripts that fit weights, build wheels and stress the store."""

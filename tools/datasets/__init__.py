@@ -1,0 +1,1 @@
+"""Labelled folders and synthetic pictures, for fitting and for measuring."""

@@ -1,0 +1,1 @@
+"""Stress tests of the store: `python -m tools.stress`."""

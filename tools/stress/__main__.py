@@ -1,0 +1,20 @@
+"""Stress an index with kills, power cuts, damage and crowds. Exits with an error if anything goes wrong.
+
+    python -m tools.stress kills --rounds 1000
+    python -m tools.stress power --commits 100
+    python -m tools.stress damage --files 2000
+    python -m tools.stress crowd --writers 2 --readers 4 --images 1500
+
+The seed fixes the images, the operations, the damage and the delays. The operating system decides the rest.
+The writer is that of the installed attnindex, so run it in an edge wheel's environment too.
+All but the crowds use the tests' toy preset, whose records are like real ones and cost nothing to make.
+"""
+
+import click
+
+from tools.stress import crowd, damage, kills, power
+
+COMMANDS = [kills.kills, power.power, power.recorded_writer, damage.damage, crowd.crowd]
+
+if __name__ == "__main__":
+    click.Group(commands=COMMANDS, help=__doc__)()
