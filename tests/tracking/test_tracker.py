@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from attnindex import ImageError, Index, PresetError, Track
 from attnindex.cli import main
+from attnindex.geometry.warping import warp
 from attnindex.tracking import cells, tracker
 from tests.support.paths import DATA
 from tests.support.prints import cover, photo, rectangle, table, write_clip
@@ -251,15 +252,6 @@ def test_the_command_lists_the_tracks_and_draws_them(index, tmp_path, monkeypatc
         assert (failed := track(*arguments)).exit_code and message in failed.stderr
 
 
-def test_sample_is_a_bilinear_warp():
-    grey = np.asarray(COVERS[0].convert("L"))
-    homography = np.array([[1.2, 0.3, 20], [-0.2, 1.1, 60], [0.001, 0.0005, 1]])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    expected = cv2.warpPerspective(grey.astype(np.float32), homography, (90, 70), flags=flags)
-    assert np.abs(cells.sample(grey, homography, 70, 90) - expected).mean() < 0.2
-    assert (cells.sample(grey, homography * (1, 1, -1), 8, 8) == cells.OUTSIDE).all()
-
-
 @pytest.mark.parametrize("motion", range(8))
 def test_compare_gives_each_cells_correlation_and_the_step_that_undoes_a_motion(motion):
     grey = cv2.GaussianBlur(np.asarray(COVERS[0].convert("L")), (0, 0), 1.5)
@@ -268,7 +260,7 @@ def test_compare_gives_each_cells_correlation_and_the_step_that_undoes_a_motion(
     def view(change, border):
         start = (0.5 - border) / 32 - 1
         pixels = np.array([[1 / 32, 0, start], [0, 1 / 32, start], [0, 0, 1]])
-        return cells.sample(grey, centred @ change @ pixels, 64 + 2 * border, 64 + 2 * border)
+        return warp(grey, centred @ change @ pixels, 64 + 2 * border, 64 + 2 * border)
 
     seen, wanted = view(np.eye(3), 1) * 0.7 + 20, view(np.eye(3) + 0.01 * cells.MOTIONS[motion], 0)
     found = np.empty((2, 8, 8), np.float32)
