@@ -28,15 +28,16 @@ from attnindex.vision.query import Query
 from attnindex.vision.regions.packing import box_of
 from attnindex.vision.regions.suppression import suppress
 
-CHECKED = 100  # The likeliest stored images, which are aligned with the picture.
-TRIES = 16  # For each of them, so also the most appearances of one object.
-PROBABLE = 0.1  # An alignment of this confidence gives a hit, though not a verified one,
-LEAST_PART = 0.1  # if it rests on this share of the stored picture. Any two texts share a few letters.
+NUM_ALIGNED = 100  # The best candidates by votes, which are aligned with the picture.
+MAX_APPEARANCES = 16  # This many hypotheses are refined for each of them.
+MIN_PROBABLE_CONFIDENCE = 0.1  # An alignment of this confidence gives a hit, though not a verified one,
+MIN_PROBABLE_SHARE = 0.1  # if it rests on this share of the stored picture. Any two texts share some letters.
 
-TILE = 0.6  # Regions are also looked for in each corner, this share of the picture wide, to find small ones.
-LEAST_OBJECTNESS, SAME_REGION = 0.02, 0.8  # Fainter regions are skipped, as are those that overlap this much.
-SMALLEST = 8  # Pixels on a region's shorter side.
-SAME_PLACE = 0.6  # Of the smaller box. Two hits that share more are one appearance.
+CORNER_SHARE = 0.6  # Small regions are also looked for in each corner, this share of the picture wide.
+MIN_OBJECTNESS = 0.02  # Fainter regions are skipped.
+MAX_REGION_IOU = 0.8  # Non-maximum suppression drops a region that overlaps a better one by more.
+MIN_REGION_SIDE = 8  # A region has at least this many pixels on its shorter side.
+MAX_HIT_OVERLAP = 0.6  # Two hits that share more than this of the smaller box are one appearance.
 
 
 class _Appearance(NamedTuple):
@@ -63,13 +64,17 @@ class Detection:
                 picture, picture.reduced(DETECTION.side // 2).pixels, attention, DETECTION
             )
             # A front camera gives the mirrored picture.
-            self._verifiers = [Verifier(allowed, each, margins, TRIES) for each in (found, mirrored(found))]
+            self._verifiers = [
+                Verifier(allowed, each, margins, MAX_APPEARANCES) for each in (found, mirrored(found))
+            ]
 
     def find(self, wanted: Selection) -> list[Hit]:
         """Return a hit for each appearance of an object, the best first."""
         if not self._allowed.most:
             return []
-        found = [each for v in self._verifiers for each in self._appearances(v, v.likeliest(CHECKED))]
+        found = [
+            each for v in self._verifiers for each in self._appearances(v, v.top_candidates(NUM_ALIGNED))
+        ]
         found = [each for each in found if each.hit.verified or not wanted.verified]
         kept = _one_for_each_place([each.hit for each in found], [each.verdict.log_odds for each in found])
         hits = [self._scored(found[at], self._scorer(found[at].hit.query_box)) for at in kept]
@@ -99,10 +104,14 @@ class Detection:
 
     def _appearances(self, verifier: Verifier, ids: np.ndarray) -> Iterator[_Appearance]:
         for image_id, verdict in verifier.verdicts(ids):
-            if verdict.confidence >= PROBABLE:
+            if verdict.confidence >= MIN_PROBABLE_CONFIDENCE:
                 entry, regions = self._snapshot.entry(image_id), self._snapshot.regions([image_id])[0]["box"]
                 hit = aligned_hit(entry, regions, verdict, 0, self._picture.size, query_boxed=False)
-                if hit.verified or entry.box or share_inside((0, 0, *entry.size), hit.box) >= LEAST_PART:
+                if (
+                    hit.verified
+                    or entry.box
+                    or share_inside((0, 0, *entry.size), hit.box) >= MIN_PROBABLE_SHARE
+                ):
                     yield _Appearance(hit, image_id, verdict)
 
     def _scored(self, found: _Appearance, scorer: Scorer) -> Hit:
@@ -118,7 +127,7 @@ class Detection:
         allowed, matcher = self._allowed, self._matcher
         for window, objectness in _proposals(self._describer, self._picture):
             query_box = pixels_of(window, self._picture.size)
-            if any(share_inside(query_box, hit.query_box) > SAME_PLACE for hit in known):
+            if any(share_inside(query_box, hit.query_box) > MAX_HIT_OVERLAP for hit in known):
                 continue
             scorer = self._scorer(query_box)
             ids = find_candidates(allowed, matcher.shortlist, scorer.candidates)
@@ -160,23 +169,35 @@ def _one_for_each_place(hits: list[Hit], ranks: list[float]) -> list[int]:
     order = sorted(range(len(hits)), key=lambda at: (hits[at].key, hits[at].query_box))  # Ties go by key.
     boxes = np.reshape([hits[at].query_box for at in order], (-1, 4))
     return [
-        order[at] for at in suppress(boxes, np.take(ranks, order), len(hits), SAME_PLACE, of_smaller=True)
+        order[at]
+        for at in suppress(boxes, np.take(ranks, order), len(hits), MAX_HIT_OVERLAP, of_smaller=True)
     ]
 
 
 def _proposals(describer: Describer, picture: Picture) -> list[tuple[Window, float]]:
     """Return the windows of the picture's likely objects, each with the chance that it is one."""
     size, found = picture.pixels.shape[1::-1], []
-    for tile in [WHOLE, *((x, y, x + TILE, y + TILE) for x in (0, 1 - TILE) for y in (0, 1 - TILE))]:
+    for tile in [
+        WHOLE,
+        *(
+            (x, y, x + CORNER_SHARE, y + CORNER_SHARE)
+            for x in (0, 1 - CORNER_SHARE)
+            for y in (0, 1 - CORNER_SHARE)
+        ),
+    ]:
         for segment in describer.objects(describer.look(_cropped(picture, tile))):
             edges = zip(segment.box, tile, strict=True)
             cut_off = any(min(edge, 1 - edge) < 0.01 and 0 < border < 1 for edge, border in edges)
             x0, y0, x1, y1 = pixels_of(window := placed(segment.box, tile), size)
-            if segment.attention >= LEAST_OBJECTNESS and not cut_off and min(x1 - x0, y1 - y0) >= SMALLEST:
+            if (
+                segment.attention >= MIN_OBJECTNESS
+                and not cut_off
+                and min(x1 - x0, y1 - y0) >= MIN_REGION_SIDE
+            ):
                 found.append((window, segment.attention))
     windows = np.reshape([window for window, _ in found], (-1, 4))
     chances = np.array([chance for _, chance in found])
-    return [found[at] for at in suppress(windows, chances, len(found), SAME_REGION)]
+    return [found[at] for at in suppress(windows, chances, len(found), MAX_REGION_IOU)]
 
 
 def _cropped(picture: Picture, window: Window) -> Picture:

@@ -1,4 +1,4 @@
-"""Finding a small crop in a stored picture by its colours alone.
+"""Finding a small crop in a stored picture by template matching on its colours alone.
 
 One of twenty items on a shelf has a dozen of the picture's keypoints, which is often too few to align it.
 Its colours in the thumbnail can still say where it is, if it is upright and in the same light.
@@ -13,15 +13,20 @@ from attnindex.geometry.windows import Window, placed
 from attnindex.jit import Array2, Array3, f64, i32, kernel
 from attnindex.vision.keypoints.values import STORED_CELLS, Keypoints
 
-SIDES = 3.0 * 1.09 ** np.arange(11)  # The crop's sizes that are tried: the root of its area, in stored cells.
-PHASES = 4  # It is moved in steps of this fraction of a cell.
-MOST_MAGNIFIED = 2.5  # A crop has about the pixels of its place. Else a photo of sky fits any patch of sky.
-LEAST_CELLS, MOST_CELLS = 6, 64  # Whole stored cells that it covers. Fewer would match by chance.
-LEAST_SPREAD = 9.0  # The deviation of their colours, of 255. A plainer crop fits any plain place.
-MOST_ERROR = 0.35  # Of that deviation.
-ROUNDING = 12.0  # Added to the deviation, in squares, to allow for the thumbnails' own errors.
+CROP_SIDES = 3.0 * 1.09 ** np.arange(11)  # The sizes that are tried: the root of the crop's area, in cells.
+STEPS_PER_CELL = 4  # The crop is moved in steps of a quarter of a stored cell.
+MAX_MAGNIFICATION = 2.5  # A crop has about the pixels of its place, or a photo of sky would fit any sky.
+MIN_COVERED_CELLS = 6  # A template of fewer whole stored cells would match by chance.
+MAX_COVERED_CELLS = 64  # A larger crop has enough keypoints to be aligned.
+MIN_COLOUR_DEVIATION = 9.0  # A template whose colours vary by fewer levels fits any plain place.
+MAX_RELATIVE_ERROR = 0.35  # A match's root-mean-square error is at most this share of that deviation.
+THUMBNAIL_NOISE = 12.0  # The thumbnails' own error in levels, whose square is added to the variance.
 
-_COLUMNS, _ROWS, _SPREAD, _LEFT, _TOP, _WIDTH, _HEIGHT = range(7)  # The columns of `layouts`, in cells.
+# The columns of `layouts`, which has a row for each template. Lengths are in stored cells.
+_COLUMNS = 0
+_ROWS = 1
+_SPREAD = 2
+_BOX = 3  # Four columns: the crop's offset from the template, and its width and height.
 
 
 class CropSearch:
@@ -37,18 +42,22 @@ class CropSearch:
 
     def may_be_in(self, size: tuple[int, int]) -> bool:
         """Whether an image of this size is large enough to have the query as a small crop."""
-        return SIDES[-1] * math.sqrt(size[0] * size[1] / STORED_CELLS) * MOST_MAGNIFIED >= self._side
+        return CROP_SIDES[-1] * math.sqrt(size[0] * size[1] / STORED_CELLS) * MAX_MAGNIFICATION >= self._side
 
     def find(self, stored: Keypoints, size: tuple[int, int]) -> Window | None:
         """Return where the query lies, in fractions of the stored image; None if it is nowhere."""
         templates, layouts = self._templates
         (rows, columns), cell = stored.colours.shape, _side(stored, size) / math.sqrt(stored.colours.size)
-        sides = np.sqrt(layouts[:, _WIDTH] * layouts[:, _HEIGHT]) * cell  # In full-size pixels, rising.
-        first = np.count_nonzero(sides * MOST_MAGNIFIED < self._side)  # Skips the places that are too small.
-        template, column, row = _slide(stored.rgb().transpose(2, 0, 1), templates[first:], layouts[first:])
+        sides = np.sqrt(layouts[:, _BOX + 2 :].prod(axis=1)) * cell  # In full-size pixels, rising.
+        first = np.count_nonzero(
+            sides * MAX_MAGNIFICATION < self._side
+        )  # Skips the places that are too small.
+        template, column, row = _match_templates(
+            stored.rgb().transpose(2, 0, 1), templates[first:], layouts[first:]
+        )
         if template < 0:
             return None
-        left, top, width, height = layouts[first + template, _LEFT:].tolist()
+        left, top, width, height = layouts[first + template, _BOX:].tolist()
         x, y = column - left, row - top
         return placed((x / columns, y / rows, (x + width) / columns, (y + height) / rows), stored.window)
 
@@ -67,19 +76,19 @@ def _templates(rgb: Array3[i32], stretch: float) -> tuple[Array2[i32], Array2[f6
         for i in range(rgb.shape[1]):
             for c in range(3):
                 sums[j + 1, i + 1, c] = rgb[j, i, c] + sums[j, i + 1, c] + sums[j + 1, i, c] - sums[j, i, c]
-    templates = np.empty((len(SIDES) * PHASES**2, 3 * MOST_CELLS), i32)
+    templates = np.empty((len(CROP_SIDES) * STEPS_PER_CELL**2, 3 * MAX_COVERED_CELLS), i32)
     layouts, count = np.empty((len(templates), 7)), 0
     for choice in range(len(templates)):
-        side = SIDES[choice // PHASES**2]
+        side = CROP_SIDES[choice // STEPS_PER_CELL**2]
         width, height, left, top = (
             side * stretch,
             side / stretch,
-            choice % PHASES / PHASES,
-            choice // PHASES % PHASES / PHASES,
+            choice % STEPS_PER_CELL / STEPS_PER_CELL,
+            choice // STEPS_PER_CELL % STEPS_PER_CELL / STEPS_PER_CELL,
         )
         columns, rows = int(width - left), int(height - top)
         across, down = (sums.shape[1] - 1) / width, (sums.shape[0] - 1) / height
-        if not LEAST_CELLS <= columns * rows <= MOST_CELLS or min(across, down) < 1:
+        if not MIN_COVERED_CELLS <= columns * rows <= MAX_COVERED_CELLS or min(across, down) < 1:
             continue
         for row in range(rows):
             y0, y1 = int((top + row) * down + 0.5), int((top + row + 1) * down + 0.5)
@@ -96,22 +105,24 @@ def _templates(rgb: Array3[i32], stretch: float) -> tuple[Array2[i32], Array2[f6
                 mean = templates[count, 3 * cell + c]
                 total, squares = total + mean, squares + mean * mean
             variance += (squares - total * total / (columns * rows)) / 3
-        if variance >= LEAST_SPREAD**2 * columns * rows:
+        if variance >= MIN_COLOUR_DEVIATION**2 * columns * rows:
             layout = layouts[count]
             layout[_COLUMNS], layout[_ROWS], layout[_SPREAD] = (
                 columns,
                 rows,
-                3 * (variance + ROUNDING**2 * columns * rows),
+                3 * (variance + THUMBNAIL_NOISE**2 * columns * rows),
             )
-            layout[_LEFT], layout[_TOP], layout[_WIDTH], layout[_HEIGHT] = left, top, width, height
+            layout[_BOX], layout[_BOX + 1], layout[_BOX + 2], layout[_BOX + 3] = left, top, width, height
             count += 1
     return templates[:count], layouts[:count]
 
 
 @kernel
-def _slide(planes: Array3[i32], templates: Array2[i32], layouts: Array2[f64]) -> tuple[int, int, int]:
+def _match_templates(
+    planes: Array3[i32], templates: Array2[i32], layouts: Array2[f64]
+) -> tuple[int, int, int]:
     """Return the template, column and row that fit best, relative to the template's spread; or -1s."""
-    best, least = (-1, -1, -1), MOST_ERROR**2
+    best, least = (-1, -1, -1), MAX_RELATIVE_ERROR**2
     _, height, width = planes.shape
     colours, errors = planes.ravel(), np.empty(height * width, i32)
     for template in range(len(templates)):

@@ -12,20 +12,21 @@ import numpy as np
 from attnindex.geometry.homography import MIN_PROJECTIVE_DEPTH, Outline, corners_of, depths, project
 from attnindex.geometry.windows import area_of
 from attnindex.images import Box
-from attnindex.matching.agreement import BOX, COVERAGE, OVERALL_ERROR, QUERY_SHARE, STORED_SHARE
+from attnindex.matching.thumbnails import COVERAGE, INLIER_BOX, OVERALL_ERROR, QUERY_SHARE, STORED_SHARE
 from attnindex.matching.verdict import Verdict
 from attnindex.vision.description import FIRST_OBJECT, UNIT
 from attnindex.vision.keypoints.values import Keypoints
 
-# A picture lies inside the other if the share `INSIDE` of it is in view there, and the share of the other
-# that it shows is less by at least `SMALLER`.
-INSIDE, SMALLER = 0.7, 0.1
-FILLED = 0.45  # Such a picture is all object if the inliers' box covers this share of it.
-# So is one that is plain outside its print: the share `COVERED` of its keypoints lie near inliers, the
-# colours differ by at most `ALIKE`, and the other picture has an edge of `EDGE`, of 255, along its frame.
-COVERED, ALIKE, EDGE = 0.55, 0.55, 24
-HELD, OVERLAP = 0.5, 0.15  # A region holds this share of the inliers' box, with this intersection over union.
-FEW = 5  # So few inliers say nothing of an object's size, and any region that holds them will do.
+MIN_SHARE_IN_VIEW = 0.7  # A picture lies inside the other if this share of it is in view there,
+MIN_SHARE_MARGIN = 0.1  # and the share of the other that it shows is smaller by this much.
+MIN_INLIER_AREA = 0.45  # Such a picture is all object if the inliers' box covers this share of it.
+# A picture that is plain outside its print is all object too, if it passes these three limits.
+MIN_PLAIN_COVERAGE = 0.55  # This share of its keypoints lie near inliers.
+MAX_PLAIN_ERROR = 0.55  # The thumbnails' colours differ by no more than this.
+MIN_PLAIN_EDGE = 24  # The other picture has a step of this many levels along its frame.
+MIN_HELD_SHARE = 0.5  # A region stands for the inliers if it holds this share of their box,
+MIN_REGION_IOU = 0.15  # with this intersection over union.
+MAX_SIZELESS_INLIERS = 5  # This few inliers say nothing of an object's size, so any such region will do.
 
 _ALONG = np.linspace(-0.45, 0.45, 8)
 _RIM = np.concatenate(
@@ -45,15 +46,15 @@ def outlines(
     """
     stored, query, forward = verdict.stored, verdict.query, verdict.homography
     backward, measures = np.linalg.inv(forward), verdict.measures.tolist()
-    inliers = _intersection(measures[BOX : BOX + 4], (0, 0, *stored.size))
+    inliers = _intersection(measures[INLIER_BOX : INLIER_BOX + 4], (0, 0, *stored.size))
 
-    plain = measures[COVERAGE] >= COVERED and measures[OVERALL_ERROR] <= ALIKE
+    plain = measures[COVERAGE] >= MIN_PLAIN_COVERAGE and measures[OVERALL_ERROR] <= MAX_PLAIN_ERROR
 
     def is_object(
         own: Keypoints, other: Keypoints, homography: np.ndarray, shares: Sequence[float], boxed: bool
     ) -> bool:
         if (
-            shares[0] < INSIDE
+            shares[0] < MIN_SHARE_IN_VIEW
             or depths(homography, corners_of((0, 0, *own.size))).min() < MIN_PROJECTIVE_DEPTH
         ):
             return False
@@ -61,8 +62,11 @@ def outlines(
             area_of(inliers) / area_of((0, 0, *stored.size)) * shares[0] / max(measures[STORED_SHARE], 1e-9)
         )
         return boxed or (
-            shares[1] <= shares[0] - SMALLER
-            and (marked >= FILLED or (plain and _edge(homography, own, other) >= EDGE))
+            shares[1] <= shares[0] - MIN_SHARE_MARGIN
+            and (
+                marked >= MIN_INLIER_AREA
+                or (plain and _edge_contrast(homography, own, other) >= MIN_PLAIN_EDGE)
+            )
         )
 
     shares = measures[STORED_SHARE], measures[QUERY_SHARE]
@@ -71,7 +75,11 @@ def outlines(
     elif is_object(query, stored, backward, shares[::-1], boxed[1]):
         corners = project(backward, corners_of((0, 0, *query.size)), MIN_PROJECTIVE_DEPTH)
     else:
-        corners = np.array(corners_of(_nearest_region(inliers, regions, stored, len(verdict.inliers) <= FEW)))
+        corners = np.array(
+            corners_of(
+                _nearest_region(inliers, regions, stored, len(verdict.inliers) <= MAX_SIZELESS_INLIERS)
+            )
+        )
     in_query = project(forward, corners, MIN_PROJECTIVE_DEPTH)
     return _outline(corners, stored, sizes[0]), _outline(in_query, query, sizes[1])
 
@@ -89,16 +97,16 @@ def _nearest_region(
     """Return the box of the region that the inliers' box stands for, or else that box."""
     x0, y0, x1, y1 = stored.window
     zoom = [stored.size[0] / (x1 - x0), stored.size[1] / (y1 - y0)] * 2
-    best, least = inliers, 0.0 if few else OVERLAP
+    best, least = inliers, 0.0 if few else MIN_REGION_IOU
     for box in ((regions[FIRST_OBJECT:] / UNIT - (x0, y0, x0, y0)) * zoom).tolist():
         shared = area_of(_intersection(box, inliers))
         overlap = shared / max(area_of(box) + area_of(inliers) - shared, 1e-9)
-        if shared >= HELD * area_of(inliers) and overlap > least:
+        if shared >= MIN_HELD_SHARE * area_of(inliers) and overlap > least:
             best, least = box, overlap
     return best
 
 
-def _edge(homography: np.ndarray, inner: Keypoints, outer: Keypoints) -> float:
+def _edge_contrast(homography: np.ndarray, inner: Keypoints, outer: Keypoints) -> float:
     """Return the usual step in colour that `outer` has across the frame of `inner`."""
     positions = (project(homography, _ACROSS_RIM * inner.size, MIN_PROJECTIVE_DEPTH) / outer.size).reshape(
         2, -1, 2

@@ -22,8 +22,14 @@ from attnindex.vision.keypoints.values import (
     Y_SHIFT,
 )
 
-X, Y, SIZE, COSINE, SINE = range(5)  # The columns of `points`.
-_SIGNATURES = HEADER_WORDS // 4
+# The columns of `points`.
+X = 0
+Y = 1
+SIZE = 2
+COSINE = 3
+SINE = 4
+
+_SIGNATURES = HEADER_WORDS // 4  # The word at which a record's signatures begin.
 
 
 def join(payloads: Sequence[bytes | memoryview]) -> tuple[np.ndarray, np.ndarray]:
@@ -43,7 +49,7 @@ def signatures(record: Array1[u64]) -> Array1[u64]:
 
 @helper
 def points(record: Array1[u64]) -> Array2[f32]:
-    """Return a row for each keypoint: its position and blur in pixels of the window, and its direction."""
+    """Return a row for each keypoint: its position and scale in pixels of the window, and its orientation."""
     count = header(record, COUNT)
     places, out = record[_SIGNATURES + count :].view(u32), np.empty((count, 5), f32)
     across, down = f32(header(record, WIDTH) / POSITIONS), f32(header(record, HEIGHT) / POSITIONS)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from attnindex.matching import agreement
+from attnindex.matching import thumbnails
 from attnindex.matching.alignment import (
     ALIGNMENT,
     HOMOGRAPHY,
@@ -15,7 +15,7 @@ from attnindex.matching.alignment import (
     INLIER_SCORE,
     RECORD,
     align,
-    best_guesses,
+    hypothesis_scores,
 )
 from attnindex.matching.differences import differences
 from attnindex.matching.overlay import Pyramid
@@ -24,12 +24,12 @@ from attnindex.matching.weights import AGREEMENT_ODDS, fitted, thumbnail_feature
 from attnindex.vision.keypoints.detail import decode_detail
 from attnindex.vision.keypoints.values import Keypoints
 
-TRIES = 4  # Guesses refined for each picture. One is enough for books; buildings repeat themselves.
-CHANCE = -4.0  # Alignments with no more `geometry` than this are dropped.
-HOPELESS = -5.0  # Below these log-odds, detail all but never brings a pair back, so it is not compared.
-SURE = 0.7  # The confidence at which a pair is verified.
-SURE_LOG_ODDS = math.log(SURE / (1 - SURE))
-TOUCHING = 0.03  # Boxes with a smaller gap than this share of the query's side count as meeting.
+MAX_ALIGNMENTS = 4  # Hypotheses refined for each picture. A book needs one, but buildings repeat themselves.
+MIN_GEOMETRY_LOG_ODDS = -4.0  # Alignments with no more `geometry` than this are dropped.
+MIN_DETAIL_LOG_ODDS = -5.0  # Detail almost never rescues a pair with lower log-odds.
+MIN_VERIFIED_CONFIDENCE = 0.7  # The confidence at which a pair is verified.
+MIN_VERIFIED_LOG_ODDS = math.log(MIN_VERIFIED_CONFIDENCE / (1 - MIN_VERIFIED_CONFIDENCE))
+MAX_TOUCHING_GAP = 0.03  # Boxes with a smaller gap than this share of the query's side count as meeting.
 
 
 def confidence_of(log_odds: float) -> float:
@@ -53,7 +53,7 @@ class Verdict:
     homography
         From pixels of the stored keypoints' window to those of the query's.
     measures
-        A row of `agreement.measure`.
+        A row of `thumbnails.compare_thumbnails`.
     inliers
         Rows of a query keypoint and its stored keypoint.
     query, payload
@@ -77,7 +77,7 @@ class Verdict:
 
     @property
     def verified(self) -> bool:
-        return self.confidence >= SURE
+        return self.confidence >= MIN_VERIFIED_CONFIDENCE
 
     @cached_property
     def stored(self) -> Keypoints:
@@ -88,47 +88,57 @@ class Verdict:
         ours, theirs = (self.query.positions[found.inliers[:, 0]] for found in (self, other))
         starts = np.maximum(ours.min(axis=0), theirs.min(axis=0))
         ends = np.minimum(ours.max(axis=0), theirs.max(axis=0))
-        return bool((starts - ends < TOUCHING).all())
+        return bool((starts - ends < MAX_TOUCHING_GAP).all())
 
 
 class Judge:
-    """Gives one query's verdicts on stored pictures, refining up to `tries` guesses at each alignment."""
+    """Gives one query's verdicts on stored pictures, refining up to `tries` hypotheses for each."""
 
-    def __init__(self, query: Keypoints, tries: int = TRIES) -> None:
+    def __init__(self, query: Keypoints, tries: int = MAX_ALIGNMENTS) -> None:
         self._query, self._tries, self._packed = query, tries, np.frombuffer(query.encode(), np.uint64)
         self._pyramid = None if query.grey is None else Pyramid(query)
 
-    def finished(self, aligned: list[Verdict], detail: Callable[[], bytes | None]) -> list[Verdict]:
-        """Return the last word on one picture's verdicts from `align`, which takes twenty times as long.
+    def check_detail(self, aligned: list[Verdict], detail: Callable[[], bytes | None]) -> list[Verdict]:
+        """Judge one picture's verdicts from `align` again by its detail, which takes twenty times as long.
 
         `detail` fetches the picture's detail, and is called only when that is needed.
         """
-        if any(map(self._is_open, aligned)) and (data := detail()):
+        if any(map(self._needs_detail_check, aligned)) and (data := detail()):
             decoded = decode_detail(data)
-            return [self.with_detail(each, decoded) if self._is_open(each) else each for each in aligned]
+            return [
+                self.with_detail(each, decoded) if self._needs_detail_check(each) else each
+                for each in aligned
+            ]
         return aligned
 
-    def most_log_odds(self, aligned: list[Verdict]) -> float:
-        """Return log-odds that none of these will pass once it is `finished`."""
-        hopes = (each.geometry + AGREEMENT_ODDS if self._is_open(each) else each.log_odds for each in aligned)
-        return max(hopes, default=-math.inf)
+    def log_odds_upper_bound(self, aligned: list[Verdict]) -> float:
+        """Return log-odds that none of these will pass after `check_detail`."""
+        log_odds_upper_bounds = (
+            each.geometry + AGREEMENT_ODDS if self._needs_detail_check(each) else each.log_odds
+            for each in aligned
+        )
+        return max(log_odds_upper_bounds, default=-math.inf)
 
-    def _is_open(self, verdict: Verdict) -> bool:
-        return self._pyramid is not None and verdict.log_odds > HOPELESS
+    def _needs_detail_check(self, verdict: Verdict) -> bool:
+        return self._pyramid is not None and verdict.log_odds > MIN_DETAIL_LOG_ODDS
 
-    def guesses(self, stored: Sequence[bytes], chosen: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """Return how many of a few `chosen` keypoints agree with each picture; see `best_guesses`."""
-        return best_guesses(self._packed, *join(stored), chosen, counts)
+    def hypothesis_scores(
+        self, stored: Sequence[bytes], chosen: np.ndarray, counts: np.ndarray
+    ) -> np.ndarray:
+        """Return how many of a few `chosen` keypoints agree with each picture; see `hypothesis_scores`."""
+        return hypothesis_scores(self._packed, *join(stored), chosen, counts)
 
-    def align(self, stored: Sequence[bytes], least: float = CHANCE) -> list[list[Verdict]]:
-        """Return the verdicts with more `geometry` than `least`, going by keypoints and thumbnails alone.
+    def align(
+        self, stored: Sequence[bytes], min_geometry: float = MIN_GEOMETRY_LOG_ODDS
+    ) -> list[list[Verdict]]:
+        """Return the verdicts with more `geometry` than `min_geometry`, going by keypoints and thumbnails alone.
 
         There is a list for each of the `stored` encoded keypoints. An unrelated picture's is mostly empty,
         and an object that appears twice has several.
         """
         records, offsets = join(stored)
         found, inliers = align(self._packed, records, offsets, self._tries)
-        measures = agreement.measure(self._packed, records, offsets, found, inliers)
+        measures = thumbnails.compare_thumbnails(self._packed, records, offsets, found, inliers)
         features = thumbnail_features(found[:, INLIER_SCORE], measures)
         chance = fitted("geometry")(features)
         odds = np.column_stack(
@@ -136,13 +146,20 @@ class Judge:
         )
         ends = np.searchsorted(inliers[:, ALIGNMENT], np.arange(len(found) + 1)).tolist()
         verdicts: list[list[Verdict]] = [[] for _ in stored]
-        for row in np.flatnonzero(odds[:, 1] > least).tolist():
+        for row in np.flatnonzero(odds[:, 1] > min_geometry).tolist():
             (score, geometry, log_odds), record = odds[row].tolist(), int(found[row, RECORD])
-            seen = features[row], found[row, HOMOGRAPHY:].reshape(3, 3), measures[row]
-            own = inliers[ends[row] : ends[row + 1], IN_QUERY:]
-            verdicts[record].append(
-                Verdict(score, geometry, log_odds, *seen, own, self._query, stored[record])
+            verdict = Verdict(
+                inlier_score=score,
+                geometry=geometry,
+                log_odds=log_odds,
+                features=features[row],
+                homography=found[row, HOMOGRAPHY:].reshape(3, 3),
+                measures=measures[row],
+                inliers=inliers[ends[row] : ends[row + 1], IN_QUERY:],
+                query=self._query,
+                payload=stored[record],
             )
+            verdicts[record].append(verdict)
         return verdicts
 
     def with_detail(self, verdict: Verdict, detail: np.ndarray) -> Verdict:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.matching import agreement, differences
+from attnindex.matching import differences, thumbnails
 
 _OF_THUMBNAILS = (
     *("inliers", "correlation", "hue_correlation", "stored_share", "query_share", "coverage", "attention"),
@@ -31,27 +31,27 @@ AGREEMENT_ODDS = 2.8
 
 
 def thumbnail_features(inlier_scores: np.ndarray, measures: np.ndarray) -> np.ndarray:
-    """Return a row of `FEATURES["thumbnail"]` for each alignment, given its row of `agreement.measure`.
+    """Return a row of `FEATURES["thumbnail"]` for each alignment, given its row of `thumbnails.compare_thumbnails`.
 
     All but the coverage are logarithms, since ratios matter: of counts, of errors, and of what a
     correlation lacks from 1.
     """
     m = measures.T
     # A background is little attended in both pictures. An object may be in one, as on a crowded shelf.
-    attention = np.maximum(m[agreement.QUERY_ATTENTION], m[agreement.STORED_ATTENTION]).clip(max=1)
+    attention = np.maximum(m[thumbnails.QUERY_ATTENTION], m[thumbnails.STORED_ATTENTION]).clip(max=1)
     columns = [
         inlier_scores,
-        1 / (1.02 - m[agreement.CORRELATION].clip(0, 1)),
-        1 / (1.02 - m[agreement.HUE_CORRELATION].clip(max=1)),
-        m[agreement.STORED_SHARE] + 0.02,
-        m[agreement.QUERY_SHARE] + 0.02,
-        np.exp(m[agreement.COVERAGE]),
+        1 / (1.02 - m[thumbnails.CORRELATION].clip(0, 1)),
+        1 / (1.02 - m[thumbnails.HUE_CORRELATION].clip(max=1)),
+        m[thumbnails.STORED_SHARE] + 0.02,
+        m[thumbnails.QUERY_SHARE] + 0.02,
+        np.exp(m[thumbnails.COVERAGE]),
         attention + 0.02,
-        m[agreement.STORED_ATTENTION].clip(max=1.5) + 0.05,
-        m[agreement.HUE_ERROR] + 0.03,
-        (m[agreement.ATTENDED_ERROR] + 0.05) / (m[agreement.INLIER_ERROR] + 0.05),
-        m[agreement.INLIER_ERROR] + 0.05,
-        m[agreement.OVERALL_ERROR] + 0.05,
+        m[thumbnails.STORED_ATTENTION].clip(max=1.5) + 0.05,
+        m[thumbnails.HUE_ERROR] + 0.03,
+        (m[thumbnails.ATTENDED_ERROR] + 0.05) / (m[thumbnails.INLIER_ERROR] + 0.05),
+        m[thumbnails.INLIER_ERROR] + 0.05,
+        m[thumbnails.OVERALL_ERROR] + 0.05,
     ]
     return np.log(columns).T
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from attnindex.matching.verdict import SURE_LOG_ODDS, Verdict
+from attnindex.matching.verdict import MIN_VERIFIED_LOG_ODDS, Verdict
 from attnindex.results import Hit
 from attnindex.search.candidates import find_candidates, leaders
 from attnindex.search.filters import Filter
@@ -67,11 +67,11 @@ class Search:
         verifier, aligned = self.verifier, np.empty(0, np.int64)
         checked = allowed.most if self._exact else max(LEAST_CHECKED, CHECKED_PER_HIT * count)
         if count <= FEW:
-            aligned = verifier.aligning(verifier.likeliest(checked, QUICK, allowed))
+            aligned = verifier.aligning(verifier.top_candidates(checked, QUICK, allowed))
         for reach in checked, max(checked, MOST_CHECKED):
             if verifier.verifies_any(aligned):
                 break
-            aligned = np.union1d(aligned, verifier.aligning(verifier.likeliest(reach, among=allowed)))
+            aligned = np.union1d(aligned, verifier.aligning(verifier.top_candidates(reach, among=allowed)))
             if 2 * len(aligned) < reach:
                 break
         return np.sort(aligned)
@@ -100,11 +100,11 @@ class Search:
         verdicts, and which images lead: the `count` best that are as sure as is `wanted`, and their ties.
         """
         log_odds, verdicts = np.full(len(aligned), -np.inf), dict[int, Verdict]()
-        log_odds[aligned] = self.verifier.hopes(scores.ids[aligned])
-        waiting, may_be_verified = log_odds > -np.inf, log_odds >= SURE_LOG_ODDS
-        hopes = lifted(scores.values, self._ranker.matcher.lift * most_lift(log_odds))
+        log_odds[aligned] = self.verifier.log_odds_upper_bounds(scores.ids[aligned])
+        waiting, may_be_verified = log_odds > -np.inf, log_odds >= MIN_VERIFIED_LOG_ODDS
+        log_odds_upper_bounds = lifted(scores.values, self._ranker.matcher.lift * most_lift(log_odds))
         while True:
-            values = np.where(waiting, hopes, scores.values)
+            values = np.where(waiting, log_odds_upper_bounds, scores.values)
             passing = (values >= (wanted.min_score or 0)) & (may_be_verified | (not wanted.verified))
             leading = passing & leaders(np.where(passing, values, -1), count)
             if not (due := waiting & leading).any():

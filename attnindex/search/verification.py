@@ -6,8 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.matching.agreement import QUERY_ATTENTION, STORED_ATTENTION
-from attnindex.matching.verdict import CHANCE, SURE_LOG_ODDS, TRIES, Judge, Verdict
+from attnindex.matching.thumbnails import QUERY_ATTENTION, STORED_ATTENTION
+from attnindex.matching.verdict import (
+    MAX_ALIGNMENTS,
+    MIN_GEOMETRY_LOG_ODDS,
+    MIN_VERIFIED_LOG_ODDS,
+    Judge,
+    Verdict,
+)
 from attnindex.search.candidates import cheapest, find_candidates, leaders
 from attnindex.search.filters import Filter
 from attnindex.search.votes import Voters
@@ -46,7 +52,7 @@ CHUNK = 128  # Images whose keypoints are read at once. So many stay in the proc
 # A verdict's lift is the product of three ramps, tuned for ranking. The first rises with its `geometry`.
 # Chance gives more alignments among more images, so past `USUAL_COUNT` those odds fall as the index grows.
 # Where the detail agrees it is no chance, so the `log_odds` stand in if they are higher.
-BY_GEOMETRY, USUAL_COUNT = ((CHANCE, -2.5), (0, 1)), 5000
+BY_GEOMETRY, USUAL_COUNT = ((MIN_GEOMETRY_LOG_ODDS, -2.5), (0, 1)), 5000
 BY_ATTENTION = (0, 0.8), (0, 1)  # That of its inliers, which is low on a shared background.
 BY_LOG_ODDS = (-9, -6, -4, -2, 0, 1, 5), (0.03, 0.1, 0.25, 0.46, 0.85, 0.95, 1)
 
@@ -64,7 +70,7 @@ class Verifier:
         allowed: Filter,
         keypoints: Keypoints | None,
         margins: np.ndarray | None = None,
-        tries: int = TRIES,
+        tries: int = MAX_ALIGNMENTS,
     ) -> None:
         self.snapshot = allowed.snapshot
         self._keypoints = keypoints if self.snapshot.header.with_keypoints else None
@@ -74,7 +80,9 @@ class Verifier:
         self._growth = math.log(max(self.snapshot.count / USUAL_COUNT, 1))
         self._aligned, self._judged = dict[int, list[Verdict]](), dict[int, list[Verdict]]()
 
-    def likeliest(self, count: int, effort: Effort = THOROUGH, among: Filter | None = None) -> np.ndarray:
+    def top_candidates(
+        self, count: int, effort: Effort = THOROUGH, among: Filter | None = None
+    ) -> np.ndarray:
         """Return the ids of about `count` allowed images that are worth aligning, or of all that have votes.
 
         `among` may allow fewer images still.
@@ -95,15 +103,15 @@ class Verifier:
         size = self.snapshot.count
         votes = self._voters.count(allowed, min(effort.lists, effort.postings / size), effort.nearest)
         guessed = leaders(votes.totals, min(max(size // GUESSED, effort.least_guessed), effort.most_guessed))
-        at, guesses = np.flatnonzero(guessed), np.zeros(len(votes.ids))
+        at, hypothesis_scores = np.flatnonzero(guessed), np.zeros(len(votes.ids))
         voters, counts = votes.voters_of(votes.ids[at])
         for chunk in (slice(start, start + CHUNK) for start in range(0, len(at), CHUNK)):
             stored = self.snapshot.packed_keypoints(votes.ids[at[chunk]])
-            guesses[at[chunk]] = self._judge.guesses(stored, voters[chunk], counts[chunk])
-        kept = guesses >= effort.least_guess
-        return votes.ids[kept], -(guesses + VOTE_WEIGHT * votes.totals)[kept]
+            hypothesis_scores[at[chunk]] = self._judge.hypothesis_scores(stored, voters[chunk], counts[chunk])
+        kept = hypothesis_scores >= effort.least_guess
+        return votes.ids[kept], -(hypothesis_scores + VOTE_WEIGHT * votes.totals)[kept]
 
-    def hopes(self, ids: np.ndarray) -> np.ndarray:
+    def log_odds_upper_bounds(self, ids: np.ndarray) -> np.ndarray:
         """Align these images, and return the highest log-odds that each may get: -inf with no alignment."""
         if self._judge is None:
             return np.full(len(ids), -np.inf)
@@ -111,28 +119,34 @@ class Verifier:
         for chunk in (new[start : start + CHUNK] for start in range(0, len(new), CHUNK)):
             found = self._judge.align(self.snapshot.packed_keypoints(chunk))
             self._aligned.update(zip(chunk, found, strict=True))
-        return np.array([self._judge.most_log_odds(self._aligned[image_id]) for image_id in ids.tolist()])
+        return np.array(
+            [self._judge.log_odds_upper_bound(self._aligned[image_id]) for image_id in ids.tolist()]
+        )
 
     def aligning(self, ids: np.ndarray) -> np.ndarray:
         """Return those of these images that have any alignment."""
-        return ids[self.hopes(ids) > -np.inf]
+        return ids[self.log_odds_upper_bounds(ids) > -np.inf]
 
     def verdicts(self, ids: np.ndarray) -> list[tuple[int, Verdict]]:
         """Return the id and the verdict of each alignment of these images."""
         aligned = self.aligning(ids).tolist()
-        return [(image_id, verdict) for image_id in aligned for verdict in self._finished(image_id)]
+        return [(image_id, verdict) for image_id in aligned for verdict in self._with_detail(image_id)]
 
     def verifies_any(self, ids: np.ndarray) -> bool:
         """Whether one of these images is verified. The likeliest are tried first."""
-        hopes = self.hopes(ids)
-        likeliest = ids[np.argsort(-hopes)[: np.count_nonzero(hopes >= SURE_LOG_ODDS)]].tolist()
-        return any(verdict.verified for image_id in likeliest for verdict in self._finished(image_id))
+        log_odds_upper_bounds = self.log_odds_upper_bounds(ids)
+        top_candidates = ids[
+            np.argsort(-log_odds_upper_bounds)[
+                : np.count_nonzero(log_odds_upper_bounds >= MIN_VERIFIED_LOG_ODDS)
+            ]
+        ].tolist()
+        return any(verdict.verified for image_id in top_candidates for verdict in self._with_detail(image_id))
 
-    def _finished(self, image_id: int) -> list[Verdict]:
+    def _with_detail(self, image_id: int) -> list[Verdict]:
         assert self._judge
         if image_id not in self._judged:
             detail = partial(self.snapshot.detail_or_preview, image_id)
-            self._judged[image_id] = self._judge.finished(self._aligned[image_id], detail)
+            self._judged[image_id] = self._judge.check_detail(self._aligned[image_id], detail)
         return self._judged[image_id]
 
     def best(self, ids: np.ndarray) -> dict[int, Verdict]:

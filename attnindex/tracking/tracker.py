@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from attnindex.detection import PROBABLE, lifted_score, scorer_of_part
+from attnindex.detection import MIN_PROBABLE_CONFIDENCE, lifted_score, scorer_of_part
 from attnindex.errors import PresetError
 from attnindex.geometry.frozen.pictures import grey_at
 from attnindex.geometry.warping import ImagePyramid
@@ -15,11 +15,11 @@ from attnindex.matching.outlines import box_around
 from attnindex.results import Track
 from attnindex.search.filters import Filter, Where
 from attnindex.store import Snapshot
-from attnindex.tracking.looks import Look, Sighting, scheduled, sightings
-from attnindex.tracking.tracks import COAST, Appearance
+from attnindex.tracking.searches import FrameSearch, Sighting, scheduled, sightings
+from attnindex.tracking.tracks import MAX_COASTING_FRAMES, Appearance
 from attnindex.vision.describer import Describer
 
-MOST = 32  # Appearances followed at once.
+MAX_TRACKS = 32  # No more appearances than this are followed at once.
 
 
 class Tracker:
@@ -47,20 +47,20 @@ class Tracker:
         with self._reading() as (snapshot, describer):
             picture = decode(source, describer.side)
             grey = ImagePyramid(grey_at(picture.pixels, max(picture.pixels.shape[:2])))
-            self._catch_up(snapshot)
+            self._apply_index_changes(snapshot)
             for each in self._appearances:
                 each.follow(grey)
                 if each.lost and picture.size != self._size:  # Its last outline means nothing in this frame.
-                    each.certainty.hide()
+                    each.belief.hide()
             self._size = picture.size
-            look, wanted = self._next_look()
-            if look and (allowed := Filter(snapshot, self._where)).most:
-                self._search(allowed, describer, (source, picture, grey), look, wanted)
-        self._forget()
-        found = (each.track(picture.size) for each in self._appearances if each.certainty.sure)
+            search, wanted = self._next_search()
+            if search and (allowed := Filter(snapshot, self._where)).most:
+                self._search(allowed, describer, (source, picture, grey), search, wanted)
+        self._drop_finished()
+        found = (each.track(picture.size) for each in self._appearances if each.belief.sure)
         return sorted(found, key=lambda track: track.track_id)
 
-    def _catch_up(self, snapshot: Snapshot) -> None:
+    def _apply_index_changes(self, snapshot: Snapshot) -> None:
         """After a change to the index, drop what was removed, replaced or filtered out; reread the rest."""
         if snapshot.version == self._version:
             return
@@ -74,33 +74,33 @@ class Tracker:
                     kept.append(each)
         self._appearances, self._version = kept, snapshot.version
 
-    def _next_look(self) -> tuple[Look | None, list[Appearance]]:
+    def _next_search(self) -> tuple[FrameSearch | None, list[Appearance]]:
         """Return this frame's search, and the appearances that it is made for."""
-        followed = [each.bounds for each in self._appearances if each.certainty.sure]
-        look = scheduled(next(self._frames), followed)
-        wanted = [each for each in self._appearances if each.certainty.needs_look and not each.lost]
-        if not wanted or look == Look():
-            return look, []
+        followed = [each.bounds for each in self._appearances if each.belief.sure]
+        search = scheduled(next(self._frames), followed)
+        wanted = [each for each in self._appearances if each.belief.needs_search and not each.lost]
+        if not wanted or search == FrameSearch():
+            return search, []
         bounds = np.array([each.surroundings for each in wanted])
         x0, y0, x1, y1 = np.append(bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)).tolist()
-        return Look((x0, y0, x1, y1), all(each.mirrored for each in wanted)), wanted
+        return FrameSearch((x0, y0, x1, y1), all(each.mirrored for each in wanted)), wanted
 
     def _search(
         self,
         allowed: Filter,
         describer: Describer,
         frame: tuple[Source, Picture, ImagePyramid],
-        look: Look,
+        search: FrameSearch,
         wanted: list[Appearance],
     ) -> None:
         """Judge the appearances in a part of the frame, and start those that are new there."""
         (source, picture, grey), snapshot = frame, allowed.snapshot
         # A corner may cut an object, and show just the part that it shares with another. It only proposes.
-        whole = look == Look()
+        whole = search == FrameSearch()
         judged = [each for each in self._appearances if not each.lost] if whole else wanted
         known = [(each.image_id, each.mirrored) for each in judged]
         found = sorted(
-            sightings(allowed, describer, source, picture, look, known),
+            sightings(allowed, describer, source, picture, search, known),
             key=lambda sighting: -sighting.verdict.log_odds,
         )
         own = {each: _own(each, found) for each in judged}
@@ -112,7 +112,7 @@ class Tracker:
                 each.anchor(snapshot, its, grey)
             if whole or each in wanted:
                 each.judge(its, [rival for rival in found if each.is_at(rival)], close=not whole)
-            if each.certainty.sure and each.track_id is None and its:
+            if each.belief.sure and each.track_id is None and its:
                 box = box_around(each.corners * picture.size, picture.size)
                 scorer = scorer_of_part(snapshot, describer, picture, box)
                 each.score = lifted_score(scorer, each.image_id, its.verdict, its.verifier)
@@ -126,9 +126,11 @@ class Tracker:
         own: dict[Appearance, Sighting | None],
     ) -> Appearance | None:
         """Return the appearance that a sighting starts or brings back, unless its place is taken."""
-        if sighting.verdict.confidence < PROBABLE:
+        if sighting.verdict.confidence < MIN_PROBABLE_CONFIDENCE:
             return None
-        there = [each for each in self._appearances if each.lost <= COAST and each.is_at(sighting)]
+        there = [
+            each for each in self._appearances if each.lost <= MAX_COASTING_FRAMES and each.is_at(sighting)
+        ]
         if not all(_gives_way(each, own.get(each), sighting, judged=each in own) for each in there):
             return None
         gone = [
@@ -142,19 +144,19 @@ class Tracker:
                 key=lambda each: np.linalg.norm(each.corners.mean(axis=0) - sighting.points.mean(axis=0)),
             )
             return nearest if sighting.verdict.verified else None
-        if len(self._appearances) >= MOST:
+        if len(self._appearances) >= MAX_TRACKS:
             return None
         self._appearances.append(new := Appearance(snapshot, sighting, grey))
         for each in there:
-            each.certainty.disprove()
+            each.belief.disprove()
         return new
 
-    def _forget(self) -> None:
+    def _drop_finished(self) -> None:
         """Drop the appearances that are over, and the younger of two that follow one thing."""
         kept: list[Appearance] = []
         for each in self._appearances:
             twin = any(
-                other.certainty.sure
+                other.belief.sure
                 and not (other.lost or each.lost)
                 and other.image_id == each.image_id
                 and other.is_on(each)
@@ -171,12 +173,12 @@ def _own(appearance: Appearance, found: list[Sighting]) -> Sighting | None:
 
 
 def _gives_way(holder: Appearance, own: Sighting | None, rival: Sighting, *, judged: bool) -> bool:
-    """Whether the appearance at a place leaves it to a `rival`, given its `own` sighting in the same look."""
+    """Whether the appearance at a place leaves it to a `rival`, given its `own` sighting in the same search."""
     if holder.image_id == rival.image_id and not holder.lost:
         return False
-    if holder.lost or not holder.certainty.sure:
+    if holder.lost or not holder.belief.sure:
         better = own is None or own.verdict.log_odds < rival.verdict.log_odds
         return better and (rival.verdict.verified or bool(holder.lost))
     # Two stored views of one object are both right, so the one that came first stays while it is recognised.
-    recognised = own.verdict.confidence >= PROBABLE if own else holder.is_recognisable
+    recognised = own.verdict.confidence >= MIN_PROBABLE_CONFIDENCE if own else holder.is_recognisable
     return judged and rival.verdict.verified and not recognised

@@ -10,23 +10,22 @@ from attnindex.geometry.windows import Window, area_of, cells_of, placed, window
 from attnindex.matching.outlines import box_around, outlines
 from attnindex.results import Track
 from attnindex.store import Entry, Snapshot
-from attnindex.tracking.certainty import NO_CHANCE, Certainty
-from attnindex.tracking.following import CORNERS, Follower
-from attnindex.tracking.looks import Sighting
+from attnindex.tracking.belief import MIN_CLEAR_GEOMETRY, Belief
+from attnindex.tracking.pose_tracking import CORNERS, PoseTracker
+from attnindex.tracking.searches import Sighting
 from attnindex.vision.describer import CONTEXT
 from attnindex.vision.keypoints.detail import decode_detail
 
-COAST = 2  # Frames for which an object that is lost keeps its last outline. A frame may be blurred.
-COVERED = 45  # Frames for which it keeps its id.
-SUDDEN = 0.1  # If this share of it changes in one frame, something has covered or replaced it.
-UNCHANGED = 0.85  # With this much agreement, what comes out from a cover is what went under it.
-# The memory could creep onto something else. So an appearance that has gone unverified for `PATIENCE` frames
-# stays only while the share `RECOGNISABLE` of it agrees with the stored picture.
-PATIENCE, RECOGNISABLE = 150, 0.3
-BETTER = 0.05  # A look's pose replaces the followed one if this much more of the stored picture then agrees.
-ON_IT = 0.3  # A sighting with this share of its inliers inside the outline is at its place.
-SAME_OUTLINE = 0.2  # Of its size. Two outlines whose corners are on average nearer than this are one.
-LARGER = 1.25  # A look's outline replaces the first if it is this much larger, as when more comes into view.
+MAX_COASTING_FRAMES = 2  # A lost object keeps its last outline for this long, since a frame may be blurred.
+MAX_OCCLUDED_FRAMES = 45  # It keeps its id for this long.
+MIN_SUDDEN_CHANGE = 0.1  # If this share of it changes in one frame, something has covered or replaced it.
+MIN_UNCHANGED_AGREEMENT = 0.85  # With this much, what comes out from a cover is what went under it.
+MAX_UNVERIFIED_FRAMES = 150  # The template could drift onto something else, so after this many frames
+MIN_STORED_AGREEMENT = 0.3  # an unverified object stays only while this share agrees with the stored picture.
+MIN_POSE_GAIN = 0.05  # A search's pose replaces the tracked one if this much more of the picture then agrees.
+MIN_INLIERS_INSIDE = 0.3  # A sighting with this share of its inliers inside the outline is at its place.
+MAX_CORNER_DISTANCE = 0.2  # Two outlines are one if their corners are within this share of their size.
+MIN_OUTLINE_GROWTH = 1.25  # A search's outline replaces one this much smaller, as when more comes into view.
 
 
 class Appearance:
@@ -43,7 +42,7 @@ class Appearance:
     def __init__(self, snapshot: Snapshot, sighting: Sighting, frame: ImagePyramid) -> None:
         self.image_id, self.entry = sighting.image_id, snapshot.entry(sighting.image_id)
         self.track_id: int | None = None
-        self.score, self.lost, self.certainty = 0.0, 0, Certainty()
+        self.score, self.lost, self.belief = 0.0, 0, Belief()
         self._take(snapshot, sighting, frame, _object_in(snapshot, self.entry, sighting))
 
     def _take(self, snapshot: Snapshot, sighting: Sighting, frame: ImagePyramid, window: Window) -> None:
@@ -55,15 +54,15 @@ class Appearance:
         attention = stored.attention[cells_of(part, stored.attention.shape)]
         if detail := snapshot.detail_or_preview(self.image_id):
             grey = decode_detail(detail).clip(0, 255).astype(np.uint8)
-            self.follower = Follower(ImagePyramid(grey), square_to(part), aspect, attention)
+            self.pose_tracker = PoseTracker(ImagePyramid(grey), square_to(part), aspect, attention)
         else:  # An image of format 2 with no preview has no picture, so this view stands in for it.
-            self.follower = Follower(frame, pose, aspect, attention)
-        self.follower.start(frame, pose)
+            self.pose_tracker = PoseTracker(frame, pose, aspect, attention)
+        self.pose_tracker.start(frame, pose)
 
     @property
     def corners(self) -> np.ndarray:
         """In fractions of the frame."""
-        return project(self.follower.pose, CORNERS)
+        return project(self.pose_tracker.pose, CORNERS)
 
     @property
     def bounds(self) -> Window:
@@ -73,61 +72,69 @@ class Appearance:
     @property
     def surroundings(self) -> Window:
         """The window of the frame in which it is judged: all of its stored picture, and a margin."""
-        whole = self.follower.pose @ np.linalg.inv(square_to(self._window))
+        whole = self.pose_tracker.pose @ np.linalg.inv(square_to(self._window))
         corners = np.vstack([self.corners, project(whole, np.array(corners_of(self._judged)))])
         return _around(corners + (corners - corners.mean(axis=0)) * 2 * CONTEXT)
 
     @property
     def mirrored(self) -> bool:
-        return bool(np.linalg.det(self.follower.pose) < 0)
+        return bool(np.linalg.det(self.pose_tracker.pose) < 0)
 
     def is_at(self, sighting: Sighting) -> bool:
         """Whether a sighting, of any image, rests on its place in the frame."""
-        places = project(np.linalg.inv(self.follower.pose), sighting.points)
-        return bool(((places > 0) & (places < 1)).all(axis=1).mean() >= ON_IT)
+        places = project(np.linalg.inv(self.pose_tracker.pose), sighting.points)
+        return bool(((places > 0) & (places < 1)).all(axis=1).mean() >= MIN_INLIERS_INSIDE)
 
     def is_on(self, other: "Appearance") -> bool:
         """Whether both have nearly one outline."""
         size = np.ptp(self.corners, axis=0)
-        return bool((abs(self.corners - other.corners).mean(axis=0) < SAME_OUTLINE * size).all())
+        return bool((abs(self.corners - other.corners).mean(axis=0) < MAX_CORNER_DISTANCE * size).all())
 
     @property
     def is_over(self) -> bool:
         """Whether it has been gone, or unverified, for too long to be kept."""
-        gone = self.lost > (0 if self.track_id is None else COVERED)
-        return gone or (not self.certainty.sure and self.certainty.unverified > COVERED)
+        gone = self.lost > (0 if self.track_id is None else MAX_OCCLUDED_FRAMES)
+        return gone or (not self.belief.sure and self.belief.unverified > MAX_OCCLUDED_FRAMES)
 
     @property
     def is_recognisable(self) -> bool:
-        return self.follower.agreement.stored >= RECOGNISABLE
+        return self.pose_tracker.agreement.stored >= MIN_STORED_AGREEMENT
 
     def follow(self, frame: ImagePyramid) -> None:
-        before, certainty = self.follower.agreement.memory, self.certainty
-        self.lost = 0 if self.follower.follow(frame) else self.lost + 1
-        certainty.next_frame(changed=self.lost > 0 or before - self.follower.agreement.memory > SUDDEN)
-        if self.lost > COAST:
-            certainty.hide()
-        elif certainty.unverified > PATIENCE and not self.is_recognisable:
-            certainty.disprove()
+        before, belief = self.pose_tracker.agreement.template, self.belief
+        self.lost = 0 if self.pose_tracker.follow(frame) else self.lost + 1
+        belief.next_frame(
+            changed=self.lost > 0 or before - self.pose_tracker.agreement.template > MIN_SUDDEN_CHANGE
+        )
+        if self.lost > MAX_COASTING_FRAMES:
+            belief.hide()
+        elif belief.unverified > MAX_UNVERIFIED_FRAMES and not self.is_recognisable:
+            belief.disprove()
 
     def judge(self, own: Sighting | None, here: Sequence[Sighting], *, close: bool) -> None:
-        """Count a look, which gave these sightings at its place. A `close` one was made for it."""
-        siblings = any(each.image_id != self.image_id and each.verdict.geometry > NO_CHANCE for each in here)
+        """Count a search, which gave these sightings at its place. A `close` one was made for it."""
+        siblings = any(
+            each.image_id != self.image_id and each.verdict.geometry > MIN_CLEAR_GEOMETRY for each in here
+        )
         if own and own.is_cut and siblings and own.verdict.verified:
             own = None  # What tells it from them may be out of view.
-        unchanged = self.follower.agreement.memory >= UNCHANGED
-        self.certainty.count(own.verdict if own else None, close=close, unchanged=unchanged)
+        unchanged = self.pose_tracker.agreement.template >= MIN_UNCHANGED_AGREEMENT
+        self.belief.count(own.verdict if own else None, close=close, unchanged=unchanged)
 
     def anchor(self, snapshot: Snapshot, sighting: Sighting, frame: ImagePyramid) -> None:
         """Take from a verified sighting how the object looks now, and where it is if that is better."""
-        window, follower = _object_in(snapshot, self.entry, sighting), self.follower
+        window, pose_tracker = _object_in(snapshot, self.entry, sighting), self.pose_tracker
         pose = sighting.homography @ square_to(self._window)
-        if area_of(window) > LARGER * area_of(self._window) or self.lost > COAST:
+        if area_of(window) > MIN_OUTLINE_GROWTH * area_of(self._window) or self.lost > MAX_COASTING_FRAMES:
             self._take(snapshot, sighting, frame, window)
-        elif self.lost or follower.fit_of(frame, pose) > follower.fit_of(frame, follower.pose) + BETTER:
-            follower.start(frame, pose)
+        elif (
+            self.lost
+            or pose_tracker.fit_of(frame, pose)
+            > pose_tracker.fit_of(frame, pose_tracker.pose) + MIN_POSE_GAIN
+        ):
+            pose_tracker.start(frame, pose)
         else:
-            follower.renew(frame)
+            pose_tracker.renew(frame)
         self.lost = 0
 
     def track(self, size: tuple[int, int]) -> Track:
@@ -138,8 +145,19 @@ class Appearance:
             [round(value, 1) for value in np.multiply(self._window, entry.size * 2).tolist()]
         )
         box, query_box = entry.box or box_around(outline, entry.size), box_around(seen, size)
-        found = entry.key, self.score, box, entry.metadata, entry.size, query_box
-        return Track(*found, True, outline, seen, self.certainty.confidence, track_id=self.track_id)
+        return Track(
+            key=entry.key,
+            score=self.score,
+            box=box,
+            metadata=entry.metadata,
+            size=entry.size,
+            query_box=query_box,
+            verified=True,
+            outline=outline,
+            query_outline=seen,
+            confidence=self.belief.confidence,
+            track_id=self.track_id,
+        )
 
 
 def _object_in(snapshot: Snapshot, entry: Entry, sighting: Sighting) -> Window:

@@ -67,7 +67,7 @@ QUERY: dict[str, Callable[[Any], object]] = {
     "scan": lambda p: p.search.candidates(Filter(p.search.snapshot, None), MATCHER.shortlist),
     "fetch the shortlist": lambda p: Batch.load(p.search.snapshot, p.ids),
     "top-down and IRM": lambda p: p.search.compare(p.batch),
-    "votes": lambda p: _verifier(p.search.snapshot, p.query).likeliest(LEAST_CHECKED),
+    "votes": lambda p: _verifier(p.search.snapshot, p.query).top_candidates(LEAST_CHECKED),
     "verification": lambda p: _verifier(p.search.snapshot, p.query).best(p.voted),
     "all of the search": lambda p: Search(p.search, Filter(p.search.snapshot, None)).find(Selection(10)),
 }
@@ -92,7 +92,7 @@ def photos(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
             record=describe_jobs(PRESET, True, [Job("", None, origin_of(source), source)])[0],
             search=search,
             ids=ids,
-            voted=_verifier(snapshot, query).likeliest(LEAST_CHECKED),
+            voted=_verifier(snapshot, query).top_candidates(LEAST_CHECKED),
             batch=Batch.load(snapshot, ids),
         )
 

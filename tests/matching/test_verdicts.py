@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFilter
 from skimage import data
 
 from attnindex import Index
-from attnindex.matching.verdict import SURE, Judge
+from attnindex.matching.verdict import MIN_VERIFIED_CONFIDENCE, Judge
 from attnindex.vision.keypoints.values import Keypoints, pack_places
 from tests.support.paths import DATA
 from tests.support.prints import TILTED, UPRIGHT, cover, photo, table
@@ -40,7 +40,10 @@ def index(tmp_path_factory):
 
 
 def sure(hits):
-    assert all(hit.verified == (hit.confidence >= SURE) and 0 <= hit.confidence <= 1 for hit in hits)
+    assert all(
+        hit.verified == (hit.confidence >= MIN_VERIFIED_CONFIDENCE) and 0 <= hit.confidence <= 1
+        for hit in hits
+    )
     return [hit.key for hit in hits if hit.verified]
 
 

@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw, ImageOps
 from attnindex import ImageError, Index, PresetError, Track
 from attnindex.cli import main
 from attnindex.geometry.warping import warp
-from attnindex.tracking import cells, tracker
+from attnindex.tracking import correlation, tracker
 from tests.support.paths import DATA
 from tests.support.prints import cover, photo, rectangle, table, write_clip
 
@@ -262,18 +262,18 @@ def test_compare_gives_each_cells_correlation_and_the_step_that_undoes_a_motion(
         pixels = np.array([[1 / 32, 0, start], [0, 1 / 32, start], [0, 0, 1]])
         return warp(grey, centred @ change @ pixels, 64 + 2 * border, 64 + 2 * border)
 
-    seen, wanted = view(np.eye(3), 1) * 0.7 + 20, view(np.eye(3) + 0.01 * cells.MOTIONS[motion], 0)
+    seen, wanted = view(np.eye(3), 1) * 0.7 + 20, view(np.eye(3) + 0.01 * correlation.MOTIONS[motion], 0)
     found = np.empty((2, 8, 8), np.float32)
-    normal = cells.compare(seen, wanted[None], np.ones((8, 8), np.float32), found)
+    normal = correlation.ecc_step(seen, wanted[None], np.ones((8, 8), np.float32), found)
     assert np.linalg.solve(normal[:, :8], normal[:, 8]) == pytest.approx(0.01 * np.eye(8)[motion], abs=0.004)
     a, b = (each.reshape(8, 8, 8, 8) for each in (seen[1:-1, 1:-1], wanted))
     a, b = (each - each.mean(axis=(1, 3), keepdims=True) for each in (a, b))
     aa, bb, ab = (product.sum(axis=(1, 3)) for product in (a * a, b * b, a * b))
-    assert found[cells.CORRELATION] == pytest.approx(
-        ab / np.sqrt((aa + cells.NOISE) * (bb + cells.NOISE)), abs=1e-3
+    assert found[correlation.CORRELATION] == pytest.approx(
+        ab / np.sqrt((aa + correlation.NOISE_ENERGY) * (bb + correlation.NOISE_ENERGY)), abs=1e-3
     )
 
 
 def test_best_shift_finds_a_part_whatever_the_light():
     view = np.asarray(COVERS[0].convert("L").reduce(4), np.float32)[:48, :56]
-    assert cells.best_shift(view, view[5:29, 20:52] * 0.5 + 30) == (8, -7)
+    assert correlation.best_shift(view, view[5:29, 20:52] * 0.5 + 30) == (8, -7)

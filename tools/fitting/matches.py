@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
-from attnindex.matching.verdict import CHANCE, HOPELESS, SURE
+from attnindex.matching.verdict import MIN_DETAIL_LOG_ODDS, MIN_GEOMETRY_LOG_ODDS, MIN_VERIFIED_CONFIDENCE
 from attnindex.matching.weights import FEATURES, Network, unless_by_chance
 from tools.fitting.networks import fit_network
 from tools.fitting.pairs import DISTRACTOR, RIGHT, WRONG, Example
@@ -53,7 +53,10 @@ def fit(found: Alignments, used: np.ndarray) -> dict[str, Network]:
     searched = np.isin(found.queries, found.queries[found.kinds == DISTRACTOR]) & (found.kinds != WRONG)
     rights = np.bincount(found.queries, found.right)[found.queries].clip(1)
     geometry = fitted("geometry", used & searched, np.where(found.right, 1 / rights, 1), 4, 2)
-    judged, weights = used & found.compared & (geometry(found.features) > CHANCE), found.weights()
+    judged, weights = (
+        used & found.compared & (geometry(found.features) > MIN_GEOMETRY_LOG_ODDS),
+        found.weights(),
+    )
     return {
         "geometry": geometry,
         "thumbnail": fitted("thumbnail", judged, weights, 8, 2),
@@ -68,7 +71,7 @@ def confidences(networks: dict[str, Network], features: np.ndarray) -> np.ndarra
         unless_by_chance(np.nan_to_num(networks[name](features), nan=-np.inf), geometry)
         for name in ("thumbnail", "detail")
     )
-    return expit(np.where(rough > HOPELESS, fine, rough)) * (geometry > CHANCE)
+    return expit(np.where(rough > MIN_DETAIL_LOG_ODDS, fine, rough)) * (geometry > MIN_GEOMETRY_LOG_ODDS)
 
 
 def report(found: Alignments) -> str:
@@ -82,7 +85,10 @@ def report(found: Alignments) -> str:
     families, rows = np.array([example.family for example in found.examples]), []
     for name in [*dict.fromkeys(families), "all"]:
         wrong, right = best[:, (families == name) | (name == "all")]
-        accepted, false = (right >= SURE) & (right > wrong), wrong >= SURE
+        accepted, false = (
+            (right >= MIN_VERIFIED_CONFIDENCE) & (right > wrong),
+            wrong >= MIN_VERIFIED_CONFIDENCE,
+        )
         sure, mistaken = (right >= CLAIMED).sum(), (wrong >= CLAIMED).sum()
         rows.append(
             [name, len(right), accepted.mean(), false.mean(), sure / (sure + mistaken) if sure else None]

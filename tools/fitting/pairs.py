@@ -10,7 +10,7 @@ import numpy as np
 
 from attnindex import Index
 from attnindex.images import decode, displayed_size, read
-from attnindex.matching.verdict import CHANCE, HOPELESS, Judge, Verdict
+from attnindex.matching.verdict import MIN_DETAIL_LOG_ODDS, MIN_GEOMETRY_LOG_ODDS, Judge, Verdict
 from attnindex.matching.weights import FEATURES
 from attnindex.presets.table import load_describer
 from attnindex.search.filters import Filter
@@ -85,7 +85,7 @@ def ask(
     if others is None:
         return _example(family, labels[0].name, judge, found)
     with others._store.reading() as snapshot:
-        ids = Verifier(Filter(snapshot, None), keypoints, margins).likeliest(VOTED).tolist()
+        ids = Verifier(Filter(snapshot, None), keypoints, margins).top_candidates(VOTED).tolist()
         for image_id, verdicts in zip(ids, judge.align(snapshot.packed_keypoints(ids), -np.inf), strict=True):
             found[DISTRACTOR] += [(verdict, partial(snapshot.detail, image_id)) for verdict in verdicts]
         return _example(family, labels[0].name, judge, found)
@@ -125,7 +125,12 @@ def _example(family: str, subject: str, judge: Judge, found: Sequence[Sequence[A
         judged = {
             rank: judge.with_detail(verdict, decode_detail(fetch()))
             for rank, (verdict, fetch) in enumerate(ranked)
-            if rank < most or (kind == WRONG and verdict.geometry > CHANCE and verdict.log_odds > HOPELESS)
+            if rank < most
+            or (
+                kind == WRONG
+                and verdict.geometry > MIN_GEOMETRY_LOG_ODDS
+                and verdict.log_odds > MIN_DETAIL_LOG_ODDS
+            )
         }
         # A distant sibling has few inliers, and is hard if today's weights are taken in by it.
         mistaken = sorted(judged, key=lambda rank: -judged[rank].log_odds)[:most]

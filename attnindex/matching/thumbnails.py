@@ -1,4 +1,4 @@
-"""How well two aligned pictures agree where they are attended.
+"""Photometric verification on thumbnails: how well two aligned pictures agree in colour where attended.
 
 Keypoints alone align a shared background as readily as an object, and one flavour of a product with another.
 In both cases the thumbnails differ just where attention lies.
@@ -13,34 +13,43 @@ from attnindex.matching.alignment import ALIGNMENT, HOMOGRAPHY, IN_QUERY, IN_STO
 from attnindex.matching.packed import SIZE, X, Y
 from attnindex.vision.keypoints.values import COLUMNS, HEIGHT, ROWS, UNKNOWN, WIDTH
 
-# The columns that `measure` returns.
-QUERY_ATTENTION, STORED_ATTENTION = 0, 1  # That of the inliers, over that of the picture's average keypoint.
-HUE_ERROR = 2  # The mean difference in colour where either picture is attended, in natural logarithms.
-ATTENDED_ERROR, INLIER_ERROR = 3, 4  # The same with lightness: where attended, and around the inliers.
+# The columns that `compare_thumbnails` returns. Errors are mean differences of natural logarithms.
+QUERY_ATTENTION = 0  # The inliers' attention in the query, relative to that of its average keypoint.
+STORED_ATTENTION = 1  # The same in the stored picture.
+HUE_ERROR = 2  # The error in colour, where either picture is attended.
+ATTENDED_ERROR = 3  # The error in colour and lightness there.
+INLIER_ERROR = 4  # The error in colour and lightness around the inliers.
 COVERAGE = 5  # The share of the stored keypoints in view that have an inlier nearby.
-CORRELATION, HUE_CORRELATION = 6, 7  # Of lightness and of colour, over all that both pictures show.
-OVERALL_ERROR = 8  # As `ATTENDED_ERROR`, over all that both show.
-STORED_SHARE, QUERY_SHARE = 9, 10  # How much of each picture the other shows too.
-BOX, MEASURES = 11, 15  # Four columns: the attended inliers' box in the stored picture.
+CORRELATION = 6  # The normalised cross-correlation of lightness, over all that both pictures show.
+HUE_CORRELATION = 7  # The same for colour.
+OVERALL_ERROR = 8  # The error in colour and lightness, over all that both show.
+STORED_SHARE = 9  # The share of the stored picture that the query shows too.
+QUERY_SHARE = 10  # The share of the query that the stored picture shows too.
+INLIER_BOX = 11  # Four columns: the box of the attended inliers in the stored picture.
+NUM_MEASURES = 15
 
-REACH = 3.0  # An inlier vouches for what lies within this many times its blur.
-SHADOW = 0.35  # Of the mean brightness; added before logarithms, so that dark noise is not magnified.
-GREY = 0.002  # A picture whose colours are on average nearer to grey than this has none to compare.
-FLAT = 0.001  # A variance that is no more than rounding.
-MOST_CAST = 0.35  # A larger difference in mean colour is not the light's, but the object's.
+INLIER_RADIUS = 3.0  # An inlier vouches for what lies within this many times its scale.
+SHADOW_OFFSET = 0.35  # This share of the mean brightness is added before logarithms, to quieten dark noise.
+MAX_GREY_TINT = 0.002  # A picture whose colours are on average nearer to grey has none to compare.
+ROUNDING_VARIANCE = 0.001  # Rounding the thumbnail's colours adds this much variance.
+MAX_COLOUR_CAST = 0.35  # A larger difference in mean colour is not the light's, but the object's.
 HUE_WEIGHT = 2.0  # Light and shade change lightness more than colour, so a difference in colour counts more.
-FAINT = 0.15  # Inliers with less than this share of the mean attention are left out of the box.
+MIN_BOX_ATTENTION = 0.15  # Inliers with less than this share of the mean attention are left out of the box.
 
-# The rows of `cells`, with a column for each stored cell. Each picture has three for its colours.
-_STORED, _QUERY, _SEEN, _ATTENDED, _NEAR = 0, 3, 6, 7, 8
+# The rows of `cells`, which has a column for each cell of the stored thumbnail.
+_STORED = 0  # Three rows of red, green and blue.
+_QUERY = 3  # Three more.
+_SEEN = 6  # 1 where the query shows the cell.
+_ATTENDED = 7  # The cell's weight by attention.
+_NEAR = 8  # 1 where it is seen and near an inlier.
 
 
 @kernel
-def measure(
+def compare_thumbnails(
     query: Array1[u64], records: Array1[u64], offsets: Array1[i64], found: Array2[f64], inliers: Array2[i32]
 ) -> Array2[f64]:
-    """Return a row of `MEASURES` for each of the alignments that `align` has `found`."""
-    out, query_points, end = np.zeros((len(found), MEASURES)), packed.points(query), 0
+    """Return a row of `NUM_MEASURES` for each of the alignments that `align` has `found`."""
+    out, query_points, end = np.zeros((len(found), NUM_MEASURES)), packed.points(query), 0
     query_attention = _attention_at(query, query_points)
     for row in range(len(found)):
         start, record = end, int(found[row, RECORD])
@@ -51,10 +60,10 @@ def measure(
         attention = _attention_at(stored, points)
         out[row, QUERY_ATTENTION] = _relative_attention(query_attention, own, IN_QUERY)
         out[row, STORED_ATTENTION] = _relative_attention(attention, own, IN_STORED)
-        _attended_box(points, attention, query_attention, own, out[row, BOX:])
+        _attended_box(points, attention, query_attention, own, out[row, INLIER_BOX:])
         cells = _overlay(query, stored, found[row, HOMOGRAPHY:], out[row])
         out[row, COVERAGE] = _mark_inliers(stored, points, own, cells)
-        _compare(cells, out[row])
+        _write_errors(cells, out[row])
     return out
 
 
@@ -86,7 +95,7 @@ def _attended_box(
     box[0], box[1], box[2], box[3] = 1e9, 1e9, -1e9, -1e9
     for i in range(len(inliers)):
         point = inliers[i, IN_STORED]
-        if query[inliers[i, IN_QUERY]] + stored[point] >= FAINT * mean:
+        if query[inliers[i, IN_QUERY]] + stored[point] >= MIN_BOX_ATTENTION * mean:
             for axis in range(2):
                 box[axis] = min(box[axis], points[point, axis] - 2 * points[point, SIZE])
                 box[2 + axis] = max(box[2 + axis], points[point, axis] + 2 * points[point, SIZE])
@@ -141,7 +150,7 @@ def _overlay(query: Array1[u64], stored: Array1[u64], h: Array1[f64], out: Out1[
 
 @helper
 def _set_colour(cells: Out2[f64], row: int, cell: int, red: int, green: int, blue: int, count: int) -> None:
-    """Write the mean, of 255, of `count` colours, given the sums of their 5, 6 and 5 bits."""
+    """Write the mean of `count` colours on a scale of 0 to 255, given the sums of their 5, 6 and 5 bits."""
     cells[row, cell], cells[row + 1, cell], cells[row + 2, cell] = (
         8 * red / count + 4,
         4 * green / count + 2,
@@ -158,7 +167,7 @@ def _mark_inliers(stored: Array1[u64], points: Array2[f32], inliers: Array2[i32]
         x, y, size = (
             points[inliers[i, IN_STORED], X],
             points[inliers[i, IN_STORED], Y],
-            REACH * points[inliers[i, IN_STORED], SIZE],
+            INLIER_RADIUS * points[inliers[i, IN_STORED], SIZE],
         )
         reach = np.sqrt(size * size + across * down)
         for row in range(max(int((y - reach) / down), 0), min(int((y + reach) / down) + 1, rows)):
@@ -196,8 +205,10 @@ def _covariance(a: Array2[f64], b: Array2[f64], weights: Array1[f64]) -> float:
 
 @helper
 def _correlation(a: Array2[f64], b: Array2[f64], weights: Array1[f64], shared: float) -> float:
-    """Rounding is taken to add `FLAT` to each variance, and `shared` to the covariance."""
-    spreads = (_covariance(a, a, weights) + FLAT) * (_covariance(b, b, weights) + FLAT)
+    """Rounding is taken to add `ROUNDING_VARIANCE` to each variance, and `shared` to the covariance."""
+    spreads = (_covariance(a, a, weights) + ROUNDING_VARIANCE) * (
+        _covariance(b, b, weights) + ROUNDING_VARIANCE
+    )
     return (_covariance(a, b, weights) + shared) / np.sqrt(spreads)
 
 
@@ -210,7 +221,7 @@ def _lightness_and_hue(
     The means are those around the inliers. They are taken off, and with them the light's strength and colour.
     """
     out, tints = np.zeros(rgb.shape), np.zeros(len(near))
-    shadow = SHADOW * (_mean(rgb[0], near) + _mean(rgb[1], near) + _mean(rgb[2], near)) / 3 + 4
+    shadow = SHADOW_OFFSET * (_mean(rgb[0], near) + _mean(rgb[1], near) + _mean(rgb[2], near)) / 3 + 4
     for i in range(len(near)):
         if not seen[i]:
             continue
@@ -231,16 +242,16 @@ def _lightness_and_hue(
 
 
 @helper
-def _compare(cells: Array2[f64], out: Out1[f64]) -> None:
+def _write_errors(cells: Array2[f64], out: Out1[f64]) -> None:
     seen, attended, near = cells[_SEEN], cells[_ATTENDED], cells[_NEAR]
     a, a_means, a_tint = _lightness_and_hue(cells[_STORED : _STORED + 3], near, seen)
     b, b_means, b_tint = _lightness_and_hue(cells[_QUERY : _QUERY + 3], near, seen)
-    used = 3 if min(a_tint, b_tint) > GREY else 1  # The rows that are compared.
+    used = 3 if min(a_tint, b_tint) > MAX_GREY_TINT else 1  # The rows that are compared.
     # Both are brought to the same contrast around the inliers, which undoes haze and a camera's tone curve.
     spreads = _covariance(a[:used], a[:used], near), _covariance(b[:used], b[:used], near)
-    gain = np.sqrt(np.sqrt((spreads[0] + FLAT) / (spreads[1] + FLAT)))
+    gain = np.sqrt(np.sqrt((spreads[0] + ROUNDING_VARIANCE) / (spreads[1] + ROUNDING_VARIANCE)))
     cast = np.sqrt((a_means[1] - b_means[1]) ** 2 + (a_means[2] - b_means[2]) ** 2)
-    repainted = max(cast - MOST_CAST, 0.0) * (used > 1)
+    repainted = max(cast - MAX_COLOUR_CAST, 0.0) * (used > 1)
     hue, both = np.empty(len(seen)), np.empty(len(seen))
     for i in range(len(seen)):
         light, squares = a[0, i] / gain - b[0, i] * gain, 0.0
@@ -251,4 +262,6 @@ def _compare(cells: Array2[f64], out: Out1[f64]) -> None:
     out[OVERALL_ERROR], out[CORRELATION] = _mean(both, seen), _correlation(a[:1], b[:1], seen, 0.0)
     # With no colours to compare, lightness stands in for them.
     out[HUE_ERROR] = _mean(hue, attended) + repainted if used > 1 else out[ATTENDED_ERROR] / HUE_WEIGHT
-    out[HUE_CORRELATION] = _correlation(a[1:], b[1:], seen, FLAT) if used > 1 else out[CORRELATION]
+    out[HUE_CORRELATION] = (
+        _correlation(a[1:], b[1:], seen, ROUNDING_VARIANCE) if used > 1 else out[CORRELATION]
+    )

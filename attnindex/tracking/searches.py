@@ -9,7 +9,7 @@ import numpy as np
 from attnindex.geometry.homography import scaling, square_to
 from attnindex.geometry.windows import WHOLE, Window, pixels_of, placed, window_of, windows_inside
 from attnindex.images import Picture, Source, decode
-from attnindex.matching.agreement import QUERY_SHARE, STORED_SHARE
+from attnindex.matching.thumbnails import QUERY_SHARE, STORED_SHARE
 from attnindex.matching.verdict import Verdict
 from attnindex.search.filters import Filter
 from attnindex.search.verification import Verifier
@@ -17,15 +17,17 @@ from attnindex.vision.describer import Describer
 from attnindex.vision.keypoints.edits import mirrored
 from attnindex.vision.keypoints.extraction import QUERY, find_keypoints
 
-CHECKED = 24  # The likeliest stored images, which are aligned with the part.
-WHOLE_EVERY, CLOSE_EVERY = 4, 8  # Frames between searches of all the frame, and of one of `_CLOSE`.
-IN_VIEW, CLOSE_UP = 0.9, 0.75  # Shares of the stored picture that the look shows, and the reverse.
-EDGE = 0.1  # Of the frame. An object with an inlier this near its edge may go on beyond it.
-TILE = 0.6  # The share of the frame's width and height that a corner takes.
+NUM_ALIGNED = 24  # The best candidates by votes, which are aligned with the searched part.
+WHOLE_FRAME_INTERVAL = 4  # The frames between two searches of the whole frame.
+CLOSE_UP_INTERVAL = 8  # The frames between two searches from `_CLOSE_UPS`.
+MIN_UNCUT_SHARE = 0.9  # A search that shows this share of the stored picture has not cut it.
+MIN_CLOSE_UP_SHARE = 0.75  # A stored picture that fills this share of the searched part is seen close up.
+FRAME_MARGIN = 0.1  # An object with an inlier within this share of the frame's edge may go on beyond it.
+CORNER_SHARE = 0.6  # A corner takes this share of the frame's width and height.
 
 
 @dataclass(frozen=True)
-class Look:
+class FrameSearch:
     """A `window` of the frame to search, as it is or `mirrored`, leaving out the windows in `ignore`."""
 
     window: Window = WHOLE
@@ -34,19 +36,23 @@ class Look:
 
 
 # Corners are enlarged, which finds small things. Some front cameras mirror their frames.
-_CLOSE = (
-    *(Look((x, y, x + TILE, y + TILE)) for y in (0, 1 - TILE) for x in (0, 1 - TILE)),
-    Look(mirrored=True),
+_CLOSE_UPS = (
+    *(
+        FrameSearch((x, y, x + CORNER_SHARE, y + CORNER_SHARE))
+        for y in (0, 1 - CORNER_SHARE)
+        for x in (0, 1 - CORNER_SHARE)
+    ),
+    FrameSearch(mirrored=True),
 )
 
 
-def scheduled(frame: int, followed: Sequence[Window]) -> Look | None:
+def scheduled(frame: int, followed: Sequence[Window]) -> FrameSearch | None:
     """Return the search for new things that is due at a frame's number. Most frames have none."""
-    if frame % WHOLE_EVERY == 0:
-        return Look()
-    if frame % CLOSE_EVERY == WHOLE_EVERY // 2:
+    if frame % WHOLE_FRAME_INTERVAL == 0:
+        return FrameSearch()
+    if frame % CLOSE_UP_INTERVAL == WHOLE_FRAME_INTERVAL // 2:
         # What is followed already would take the keypoints that new things need.
-        return replace(_CLOSE[frame // CLOSE_EVERY % len(_CLOSE)], ignore=followed)
+        return replace(_CLOSE_UPS[frame // CLOSE_UP_INTERVAL % len(_CLOSE_UPS)], ignore=followed)
     return None
 
 
@@ -77,8 +83,12 @@ class Sighting:
     @property
     def is_cut(self) -> bool:
         """Whether the frame's edge cuts off part of the object, though this is no close-up of it."""
-        measures, at_edge = self.verdict.measures, (abs(self.points - 0.5) > 0.5 - EDGE).any()
-        return bool(at_edge and measures[STORED_SHARE] < IN_VIEW and measures[QUERY_SHARE] < CLOSE_UP)
+        measures, at_edge = self.verdict.measures, (abs(self.points - 0.5) > 0.5 - FRAME_MARGIN).any()
+        return bool(
+            at_edge
+            and measures[STORED_SHARE] < MIN_UNCUT_SHARE
+            and measures[QUERY_SHARE] < MIN_CLOSE_UP_SHARE
+        )
 
 
 def sightings(
@@ -86,21 +96,21 @@ def sightings(
     describer: Describer,
     frame: Source,
     whole: Picture,
-    look: Look,
+    search: FrameSearch,
     known: Sequence[tuple[int, bool]],
 ) -> Iterator[Sighting]:
-    """Yield the alignments of the likeliest images, and of the `known` (id, whether mirrored).
+    """Yield the alignments of the best candidates, and of the `known` pairs of (id, whether mirrored).
 
     `whole` is the frame as the describer decodes it.
     """
-    box = pixels_of(look.window, whole.size)
-    picture = whole if look.window == WHOLE else decode(frame, describer.side, box)
+    box = pixels_of(search.window, whole.size)
+    picture = whole if search.window == WHOLE else decode(frame, describer.side, box)
     percept, window = describer.look(picture), window_of(box, (0, 0, *whole.size))
-    ignored = windows_inside(look.ignore, window)
+    ignored = windows_inside(search.ignore, window)
     found, margins = find_keypoints(picture, percept.pixels, percept.weights, QUERY, None, ignored)
     found = replace(found, window=placed(found.window, window))
-    for mirror in sorted({look.mirrored, *(mirror for _, mirror in known)}):
+    for mirror in sorted({search.mirrored, *(mirror for _, mirror in known)}):
         verifier = Verifier(allowed, mirrored(found) if mirror else found, margins)
         own = np.array([image_id for image_id, its in known if its == mirror], np.int64)
-        for image_id, verdict in verifier.verdicts(np.union1d(verifier.likeliest(CHECKED), own)):
+        for image_id, verdict in verifier.verdicts(np.union1d(verifier.top_candidates(NUM_ALIGNED), own)):
             yield Sighting(image_id, verdict, verifier)

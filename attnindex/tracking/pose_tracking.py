@@ -1,8 +1,8 @@
-"""Following one object's pose from frame to frame, by its pixels alone.
+"""Direct tracking of one object's pose from frame to frame, by Lucas-Kanade alignment of its pixels.
 
 A pose is a homography from the unit square, which stands for the object, to fractions of a picture. Each
-frame is laid on two references at once. The stored picture keeps the pose from drifting. The memory, which is
-the object as the camera last saw it, carries it through light, blur and turns that the stored one lacks.
+frame is aligned with two references at once. The stored picture keeps the pose from drifting. The adaptive
+template, which is the object as the camera last saw it, carries it through changes of light, blur and angle.
 """
 
 import math
@@ -13,43 +13,54 @@ import numpy as np
 from attnindex.geometry.frozen.maps import average_map
 from attnindex.geometry.homography import MIN_PROJECTIVE_DEPTH, depths, project, scaling
 from attnindex.geometry.warping import OUTSIDE, ImagePyramid
-from attnindex.tracking.cells import CELL, CONTRAST, CORRELATION, MOTIONS, best_shift, compare
+from attnindex.tracking.correlation import CELL_SIDE, CONTRAST, CORRELATION, MOTIONS, best_shift, ecc_step
 
-COARSE_CELLS = 12  # The coarsest view has about so many. Each of the other two is twice as wide as the last.
-LEAST_CELLS, MOST_CELLS = 2, 8  # Along one of its sides.
-STEPS, SETTLED = (5, 3, 2), 0.15  # The most steps at each size; and a step, in pixels, that is the last.
-# Holds back each of the `MOTIONS` where the cells say little. Things move more than they squeeze or tilt.
+COARSE_CELLS = 12  # The coarsest level has about this many cells. Each of the other two is twice as wide.
+MIN_SIDE_CELLS = 2  # The coarsest level has at least this many cells along a side,
+MAX_SIDE_CELLS = 8  # and at most this many.
+MAX_STEPS = 5, 3, 2  # The Gauss-Newton steps at each level.
+MIN_STEP = 0.15  # A step of fewer pixels ends the iteration.
+# Holds back each of the `MOTIONS` where the cells say little. Things move more than they shear or tilt.
 DAMPING = np.diag([1, 1, 4, 4, 30, 30, 100, 100.0])
-REACH = 12  # Pixels of the coarsest view, or about 0.4 of the object, within which a lost one is looked for.
-AGREEING = 0.4, 0.7  # Over these correlations a cell goes from differing to agreeing.
-REMEMBERED = 0.7  # A cell that correlates so well renews the memory. One that a hand has covered does not.
-EASY, LOST = 0.7, 0.4  # Shares of agreeing cells: with less, the surroundings are searched; and it is gone.
-LEAST_SEEN = 0.2  # The share of the object that must be in the frame.
-MOST_SQUEEZED, MOST_GROWTH = 6.0, 1.6  # Of the longest side to the shortest; and of a side in one frame.
+SEARCH_RADIUS = 12  # A lost object is looked for within this many coarse pixels, about 0.4 of its size.
+AGREEMENT_RAMP = 0.4, 0.7  # Over these correlations a cell goes from differing to agreeing.
+MIN_UPDATE_CORRELATION = 0.7  # A cell that correlates less, as under a hand, does not update the template.
+MIN_EASY_AGREEMENT = 0.7  # With a smaller share of agreeing cells, the surroundings are searched too.
+MIN_AGREEMENT = 0.4  # With a smaller share, the object is lost.
+MIN_VISIBLE_SHARE = 0.2  # This share of the object must be in the frame.
+MAX_FORESHORTENING = 6.0  # No side of the object is shortened this many times more than another.
+MAX_GROWTH = 1.6  # No side grows or shrinks by this factor in one frame.
 
 CORNERS = np.array([[0.0, 0.0], [1, 0], [1, 1], [0, 1]])
-_STORED, _MEMORY = range(2)
-_COARSE, _MIDDLE, _FINE = range(3)  # Agreement is judged at the middle size, which a little blur spares.
+
+# The references.
+_STORED = 0
+_TEMPLATE = 1
+
+# The levels.
+_COARSE = 0
+_MIDDLE = 1  # Agreement is judged at this level, which a little blur spares.
+_FINE = 2
 
 
 class Agreement(NamedTuple):
     """The shares of the object's cells in the frame that agree with each reference; and the share in it."""
 
     stored: float
-    memory: float
+    template: float
     seen: float
 
     @property
     def best(self) -> float:
-        return max(self.stored, self.memory) * (self.seen >= LEAST_SEEN)
+        return max(self.stored, self.template) * (self.seen >= MIN_VISIBLE_SHARE)
 
 
-class _Size:
-    """The references at one size."""
+class _Level:
+    """The references at one level of the pyramid."""
 
     def __init__(self, stored: np.ndarray, attention: np.ndarray) -> None:
         self.shape, self.references = stored.shape, np.stack([stored, stored])
-        rows, columns = stored.shape[0] // CELL, stored.shape[1] // CELL
+        rows, columns = stored.shape[0] // CELL_SIDE, stored.shape[1] // CELL_SIDE
         down, across = (np.sin((np.arange(count) + 0.5) * (np.pi / count)) for count in (rows, columns))
         # The corners of a box, and what drew no attention in it, may be background.
         weights = np.sqrt(np.outer(down, across) * (average_map(attention, (columns, rows)) / 255 + 0.1))
@@ -66,40 +77,44 @@ class _Size:
             normal = self._compare(frame, pose)
             step = np.linalg.solve(normal[:, :8] + DAMPING, normal[:, 8])
             pose = pose + pose @ self._uncentred @ (MOTIONS.T @ step).T @ self._centred
-            if abs(step).max() * self._unit < SETTLED:
+            if abs(step).max() * self._unit < MIN_STEP:
                 break
         return pose / (pose[2] @ (0.5, 0.5, 1))
 
     def agreement(self, frame: ImagePyramid, pose: np.ndarray) -> Agreement:
         self._compare(frame, pose)
         counts = self._found[:, CONTRAST] * self._weights
-        agreeing = (np.interp(self._found[:, CORRELATION], AGREEING, (0, 1)) * counts).sum(axis=(1, 2))
-        stored, memory = (agreeing / (counts.sum(axis=(1, 2)) + 0.5)).tolist()
-        return Agreement(stored, memory, float(np.mean(self._view != OUTSIDE)))
+        agreeing = (np.interp(self._found[:, CORRELATION], AGREEMENT_RAMP, (0, 1)) * counts).sum(axis=(1, 2))
+        stored, template = (agreeing / (counts.sum(axis=(1, 2)) + 0.5)).tolist()
+        return Agreement(stored, template, float(np.mean(self._view != OUTSIDE)))
 
-    def remember(self, frame: ImagePyramid, pose: np.ndarray, *, wholly: bool) -> None:
-        """Renew the memory by the frame: all that is in it, or the cells that still agree."""
+    def update_template(self, frame: ImagePyramid, pose: np.ndarray, *, wholly: bool) -> None:
+        """Renew the template by the frame: all that is in it, or the cells that still agree."""
         self._compare(frame, pose)
-        view, memory = self._view[1:-1, 1:-1], self.references[_MEMORY]
+        view, template = self._view[1:-1, 1:-1], self.references[_TEMPLATE]
         if wholly:
-            memory[:] = np.where(view == OUTSIDE, self.references[_STORED], view)
+            template[:] = np.where(view == OUTSIDE, self.references[_STORED], view)
         else:
-            renewed = (self._found[_MEMORY, CORRELATION] > REMEMBERED).repeat(CELL, 0).repeat(CELL, 1)
-            memory += (view - memory) * renewed * np.float32(0.5)
+            renewed = (
+                (self._found[_TEMPLATE, CORRELATION] > MIN_UPDATE_CORRELATION)
+                .repeat(CELL_SIDE, 0)
+                .repeat(CELL_SIDE, 1)
+            )
+            template += (view - template) * renewed * np.float32(0.5)
 
     def shifted(self, frame: ImagePyramid, pose: np.ndarray) -> np.ndarray:
-        """Return the pose moved to where the memory fits best."""
-        x, y = best_shift(frame.view(pose, self.shape, REACH), self.references[_MEMORY])
+        """Return the pose moved to where the template fits best."""
+        x, y = best_shift(frame.view(pose, self.shape, SEARCH_RADIUS), self.references[_TEMPLATE])
         return pose @ scaling((1, 1), (x / self.shape[1], y / self.shape[0]))
 
     def _compare(self, frame: ImagePyramid, pose: np.ndarray) -> np.ndarray:
         self._view = frame.view(pose, self.shape, 1)
-        return compare(
+        return ecc_step(
             self._view, self.references, self._weights, self._found.reshape(4, *self._weights.shape)
         )
 
 
-class Follower:
+class PoseTracker:
     """Follows the object that has `stored_pose` in the `stored` picture, and whose width is `aspect` heights.
 
     `attention` is a uint8 map over the object.
@@ -114,9 +129,11 @@ class Follower:
         self, stored: ImagePyramid, stored_pose: np.ndarray, aspect: float, attention: np.ndarray
     ) -> None:
         sides = np.sqrt([COARSE_CELLS / aspect, COARSE_CELLS * aspect])
-        rows, columns = sides.round().clip(LEAST_CELLS, MOST_CELLS).astype(int).tolist()
-        shapes = [(rows * CELL << size, columns * CELL << size) for size in (_COARSE, _MIDDLE, _FINE)]
-        self._sizes = [_Size(stored.view(stored_pose, shape), attention) for shape in shapes]
+        rows, columns = sides.round().clip(MIN_SIDE_CELLS, MAX_SIDE_CELLS).astype(int).tolist()
+        shapes = [
+            (rows * CELL_SIDE << size, columns * CELL_SIDE << size) for size in (_COARSE, _MIDDLE, _FINE)
+        ]
+        self._levels = [_Level(stored.view(stored_pose, shape), attention) for shape in shapes]
         self._aspect = aspect
         self.pose = self._before = np.eye(3)
         self.agreement = Agreement(0, 0, 0)
@@ -128,34 +145,34 @@ class Follower:
 
     def renew(self, frame: ImagePyramid) -> None:
         """Take all that the frame shows at the pose for the object."""
-        for size in self._sizes:
-            size.remember(frame, self.pose, wholly=True)
-        self.agreement = self._sizes[_MIDDLE].agreement(frame, self.pose)
+        for size in self._levels:
+            size.update_template(frame, self.pose, wholly=True)
+        self.agreement = self._levels[_MIDDLE].agreement(frame, self.pose)
 
     def fit_of(self, frame: ImagePyramid, pose: np.ndarray) -> float:
         """Return how well the frame agrees with the stored picture at any pose."""
-        return self._sizes[_MIDDLE].agreement(frame, pose).stored
+        return self._levels[_MIDDLE].agreement(frame, pose).stored
 
     def follow(self, frame: ImagePyramid) -> bool:
         """Move on to the next frame, and return whether the object is there. If not, the pose stays."""
         moved = project(self.pose, CORNERS).mean(axis=0) - project(self._before, CORNERS).mean(axis=0)
         expected, self._before = scaling((1, 1), moved) @ self.pose, self.pose
-        pose, agreement = self._settled(frame, expected)
-        if agreement.best < EASY:
-            other = self._settled(frame, self._sizes[_COARSE].shifted(frame, self.pose))
+        pose, agreement = self._converged(frame, expected)
+        if agreement.best < MIN_EASY_AGREEMENT:
+            other = self._converged(frame, self._levels[_COARSE].shifted(frame, self.pose))
             pose, agreement = max((pose, agreement), other, key=lambda found: found[1].best)
-        if agreement.best < LOST:
+        if agreement.best < MIN_AGREEMENT:
             return False
-        self.pose, self.agreement = self._sizes[_FINE].align(frame, pose, STEPS[_FINE]), agreement
-        for size in self._sizes:
-            size.remember(frame, self.pose, wholly=False)
+        self.pose, self.agreement = self._levels[_FINE].align(frame, pose, MAX_STEPS[_FINE]), agreement
+        for size in self._levels:
+            size.update_template(frame, self.pose, wholly=False)
         return True
 
-    def _settled(self, frame: ImagePyramid, pose: np.ndarray) -> tuple[np.ndarray, Agreement]:
+    def _converged(self, frame: ImagePyramid, pose: np.ndarray) -> tuple[np.ndarray, Agreement]:
         for size in _COARSE, _MIDDLE:
-            pose = self._sizes[size].align(frame, pose, STEPS[size])
+            pose = self._levels[size].align(frame, pose, MAX_STEPS[size])
         possible = self._is_possible(frame, pose)
-        return pose, self._sizes[_MIDDLE].agreement(frame, pose) if possible else Agreement(0, 0, 0)
+        return pose, self._levels[_MIDDLE].agreement(frame, pose) if possible else Agreement(0, 0, 0)
 
     def _is_possible(self, frame: ImagePyramid, pose: np.ndarray) -> bool:
         """Whether a rigid thing could have come to this pose from the last."""
@@ -166,6 +183,6 @@ class Follower:
         in_front = depths(pose, CORNERS).min() > MIN_PROJECTIVE_DEPTH
         return (
             in_front
-            and now.max() < MOST_SQUEEZED * now.min()
-            and abs(np.log(now / before)).max() < math.log(MOST_GROWTH)
+            and now.max() < MAX_FORESHORTENING * now.min()
+            and abs(np.log(now / before)).max() < math.log(MAX_GROWTH)
         )
