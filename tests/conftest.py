@@ -7,7 +7,6 @@ import textwrap
 
 import pytest
 
-import attnindex.index
 from attnindex import Index
 from tests.support import toy
 from tests.support.paths import ROOT
@@ -32,8 +31,8 @@ def silence(capfd, caplog, recwarn):
 
 @pytest.fixture
 def toy_path(tmp_path, monkeypatch):
-    """Where to make an index, with the toy presets in place."""
-    monkeypatch.setattr(attnindex.index, "load_describer", toy.load)
+    """The path at which to create an index, with the toy presets installed."""
+    toy.install(monkeypatch.setattr)
     return tmp_path / "toy.attn"
 
 
@@ -55,10 +54,11 @@ class Script(subprocess.Popen):
 
 @pytest.fixture
 def spawn(toy_path):
-    """Start code in another process, in which `path`, `toy`, `Index` and `attnindex` are defined."""
+    """Run code in another process, in which `path`, `toy`, `Index`, `Store` and `attnindex` are defined."""
     scripts = []
     prelude = (
         "import os, sys, attnindex; from attnindex import Index; from tests.support import toy\n"
+        "from attnindex.store import Store\n"
         "toy.install(); path = sys.argv[1]\n"
     )
     search_path = os.pathsep.join([str(ROOT), *sys.path])

@@ -25,13 +25,14 @@ from tests.support import released
 from tests.support.paths import DATA
 from tests.support.released import QUERIES, K
 from tests.support.staging import RED, iou, staged
+from tests.support.storage import open_store, reading
 
 pytestmark = pytest.mark.prebuilt
 
 
 MODELS = {"scenes": None, "scenes-neural": released.network}
 # The stored images are fixed, but a query is described anew, and its regions move with the resampling.
-SCORE_SLACK = 0.05
+SCORE_TOLERANCE = 0.05
 
 
 @pytest.fixture(scope="module")
@@ -50,18 +51,18 @@ def test_queries_give_the_released_hits(tmp_path, scenes, name, version):
     expected, same_boxes = json.loads((DATA / f"format-{version}-{name}.json").read_text()), []
     with opened(name, tmp_path, version) as index:
         for query, options in QUERIES.items():
-            hits, then = index.query(scenes[query][0], K, **options), expected[query]
-            scores = [score for score, *_ in then.values()]
-            assert [hit.score for hit in hits] == pytest.approx(scores[:K], abs=SCORE_SLACK), query
+            hits, released_hits = index.query(scenes[query][0], K, **options), expected[query]
+            scores = [score for score, *_ in released_hits.values()]
+            assert [hit.score for hit in hits] == pytest.approx(scores[:K], abs=SCORE_TOLERANCE), query
             for hit in hits:
-                score, *box = then[hit.key]
-                assert hit.score == pytest.approx(score, abs=SCORE_SLACK), (query, hit.key)
+                score, *box = released_hits[hit.key]
+                assert hit.score == pytest.approx(score, abs=SCORE_TOLERANCE), (query, hit.key)
                 same_boxes.append(iou(hit.box, box) > 0.7)
     assert sum(same_boxes) >= 0.8 * len(QUERIES) * K
 
 
 def with_its_network(blanked):
-    """Return a fixture that has zeros in place of the mobile network, and still that network's checksum."""
+    """Restore the mobile network to a fixture that has zeros in its place, but still has its checksum."""
     pytest.importorskip("huggingface_hub", reason="needs the mobile extra")
     network, content = load_describer("mobile").carried, gzip.decompress(blanked.read_bytes())
     start = content.rindex(bytes(len(network)))
@@ -75,15 +76,15 @@ def test_format_3_answers_as_it_did_and_takes_an_add(tmp_path, preset):
         path.write_bytes(with_its_network(DATA / "format-3-mobile.attn.gz"))
     else:
         shutil.copy(DATA / "format-3-default.attn", path)
-    then = json.loads((DATA / f"format-3-{preset}.json").read_text())
-    scores = {key: score for key, (score, *_) in then.items()}
+    released_hits = json.loads((DATA / f"format-3-{preset}.json").read_text())
+    scores = {key: score for key, (score, *_) in released_hits.items()}
     with Index.open(path) as index:
         hits = index.query(released.turned_cup())
         assert index.check() == [] and (hits[0].key, hits[0].verified) == ("coffee", True)
-        assert {hit.key: hit.score for hit in hits} == pytest.approx(scores, abs=SCORE_SLACK)
+        assert {hit.key: hit.score for hit in hits} == pytest.approx(scores, abs=SCORE_TOLERANCE)
         index.add(data.coffee(), "again")
         assert list(map(set, index.duplicates())) == [{"again", "coffee"}] and index.check() == []
-        with index._store.reading() as snapshot:
+        with reading(index) as snapshot:
             old, new = (snapshot.description(snapshot.id_of(key)) for key in ("coffee", "again"))
         assert abs(decode_detail(old.detail) - decode_detail(new.detail)).mean() < 1
 
@@ -97,15 +98,16 @@ def test_boxes_and_dates_are_kept_and_todays_signatures_are_the_stored_ones(tmp_
             "astronaut",
             "helmet",
         }
-        with index._reading() as (snapshot, preset):
+        preset = load_describer("default")
+        with reading(index) as snapshot:
             (today,) = preset.describe([decode(read(data.coffee()), preset.side)])
             stored = snapshot.keypoints(snapshot.id_of("coffee"))
     assert np.isin(today.keypoints.signatures, stored.signatures).mean() > 0.9
 
 
 def test_the_stored_postings_lead_to_the_verified_images(tmp_path, scenes):
-    with opened("scenes", tmp_path, 2) as index, index._reading() as (snapshot, preset):
-        query = preset.query(read(scenes["cup-on-grass"][0]))
+    with opened("scenes", tmp_path, 2) as index, reading(index) as snapshot:
+        query = load_describer("default").query(read(scenes["cup-on-grass"][0]))
         voted = Verifier(Filter(snapshot, None), query.description.keypoints, query.margins).likeliest(10)
         assert index.check() == [] and len(voted) == 10
         assert all(
@@ -141,17 +143,18 @@ def test_the_stored_codes_follow_from_the_regions_under_this_rotation_alone(tmp_
 def test_check_finds_a_zeroed_code_that_has_a_right_checksum(tmp_path, spoilt):
     with Index.open(tmp_path / "new.attn") as index:
         index.add(staged(0, (RED, (30, 70, 120, 160))), key="disc")
-        with index._store.reading() as snapshot:
+        with reading(index) as snapshot:
             recipe, record = snapshot.header.recipe, snapshot.record(snapshot.id_of("disc"))
         code = record.description.code.copy()
         code[spoilt] = 0
-        index._store.write(Put(recipe, [replace(record, description=replace(record.description, code=code))]))
+        with open_store(index, readonly=False) as store:
+            store.write(Put(recipe, [replace(record, description=replace(record.description, code=code))]))
         (problem,) = index.check()
     assert "'disc'" in problem
 
 
 def test_only_a_sign_that_rounding_decides_may_differ(tmp_path):
-    with opened("scenes", tmp_path) as index, index._store.reading() as snapshot:
+    with opened("scenes", tmp_path) as index, reading(index) as snapshot:
         images = [snapshot.regions([image_id])[0] for image_id in snapshot.ids()]
     coder = PRESETS["default"].matcher.sketch
     regions = min(images, key=lambda rows: abs(coder.rotate(rows["descriptor"])).min())

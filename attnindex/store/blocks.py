@@ -8,41 +8,40 @@ from attnindex.store.tables import CHECKSUM_BYTES, Tables
 
 UINT64 = np.dtype("<u8")
 
-# For one table: the checksum of each block that has passed it, by key. A block is then hashed only once.
+# The checksums of a table's blocks that have been verified, by key, so that each block is hashed only once.
 Verified = dict[bytes, bytes]
 
 
 class Blocks(NamedTuple):
-    """All records of a table, in key order. An address is valid while its array is."""
+    """All records of a table, in key order. An address is valid for as long as its array is alive."""
 
     keys: list[bytes]
     checksums: list[bytes]
     arrays: list[np.ndarray]
     addresses: np.ndarray
-    lengths: np.ndarray  # In words.
+    lengths: np.ndarray  # These are counted in words.
 
 
 def read_blocks(tables: Tables, table: bytes, verified: Verified) -> Blocks:
     """Return the blocks as aligned, read-only arrays. Only those that LMDB did not align are copied."""
-    keys, checksums, arrays, addresses = [], [], [], []
+    checksums, arrays = {}, []
     for key, value in tables.cursor(table):
-        checksum = bytes(value[-CHECKSUM_BYTES:])
-        if verified.get(key) != checksum:
-            tables.unsealed(table, key, value)
-            verified[key] = checksum
+        checksums[key] = bytes(value[-CHECKSUM_BYTES:])
+        if verified.get(key) != checksums[key]:
+            tables.verify(table, key, value)
+            verified[key] = checksums[key]
         array = np.frombuffer(value, UINT64, (len(value) - CHECKSUM_BYTES) // UINT64.itemsize)
-        address = array.ctypes.data
-        if address % UINT64.itemsize:  # A small value shares its page with others, at any even offset.
+        if not array.flags.aligned:  # A small value shares its page with others, at any even offset.
             array = array.copy()
             array.flags.writeable = False
-            address = array.ctypes.data
-        keys.append(key)
-        checksums.append(checksum)
         arrays.append(array)
-        addresses.append(address)
-    if len(verified) > 2 * len(keys):  # Forget the blocks that are gone.
-        for key in set(verified).difference(keys):
+    if len(verified) > 2 * len(checksums):  # Forget the blocks that no longer exist.
+        for key in set(verified).difference(checksums):
             verified.pop(key, None)
     return Blocks(
-        keys, checksums, arrays, np.array(addresses, np.int64), np.array(list(map(len, arrays)), np.int64)
+        keys=list(checksums),
+        checksums=list(checksums.values()),
+        arrays=arrays,
+        addresses=np.array([array.ctypes.data for array in arrays], np.int64),
+        lengths=np.array(list(map(len, arrays)), np.int64),
     )

@@ -14,7 +14,7 @@ from attnindex.store.writer import Writer
 
 @dataclass(frozen=True)
 class Put:
-    """Store records that were described by `recipe`, replacing any under the same keys."""
+    """Store records that were described by `recipe`, replacing any images under the same keys."""
 
     recipe: Recipe
     records: Sequence[Record]
@@ -22,23 +22,23 @@ class Put:
 
 @dataclass(frozen=True)
 class Remove:
-    """Remove those of `keys` that are there."""
+    """Remove the images under `keys`. Keys that are absent are ignored."""
 
     keys: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Update:
-    """Set some fields of the metadata under `key`, if it is there. `fields` is packed."""
+    """Set some metadata fields of the image under `key`, if there is one. `fields` is MessagePack."""
 
     key: str
     fields: bytes
 
 
 class Step(NamedTuple):
-    """Give the image under `key` a new key and origin, unless its content is no longer `digest`.
+    """Give the image under `key` a new key and origin, unless its content no longer has this `digest`.
 
-    With `copy`, it also stays under its old key.
+    With `copy`, the image also stays under its old key.
     """
 
     key: str
@@ -50,10 +50,10 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Move:
-    """Follow files to new paths. The steps happen at once, so they may swap keys.
+    """Follow files to their new paths. The steps take effect simultaneously, so they may swap keys.
 
-    Where a new key is taken, the image whose content is that of the step's origin stays there, and gains
-    the metadata fields that only the other has.
+    If a new key is already taken, the image whose digest is that of the step's origin gets the key. It
+    inherits the metadata fields that only the other image has.
     """
 
     steps: Sequence[Step]
@@ -61,18 +61,18 @@ class Move:
 
 @dataclass(frozen=True)
 class Remember:
-    """Add to the lists of `Folders`, and drop the synced folders in `forget`."""
+    """Add paths to the two lists of `Folders`, and drop the synced folders that are in `forget`."""
 
     synced: Sequence[str] = ()
     homes: Sequence[str] = ()
     forget: Sequence[str] = ()
 
 
-Change = Put | Remove | Update | Move | Remember | Editions  # The last replaces those that are stored.
+Change = Put | Remove | Update | Move | Remember | Editions  # Writing an `Editions` replaces the stored one.
 
 
 def apply(change: Change, snapshot: Snapshot, removed: set[int]) -> list[str]:
-    """Write `change` to the transaction behind `snapshot`, and return the keys that it took effect on."""
+    """Write `change` to the transaction behind `snapshot`, and return the keys that it affected."""
     writer, keys = Writer(snapshot, removed), []
     match change:
         case Put(recipe, records):

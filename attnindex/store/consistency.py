@@ -1,4 +1,4 @@
-"""Finding all that is wrong with an index: its pages, its records, and tables that disagree."""
+"""The integrity check of an index: its pages, its checksums, and whether its tables agree."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,35 +10,35 @@ from attnindex.errors import DamagedIndexError, StoreError
 from attnindex.store import codes, postings
 from attnindex.store.columns import COLUMNS
 from attnindex.store.fields import FIELDS
-from attnindex.store.lmdb.pages import damaged
+from attnindex.store.lmdb.pages import damage_error
 from attnindex.store.lmdb.structure import PageCheck
 from attnindex.store.snapshot import Snapshot
 from attnindex.store.store import Store
-from attnindex.store.tables import Meta, Table, Tables, id_key
+from attnindex.store.tables import Table, Tables, id_key
 
-_MAX_PROBLEMS = 100
+_MAX_PROBLEMS = 100  # The check stops after this many, which are more than anyone reads.
 
 
 @dataclass
 class _Expected:
-    """What the other tables should hold, going by the images. It is not `complete` if one is damaged."""
+    """What the other tables should hold, judging by the images. It is not `complete` if one is damaged."""
 
     ids: list[int]
     complete: bool = True
     sums: np.ndarray = field(default_factory=lambda: np.zeros((), np.int64))
     previews: int = 0
     details: int = 0
-    terms: dict[int, int] = field(default_factory=dict)  # By id: the sum of the hashes of its terms.
+    terms: dict[int, int] = field(default_factory=dict)  # The sum of the hashes of each image's terms, by id.
 
 
 def check_store(store: Store) -> list[str]:
     store.check_open()
     problems: list[str] = []
     try:
-        with store.last_commit(afresh=True) as view:
+        with store.last_commit(uncached=True) as view:
             checked = PageCheck(view.commit).all()
             problems += checked.messages()
-        if not checked.problems:  # Or else each damaged page would be reported again for each image in it.
+        if not checked.problems:  # Otherwise a damaged page would be reported again for each image in it.
             with store.reading() as snapshot:
                 problems.extend(islice(_content_problems(snapshot), _MAX_PROBLEMS))
     except StoreError as error:
@@ -61,23 +61,24 @@ def _content_problems(snapshot: Snapshot) -> Iterator[str]:
             check(snapshot, expected)
         except DamagedIndexError as error:
             yield str(error)
-    yield from _miscounts(snapshot, expected)
+    yield from _check_sizes(snapshot, expected)
 
 
 def _require(condition: object, tables: Tables, fault: str) -> None:
     if not condition:
-        raise damaged(tables.path, fault)
+        raise damage_error(tables.path, fault)
 
 
 def _read_image(snapshot: Snapshot, image_id: int, expected: _Expected) -> None:
+    """Verify all records of one image, and add what they imply to `expected`."""
     entry = snapshot.entry(image_id)
-    expected.sums = expected.sums + snapshot.tally(image_id)
+    expected.sums = expected.sums + snapshot.statistics_of(image_id)
     expected.previews += snapshot.preview(image_id) is not None
     expected.details += snapshot.detail(image_id) is not None
     snapshot.tables.get(Table.DIGESTS, entry.digest + id_key(image_id))
     _require(snapshot.find(entry.key) == image_id, snapshot.tables, "a key does not lead to its image")
     if (keypoints := snapshot.keypoints(image_id)) is not None:
-        expected.terms[image_id] = int(_hashes(postings.terms_of(keypoints)).sum())
+        expected.terms[image_id] = int(_term_hashes(postings.terms_of(keypoints)).sum())
 
 
 def _check_codes(snapshot: Snapshot, expected: _Expected) -> None:
@@ -87,28 +88,28 @@ def _check_codes(snapshot: Snapshot, expected: _Expected) -> None:
     _require(max(expected.ids, default=0) < header.next_id, tables, "the next id is already in use")
 
 
-def _hashes(terms: np.ndarray) -> np.ndarray:
-    """Mix each term's bits (SplitMix64), so that two sets of terms have the same sum only by chance."""
+def _term_hashes(terms: np.ndarray) -> np.ndarray:
+    """Hash each term (SplitMix64), so that two different sets of terms have the same sum only by chance."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         terms = (terms ^ (terms >> np.uint64(shift)) ^ np.uint64(1)) * np.uint64(factor)
     return terms ^ (terms >> np.uint64(31))
 
 
 def _check_postings(snapshot: Snapshot, expected: _Expected) -> None:
-    """Compare each image's postings with its terms by a sum of hashes, which takes 8 bytes an image."""
+    """Compare each image's postings with its terms through a sum of hashes, which takes 8 bytes an image."""
     tables = snapshot.tables
-    if tables.format == 1:
-        return
     found, ids = postings.read_postings(tables, verified={}), np.array(expected.ids, np.int64)
     sums = np.zeros(len(ids), np.uint64)
     blocks = zip(found.blocks, found.first_ids, found.lows, found.highs, strict=True)
     for block, first_id, low, high in blocks:
-        parts, offsets = block >> postings.PART_SHIFT, (block & postings.OFFSET_MASK).astype(np.intp)
-        in_order = len(block) and (block[1:] > block[:-1]).all() and low <= parts[0] and parts[-1] < high
+        partitions, offsets = block >> postings.PART_SHIFT, (block & postings.OFFSET_MASK).astype(np.intp)
+        in_order = (
+            len(block) and (block[1:] > block[:-1]).all() and low <= partitions[0] and partitions[-1] < high
+        )
         _require(in_order, tables, "a block of postings is out of order")
         _require(first_id + offsets.max() < snapshot.header.next_id, tables, "a posting has an unused id")
         by_offset = np.zeros(postings.MAX_SPAN, np.uint64)
-        np.add.at(by_offset, offsets, _hashes(block & ~postings.OFFSET_MASK))
+        np.add.at(by_offset, offsets, _term_hashes(block & ~postings.OFFSET_MASK))
         covered = slice(*np.searchsorted(ids, [first_id, first_id + postings.MAX_SPAN]))
         sums[covered] += by_offset[ids[covered] - first_id]
     if expected.complete:
@@ -117,28 +118,27 @@ def _check_postings(snapshot: Snapshot, expected: _Expected) -> None:
 
 
 def _check_totals(snapshot: Snapshot, expected: _Expected) -> None:
+    """Verify the table `meta`, and recompute the statistics and the secondary indexes."""
     tables, sums = snapshot.tables, snapshot.statistics.sums.tolist()
-    for key, value in tables.cursor(Table.META):
-        if key != Meta.FORMAT:
-            tables.unsealed(Table.META, key, value)
+    list(tables.verified_records(Table.META))  # This raises at a wrong checksum.
     if not expected.complete:
         return
     summed = expected.sums.tolist() if expected.ids else []
     _require(sums == summed, tables, "the statistics are not the sum over the images")
-    for listing in (FIELDS, COLUMNS) if snapshot.header.columns else (FIELDS,):
-        records = listing.records((image_id, entry.metadata) for image_id, entry in snapshot.entries())
-        agree = all(tables.get(listing.table, key) == rows for key, rows in records.items())
-        fault = f"the {listing.table.decode()} of metadata are not those of the images"
-        _require(agree and tables.size(listing.table) == len(records), tables, fault)
+    for secondary in (FIELDS, COLUMNS) if snapshot.header.columns else (FIELDS,):
+        records = secondary.records((image_id, entry.metadata) for image_id, entry in snapshot.entries())
+        agree = all(tables.get(secondary.table, key) == rows for key, rows in records.items())
+        fault = f"the {secondary.table.decode()} of metadata are not those of the images"
+        _require(agree and tables.size(secondary.table) == len(records), tables, fault)
 
 
-def _miscounts(snapshot: Snapshot, expected: _Expected) -> Iterator[str]:
+def _check_sizes(snapshot: Snapshot, expected: _Expected) -> Iterator[str]:
     tables, header = snapshot.tables, snapshot.header
     sizes = [(table, header.count) for table in (Table.KEYS, Table.REGIONS, Table.DIGESTS)]
-    sizes += [(Table.ENTRIES, 2 * header.count)]
+    sizes += [(Table.ENTRIES, 2 * header.count)]  # Each image has an entry and its maps.
     if expected.complete:
         sizes += [(Table.PREVIEWS, expected.previews), (Table.DETAILS, expected.details)]
         sizes += [(Table.KEYPOINTS, size) for size in {header.with_keypoints, len(expected.terms)}]
     for table, size in sizes:
         if tables.size(table) != size:
-            yield str(tables.miscounted(table, tables.size(table), size))
+            yield str(tables.count_error(table, tables.size(table), size))

@@ -1,4 +1,4 @@
-"""The table that finds images by their metadata: for each field and value, lists of ids."""
+"""The hash index on metadata, which serves equality filters. It lists the ids for each field and value."""
 
 import numbers
 import struct
@@ -7,22 +7,18 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_digest
 
-from attnindex.store.listing import Listing, Metadata
 from attnindex.store.metadata import TEXT_ERRORS
-from attnindex.store.tables import Table, Tables
+from attnindex.store.secondary import Metadata, SecondaryIndex
+from attnindex.store.tables import Table
 
 
 def _rows_of(metadata: Metadata, offset: int) -> list[tuple[bytes, bytes]]:
-    hashes = {_hash(*field) for field in metadata.items()}
+    hashes = {field_hash(name, value) for name, value in metadata.items()}
     return [(prefix, offset.to_bytes(2, "little")) for prefix in hashes]
 
 
 # A full list of 512 ids is 1 KB, which is quick to rewrite.
-FIELDS = Listing(Table.FIELDS, 512, np.dtype([("offset", "<u2")]), _rows_of)
-
-
-def ids_having(tables: Tables, name: object, value: object) -> np.ndarray:
-    return FIELDS.decode(tables.scan(Table.FIELDS, _hash(name, value)))[0]
+FIELDS = SecondaryIndex(Table.FIELDS, span=512, row=np.dtype([("offset", "<u2")]), rows_of=_rows_of)
 
 
 def value_hash(value: object) -> bytes:
@@ -30,14 +26,14 @@ def value_hash(value: object) -> bytes:
 
 
 def hashes_alone(value: object) -> bool:
-    """Tell whether no unequal value has the canonical form of `value`, from which its hash is made."""
+    """Return whether only values equal to `value` have its canonical form, from which its hash is made."""
     if isinstance(value, int | float):
-        return abs(value) < 2**53  # Larger integers are rounded.
+        return abs(value) < 2**53  # Larger integers are rounded to a float.
     return value is None or isinstance(value, str | bytes)
 
 
-def _hash(name: object, value: object) -> bytes:
-    """Hash one top-level field. Fields that Python holds equal hash alike; a few others do too."""
+def field_hash(name: object, value: object) -> bytes:
+    """Hash one top-level field. Fields that are equal in Python have the same hash, as do a few others."""
     return xxh3_64_digest(value_hash(name) + _canonical(value))
 
 

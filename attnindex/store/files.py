@@ -1,4 +1,8 @@
-"""Index files as wholes. Each is written under another name, and appears complete or not at all."""
+"""Creating and replacing whole index files atomically.
+
+A new file is written under a hidden name, as a "draft", and then renamed, so it appears complete or not at
+all. Its writer holds a lock on a second file, the "claim", which shows that the draft is not abandoned.
+"""
 
 import os
 import sys
@@ -11,23 +15,25 @@ from xxhash import xxh3_64_hexdigest
 
 from attnindex.store.lmdb.failures import translated
 from attnindex.store.lmdb.locking import LOCK_SUFFIX, OpenFile, copy_access, flush, lock_path
-from attnindex.store.lmdb.pages import HEADER_PAGES, MAGIC, NUMBER, PAGE_SIZES, find_headers
+from attnindex.store.lmdb.pages import HEADER_PAGES, MAGIC, PAGE_SIZES, U64, find_headers
 from attnindex.store.reader import forget_all
 
-_DRAFT_PREFIX, _DRAFT_SUFFIX, _CLAIM_SUFFIX = ".attnindex-", ".tmp", "-claim"
-_SAMPLED_PAGES = 4096  # To know a file by when both header pages are lost.
-_WINDOWS_PATIENCE = 5.0  # Seconds for reads to end, since Windows replaces only files that nobody has open.
+_DRAFT_PREFIX = ".attnindex-"  # A draft's name is this, a hash of the target's name, and the suffix.
+_DRAFT_SUFFIX = ".tmp"
+_CLAIM_SUFFIX = "-claim"  # A claim's name is that of its draft, followed by this.
+_SAMPLED_PAGES = 4096  # This many pages are examined to recognise a file that has lost both header pages.
+_WINDOWS_REPLACE_SECONDS = 5.0  # Windows replaces no file that is open, so wait this long for reads to end.
 
 
 def resolved(path: str | os.PathLike[str]) -> str:
-    """Return the one name by which all processes know a file, and so its lock file."""
+    """Return a file's canonical path, so that all processes agree on the name of its lock file."""
     return os.path.realpath(os.path.expanduser(os.fsdecode(path)))  # noqa: PTH111
 
 
 def is_index_file(path: str | os.PathLike[str]) -> bool:
-    """Tell whether writing to `path` would overwrite an index, even a damaged one, or an index's lock file.
+    """Return whether writing to `path` would overwrite an index, even a damaged one, or its lock file.
 
-    It goes by content, so it holds under every name and link. Other programs' LMDB files count too.
+    The test is on the content, so it holds under any name or link. Other programs' LMDB files count too.
     """
     name = resolved(path)
     if name.endswith(LOCK_SUFFIX) and is_index_file(name.removesuffix(LOCK_SUFFIX)):
@@ -40,65 +46,64 @@ def is_index_file(path: str | os.PathLike[str]) -> bool:
 
 
 def may_be_index(path: str | os.PathLike[str]) -> bool:
-    """Tell whether `path` is free, or holds an index, or what is left of one."""
+    """Return whether `path` is missing or empty, or holds an index or the remains of one."""
     name = resolved(path)
     is_free = not (Path(name).is_file() and Path(name).stat().st_size)
     if is_free or is_index_file(name) or Path(lock_path(name)).exists():
         return True
     with translated(name, OSError), OpenFile(name) as file:  # The edge wheels leave no lock file.
-        return any(numbered_pages(file, size) > 1 for size in PAGE_SIZES)
+        return any(count_numbered_pages(file, size) > 1 for size in PAGE_SIZES)
 
 
-def numbered_pages(file: OpenFile, size: int) -> int:
-    """Count the pages that start with their own number, as LMDB's do, among the first of this size."""
+def count_numbered_pages(file: OpenFile, size: int) -> int:
+    """Count how many of the first pages of this size start with their own number, as LMDB's pages do."""
     numbers = range(HEADER_PAGES, _SAMPLED_PAGES)
-    return sum(file.read(number * size, NUMBER.size) == NUMBER.pack(number) for number in numbers)
+    return sum(file.read(number * size, U64.size) == U64.pack(number) for number in numbers)
 
 
-def _draft_of(target: str) -> str:
+def _draft_path(target: str) -> str:
     folder, name = os.path.split(os.path.normcase(target))
     return str(Path(folder, _DRAFT_PREFIX + xxh3_64_hexdigest(os.fsencode(name)) + _DRAFT_SUFFIX))
 
 
 @contextmanager
 def draft(target: str) -> Iterator[str]:
-    """Yield the hidden path at which the next version of `target` is written, and clear that afterwards.
-
-    Its maker holds a lock on a second file, its claim, by which others tell it from an abandoned draft.
-    """
+    """Claim and yield the hidden path at which to write the next `target`. Delete the draft afterwards."""
     clear_abandoned(target)
     with ExitStack() as stack:
-        with translated(target, OSError):  # The errors of the block pass as they are.
-            stack.enter_context(_claimed(path := _draft_of(target), wait=True))
-        copy_access(target, path + _CLAIM_SUFFIX)  # Whoever may write the index may clear up after a kill.
+        with translated(target, OSError):  # Errors from the caller's block are not translated.
+            stack.enter_context(_claimed(path := _draft_path(target), wait=True))
+        # Anyone who may write the index can then clean up after a kill.
+        copy_access(target, path + _CLAIM_SUFFIX)
         yield path
 
 
 def scratch(beside: str) -> AbstractContextManager[str]:
-    """As `draft`, for a file that is only needed for a while."""
+    """As `draft`, for a temporary file that is never published."""
     return draft(f"{beside}.{os.urandom(8).hex()}")
 
 
 def write_lock(path: str, *, wait: bool = True) -> OpenFile:
-    """Take an index's write lock, but not while its successor is claimed.
+    """Take an index's write lock, after any replacement of the file that is in progress.
 
-    Windows renames over no open file, so `replace` lets go of the lock first, and the claim stands in for it.
+    Windows cannot rename over an open file. So `replace` releases the lock first, and only the draft's claim
+    then keeps writers out.
     """
-    file, successor = OpenFile.locked(path, wait=wait), _draft_of(path)
-    if not os.path.lexists(successor + _CLAIM_SUFFIX):
+    file, draft_path = OpenFile.locked(path, wait=wait), _draft_path(path)
+    if not os.path.lexists(draft_path + _CLAIM_SUFFIX):
         return file
     file.close()
     try:
-        with _claimed(successor, wait=wait):
+        with _claimed(draft_path, wait=wait):
             return OpenFile.locked(path, wait=wait)
-    except PermissionError:  # It is another user's.
+    except PermissionError:  # The claim belongs to another user.
         if sys.platform == "win32":
             raise
         return OpenFile.locked(path, wait=wait)
 
 
 def clear_abandoned(beside: str) -> None:
-    """Delete the drafts that kills and power cuts left in a file's folder. They may hold removed images."""
+    """Delete the drafts that kills and power cuts left beside a file. They may hold removed images."""
     with suppress(OSError):
         folder = Path(beside).parent
         names = (name for name in os.listdir(folder) if name.startswith(_DRAFT_PREFIX))  # noqa: PTH208 (slow)
@@ -109,25 +114,26 @@ def clear_abandoned(beside: str) -> None:
 
 @contextmanager
 def _claimed(path: str, *, wait: bool) -> Iterator[None]:
-    """Hold the claim on a draft, of which nothing is left at the start or at the end."""
+    """Hold the claim on a draft. The draft is deleted on entry, and all its files are deleted on exit."""
     with OpenFile.locked(path + _CLAIM_SUFFIX, "a", wait=wait) as claim:
         try:
             Path(path).unlink(missing_ok=True)
             yield
         finally:
-            for name in () if claim.closed else (path, lock_path(path), claim.path):  # Not in a forked child.
-                if name == claim.path and sys.platform == "win32":  # It deletes no open file.
+            # In a forked child the claim is closed, and the parent's files must stay.
+            for name in () if claim.closed else (path, lock_path(path), claim.path):
+                if name == claim.path and sys.platform == "win32":  # Windows cannot delete an open file.
                     claim.close()
                 with suppress(OSError):
                     Path(name).unlink()
 
 
 def publish(finished: str, path: str) -> None:
-    """Give a finished file its name, or raise FileExistsError."""
-    _sync(finished)
+    """Give a finished draft its final name, or raise FileExistsError."""
+    _sync_file(finished)
     try:
         os.link(finished, path)
-    except (OSError, AttributeError):  # Either the name is taken, or the system has no links.
+    except (OSError, AttributeError):  # Either the name is taken, or the system has no hard links.
         if os.path.lexists(path):
             raise FileExistsError(path) from None
         Path(finished).rename(path)
@@ -135,15 +141,15 @@ def publish(finished: str, path: str) -> None:
 
 
 def replace(finished: str, old: OpenFile) -> None:
-    """Put a finished file in the place of one whose write lock is held, with the same owner and permissions.
+    """Rename a finished draft over a file whose write lock is held, keeping its owner and permissions.
 
-    Reads that are under way end on the old file, and all later ones find the new one.
+    Reads that are in progress finish on the old file, and all later ones open the new one.
     """
-    _sync(finished)
+    _sync_file(finished)
     copy_access(old.path, finished)
     deadline = time.monotonic()
     if sys.platform == "win32":
-        deadline += _WINDOWS_PATIENCE
+        deadline += _WINDOWS_REPLACE_SECONDS
         old.close()
     while True:
         forget_all(old.path)
@@ -157,7 +163,7 @@ def replace(finished: str, old: OpenFile) -> None:
     _sync_folder(old.path)
 
 
-def _sync(path: str) -> None:
+def _sync_file(path: str) -> None:
     with OpenFile(path, "r+") as file:
         file.sync()
 

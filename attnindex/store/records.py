@@ -12,9 +12,11 @@ from attnindex.store.metadata import TEXT_ERRORS, pack, unpack
 from attnindex.vision.description import Description
 from attnindex.vision.fingerprints import split_model
 
-MAX_KEY_LENGTH = 2**15  # Characters; the longest path that any system allows.
-_KEY_PREFIX_BYTES = 400  # LMDB keys hold 511 bytes; a longer key is cut here, and a hash of it follows.
-_FINGERPRINT_SLACK = 3  # Bits that rounding may flip. Those of different models differ in about half.
+MAX_KEY_LENGTH = 2**15  # This is in characters, and is the longest path that any system allows.
+# LMDB's keys hold 511 bytes, so a longer key is truncated to this, and its hash is appended.
+_KEY_PREFIX_BYTES = 400
+# Rounding may flip this many bits of a fingerprint. Different models differ in about half of them.
+_MAX_FINGERPRINT_DISTANCE = 3
 
 
 class Recipe(NamedTuple):
@@ -25,13 +27,13 @@ class Recipe(NamedTuple):
     model: str | None
 
     def same_model(self, other: "Recipe") -> bool:
-        """Compare by fingerprint, so that a model stays the same when it is moved or renamed."""
+        """Compare the models by fingerprint, so that moving or renaming a model does not change it."""
         if self.model == other.model:
             return True
         ours, theirs = (split_model(recipe.model or "")[1] for recipe in (self, other))
         if ours is None or theirs is None:
             return False
-        return (int(ours, 16) ^ int(theirs, 16)).bit_count() <= _FINGERPRINT_SLACK
+        return (int(ours, 16) ^ int(theirs, 16)).bit_count() <= _MAX_FINGERPRINT_DISTANCE
 
     def agrees_with(self, other: "Recipe") -> bool:
         return (self.preset, self.revision) == (other.preset, other.revision) and self.same_model(other)
@@ -45,9 +47,9 @@ class Recipe(NamedTuple):
 class Header:
     """An index's settings and counters. The two sizes are 0 until the first image is added.
 
-    `with_keypoints` counts the images that have keypoints. `columns` tells whether the table of that name
-    is filled, which the first change to a format 1 file does. `network` is given only for a new file, which
-    then carries it in a record of its own.
+    `with_keypoints` counts the images that have keypoints. `columns` says whether the table of that name is
+    filled, which the first change to a format 1 file does. `network` is given only when a file is created,
+    and is stored in a record of its own.
     """
 
     recipe: Recipe
@@ -72,30 +74,30 @@ class Header:
 
 
 class Folders(NamedTuple):
-    """The folders that `sync` has followed, and those in which the index file has lain, the latest last."""
+    """The folders that `sync` follows, and those that the index file has been kept in, the newest last."""
 
     synced: list[str]
     homes: list[str]
 
 
 class Editions(NamedTuple):
-    """The exports that an index holds, each as a hash of its images, and the ids of the patches applied."""
+    """The editions (content hashes) of the exports that an index holds, and the ids of applied patches."""
 
     current: list[bytes]
     applied: list[bytes]
 
 
 class Stamp(NamedTuple):
-    """What the file system said of a file, besides its size and modification time.
+    """The file system's information about a file, besides its size and modification time.
 
     Attributes
     ----------
     ctime_ns, inode
-        They change when another file takes the name, even one of the same size and modification time.
+        These change when another file takes the name, even one of the same size and modification time.
     disk
-        The identity of its file system.
+        The identity of the file system.
     folders
-        The inode of each folder above it on that file system, from its own up to the mount point.
+        The inode of each folder above the file, from its own folder up to the mount point.
     """
 
     ctime_ns: int
@@ -105,7 +107,7 @@ class Stamp(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """Where an image came from, in enough detail to know it again."""
+    """Where an image came from, in enough detail to recognise its file again."""
 
     path: str | None
     nbytes: int
@@ -133,11 +135,11 @@ class Entry:
     box
         The object that was stored, as (x0, y0, x1, y1), if it is not the whole image.
     from_preview
-        Whether `rebuild` described it from its preview, for want of the original.
+        Whether `rebuild` described it from its preview, because the original was unavailable.
     stamp
-        How `sync` knows the file and its disk again.
+        What `sync` recognises the file and its disk by.
     grade
-        What `duplicates` knows of its worth without its file. Formats 1 and 2 stored none.
+        The signs of quality by which `duplicates` ranks it without its file. Formats 1 and 2 stored none.
     """
 
     key: str
@@ -158,24 +160,36 @@ class Entry:
         return Origin(self.path, self.nbytes, self.mtime_ns, self.digest, self.stamp)
 
     def encode(self) -> bytes:
-        path = True if self.path == self.key else self.path  # The usual case is not stored twice.
-        image = [self.key, self.metadata, *self.size, path, self.nbytes, self.mtime_ns, self.digest]
-        return pack([*image, self.has_preview, self.box, self.from_preview, self.stamp, self.grade])
+        path = True if self.path == self.key else self.path  # A path that equals the key is not stored twice.
+        return pack([
+            self.key, self.metadata, *self.size, path, self.nbytes, self.mtime_ns, self.digest,
+            self.has_preview, self.box, self.from_preview, self.stamp, self.grade,
+        ])  # fmt: skip
 
     @classmethod
     def decode(cls, payload: memoryview) -> "Entry":
         key, metadata, width, height, path, nbytes, mtime_ns, digest, has_preview, *rest = unpack(payload)
-        rest += [None, False, None, None][len(rest) :]  # The entries of older formats end sooner.
-        box, from_preview, stamp, grade = rest
-        path, box = key if path is True else path, box and tuple(box)
-        stamp = stamp and Stamp(stamp[0], stamp[1], stamp[2], tuple(stamp[3]))
-        image = key, metadata, (width, height), path, nbytes, mtime_ns, digest, has_preview
-        return cls(*image, box, from_preview, stamp, grade and Grade(*grade))
+        # Entries of older formats lack some or all of the last four fields.
+        box, from_preview, stamp, grade = rest + [None, False, None, None][len(rest) :]
+        return cls(
+            key=key,
+            metadata=metadata,
+            size=(width, height),
+            path=key if path is True else path,
+            nbytes=nbytes,
+            mtime_ns=mtime_ns,
+            digest=digest,
+            has_preview=has_preview,
+            box=box and tuple(box),
+            from_preview=from_preview,
+            stamp=stamp and Stamp(ctime_ns=stamp[0], inode=stamp[1], disk=stamp[2], folders=tuple(stamp[3])),
+            grade=grade and Grade(*grade),
+        )
 
 
 @dataclass(frozen=True)
 class Record:
-    """Everything to store for one image. `metadata` is packed; None keeps what the key already has."""
+    """Everything to store for one image. `metadata` is MessagePack, or None to keep what the key has."""
 
     key: str
     metadata: bytes | None
@@ -189,9 +203,9 @@ class Record:
 
     def entry(self) -> Entry:
         return Entry(
-            self.key,
-            unpack(self.metadata) if self.metadata else {},
-            self.size,
+            key=self.key,
+            metadata=unpack(self.metadata) if self.metadata else {},
+            size=self.size,
             **self.origin._asdict(),
             has_preview=self.preview is not None,
             box=self.box,
@@ -201,7 +215,7 @@ class Record:
 
 
 def check_key(key: object) -> str:
-    """Return `key` as plain text, if an image can be stored under it."""
+    """Return `key` as a plain `str`, or raise if no image can be stored under it."""
     if not isinstance(key, str):
         raise TypeError(f"a key must be text, not {type(key).__name__}")
     if len(key) > MAX_KEY_LENGTH:
@@ -210,17 +224,18 @@ def check_key(key: object) -> str:
 
 
 def key_prefix(text: str) -> bytes:
-    """Return what the table keys of all keys that start with `text` start with."""
-    return b"k" + text.encode(errors=TEXT_ERRORS)[:_KEY_PREFIX_BYTES]  # LMDB has no empty key.
+    """Return the prefix that the stored forms of all keys starting with `text` have in common."""
+    return b"k" + text.encode(errors=TEXT_ERRORS)[:_KEY_PREFIX_BYTES]  # LMDB does not allow an empty key.
 
 
 def table_key(key: str) -> bytes:
+    """Return the form in which a user's key is stored in the table `keys`."""
     data = key.encode(errors=TEXT_ERRORS)
     return key_prefix(key) + (hashlib.sha256(data).digest() if len(data) > _KEY_PREFIX_BYTES else b"")
 
 
-def whole_key(stored: bytes) -> str | None:
-    """Undo `table_key`, unless the key was cut."""
+def decode_table_key(stored: bytes) -> str | None:
+    """Invert `table_key`. Return None if the key was truncated."""
     return stored[1:].decode(errors=TEXT_ERRORS) if len(stored) <= 1 + _KEY_PREFIX_BYTES else None
 
 

@@ -1,7 +1,7 @@
-"""Finding the sound records in a file, however damaged it is.
+"""Recovering the intact records of a file, however damaged it is.
 
-The trees of the last commit are followed as far as they go. If any part of them is lost, all other pages
-that are not known to be free are searched too: a record's checksum tells which table it belongs to.
+The B-trees of the last commit are followed as far as possible. If any part of them is lost, all other pages
+that are not known to be free are scanned too. A record's checksum then shows which table it belongs to.
 """
 
 from bisect import bisect_left
@@ -12,28 +12,28 @@ from pathlib import Path
 import numpy as np
 
 from attnindex.errors import DamagedIndexError, StoreError
-from attnindex.store.files import numbered_pages
-from attnindex.store.lmdb.commits import free_numbers, freed_last, read_tables
+from attnindex.store.files import count_numbered_pages
+from attnindex.store.lmdb.commits import decode_free_record, last_freeing_commit, read_tables
 from attnindex.store.lmdb.cursors import Cursor, KeyCursor
 from attnindex.store.lmdb.failures import translated
 from attnindex.store.lmdb.locking import OpenFile
 from attnindex.store.lmdb.pages import (
-    HEAD,
     HEADER_PAGES,
     MAX_KEY_BYTES,
-    NODE,
-    NUMBER,
-    OVERFLOW,
-    OVERFLOWS,
+    NODE_HEADER,
+    OVERFLOW_NODE,
+    OVERFLOW_PAGE,
+    PAGE_HEADER,
     PAGE_SIZES,
+    U64,
     HeaderPage,
-    Value,
+    ValueRef,
     find_headers,
 )
 from attnindex.store.lmdb.trees import BTree
 from attnindex.store.reader import map_file
 from attnindex.store.records import Header
-from attnindex.store.snapshot import Memory, Snapshot
+from attnindex.store.snapshot import SharedCaches, Snapshot
 from attnindex.store.tables import (
     CHECKSUM_BYTES,
     FORMAT_TABLES,
@@ -43,13 +43,13 @@ from attnindex.store.tables import (
     Tables,
     checksum,
     format_version,
-    sealed,
+    with_checksum,
 )
 
 
 @contextmanager
 def salvaged(path: str) -> Iterator["Salvage"]:
-    """Yield the sound records of a file, and keep writers from changing them meanwhile."""
+    """Yield the intact records of a file, and keep writers from overwriting them meanwhile."""
     with translated(path, OSError):
         if not Path(path).is_file():
             raise StoreError(f"{path}: there is no such index")
@@ -63,38 +63,38 @@ def salvaged(path: str) -> Iterator["Salvage"]:
 
 
 class Salvage:
-    """The sound records of a file that is not empty, with the methods of `Records`.
+    """The intact records of a file that is not empty. It implements `Records`.
 
     Attributes
     ----------
     incomplete
-        The tables of which some records may be lost.
+        The tables that may have lost records.
     failed
-        The tables and keys of records that were seen to fail their checksums.
+        The tables and keys of the records that were found but failed their checksums.
     headers
-        The header records that were found. Some may be of earlier commits.
+        The index headers that were found. Some may belong to earlier commits.
     is_index
         Whether the file shows any sign of having been an index.
     """
 
     def __init__(self, file: OpenFile) -> None:
         self.path = file.path
-        file.pin(0)  # Keeps every commit as it is.
+        file.pin(0)  # Pinning commit 0 protects every commit.
         headers = find_headers(file.read)
         sizes = {header.page_size for header in headers}
-        agree = len(headers) == 2 and len(sizes) == 1
-        self._pages = map_file(file, headers[0].page_size if agree else _page_size(file, sizes))
-        self._records: dict[bytes, dict[bytes, Value]] = {table: {} for table in TABLES}
-        self._keys: dict[bytes, list[bytes]] = {}
-        self._known = np.zeros(self._pages.count, bool)  # Pages that need no search.
-        self._known[:HEADER_PAGES] = True
+        headers_agree = len(headers) == 2 and len(sizes) == 1
+        self._pages = map_file(file, headers[0].page_size if headers_agree else _guess_page_size(file, sizes))
+        self._records: dict[bytes, dict[bytes, ValueRef]] = {table: {} for table in TABLES}
+        self._sorted_keys: dict[bytes, list[bytes]] = {}
+        self._accounted_for = np.zeros(self._pages.count, bool)  # These pages need not be scanned.
+        self._accounted_for[:HEADER_PAGES] = True
         self.incomplete = set(TABLES)
         self.failed: set[tuple[bytes, bytes]] = set()
         self.headers: list[Header] = []
-        if agree and (header := self._last_header(headers)):
-            self._follow(header)
+        if headers_agree and (header := self._last_header(headers)):
+            self._walk_trees(header)
         if self.incomplete:
-            self._search()
+            self._scan_pages()
         self.is_index = bool(headers) or any(self._records.values())
 
     def get(self, table: bytes, key: bytes) -> memoryview | None:
@@ -104,9 +104,9 @@ class Salvage:
         return None if value is None else self._pages.value(*value)
 
     def seek(self, table: bytes, key: bytes, before: bool) -> bytes | None:
-        if table not in self._keys:
-            self._keys[table] = sorted(self._records[table])
-        position = bisect_left(keys := self._keys[table], key) - before
+        if table not in self._sorted_keys:
+            self._sorted_keys[table] = sorted(self._records[table])
+        position = bisect_left(keys := self._sorted_keys[table], key) - before
         return keys[position] if 0 <= position < len(keys) else None
 
     def cursor(self, table: bytes) -> Cursor:
@@ -116,12 +116,12 @@ class Salvage:
         return len(self._records[table])
 
     def snapshot(self, header: Header) -> Snapshot:
-        """Return a view for reading single images. `header` stands in for the file's own."""
-        self._header = memoryview(sealed(Table.META, Meta.HEADER, header.encode()))
-        return Snapshot(Tables(self), object(), Memory())
+        """Return a snapshot for reading single images, with `header` in place of the file's own."""
+        self._header = memoryview(with_checksum(Table.META, Meta.HEADER, header.encode()))
+        return Snapshot(Tables(self), object(), SharedCaches())
 
     def codes(self, code_bytes: int) -> dict[int, np.ndarray]:
-        """Return the code of each image that has one in any block."""
+        """Return, by id, the code of each image that has one in any block."""
         dtype = np.dtype([("id", "<u8"), ("code", np.uint8, (code_bytes,))])
         blocks = (
             np.frombuffer(value, dtype, (len(value) - CHECKSUM_BYTES) // dtype.itemsize)
@@ -134,94 +134,101 @@ class Salvage:
         }
 
     def _last_header(self, headers: list[HeaderPage]) -> HeaderPage | None:
-        """Return the header of the last commit, going by the id in its free pages, if those can be read."""
+        """Return the header page of the last commit, trusting the free list's id over the header's own."""
         ids = []
         for header in headers:
             try:
-                ids.append(freed_last(self._pages, header) or min(header.commit, 1))
+                ids.append(last_freeing_commit(self._pages, header) or min(header.commit, 1))
             except DamagedIndexError:
                 ids.append(header.commit)
         return headers[ids.index(max(ids))] if abs(ids[0] - ids[1]) == 1 else None
 
-    def _follow(self, header: HeaderPage) -> None:
+    def _walk_trees(self, header: HeaderPage) -> None:
+        """Collect the records that the B-trees of a commit lead to, and note which tables are complete."""
         errors: list[DamagedIndexError] = []
         free: set[int] = set()
         with suppress(DamagedIndexError):
             for page in BTree(self._pages, header.free).walk(errors.append):
                 for item in page.items if page.is_leaf else ():
-                    numbers = free_numbers(self._pages, self._pages.value(*item))
+                    numbers = decode_free_record(self._pages, self._pages.value(*item))
                     if (np.diff(numbers) < 0).all():
                         free.update(numbers[(numbers >= 0) & (numbers < self._pages.count)].tolist())
-        self._known[list(free)] = True
+        self._accounted_for[list(free)] = True
         try:
             tables = {} if header.tables.root in free else read_tables(self._pages, header)
         except DamagedIndexError:
             return
-        if any(tables.keys() == set(names) for names in FORMAT_TABLES.values()):
+        if set(tables) in FORMAT_TABLES.values():
             self.incomplete &= tables.keys()
         for table in self.incomplete & tables.keys():
             errors.clear()
             with suppress(DamagedIndexError):
                 for page in BTree(self._pages, tables[table], free).walk(errors.append):
                     records = zip(page.keys, page.items, strict=True) if page.is_leaf else ()
-                    sound = [self._keep(table, key, Value(*item)) for key, item in records]
-                    self.failed.update(
-                        (table, key) for key, kept in zip(page.keys, sound, strict=False) if not kept
-                    )
-                    self._known[page.number] = all(sound)  # Or else it may be another table's page.
+                    failed = {
+                        (table, key) for key, item in records if not self._keep(table, key, ValueRef(*item))
+                    }
+                    self.failed |= failed
+                    # A page with a bad record may belong to another table, so it is scanned later.
+                    self._accounted_for[page.number] = not failed
+                # The format record is counted in `entries`, but `_keep` does not keep it.
                 if not errors and self.size(table) + (table == Table.META) == tables[table].entries:
                     self.incomplete.remove(table)
 
-    def _keep(self, table: bytes, key: bytes, place: Value) -> bool:
-        """Keep a record if it is a sound one of this table."""
-        value = self._pages.value(*place)
+    def _keep(self, table: bytes, key: bytes, ref: ValueRef) -> bool:
+        """Keep a record if it is an intact record of this table, and return whether it is."""
+        value = self._pages.value(*ref)
         if (table, key) == (Table.META, Meta.FORMAT):
             format_version(self.path, bytes(value))
             return True
         if checksum(table, key, value[:-CHECKSUM_BYTES]) != value[-CHECKSUM_BYTES:]:
             return False
-        # Of two versions of a block of codes, the longer has more images. An image's code never changes.
+        # Codes never change, so the longer of two versions of a block is better: it has more images.
         kept = self._records[table].get(key)
-        if kept is None or (table == Table.CODES and place.size > kept.size):
-            self._records[table][key] = place
+        if kept is None or (table == Table.CODES and ref.size > kept.size):
+            self._records[table][key] = ref
         if (table, key) == (Table.META, Meta.HEADER):
             self.headers.append(Header.decode(value[:-CHECKSUM_BYTES]))
-        if place.flags == OVERFLOWS:
-            run = self._pages.run(place)
-            self._known[run.start : run.stop] = True
+        if ref.flags == OVERFLOW_NODE:
+            run = self._pages.run(ref)
+            self._accounted_for[run.start : run.stop] = True
         return True
 
-    def _search(self) -> None:
-        # Later pages go first, as they are likelier to hold the newer of two versions of a record.
-        for number in np.flatnonzero(~self._known)[::-1].tolist():
-            if not self._known[number]:
-                for key, place in self._possible_records(number):
+    def _scan_pages(self) -> None:
+        # Later pages are scanned first, as they are more likely to hold the newer version of a record.
+        for number in np.flatnonzero(~self._accounted_for)[::-1].tolist():
+            if not self._accounted_for[number]:
+                for key, ref in self._possible_records(number):
                     if key != Meta.FORMAT:
-                        any(self._keep(table, key, place) for table in self.incomplete)
+                        any(self._keep(table, key, ref) for table in self.incomplete)
 
-    def _possible_records(self, number: int) -> Iterator[tuple[bytes, Value]]:
-        """Yield whatever in a page looks like a record, relying on no other part of the page."""
+    def _possible_records(self, number: int) -> Iterator[tuple[bytes, ValueRef]]:
+        """Yield everything in a page that looks like a record, without relying on the rest of the page."""
         size = self._pages.size
         data = self._pages.map[number * size : (number + 1) * size]
-        own, kind, _, upper = HEAD.unpack_from(data)
-        if (own, kind) == (number, OVERFLOW):
+        own_number, kind, _, upper = PAGE_HEADER.unpack_from(data)
+        if (own_number, kind) == (number, OVERFLOW_PAGE):
             return
-        shorts = np.frombuffer(data, "<u2")
-        looks_right = (shorts[2:-1] <= OVERFLOWS) & (shorts[3:] > 0) & (shorts[3:] <= MAX_KEY_BYTES)
-        offsets = (2 * np.flatnonzero(looks_right)).tolist()
-        with suppress(DamagedIndexError):  # If the page is whole, its unused middle may hold old records.
+        uint16s = np.frombuffer(data, "<u2")
+        # At each even offset, test the flags and the key size that a `NODE_HEADER` there would have.
+        plausible = (uint16s[2:-1] <= OVERFLOW_NODE) & (uint16s[3:] > 0) & (uint16s[3:] <= MAX_KEY_BYTES)
+        offsets = (2 * np.flatnonzero(plausible)).tolist()
+        # If the page parses, skip its unused gap, which may hold outdated records.
+        with suppress(DamagedIndexError):
             if not self._pages.parse(number).is_leaf:
                 return
             offsets = offsets[bisect_left(offsets, upper) :]
         for offset in offsets:
-            length, flags, key_size = NODE.unpack_from(data, offset)
-            end = offset + NODE.size + key_size
-            if length >= CHECKSUM_BYTES and end + (NUMBER.size if flags else length) <= size:
-                start = NUMBER.unpack_from(data, end)[0] * size + HEAD.size if flags else number * size + end
+            length, flags, key_size = NODE_HEADER.unpack_from(data, offset)
+            end = offset + NODE_HEADER.size + key_size
+            if length >= CHECKSUM_BYTES and end + (U64.size if flags else length) <= size:
+                start = (
+                    U64.unpack_from(data, end)[0] * size + PAGE_HEADER.size if flags else number * size + end
+                )
                 if start + length <= len(self._pages.map):
-                    yield data[end - key_size : end], Value(start, length, flags)
+                    yield data[end - key_size : end], ValueRef(start, length, flags)
 
 
-def _page_size(file: OpenFile, named: set[int]) -> int:
-    """Return the size at which most pages start with their own number, or else one that a header names."""
-    return max(PAGE_SIZES, key=lambda size: (numbered_pages(file, size), size in named))
+def _guess_page_size(file: OpenFile, named: set[int]) -> int:
+    """Guess the page size: that at which most pages start with their own number, or else a header's."""
+    return max(PAGE_SIZES, key=lambda size: (count_numbered_pages(file, size), size in named))

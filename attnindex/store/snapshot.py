@@ -1,4 +1,4 @@
-"""One consistent view of an index, for reading."""
+"""A consistent, read-only view of an index."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from attnindex.errors import DamagedIndexError
-from attnindex.store import fields
 from attnindex.store.blocks import Verified
 from attnindex.store.codes import Codes, read_code, read_codes
 from attnindex.store.columns import COLUMNS, Column
+from attnindex.store.fields import FIELDS, field_hash, value_hash
 from attnindex.store.metadata import pack, unpack
-from attnindex.store.postings import Postings, no_postings, read_postings
+from attnindex.store.postings import Postings, read_postings
 from attnindex.store.records import (
     Editions,
     Entry,
@@ -23,9 +23,9 @@ from attnindex.store.records import (
     Header,
     Record,
     decode_maps,
+    decode_table_key,
     key_prefix,
     table_key,
-    whole_key,
 )
 from attnindex.store.tables import ID_BYTES, Meta, Table, Tables, id_key, maps_key
 from attnindex.vision.description import Description, Statistics, region_dtype
@@ -36,36 +36,37 @@ Result = TypeVar("Result")
 
 
 @dataclass
-class Memory:
-    """What the snapshots of one memory map share. It is dropped with the map."""
+class SharedCaches:
+    """The caches that the snapshots of one open file share."""
 
-    cache: dict[Any, Any] = field(default_factory=dict)
+    derived: dict[Any, Any] = field(default_factory=dict)
     verified: dict[bytes, Verified] = field(default_factory=dict)
-    # A version of the file, and its codes, postings and columns as far as they have been read. One version
-    # always lies at the same addresses, so all snapshots of it can use these views.
+    # A version of the file, with whichever of its codes, postings and columns have been read. A version
+    # always has the same addresses, so all of its snapshots can use these views. They go with the map.
     blocks: tuple[Hashable, dict[Hashable, Any]] | None = None
 
 
 class Snapshot:
     """The content of an index at one moment.
 
-    Everything returned is a copy, except the blocks of `codes` and `postings`, which must not outlive it.
+    Everything that it returns is a copy, except the blocks of `codes` and `postings`, which must not outlive
+    it.
 
     Attributes
     ----------
     version
-        Equal for two snapshots only if their content is.
+        Two snapshots have equal versions only if they have equal content.
     cache
-        A place for derived things, shared by all snapshots of the open file.
+        A dictionary for derived data, shared by all snapshots of the open file.
     """
 
-    def __init__(self, tables: Tables, version: Hashable, memory: Memory) -> None:
+    def __init__(self, tables: Tables, version: Hashable, caches: SharedCaches) -> None:
         self.tables = tables
         self.version = version
-        self.cache = memory.cache
+        self.cache = caches.derived
         self.header = Header.decode(tables.get(Table.META, Meta.HEADER))
         self.count = self.header.count
-        self._memory = memory
+        self._caches = caches
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -73,23 +74,21 @@ class Snapshot:
 
     @property
     def codes(self) -> Codes:
-        """The ids and codes of all images. It is read once for each version of the file."""
-        verified = self._memory.verified.setdefault(Table.CODES, {})
-        return self._once(
+        """The ids and codes of all images, which are read once for each version of the file."""
+        verified = self._caches.verified.setdefault(Table.CODES, {})
+        return self._cached_read(
             Table.CODES, lambda: read_codes(self.tables, self.header.code_bytes, self.count, verified)
         )
 
     @property
     def postings(self) -> Postings:
-        """The inverted file. It is read once for each version of the file."""
-        if not self.header.with_keypoints:
-            return no_postings()
-        verified = self._memory.verified.setdefault(Table.POSTINGS, {})
-        return self._once(Table.POSTINGS, lambda: read_postings(self.tables, verified))
+        """The inverted file, which is read once for each version of the file."""
+        verified = self._caches.verified.setdefault(Table.POSTINGS, {})
+        return self._cached_read(Table.POSTINGS, lambda: read_postings(self.tables, verified))
 
     def column(self, name: object) -> Column:
-        """Return the values of one metadata field. Without the table, they are taken from the entries."""
-        prefix = fields.value_hash(name)
+        """Return the values of one metadata field. Format 1 has no columns, so there the entries are read."""
+        prefix = value_hash(name)
 
         def read() -> Column:
             if self.header.columns:
@@ -98,30 +97,31 @@ class Snapshot:
             values = ((image_id, {name: metadata[name]}) for image_id, metadata in images if name in metadata)
             return Column.of(COLUMNS.records(values).items())
 
-        return self._once((Table.COLUMNS, prefix), read)
+        return self._cached_read((Table.COLUMNS, prefix), read)
 
-    def _once(self, name: Hashable, read: Callable[[], Result]) -> Result:
-        known = self._memory.blocks
-        if known is None or known[0] != self.version:
-            known = self._memory.blocks = self.version, {}
-        if name not in known[1]:
-            known[1][name] = read()
-        return known[1][name]
+    def _cached_read(self, name: Hashable, read: Callable[[], Result]) -> Result:
+        """Return the result of `read`, which is cached under `name` for this version of the file."""
+        cached = self._caches.blocks
+        if cached is None or cached[0] != self.version:
+            cached = self._caches.blocks = self.version, {}
+        if name not in cached[1]:
+            cached[1][name] = read()
+        return cached[1][name]
 
     def ids(self) -> np.ndarray:
         """Return the ids of all images, in order, as a read-only array."""
         return self.codes.ids
 
     def stored_ids(self) -> list[int]:
-        """Return the ids that have an entry, sound or not. Unlike `ids`, this needs no sound codes."""
+        """Return the ids that have an entry, intact or not. Unlike `ids`, this works with damaged codes."""
         return [int.from_bytes(key) for key, _ in self.tables.cursor(Table.ENTRIES) if len(key) == ID_BYTES]
 
     def regions(self, ids: Sequence[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the regions of these images in one array; image i has `rows[offsets[i]:offsets[i + 1]]`."""
         dtype = region_dtype(self.header.descriptor_bytes)
-        parts = self.tables.by_ids(self.tables.get, Table.REGIONS, np.asarray(ids, np.int64))
-        offsets = np.cumsum([0, *map(len, parts)], dtype=np.intp) // dtype.itemsize
-        return np.frombuffer(bytearray().join(parts), dtype), offsets
+        payloads = self.tables.by_ids(self.tables.get, Table.REGIONS, np.asarray(ids, np.int64))
+        offsets = np.cumsum([0, *map(len, payloads)], dtype=np.intp) // dtype.itemsize
+        return np.frombuffer(bytearray().join(payloads), dtype), offsets
 
     def maps(self, image_id: int) -> dict[str, np.ndarray]:
         return decode_maps(self.tables.get(Table.ENTRIES, maps_key(image_id)))
@@ -143,7 +143,7 @@ class Snapshot:
         return None if payload is None else bytes(payload)
 
     def detail_or_preview(self, image_id: int) -> bytes | None:
-        """As `detail`, but an image from format 2 gets one made from its preview, if that is sound."""
+        """As `detail`, but an image from format 2 gets one made from its preview, if that is intact."""
         if (detail := self.detail(image_id)) or (keypoints := self.keypoints(image_id)) is None:
             return detail
         with suppress(DamagedIndexError):
@@ -156,19 +156,17 @@ class Snapshot:
         payload = self.tables.find(Table.META, Meta.NETWORK)
         return None if payload is None else bytes(payload)
 
-    def tally(self, image_id: int) -> np.ndarray:
-        """Return an image's share of the statistics."""
+    def statistics_of(self, image_id: int) -> np.ndarray:
+        """Return an image's contribution to the dataset statistics."""
         return Description(self.regions([image_id])[0], self.maps(image_id), np.empty(0)).tally()
 
     def description(self, image_id: int, *, detail: bool = True) -> Description:
-        code = read_code(self.tables, int(image_id), self.header.code_bytes)
-        regions, maps = self.regions([image_id])[0], self.maps(image_id)
         return Description(
-            regions,
-            maps,
-            code,
-            self.keypoints(image_id),
-            self.detail_or_preview(image_id) if detail else None,
+            code=read_code(self.tables, int(image_id), self.header.code_bytes),
+            regions=self.regions([image_id])[0],
+            maps=self.maps(image_id),
+            keypoints=self.keypoints(image_id),
+            detail=self.detail_or_preview(image_id) if detail else None,
         )
 
     def entry(self, image_id: int) -> Entry:
@@ -182,14 +180,11 @@ class Snapshot:
             return None
 
     def entries(self) -> Iterator[tuple[int, Entry]]:
-        """Yield the id and entry of every image, in id order, but for those whose entry is damaged."""
+        """Yield the id and entry of every image, in id order. Damaged entries are skipped."""
         for key, value in self.tables.cursor(Table.ENTRIES):
-            if len(key) == ID_BYTES:
-                try:
-                    payload = self.tables.unsealed(Table.ENTRIES, key, value)
-                except DamagedIndexError:
-                    continue
-                yield int.from_bytes(key), Entry.decode(payload)
+            if len(key) == ID_BYTES:  # The longer keys are those of maps.
+                with suppress(DamagedIndexError):
+                    yield int.from_bytes(key), Entry.decode(self.tables.verify(Table.ENTRIES, key, value))
 
     def folders(self) -> Folders:
         """Return the remembered folders. They are only hints, so a damaged record counts as empty."""
@@ -198,7 +193,7 @@ class Snapshot:
         return Folders([], [])
 
     def editions(self) -> Editions:
-        """Return the exports that patches may follow. With a damaged record there are none."""
+        """Return the editions that a patch may follow. A damaged record counts as empty."""
         with suppress(DamagedIndexError):
             return Editions(**unpack(self.tables.get(Table.META, Meta.EDITIONS)))
         return Editions([], [])
@@ -209,16 +204,22 @@ class Snapshot:
         return bytes(self.tables.get(Table.PREVIEWS, id_key(image_id)))
 
     def record(self, image_id: int, *, preview: bool = True, detail: bool = True) -> Record:
-        """Return all that is stored for an image, in the form in which another index takes it."""
+        """Return everything that is stored for an image, in the form in which another index can store it."""
         entry = self.entry(image_id)
-        metadata = pack(entry.metadata) if entry.metadata else None
-        image = self.description(image_id, detail=detail), self.preview(image_id) if preview else None
         return Record(
-            entry.key, metadata, entry.size, entry.origin, *image, entry.box, entry.from_preview, entry.grade
+            key=entry.key,
+            metadata=pack(entry.metadata) if entry.metadata else None,
+            size=entry.size,
+            origin=entry.origin,
+            description=self.description(image_id, detail=detail),
+            preview=self.preview(image_id) if preview else None,
+            box=entry.box,
+            from_preview=entry.from_preview,
+            grade=entry.grade,
         )
 
     def sound_record(self, image_id: int, *, preview: bool = True) -> Record:
-        """As `record`, but without the preview or the detail picture if it is damaged."""
+        """As `record`, but leave out the preview or the detail picture if it is damaged."""
         for with_preview, detail in ((preview, True), (False, True), (preview, False)):
             with suppress(DamagedIndexError):
                 return self.record(image_id, preview=with_preview, detail=detail)
@@ -242,7 +243,7 @@ class Snapshot:
     def keys(self, prefix: str = "", *, offset: int = 0) -> Iterator[str]:
         """Yield the keys that start with `prefix`, in sorted order."""
         for stored, payload in self.tables.scan(Table.KEYS, key_prefix(prefix), skip=offset):
-            key = whole_key(stored)
+            key = decode_table_key(stored)
             if key is None:
                 key = self.entry(int.from_bytes(payload)).key
             if key.startswith(prefix):
@@ -251,7 +252,7 @@ class Snapshot:
     def all_keys(self) -> list[str]:
         keys = list(self.keys())
         if len(keys) != self.count:
-            raise self.tables.miscounted(Table.KEYS, len(keys), self.count)
+            raise self.tables.count_error(Table.KEYS, len(keys), self.count)
         return keys
 
     def keys_of(self, ids: np.ndarray) -> list[str]:
@@ -259,20 +260,20 @@ class Snapshot:
         return sorted((self.entry(image_id).key for image_id in ids.tolist()), key=table_key)
 
     def inventory(self) -> list[tuple[str | None, int]]:
-        """Return the key and id of every image, in key order, whatever records are damaged.
+        """Return the key and id of every image, sorted by key, even if some records are damaged.
 
-        A key is stored twice. It is None if neither record can be read.
+        A key is stored both in `keys` and in the entry. It is None only if neither record can be read.
         """
         keys: dict[int, str | None] = dict.fromkeys(self.stored_ids())
         for key, value in self.tables.cursor(Table.KEYS):
             with suppress(DamagedIndexError):
-                keys[int.from_bytes(self.tables.unsealed(Table.KEYS, key, value))] = whole_key(key)
+                keys[int.from_bytes(self.tables.verify(Table.KEYS, key, value))] = decode_table_key(key)
         keys.update((image_id, entry.key) for image_id, entry in self.entries())
         return sorted(((key, image_id) for image_id, key in keys.items()), key=lambda image: image[0] or "")
 
     def sample(self, n: int) -> np.ndarray:
-        """Return the ids of a uniform sample of up to `n` images, whatever the order they were added in."""
-        # Digests are random, so the first n are a sample.
+        """Return the ids of a uniform sample of up to `n` images. It is independent of the order of adds."""
+        # Digests are uniformly distributed, so the first n in the table are a random sample.
         ids = (int.from_bytes(key[-ID_BYTES:]) for key, _ in self.tables.scan(Table.DIGESTS))
         return np.fromiter(islice(ids, n), np.int64)
 
@@ -283,5 +284,5 @@ class Snapshot:
         )
 
     def having(self, name: object, value: object) -> np.ndarray:
-        """Return the sorted ids of the images whose metadata has `name == value`, and maybe of others."""
-        return fields.ids_having(self.tables, name, value)
+        """Return the sorted ids of the images whose field `name` equals `value`, plus hash collisions."""
+        return FIELDS.decode(self.tables.scan(Table.FIELDS, field_hash(name, value)))[0]

@@ -1,4 +1,4 @@
-"""One user's access to an index file: reads, writes, transactions, and work on the whole file."""
+"""One handle on an index file: reads, writes, transactions, and operations on the whole file."""
 
 import os
 import threading
@@ -13,23 +13,23 @@ from attnindex.store import files
 from attnindex.store.changes import Change, Remember
 from attnindex.store.copying import write_copy, write_empty
 from attnindex.store.lmdb.engine import require_engine
-from attnindex.store.lmdb.erasing import is_due
-from attnindex.store.lmdb.failures import gone, translated
+from attnindex.store.lmdb.erasing import is_erase_due
+from attnindex.store.lmdb.failures import deleted_error, translated
 from attnindex.store.lmdb.locking import Identity, OpenFile, identity, lock_path
-from attnindex.store.reader import Reader, View
+from attnindex.store.reader import CommitView, Reader
 from attnindex.store.records import Header
 from attnindex.store.snapshot import Snapshot
 from attnindex.store.transaction import Transaction
 
-_ERASE_POLL_SECONDS = 0.1
-_ERASE_PATIENCE_SECONDS = 1.0  # How long `close` waits for reads that keep a removed image in the file.
+_ERASE_POLL_SECONDS = 0.1  # How often to check whether the readers of a removed image have finished.
+_MAX_ERASE_WAIT_SECONDS = 1.0  # `close` waits this long for reads that keep a removed image in the file.
 
 
-class _Thread(threading.local):
-    """What the current thread is doing, through any `Store`."""
+class _ThreadState(threading.local):
+    """The reads, write locks and transactions of the current thread, across all `Store` objects."""
 
     def __init__(self) -> None:
-        self.snapshots: dict[str, Snapshot] = {}  # Of the last commit, while a read of it lasts.
+        self.snapshots: dict[str, Snapshot] = {}  # The snapshot of each path that the thread is reading.
         self.reading: set[str] = set()
         self.locks: set[Identity] = set()
         self.transactions: dict[Store, Transaction] = {}
@@ -38,20 +38,14 @@ class _Thread(threading.local):
         return bool(self.locks) and identity(path) in self.locks
 
 
-_thread = _Thread()
-
-
-def _after_fork_in_child() -> None:
-    global _thread
-    _thread = _Thread()
-
-
+_thread = _ThreadState()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork_in_child)
+    # A forked child inherits none of its parent's reads, locks or transactions.
+    os.register_at_fork(after_in_child=lambda: _ThreadState.__init__(_thread))
 
 
 class Store:
-    """An open index file. A missing one is created, if there is a `new_header` to call."""
+    """An open index file. If it is missing and `new_header` is given, it is created with that header."""
 
     def __init__(
         self, path: str | os.PathLike[str], *, readonly: bool, new_header: Callable[[], Header] | None = None
@@ -60,7 +54,7 @@ class Store:
         self.readonly = readonly
         self._reader = Reader(self.path)
         self._closed = False
-        self._late_eraser: threading.Thread | None = None
+        self._erase_thread: threading.Thread | None = None
         self._can_erase = not readonly
         with translated(self.path, OSError):
             if identity(self.path) is None:
@@ -80,8 +74,8 @@ class Store:
             files.publish(draft, self.path)
 
     def close(self) -> None:
-        if self._late_eraser and self._late_eraser.is_alive() and not self._erase_what_is_due():
-            self._late_eraser.join(_ERASE_PATIENCE_SECONDS)
+        if self._erase_thread and self._erase_thread.is_alive() and not self._erase_due_pages():
+            self._erase_thread.join(_MAX_ERASE_WAIT_SECONDS)
         self._closed = True
         self._reader.forget()
 
@@ -99,10 +93,10 @@ class Store:
 
     @contextmanager
     def reading(self) -> Iterator[Snapshot]:
-        """Yield the last commit, or this thread's open transaction."""
+        """Yield a snapshot of the last commit, or of this thread's transaction. Nested reads share one."""
         transaction, reading, snapshots = self._transaction, _thread.reading, _thread.snapshots
         outermost = self.path not in reading
-        # Here and below, state is reset first thing in a `finally`, where Ctrl-C cannot skip it.
+        # Here and below, state is reset as the first step of a `finally`, so Ctrl-C cannot skip it.
         try:
             reading.add(self.path)
             if transaction:
@@ -124,22 +118,22 @@ class Store:
                 reading.discard(self.path)
 
     @contextmanager
-    def last_commit(self, *, afresh: bool = False) -> Iterator[View]:
-        """Yield the last commit, pinned. With `afresh`, nothing that was learnt of the file is relied on."""
-        if afresh:
+    def last_commit(self, *, uncached: bool = False) -> Iterator[CommitView]:
+        """Yield the last commit, pinned. With `uncached`, the file is mapped and validated again."""
+        if uncached:
             self._reader.forget()
         with translated(self.path, OSError):
             file, view = self._reader.pinned()
         with file:
             yield view
-            due = self._can_erase and not file.closed and is_due(file, view.commit.pages.size)
+            due = self._can_erase and not file.closed and is_erase_due(file, view.commit.pages.size)
         if due:  # This read may have been the last to need a removed image.
-            self._erase_what_is_due()
+            self._erase_due_pages()
 
     # Writing
 
     def check_writable(self) -> None:
-        """Raise now what a write would raise, before work is spent on it."""
+        """Raise the error that a write would raise, before any work is spent on the write."""
         if self._transaction is None and _thread.has_locked(self.path):
             raise StoreError(
                 f"{self.path}: this thread is in a rebuild, or in a transaction of another Index"
@@ -159,22 +153,23 @@ class Store:
             finally:
                 _thread.transactions.pop(self, None)
                 transaction.close()
-                if transaction.traces.private:
+                if transaction.residue.sensitive:
                     files.clear_abandoned(self.path)
-                if transaction.left_traces and not (self._late_eraser and self._late_eraser.is_alive()):
-                    self._late_eraser = threading.Thread(
-                        target=_erase_late, args=[weakref.ref(self)], daemon=True
+                if transaction.erase_pending and not (self._erase_thread and self._erase_thread.is_alive()):
+                    self._erase_thread = threading.Thread(
+                        target=_erase_in_background, args=[weakref.ref(self)], daemon=True
                     )
-                    self._late_eraser.start()
+                    self._erase_thread.start()
 
     def write(self, change: Change) -> list[str]:
-        """Make a change, durably unless a transaction is open; return the keys that it took effect on."""
+        """Apply a change, and return the keys that it affected. Outside a transaction, it is committed."""
         self.check_writable()
         with nullcontext() if self._transaction else self.transaction():
             return _thread.transactions[self].apply(change)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        """Make the block's changes atomic. A nested block is a savepoint."""
         self.check_writable()
         outer = self._transaction
         with nullcontext(outer) if outer else self._new_transaction() as transaction:
@@ -182,9 +177,9 @@ class Store:
             try:
                 _thread.transactions[self] = transaction
                 if outer:
-                    transaction.begin_level()
+                    transaction.begin_savepoint()
                 else:
-                    transaction.snapshot()  # Begins now, so that a file that cannot be written fails here.
+                    transaction.snapshot()  # Open LMDB now, so that a file that cannot be written fails here.
                 yield
                 if self._closed:
                     raise StoreError(
@@ -195,22 +190,22 @@ class Store:
                 transaction.roll_back(depth)
                 raise
 
-    def _erase_what_is_due(self) -> bool:
-        """Erase the traces that readers needed until now. Return False if that must be tried again."""
+    def _erase_due_pages(self) -> bool:
+        """Erase the pages that readers had pinned. Return False if that must be tried again later."""
         try:
             with files.write_lock(self.path, wait=False) as file:
                 transaction = Transaction(file, self._reader)
                 self._can_erase = transaction.close()
-                return not transaction.left_traces
+                return not transaction.erase_pending
         except BlockingIOError:
             return False
-        except (OSError, StoreError):  # A write will say what is wrong.
+        except (OSError, StoreError):  # The next write will report the error.
             self._can_erase = False
             return True
 
     # The whole file
 
-    def _check_idle(self, action: str) -> None:
+    def _check_no_transaction(self, action: str) -> None:
         if self._transaction:
             raise StoreError(f"{self.path}: {action} is not possible inside a transaction")
 
@@ -221,43 +216,45 @@ class Store:
     def output(
         self, path: str | os.PathLike[str], what: str, *, overwrite: bool
     ) -> AbstractContextManager[str]:
-        """As `new_file`, for `what` is made of this index."""
-        self._check_idle(what)
+        """As `new_file`, for a file that is made from this index. `what` names that file in errors."""
+        self._check_no_transaction(what)
         target, own = files.resolved(path), [self.path, lock_path(self.path)]
         with translated(target, OSError):
             if target in own or (identity(target) and identity(target) in map(identity, own)):
                 raise StoreError(f"{target}: {what} cannot be written over the index itself")
-        # An index there may be in use. If it cannot be written, it has no writers to wait for.
+        # An index at the target may be in use. If it is read-only, it has no writers to wait for.
         lock = OpenFile.locked if os.access(target, os.W_OK) else OpenFile
         return new_file(target, lock if overwrite and os.path.lexists(target) else None)
 
     def copy(self, draft: str, target: str) -> None:
+        """Write a compact copy of the last commit at `draft`. Errors name the `target`."""
         with self.last_commit() as view, translated(target, OSError):
             write_copy(draft, view.commit)
 
     def compact(self) -> None:
-        self._check_idle("compaction")
-        self.write(Remember())  # Any write drops what an earlier format kept of removed images.
+        self._check_no_transaction("compaction")
+        # This empty write upgrades an older format, and so drops the postings of removed images.
+        self.write(Remember())
         with new_file(self.path, OpenFile.locked) as draft:
             self.copy(draft, self.path)
 
     @contextmanager
     def successor(self, header: Header) -> Iterator["Store"]:
-        """Yield a new, empty index that takes this one's place if the block ends well."""
+        """Yield a new, empty index that replaces this one if the block succeeds."""
         self.check_writable()
-        self._check_idle("a rebuild")
+        self._check_no_transaction("a rebuild")
         with new_file(self.path, OpenFile.locked) as draft, empty_store(draft, header, self.path) as store:
             yield store
 
 
 @contextmanager
 def _locked(path: str, lock: Callable[[str], OpenFile]) -> Iterator[OpenFile]:
-    """Keep all other writers out."""
+    """Hold a file's write lock, and record that this thread holds it."""
     with translated(path, OSError):
         try:
             file = lock(path)
         except FileNotFoundError:
-            raise gone(path) from None
+            raise deleted_error(path) from None
     with file:
         locks, locked = _thread.locks, file.identity
         try:
@@ -269,7 +266,7 @@ def _locked(path: str, lock: Callable[[str], OpenFile]) -> Iterator[OpenFile]:
 
 @contextmanager
 def new_file(target: str, lock: Callable[[str], OpenFile] | None = None) -> Iterator[str]:
-    """Yield a draft that appears at `target` if the block ends well. To replace a file, give its `lock`."""
+    """Yield a draft that is renamed to `target` if the block succeeds. To replace a file, give its `lock`."""
     require_engine(target)
     if not lock and os.path.lexists(target):
         raise StoreError(f"{target}: the file exists, and overwriting it was not asked for")
@@ -283,21 +280,21 @@ def new_file(target: str, lock: Callable[[str], OpenFile] | None = None) -> Iter
             elif old.is_at_path():
                 files.replace(draft, old)
             else:
-                raise gone(target)
+                raise deleted_error(target)
 
 
 def empty_store(draft: str, header: Header, target: str) -> closing[Store]:
-    """Make an index at `draft`, and open it. Errors name the `target` that it is made for."""
+    """Create an index at `draft`, and open it. Errors name the `target` that the draft will become."""
     with translated(target, OSError):
         write_empty(draft, header)
     return closing(Store(draft, readonly=False))
 
 
-def _erase_late(reference: "weakref.ref[Store]") -> None:
-    """Wait for the readers that keep a removed image in the file, for as long as the store is open."""
+def _erase_in_background(reference: "weakref.ref[Store]") -> None:
+    """Retry erasing until the readers that pin a removed image are done, or the store is closed."""
     while True:
         time.sleep(_ERASE_POLL_SECONDS)
         store = reference()
-        if store is None or store._closed or store._erase_what_is_due():
+        if store is None or store._closed or store._erase_due_pages():
             return
         del store

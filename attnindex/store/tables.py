@@ -1,6 +1,8 @@
 """The tables of an index file, and the checksum that ends every record."""
 
+import sys
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Protocol, TypeVar, cast
 
 import numpy as np
@@ -10,40 +12,57 @@ from attnindex.errors import DamagedIndexError, StoreError
 from attnindex.store.lmdb.commits import Commit
 from attnindex.store.lmdb.connection import Connection
 from attnindex.store.lmdb.cursors import Cursor
-from attnindex.store.lmdb.erasing import Schema
-from attnindex.store.lmdb.pages import damaged, foreign
+from attnindex.store.lmdb.erasing import ErasePolicy
+from attnindex.store.lmdb.pages import damage_error, foreign_file_error
 
 FORMAT_VERSION = 3
 FORMAT_NAME = b"attnindex "
-FORMAT_STAMP = FORMAT_NAME + b"%d" % FORMAT_VERSION
+FORMAT_STAMP = FORMAT_NAME + b"%d" % FORMAT_VERSION  # The record `Meta.FORMAT`, which has no checksum.
 
 
 class Table:
-    META, KEYS, ENTRIES, REGIONS = b"meta", b"keys", b"entries", b"regions"
-    PREVIEWS, DIGESTS, FIELDS, CODES = b"previews", b"digests", b"fields", b"codes"
-    KEYPOINTS, POSTINGS, COLUMNS = b"keypoints", b"postings", b"columns"
+    """The names of the tables. docs/format.md describes their records."""
+
+    META = b"meta"
+    KEYS = b"keys"
+    ENTRIES = b"entries"
+    REGIONS = b"regions"
+    PREVIEWS = b"previews"
+    DIGESTS = b"digests"
+    FIELDS = b"fields"
+    CODES = b"codes"
+    KEYPOINTS = b"keypoints"
+    POSTINGS = b"postings"
+    COLUMNS = b"columns"
     DETAILS = b"details"
 
 
 class Meta:
     """The keys of `Table.META`."""
 
-    FORMAT, HEADER, STATISTICS, FOLDERS = b"format", b"header", b"statistics", b"folders"
-    NETWORK, EDITIONS = b"network", b"editions"
+    FORMAT = b"format"
+    HEADER = b"header"
+    STATISTICS = b"statistics"
+    FOLDERS = b"folders"
+    NETWORK = b"network"
+    EDITIONS = b"editions"
 
 
-FORMAT_TABLES: dict[int, tuple[bytes, ...]] = {}  # Each format adds to those of the one before.
-FORMAT_TABLES[1] = b"meta", b"keys", b"entries", b"regions", b"previews", b"digests", b"fields", b"codes"
-FORMAT_TABLES[2] = *FORMAT_TABLES[1], Table.KEYPOINTS, Table.POSTINGS, Table.COLUMNS
-FORMAT_TABLES[3] = TABLES = *FORMAT_TABLES[2], Table.DETAILS
-SCHEMA = Schema(
-    erased=(Table.KEYS, Table.ENTRIES, Table.PREVIEWS, Table.DETAILS),
-    keys=(Table.KEYS, Table.DIGESTS, Table.FIELDS, Table.COLUMNS),
+TABLES = tuple(table for name, table in vars(Table).items() if name.isupper())
+FORMAT_TABLES = {
+    1: set(TABLES) - {Table.KEYPOINTS, Table.POSTINGS, Table.COLUMNS, Table.DETAILS},
+    2: set(TABLES) - {Table.DETAILS},
+    3: set(TABLES),
+}
+ERASE_POLICY = ErasePolicy(
+    sensitive_values=(Table.KEYS, Table.ENTRIES, Table.PREVIEWS, Table.DETAILS),
+    sensitive_keys=(Table.KEYS, Table.DIGESTS, Table.FIELDS, Table.COLUMNS),
 )
 
 CHECKSUM_BYTES = 8
 ID_BYTES = 8
-_MANY = 16  # Fewer records are looked up one by one, so that work on single images loads no kernel.
+# Fewer ids than this are looked up one by one, so that work on single images loads no kernel.
+_MIN_BATCH_IDS = 16
 
 Payload = TypeVar("Payload", memoryview, memoryview | None)
 
@@ -59,16 +78,16 @@ def maps_key(image_id: int) -> bytes:
 
 
 def checksum(table: bytes, key: bytes, payload: bytes | memoryview) -> bytes:
-    """Hash a record together with its place, so that a sound record in the wrong place fails too."""
+    """Hash a record with its table and key, so that an intact record in the wrong place fails too."""
     return xxh3_64_digest(payload, xxh3_64_intdigest(table + key))
 
 
-def sealed(table: bytes, key: bytes, payload: bytes) -> bytes:
+def with_checksum(table: bytes, key: bytes, payload: bytes) -> bytes:
     return payload + checksum(table, key, payload)
 
 
 def format_version(path: str, stamp: bytes) -> int | None:
-    """Return the version that a format record names, if it names one. Raise if that is a newer one."""
+    """Return the version in a format record, or None if it has none. Raise if the version is too new."""
     digits = stamp.removeprefix(FORMAT_NAME)
     if digits == stamp or not digits.isdigit() or len(digits) > 9:
         return None
@@ -81,17 +100,17 @@ def format_version(path: str, stamp: bytes) -> int | None:
 
 
 def format_of(commit: Commit) -> int:
-    """Return the format of a commit, or raise if it is not that of an index."""
+    """Return the format version of a commit, or raise if the file is not an index."""
     version = format_version(commit.path, bytes(commit.get(Table.META, Meta.FORMAT) or b""))
     if version is None:
-        raise foreign(commit.path)
-    if commit.tables.keys() != set(FORMAT_TABLES.get(version, ())):
-        raise damaged(commit.path, f"its tables are not those of format {version}")
+        raise foreign_file_error(commit.path)
+    if commit.tables.keys() != FORMAT_TABLES.get(version):
+        raise damage_error(commit.path, f"its tables are not those of format {version}")
     return version
 
 
 class Records(Protocol):
-    """The unverified records of a commit, or of a write transaction."""
+    """The unverified records of a commit, a write transaction or a damaged file."""
 
     path: str
 
@@ -101,49 +120,52 @@ class Records(Protocol):
 
 
 class Tables:
-    """Verified access to records. `format` is that of the file; the tables that it lacks read as empty.
+    """Access to records that verifies their checksums. Tables that the file's `format` lacks read as empty.
 
-    Payloads are views of the memory map: they hold until the read ends, or until a transaction's next write.
+    Payloads are views of the memory map. They are valid until the read ends, or until a transaction's next
+    write.
     """
 
     def __init__(self, records: Records, format: int = FORMAT_VERSION) -> None:
         self.path, self.format = records.path, format
-        self._records = cast(Connection, records)  # Changes are applied only in write transactions.
+        self._records = cast(Connection, records)  # Only the `Tables` of a write transaction are written to.
 
     def close(self) -> None:
-        """End the read. Its pages may now change, and a view that is kept must not keep the file mapped."""
+        """End the read, so that a snapshot that is kept neither reads stale pages nor keeps the map."""
         del self._records
 
-    def damaged(self, table: bytes, key: bytes, fault: str) -> DamagedIndexError:
-        return damaged(self.path, f"record {key[:24].hex()} of the table {table.decode()!r} {fault}")
+    def damage_error(self, table: bytes, key: bytes, fault: str) -> DamagedIndexError:
+        return damage_error(self.path, f"record {key[:24].hex()} of the table {table.decode()!r} {fault}")
 
-    def miscounted(self, table: bytes, found: int, expected: int) -> DamagedIndexError:
-        return damaged(self.path, f"the table {table.decode()!r} has {found} items, not {expected}")
+    def count_error(self, table: bytes, found: int, expected: int) -> DamagedIndexError:
+        return damage_error(self.path, f"the table {table.decode()!r} has {found} items, not {expected}")
 
-    def unsealed(self, table: bytes, key: bytes, value: memoryview) -> memoryview:
+    def verify(self, table: bytes, key: bytes, value: memoryview) -> memoryview:
+        """Verify the checksum of a stored value, and return the payload before it."""
         payload = value[:-CHECKSUM_BYTES]
         if checksum(table, key, payload) != value[-CHECKSUM_BYTES:]:
-            raise self.damaged(table, key, "fails its checksum")
+            raise self.damage_error(table, key, "fails its checksum")
         return payload
 
     def find(self, table: bytes, key: bytes) -> memoryview | None:
+        """Return the payload of a record, or None if there is no such record."""
         value = self._records.get(table, key)
         if value is not None:
-            return self.unsealed(table, key, value)
-        next(self.scan(table, key), None)  # Raises if the record is there under a damaged key.
+            return self.verify(table, key, value)
+        next(self.scan(table, key), None)  # This raises if the record exists under a damaged key.
         return None
 
     def get(self, table: bytes, key: bytes) -> memoryview:
-        """Return a record that has to be there."""
+        """Return the payload of a record that must exist."""
         value = self._records.get(table, key)
         if value is None:
-            raise self.damaged(table, key, "is missing")
-        return self.unsealed(table, key, value)
+            raise self.damage_error(table, key, "is missing")
+        return self.verify(table, key, value)
 
     def by_ids(self, read: Callable[[bytes, bytes], Payload], table: bytes, ids: np.ndarray) -> list[Payload]:
-        """Return what `read`, which is `get` or `find`, gives for each of these ids."""
+        """Return what `read`, which is `get` or `find`, would return for each of these ids, but faster."""
         keys = list(map(id_key, ids.tolist()))
-        if len(ids) < _MANY or not isinstance(self._records, Commit):
+        if len(ids) < _MIN_BATCH_IDS or not isinstance(self._records, Commit):
             return [read(table, key) for key in keys]
         return [
             payload
@@ -153,9 +175,9 @@ class Tables:
         ]
 
     def put(self, table: bytes, key: bytes, payload: bytes, *, last: bool = False) -> None:
-        """Store a record. With `last`, its key is the highest, so LMDB fills pages to the brim."""
-        if not self._records.put(table, key, sealed(table, key, payload), last=last):
-            raise self.damaged(table, key, "is out of order")
+        """Store a record. With `last`, its key must be the highest, and LMDB then fills pages completely."""
+        if not self._records.put(table, key, with_checksum(table, key, payload), last=last):
+            raise self.damage_error(table, key, "is out of order")
 
     def delete(self, table: bytes, key: bytes) -> None:
         self._records.delete(table, key)
@@ -167,8 +189,15 @@ class Tables:
         return self._records.size(table)
 
     def keys_ending(self, table: bytes, suffix: bytes) -> list[bytes]:
-        """Search a whole table for keys. This finds the traces of an image whose entry cannot be read."""
+        """Scan a whole table for keys. This finds the records of an image whose entry cannot be read."""
         return [key for key, _ in self.cursor(table) if key.endswith(suffix)]
+
+    def verified_records(self, table: bytes) -> Iterator[tuple[bytes, memoryview]]:
+        """Yield a table's keys and whole values, checksums included, after verifying each."""
+        for key, value in self.cursor(table):
+            if (table, key) != (Table.META, Meta.FORMAT):
+                self.verify(table, key, value)
+            yield key, value
 
     def scan(self, table: bytes, prefix: bytes = b"", *, skip: int = 0) -> Iterator[tuple[bytes, memoryview]]:
         """Yield the keys that start with `prefix` and their payloads, in order, after `skip` of them.
@@ -176,15 +205,10 @@ class Tables:
         The records on either side are verified too, since a damaged key leaves its record where it was.
         """
         cursor = self.cursor(table)
-        if prefix and (cursor.prev() if cursor.set_range(prefix) else cursor.last()):
-            self.unsealed(table, cursor.key(), cursor.value())
-        found = cursor.set_range(prefix) if prefix else cursor.first()
-        while found and skip:
-            found, skip = cursor.next(), skip - 1
-        while found:
-            key = cursor.key()
-            payload = self.unsealed(table, key, cursor.value())
+        if prefix and cursor.seek_before(prefix):
+            self.verify(table, cursor.key(), cursor.value())
+        for key in islice(cursor.walk(prefix), min(skip, sys.maxsize), None):
+            payload = self.verify(table, key, cursor.value())
             if not key.startswith(prefix):
                 return
             yield key, payload
-            found = cursor.next()

@@ -12,8 +12,19 @@ import pytest
 from lmdb import verify
 
 from attnindex import Index
-from attnindex.store.lmdb import connection, erasing, locking
-from tests.support.storage import Undo, files_in, open_raw, page_size, repage, slow_read
+from attnindex.store.lmdb.locking import OpenFile
+from tests.support.storage import (
+    Undo,
+    add_megabytes,
+    files_in,
+    last_commit,
+    open_raw,
+    page_size,
+    reading,
+    repage,
+    slow_read,
+    watching,
+)
 from tests.support.toy import fill, picture, save
 
 pytestmark = pytest.mark.prebuilt
@@ -94,17 +105,18 @@ def test_updated_metadata_and_the_old_path_of_a_moved_file_are_gone(toy_index, t
     assert not found(toy_path, [b"secret-name"])
 
 
-@pytest.mark.parametrize("memory", [2**27, 0], ids=["in memory", "written out early"])
+@pytest.mark.parametrize(
+    "megabytes", [1, pytest.param(140, marks=pytest.mark.slow)], ids=["in memory", "spilled to the file"]
+)
 @pytest.mark.arm
-def test_a_transaction_that_is_undone_leaves_nothing(toy_index, toy_path, monkeypatch, memory):
+def test_a_transaction_that_is_undone_leaves_nothing(toy_index, toy_path, megabytes):
     fill(toy_index, range(20))
     for seed in range(15):
         toy_index.remove(f"k{seed}")
-    monkeypatch.setattr(connection, "_DIRTY_BYTES", memory)
     with suppress(Undo), toy_index.transaction():
         traces = add_secret(toy_index)
-        fill(toy_index, [30])
-        assert bool(found(toy_path, traces)) == (not memory)
+        add_megabytes(toy_index, range(30, 30 + megabytes))
+        assert bool(found(toy_path, traces)) == (megabytes > 1)
         raise Undo
     assert not found(toy_path, traces)
 
@@ -114,19 +126,19 @@ def test_a_transaction_that_is_undone_leaves_nothing(toy_index, toy_path, monkey
 def test_after_any_changes_the_file_holds_only_what_is_stored(toy_path, size):
     Index.open(toy_path).close()
     repage(toy_path, size)
-    index, chance, stored, discarded = Index.open(toy_path), random.Random(size), set(), set()
+    index, rng, stored, discarded = Index.open(toy_path), random.Random(size), set(), set()
 
     def add(count):
         # Long keys make a deep tree, with many of them as separators.
-        names = {f"<{chance.getrandbits(64):x}>" for _ in range(count)}
-        keys = {name + "-" * chance.randrange(size // 10) for name in names}
+        names = {f"<{rng.getrandbits(64):x}>" for _ in range(count)}
+        keys = {name + "-" * rng.randrange(size // 10) for name in names}
         index.add_many(
-            [(key, picture(0), {key[:20]: key * chance.randrange(12)}) for key in sorted(keys)], workers=1
+            [(key, picture(0), {key[:20]: key * rng.randrange(12)}) for key in sorted(keys)], workers=1
         )
         return keys
 
     def remove(count):
-        for key in chance.sample(sorted(stored), min(count, len(stored))):
+        for key in rng.sample(sorted(stored), min(count, len(stored))):
             index.remove(key)
             stored.remove(key)
             discarded.add(key)
@@ -134,11 +146,11 @@ def test_after_any_changes_the_file_holds_only_what_is_stored(toy_path, size):
     stored |= add(400)
     for step in range(16):
         with index.transaction():
-            stored |= add(chance.randrange(8))
+            stored |= add(rng.randrange(8))
             with suppress(Undo), index.transaction():
-                discarded |= add(chance.randrange(8))
+                discarded |= add(rng.randrange(8))
                 raise Undo
-            remove(chance.randrange(50))
+            remove(rng.randrange(50))
         for _ in range(3):
             stored |= add(1)
         if step == 5 and size == 4096:
@@ -153,30 +165,26 @@ def test_after_any_changes_the_file_holds_only_what_is_stored(toy_path, size):
 
 
 @pytest.mark.slow
-def test_a_separator_is_renewed_by_a_commit_and_no_used_byte_is_written_outside_one(
-    toy_index, toy_path, monkeypatch
-):
-    def watched(file, offset, data):
+def test_a_separator_is_renewed_by_a_commit_and_no_used_byte_is_written_outside_one(toy_index, toy_path):
+    def check_unused(file, offset, data):
         if file.path == str(toy_path) and offset >= 2 * page_size(toy_path):
             assert not used_bytes(toy_path)[offset : offset + len(data)].any()
-        write(file, offset, data)
 
-    keys = [f"<{number:02}>".ljust(380, "-") for number in range(90)]  # Three levels of pages.
+    keys = [f"<{number:02}>".ljust(380, "-") for number in range(90)]  # These make a tree of three levels.
     toy_index.add_many({key: picture(0) for key in keys}, workers=1)
-    write = locking.OpenFile.write
-    monkeypatch.setattr(locking.OpenFile, "write", watched)
-    with toy_index._store.last_commit() as view:
-        branches = [page for page in view.commit.tree(b"keys").walk() if not page.is_leaf]
-    for branch in branches:
-        toy_index.remove(key := branch.keys[1][1:].decode())
-        keys.remove(key)
-        assert not found(toy_path, [key[:6].encode()])
+    with last_commit(toy_index) as commit:
+        branches = [page for page in commit.tree(b"keys").walk() if not page.is_leaf]
+    with watching(OpenFile, "write", check_unused):
+        for branch in branches:
+            toy_index.remove(key := branch.keys[1][1:].decode())
+            keys.remove(key)
+            assert not found(toy_path, [key[:6].encode()])
     assert branches and toy_index.keys() == keys and toy_index.check() == []
 
 
 def terms_of(index, key):
     """Return the high six bytes of an image's terms, which its keypoints and its postings both have."""
-    with index._store.reading() as snapshot:
+    with reading(index) as snapshot:
         return [int(term).to_bytes(8, "little")[2:] for term in snapshot.keypoints(snapshot.id_of(key)).terms]
 
 
@@ -193,7 +201,7 @@ def test_the_terms_of_a_removed_image_are_gone(toy_index, toy_path):
 def test_a_removal_clears_the_draft_of_a_killed_process(toy_index, toy_path, spawn, call):
     traces = add_secret(toy_index)
     spawn(f"""
-        attnindex.store.files._sync = lambda *_: os._exit(0)
+        attnindex.store.files.publish = attnindex.store.files.replace = lambda *_: os._exit(0)
         Index.open(path).{call}
     """).finish()
     assert any(found(draft, traces) for draft in toy_path.parent.glob(".*"))
@@ -202,7 +210,7 @@ def test_a_removal_clears_the_draft_of_a_killed_process(toy_index, toy_path, spa
 
 
 def test_pages_written_before_a_power_cut_go_with_the_next_removal(toy_index, toy_path):
-    """The cut kept the pages of an unfinished commit, and lost the note that announced it."""
+    """The cut kept the pages of an unfinished commit, and lost the checkpoint that announced it."""
     fill(toy_index, range(60))
     traces = add_secret(toy_index)
     for seed in range(50):
@@ -227,7 +235,7 @@ def test_an_image_is_erased_when_its_last_reader_is_done(toy_index, toy_path):
 
 def test_a_read_only_process_is_waited_for(toy_index, toy_path, spawn):
     traces = add_secret(toy_index)
-    reader = spawn("with Index.open(path, readonly=True)._store.reading(): print('reading'); input()")
+    reader = spawn("with Store(path, readonly=True).reading(): print('reading'); input()")
     assert reader.line() == "reading"
     toy_index.remove("key of secret")
     assert found(toy_path, traces) == traces
@@ -242,7 +250,7 @@ def test_what_a_killed_writer_did_not_erase_goes_at_the_next_use(toy_index, toy_
     traces = add_secret(toy_index)
     spawn("""
         from attnindex.store.lmdb.erasing import Eraser
-        Eraser.follow = lambda *_: os._exit(0)
+        Eraser.clean_up_commit = lambda *_: os._exit(0)
         Index.open(path).remove("key of secret")
     """).finish()
     assert len(Index.open(toy_path, readonly=True)) == 0 and found(toy_path, traces) == traces
@@ -264,22 +272,17 @@ def test_what_an_earlier_version_left_goes_at_the_first_write(toy_index, toy_pat
 
 
 @pytest.mark.slow
-def test_the_work_of_erasing_does_not_grow_with_the_file(toy_index, monkeypatch):
-    def work():
-        """Return how many bytes an add and a removal look at, at most."""
-        most = 0
-        for _ in range(4):
-            looked.clear()
+def test_the_work_of_erasing_does_not_grow_with_the_file(toy_index):
+    def bytes_read():
+        """Return how many bytes an add and a removal read other than through the map, as erasing does."""
+        sizes = []
+        with watching(OpenFile, "read", lambda _file, _offset, size: sizes.append(size)):
             toy_index.remove(toy_index.add(picture(0)))
-            most = max(most, sum(looked))
-        return most
+        return sum(sizes)
 
-    def counted(eraser, start, stop):
-        looked.append(stop - start)
-        zero(eraser, start, stop)
+    def work():
+        return max(bytes_read() for _ in range(4))
 
-    looked, zero = [], erasing.Eraser._zero
-    monkeypatch.setattr(erasing.Eraser, "_zero", counted)
     fill(toy_index, range(50))
     small = work()
     fill(toy_index, range(50, 1500))

@@ -1,4 +1,4 @@
-"""The committed indexes of tools/make_fixture.py, read by attnindex and as docs/format.md says to."""
+"""The indexes that tools/make_fixture.py made, read both by attnindex and as docs/format.md describes."""
 
 import shutil
 import struct
@@ -29,7 +29,7 @@ def copy_of(preset, folder):
 @pytest.mark.slow
 def test_the_committed_index_opens_and_answers(tmp_path, preset):
     with Index.open(copy_of(preset, tmp_path)) as index:
-        # Today's description of a photo is still the stored one, but for rounding on other machines.
+        # Today's description of a photo is still the stored one, apart from rounding on other machines.
         assert np.median([index.query(getattr(data, name)(), k=1)[0].score for name in NAMES]) > 0.98
         assert index.check() == [] and index.keys() == NAMES
         assert index.get("coffee").metadata == {"number": 2, "tags": ["coffee", "é"]}

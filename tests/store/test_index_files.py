@@ -1,4 +1,4 @@
-"""Index files as wholes: their permissions, their drafts, and how they are told from other files."""
+"""Whole index files: their permissions, their drafts, and how they are told apart from other files."""
 
 import os
 import sys
@@ -12,6 +12,7 @@ import pytest
 from attnindex import Index, repair, restore
 from attnindex.store import files, is_index_file
 from attnindex.store.lmdb import locking
+from tests.support.storage import watching
 from tests.support.toy import content, fill
 
 pytestmark = [pytest.mark.prebuilt, pytest.mark.skipif(os.name != "posix", reason="needs modes and links")]
@@ -53,38 +54,32 @@ def replace_file(request, toy_index, toy_path, tmp_path):
 def test_a_write_that_waited_is_not_lost_where_the_lock_ends_before_the_rename(
     toy_index, toy_path, replace_file, monkeypatch
 ):
-    """As on Windows. The rename comes once the writer has either finished or begun to wait for the claim."""
+    """This simulates Windows. The rename waits until the writer has finished, or asks for the claim."""
 
     def write():
         toy_index.remove("k1")
         settled.set()
 
-    def claimed(path, *, wait):
-        if threading.current_thread() is writer:
+    def note_claim(path, *_, **__):
+        if threading.current_thread() is writer and path.endswith("-claim"):
             settled.set()
-        return claim(path, wait=wait)
 
     def late(finished, path):
         writer.start()
         assert settled.wait(60)
         return rename(finished, path)
 
-    writer, settled, claim, rename = (
-        threading.Thread(target=write),
-        threading.Event(),
-        files._claimed,
-        Path.replace,
-    )
+    writer, settled, rename = threading.Thread(target=write), threading.Event(), Path.replace
     monkeypatch.setattr(files, "sys", SimpleNamespace(platform="win32"))
-    monkeypatch.setattr(files, "_claimed", claimed)
     monkeypatch.setattr(Path, "replace", late)
-    replace_file()
-    writer.join()
+    with watching(locking.OpenFile, "locked", note_claim):
+        replace_file()
+        writer.join()
     assert Index.open(toy_path).keys() == ["k2"]
 
 
 def test_a_copy_is_flushed_to_the_drive_before_and_after_its_rename(toy_path, replace_file, monkeypatch):
-    """As on Apple's systems, where only F_FULLFSYNC does that."""
+    """This simulates Apple's systems, where only F_FULLFSYNC flushes the drive's cache."""
 
     def control(descriptor, command, *arguments):
         if command != fcntl.F_FULLFSYNC:
@@ -92,28 +87,25 @@ def test_a_copy_is_flushed_to_the_drive_before_and_after_its_rename(toy_path, re
         calls.append(os.fstat(descriptor).st_ino)
 
     fcntl, calls = locking.fcntl, []
-    real_control, rename = fcntl.fcntl, Path.replace
+    real_control = fcntl.fcntl
     monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
     monkeypatch.setattr(fcntl, "fcntl", control)
-    monkeypatch.setattr(Path, "replace", lambda *names: calls.append("rename") or rename(*names))
-    replace_file()
+    with watching(Path, "replace", lambda *_: calls.append("rename")):
+        replace_file()
     assert calls[-3:] == [toy_path.stat().st_ino, "rename", toy_path.parent.stat().st_ino]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 @pytest.mark.parametrize("call", [Index.compact, Index.rebuild])
-def test_no_file_is_mapped_as_it_is_replaced_which_windows_would_refuse(
-    toy_index, toy_path, monkeypatch, call
-):
-    def watched(finished, path):
+def test_no_file_is_mapped_as_it_is_replaced_which_windows_would_refuse(toy_index, toy_path, call):
+    def note_maps(*_):
         mapped.append(str(toy_path.parent) in Path("/proc/self/maps").read_text())
-        return replace(finished, path)
 
-    mapped, replace, other = [], Path.replace, Index.open(toy_path)
-    monkeypatch.setattr(Path, "replace", watched)
+    mapped, other = [], Index.open(toy_path)
     fill(toy_index, range(20))
     assert content(other) == content(toy_index)
-    call(toy_index)
+    with watching(Path, "replace", note_maps):
+        call(toy_index)
     assert mapped == [False]
 
 

@@ -1,4 +1,4 @@
-"""One file under many objects, threads, processes and users."""
+"""One file shared by many objects, threads, processes and users."""
 
 import errno
 import mmap
@@ -17,7 +17,7 @@ import attnindex
 from attnindex import Index
 from attnindex.store.lmdb import byte_locks, connection, locking, packaged
 from attnindex.store.lmdb.failures import lmdb_failure
-from tests.support.storage import BUNDLED, files_in, slow_read
+from tests.support.storage import BUNDLED, add_megabytes, files_in, open_store, reading, slow_read
 from tests.support.toy import content, fill, picture
 
 pytestmark = pytest.mark.prebuilt
@@ -50,7 +50,7 @@ def test_threads_read_while_others_write_grow_and_compact(toy_index, toy_path):
     def read():
         counts = []
         while not done.wait(0.002):
-            with Index.open(toy_path, readonly=True) as index, index._reading() as (snapshot, _):
+            with Index.open(toy_path, readonly=True) as index, reading(index) as snapshot:
                 assert len(snapshot.regions(snapshot.ids())[1]) == snapshot.statistics.count + 1
                 counts.append(len(index))
         return counts
@@ -99,7 +99,7 @@ def test_an_open_transaction_holds_up_no_reader_and_dies_with_its_process(toy_pa
 @pytest.mark.slow
 def test_a_dead_reader_does_not_make_the_file_grow(toy_index, toy_path, spawn):
     fill(toy_index, range(5))
-    reader = spawn("with Index.open(path)._reading(): print('reading'); input()")
+    reader = spawn("with Store(path, readonly=True).reading(): print('reading'); input()")
     assert reader.line() == "reading"
     reader.kill()
     reader.wait()
@@ -109,8 +109,7 @@ def test_a_dead_reader_does_not_make_the_file_grow(toy_index, toy_path, spawn):
 
 
 @pytest.mark.slow
-def test_a_slow_read_holds_up_nobody_and_sees_no_change(toy_index, toy_path, monkeypatch):
-    monkeypatch.setattr("attnindex.store.transaction._HEADROOM", 2**16)
+def test_a_slow_read_holds_up_nobody_and_sees_no_change(toy_index, toy_path):
     fill(toy_index, range(30))
     with Index.open(toy_path) as index, slow_read(index):
         for seed in range(30):
@@ -118,13 +117,15 @@ def test_a_slow_read_holds_up_nobody_and_sees_no_change(toy_index, toy_path, mon
             fill(index, [100 + seed])
         if os.name == "posix":
             index.compact()
-        fill(index, range(200, 260))
-        assert len(index) == len(toy_index) == 90
+        with index.transaction():
+            add_megabytes(index, range(200, 220))  # This outgrows the map.
+        assert len(index) == len(toy_index) == 50
     assert toy_index.check() == []
 
 
+@pytest.mark.slow
 def test_readers_follow_a_file_that_writers_stretch_and_cannot_shorten(toy_index, toy_path, monkeypatch):
-    """As on Windows, where LMDB makes a file as long as its map, and a mapped file cannot be cut."""
+    """This simulates Windows, where a file grows to the size of LMDB's map, and cannot be cut if mapped."""
 
     def stretching(path, map_size, pins):
         assert map_size >= toy_path.stat().st_size
@@ -137,11 +138,10 @@ def test_readers_follow_a_file_that_writers_stretch_and_cannot_shorten(toy_index
     open_engine, reader = connection.open_engine, Index.open(toy_path, readonly=True)
     monkeypatch.setattr(connection, "open_engine", stretching)
     monkeypatch.setattr(locking.OpenFile, "resize", refuse)
-    monkeypatch.setattr("attnindex.store.transaction._HEADROOM", 2**16)
-    for start in range(0, 120, 40):
-        with slow_read(reader):
-            fill(toy_index, range(start, start + 41))
-        assert len(content(reader)[0]) == start + 41
+    for start in range(0, 60, 20):
+        with slow_read(reader), toy_index.transaction():
+            add_megabytes(toy_index, range(start, start + 21))  # This outgrows the map.
+        assert len(content(reader)[0]) == start + 21
     assert reader.check() == []
 
 
@@ -151,11 +151,11 @@ def test_any_number_of_reads_run_at_once(toy_index):
     together = threading.Barrier(readers, timeout=60)
 
     def read(_):
-        with toy_index._store.reading() as snapshot:
+        with store.reading() as snapshot:
             together.wait()
             return snapshot.count
 
-    with ThreadPoolExecutor(readers) as pool:
+    with open_store(toy_index) as store, ThreadPoolExecutor(readers) as pool:
         assert list(pool.map(read, range(readers))) == [1] * readers
 
 
@@ -174,7 +174,7 @@ def test_with_no_locks_on_bytes_an_index_can_only_be_read(toy_index, monkeypatch
 
 @linux
 def test_only_a_writer_has_the_lock_file_open(toy_index, toy_path):
-    """So LMDB starts it afresh for each write. On macOS, that frees the semaphore of a killed writer."""
+    """LMDB then resets the lock file for each write. On macOS, that frees a killed writer's semaphore."""
     fill(toy_index, [1])
     with slow_read(toy_index):
         assert f"{toy_path}-lock" not in Path("/proc/self/maps").read_text()
@@ -226,7 +226,7 @@ def test_a_forked_child_uses_the_inherited_index(spawn):
                 leave.wait()
 
         children = [child(1000)]
-        with index._reading():
+        with Store(path, readonly=True).reading():
             children.append(child(2000))
         try:
             with index.transaction():
@@ -256,7 +256,7 @@ def test_a_forked_child_leaves_the_reads_of_its_parent_protected(spawn):
         index = Index.open(path)
         keys = toy.fill(index, range(50)).added
         before = toy.content(index)
-        with index._reading():
+        with Store(path, readonly=True).reading():
             if not (pid := os.fork()):
                 for start in range(100, 400, 50):
                     index.add_many(zip(keys, map(toy.picture, range(start, start + 50))), workers=1)
@@ -358,7 +358,7 @@ def test_a_user_who_can_write_nothing_reads(toy_index, toy_path, spawn):
 @linux
 @pytest.mark.slow
 @pytest.mark.arm
-def test_a_full_disk_is_an_error_and_leaves_a_sound_index(toy_path, spawn):
+def test_a_full_disk_is_an_error_and_leaves_an_intact_index(toy_path, spawn):
     script = spawn("""
         import resource
         index = Index.open(path)
@@ -400,7 +400,7 @@ def test_a_full_disk_with_no_lock_file_is_an_error(toy_index, toy_path, spawn):
     assert script.finish() == "True 0"
     with Path(f"{toy_path}-lock").open("wb") as hole:
         hole.truncate(2**10)
-    with packaged._open_lock_file(str(toy_path)) as file:
+    with packaged.open_lock_file(str(toy_path)) as file:
         assert file.status().st_blocks * 512 >= file.status().st_size > 0
 
 

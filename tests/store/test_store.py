@@ -14,6 +14,9 @@ import pytest
 
 import attnindex
 from attnindex import Index
+from attnindex.store import Remove, Store
+from attnindex.store.reader import Reader
+from tests.support.storage import reading
 from tests.support.toy import content, fill, picture, save
 
 pytestmark = pytest.mark.prebuilt
@@ -133,7 +136,7 @@ def test_fields_are_found_by_python_equality(toy_index):
     values = [3, 3.0, True, 0.0, "3", b"3", None, [3], 2**60]
     for seed, value in enumerate(values):
         toy_index.add(picture(seed), key=str(seed), metadata={"v": value})
-    with toy_index._reading() as (snapshot, _):
+    with reading(toy_index) as snapshot:
         for wanted in [*values, 1, -0.0, False, np.int8(3), np.str_("3"), np.True_, 2.0**60, 4]:
             found = [snapshot.entry(image_id).metadata["v"] for image_id in snapshot.having("v", wanted)]
             assert found == [
@@ -148,9 +151,9 @@ def test_a_snapshot_of_many_blocks_agrees_with_its_images(toy_index):
         for seed in range(700):
             if seed % 10:
                 toy_index.remove(f"k{seed}")
-    with toy_index._reading() as (snapshot, _):
+    with reading(toy_index) as snapshot:
         blocks, ids = snapshot.codes.blocks, snapshot.ids()
-        assert len(blocks) <= 3, "thinned blocks are joined"
+        assert len(blocks) <= 3, "small blocks are merged"
         assert all(block.flags.aligned and not block.flags.writeable for block in blocks)
         assert [snapshot.entry(image_id).key for image_id in ids] == [f"k{n}" for n in range(0, 700, 10)]
         assert snapshot.having("toy", True).tolist() == ids.tolist()
@@ -170,23 +173,24 @@ def test_content_does_not_depend_on_history(toy_index, tmp_path):
         assert content(other) == content(toy_index)
         samples = []
         for index in (toy_index, other):
-            with index._reading() as (snapshot, _):
+            with reading(index) as snapshot:
                 samples.append([snapshot.entry(image_id).key for image_id in snapshot.sample(8)])
         assert samples[0] == samples[1] and len(set(samples[0])) == 8
 
 
-def test_the_version_changes_with_the_content(toy_index):
+def test_the_version_changes_with_the_content(toy_index, toy_path):
     def version():
-        with toy_index._reading() as (snapshot, _):
+        with store.reading() as snapshot:
             return snapshot.version
 
+    store = Store(toy_path, readonly=False)
     seen = [version()]
-    fill(toy_index, [1])
+    fill(toy_index, [1, 2])
     seen.append(version())
     assert version() == seen[-1]
-    with toy_index.transaction():
-        for seed in (2, 3):
-            fill(toy_index, [seed])
+    with store.transaction():
+        for key in ("k1", "k2"):
+            store.write(Remove([key]))
             seen.append(version())
     assert len(set(seen)) == 4
 
@@ -238,7 +242,7 @@ def test_an_index_that_is_dropped_lets_go_of_its_file(toy_path):
         Index.open(toy_path).add(picture(seed))
     assert len(Index.open(toy_path)) == 20
     gc.collect()
-    assert str(toy_path) not in {reader.path for reader in attnindex.store.reader._readers.values()}
+    assert str(toy_path) not in {each.path for each in gc.get_objects() if type(each) is Reader}
 
 
 def test_importing_the_package_loads_nothing_heavy():

@@ -1,4 +1,4 @@
-"""Atomic changes, and a state machine that holds the store to a dictionary."""
+"""Atomic changes, and a state machine that compares the store with a dictionary."""
 
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +13,7 @@ import attnindex
 from attnindex import Index
 from attnindex.store import codes
 from attnindex.store.lmdb import connection, engine
-from attnindex.store.transaction import Transaction
-from tests.support.storage import Undo
+from tests.support.storage import Undo, add_megabytes, reading, watching
 from tests.support.toy import content, fill, picture
 
 pytestmark = pytest.mark.prebuilt
@@ -65,41 +64,40 @@ def test_a_change_that_fails_half_way_leaves_the_rest_of_the_transaction(toy_ind
 
 
 @pytest.mark.slow
-def test_the_map_grows_inside_nested_transactions(toy_index, toy_path, monkeypatch):
-    monkeypatch.setattr("attnindex.store.transaction._JOURNAL_MEMORY", 2**16)
-    monkeypatch.setattr("attnindex.store.transaction._HEADROOM", 2**20)
+def test_the_map_grows_inside_nested_transactions(toy_index, toy_path):
+    """The last block also makes the redo log too long for memory, before the map grows once more."""
     with toy_index.transaction():
         fill(toy_index, range(300))
         with suppress(Undo), toy_index.transaction():
-            fill(toy_index, range(300, 900))
+            add_megabytes(toy_index, range(300, 320))
             raise Undo
         with toy_index.transaction():
-            fill(toy_index, range(1000, 2000))
-    assert set(toy_index) == {f"k{seed}" for seed in [*range(300), *range(1000, 2000)]}
-    assert toy_path.stat().st_size > 2**22 and toy_index.check() == []
+            add_megabytes(toy_index, range(1000, 1070))
+    assert set(toy_index) == {f"k{seed}" for seed in [*range(300), *range(1000, 1070)]}
+    assert toy_path.stat().st_size > 2**26 and toy_index.check() == []
 
 
-def test_a_small_block_is_undone_without_replaying_the_transaction(toy_index, monkeypatch):
+def test_a_small_block_is_undone_without_replaying_the_transaction(toy_index):
     with toy_index.transaction():
         fill(toy_index, range(20))
         before = content(toy_index)
-        monkeypatch.setattr(Transaction, "_play_journal", None)
-        with suppress(Undo), toy_index.transaction():
-            toy_index.remove("k3")
-            toy_index.update("k4", {"n": "other"})
-            fill(toy_index, range(15, 40))
-            raise Undo
-        assert content(toy_index) == before
+        with watching(connection, "open_engine", lambda *_: pytest.fail("the transaction was replayed")):
+            with suppress(Undo), toy_index.transaction():
+                toy_index.remove("k3")
+                toy_index.update("k4", {"n": "other"})
+                fill(toy_index, range(15, 40))
+                raise Undo
+            assert content(toy_index) == before
     assert content(toy_index) == before and toy_index.check() == []
 
 
-def test_a_block_that_outgrows_the_undo_log_is_undone_too(toy_index, monkeypatch):
-    monkeypatch.setattr(connection, "_UNDO_BYTES", 2**16)
+@pytest.mark.slow
+def test_a_block_that_outgrows_the_undo_log_is_undone_too(toy_index):
     with toy_index.transaction():
-        fill(toy_index, range(20))
+        add_megabytes(toy_index, range(50))
         before = content(toy_index)
         with suppress(Undo), toy_index.transaction():
-            for seed in range(10):
+            for seed in range(40):
                 toy_index.remove(f"k{seed}")
             with suppress(Undo), toy_index.transaction():
                 fill(toy_index, [50])
@@ -109,18 +107,16 @@ def test_a_block_that_outgrows_the_undo_log_is_undone_too(toy_index, monkeypatch
     assert content(toy_index) == before and toy_index.check() == []
 
 
-def test_a_large_transaction_of_nested_blocks_writes_its_pages_out_as_it_goes(
-    toy_index, toy_path, monkeypatch
-):
-    """LMDB's own nested transactions cannot, and so run out of room at some 40,000 images."""
-    monkeypatch.setattr(connection, "_DIRTY_BYTES", 2**20)
+@pytest.mark.slow
+def test_a_large_transaction_of_nested_blocks_spills_its_pages_as_it_goes(toy_index, toy_path):
+    """LMDB's own nested transactions cannot spill, and so run out of room at some 40,000 images."""
     with toy_index.transaction():
-        for start in range(0, 200, 20):
+        for start in range(0, 140, 20):
             with toy_index.transaction():
-                fill(toy_index, range(start, start + 20))
+                add_megabytes(toy_index, range(start, start + 20))
         early = toy_path.stat().st_size
         assert len(Index.open(toy_path)) == 0
-    assert early > 0.8 * toy_path.stat().st_size and len(toy_index) == 200 and toy_index.check() == []
+    assert early > 0.8 * toy_path.stat().st_size and len(toy_index) == 140 and toy_index.check() == []
 
 
 def test_ctrl_c_as_a_transaction_ends_does_not_block_the_next(toy_index, monkeypatch):
@@ -142,7 +138,7 @@ def test_what_cannot_be_part_of_a_transaction_says_so(toy_index, tmp_path):
             with pytest.raises(attnindex.StoreError, match="inside a transaction"):
                 call()
         fill(toy_index, [1])
-    with toy_index._reading(), pytest.raises(attnindex.StoreError, match="inside a query"):
+    with reading(toy_index), pytest.raises(attnindex.StoreError, match="inside a query"):
         toy_index.remove("k1")
     assert toy_index.keys() == ["k1"]
 

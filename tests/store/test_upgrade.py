@@ -1,4 +1,4 @@
-"""From formats 1 and 2 to format 3, which the first write does in its own commit."""
+"""The upgrade from formats 1 and 2 to format 3, which the first write does as part of its commit."""
 
 import os
 import shutil
@@ -11,9 +11,9 @@ from skimage import data
 
 from attnindex import Index
 from attnindex.store import postings
-from attnindex.store.tables import sealed
+from attnindex.store.tables import with_checksum
 from tests.support.paths import DATA
-from tests.support.storage import open_raw, slow_read
+from tests.support.storage import open_raw, reading, slow_read
 from tests.support.toy import content
 
 pytestmark = pytest.mark.prebuilt
@@ -31,7 +31,7 @@ def test_reading_backing_up_and_an_undone_write_keep_format_1(released, tmp_path
     with Index.open(released) as index:
         key = index.keys()[0]
         index.backup(tmp_path / "backup")
-        with index._store.reading() as snapshot:
+        with reading(index) as snapshot:
             assert list(snapshot.tables.scan(b"keypoints")) == [] and snapshot.tables.size(b"postings") == 0
         assert index.check() == [] and released.read_bytes() == RELEASED.read_bytes()
         with suppress(LookupError), index.transaction():
@@ -59,10 +59,10 @@ def test_compacting_a_format_2_file_drops_the_terms_of_images_removed_long_ago(t
         meta, blocks = environment.open_db(b"meta"), environment.open_db(b"postings")
         with environment.begin(write=True) as transaction:  # As if one more image had come and gone.
             header = msgpack.unpackb(transaction.get(b"header", db=meta)[:-8])
-            key = postings.Place(header["next_id"], 1, 0, postings.PARTS).key
+            key = postings.BlockKey(header["next_id"], 1, 0, postings.PARTS).encode()
             header["next_id"] += 1
-            transaction.put(b"header", sealed(b"meta", b"header", msgpack.packb(header)), db=meta)
-            transaction.put(key, sealed(b"postings", key, bytes(2) + term), db=blocks)
+            transaction.put(b"header", with_checksum(b"meta", b"header", msgpack.packb(header)), db=meta)
+            transaction.put(key, with_checksum(b"postings", key, bytes(2) + term), db=blocks)
     with Index.open(path) as index:
         before = content(index)
         assert index.check() == [] and term in path.read_bytes()
@@ -94,11 +94,11 @@ def test_a_killed_upgrade_leaves_one_format_or_the_other(released, spawn):
             function = getattr(owner, name)
             setattr(owner, name, timed)
 
-        keys, chance, copy = Index.open(path).keys(), random.Random(0), path + ".copy"
-        stages = [(Eraser, "read_note"), (transaction, "apply"), (transaction.Transaction, "_commit")]
-        for owner, name in [*stages, (Eraser, "follow")] * 5:
+        keys, rng, copy = Index.open(path).keys(), random.Random(0), path + ".copy"
+        stages = [(Eraser, "read_checkpoint"), (transaction, "apply"), (transaction, "drop_postings")]
+        for owner, name in [*stages, (Eraser, "clean_up_commit")] * 5:
             shutil.copyfile(path, copy)
-            seconds = 10 ** chance.uniform(-5, -2)
+            seconds = 10 ** rng.uniform(-5, -2)
             if not (pid := os.fork()):
                 kill_soon_after_entering(owner, name, seconds)
                 Index.open(copy).remove(keys[0])
@@ -108,6 +108,6 @@ def test_a_killed_upgrade_leaves_one_format_or_the_other(released, spawn):
                 print(version := index.info()["format"])
                 assert index.keys() == keys[version > 1 :]
                 index.remove(keys[-1])
-                assert index.info()["format"] == 3 and check_store(index._store) == []
+                assert index.info()["format"] == 3 and not check_store(Store(copy, readonly=True))
     """)
     assert set(script.finish().split()) == {"1", "3"}

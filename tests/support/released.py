@@ -6,7 +6,7 @@ from skimage import data
 
 from attnindex.demo import compose_scenes
 
-K = 5
+K = 5  # The number of hits that are compared for each query.
 QUERIES = {
     "cup-on-grass": {},
     "patch-on-brick": {},

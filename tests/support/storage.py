@@ -3,12 +3,14 @@
 import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from unittest.mock import patch
 
 import lmdb
 
 from attnindex.extras import is_edge
-from tests.support.toy import content
+from attnindex.store import Store
+from tests.support.toy import content, picture, store_of
 
 BUNDLED = is_edge()  # Whether the edge wheel's own LMDB writes, which makes no lock file.
 
@@ -18,8 +20,49 @@ class Undo(Exception):
 
 
 def files_in(folder):
-    """Return the names in a folder, but for the lock file of the index toy.attn."""
+    """Return the names in a folder, except the lock file of the index toy.attn."""
     return sorted(path.name for path in folder.iterdir() if path.name != "toy.attn-lock")
+
+
+def open_store(index, *, readonly=True):
+    """Open another `Store` on the file of an index."""
+    return closing(Store(index.info()["path"], readonly=readonly))
+
+
+@contextmanager
+def reading(index):
+    """Yield a snapshot of the last commit. Within the block, this thread's reads of the file share it."""
+    with open_store(index) as store, store.reading() as snapshot:
+        yield snapshot
+
+
+@contextmanager
+def last_commit(index):
+    """Yield the last commit of an index, with its B-trees and pages."""
+    with open_store(index) as store, store.last_commit() as view:
+        yield view.commit
+
+
+def add_megabytes(index, seeds):
+    """Add an image with a megabyte of metadata for each seed, to reach the store's memory limits quickly."""
+    for seed in seeds:
+        index.add(picture(seed), key=f"k{seed}", metadata={"bulk": bytes(10**6)})
+
+
+@contextmanager
+def watching(owner, name, observer):
+    """Within the block, show `observer` the arguments of each call of a function, before it runs as usual.
+
+    This is for the tests of how much work the store does, and in what order, which no result shows.
+    """
+
+    def watched(*arguments, **options):
+        observer(*arguments, **options)
+        return function(*arguments, **options)
+
+    function = getattr(owner, name)
+    with patch.object(owner, name, watched):
+        yield
 
 
 @contextmanager
@@ -28,7 +71,7 @@ def slow_read(index):
     begun, done = threading.Event(), threading.Event()
 
     def read():
-        with index._store.reading():
+        with store_of(index).reading():
             before = content(index)
             begun.set()
             done.wait()
@@ -45,7 +88,7 @@ def slow_read(index):
 
 
 def open_raw(path, **options):
-    """Open a file in LMDB itself, behind the store's back."""
+    """Open a file directly in LMDB, bypassing the store."""
     return lmdb.open(str(path), subdir=False, max_dbs=16, lock=False, lib_version=0, **options)
 
 

@@ -13,11 +13,12 @@ from PIL import Image
 
 import attnindex.index
 from attnindex.images import decode
-from attnindex.store.tables import sealed
+from attnindex.store import Store
+from attnindex.store.tables import with_checksum
 from attnindex.vision.description import MAP_COUNT, Description, region_dtype
 from attnindex.vision.keypoints.values import STORED_CELLS, STORED_POINTS, Keypoints
 
-WIDTHS = {"default": 304, "other": 64}
+WIDTHS = {"default": 304, "other": 64}  # The bytes of a descriptor under each toy preset.
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,14 @@ def load(name, model=None):
     return ToyDescriber(name, model)
 
 
-def install():
-    """Use the toy presets for the rest of this process."""
-    attnindex.index.load_describer = load
+def install(set_attribute=setattr):
+    """Use the toy presets: for the rest of this process, or until a `monkeypatch.setattr` is undone."""
+    set_attribute(attnindex.index, "load_describer", load)
+
+
+def store_of(index):
+    """Return an index's own `Store`. No other one can see the changes of its open transaction."""
+    return index._store
 
 
 def picture(seed):
@@ -80,14 +86,15 @@ def save(path, seed):
 
 
 def fill(index, seeds):
+    """Add an image under the key k<seed> for each seed."""
     return index.add_many(
         ((f"k{seed}", picture(seed), {"n": seed, "toy": True}) for seed in seeds), workers=1
     )
 
 
 def content(index):
-    """Return all that a query could depend on, by key."""
-    with index._reading() as (snapshot, _):
+    """Return everything that a query could depend on: the images by key, and the statistics."""
+    with store_of(index).reading() as snapshot:
         codes = {int(row[0]): row[1:].tobytes() for block in snapshot.codes.blocks for row in block}
         images = {}
         for image_id in snapshot.ids():
@@ -99,11 +106,11 @@ def content(index):
 
 
 def rewrite(index, table, key, change=lambda value: bytes([value[0] ^ 1]) + value[1:], *, seal=False):
-    """Damage one record, by default by flipping a bit. With `seal`, it gets a right checksum."""
-    path = index._store.path
-    with index._store.reading() as snapshot:
+    """Damage one record, by default by flipping a bit. With `seal`, its checksum is made to match."""
+    path = index.info()["path"]
+    with Store(path, readonly=True).reading() as snapshot:
         payload = bytes(snapshot.tables.get(table, key))
-    value = sealed(table, key, change(payload)) if seal else change(sealed(table, key, payload))
+    value = with_checksum(table, key, change(payload)) if seal else change(with_checksum(table, key, payload))
     index.backup(f"{path}.damaged")
     with lmdb.open(f"{path}.damaged", subdir=False, lock=False, max_dbs=16, map_size=2**28) as environment:
         with environment.begin(environment.open_db(table), write=True) as transaction:

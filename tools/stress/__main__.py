@@ -1,4 +1,4 @@
-"""Stress an index with kills, power cuts, damage and crowds. Exits with an error if anything goes wrong.
+"""Stress an index with kills, power cuts, damage and concurrent use. Any fault gives an exit code of 1.
 
     python -m tools.stress kills --rounds 1000
     python -m tools.stress power --commits 100
@@ -7,7 +7,7 @@
 
 The seed fixes the images, the operations, the damage and the delays. The operating system decides the rest.
 The writer is that of the installed attnindex, so run it in an edge wheel's environment too.
-All but the crowds use the tests' toy preset, whose records are like real ones and cost nothing to make.
+All commands except `crowd` use the tests' toy preset, whose records are realistic and cost nothing to make.
 """
 
 import click

@@ -9,7 +9,7 @@ from tests.support import toy
 
 # A fork starts at once, with everything imported, so that the time goes into the store.
 PROCESSES = multiprocessing.get_context("fork")
-GROUP = 3  # Images that a transaction adds together.
+IMAGES_PER_COMMIT = 3  # A transaction adds this many images together.
 
 
 def require(condition, message):
@@ -18,7 +18,7 @@ def require(condition, message):
 
 
 def commit(index, changes):
-    """Make one commit of `changes`: for each key, an image's number or None. With no changes, compact."""
+    """Commit `changes`, which maps each key to an image's number, or to None. If it is empty, compact."""
     if not changes:
         index.compact()
     elif len(changes) == 1:

@@ -8,7 +8,7 @@ import click
 import numpy as np
 
 from attnindex import Index
-from tools.stress.common import GROUP, PROCESSES, require
+from tools.stress.common import IMAGES_PER_COMMIT, PROCESSES, require
 
 
 def picture(number):
@@ -28,9 +28,9 @@ def new_index(folder):
 
 def write_groups(path, name, images, seed):
     with Index.open(path) as index:
-        for first in range(0, images, GROUP):
+        for first in range(0, images, IMAGES_PER_COMMIT):
             with index.transaction():
-                for number in range(first, first + GROUP):
+                for number in range(first, first + IMAGES_PER_COMMIT):
                     # The padding makes the file grow quickly, and so the map.
                     metadata = {"writer": name, "padding": bytes(30_000)}
                     index.add(picture((seed, name, number)), key=f"{name}/{number}", metadata=metadata)
@@ -41,7 +41,7 @@ def read_until(path, stop):
     with Index.open(path, readonly=True) as index:
         while not queries or not stop.exists():
             before, count = count, len(index)
-            require(count >= before and count % GROUP == 0, f"saw {count} images after {before}")
+            require(count >= before and count % IMAGES_PER_COMMIT == 0, f"saw {count} images after {before}")
             hits = index.query(picture(queries), k=5)
             require(len(hits) >= min(count, 5), "a query missed a commit")
             require(all(hit.key.startswith(f"{hit.metadata['writer']}/") for hit in hits), "wrong metadata")
@@ -56,7 +56,7 @@ def read_until(path, stop):
 @click.option("--seed", default=0)
 def crowd(writers, readers, images, seed):
     """Query from some processes while others write, and the map grows again and again."""
-    images += -images % GROUP
+    images += -images % IMAGES_PER_COMMIT
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(writers + readers, PROCESSES) as pool:
         path, stop = new_index(folder), Path(folder, "stop")
         reading = [pool.submit(read_until, path, stop) for _ in range(readers)]

@@ -16,7 +16,7 @@ from tests.support import storage, toy
 from tools.stress.common import PROCESSES, require
 
 
-def lived_in_index(path):
+def make_used_index(path):
     """Make an index with branches in its trees, and with free pages that hold outdated copies."""
     with Index.open(path) as index:
         toy.fill(index, range(130))
@@ -27,28 +27,28 @@ def lived_in_index(path):
             toy.fill(index, [seed])
 
 
-def spoil(data, size, trees, chance):
+def corrupt(data, size, trees, rng):
     """Damage a header page or a page of a tree, in one of the ways that disks and programs do."""
-    in_header = chance.random() < 0.3
-    number = chance.randrange(2) if in_header else chance.choice(chance.choice(trees))
+    in_header = rng.random() < 0.3
+    number = rng.randrange(2) if in_header else rng.choice(rng.choice(trees))
     start = number * size
     lower, upper = (152, size) if in_header else struct.unpack_from("<HH", data, start + 12)
-    kind = chance.choices(["bit", "bytes", "sector", "page", "cut"], [12, 3, 2, 3, 0.3])[0]
+    kind = rng.choices(["bit", "bytes", "sector", "page", "cut"], [12, 3, 2, 3, 0.3])[0]
     if kind in ("bit", "bytes"):
-        place = chance.randrange(lower)  # The page's own fields, or where its nodes are.
-        if not in_header and chance.random() < 0.7:
-            node = struct.unpack_from("<H", data, start + 16 + 2 * chance.randrange(lower // 2 - 8))[0]
-            place = chance.choice([node + chance.randrange(24), chance.randrange(upper, size)]) % size
+        place = rng.randrange(lower)  # The page's own fields, or where its nodes are.
+        if not in_header and rng.random() < 0.7:
+            node = struct.unpack_from("<H", data, start + 16 + 2 * rng.randrange(lower // 2 - 8))[0]
+            place = rng.choice([node + rng.randrange(24), rng.randrange(upper, size)]) % size
         for offset in range(start + place, start + min(place + (1 if kind == "bit" else 8), size)):
-            data[offset] ^= 1 << chance.randrange(8) if kind == "bit" else chance.randrange(256)
+            data[offset] ^= 1 << rng.randrange(8) if kind == "bit" else rng.randrange(256)
     elif kind == "cut":
-        del data[start + chance.randrange(size) :]
+        del data[start + rng.randrange(size) :]
     else:
         length = size if kind == "page" else 512
-        start += chance.choice([0, chance.randrange(size // length)]) * length
-        other = chance.randrange(len(data) // size) * size
-        data[start : start + length] = chance.choice(
-            [bytes(length), b"\xff" * length, chance.randbytes(length), data[other : other + length]]
+        start += rng.choice([0, rng.randrange(size // length)]) * length
+        other = rng.randrange(len(data) // size) * size
+        data[start : start + length] = rng.choice(
+            [bytes(length), b"\xff" * length, rng.randbytes(length), data[other : other + length]]
         )
     return f"{kind} in page {number}"
 
@@ -57,7 +57,7 @@ def questions(keys):
     """Return functions that ask an index about its content, each of which must be right or raise."""
 
     def candidates(index):
-        with index._store.reading() as snapshot:
+        with storage.reading(index) as snapshot:
             return snapshot.sample(20).tolist(), [block.tobytes() for block in snapshot.postings.blocks]
 
     def lookup(key):
@@ -109,19 +109,19 @@ def examine(path, asked, answers, images, repairs):
     return outcome
 
 
-def examine_some(sound, numbers, seed, results):
-    data, size, path = sound.read_bytes(), storage.page_size(sound), sound.with_name("damaged.attn")
-    with Index.open(sound, readonly=True) as index:
+def examine_some(intact, numbers, seed, results):
+    data, size, path = intact.read_bytes(), storage.page_size(intact), intact.with_name("damaged.attn")
+    with Index.open(intact, readonly=True) as index:
         asked = questions(index.keys())
         answers, images = [question(index) for question in asked], toy.content(index)[0]
-        with index._store.last_commit() as view:
-            commit = view.commit
+        with storage.last_commit(index) as commit:
             trees = [commit.free, BTree(commit.pages, commit.header.tables), *map(commit.tree, commit.tables)]
-            pages = [[page.number for page in tree.walk()] for tree in trees if tree.tree.depth]
-    pages += [[tree[0] for tree in pages if len(tree) > 1]] * 3  # Roots that are branches.
+            pages = [[page.number for page in tree.walk()] for tree in trees if tree.info.depth]
+    # The roots that are branches are chosen more often.
+    pages += [[tree[0] for tree in pages if len(tree) > 1]] * 3
     for number in numbers:
         damaged = bytearray(data)
-        harm = spoil(damaged, size, pages, random.Random(f"{seed} {number}"))
+        harm = corrupt(damaged, size, pages, random.Random(f"{seed} {number}"))
         path.unlink(missing_ok=True)
         path.write_bytes(damaged)
         results.send(f"file {number} ({harm})")
@@ -138,15 +138,15 @@ def damage(files, first, page_size, seed):
     toy.install()
     total, last = Counter(), "the start"
     with tempfile.TemporaryDirectory() as folder:
-        sound = Path(folder, "sound.attn")
+        intact = Path(folder, "intact.attn")
         if page_size:
-            Index.open(sound).close()
-            storage.repage(sound, int(page_size))
-        lived_in_index(sound)
-        images = len(Index.open(sound))
+            Index.open(intact).close()
+            storage.repage(intact, int(page_size))
+        make_used_index(intact)
+        images = len(Index.open(intact))
         receiver, sender = PROCESSES.Pipe(duplex=False)
         worker = PROCESSES.Process(
-            target=examine_some, args=(sound, range(first, first + files), seed, sender), daemon=True
+            target=examine_some, args=(intact, range(first, first + files), seed, sender), daemon=True
         )
         worker.start()
         sender.close()

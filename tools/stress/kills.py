@@ -11,16 +11,17 @@ import click
 
 from attnindex import Index
 from tests.support import toy
-from tools.stress.common import GROUP, PROCESSES, changed, commit, marks_in, numbers_in, require
+from tests.support.storage import reading
+from tools.stress.common import IMAGES_PER_COMMIT, PROCESSES, changed, commit, marks_in, numbers_in, require
 
 
 def operations(seed):
     """Yield the changes of one commit after another, as `commit` takes them."""
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     while True:
-        count = chance.choices([1, GROUP, 0], [60, 38, 2])[0]
-        keys = [f"k{number}" for number in chance.sample(range(100), count)]
-        yield {key: chance.getrandbits(48) if chance.random() < 0.8 else None for key in keys}
+        count = rng.choices([1, IMAGES_PER_COMMIT, 0], [60, 38, 2])[0]
+        keys = [f"k{number}" for number in rng.sample(range(100), count)]
+        yield {key: rng.getrandbits(48) if rng.random() < 0.8 else None for key in keys}
 
 
 def write_until_killed(path, seed, acknowledgements):
@@ -51,10 +52,10 @@ def kill_writer(path, seed, commits, delay):
 
 
 def keep_reading(path):
-    """Hold each commit for a while, over kills and later commits. It must not change."""
+    """Hold a snapshot for a while, across kills and later commits, and require that it does not change."""
     index = Index.open(path, readonly=True)
     while True:
-        with index._store.reading():
+        with reading(index):
             before = toy.content(index)
             time.sleep(0.2)
             require(toy.content(index) == before, "a commit changed under its reader")
@@ -64,9 +65,9 @@ def keep_reading(path):
 @click.option("--rounds", default=1000, type=click.IntRange(2))
 @click.option("--seed", default=0)
 def kills(rounds, seed):
-    """Kill a writer at random moments. All it acknowledged must be there, and no half of a commit."""
+    """Kill a writer at random moments. Every acknowledged commit must survive, and none may be torn."""
     toy.install()
-    chance, state, commits = random.Random(seed), {}, 0
+    rng, state, commits = random.Random(seed), {}, 0
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "stress.attn")
         with Index.open(path) as index:
@@ -75,13 +76,13 @@ def kills(rounds, seed):
         for number in range(rounds):
             if number == rounds // 2:
                 bystander.start()
-            writer_seed = chance.getrandbits(64)
-            acknowledged = kill_writer(path, writer_seed, chance.randrange(3), chance.uniform(0, 0.03))
+            writer_seed = rng.getrandbits(64)
+            acknowledged = kill_writer(path, writer_seed, rng.randrange(3), rng.uniform(0, 0.03))
             *done, last = itertools.islice(operations(writer_seed), acknowledged + 1)
             for changes in done:
                 state = changed(state, changes)
             # Half the time, what the kill left is for the next writer to clear.
-            with Index.open(path, readonly=bool(number % 2)) as index, index._store.reading():
+            with Index.open(path, readonly=bool(number % 2)) as index, reading(index):
                 found = numbers_in(index)
                 require(not (problems := index.check()), f"round {number}: {problems}")
             require(found in (state, changed(state, last)), f"round {number}: a commit is lost or torn")

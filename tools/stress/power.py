@@ -16,21 +16,23 @@ import attnindex
 from attnindex import Index
 from attnindex.store.lmdb import connection
 from tests.support import toy
-from tools.stress.common import GROUP, changed, commit, marks_in, numbers_in, require
+from tools.stress.common import IMAGES_PER_COMMIT, changed, commit, marks_in, numbers_in, require
 
-SECTOR = 512  # A disk writes this much whole or not at all.
+SECTOR_BYTES = 512  # A disk writes this much whole or not at all.
 
 
 def operations(seed):
     """Yield the changes of one commit after another, with many removals and compactions, and long keys.
 
-    Few of those fit a page, so a removal often takes a separator with it, and needs a second commit.
+    Few such keys fit in a page, so a removal often takes a separator with it, and needs a second commit.
     """
-    chance, names = random.Random(seed), [f"k{number}".ljust(300, ".") for number in range(40)]
-    yield {key: chance.getrandbits(48) for key in names}
+    rng, names = random.Random(seed), [f"k{number}".ljust(300, ".") for number in range(40)]
+    yield {key: rng.getrandbits(48) for key in names}
     for number in itertools.count(1):
-        keys = chance.sample(names, chance.choice([1, 1, GROUP, 2 * GROUP]) if number % 8 else 0)
-        yield {key: chance.getrandbits(48) if chance.random() < 0.5 else None for key in keys}
+        keys = rng.sample(
+            names, rng.choice([1, 1, IMAGES_PER_COMMIT, 2 * IMAGES_PER_COMMIT]) if number % 8 else 0
+        )
+        yield {key: rng.getrandbits(48) if rng.random() < 0.5 else None for key in keys}
 
 
 @click.command(hidden=True)
@@ -39,7 +41,7 @@ def operations(seed):
 @click.argument("seed", type=int)
 def recorded_writer(path, commits, seed):
     toy.install()
-    connection._DIRTY_BYTES = 2**18  # So that the larger transactions write pages before they commit.
+    connection.MAX_DIRTY_BYTES = 2**18  # This makes the larger transactions spill pages before they commit.
     with (
         Index.open(path) as index,
         path.with_name("acknowledged").open("wb", buffering=0) as acknowledgements,
@@ -67,7 +69,7 @@ def record_writes(path, commits, seed):
 
 @dataclass
 class SimulatedFile:
-    """What is surely on the disk, and the writes since the last sync. One without bytes sets the length."""
+    """The durable bytes of a file, and the writes since the last sync. An empty write sets the length."""
 
     durable: bytes = b""
     pending: list = field(default_factory=list)
@@ -78,27 +80,30 @@ class SimulatedFile:
         for offset, written in self.pending:
             if not written and survives():
                 data = data[:offset].ljust(offset, b"\0")
-            edges = [offset, *range(offset - offset % SECTOR + SECTOR, offset + len(written), SECTOR)]
+            edges = [
+                offset,
+                *range(offset - offset % SECTOR_BYTES + SECTOR_BYTES, offset + len(written), SECTOR_BYTES),
+            ]
             for start, stop in itertools.pairwise([*edges, offset + len(written)]) if written else ():
                 if survives():
                     data += bytes(max(stop - len(data), 0))
                     data[start:stop] = written[start - offset : stop - offset]
         return bytes(data)
 
-    def after_cut(self, chance):
-        """Return the file with a subset of the pending writes: hardly any or nearly all, in runs or torn."""
-        share, run, kept = chance.choice([0.05, 0.5, 0.5, 0.95]), chance.choice([1, 8, 64]), False
+    def after_cut(self, rng):
+        """Return the file with a random subset of the pending sectors, scattered or in runs."""
+        share, run, kept = rng.choice([0.05, 0.5, 0.5, 0.95]), rng.choice([1, 8, 64]), False
 
         def survives():
             nonlocal kept
-            kept = chance.random() < share if chance.random() < 1 / run else kept
+            kept = rng.random() < share if rng.random() < 1 / run else kept
             return kept
 
         return self.content(survives)
 
 
-def moments(events, path, start):
-    """Before each sync and after each commit, yield how many returned, and the files that `path` may name."""
+def crash_points(events, path, start):
+    """Before each sync and after each commit, yield the commits so far and the files that may be `path`."""
     files, replaced, acknowledged = defaultdict(SimulatedFile, {path: SimulatedFile(start)}), [], 0
     for kind, name, offset, data in events:
         if name.name == "acknowledged":
@@ -120,8 +125,8 @@ def moments(events, path, start):
     require(files[path].content() == path.read_bytes(), "the recorder missed a write")
 
 
-def examine_after_cut(path, states, chance):
-    """A file must hold one of two states and no image that was removed before them, and go on erasing."""
+def examine_after_cut(path, states, rng):
+    """Require that a file holds one of two states and no image removed earlier, and that it still erases."""
     stored = {number for state in states for number in state.values()}
     require(marks_in(path) <= stored, "an image whose removal had returned is in the file")
     with Index.open(path, readonly=True) as index:
@@ -130,7 +135,7 @@ def examine_after_cut(path, states, chance):
     with Index.open(path) as index:
         if not found:
             commit(index, found := {"first": 1})
-        index.remove(key := chance.choice(sorted(found)))
+        index.remove(key := rng.choice(sorted(found)))
         found = changed(found, {key: None})
         require(marks_in(path) == set(found.values()), "a removal after the cut left an image in the file")
         commit(index, {"new": 2})
@@ -147,17 +152,17 @@ def power(commits, subsets, seed):
     It needs Linux, and ziglang from the `wheels` extra to build the recorder.
     """
     toy.install()
-    chance, cuts = random.Random(seed), 0
+    rng, cuts = random.Random(seed), 0
     states = list(itertools.accumulate(itertools.islice(operations(seed), commits), changed, initial={}))
     with tempfile.TemporaryDirectory() as folder:
         path, cut = Path(folder, "disk", "stress.attn").resolve(), Path(folder, "cut.attn")
         path.parent.mkdir()
         Index.open(path).close()
-        for acknowledged, files in moments(record_writes(path, commits, seed), path, path.read_bytes()):
-            for content in dict.fromkeys(file.after_cut(chance) for file in files for _ in range(subsets)):
+        for acknowledged, files in crash_points(record_writes(path, commits, seed), path, path.read_bytes()):
+            for content in dict.fromkeys(file.after_cut(rng) for file in files for _ in range(subsets)):
                 cut.write_bytes(content)
                 try:
-                    examine_after_cut(cut, states[acknowledged : acknowledged + 2], chance)
+                    examine_after_cut(cut, states[acknowledged : acknowledged + 2], rng)
                 except (click.ClickException, attnindex.Error) as error:
                     raise click.ClickException(
                         f"cut {cuts}, after {acknowledged} commits: {error}"

@@ -1,1 +1,1 @@
-"""LMDB's file: its pages, trees, locks and erasing. Nothing here knows what the tables hold."""
+"""The LMDB file: its pages, B-trees, locks and erasing. This package does not know what the tables hold."""

@@ -1,40 +1,43 @@
-"""The records of a write transaction. A file is open in LMDB only for the length of one."""
+"""Access to the records of a write transaction. LMDB has the file open only while one lasts."""
 
 from attnindex.store.lmdb.commits import Commit
 from attnindex.store.lmdb.cursors import Cursor, KeyCursor
 from attnindex.store.lmdb.engine import open_engine
-from attnindex.store.lmdb.erasing import Traces
-from attnindex.store.lmdb.failures import INCOMPATIBLE, gone, lmdb_code
+from attnindex.store.lmdb.erasing import Residue
+from attnindex.store.lmdb.failures import INCOMPATIBLE, deleted_error, lmdb_code
 from attnindex.store.lmdb.locking import OpenFile, Pins
-from attnindex.store.lmdb.pages import HEAD, NODE
-from attnindex.store.lmdb.structure import Guard
+from attnindex.store.lmdb.pages import NODE_HEADER, PAGE_HEADER
+from attnindex.store.lmdb.structure import PageGuard
 
-_DIRTY_BYTES = 2**27  # Changed pages are written out early once they may take this much memory.
-_MOST_DIRTY_RUNS = 2**17  # LMDB's own limit, `MDB_IDL_UM_SIZE`, which would let them take gigabytes.
-_UNDO_BYTES = 2**25  # A longer undo log is dropped.
-_UNDO_ITEM_BYTES = 200  # What Python needs for an item of that log, besides its key and value.
+MAX_DIRTY_BYTES = 2**27  # Dirty pages are spilled to the file once they may take this much memory.
+_MAX_UNDO_BYTES = 2**25  # A longer undo log is dropped.
+_UNDO_ITEM_BYTES = 200  # Python's overhead for an item of the undo log, besides its key and value.
+# LMDB's own limit on dirty pages and overflow runs (`MDB_IDL_UM_SIZE`), which would let them take gigabytes.
+_LMDB_MAX_DIRTY_RUNS = 2**17
 
-UndoLog = list[tuple[bytes, bytes, bytes | None]]  # Tables and keys, with the values that they had.
+UndoLog = list[tuple[bytes, bytes, bytes | None]]  # Each item is a table, a key, and its old value if any.
 
 
 class Connection:
-    """A transaction on the last commit of a file whose write lock is held.
+    """A write transaction on the last commit of a file whose write lock is held.
 
-    Each page is checked before LMDB steps into it, and what will have to be erased is noted in `traces`.
-    While there is an `undo` log, each write adds to it. A log that gets too long is dropped.
+    Each page is validated before LMDB reads it, and whatever must later be erased is recorded in `residue`.
+    While `undo` is not None, each write appends to that log. A log that grows too long is dropped.
     """
 
-    def __init__(self, file: OpenFile, commit: Commit, guard: Guard, traces: Traces, map_size: int) -> None:
-        self.path, self._guard, self._traces = file.path, guard, traces
+    def __init__(
+        self, file: OpenFile, commit: Commit, guard: PageGuard, residue: Residue, map_size: int
+    ) -> None:
+        self.path, self._guard, self._residue = file.path, guard, residue
         self._page_size = commit.pages.size
         self.undo: UndoLog | None = None
         self._dirty_bytes = self._undo_bytes = 0
-        if not file.is_at_path():  # LMDB would create it.
-            raise gone(self.path)
+        if not file.is_at_path():  # LMDB would create a missing file.
+            raise deleted_error(self.path)
         self.engine = open_engine(self.path, map_size, Pins(commit.id, file.oldest_pin(commit.id)))
-        if not file.is_at_path():
+        if not file.is_at_path():  # It was replaced while LMDB was opening it.
             self.engine.close()
-            raise gone(self.path)
+            raise deleted_error(self.path)
 
     def get(self, table: bytes, key: bytes) -> memoryview | None:
         self._guard.check(table, key)
@@ -51,42 +54,44 @@ class Connection:
         return self.engine.size(table)
 
     def put(self, table: bytes, key: bytes, value: bytes, *, last: bool = False) -> bool:
+        """Store a value. With `last`, append it, and return False unless its key is the table's highest."""
         if last:
             self._guard.check_end(table)
         old = None if last else self.get(table, key)
-        if old is not None and len(old) > len(value):  # LMDB may write it in place, and keep the spare pages.
+        # LMDB might overwrite the longer value in place, and keep its surplus overflow pages.
+        if old is not None and len(old) > len(value):
             self.delete(table, key)
             old = None
-        self._note(table, key, old, len(value))
-        room = self._page_size - HEAD.size
-        if NODE.size + len(key) + len(value) > room // 2 - 2 and len(value) < room:
-            # The value gets a page to itself, which LMDB may take from used memory and does not clear.
-            # So the page is first filled with zeros, and the value is then written over them.
-            return self.engine.put(table, key, bytes(room), last) and self.engine.put(table, key, value)
+        self._track_write(table, key, old, len(value))
+        capacity = self._page_size - PAGE_HEADER.size
+        if NODE_HEADER.size + len(key) + len(value) > capacity // 2 - 2 and len(value) < capacity:
+            # The value gets one overflow page, which LMDB may take from used memory without clearing it. So
+            # the page is first filled with zeros, and the value is then written over them.
+            return self.engine.put(table, key, bytes(capacity), last) and self.engine.put(table, key, value)
         return self.engine.put(table, key, value, last)
 
     def delete(self, table: bytes, key: bytes) -> None:
         self._guard.check(table, key, deleting=True)
         if (old := self.engine.get(table, key)) is not None:
-            self._note(table, key, old, 0)
+            self._track_write(table, key, old, 0)
             self.engine.delete(table, key)
 
-    def _note(self, table: bytes, key: bytes, old: memoryview | None, size: int) -> None:
-        """Keep account of a write of `size` bytes that is about to take the place of `old`."""
+    def _track_write(self, table: bytes, key: bytes, old: memoryview | None, size: int) -> None:
+        """Update the residue, the dirty size and the undo log, before `size` bytes replace `old`."""
         if old is not None:
-            self._traces.discard(table, key)
+            self._residue.discard(table, key)
         self._dirty_bytes += size + self._page_size
-        self._traces.early |= self._dirty_bytes > _DIRTY_BYTES
+        self._residue.spilled |= self._dirty_bytes > MAX_DIRTY_BYTES
         if self.undo is not None:
             earlier = self._undo_bytes if self.undo else 0
             self._undo_bytes = earlier + len(old or b"") + len(key) + _UNDO_ITEM_BYTES
             self.undo.append((table, key, None if old is None else bytes(old)))
-            if self._undo_bytes > _UNDO_BYTES:
+            if self._undo_bytes > _MAX_UNDO_BYTES:
                 self.undo.clear()
                 self.undo = None
 
     def undo_to(self, length: int) -> None:
-        """Take back the writes of the `undo` log, until it has this length."""
+        """Revert the newest writes in the `undo` log, until it has this length."""
         log, self.undo = self.undo, None
         while log and len(log) > length:
             table, key, old = log.pop()
@@ -97,15 +102,17 @@ class Connection:
         self.undo = log
 
     def limit_memory(self, table: bytes) -> None:
-        """Have LMDB write out the changed pages, if they are many. `table` is any that exists.
+        """Make LMDB spill its dirty pages to the file, if there are many. `table` is any existing table.
 
-        LMDB has no call for that. But before a put it writes out two pages for each that the value would
-        need (`mdb_page_spill`), and only then refuses a value under the name of a table, without reading it.
+        LMDB has no call for that, so this attempts a huge put that is certain to fail. Before a put, LMDB
+        spills two pages for each page that the value would need (`mdb_page_spill`). Only then does it refuse,
+        without reading the value, to store it under the name of a table.
         """
-        if self._dirty_bytes > _DIRTY_BYTES:
+        if self._dirty_bytes > MAX_DIRTY_BYTES:
             self._dirty_bytes = 0
             try:
-                self.engine.put(None, table, bytes(_MOST_DIRTY_RUNS // 2 * self._page_size))
-            except Exception as error:  # These zeros take no memory, but the address space may be limited.
+                self.engine.put(None, table, bytes(_LMDB_MAX_DIRTY_RUNS // 2 * self._page_size))
+            except Exception as error:
+                # The zeros take no physical memory, but the address space may be limited.
                 if lmdb_code(error) != INCOMPATIBLE and not isinstance(error, MemoryError):
                     raise

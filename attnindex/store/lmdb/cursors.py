@@ -1,4 +1,4 @@
-"""Stepping through a table's records, whatever holds them: a commit, a transaction or a damaged file."""
+"""Cursors over a table's records, whether those are in a commit, a transaction or a damaged file."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ AFTER_ALL_KEYS = b"\xff" * MAX_KEY_BYTES
 
 
 class Cursor(ABC):
-    """A position among the records of a table. Each move tells whether it found a record."""
+    """A position among the records of a table. Each move returns whether it found a record."""
 
     @abstractmethod
     def key(self) -> bytes: ...
@@ -32,18 +32,23 @@ class Cursor(ABC):
     def set_range(self, key: bytes) -> bool:
         """Move to the first record whose key is at least `key`."""
 
-    def first(self) -> bool:
-        return self.set_range(b"")
-
     def set_key(self, key: bytes) -> bool:
         return self.set_range(key) and self.key() == key
 
+    def seek_before(self, key: bytes) -> bool:
+        """Move to the last record whose key is less than `key`."""
+        return self.prev() if self.set_range(key) else self.last()
+
+    def walk(self, start: bytes = b"", stop: bytes | None = None) -> Iterator[bytes]:
+        """Move to each record from the key `start` up to but not including `stop`, and yield its key."""
+        found = self.set_range(start)
+        while found and (stop is None or self.key() < stop):
+            yield self.key()
+            found = self.next()
+
     def __iter__(self) -> Iterator[tuple[bytes, memoryview]]:
         """Yield all keys and values."""
-        found = self.first()
-        while found:
-            yield self.key(), self.value()
-            found = self.next()
+        return ((key, self.value()) for key in self.walk())
 
     def __reversed__(self) -> Iterator[tuple[bytes, memoryview]]:
         """Yield all keys and values, last first."""
@@ -54,14 +59,16 @@ class Cursor(ABC):
 
 
 class Seekable(Protocol):
+    """The lookups on which a `KeyCursor` is built."""
+
     def get(self, table: bytes, key: bytes) -> memoryview | None: ...
 
     def seek(self, table: bytes, key: bytes, before: bool) -> bytes | None:
-        """Return the first key that is at least `key`, or else the last one `before` it."""
+        """Return the first key that is at least `key` or, with `before`, the last key less than it."""
 
 
 class KeyCursor(Cursor):
-    """A cursor that keeps only its key, so that no write can leave it dangling."""
+    """A cursor that remembers only its key and seeks again for each move, so no write invalidates it."""
 
     def __init__(self, records: Seekable, table: bytes) -> None:
         self._records, self._table, self._key = records, table, b""

@@ -1,4 +1,4 @@
-"""What the store asks of LMDB, which does all writing, and the choice between its two builds."""
+"""The interface to LMDB, which does all writing, and the choice between its two builds."""
 
 import sys
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from attnindex.store.lmdb.locking import Pins
 
 
 class Engine(Protocol):
-    """One write transaction of LMDB. A table is created at its first use; the table `None` lists them."""
+    """One LMDB write transaction. A table is created on first use, and the table `None` lists the others."""
 
     def get(self, table: bytes, key: bytes) -> memoryview | None: ...
     def put(self, table: bytes | None, key: bytes, value: bytes | memoryview, last: bool = False) -> bool: ...
@@ -21,13 +21,14 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
-# Takes a path, the size of the map, and the pins. A draft has none: nobody reads it, and it is synced later.
-Opener = Callable[[str, int, Pins | None], Engine]
+# Opens an engine, given a path, the size of the memory map, and the pins. A draft is opened with no pins,
+# which turns off locking and syncing: nobody reads it yet, and it is synced when it is finished.
+EngineFactory = Callable[[str, int, Pins | None], Engine]
 
 
-def require_engine(path: str) -> Opener:
-    """Return the LMDB in the edge wheel's library, or else that of the lmdb package."""
-    if sys.platform == "emscripten":  # An LMDB of 32 bits would write files that no other build can read.
+def require_engine(path: str) -> EngineFactory:
+    """Return the edge wheel's bundled LMDB if there is one, and otherwise that of the lmdb package."""
+    if sys.platform == "emscripten":  # A 32-bit LMDB would write files that no other build can read.
         raise StoreError(f"{path}: a browser cannot write an index; make it elsewhere, and open it read-only")
     if hasattr(bundled_code(), "attn_lmdb_open"):
         from attnindex.store.lmdb.bundled import BundledEngine
@@ -41,4 +42,5 @@ def require_engine(path: str) -> Opener:
 
 
 def open_engine(path: str, map_size: int, pins: Pins | None) -> Engine:
+    """Begin a write transaction. The map size is rounded up to a multiple of every system's page size."""
     return require_engine(path)(path, map_size + -map_size % 2**16, pins)

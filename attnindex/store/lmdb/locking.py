@@ -1,7 +1,8 @@
-"""How the users of an index file keep out of each other's way. All of it is locks on bytes of the file.
+"""Concurrency control for an index file, built entirely on byte-range locks.
 
-One writer at a time holds the write lock. A reader pins the commit that it reads, by locking a byte that
-stands for the commit's id, and writers leave the pages of pinned commits alone. So readers never wait.
+One writer at a time holds the write lock. A reader pins the commit that it reads, by taking a shared lock on
+a byte that stands for the commit's id. Writers neither reuse nor erase the pages of pinned commits, so
+readers never wait.
 """
 
 import errno
@@ -11,7 +12,7 @@ import stat
 import sys
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 from weakref import WeakSet
@@ -21,24 +22,26 @@ from attnindex.store.lmdb import byte_locks
 if sys.platform != "win32":
     import fcntl
 
-Identity = tuple[int, int]
+Identity = tuple[int, int]  # A file's device and inode numbers.
 
-LOCK_SUFFIX = "-lock"  # Of the file that the lmdb package keeps beside an index.
-# These bytes lie past the end of any index, since Windows bars reading and writing what is locked.
-_WRITER_BYTE, _FIRST_PIN, _PINS = 2**43, 2**44, 2**44
+LOCK_SUFFIX = "-lock"  # LMDB's lock file has the index's name, followed by this.
+# The locked bytes lie past the end of any index, because Windows forbids reading and writing locked bytes.
+_WRITE_LOCK_BYTE = 2**43
+_FIRST_PIN_BYTE = 2**44  # A reader locks this byte plus the id of its commit.
+_PIN_BYTES = 2**44  # Ids are taken modulo this, so that a damaged one still gives a valid offset.
 
-_files: WeakSet[io.FileIO] = WeakSet()
+_open_files: WeakSet[io.FileIO] = WeakSet()
 
 
 class Pins(NamedTuple):
-    """The ids of a file's `last` commit, and of the `oldest` one that is being read."""
+    """The ids of a file's `last` commit, and of the `oldest` commit that a reader has pinned."""
 
     last: int
     oldest: int
 
 
 def identity(path: str) -> Identity | None:
-    """Return what tells the file now at `path` from any other, or None if there is none."""
+    """Return the identity of the file that is now at `path`, or None if there is no file."""
     try:
         status = os.stat(path)  # noqa: PTH116 (pathlib would double the cost)
     except (FileNotFoundError, NotADirectoryError):
@@ -61,44 +64,44 @@ def copy_access(source: str, target: str) -> None:
 
 
 def flush(descriptor: int) -> None:
-    """Wait until what was written is on the drive. Apple's `fsync` leaves it in the drive's cache."""
+    """Wait until the written data is durable. Apple's `fsync` would leave it in the drive's cache."""
     if sys.platform != "win32" and hasattr(fcntl, "F_FULLFSYNC"):
-        with suppress(OSError):  # Not every file system has it.
+        with suppress(OSError):  # Not every file system supports F_FULLFSYNC.
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             return
     getattr(os, "fdatasync", os.fsync)(descriptor)
 
 
-class OpenFile:
-    """An open file, and the locks that are held through it until it is closed."""
+class OpenFile(AbstractContextManager["OpenFile"]):
+    """An open file, and the lock that is held through it until it is closed."""
 
     def __init__(self, path: str, mode: str = "r") -> None:
         self.path = path
         self._file = io.FileIO(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
-        _files.add(self._file)
-        self._byte: int | None = None
+        _open_files.add(self._file)
+        self._locked_byte: int | None = None
 
     @classmethod
     def locked(cls, path: str, mode: str = "r+", *, wait: bool = True) -> Self:
-        """Open a file with the write lock. Without `wait`, a taken lock raises BlockingIOError."""
+        """Open a file and take its write lock. Without `wait`, a lock that is held raises BlockingIOError."""
         while True:
             file = cls(path, mode)
             with file.closed_on_error():
-                file._lock_byte(_WRITER_BYTE, shared=False, wait=wait)
+                file._lock_byte(_WRITE_LOCK_BYTE, shared=False, wait=wait)
                 if file.is_at_path():
                     return file
-            file.close()  # The lock's last holder replaced the file.
+            file.close()  # The previous holder of the lock replaced the file, so try the new one.
 
     def pin(self, commit: int) -> None:
-        """Keep the pages of this commit, and of all later ones, from being used again or erased."""
-        with suppress(OSError):  # Where there are no locks, nobody can write either.
-            self._lock_byte(_FIRST_PIN + commit % _PINS, shared=True, wait=True)
+        """Prevent the pages of this commit, and of all later ones, from being reused or erased."""
+        with suppress(OSError):  # On a system without locks nobody can write, so no pin is needed.
+            self._lock_byte(_FIRST_PIN_BYTE + commit % _PIN_BYTES, shared=True, wait=True)
 
     def oldest_pin(self, last: int) -> int:
-        """Return the oldest commit that is being read, or `last` if none before it is."""
+        """Return the id of the oldest pinned commit, or `last` if no earlier one is pinned."""
 
         def pinned_up_to(commit: int) -> bool:
-            return byte_locks.any_locked(self._file.fileno(), _FIRST_PIN, commit + 1)
+            return byte_locks.any_locked(self._file.fileno(), _FIRST_PIN_BYTE, commit + 1)
 
         return bisect_left(range(last), True, key=pinned_up_to) if pinned_up_to(last - 1) else last
 
@@ -110,12 +113,12 @@ class OpenFile:
             if error.errno == errno.EINVAL:
                 raise OSError("writing needs locks on parts of a file, which this system lacks") from error
             raise
-        self._byte = byte
+        self._locked_byte = byte
 
     def _unlock_byte(self) -> None:
-        if self._byte is not None:
-            byte_locks.unlock(self._file.fileno(), self._byte)
-            self._byte = None
+        if self._locked_byte is not None:
+            byte_locks.unlock(self._file.fileno(), self._locked_byte)
+            self._locked_byte = None
 
     def status(self) -> os.stat_result:
         return os.fstat(self._file.fileno())
@@ -126,6 +129,7 @@ class OpenFile:
         return status.st_dev, status.st_ino
 
     def is_at_path(self) -> bool:
+        """Return False if the file has been deleted, moved or replaced since it was opened."""
         return self.identity == identity(self.path)
 
     def read(self, offset: int, size: int) -> bytes:
@@ -145,17 +149,16 @@ class OpenFile:
 
     @property
     def closed(self) -> bool:
-        """True also in a forked child."""
+        """Whether the file is closed, which it always is in a forked child."""
         return self._file.closed
 
     def fileno(self) -> int:
         return self._file.fileno()
 
     def close(self) -> None:
-        if self._file.closed:
-            return
-        with self._file:  # Closing alone would leave the locks to a child that is just being forked.
-            self._unlock_byte()
+        if not self._file.closed:
+            with self._file:
+                self._unlock_byte()  # Otherwise a child that is being forked right now would keep the lock.
 
     @contextmanager
     def closed_on_error(self) -> Iterator[None]:
@@ -165,18 +168,15 @@ class OpenFile:
             self.close()
             raise
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
 
-def _disown_locks() -> None:
-    """A forked child's copy of a file would keep its locks alive after the parent's death."""
-    for file in list(_files):
+def _after_fork_in_child() -> None:
+    """Close the inherited files, which would keep the parent's locks alive after its death."""
+    for file in list(_open_files):
         file.close()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_locks)
+    os.register_at_fork(after_in_child=_after_fork_in_child)

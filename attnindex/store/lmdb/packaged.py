@@ -1,7 +1,8 @@
-"""The LMDB of the lmdb package, which learns of readers only through a lock file.
+"""The LMDB of the lmdb package, which learns about readers only through its lock file.
 
-Our write lock admits one writer at a time, and readers do not use LMDB. So LMDB finds its lock file unused
-each time, and starts it afresh: nothing that a killed writer left there can hold up the next one.
+Our write lock admits one writer at a time, and our readers do not use LMDB. So each time LMDB opens its lock
+file, it finds the file unused and initialises it again. Nothing that a killed writer left there can block the
+next one.
 """
 
 import ctypes
@@ -17,17 +18,18 @@ import lmdb
 from attnindex.errors import StoreError
 from attnindex.store.lmdb.locking import Identity, OpenFile, Pins, copy_access, identity, lock_path
 
-_LOCK_FILE_BYTES = 1024  # More than LMDB needs for the readers below.
+_LOCK_FILE_BYTES = 1024  # This is more than LMDB needs for the `max_readers` below.
 _OPTIONS: dict[str, Any] = {
     "subdir": False, "mode": 0o600, "lib_version": 0, "max_dbs": 32, "max_readers": 4, "max_spare_txns": 0
 }  # fmt: skip
 
-_open: dict[Identity | None, "PackagedEngine"] = {}  # The package opens no file twice in a process.
+# The open engines, by file. The lmdb package refuses to open a file twice in one process.
+_open_engines: dict[Identity | None, "PackagedEngine"] = {}
 
 
 def _after_fork_in_child() -> None:
-    """Never close the parent's files, even at exit: that would end its transaction, or wait for it."""
-    for engine in _open.values():
+    """Leak the parent's engines. Closing them, even at exit, would end its transaction or wait for it."""
+    for engine in _open_engines.values():
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
 
 
@@ -35,12 +37,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork_in_child)
 
 
-def _open_lock_file(path: str) -> OpenFile:
-    """Give LMDB's lock file its place on the disk. LMDB maps it, so a full disk would end the process."""
+def open_lock_file(path: str) -> OpenFile:
+    """Open LMDB's lock file and allocate its blocks. LMDB maps it, so a full disk would kill the process."""
     name = lock_path(path)
     try:
         file = OpenFile(name, "r+")
-    except (FileNotFoundError, PermissionError):  # It holds no data, so another user's can be replaced.
+    except (FileNotFoundError, PermissionError):  # The file holds no data, so another user's can be replaced.
         Path(name).unlink(missing_ok=True)
         file = OpenFile(name, "x+")
         copy_access(path, name)
@@ -50,18 +52,18 @@ def _open_lock_file(path: str) -> OpenFile:
 
 
 class PackagedEngine:
-    """An `Engine`. What `get` returns holds until the next write."""
+    """An `Engine` whose `get` returns views that are valid until the next write."""
 
     def __init__(self, path: str, map_size: int, pins: Pins | None) -> None:
         self._identity, self._process = identity(path), os.getpid()
         self._tables: dict[bytes | None, Any] = {None: None}
-        if other := _open.get(self._identity):
+        if other := _open_engines.get(self._identity):
             if other._process != self._process:
                 raise StoreError(
                     f"{path}: this process was forked while the index was being written, so it cannot write "
                     'to it; fork at another time, or use the "spawn" start method'
                 )
-            other.close()  # We hold the write lock, so Ctrl-C must have cut its closing short.
+            other.close()  # We hold the write lock, so Ctrl-C must have interrupted its `close`.
         try:
             if pins is None:
                 self._environment = lmdb.open(path, map_size, lock=False, sync=False, **_OPTIONS)
@@ -73,18 +75,21 @@ class PackagedEngine:
             raise
 
     def _open_shared(self, path: str, map_size: int, pins: Pins) -> None:
-        """Make LMDB leave pinned pages alone, by backdating an entry of ours in its table of readers.
+        """Open the file so that LMDB does not reuse the pages of pinned commits.
 
-        An entry starts with the commit's id and the process's (`MDB_rxbody`), and LMDB confirms the result.
+        This begins a read transaction, and overwrites its commit id in LMDB's reader table with that of the
+        oldest pin. An entry in the table starts with the commit id and the process id (`MDB_rxbody`). LMDB's
+        own list of readers then confirms the change.
         """
         for _ in range(2):
-            _open[self._identity] = self
-            self._lock_file = _open_lock_file(path)
+            _open_engines[self._identity] = self
+            self._lock_file = open_lock_file(path)
             self._environment = lmdb.open(path, map_size, lock=True, sync=True, **_OPTIONS)
             self._reader = self._environment.begin()
             if self._reader.id() == pins.last:
                 break
-            self.close()  # Another program has the lock file open, and it tells of an earlier file here.
+            # Another program holds the lock file open, and it describes an earlier file at this path.
+            self.close()
             Path(lock_path(path)).unlink()
         else:
             raise StoreError(f"{path}: another program is changing the index")
@@ -123,9 +128,9 @@ class PackagedEngine:
         self._transaction.commit()
 
     def close(self) -> None:
-        # The lock file goes last: closing any descriptor of it drops the POSIX locks that LMDB has on it.
+        # The lock file is closed last, because closing any descriptor of it drops LMDB's POSIX locks on it.
         for name, end in (("_transaction", "abort"), ("_environment", "close"), ("_lock_file", "close")):
             with suppress(KeyError):
                 getattr(vars(self).pop(name), end)()
-        if _open.get(self._identity) is self:
-            del _open[self._identity]
+        if _open_engines.get(self._identity) is self:
+            del _open_engines[self._identity]

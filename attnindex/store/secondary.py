@@ -1,6 +1,6 @@
-"""Tables that follow from the metadata: under a hash and a range of ids, those images' rows in id order.
+"""Secondary indexes on metadata. A record's key is a hash and a range of ids, and its rows are in id order.
 
-These are plain records, not LMDB's sorted duplicates, which would carry no checksum.
+They use plain records, and not LMDB's sorted duplicates (`MDB_DUPSORT`), which could carry no checksum.
 """
 
 from collections import defaultdict
@@ -14,10 +14,10 @@ from attnindex.store.tables import ID_BYTES, Tables, id_key
 Metadata = Mapping[Any, Any]
 
 
-class Listing(NamedTuple):
-    """A `table` whose records each cover `span` ids. A `row` has the id's `offset` in that range.
+class SecondaryIndex(NamedTuple):
+    """A secondary index in `table`. Each record covers `span` ids, and a `row` holds an `offset` among them.
 
-    `rows_of` takes an image's metadata and offset, and gives the hash and the bytes of each of its rows.
+    `rows_of` takes an image's metadata and offset, and yields the hash and the bytes of each of its rows.
     """
 
     table: bytes
@@ -26,7 +26,7 @@ class Listing(NamedTuple):
     rows_of: Callable[[Metadata, int], Iterable[tuple[bytes, bytes]]]
 
     def records(self, images: Iterable[tuple[int, Metadata]]) -> dict[bytes, bytearray]:
-        """Return the records for images, given as their ids and metadata in id order."""
+        """Build the records for some images, which are given as their ids and metadata, in id order."""
         records: dict[bytes, bytearray] = defaultdict(bytearray)
         for image_id, metadata in images:
             for prefix, row in self.rows_of(metadata, offset := image_id % self.span):
@@ -41,7 +41,7 @@ class Listing(NamedTuple):
             tables.put(self.table, key, others[:at] + rows + others[at:])
 
     def remove(self, tables: Tables, metadata: Metadata | None, image_id: int) -> None:
-        """Remove an image's rows. If its `metadata` is not known, every record of its range is searched."""
+        """Remove an image's rows. If its `metadata` is unknown, every record of its id range is searched."""
         offset = image_id % self.span
         if metadata is None:
             keys = tables.keys_ending(self.table, id_key(image_id - offset))
@@ -57,9 +57,9 @@ class Listing(NamedTuple):
     def decode(
         self, records: Iterable[tuple[bytes, bytes | bytearray | memoryview]]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the ids and the rows in some records."""
+        """Return the image ids and the rows that these records hold."""
         found = list(records)
         rows = np.frombuffer(b"".join(payload for _, payload in found), self.row)
-        firsts = np.array([int.from_bytes(key[-ID_BYTES:]) for key, _ in found], np.int64)
+        first_ids = np.array([int.from_bytes(key[-ID_BYTES:]) for key, _ in found], np.int64)
         lengths = [len(payload) // self.row.itemsize for _, payload in found]
-        return np.repeat(firsts, lengths) + rows["offset"], rows
+        return np.repeat(first_ids, lengths) + rows["offset"], rows
