@@ -1,4 +1,4 @@
-"""Saying which extra to install, when a feature's library is missing."""
+"""Telling the user which extra to install when a feature's library is missing."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ def is_edge() -> bool:
 
 @cache
 def has_pillow() -> bool:
-    """Tell whether files can be decoded and pictures drawn. The wheel for browsers leaves that to them."""
+    """Return whether Pillow is installed. The browser's wheel lacks it, and leaves decoding to the page."""
     return find_spec("PIL") is not None
 
 

@@ -24,7 +24,7 @@ def check_box(box: Iterable[float], size: tuple[int, int]) -> Box:
     x0, y0, x1, y1 = map(float, values)
     width, height = size
     shown = f"({x0:g}, {y0:g}, {x1:g}, {y1:g})"
-    # A detector's fractions can stray a little past 0..1. No one means a box within the first two pixels.
+    # A detector's fractions can stray a little past 0..1. Nobody means a box within the first two pixels.
     if max(map(abs, (x0, y0, x1, y1))) < 2 <= max(size) and max(x1, y1) > 0:
         raise ValueError(
             f"the box {shown} looks like fractions of the image, but a box is in pixels: "
@@ -43,13 +43,13 @@ def check_box(box: Iterable[float], size: tuple[int, int]) -> Box:
 
 
 def strips(box: Box, multiple: int = 1) -> Iterator[Box]:
-    """Cut `box` into strips whose height is a multiple of `multiple`, but for the last."""
+    """Cut `box` into horizontal strips. The height of each but the last is a multiple of `multiple`."""
     x0, y0, x1, y1 = box
     rows = max(STRIP_PIXELS // (x1 - x0) // multiple, 1) * multiple
     return ((x0, top, x1, min(top + rows, y1)) for top in range(y0, y1, rows))
 
 
 def fit(size: tuple[int, int], side: int) -> tuple[int, int]:
-    """Shrink `size` until its long side is at most `side`."""
+    """Shrink `size`, keeping its aspect ratio, until its long side is at most `side`."""
     scale = min(side / max(size), 1)
     return max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)

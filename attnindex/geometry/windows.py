@@ -1,4 +1,4 @@
-"""Windows: boxes in fractions of a picture, which hold at any resolution."""
+"""Windows: boxes in normalised coordinates (fractions of a picture), which hold at any resolution."""
 
 from collections.abc import Iterable, Sequence
 
@@ -17,14 +17,14 @@ def window_of(box: Sequence[float], frame: Sequence[float]) -> Window:
 
 
 def placed(window: Sequence[float], frame: Sequence[float]) -> Window:
-    """Undo `window_of`: return a window of `frame` in the frame's own units."""
+    """Invert `window_of`: return a window of `frame` in the units of the frame's own coordinates."""
     spans = zip(window, (*frame[:2], *frame[:2]), (*frame[2:], *frame[2:]), strict=True)
     x0, y0, x1, y1 = (start + share * (stop - start) for share, start, stop in spans)
     return x0, y0, x1, y1
 
 
 def share_inside(box: Sequence[float], other: Sequence[float]) -> float:
-    """Return how much of `box` lies inside `other`."""
+    """Return the fraction of the area of `box` that lies inside `other`."""
     x0, y0, x1, y1 = window_of(other, box)
     return (x1 - x0) * (y1 - y0)
 
@@ -37,7 +37,7 @@ def ignored_windows(
 
 
 def windows_inside(boxes: Iterable[Sequence[float]], frame: Sequence[float]) -> list[Window]:
-    """Return the parts inside `frame` of those boxes that have one, as `window_of` does."""
+    """Return `window_of` each box that overlaps `frame`."""
     windows = [window_of(box, frame) for box in boxes]
     return [(x0, y0, x1, y1) for x0, y0, x1, y1 in windows if x0 < x1 and y0 < y1]
 
@@ -48,24 +48,24 @@ def area_of(box: Sequence[float]) -> float:
 
 @helper
 def cells_between(start: float, end: float, length: int) -> tuple[int, int]:
-    """Return the range of `length` cells, never empty, that lies between two fractions."""
+    """Return the range of cells, out of `length`, that lies between two fractions. It is never empty."""
     first = min(round(start * length), length - 1)
     return first, max(round(end * length), first + 1)
 
 
 def cells_of(window: Window, shape: tuple[int, ...]) -> tuple[slice, slice]:
-    """Return the rows and columns, never none, that a window covers in a grid of `shape`."""
+    """Return the rows and columns that a window covers in a grid of `shape`. They are never empty."""
     x0, y0, x1, y1 = window
     return slice(*cells_between(y0, y1, shape[0])), slice(*cells_between(x0, x1, shape[1]))
 
 
 def pixels_of(window: Window, size: tuple[int, ...]) -> Box:
-    """Return the box, never empty, that a window covers in a picture of `size`."""
+    """Return the box that a window covers in a picture of `size`. It is never empty."""
     rows, columns = cells_of(window, size[::-1])
     return columns.start, rows.start, columns.stop, rows.stop
 
 
 def snapped(window: Window, shape: tuple[int, ...]) -> Window:
-    """Return the window of exactly those cells."""
+    """Return a window with its edges moved to those of the cells that it covers in a grid of `shape`."""
     rows, columns = cells_of(window, shape)
     return columns.start / shape[1], rows.start / shape[0], columns.stop / shape[1], rows.stop / shape[0]

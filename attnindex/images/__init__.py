@@ -1,4 +1,4 @@
-"""From whatever a user calls an image to upright sRGB pixels."""
+"""Decoding any form of image that a user may pass into upright sRGB pixels."""
 
 from attnindex.geometry.boxes import Box, check_box, fit
 from attnindex.images.decoding import Picture, decode, displayed_size

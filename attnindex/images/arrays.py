@@ -1,4 +1,4 @@
-"""Handing arrays of pixels to Pillow, which is imported only then: a browser has none."""
+"""Converting arrays to PIL images. Pillow is imported only when needed, since a browser lacks it."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""From the colour space of an image to sRGB."""
+"""Colour management: converting from an image's colour space to sRGB."""
 
 import io
 from collections.abc import Mapping
@@ -15,24 +15,30 @@ from attnindex.images.primaries import PRIMARIES, SRGB, Chromaticities, in_srgb_
 if TYPE_CHECKING:
     from PIL import ImageCms
 
-LINEAR, SRGB_CURVE, PQ, HLG = 8, 13, 16, 18  # Transfer functions, by their numbers in ITU-T H.273.
-WHITE_NITS = 203  # The brightness of white paper in an HDR picture (ITU-R BT.2408).
-KNEE = 0.85  # HDR light is kept up to this share of white; all that is brighter is compressed into the rest.
-TRACE_OF_INK = 16  # JPEG noise stays below this level in a channel that was empty.
-SRGB_GAMMA = 1 / 2.2  # What programs write into a PNG when they mean sRGB's curve.
+# Transfer functions, by their code points in ITU-T H.273.
+LINEAR = 8
+SRGB_CURVE = 13
+PQ = 16  # The perceptual quantiser of HDR10.
+HLG = 18  # Hybrid log-gamma.
+WHITE_NITS = 203  # The luminance of white paper in an HDR picture (ITU-R BT.2408).
+TONE_MAP_KNEE = 0.85  # HDR light is unchanged up to this fraction of white, and compressed above it.
+MAX_INK_NOISE = 16  # JPEG noise stays below this level in a CMYK channel that was empty.
+SRGB_GAMMA = 1 / 2.2  # Programs write this gamma into a PNG when they mean sRGB's curve.
 
-# The sRGB colour of each overprint of solid inks (bits 0 to 3 of the row are C, M, Y and K), and how far
-# each ink's tone curve bends. Fitted to SWOP on coated paper, which they follow to 2.5 levels on average.
+# The Neugebauer primaries: the sRGB colour of each overprint of solid inks. Bits 0 to 3 of the row number are
+# C, M, Y and K. They and each ink's dot gain are fitted to SWOP on coated paper, which they match to 2.5
+# levels on average.
 _OVERPRINTS = np.array([
     (255, 255, 255), (-60, 156, 228), (232, 41, 135), (53, 55, 144),
     (261, 234, 39), (-7, 155, 88), (225, 52, 40), (55, 61, 61),
     (37, 36, 40), (-46, 32, 45), (40, -14, 13), (-13, -36, 18),
     (34, 37, -10), (-29, 32, -2), (31, -13, -20), (2, -6, -20),
 ])  # fmt: skip
-_INK_CURVES = np.array([-0.2, -0.01, -0.06, -0.13])
+_DOT_GAINS = np.array([-0.2, -0.01, -0.06, -0.13])
 _ICC_SPACES = {"L": "GRAY", "RGB": "RGB ", "CMYK": "CMYK"}
 
 
+# The reprs of these three classes are hashed into stored digests, so their names and fields must not change.
 @dataclass(frozen=True)
 class Cicp:
     """A colour space given by the code points of ITU-T H.273, as in HEIC, AVIF and PNG."""
@@ -43,7 +49,7 @@ class Cicp:
 
 @dataclass(frozen=True)
 class Calibrated:
-    """What PNG's gAMA and cHRM state. A level is light to the power of `gamma`, or else on sRGB's curve."""
+    """The colour space of PNG's gAMA and cHRM chunks. A `gamma` of None means sRGB's transfer curve."""
 
     gamma: float | None
     chromaticities: Chromaticities
@@ -54,7 +60,7 @@ class Press:
     """The colour space of CMYK that was separated for a printing press, but has no profile."""
 
 
-#: An ICC profile or one of the above. No bytes mean sRGB.
+#: An ICC profile or one of the classes above. An empty profile means sRGB.
 ColourSpace: TypeAlias = bytes | Cicp | Calibrated | Press
 
 
@@ -71,7 +77,7 @@ def colour_space_of(info: Mapping[Any, Any]) -> ColourSpace:
 
 
 def _calibrated(info: Mapping[Any, Any]) -> ColourSpace:
-    """Return what gAMA and cHRM state. A value that is absurd, or all but sRGB's, counts as sRGB's."""
+    """Return the colour space of gAMA and cHRM. Absurd values, and those near sRGB's, count as sRGB's."""
     gamma, points = info.get("gamma", SRGB_GAMMA), tuple(info.get("chromaticity", SRGB))
     if not 0.1 <= gamma <= 10 or abs(gamma - SRGB_GAMMA) < 0.02:
         gamma = None
@@ -81,22 +87,23 @@ def _calibrated(info: Mapping[Any, Any]) -> ColourSpace:
 
 
 def cmyk_space(stated: ColourSpace, sample: np.ndarray) -> ColourSpace:
-    """Return the colour space of CMYK pixels, of which `sample` is a part. No bytes mean plain CMYK.
+    """Return the colour space of CMYK pixels, given a `sample` of them. An empty profile means naive CMYK.
 
-    Programs without colour management compute CMYK by subtraction: they use no black ink, or black for
-    all of the grey. Subtraction gives their colours back. Any other mix of inks was meant for a press.
+    Programs without colour management compute CMYK by subtraction from white. They use either no black ink,
+    or black for all of the grey component, and subtracting again restores their colours. Any other mix of
+    inks was separated for a press.
     """
-    if isinstance(stated, bytes) and _transform(stated, "CMYK"):
+    if isinstance(stated, bytes) and _icc_transform(stated, "CMYK"):
         return stated
-    has_black = (sample[..., 3] > TRACE_OF_INK).mean() > 0.01
-    has_mixed_grey = (sample[..., :3].min(axis=2) > TRACE_OF_INK).mean() > 0.05
+    has_black = (sample[..., 3] > MAX_INK_NOISE).mean() > 0.01
+    has_mixed_grey = (sample[..., :3].min(axis=2) > MAX_INK_NOISE).mean() > 0.05
     return Press() if has_black and has_mixed_grey else b""
 
 
 def to_srgb(pixels: np.ndarray, space: ColourSpace) -> np.ndarray:
     """Convert uint8 grey, RGB or CMYK pixels to sRGB. Those that are sRGB already are not copied."""
     mode = "L" if pixels.ndim == 2 else "RGB" if pixels.shape[2] == 3 else "CMYK"
-    transform = _transform(space, mode) if isinstance(space, bytes) else None
+    transform = _icc_transform(space, mode) if isinstance(space, bytes) else None
     if mode == "RGB" and isinstance(space, bytes) and not transform:
         return pixels
     height, width = pixels.shape[:2]
@@ -120,13 +127,13 @@ def to_srgb(pixels: np.ndarray, space: ColourSpace) -> np.ndarray:
 
 
 @lru_cache(maxsize=16)
-def _transform(profile: bytes, mode: str) -> "ImageCms.ImageCmsTransform | None":
-    """Return the transform to sRGB, or None if the profile is sRGB, damaged, or for another mode."""
+def _icc_transform(profile: bytes, mode: str) -> "ImageCms.ImageCmsTransform | None":
+    """Return the ICC transform to sRGB, or None if the profile is sRGB, damaged, or for another mode."""
     if not profile:
         return None
     from PIL import ImageCms, features
 
-    if not features.check("littlecms2"):  # Builds of Pillow for phones may lack it.
+    if not features.check("littlecms2"):  # Builds of Pillow for phones may lack LittleCMS.
         return None
     try:
         parsed = ImageCms.ImageCmsProfile(io.BytesIO(profile))
@@ -143,10 +150,10 @@ def _transform(profile: bytes, mode: str) -> "ImageCms.ImageCmsTransform | None"
 
 
 def _from_press(pixels: np.ndarray) -> np.ndarray:
-    """Neugebauer's model of halftone print: mix the overprints by the area that each one covers."""
+    """Apply Neugebauer's model of halftone print, which mixes the overprints by the area of each."""
     inks = pixels.reshape(-1, 4).T / 255
     areas = np.ones((1, inks.shape[1]))
-    for ink in inks + _INK_CURVES[:, None] * inks * (1 - inks):
+    for ink in inks + _DOT_GAINS[:, None] * inks * (1 - inks):
         areas = np.concatenate([areas * (1 - ink), areas * ink])
     colours = np.einsum("op,oc->cp", areas, _OVERPRINTS.astype(float)).T
     return np.rint(colours.clip(0, 255)).astype(np.uint8).reshape(*pixels.shape[:2], 3)
@@ -154,30 +161,30 @@ def _from_press(pixels: np.ndarray) -> np.ndarray:
 
 def _from_cicp(pixels: np.ndarray, space: Cicp) -> np.ndarray:
     light = _linear_light(space.transfer)[pixels.transpose(2, 0, 1)]
-    if space.transfer == HLG:  # It records the scene's light, which a display of 1,000 nits shows so.
+    if space.transfer == HLG:  # HLG records scene light, so apply the OOTF of a 1,000-nit display.
         luminance = 0.2627 * light[0] + 0.6780 * light[1] + 0.0593 * light[2]
         light *= luminance**0.2 * (1000 / WHITE_NITS)
     light = in_srgb_primaries(light, PRIMARIES.get(space.primaries, SRGB))
     if space.transfer in (PQ, HLG):
-        excess = np.maximum(light - KNEE, 0)
-        light = np.minimum(light, KNEE) + excess / (1 + excess / (1 - KNEE))
-    return _encoded(light)
+        excess = np.maximum(light - TONE_MAP_KNEE, 0)
+        light = np.minimum(light, TONE_MAP_KNEE) + excess / (1 + excess / (1 - TONE_MAP_KNEE))
+    return _encode_srgb(light)
 
 
 def _from_calibrated(pixels: np.ndarray, space: Calibrated) -> np.ndarray:
     curve = _linear_light(SRGB_CURVE) if space.gamma is None else _linear_light(LINEAR) ** (1 / space.gamma)
-    return _encoded(in_srgb_primaries(curve[pixels.transpose(2, 0, 1)], space.chromaticities))
+    return _encode_srgb(in_srgb_primaries(curve[pixels.transpose(2, 0, 1)], space.chromaticities))
 
 
-def _encoded(light: np.ndarray) -> np.ndarray:
-    """Return the sRGB pixels (height x width x 3) of linear light (3 x height x width)."""
+def _encode_srgb(light: np.ndarray) -> np.ndarray:
+    """Encode linear light (3 x height x width) as 8-bit sRGB pixels (height x width x 3)."""
     light = light.clip(0, 1).transpose(1, 2, 0)
     encoded = np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
     return np.rint(encoded * 255).astype(np.uint8)
 
 
 def _linear_light(transfer: int) -> np.ndarray:
-    """Return the light of each 8-bit level, by ITU-R BT.2100. Other curves are near enough to sRGB's."""
+    """Return the linear light of each 8-bit level, by ITU-R BT.2100. Other curves are taken as sRGB's."""
     level = np.arange(256) / 255
     if transfer == LINEAR:
         return level

@@ -1,19 +1,20 @@
-"""What a file says of its own worth, by which the best of several copies is chosen."""
+"""The signs of a file's quality, by which the best of several copies is chosen."""
 
 from typing import NamedTuple
 
 
 class Grade(NamedTuple):
-    """The part of a picture's worth that its preview does not show.
+    """The signs of a picture's quality that its preview does not show.
 
     Attributes
     ----------
     several
         Whether the file has further pages or frames.
     camera
-        How near it is to a camera's own file: 1 each for the maker's name and notes, and for HEIC; or `RAW`.
+        How close it is to a camera's original. It counts 1 each for the Make tag, the MakerNote tag and the
+        HEIC format, and is `RAW` for a RAW file.
     damage
-        How much compression has marked its pixels, in 0..255; see `vision/grading.py`.
+        The strength of its compression artefacts, in 0..255; see `vision/grading.py`.
     """
 
     several: bool = False
@@ -21,4 +22,4 @@ class Grade(NamedTuple):
     damage: int = 0
 
 
-RAW = 4
+RAW = 4  # The `Grade.camera` of a RAW file, which is above that of any other.

@@ -1,4 +1,4 @@
-"""Orientation: how the stored pixels are turned for display."""
+"""EXIF orientation: how the stored pixels are rotated and mirrored for display."""
 
 import re
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _XMP_TAG = re.compile(rb"""tiff:Orientation\s*(?:=\s*["']|>)\s*([1-8])\b""")
 
 @dataclass(frozen=True)
 class Orientation:
-    """The steps from stored to displayed pixels, in the order in which they are taken."""
+    """The steps from stored to displayed pixels, in order. `mirror` is horizontal, and `flip` vertical."""
 
     transpose: bool = False
     mirror: bool = False
@@ -63,7 +63,7 @@ _BY_TAG = {
 def orientation_of(info: Mapping[Any, Any], tag: int | None = None) -> Orientation:
     """Return the orientation that the `info` of a PIL image states in EXIF or, failing that, in XMP.
 
-    A `tag` that was read elsewhere comes before both. Damaged metadata counts as upright.
+    A `tag` that was read elsewhere takes precedence over both. Damaged metadata counts as upright.
     """
     from PIL import ExifTags
 

@@ -1,4 +1,4 @@
-"""Stored pixels of any mode, read as opaque 8-bit grey, RGB or CMYK, a strip at a time."""
+"""Reading stored pixels of any mode as opaque 8-bit grey, RGB or CMYK, a strip at a time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,8 +17,8 @@ from attnindex.jit import Array3, helper, kernel, u8, u16
 if TYPE_CHECKING:
     from PIL import Image
 
-SAMPLE_SIDE = 256  # What is decided for a whole image is decided on a grid of about this many pixels a side.
-MAX_INK = 0.05  # White artwork may have this share of other colours.
+SAMPLE_SIDE = 256  # Decisions about a whole image are made on a subsample of about this many pixels a side.
+MAX_INK_FRACTION = 0.05  # White artwork may have this fraction of other colours.
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,11 @@ class Pixels:
     Attributes
     ----------
     strip
-        Returns the pixels in a box, reduced by a power of 2.
+        A function that returns the pixels in a box, reduced by a power of 2.
     space
         Their colour space.
     scale
-        By what factor the decoder has reduced them already.
+        The factor by which the decoder has already reduced them.
     """
 
     strip: Callable[[Box, int], np.ndarray]
@@ -54,15 +54,15 @@ class Pixels:
 
 
 @dataclass(frozen=True)
-class Header:
-    """What an image says of itself, and how to decode it.
+class ImageHeader:
+    """An image's header, and the function that decodes the image.
 
     Attributes
     ----------
     size
         The stored (width, height), before orientation.
     load
-        Decodes the image. It is told by what factor the pixels will be reduced, in case that saves work.
+        The decoder. It is given the factor by which the pixels will be reduced, in case that saves work.
     """
 
     size: tuple[int, int]
@@ -71,47 +71,46 @@ class Header:
     grade: Grade = field(default_factory=Grade)
 
 
-def sample_of(array: np.ndarray) -> np.ndarray:
-    """Return an even grid of an array's pixels."""
-    return array[:: _step(array.shape[0]), :: _step(array.shape[1])]
+def subsample(array: np.ndarray) -> np.ndarray:
+    """Subsample an array's pixels on a regular grid."""
+    return array[:: _subsample_step(array.shape[0]), :: _subsample_step(array.shape[1])]
 
 
 def from_array(
-    array: np.ndarray, eight_bit: Callable[[np.ndarray], np.ndarray], space: ColourSpace, cmyk: bool = False
+    array: np.ndarray, to_8_bit: Callable[[np.ndarray], np.ndarray], space: ColourSpace, cmyk: bool = False
 ) -> Pixels:
-    """Read from an array. `eight_bit` turns any part into grey or RGB, perhaps with alpha, or into CMYK."""
+    """Wrap an array. `to_8_bit` converts any part of it to grey or RGB, perhaps with alpha, or to CMYK."""
 
     def crop(box: Box) -> np.ndarray:
-        return eight_bit(array[box[1] : box[3], box[0] : box[2]])
+        return to_8_bit(array[box[1] : box[3], box[0] : box[2]])
 
-    has_alpha = crop((0, 0, 1, 1)).shape[2:] in ((2,), (4,)) and not cmyk
-    if has_alpha:
-        return _flattened(crop, eight_bit(sample_of(array)), space)
     if cmyk:
-        space = cmyk_space(space, eight_bit(sample_of(array)))
-    return Pixels(lambda box, factor: reduce(_without_lone_axis(crop(box)), factor), space)
+        space = cmyk_space(space, to_8_bit(subsample(array)))
+    elif crop((0, 0, 1, 1)).shape[2:] in ((2,), (4,)):  # The last channel is alpha.
+        return _flatten_alpha(crop, to_8_bit(subsample(array)), space)
+    return Pixels(lambda box, factor: reduce(_squeeze_channel(crop(box)), factor), space)
 
 
 def from_pil(image: "Image.Image") -> Pixels:
-    """Read from a PIL image of any mode."""
+    """Wrap a PIL image of any mode."""
     from PIL import Image
 
     image.load()
     space = colour_space_of(image.info)
 
     def crop(box: Box, mode: str = image.mode) -> np.ndarray:
-        # Unlike `crop`, this does not consult Pillow's process-wide pixel limit.
+        # Unlike Pillow's `crop`, this does not consult the process-wide pixel limit.
         part = image.resize((box[2] - box[0], box[3] - box[1]), Image.Resampling.NEAREST, box)
         return np.asarray(part if part.mode == mode else part.convert(mode))
 
     def sample(mode: str = image.mode) -> np.ndarray:
-        """Return the pixels that `sample_of` would take from the image's array."""
-        x, y = _step(image.width), _step(image.height)
+        """Return the pixels that `subsample` would take from the image's array."""
+        x, y = _subsample_step(image.width), _subsample_step(image.height)
         size = -(-image.width // x), -(-image.height // y)
         part = image.transform(size, Image.Transform.AFFINE, (x, 0, (1 - x) / 2, 0, y, (1 - y) / 2))
         return np.asarray(part if part.mode == mode else part.convert(mode))
 
-    def plain(box: Box, factor: int) -> np.ndarray:
+    def reduced_strip(box: Box, factor: int) -> np.ndarray:
         return reduce(np.asarray(image.reduce(2, box)), factor // 2) if factor > 1 else crop(box)
 
     # Pillow gives 16-bit grey PNM files its 32-bit mode.
@@ -122,35 +121,33 @@ def from_pil(image: "Image.Image") -> Pixels:
         return Pixels(lambda box, factor: reduce(depth.from_range(crop(box), black, white), factor), space)
     if image.has_transparency_data:
         mode = "LA" if image.mode == "La" else "RGBA"
-        return _flattened(lambda box: crop(box, mode), sample(mode), space)
+        return _flatten_alpha(lambda box: crop(box, mode), sample(mode), space)
     if image.mode == "CMYK":
-        return Pixels(plain, cmyk_space(space, sample()))
+        return Pixels(reduced_strip, cmyk_space(space, sample()))
     if image.mode in ("L", "RGB"):
-        return Pixels(plain, space)
+        return Pixels(reduced_strip, space)
     return Pixels(lambda box, factor: reduce(crop(box, "RGB"), factor), space)
 
 
-def _step(length: int) -> int:
-    return max(length // SAMPLE_SIDE, 1) | 1  # Odd, so as not to fall in step with stripes and dithering.
+def _subsample_step(length: int) -> int:
+    return max(length // SAMPLE_SIDE, 1) | 1  # An odd step avoids aliasing with stripes and dithering.
 
 
-def _without_lone_axis(pixels: np.ndarray) -> np.ndarray:
+def _squeeze_channel(pixels: np.ndarray) -> np.ndarray:
     return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
 
 
-def _flattened(crop: Callable[[Box], np.ndarray], sample: np.ndarray, space: ColourSpace) -> Pixels:
-    """Lay grey or RGB pixels with alpha over white, as on a page, or white artwork over black."""
+def _flatten_alpha(crop: Callable[[Box], np.ndarray], sample: np.ndarray, space: ColourSpace) -> Pixels:
+    """Composite grey or RGB pixels with alpha over white, as on a page. White artwork goes over black."""
     background = 0 if _is_white_artwork(sample) else 255
-
-    def strip(box: Box, factor: int) -> np.ndarray:
-        return reduce(_without_lone_axis(_laid_over(crop(box), background)), factor)
-
-    return Pixels(strip, space)
+    return Pixels(
+        lambda box, factor: reduce(_squeeze_channel(_composite(crop(box), background)), factor), space
+    )
 
 
 @kernel
-def _laid_over(layer: Array3[u8], background: int) -> Array3[u8]:
-    """Blend pixels whose last channel is alpha with a grey level, rounding as Pillow's `paste` does."""
+def _composite(layer: Array3[u8], background: int) -> Array3[u8]:
+    """Composite pixels whose last channel is alpha over a grey level, rounding as Pillow's `paste` does."""
     rows, columns, channels = layer.shape
     out = np.empty((rows, columns, channels - 1), u8)
     source, target = layer.ravel(), out.ravel()
@@ -167,13 +164,13 @@ def _laid_over(layer: Array3[u8], background: int) -> Array3[u8]:
 @helper
 def _blend(level: u8, alpha: u8, background: int) -> u8:
     mixed = u16(level * alpha + background * (255 - alpha) + 128)
-    return u8(u16(mixed + (mixed >> 8)) >> 8)  # Divides by 255.
+    return u8(u16(mixed + (mixed >> 8)) >> 8)  # This divides by 255.
 
 
 def _is_white_artwork(sample: np.ndarray) -> bool:
-    """Whether the picture is all in the shape of its transparency, and would look blank on white."""
+    """Return whether the picture is white shapes on transparency, which would look blank on white."""
     alpha = sample[..., -1].astype(np.int32)
     darkest = np.minimum.reduce([sample[..., channel] for channel in range(sample.shape[2] - 1)])
-    # Where white was smoothed into transparent black, an edge's colour falls with its alpha: that is no ink.
+    # Where white was antialiased against transparent black, the colour falls with alpha, and is not ink.
     ink = alpha[darkest < alpha * 7 // 8].sum()
-    return bool(ink < MAX_INK * min(alpha.sum(), (255 - alpha).sum()))
+    return bool(ink < MAX_INK_FRACTION * min(alpha.sum(), (255 - alpha).sum()))

@@ -9,28 +9,30 @@ from attnindex.images.arrays import to_pil
 from attnindex.images.decoding import Picture, decode
 from attnindex.images.source import read
 
-PREVIEW_SIDE = 320  # The working size, so that an image can be described again from its preview.
+PREVIEW_SIDE = 320  # This is the working size, so that an image can be described again from its preview.
 MAX_PREVIEW_BYTES = 16_000  # With its record's header, a preview fits four 4 KiB pages.
-BEST_QUALITY, WORST_QUALITY = 75, 20  # Below the worst, fewer pixels look better than coarser ones.
+MAX_QUALITY = 75  # The JPEG quality that is tried first.
+MIN_QUALITY = 20  # Below this, a smaller picture looks better than a more compressed one.
 
 
 def encode_preview(picture: Picture) -> bytes:
     """Return a JPEG of at most `PREVIEW_SIDE` pixels a side and `MAX_PREVIEW_BYTES`."""
-    side, quality = PREVIEW_SIDE, BEST_QUALITY
+    side, quality = PREVIEW_SIDE, MAX_QUALITY
     while True:
         file = io.BytesIO()
         to_pil(picture.reduced(side).pixels).save(file, "JPEG", quality=quality)
         data = file.getvalue()
         if len(data) <= MAX_PREVIEW_BYTES:
             return data
-        if quality == WORST_QUALITY:
+        if quality == MIN_QUALITY:
             side = side * 3 // 4
-        # Length falls more slowly than quality; with this power the second try nearly always fits.
-        quality = max(int(quality * (MAX_PREVIEW_BYTES / len(data)) ** 1.4) - 2, WORST_QUALITY)
+        # The length falls more slowly than the quality. With this exponent, the second try nearly always
+        # fits.
+        quality = max(int(quality * (MAX_PREVIEW_BYTES / len(data)) ** 1.4) - 2, MIN_QUALITY)
 
 
 def blank(size: tuple[int, int]) -> Picture:
-    """Stand in for a stored image that has no preview."""
+    """Return a grey placeholder for a stored image that has no preview."""
     return Picture(np.full((*fit(size, PREVIEW_SIDE)[::-1], 3), 150, np.uint8), size)
 
 

@@ -24,7 +24,7 @@ from attnindex.images.orientation import Orientation, orientation_of
 if TYPE_CHECKING:
     from PIL import Image
 
-DIGEST_BYTES = 16
+DIGEST_BYTES = 16  # A digest is this much of a SHA-256, as the file format requires.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Source:
     Attributes
     ----------
     name
-        What messages call it.
+        The name used in messages.
     path
         The absolute path, if it was given as one.
     nbytes, mtime_ns
@@ -62,7 +62,7 @@ class Source:
 
     @cached_property
     def digest(self) -> bytes:
-        """A hash of the content: the same for a path, its bytes and its file object. Searches need none."""
+        """The content's hash, the same for a path, its bytes and its file object. A query never needs it."""
         # Most processors have instructions for SHA-256, which makes it hashlib's fastest.
         if not isinstance(raster := self.content, Raster):
             return hashlib.sha256(raster).digest()[:DIGEST_BYTES]
@@ -72,7 +72,7 @@ class Source:
         return digest.digest()[:DIGEST_BYTES]
 
     def remembered(self) -> "Source":
-        """Return what identifies the image, without its content: an absolute name, and the digest."""
+        """Return a copy that identifies the image by its absolute name and digest, but has no content."""
         light = replace(self, name=absolute(self.name), content=b"")
         vars(light)["digest"] = self.digest
         return light
@@ -91,7 +91,7 @@ def read(image: ImageInput) -> Source:
         return _from_path(image)
     if isinstance(image, bytes | bytearray | memoryview):
         check_file_size("<bytes>", memoryview(image).nbytes)
-        return _encoded("<bytes>", bytes(image))
+        return _from_bytes("<bytes>", bytes(image))
     if isinstance(image, np.ndarray):
         return _from_array(np.asarray(image))
     if has_pillow():
@@ -108,13 +108,13 @@ def read(image: ImageInput) -> Source:
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
-    """Return the name under which a file is stored: absolute, with links left as they are."""
+    """Return the path under which a file is stored. It is absolute, and links are not resolved."""
     # Unlike pathlib, these fold ".." without following links, and allow a file named "~draft.jpg".
     return os.path.abspath(os.path.expanduser(os.fsdecode(path)))  # noqa: PTH100, PTH111
 
 
-def _encoded(name: str, data: bytes, path: str | None = None, mtime_ns: int = 0) -> Source:
-    return Source(name, path, len(data), mtime_ns, data)
+def _from_bytes(name: str, data: bytes, path: str | None = None, mtime_ns: int = 0) -> Source:
+    return Source(name=name, path=path, nbytes=len(data), mtime_ns=mtime_ns, content=data)
 
 
 def _from_path(given: str | os.PathLike[str]) -> Source:
@@ -125,7 +125,7 @@ def _from_path(given: str | os.PathLike[str]) -> Source:
             kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
             raise ImageError(f"{path}: this is {kind}, not an image file")
         check_file_size(path, status.st_size)
-        return _encoded(path, Path(path).read_bytes(), path, status.st_mtime_ns)
+        return _from_bytes(path, Path(path).read_bytes(), path, status.st_mtime_ns)
     except (OSError, ValueError) as error:
         raise ImageError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
@@ -149,7 +149,7 @@ def _from_file(file: IO[bytes]) -> Source:
             file.seek(position)
     except (OSError, ValueError) as error:
         raise ImageError(f"{name}: the file cannot be read ({error})") from error
-    return _encoded(name, content.getvalue())
+    return _from_bytes(name, content.getvalue())
 
 
 def _from_array(array: np.ndarray) -> Source:
@@ -160,8 +160,8 @@ def _from_array(array: np.ndarray) -> Source:
         )
     size = array.shape[1], array.shape[0]
     check_size(name, size, MAX_JPEG_PIXELS)
-    copy = pixels.from_array(array, partial(depth.from_array, name), b"").read((0, 0, *size))
-    return _decoded(name, Raster(copy, Orientation(), b""))
+    copy = pixels.from_array(array, partial(depth.scale_array, name), b"").read((0, 0, *size))
+    return _from_raster(name, Raster(copy, Orientation(), b""))
 
 
 def _from_pil(image: "Image.Image") -> Source:
@@ -173,8 +173,8 @@ def _from_pil(image: "Image.Image") -> Source:
     # The decoders of these formats turn a picture upright, unless it is a JPEG packed into JPEG XL.
     is_upright = image.format in ("TIFF", "JXL") and not getattr(image, "jpeg", False)
     orientation = Orientation() if is_upright else orientation_of(image.info)
-    return _decoded(name, Raster(copy, orientation, loaded.space))
+    return _from_raster(name, Raster(copy, orientation, loaded.space))
 
 
-def _decoded(name: str, raster: Raster) -> Source:
-    return Source(name, None, raster.pixels.nbytes, 0, raster)
+def _from_raster(name: str, raster: Raster) -> Source:
+    return Source(name=name, path=None, nbytes=raster.pixels.nbytes, mtime_ns=0, content=raster)

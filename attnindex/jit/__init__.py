@@ -1,4 +1,4 @@
-"""The one way in which loops are compiled: by numba on first use, or ahead of time in the edge wheel.
+"""Compiling loops to machine code: by numba on first use, or ahead of time in the edge wheel.
 
 A kernel's annotations are its signature::
 

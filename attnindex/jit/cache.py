@@ -1,6 +1,6 @@
-"""Compiled kernels on disk: one file each, named for everything that went into the code.
+"""The disk cache of compiled kernels. Each has one file, named by a hash of everything in its code.
 
-A stale file is thus never found, and a damaged one fails its checksum. Both lead to a new compile.
+So a stale file is never found, and a damaged one fails its checksum. In both cases the kernel is recompiled.
 """
 
 import functools
@@ -20,15 +20,15 @@ from attnindex.jit.functions import Helper
 _CHECKSUM_BYTES = 16
 
 
-class Entry:
+class CacheFile:
     """The cache file of one kernel.
 
-    Code for another `variant` (types, processor, compiler settings) is kept beside it. Code from
-    other sources or other `versions` of the tools is out of date.
+    Files for another `variant` (types, processor or compiler settings) are kept beside it. Files from other
+    source code or other `versions` of the tools are outdated.
     """
 
     def __init__(self, kernel: Helper, variant: str, versions: tuple[str, ...]) -> None:
-        sources = "\n".join([*versions, _compiler_digest(), *_ingredients(kernel, set())])
+        sources = "\n".join([*versions, _compiler_digest(), *_dependencies(kernel, set())])
         self.prefix = f"{kernel.name}.{sys.implementation.cache_tag}.{xxh3_64_hexdigest(variant.encode())}"
         self.name = f"{self.prefix}.{xxh3_64_hexdigest(sources.encode())}.kernel"
         self.beside_source = Path(kernel.function.__code__.co_filename).parent / "__pycache__"
@@ -38,11 +38,11 @@ class Entry:
             yield Path(chosen, "attnindex")
             return
         yield self.beside_source
-        with suppress(RuntimeError):  # The user has no home.
+        with suppress(RuntimeError):  # The user may have no home folder.
             yield _user_cache() / "attnindex"
 
     def read(self) -> bytes | None:
-        """Return the data from the first folder that has it whole. The folder need not be writable."""
+        """Return the data from the first folder that has an intact copy. The folder need not be writable."""
         for folder in self._folders():
             with suppress(OSError):
                 content = (folder / self.name).read_bytes()
@@ -52,7 +52,7 @@ class Entry:
         return None
 
     def write(self, data: bytes) -> None:
-        """Save the data in the first folder that takes it, if any does."""
+        """Save the data in the first folder that can be written, if there is one."""
         for folder in self._folders():
             partial = folder / f"{self.prefix}.{os.urandom(8).hex()}.partial"
             try:
@@ -63,15 +63,12 @@ class Entry:
                 with suppress(OSError):
                     partial.unlink()
                 continue
-            if folder == self.beside_source:  # In the other folders, other installations may need them.
-                self._remove_outdated(folder)
+            # The other folders are shared with installations that may need the files.
+            if folder == self.beside_source:
+                with suppress(OSError):
+                    for outdated in set(folder.glob(f"{self.prefix}.*")) - {folder / self.name}:
+                        outdated.unlink()
             return
-
-    def _remove_outdated(self, folder: Path) -> None:
-        with suppress(OSError):
-            for path in folder.glob(f"{self.prefix}.*"):
-                if path.name != self.name:
-                    path.unlink()
 
 
 def _user_cache() -> Path:
@@ -84,33 +81,32 @@ def _user_cache() -> Path:
 
 @functools.cache
 def _compiler_digest() -> str:
-    """Digest the modules that hold the compiler's options and the intrinsics."""
+    """Hash the modules that hold the compiler's options and the intrinsics."""
     modules: list[Any] = [sys.modules[f"{__package__}.{name}"] for name in ("compiler", "instructions")]
-    code = [module.__loader__.get_code(module.__name__) for module in modules]  # An app may have no source.
-    return xxh3_64_hexdigest("".join(_ingredients(code, set())).encode())
+    # This hashes bytecode, since a packaged app may have no source.
+    code = [module.__loader__.get_code(module.__name__) for module in modules]
+    return xxh3_64_hexdigest("".join(_dependencies(code, set())).encode())
 
 
-def _ingredients(value: Any, seen: set[Helper]) -> Iterator[str]:
-    """Describe `value` and all that numba would compile in with it: callees, constants and arrays.
+def _dependencies(value: Any, seen: set[Helper]) -> Iterator[str]:
+    """Yield text that identifies `value` and all that numba would compile in: callees, constants and arrays.
 
-    File names and line numbers are left out, so that an edit elsewhere in a module compiles nothing.
+    File names and line numbers are left out, so that an edit elsewhere in a module recompiles nothing.
     """
     if isinstance(value, Helper):
         yield f"{value.name} {value.reorder}"
         if value not in seen:
             seen.add(value)
-            yield from _ingredients(_function_parts(value.function), seen)
+            yield from _dependencies(_function_parts(value.function), seen)
     elif isinstance(value, CodeType):
         yield repr((value.co_code, value.co_names, value.co_varnames))
-        yield from _ingredients(value.co_consts, seen)
+        yield from _dependencies(value.co_consts, seen)
     elif isinstance(value, np.ndarray):
         yield f"{value.dtype} {value.shape} {value.strides} {xxh3_64_hexdigest(value.tobytes())}"
     elif isinstance(value, tuple | list):
         yield f"{getattr(value, '_fields', '')} {len(value)}"
         for item in value:
-            yield from _ingredients(item, seen)
-    elif hasattr(value, "py_func"):  # A function that numba was given directly.
-        yield from _ingredients(_function_parts(value.py_func), seen)
+            yield from _dependencies(item, seen)
     elif isinstance(value, ModuleType) or callable(value):
         yield f"{getattr(value, '__module__', '')} {getattr(value, '__name__', type(value))}"
     elif isinstance(value, np.generic):  # Its repr depends on NumPy's print options.
@@ -122,12 +118,12 @@ def _ingredients(value: Any, seen: set[Helper]) -> Iterator[str]:
 
 
 def _function_parts(function: Any) -> list[Any]:
-    """Return a function's code, and the value of each outside name that it uses."""
+    """Return a function's code, and the value of each global or closure variable that it uses."""
     names = list(dict.fromkeys(_names(function.__code__)))
     parts = [function.__code__, function.__defaults__]
     parts += [cell.cell_contents for cell in function.__closure__ or ()]
     scopes = [function.__globals__]
-    for scope in scopes:  # It grows by each module that is named, for `module.CONSTANT`.
+    for scope in scopes:  # The list grows by each module that is named, to cover `module.CONSTANT`.
         for name in filter(scope.__contains__, names):
             value = scope[name]
             parts.append((name, value))

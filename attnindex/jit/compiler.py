@@ -22,16 +22,12 @@ from attnindex.jit import cache, instructions
 from attnindex.jit.functions import Helper, Intrinsic, compile_listeners
 from attnindex.jit.signatures import Parameter
 
-_config: Any = numba.config  # Its names are made at run time.
-_REORDER = {"reassoc", "contract", "nsz", "arcp", "nnan"}
-
-
-class _Dispatcher(CPUDispatcher):
-    _cache: NullCache
+_config: Any = numba.config  # Its attributes are created at run time, so mypy cannot see them.
+_REORDER_FLAGS = {"reassoc", "contract", "nsz", "arcp", "nnan"}  # LLVM's fast-math flags for `reorder=True`.
 
 
 class Unoptimised(JITCodeLibrary):
-    """A helper's IR. Each kernel optimises its own copy, so doing that here too would only cost time."""
+    """A helper's IR, left unoptimised. Each kernel optimises its own copy, so this would only cost time."""
 
     def _optimize_final_module(self) -> None:
         pass
@@ -48,9 +44,9 @@ class _HelperCompiler(Compiler):
         self.state.library = Unoptimised(self.state.targetctx.codegen(), "helper")
 
 
-class _HelperDispatcher(_Dispatcher):
+class _HelperDispatcher(CPUDispatcher):
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
-        """Compile once, whether or not a number is a constant, or an array that is only read is writable."""
+        """Generalise the argument types, so that literals and read-only arrays cause no extra compiles."""
         annotations = map(self.py_func.__annotations__.get, self.py_func.__code__.co_varnames)
         general = tuple(
             kind.copy(readonly=True)
@@ -62,60 +58,61 @@ class _HelperDispatcher(_Dispatcher):
 
     def add_overload(self, result: Any) -> None:
         result.library.finalize()
-        key = object()  # In place of the entry point, by which numba finds the code for a call.
+        # numba finds a callee's code by its entry point, which a helper lacks, so this stands in.
+        key = object()
         self.targetctx.insert_user_function(key, result.fndesc, [result.library])
         self.overloads[tuple(result.signature.args)] = result._replace(entry_point=key)
 
 
 class _Cache(NullCache):
-    """Takes the place of numba's cache, which misses changes in other files and fails on a bad file."""
+    """Replaces numba's cache, which misses changes in other files and fails on a damaged cache file."""
 
     def __init__(self, kernel: Helper) -> None:
         self.kernel = kernel
 
-    def _entry(self, signature: Any, context: Any) -> cache.Entry:
+    def _file(self, signature: Any, context: Any) -> cache.CacheFile:
         versions = (sys.version, np.__version__, numba.__version__, llvmlite.__version__)
         settings = (int(_config.OPT), _config.BOUNDSCHECK, _config.LOOP_VECTORIZE, _config.SLP_VECTORIZE)
-        return cache.Entry(
+        return cache.CacheFile(
             self.kernel, repr((signature, context.codegen().magic_tuple(), settings)), versions
         )
 
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
-        if (data := self._entry(signature, context).read()) is not None:
-            rtsys.initialize(context)  # numba's cache sets up the whole compiler here, which is slow.
+        if (data := self._file(signature, context).read()) is not None:
+            rtsys.initialize(context)  # numba's own cache initialises the whole compiler here, which is slow.
             return CompileResult._rebuild(context, *pickle.loads(data))
         for listener in list(compile_listeners):
             listener()
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        if not result.library.has_dynamic_globals:  # Those are addresses in this process.
-            self._entry(signature, result.target_context).write(serialize.dumps(result._reduce()))
+        if not result.library.has_dynamic_globals:  # Dynamic globals are addresses in this process.
+            self._file(signature, result.target_context).write(serialize.dumps(result._reduce()))
 
 
-def _new_dispatcher(source: Helper, *, from_python: bool) -> _Dispatcher:
+def _new_dispatcher(source: Helper, *, from_python: bool) -> CPUDispatcher:
     options = {
         "nopython": True,
         "nogil": True,
         "error_model": "numpy",
-        "fastmath": _REORDER if source.reorder else False,
+        "fastmath": _REORDER_FLAGS if source.reorder else False,
         "no_cpython_wrapper": not from_python,
         "no_cfunc_wrapper": True,
     }
     if from_python:
-        return _Dispatcher(source.function, targetoptions=options)
+        return CPUDispatcher(source.function, targetoptions=options)
     return _HelperDispatcher(source.function, targetoptions=options, pipeline_class=_HelperCompiler)
 
 
 @functools.cache
-def callee(source: Helper) -> _Dispatcher:
+def callee(source: Helper) -> CPUDispatcher:
     """Return the dispatcher for calls from kernels. Its code becomes part of each caller's."""
     return _new_dispatcher(source, from_python=False)
 
 
 @typeof_impl.register(Helper)
 def _callee_type(source: Helper, _context: Any) -> types.Type:
-    """Tell numba what to make of a kernel, helper or intrinsic that a kernel names."""
+    """Give numba the type of a kernel, helper or intrinsic that a kernel refers to."""
     if isinstance(source, Intrinsic):
         instruction = getattr(instructions, source.function.__name__)
         return CPUDispatcher.targetdescr.typing_context.resolve_value_type(instruction)
@@ -123,13 +120,13 @@ def _callee_type(source: Helper, _context: Any) -> types.Type:
 
 
 @functools.cache
-def dispatcher(kernel: Helper) -> _Dispatcher:
+def dispatcher(kernel: Helper) -> CPUDispatcher:
     """Return the dispatcher for calls from Python, which caches its code on disk."""
-    made = _new_dispatcher(kernel, from_python=True)
+    result: Any = _new_dispatcher(kernel, from_python=True)
     # Code that was typed at a prompt has no module to be loaded back into.
     if "__file__" in kernel.function.__globals__:
-        made._cache = _Cache(kernel)
-    return made
+        result._cache = _Cache(kernel)
+    return result
 
 
 def _numba_type(parameter: Parameter) -> types.Type:

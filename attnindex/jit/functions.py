@@ -1,4 +1,4 @@
-"""Functions that are to be compiled, and what all compiling shares."""
+"""The wrappers of functions that are to be compiled, and the state that all compiling shares."""
 
 import functools
 import os
@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-# Held while a kernel is loaded or compiled. A fork waits for it, since the child of a thread that was
-# compiling would inherit numba's locks taken, and hang.
-loading = threading.RLock()
+# This is held while a kernel is loaded or compiled. A fork waits for it. Otherwise the child could inherit
+# numba's locks while another thread holds them, and would hang.
+compile_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=loading.acquire, after_in_parent=loading.release, after_in_child=loading.release
+        before=compile_lock.acquire, after_in_parent=compile_lock.release, after_in_child=compile_lock.release
     )
 
 compile_listeners: list[Callable[[], object]] = []

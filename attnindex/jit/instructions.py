@@ -9,8 +9,9 @@ from numba.extending import intrinsic
 
 from attnindex.jit.intrinsics import PANEL_COLUMNS, STRIP_ROWS
 
-_LANES = 8  # Sums in one vector. LLVM splits it where registers are narrower.
-_SHORT, _INT = ir.IntType(16), ir.IntType(32)
+_LANES = 8  # A vector holds this many sums. LLVM splits it where registers are narrower.
+_INT16 = ir.IntType(16)
+_INT32 = ir.IntType(32)
 _PAIR_PRODUCTS = "attn_pair_products"  # tools/edge/machine_code.py has another form of it, for WebAssembly.
 
 
@@ -54,12 +55,12 @@ def multiply_strip(_typing: Any, strip: Any, panels: Any, sums: Any) -> Any:
             for kind, value in zip(signature.args, arguments, strict=True)
         )
         count, pairs = cgutils.unpack_tuple(builder, right.shape)[:2]
-        number, vector, shorts = count.type, ir.VectorType(_INT, _LANES), ir.VectorType(_SHORT, 2 * _LANES)
+        number, vector, shorts = count.type, ir.VectorType(_INT32, _LANES), ir.VectorType(_INT16, 2 * _LANES)
         vectors = PANEL_COLUMNS // _LANES
 
-        def at(array: Any, unit: Any, row: Any, length: Any, column: Any, more: int = 0) -> Any:
-            """Point into an array that is taken as rows of `length` `unit`s."""
-            index = builder.add(builder.add(builder.mul(row, length), column), number(more))
+        def pointer_to(array: Any, unit: Any, row: Any, length: Any, column: Any, offset: int = 0) -> Any:
+            """Return a pointer into an array that is treated as rows of `length` items of the type `unit`."""
+            index = builder.add(builder.add(builder.mul(row, length), column), number(offset))
             return builder.gep(builder.bitcast(array.data, unit.as_pointer()), [index])
 
         totals = {
@@ -73,34 +74,40 @@ def multiply_strip(_typing: Any, strip: Any, panels: Any, sums: Any) -> Any:
             with cgutils.for_range(builder, pairs) as pair:
                 line = builder.add(builder.mul(panel.index, pairs), pair.index)
                 for (row, part), total in totals.items():
-                    weights = builder.load(at(right, shorts, line, number(vectors), number(part)), align=1)
-                    both = builder.load(at(left, _INT, number(row), pairs, pair.index), align=1)
-                    values = builder.bitcast(_spread(builder, both), shorts)
+                    weights = builder.load(
+                        pointer_to(right, shorts, line, number(vectors), number(part)), align=1
+                    )
+                    both = builder.load(pointer_to(left, _INT32, number(row), pairs, pair.index), align=1)
+                    values = builder.bitcast(_broadcast(builder, both), shorts)
                     products = builder.call(_pair_products(builder.module), [values, weights])
                     builder.store(builder.add(builder.load(total), products), total)
             width, first = (builder.mul(value, number(vectors)) for value in (count, panel.index))
             for (row, part), total in totals.items():
-                builder.store(builder.load(total), at(out, vector, number(row), width, first, part), align=1)
+                builder.store(
+                    builder.load(total), pointer_to(out, vector, number(row), width, first, part), align=1
+                )
 
     return types.void(strip, panels, sums), emit
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    """Return a vector with an int32 in each lane."""
-    zeros = ir.VectorType(_INT, _LANES)(None)
-    return builder.shuffle_vector(builder.insert_element(zeros, value, _INT(0)), zeros, zeros)
+def _broadcast(builder: Any, value: Any) -> Any:
+    """Broadcast an int32 to every lane of a vector."""
+    zeros = ir.VectorType(_INT32, _LANES)(None)
+    return builder.shuffle_vector(builder.insert_element(zeros, value, _INT32(0)), zeros, zeros)
 
 
 def _pair_products(module: Any) -> Any:
-    """Return the function that multiplies two vectors of int16, and adds neighbours: x86's `pmaddwd`."""
+    """Return a function that multiplies two int16 vectors and adds adjacent pairs, as x86's `pmaddwd`."""
     if _PAIR_PRODUCTS in module.globals:
         return module.globals[_PAIR_PRODUCTS]
-    shorts, wide = (ir.VectorType(kind, 2 * _LANES) for kind in (_SHORT, _INT))
-    function = ir.Function(module, ir.FunctionType(ir.VectorType(_INT, _LANES), [shorts] * 2), _PAIR_PRODUCTS)
+    shorts, wide = (ir.VectorType(kind, 2 * _LANES) for kind in (_INT16, _INT32))
+    function = ir.Function(
+        module, ir.FunctionType(ir.VectorType(_INT32, _LANES), [shorts] * 2), _PAIR_PRODUCTS
+    )
     function.linkage = "linkonce_odr"
     function.attributes.add("alwaysinline")
     builder, (first, second) = ir.IRBuilder(function.append_basic_block()), function.args
     products = builder.mul(builder.sext(first, wide), builder.sext(second, wide))
-    lanes = (ir.VectorType(_INT, _LANES)(list(range(start, 2 * _LANES, 2))) for start in (0, 1))
+    lanes = (ir.VectorType(_INT32, _LANES)(list(range(start, 2 * _LANES, 2))) for start in (0, 1))
     builder.ret(builder.add(*(builder.shuffle_vector(products, products, chosen) for chosen in lanes)))
     return function

@@ -1,4 +1,4 @@
-"""Processor instructions that kernels can call. The Python bodies say what they do, and serve tests."""
+"""Processor instructions that kernels can call. The Python bodies are their reference, for tests."""
 
 import ctypes
 from typing import Any
@@ -7,8 +7,10 @@ import numpy as np
 
 from attnindex.jit.functions import Intrinsic
 
-# `multiply_strip` keeps this many sums in registers: 8 of AVX2's 16, or 16 of NEON's 32.
-STRIP_ROWS, PANEL_COLUMNS = 4, 16
+# `multiply_strip` is a GEMM micro-kernel with a tile of this size. The tile's sums fill 8 of AVX2's 16
+# registers, or 16 of NEON's 32.
+STRIP_ROWS = 4
+PANEL_COLUMNS = 16
 
 
 @Intrinsic
@@ -40,7 +42,7 @@ def multiply_strip(strip: np.ndarray, panels: np.ndarray, sums: np.ndarray) -> N
 
 
 def as_panels(weights: np.ndarray) -> np.ndarray:
-    """Lay (..., outputs) weights out for `multiply_strip`. The outputs must fill whole panels."""
+    """Pack weights of shape (..., outputs) for `multiply_strip`. The outputs must fill whole panels."""
     matrix = weights.reshape(-1, weights.shape[-1])
     matrix = np.pad(matrix, ((0, len(matrix) % 2), (0, 0)))
     pairs = matrix.reshape(len(matrix) // 2, 2, -1, PANEL_COLUMNS)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, overload
 
 from attnindex.extras import PREBUILT, is_edge, needs
-from attnindex.jit.functions import Helper, loading
+from attnindex.jit.functions import Helper, compile_lock
 from attnindex.jit.prebuilt import Library, UnusableLibraryError
 from attnindex.jit.signatures import checker, declared_parameters
 
@@ -29,22 +29,20 @@ class Kernel(Helper):
         return (self._run or self.load())(arguments)
 
     def load(self) -> Callable[..., Any]:
-        """Find or compile the machine code. Return a function of the tuple of arguments."""
-        with loading:
+        """Find or compile the machine code. Return a function that takes the tuple of arguments."""
+        with compile_lock:
             if self._run is None:
-                self._run = self._load()
+                check, run = checker(self.function.__name__, self.parameters), self._entry_point()
+                self._run = lambda arguments: run(*check(arguments))
             return self._run
 
-    def _load(self) -> Callable[..., Any]:
-        check = checker(self.function.__name__, self.parameters)
+    def _entry_point(self) -> Callable[..., Any]:
         library = prebuilt_library()
         if library and self.name in library.kernels:
-            run = library.bind(self.name, self.parameters)
-        else:
-            with needs("full", f"the kernel {self.name}"):
-                from attnindex.jit.compiler import compile_kernel
-            run = compile_kernel(self, self.parameters)
-        return lambda arguments: run(*check(arguments))
+            return library.bind(self.name, self.parameters)
+        with needs("full", f"the kernel {self.name}"):
+            from attnindex.jit.compiler import compile_kernel
+        return compile_kernel(self, self.parameters)
 
 
 @functools.cache
@@ -65,12 +63,12 @@ def kernel(function: Function, /) -> Function: ...
 @overload
 def kernel(*, reorder: bool) -> Callable[[Function], Function]: ...
 def kernel(function: Any = None, /, *, reorder: bool = False) -> Any:
-    """Run `function` as machine code: serial, free of the GIL, and for the annotated types alone.
+    """Run `function` as machine code: on one thread, without the GIL, and only for the annotated types.
 
     Arithmetic is strict IEEE, so that every processor gives the same bits. `reorder` lets sums be
-    reordered and fused so that they vectorise, and assumes that there is no NaN: it is for scores.
+    reordered and fused so that they vectorise, and assumes that there is no NaN. Use it only for scores.
 
-    Kernels are never `parallel`: that kills forked children and aborts under threads.
+    Kernels never use numba's `parallel`, which kills forked children and aborts under threads.
     """
     return Kernel(function, reorder) if function else functools.partial(Kernel, reorder=reorder)
 
@@ -85,7 +83,7 @@ def helper(function: Any = None, /, *, reorder: bool = False) -> Any:
 
 
 def all_kernels() -> list[Kernel]:
-    """Import each module of the package that defines a kernel, and return the kernels by name."""
+    """Import each module of the package that defines a kernel, and return the kernels sorted by name."""
     found: dict[str, Kernel] = {}
     for path in PACKAGE.rglob("*.py"):
         if b"\n@kernel" in path.read_bytes():

@@ -1,17 +1,18 @@
-"""Calling the kernels that were compiled ahead of time, in the edge wheel. tools/edge/ makes them.
+"""Calling the kernels that were compiled ahead of time, in the edge wheel. tools/edge/ builds them.
 
-The library is plain C code that knows nothing of Python, so one serves every version of it. A kernel is
-the function `int32 NAME(int64 *results, int64 header, ARGUMENTS...)`. An integer is passed as an int64,
-a float as a double, and an array as its Python object, whose fields start `header` bytes in.
+The library is plain C code that does not use Python's API, so one library serves every version of Python. A
+kernel is the function `int32 NAME(int64 *results, int64 header, ARGUMENTS...)`. An integer is passed as an
+int64, a float as a double, and an array as its Python object, whose fields start `header` bytes in.
 """
 
 import ctypes
 import pickle
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from attnindex.errors import Error
 from attnindex.extras import PREBUILT, is_edge
 from attnindex.jit.signatures import Parameter
 
-_HEADER = object.__basicsize__
+_OBJECT_HEADER_BYTES = object.__basicsize__  # The size of `PyObject`, which depends on the build of Python.
 
 
 class UnusableLibraryError(Error):
@@ -55,7 +56,7 @@ class Library:
         self._release.argtypes, self._release.restype = [ctypes.c_void_p], None
 
     def bind(self, name: str, parameters: Sequence[Parameter]) -> Callable[..., Any]:
-        """Return the kernel's entry point, which frees the GIL. It does not check its arguments."""
+        """Return the kernel's entry point, which releases the GIL. It does not check its arguments."""
         symbol, returned = self.kernels[name]
         function = self._code[f"{symbol}_{self.level}"]
         function.argtypes = [ctypes.c_void_p, ctypes.c_int64, *map(_c_type, parameters)]
@@ -66,40 +67,33 @@ class Library:
 
         def run(*arguments: Any) -> Any:
             results = slots()
-            if function(results, _HEADER, *arguments):
+            if function(results, _OBJECT_HEADER_BYTES, *arguments):
                 raise _exception(name, results[0], results[1])
             if returned is None:
                 return None
-            values = self._values(parts, layout.unpack_from(results))
+            fields = iter(layout.unpack_from(results))
+            values = [self._result(typestr, ndim, fields) for typestr, ndim in parts]
             return tuple(values) if is_tuple else values[0]
 
         return run
 
-    def _values(self, parts: Iterable[tuple[str, int]], fields: tuple[Any, ...]) -> list[Any]:
-        values: list[Any] = []
-        at = 0
-        for typestr, ndim in parts:
-            if ndim:
-                owner, address = fields[at : at + 2]
-                shape, strides = fields[at + 2 : at + 2 + ndim], fields[at + 2 + ndim : at + 2 + 2 * ndim]
-                memory = _Memory(owner, self._release)
-                memory.__array_interface__ = {
-                    "version": 3,
-                    "typestr": typestr,
-                    "data": (address, False),
-                    "shape": shape,
-                    "strides": strides,
-                }
-                # With no owner, it is a view of an argument or of a constant.
-                values.append(np.asarray(memory) if owner else np.array(memory))
-                at += 2 + 2 * ndim
-            else:
-                values.append(bool(fields[at]) if typestr[1] == "b" else fields[at])
-                at += 1
-        return values
+    def _result(self, typestr: str, ndim: int, fields: Iterator[Any]) -> Any:
+        """Build one returned scalar or array from the next `fields`, as `_result_format` lays them out."""
+        if not ndim:
+            return bool(next(fields)) if typestr[1] == "b" else next(fields)
+        memory = _KernelMemory(owner := next(fields), self._release)
+        memory.__array_interface__ = {
+            "version": 3,
+            "typestr": typestr,
+            "data": (next(fields), False),
+            "shape": tuple(islice(fields, ndim)),
+            "strides": tuple(islice(fields, ndim)),
+        }
+        # An array with no owner is a view of an argument or of a constant, so it is copied.
+        return np.asarray(memory) if owner else np.array(memory)
 
 
-class _Memory:
+class _KernelMemory:
     """The base of an array that a kernel made. It frees the memory when the last view of it is gone."""
 
     __array_interface__: dict[str, Any]
@@ -112,8 +106,8 @@ class _Memory:
 
 
 def _load(package: str) -> ctypes.CDLL:
-    # The library is named like an extension module, because the tools that package phone apps
-    # move those to where the system loads them, and teach the import system the new place.
+    # The library is named like an extension module. The tools that package phone apps move those to where the
+    # system can load them, and tell the import system the new location.
     spec = find_spec(f"{package}.kernels")
     if spec is None:
         raise _unusable("their library is missing")
@@ -125,7 +119,7 @@ def _load(package: str) -> ctypes.CDLL:
 
 @cache
 def bundled_code() -> ctypes.CDLL | None:
-    """Return the edge wheel's library for the LMDB in it, which serves even if the kernels are outdated."""
+    """Load the edge wheel's library for its LMDB, which is usable even if the kernels are outdated."""
     return _load(PREBUILT) if is_edge() else None
 
 
@@ -139,7 +133,7 @@ def _changed_files(root: Path, digests: dict[str, int]) -> Iterator[str]:
             if digest(root / name) != expected:
                 yield name
         except (FileNotFoundError, NotADirectoryError):
-            continue  # A packaged app keeps only bytecode, or a zip file, made from the wheel as a whole.
+            continue  # A packaged app has only bytecode or a zip file, which was made from the whole wheel.
 
 
 def _unusable(reason: str) -> UnusableLibraryError:
@@ -156,7 +150,7 @@ def _c_type(parameter: Parameter) -> Any:
 
 
 def _result_format(typestr: str, ndim: int) -> str:
-    """An array comes back as its owner, its address, its shape and its strides."""
+    """Return the struct format of one result. An array is its owner, address, shape and strides."""
     return f"QQ{2 * ndim}q" if ndim else {"f": "d", "u": "Q"}.get(typestr[1], "q")
 
 

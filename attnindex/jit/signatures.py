@@ -35,8 +35,8 @@ Out2: TypeAlias = Annotated[np.ndarray[Any, np.dtype[Element]], 2, "write"]
 Out3: TypeAlias = Annotated[np.ndarray[Any, np.dtype[Element]], 3, "write"]
 Out4: TypeAlias = Annotated[np.ndarray[Any, np.dtype[Element]], 4, "write"]
 
-# NumPy's type for indices, and for integers of no stated type. In a browser it has only 32 bits.
-INDEX = np.dtype(np.intp)
+# NumPy uses this type for indices, and for integers of no stated type. In a browser it has only 32 bits.
+INDEX_DTYPE = np.dtype(np.intp)
 
 _PYTHON_SCALARS = {int: np.int64, float: np.float64, bool: np.bool_}
 
@@ -74,7 +74,7 @@ def _parameter(function: Callable[..., Any], name: str, annotation: Any) -> Para
 
 
 def checker(name: str, parameters: Sequence[Parameter]) -> Callable[[Sequence[Any]], list[Any]]:
-    """Return a function that makes the arguments of a call fit `parameters`, or raises TypeError."""
+    """Return a function that converts the arguments of a call to fit `parameters`, or raises TypeError."""
     checks = [(_array_check if each.ndim else _scalar_check)(name, each) for each in parameters]
 
     def check(arguments: Sequence[Any]) -> list[Any]:
@@ -96,9 +96,13 @@ def _array_check(name: str, parameter: Parameter) -> Callable[[Any], np.ndarray]
                 return value if flags.c_contiguous else np.ascontiguousarray(value)
             if flags.c_contiguous and flags.writeable:
                 return value
-        elif takes_indices and isinstance(value, np.ndarray) and (value.dtype, value.ndim) == (INDEX, ndim):
+        elif (
+            takes_indices
+            and isinstance(value, np.ndarray)
+            and (value.dtype, value.ndim) == (INDEX_DTYPE, ndim)
+        ):
             return np.ascontiguousarray(value, dtype)
-        raise _misfit(name, parameter, value)
+        raise _type_error(name, parameter, value)
 
     return check
 
@@ -109,22 +113,20 @@ def _scalar_check(name: str, parameter: Parameter) -> Callable[[Any], Any]:
     if kind == "f":
         accepted = (float, np.floating, *accepted)
     convert: Callable[[Any], Any] = {"b": bool, "f": float}.get(kind, int)
-    allowed = None
-    if kind in "iu":
-        limits = np.iinfo(parameter.dtype)
-        allowed = range(limits.min, limits.max + 1)
+    limits = np.iinfo(parameter.dtype) if kind in "iu" else None
+    allowed = range(limits.min, limits.max + 1) if limits else None
 
     def check(value: Any) -> Any:
         if isinstance(value, accepted):
             number = convert(value)
             if allowed is None or number in allowed:
                 return number
-        raise _misfit(name, parameter, value)
+        raise _type_error(name, parameter, value)
 
     return check
 
 
-def _misfit(name: str, parameter: Parameter, value: Any) -> TypeError:
+def _type_error(name: str, parameter: Parameter, value: Any) -> TypeError:
     if isinstance(value, np.ndarray):
         state = "read-only " * (not value.flags.writeable) + "strided " * (not value.flags.c_contiguous)
         given = f"a {state if parameter.written else ''}{value.ndim}-D array of {value.dtype}"

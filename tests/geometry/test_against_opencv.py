@@ -14,7 +14,7 @@ from attnindex.vision.descriptors.texture import ycrcb_planes
 from attnindex.vision.regions.segment import Segment
 
 SIZES = [(1, 1), (2, 7), (9, 1), (24, 16), (48, 32), (61, 47)]
-LEVEL = 1  # OpenCV's own 8-bit results differ by this much between processors.
+MAX_LEVEL_ERROR = 1  # OpenCV's own 8-bit results differ by this much between processors.
 
 
 def picture(size):
@@ -25,7 +25,9 @@ def picture(size):
 @pytest.mark.parametrize("new", SIZES)
 def test_resizing(old, new):
     pixels = picture(old)
-    np.testing.assert_allclose(resize_picture(pixels, new), cv2.resize(pixels, new).astype(int), atol=LEVEL)
+    np.testing.assert_allclose(
+        resize_picture(pixels, new), cv2.resize(pixels, new).astype(int), atol=MAX_LEVEL_ERROR
+    )
     values = pixels[..., 0] / np.float32(255)
     np.testing.assert_allclose(resize_map(values, new), cv2.resize(values, new), atol=1e-5)
     # OpenCV averages areas only if both sides shrink, or both grow.
@@ -53,7 +55,7 @@ def test_colour_conversions():
     expected = cv2.cvtColor(flat, cv2.COLOR_RGB2YCrCb).transpose(2, 0, 1)
     np.testing.assert_array_equal(ycrcb_planes(pixels).reshape(expected.shape), expected)
     error = border_cues(flat)[0] - cv2.cvtColor(flat, cv2.COLOR_RGB2Lab).transpose(2, 0, 1).astype(int)
-    assert abs(error).max() <= LEVEL
+    assert abs(error).max() <= MAX_LEVEL_ERROR
     assert (error != 0).mean() < 1e-3
 
 
@@ -65,5 +67,5 @@ def test_patches_are_cut_from_the_level_of_their_size(side, halvings):
         source = halve(source)
     (patch,), (weights,) = cut_patches(pixels, [segment])
     expected = cv2.resize(source[cells_of(segment.box, source.shape)], (PATCH_SIDE, PATCH_SIDE))
-    np.testing.assert_allclose(patch, expected.astype(int), atol=LEVEL)
+    np.testing.assert_allclose(patch, expected.astype(int), atol=MAX_LEVEL_ERROR)
     np.testing.assert_allclose(weights, cv2.resize(segment.weights, (PATCH_SIDE, PATCH_SIDE)), atol=1e-5)

@@ -376,7 +376,7 @@ def test_a_large_raw_is_developed_at_half_size():
 
 
 def test_a_raw_file_with_no_header_is_known_by_its_suffix(tmp_path):
-    samples = np.full((912, 1232, 2), 128, np.uint8)  # A Kodak C330's luma and chroma, by turns.
+    samples = np.full((912, 1232, 2), 128, np.uint8)  # A Kodak C330's interleaved luma and chroma.
     samples[..., 0] = Image.fromarray(GREY).resize((1232, 912))
     (tmp_path / "shot.RAW").write_bytes(samples.tobytes())
     (path,) = walk(tmp_path)

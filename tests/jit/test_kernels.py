@@ -196,7 +196,7 @@ def test_indices_of_32_bits_are_widened_only_where_numpy_makes_them(monkeypatch)
     check = checker("bits_at", sample_kernels.bits_at.parameters)
     with pytest.raises(TypeError, match="not a 1-D array of int32"):
         check([indices, 0])
-    monkeypatch.setattr(signatures, "INDEX", np.dtype(np.int32))
+    monkeypatch.setattr(signatures, "INDEX_DTYPE", np.dtype(np.int32))
     widened, _ = check([indices[::2], 0])
     assert (widened.dtype, widened.tolist()) == (np.int64, [0, 2, 4])
 
@@ -275,7 +275,7 @@ def test_an_ios_library_without_encryption_info_is_refused(builder, monkeypatch)
 @pytest.mark.parametrize("system", ["x86_64-linux-gnu", "aarch64-linux-gnu", "aarch64-macos"])
 @pytest.mark.slow
 def test_the_numbers_given_to_lmdb_are_those_of_the_systems_headers(tmp_path, system):
-    """Android has Linux's, and iOS those of macOS."""
+    """Android has the same numbers as Linux, and iOS the same as macOS."""
     pytest.importorskip("ziglang", reason="needs the wheels extra")
     compiler, ours = (
         [sys.executable, "-m", "ziglang", "cc", "-target", system],

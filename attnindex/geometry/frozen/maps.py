@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from attnindex.geometry.frozen.pictures import neighbours
+from attnindex.geometry.frozen.pictures import bilinear_taps
 from attnindex.jit import Array1, Array2, Array3, Out1, Out2, Out3, f32, helper, kernel, u32, u64
 
-BLUR_RADIUS = 4  # The taps on each side of the centre in `gaussian_blur`, whose loops are written out.
+BLUR_RADIUS = 4  # `gaussian_blur` has this many taps on each side of the centre. Its loops are unrolled.
 
 
 def resize_map(values: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
@@ -14,7 +14,7 @@ def resize_map(values: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
 
 
 def average_map(values: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    """Resample a 2-D map, as float32, so that each new cell is the mean of the area that it covers."""
+    """Resample a 2-D map by area averaging, as OpenCV's `INTER_AREA` does. The result is float32."""
     return _average_rows(_average_rows(values.astype(f32, copy=False).T, size[0]).T, size[1])
 
 
@@ -31,13 +31,13 @@ def add_resized(values: Array2[f32], out: Out2[f32]) -> None:
     (rows, columns), (height, width) = values.shape, out.shape
     wide = np.empty((rows, width), f32)
     for x in range(width):
-        left, right, share = neighbours(x, columns / width, columns)
+        left, right, weight = bilinear_taps(x, columns / width, columns)
         for y in range(rows):
-            wide[y, x] = values[y, u64(left)] + share * (values[y, u64(right)] - values[y, u64(left)])
+            wide[y, x] = values[y, u64(left)] + weight * (values[y, u64(right)] - values[y, u64(left)])
     for y in range(height):
-        above, below, share = neighbours(y, rows / height, rows)
+        above, below, weight = bilinear_taps(y, rows / height, rows)
         for x in range(width):
-            out[y, x] += wide[above, x] + share * (wide[below, x] - wide[above, x])
+            out[y, x] += wide[above, x] + weight * (wide[below, x] - wide[above, x])
 
 
 @helper
@@ -47,26 +47,26 @@ def sample_between(
     starts: Array1[u32],
     across: Array1[f32],
     down: Array1[f32],
-    spare: Out2[f32],
+    scratch: Out2[f32],
     out: Out1[f32],
 ) -> None:
-    """Sample a map, given as rows end to end, a fraction `across` and `down` from each pixel in `starts`.
+    """Sample a flattened map bilinearly, at fractions `across` and `down` from each pixel in `starts`.
 
-    Sampling is bilinear. `spare` is working space: two rows, each twice as long as `starts`.
+    `scratch` is working space: two rows, each twice as long as `starts`.
     """
-    for i in range(len(starts)):  # Only this loop cannot vectorise, so it does no more than fetch.
+    for i in range(len(starts)):  # Only this gather cannot be vectorised, so it does nothing but fetch.
         at, below = u64(starts[i]), u64(starts[i]) + u64(width)
         a, b, c, d = pixels[at], pixels[at + u64(1)], pixels[below], pixels[below + u64(1)]
-        spare[0, 2 * i], spare[0, 2 * i + 1], spare[1, 2 * i], spare[1, 2 * i + 1] = a, b, c, d
+        scratch[0, 2 * i], scratch[0, 2 * i + 1], scratch[1, 2 * i], scratch[1, 2 * i + 1] = a, b, c, d
     for i in range(len(starts)):
-        upper = spare[0, 2 * i] + across[i] * (spare[0, 2 * i + 1] - spare[0, 2 * i])
-        lower = spare[1, 2 * i] + across[i] * (spare[1, 2 * i + 1] - spare[1, 2 * i])
+        upper = scratch[0, 2 * i] + across[i] * (scratch[0, 2 * i + 1] - scratch[0, 2 * i])
+        lower = scratch[1, 2 * i] + across[i] * (scratch[1, 2 * i + 1] - scratch[1, 2 * i])
         out[i] = upper + down[i] * (lower - upper)
 
 
 @helper
-def _mirrored(index: int, length: int) -> int:
-    """Reflect an index at the first and last of `length` cells, until it lies among them."""
+def _reflect(index: int, length: int) -> int:
+    """Reflect an index into `range(length)`, as OpenCV's `BORDER_REFLECT_101` does."""
     while length > 1 and not 0 <= index < length:
         index = -index if index < 0 else 2 * length - 2 - index
     return index if length > 1 else 0
@@ -79,14 +79,14 @@ def pyramid_step(planes: Array3[f32]) -> Out3[f32]:
     out, line = np.empty((count, (rows + 1) // 2, (columns + 1) // 2), f32), np.empty(columns + 4, f32)
     for p in range(count):
         for y in range(out.shape[1]):
-            a, b = _mirrored(2 * y - 2, rows), _mirrored(2 * y - 1, rows)
-            d, e = _mirrored(2 * y + 1, rows), _mirrored(2 * y + 2, rows)
+            a, b = _reflect(2 * y - 2, rows), _reflect(2 * y - 1, rows)
+            d, e = _reflect(2 * y + 1, rows), _reflect(2 * y + 2, rows)
             for x in range(columns):
                 near, far = planes[p, b, x] + planes[p, d, x], planes[p, a, x] + planes[p, e, x]
                 line[x + 2] = f32(6) * planes[p, 2 * y, x] + f32(4) * near + far
             for x in range(2):
-                line[x] = line[2 + _mirrored(x - 2, columns)]
-                line[columns + 2 + x] = line[2 + _mirrored(columns + x, columns)]
+                line[x] = line[2 + _reflect(x - 2, columns)]
+                line[columns + 2 + x] = line[2 + _reflect(columns + x, columns)]
             for x in range(out.shape[2]):
                 near, far = line[2 * x + 1] + line[2 * x + 3], line[2 * x] + line[2 * x + 4]
                 out[p, y, x] = (f32(6) * line[2 * x + 2] + f32(4) * near + far) * f32(1 / 256)
@@ -98,7 +98,7 @@ def _average_rows(values: Array2[f32], height: int) -> Array2[f32]:
     rows, width = values.shape
     out = np.zeros((height, width), f32)
     for y in range(height):
-        # On an axis of rows * height units, both old and new rows begin at whole numbers.
+        # On an axis of rows * height units, both old and new rows begin at integers.
         for old in range(y * rows // height, ((y + 1) * rows - 1) // height + 1):
             overlap = f32(min((old + 1) * height, (y + 1) * rows) - max(old * height, y * rows))
             for x in range(width):
@@ -110,7 +110,7 @@ def _average_rows(values: Array2[f32], height: int) -> Array2[f32]:
 
 @helper
 def gaussian_blur(source: Array1[f32], height: int, width: int, taps: Array1[f32], out: Out1[f32]) -> None:
-    """Filter a picture, given as rows end to end, down and then across. Its edges are repeated.
+    """Blur a flattened picture with a separable filter, first vertically. Edge pixels are replicated.
 
     `taps` holds the centre and one side of the filter.
     """

@@ -1,8 +1,8 @@
-"""Resizing 8-bit pictures, in integer arithmetic.
+"""Resizing 8-bit pictures, in fixed-point arithmetic.
 
-There are three bilinear samplers, because stored descriptions depend on three ways to round. A decoded
+There are three bilinear samplers, because stored descriptions depend on three different roundings. A decoded
 picture is halved until less than a factor of 2 is left, and then sampled in sixteenths of a pixel. Regions
-are sampled as OpenCV does on x86-64. The grey picture for keypoints is sampled in 64ths.
+are sampled as OpenCV does on x86-64. The grey picture for keypoints is sampled in 64ths of a pixel.
 """
 
 import math
@@ -11,9 +11,9 @@ import numpy as np
 
 from attnindex.jit import Array2, Array3, Out3, f32, helper, i32, i64, kernel, u8, u16, u32, u64
 
-PHASES = 16  # The weights of `shrink` are sixteenths, so that a pixel times both its weights fits 16 bits.
-MAX_ENLARGEMENT = 2.0  # `grey_at` enlarges a small picture, which brings its finest keypoints within reach.
-ONE = 2048  # Those of `sample_box` are whole multiples of 1 / ONE.
+PHASES = 16  # The weights of `shrink` are sixteenths, so that a pixel times both its weights fits in 16 bits.
+WEIGHT_SCALE = 2048  # The weights of `sample_box` have 11 fractional bits, as OpenCV's do.
+MAX_ENLARGEMENT = 2.0  # `resize_to_grey` enlarges a small picture, so that its finest keypoints can be found.
 
 
 def reduce(pixels: np.ndarray, factor: int) -> np.ndarray:
@@ -35,7 +35,7 @@ def reduce_towards(pixels: np.ndarray, side: int) -> np.ndarray:
 
 
 def shrink(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Sample pixels of any number of channels bilinearly. Shrinking by more than 2 skips some."""
+    """Resample pixels with any number of channels bilinearly. Shrinking by more than 2 skips pixels."""
     if pixels.shape[1::-1] == size:
         return pixels
     return _shrink(np.atleast_3d(pixels), *size).reshape(size[1], size[0], *pixels.shape[2:])
@@ -64,7 +64,7 @@ def _block_means(pixels: Array3[u8]) -> Array3[u8]:
         for c in range(channels):
             sums[stride + c] = sums[stride - channels + c]
         beside, row = sums[channels:], target[y * out.shape[1] * channels :]
-        for i in range(stride):  # Twice as many means as are kept, since this loop then vectorises.
+        for i in range(stride):  # Half of these means are discarded, but this loop vectorises.
             means[i] = u16(sums[i] + beside[i] + 2) >> 2
         for c in range(channels):
             for x in range(out.shape[1]):
@@ -74,7 +74,7 @@ def _block_means(pixels: Array3[u8]) -> Array3[u8]:
 
 @helper
 def _phase(index: int, old: int, new: int) -> int:
-    """Return the centre of a new pixel, in `PHASES` of an old one from the first one's centre."""
+    """Return a new pixel's centre, measured from the first old pixel's centre in 1 / `PHASES` pixels."""
     # Ties round to even, so that a mirrored picture gives the mirrored result.
     centre = int(np.rint(((2 * index + 1) * old - new) * PHASES / (2 * new)))
     return min(max(centre, 0), (old - 1) * PHASES)
@@ -85,10 +85,10 @@ def _shrink(pixels: Array3[u8], width: int, height: int) -> Array3[u8]:
     rows, columns, channels = pixels.shape
     out, stride, length = np.empty((height, width, channels), u8), columns * channels, width * channels
     source, target, line = pixels.ravel(), out.ravel(), np.zeros(stride + channels, u16)
-    lefts, shares, beside = np.empty(length, u32), np.empty(length, u16), line[channels:]
+    lefts, weights, beside = np.empty(length, u32), np.empty(length, u16), line[channels:]
     for i in range(length):
         at = _phase(i // channels, columns, width)
-        lefts[i], shares[i] = at // PHASES * channels + i % channels, at % PHASES
+        lefts[i], weights[i] = at // PHASES * channels + i % channels, at % PHASES
     for y in range(height):
         above, down = divmod(_phase(y, rows, height), PHASES)
         upper, lower = source[above * stride :], source[min(above + 1, rows - 1) * stride :]
@@ -96,7 +96,7 @@ def _shrink(pixels: Array3[u8], width: int, height: int) -> Array3[u8]:
             line[i] = upper[i] * (PHASES - down) + lower[i] * down
         row = target[y * length :]
         for i in range(length):
-            total = line[lefts[i]] * (PHASES - shares[i]) + beside[lefts[i]] * shares[i]
+            total = line[lefts[i]] * (PHASES - weights[i]) + beside[lefts[i]] * weights[i]
             row[i] = u16(total + PHASES**2 // 2) // u16(PHASES**2)
     return out
 
@@ -109,8 +109,8 @@ def _resize_picture(pixels: Array3[u8], width: int, height: int) -> Array3[u8]:
 
 
 @helper
-def neighbours(index: int, scale: float, length: int) -> tuple[int, int, f32]:
-    """Return the two of `length` old cells around the centre of a new one, and the second's share."""
+def bilinear_taps(index: int, scale: float, length: int) -> tuple[int, int, f32]:
+    """Return the two of `length` old cells around a new cell's centre, and the weight of the second."""
     at = f32((index + 0.5) * scale - 0.5)
     first = math.floor(at)
     return max(first, 0), min(first + 1, length - 1), at - f32(first)
@@ -121,7 +121,8 @@ def sample_box(pixels: Array3[u8], x0: int, y0: int, x1: int, y1: int, out: Out3
     """Fill `out` with a box of RGB pixels, resampled bilinearly."""
     height, width, _ = out.shape
     source, target, stride = pixels.ravel(), out.ravel(), 3 * pixels.shape[1]
-    if x1 - x0 == 2 * width and y1 - y0 == 2 * height:  # The same result as below, but it vectorises.
+    # Exact halving gives the same result as the general case below, but it vectorises.
+    if x1 - x0 == 2 * width and y1 - y0 == 2 * height:
         for y in range(height):
             upper, row = source[(y0 + 2 * y) * stride + 3 * x0 :], target[3 * width * y :]
             lower = upper[stride:]
@@ -132,44 +133,46 @@ def sample_box(pixels: Array3[u8], x0: int, y0: int, x1: int, y1: int, out: Out3
         return
     taps = np.empty((width, 3), u32)
     for x in range(width):
-        left, right, share = neighbours(x, (x1 - x0) / width, x1 - x0)
-        taps[x, 0], taps[x, 1], taps[x, 2] = 3 * left, 3 * right, np.rint(share * f32(ONE))
-    # Two neighbouring rows, resampled from left to right. Row `y` is kept at `y % 2`.
+        left, right, fraction = bilinear_taps(x, (x1 - x0) / width, x1 - x0)
+        taps[x, 0], taps[x, 1], taps[x, 2] = 3 * left, 3 * right, np.rint(fraction * f32(WEIGHT_SCALE))
+    # This holds two adjacent rows that are already resampled horizontally. Row `y` is kept at `y % 2`.
     wide, latest = np.empty((2, 3 * width), u32), -1
     for y in range(height):
-        above, below, share = neighbours(y, (y1 - y0) / height, y1 - y0)
+        above, below, fraction = bilinear_taps(y, (y1 - y0) / height, y1 - y0)
         for needed in range(max(above, latest + 1), below + 1):
             old, new, latest = source[(y0 + needed) * stride + 3 * x0 :], wide[needed % 2], needed
             for x in range(width):
                 left, right, weight = taps[x, 0], taps[x, 1], taps[x, 2]
                 for c in range(3):
-                    new[3 * x + c] = (old[left + u64(c)] * (ONE - weight) + old[right + u64(c)] * weight) >> 4
+                    new[3 * x + c] = (
+                        old[left + u64(c)] * (WEIGHT_SCALE - weight) + old[right + u64(c)] * weight
+                    ) >> 4
         first, second, row = wide[above % 2], wide[below % 2], target[3 * width * y :]
-        down = u32(np.rint(share * f32(ONE)))
-        up = u32(ONE - down)
+        down = u32(np.rint(fraction * f32(WEIGHT_SCALE)))
+        up = u32(WEIGHT_SCALE - down)
         for i in range(3 * width):
             row[i] = ((u32(up * first[i]) >> 16) + (u32(down * second[i]) >> 16) + 2) >> 2
 
 
 def grey_at(pixels: np.ndarray, side: int) -> np.ndarray:
-    """Return the luma of RGB pixels with a longer side of `side`, unless that enlarges them too much.
+    """Return the luma of RGB pixels at a long side of `side`, but enlarged by at most `MAX_ENLARGEMENT`.
 
     Sampling is bilinear, so the pixels should be less than twice that size.
     """
     zoom = min(side / max(pixels.shape[:2]), MAX_ENLARGEMENT)
-    return _grey(pixels, max(round(pixels.shape[1] * zoom), 2), max(round(pixels.shape[0] * zoom), 2))
+    return _resize_luma(pixels, max(round(pixels.shape[1] * zoom), 2), max(round(pixels.shape[0] * zoom), 2))
 
 
 @kernel
-def _grey(pixels: Array3[u8], width: int, height: int) -> Array2[u8]:
+def _resize_luma(pixels: Array3[u8], width: int, height: int) -> Array2[u8]:
     rows, columns, _ = pixels.shape
     luma, flat = np.empty(rows * columns, u8), pixels.ravel()
     for i in range(len(luma)):
         luma[i] = u16(
             u16(77) * flat[3 * i] + u16(150) * flat[3 * i + 1] + u16(29) * flat[3 * i + 2] + u16(128)
         ) >> u16(8)
-    # Positions are in 64ths of a pixel. Two neighbours share a word, as do their weights in the other order,
-    # so that the upper half of one product is their weighted sum.
+    # Positions are in 64ths of a pixel. Two adjacent pixels are packed in one word, and their weights in
+    # another in the opposite order, so the upper half of the words' product is the weighted sum.
     lefts, weights, out = np.empty(width, u32), np.empty(width, u64), np.empty((height, width), u8)
     line, pairs = np.empty(columns + 1, u32), np.empty(columns, u64)
     for x in range(width):
@@ -196,16 +199,16 @@ def _grey(pixels: Array3[u8], width: int, height: int) -> Array2[u8]:
 def cell_means(
     values: Array3[u8], x0: float, y0: float, x1: float, y1: float, columns: int, rows: int
 ) -> Array3[i32]:
-    """Return the mean in each cell of a grid over a window. A pixel counts by its part in the cell."""
+    """Return the mean of each cell of a grid over a window. Pixels are weighted by their area in it."""
     height, width, channels = values.shape
     out, flat, edges = np.empty((rows, columns, channels), i32), values.ravel(), np.empty((columns, 2), i64)
-    # The pixels of a row of cells, summed down; and for each, the sum of those to its left.
-    band, before = np.zeros((width + 1) * channels, i32), np.zeros((width + 1) * channels, i64)
+    # `band` has the column sums of one row of cells, and `prefix_sums` has their running totals.
+    band, prefix_sums = np.zeros((width + 1) * channels, i32), np.zeros((width + 1) * channels, i64)
     length = width * channels
     for column in range(columns):
-        edges[column, 0], edges[column, 1] = _span(x0, x1, column, columns, width)
+        edges[column, 0], edges[column, 1] = _cell_span(x0, x1, column, columns, width)
     for row in range(rows):
-        top, bottom = _span(y0, y1, row, rows, height)
+        top, bottom = _cell_span(y0, y1, row, rows, height)
         for i in range(length):
             band[i] = 0
         for y in range(top // 64, (bottom + 63) // 64):
@@ -216,18 +219,23 @@ def cell_means(
             running = 0
             for x in range(width + 1):
                 at = u64(x * channels + channel)
-                before[at], running = running, running + 64 * band[at]
+                prefix_sums[at], running = running, running + 64 * band[at]
         for column in range(columns):
             left, right = edges[column, 0], edges[column, 1]
             for channel in range(channels):
                 first, last = u64((left >> 6) * channels + channel), u64((right >> 6) * channels + channel)
-                total = before[last] + (right & 63) * band[last] - before[first] - (left & 63) * band[first]
+                total = (
+                    prefix_sums[last]
+                    + (right & 63) * band[last]
+                    - prefix_sums[first]
+                    - (left & 63) * band[first]
+                )
                 out[row, column, channel] = int(total / ((right - left) * (bottom - top)) + 0.5)
     return out
 
 
 @helper
-def _span(start: float, stop: float, cell: int, cells: int, length: int) -> tuple[int, int]:
+def _cell_span(start: float, stop: float, cell: int, cells: int, length: int) -> tuple[int, int]:
     """Return where a cell begins and ends, in 64ths of a pixel. It is never empty."""
     first = min(int((start + (stop - start) * cell / cells) * 64 * length), 64 * length - 1)
     return first, max(

@@ -1,8 +1,8 @@
-"""The file formats: telling them apart by their content, and reading their headers.
+"""The file formats: identifying them by their content, and reading their headers.
 
-The modules here, and the libraries behind them, are imported when their format is first met.
-`PIL.Image.open` is avoided: it obeys a process-wide pixel limit that refuses a 200 MP photo, and it tries
-every registered plugin, among them one that runs Ghostscript.
+A format's module, and the library behind it, is imported when the format is first met. `PIL.Image.open` is
+avoided for two reasons. It obeys a process-wide pixel limit that refuses a 200 MP photo, and it tries every
+registered plugin, including one that runs Ghostscript.
 """
 
 import importlib
@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from attnindex.errors import Error, ImageError
-from attnindex.images.pixels import Header
+from attnindex.images.pixels import ImageHeader
 
 RAW_SUFFIXES = (
     ".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".iiq", ".kdc", ".mef", ".mos",
@@ -21,13 +21,13 @@ RAW_SUFFIXES = (
 
 
 class _Format(NamedTuple):
-    reader: str  # The module and function that turn a name and its data into a `Header`.
+    reader: str  # The module and function that take a file's name and data, and return an `ImageHeader`.
     signature: bytes  # A regular expression for the start of a file.
     suffixes: str
 
 
 _RAW_SIGNATURE = rb"....ftypcrx |II\x1a\0\0\0HEAPCCDR|FUJIFILM|IIR[OS]|MMOR|IIU\0|\0MRM|FOVb"
-# The first that matches is taken.
+# The first format whose signature matches is used.
 _FORMATS = (
     _Format("jpeg.read_header", rb"\xff\xd8\xff", ".jpg .jpeg .jpe .jfif .mpo"),
     _Format("png.read_header", rb"\x89PNG\r\n\x1a\n", ".png .apng"),
@@ -39,7 +39,7 @@ _FORMATS = (
     _Format("simple.read_avif", rb"....ftyp(....){0,12}avi[fs]", ".avif"),
     _Format("optional.read_heif", rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)", ".heic .heif .hif"),
     _Format("optional.read_jxl", rb"\xff\x0a|\0\0\0\x0cJXL \r\n\x87\n", ".jxl"),
-    _Format("tiff.read_header", rb"II[*+]\0|MM\0[*+]", ".tif .tiff"),  # Most RAW files start so too.
+    _Format("tiff.read_header", rb"II[*+]\0|MM\0[*+]", ".tif .tiff"),  # Most RAW files are TIFF too.
     _Format("optional.read_raw", _RAW_SIGNATURE, " ".join(RAW_SUFFIXES)),
 )
 
@@ -47,7 +47,7 @@ _FORMATS = (
 SUFFIXES = frozenset(suffix for format in _FORMATS for suffix in format.suffixes.split())
 
 
-def read_header(name: str, data: bytes) -> Header:
+def read_header(name: str, data: bytes) -> ImageHeader:
     """Read the header of an encoded image and check its size. Call it inside `decoder_errors`."""
     if not data:
         raise ImageError(f"{name}: the file is empty")
@@ -64,7 +64,7 @@ def read_header(name: str, data: bytes) -> Header:
 
 @contextmanager
 def decoder_errors(name: str) -> Iterator[None]:
-    """Report whatever a decoder raises as an `ImageError`: on damaged input, that can be any type."""
+    """Re-raise any error of a decoder as an `ImageError`. On damaged input, it can be of any type."""
     try:
         yield
     except Error:

@@ -1,4 +1,4 @@
-"""JPEG: decoding at a reduced size, and telling a file that lacks its last bytes from half a file."""
+"""JPEG: decoding at a reduced size, and accepting a truncated file only if little of it is missing."""
 
 import io
 import re
@@ -9,26 +9,29 @@ import numpy as np
 from PIL import Image, JpegImagePlugin
 
 from attnindex.errors import ImageError
-from attnindex.images.exif import camera_signs
-from attnindex.images.formats.pillow import Strict
+from attnindex.images.exif import count_camera_tags
+from attnindex.images.formats.pillow import StrictLoad
 from attnindex.images.grades import Grade
-from attnindex.images.limits import EXACT_PIXELS, MAX_JPEG_PIXELS, MAX_PIXELS, check_size
+from attnindex.images.limits import MAX_EXACT_PIXELS, MAX_JPEG_PIXELS, MAX_PIXELS, check_size
 from attnindex.images.orientation import orientation_of
-from attnindex.images.pixels import Header, Pixels, from_pil
+from attnindex.images.pixels import ImageHeader, Pixels, from_pil
 
-MAX_MISSING_AREA = 0.1  # The share of a cut picture that may be blank.
-MAX_MISSING_DETAIL = 0.3  # The share of a cut progressive file that may be missing, all of it finest detail.
-BLANK = (127, 128)  # What the decoder gives where the data has run out, in CMYK and in other modes.
+MAX_MISSING_AREA = 0.1  # This fraction of a truncated picture may be blank.
+MAX_MISSING_DETAIL = 0.3  # This fraction of a progressive file may be missing, if all of it is finest detail.
+BLANK_LEVELS = (127, 128)  # The decoder fills with these levels where data is missing: 127 in CMYK, else 128.
 
-_START, _SCAN, _END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
-_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # Neither an escaped 0xFF, a restart marker nor padding.
+_SOI = b"\xff\xd8"  # The marker for the start of an image.
+_SOS = b"\xff\xda"  # The start of a scan.
+_EOI = b"\xff\xd9"  # The end of an image.
+# A marker is 0xFF and a byte that is not stuffing, a restart marker or padding.
+_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
 
 
-class _CutShort(Exception):
+class _Truncated(Exception):
     """The decoder asked for more data than the file has."""
 
 
-class _Jpeg(JpegImagePlugin.JpegImageFile, Strict):
+class _Jpeg(JpegImagePlugin.JpegImageFile, StrictLoad):
     def getexif(self) -> Image.Exif:
         """Keep Pillow from searching the EXIF block for a resolution, and warning if it is damaged."""
         return Image.Exif()
@@ -38,45 +41,51 @@ class _Jpeg(JpegImagePlugin.JpegImageFile, Strict):
         assert self.fp is not None
         if data := self.fp.read():
             return data
-        raise _CutShort
+        raise _Truncated
 
 
 class _Scan(NamedTuple):
-    """One pass over the picture, which brings some bits of some frequencies of some components."""
+    """One scan, which holds some bits of some DCT coefficients of some colour components."""
 
     components: bytes
     frequencies: range
     has_last_bit: bool
-    start: int  # Where its coded data starts and ends in the file.
+    start: int  # The offsets in the file at which its entropy-coded data starts and ends.
     end: int
 
 
-def read_header(name: str, data: bytes) -> Header:
+def read_header(name: str, data: bytes) -> ImageHeader:
     image = _open(data, 1)
     check_size(name, image.size, MAX_JPEG_PIXELS)
-    count = image.width * image.height
-    # An interrupted download may be padded with zeros. A plain area codes as zeros too, but as far fewer.
+    pixel_count = image.width * image.height
+    # An interrupted download may be padded with zeros. A flat area is also coded as zeros, but far fewer.
     unpadded = data.rstrip(b"\0")
-    if len(data) - len(unpadded) > count // 80:
+    if len(data) - len(unpadded) > pixel_count // 80:
         data, image = unpadded, _open(unpadded, 1)
 
     def load(factor: int) -> Pixels:
-        scale = max(factor, 2 if count > MAX_PIXELS else 1) if count > EXACT_PIXELS else 1
+        scale = max(factor, 2 if pixel_count > MAX_PIXELS else 1) if pixel_count > MAX_EXACT_PIXELS else 1
         try:
             _draft(image, scale).load()
             decoded = image
-            is_whole = not _ends_blank(image) or _is_nearly_whole(data, count, has_end=True)
-        except (_CutShort, OSError):  # With no end marker, the decoder runs on into whatever follows.
-            is_whole = _is_nearly_whole(data, count, has_end=False)
-            decoded = _open(data[: _scans(data)[-1].end] + _END, scale) if is_whole else image
+            is_whole = not _ends_blank(image) or _is_nearly_whole(data, pixel_count, has_end=True)
+        except (_Truncated, OSError):  # With no end marker, the decoder runs on into whatever follows.
+            is_whole = _is_nearly_whole(data, pixel_count, has_end=False)
+            decoded = _open(data[: _scans(data)[-1].end] + _EOI, scale) if is_whole else image
         if not is_whole:
             raise ImageError(f"{name}: the file is truncated or damaged, and too much of it is missing")
         return replace(from_pil(decoded), scale=scale)
 
-    return Header(image.size, orientation_of(image.info), load, Grade(camera=camera_signs(image.info)))
+    return ImageHeader(
+        size=image.size,
+        orientation=orientation_of(image.info),
+        load=load,
+        grade=Grade(camera=count_camera_tags(image.info)),
+    )
 
 
 def _draft(image: _Jpeg, scale: int) -> _Jpeg:
+    """Ask libjpeg to decode at 1 / `scale` of the size."""
     if scale > 1:
         image.draft(None, (max(image.width // scale, 1), max(image.height // scale, 1)))
     return image
@@ -87,7 +96,7 @@ def _open(data: bytes, scale: int) -> _Jpeg:
 
 
 def _ends_blank(image: _Jpeg) -> bool:
-    return bool(np.isin(image.getpixel((image.width - 1, image.height - 1)) or 0, BLANK).all())
+    return bool(np.isin(image.getpixel((image.width - 1, image.height - 1)) or 0, BLANK_LEVELS).all())
 
 
 def _is_nearly_whole(data: bytes, pixel_count: int, has_end: bool) -> bool:
@@ -96,62 +105,69 @@ def _is_nearly_whole(data: bytes, pixel_count: int, has_end: bool) -> bool:
     if not scans:
         return False
     data, image = data[: scans[-1].end], _open(data, 1)
-    scale = 4 if pixel_count > EXACT_PIXELS else 1
+    scale = 4 if pixel_count > MAX_EXACT_PIXELS else 1
     if not image.info.get("progressive") and len(scans[0].components) == len(image.getbands()):
         return _has_most_rows(data, scale)
     return has_end or _has_most_detail(data, scans, scale)
 
 
 def _scans(data: bytes) -> list[_Scan]:
-    """List the scans whose headers are whole, and none of a clip or a second picture that follows."""
+    """List the scans whose headers are complete, excluding any of an appended video or second picture."""
     scans, position = [], 2
-    while (marker := _MARKER.search(data, position)) and marker[0] not in (_START, _END):
+    while (marker := _MARKER.search(data, position)) and marker[0] not in (_SOI, _EOI):
         start = marker.end()
         position = start + int.from_bytes(data[start : start + 2])
-        if marker[0] == _SCAN and start + 8 <= position <= len(data):
+        if marker[0] == _SOS and start + 8 <= position <= len(data):
             header = data[start + 3 : position]
-            if len(header) != 2 * data[start + 2] + 3:  # Two bytes a component, and three more.
+            # The header has two bytes for each component, and three more.
+            if len(header) != 2 * data[start + 2] + 3:
                 break
             following = _MARKER.search(data, position)
-            end = following.start() if following else len(data)
-            frequencies = range(header[-3], header[-2] + 1)
-            scans.append(_Scan(header[:-3:2], frequencies, header[-1] % 16 == 0, position, end))
+            scans.append(
+                _Scan(
+                    components=header[:-3:2],
+                    frequencies=range(header[-3], header[-2] + 1),
+                    has_last_bit=header[-1] % 16 == 0,
+                    start=position,
+                    end=following.start() if following else len(data),
+                )
+            )
     return scans
 
 
 def _has_most_rows(data: bytes, scale: int) -> bool:
-    """For a file of one pass: whether little is blank in the rows that the decoder cannot finish."""
+    """For a single-scan file, return whether little is blank in the rows that the decoder cannot finish."""
     unfinished = _open(data + bytes(16), scale)  # The decoder reads a few bytes ahead.
     try:
         unfinished.load()
-    except _CutShort:
+    except _Truncated:
         pass
     except OSError:
-        return True  # The decoder of arithmetic coding cannot stop halfway, so there is no telling.
-    unfinished.tile = []  # Take its pixels as they are: black, where the decoder did not get.
-    finished = np.atleast_3d(np.asarray(_open(data + _END, scale)))
+        return True  # The arithmetic decoder cannot stop halfway, so the loss cannot be measured.
+    unfinished.tile = []  # Take the pixels as they are, which is black where the decoder did not reach.
+    finished = np.atleast_3d(np.asarray(_open(data + _EOI, scale)))
     rows = (np.atleast_3d(np.asarray(unfinished)) != finished).any(axis=(1, 2))
-    blank = np.isin(finished[rows], BLANK).all(axis=2)
+    blank = np.isin(finished[rows], BLANK_LEVELS).all(axis=2)
     return blank.sum() <= MAX_MISSING_AREA * finished.shape[0] * finished.shape[1]
 
 
 def _has_most_detail(data: bytes, scans: list[_Scan], scale: int) -> bool:
-    """For a file of several passes: whether the cut is late in the last pass over the luma, or after it."""
-    image, last = _open(data + _END, scale), scans[-1]
+    """For a multi-scan file, return whether it is cut late in the last luma scan, or after that scan."""
+    image, last = _open(data + _EOI, scale), scans[-1]
     luma, *others = (layer[0] for layer in image.layer)
     complete = {
         f for scan in scans if luma in scan.components and scan.has_last_bit for f in scan.frequencies
     }
     if len(complete) < 64 or not all(any(other in scan.components for scan in scans) for other in others):
         return False
-    is_first_pass = not image.info.get("progressive")
-    if luma not in last.components and not is_first_pass:
+    is_sequential = not image.info.get("progressive")
+    if luma not in last.components and not is_sequential:
         return True
-    # The lowest row that the last scan changes shows how far it got, and so how long it should have been.
-    changed = np.asarray(image) != np.asarray(_open(data[: last.start] + _END, scale))
+    # The lowest row that the last scan changes shows how far it got, and so what its full length would be.
+    changed = np.asarray(image) != np.asarray(_open(data[: last.start] + _EOI, scale))
     rows = np.flatnonzero(changed.reshape(len(changed), -1).any(axis=1))
     progress = (rows[-1] + 1) / len(changed) if rows.size else 0
-    if is_first_pass or not progress:
+    if is_sequential or not progress:
         return progress >= 1 - MAX_MISSING_AREA
     missing = (last.end - last.start) * (1 - progress) / progress
     return missing <= MAX_MISSING_DETAIL * (last.end - scans[0].start + missing)

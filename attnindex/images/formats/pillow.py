@@ -1,24 +1,24 @@
-"""Using Pillow's plugins so that what the host program has set in Pillow does not reach our results."""
+"""Using Pillow's plugins so that the host program's global Pillow settings do not affect our results."""
 
 from types import FunctionType
 from typing import Any
 
 from PIL import Image, ImageFile
 
-from attnindex.images.exif import camera_signs
+from attnindex.images.exif import count_camera_tags
 from attnindex.images.grades import Grade
 from attnindex.images.limits import check_size
 from attnindex.images.orientation import orientation_of
-from attnindex.images.pixels import Header, from_pil
+from attnindex.images.pixels import ImageHeader, from_pil
 
 
-class Strict(ImageFile.ImageFile):
-    """A base to list after a plugin's class, with which a cut or damaged file always raises an error.
+class StrictLoad(ImageFile.ImageFile):
+    """A mixin, listed after a plugin's class, that makes a truncated or damaged file always raise an error.
 
-    Many programs set `ImageFile.LOAD_TRUNCATED_IMAGES`, and then Pillow's `load` returns half a picture
-    in silence. The flag has no counterpart for one image, and changing it would disturb other threads. So
-    this is Pillow's own `load`, bound to a copy of its module's globals in which the flag is off. That
-    relies on `load` reading the flag as a global, as it does in Pillow 11.3 to 13.
+    Many programs set `ImageFile.LOAD_TRUNCATED_IMAGES`, and Pillow's `load` then silently returns half a
+    picture. The flag cannot be set for one image, and changing it would disturb other threads. So this is
+    Pillow's own `load`, bound to a copy of its module's globals in which the flag is off. That relies on
+    `load` reading the flag as a global, as it does in Pillow 11.3 to 13.
     """
 
     load: Any = FunctionType(
@@ -28,8 +28,14 @@ class Strict(ImageFile.ImageFile):
     )
 
 
-def header_of(name: str, image: Image.Image, *, several: bool = False) -> Header:
+def header_of(name: str, image: Image.Image, *, several: bool = False) -> ImageHeader:
     """Return the header of an image that a plugin has opened."""
     check_size(name, image.size)
-    grade = Grade(several or getattr(image, "is_animated", False), camera_signs(image.info))
-    return Header(image.size, orientation_of(image.info), lambda _: from_pil(image), grade)
+    return ImageHeader(
+        size=image.size,
+        orientation=orientation_of(image.info),
+        load=lambda _: from_pil(image),
+        grade=Grade(
+            several=several or getattr(image, "is_animated", False), camera=count_camera_tags(image.info)
+        ),
+    )

@@ -1,4 +1,4 @@
-"""PNG. Pillow gets the pixels alone, since it refuses a whole file whose metadata is large or damaged."""
+"""PNG. Pillow is given only the pixel chunks, since it refuses a file with large or damaged metadata."""
 
 import io
 import struct
@@ -9,23 +9,23 @@ from typing import Any
 
 from PIL import PngImagePlugin
 
-from attnindex.images.formats.pillow import Strict, header_of
-from attnindex.images.pixels import Header
+from attnindex.images.formats.pillow import StrictLoad, header_of
+from attnindex.images.pixels import ImageHeader
 from attnindex.images.primaries import PRIMARIES
 
-MAX_METADATA_BYTES = 32 * 2**20  # Of a compressed profile or text, no more is unpacked.
+MAX_INFLATED_BYTES = 32 * 2**20  # A compressed profile or text is inflated only up to this size.
 
 _SIGNATURE_BYTES = 8
-_UNIT = 100_000  # How gAMA and cHRM write 1.
+_FIXED_POINT_SCALE = 100_000  # gAMA and cHRM store their numbers multiplied by this.
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
 _ORIENTATION_KEYWORDS = ("XML:com.adobe.xmp", "Raw profile type exif", "Raw profile type APP1")
 
 
-class _Png(PngImagePlugin.PngImageFile, Strict):
-    pass
+class _Png(PngImagePlugin.PngImageFile, StrictLoad):
+    """Pillow's PNG reader, which raises on truncation."""
 
 
-def read_header(name: str, data: bytes) -> Header:
+def read_header(name: str, data: bytes) -> ImageHeader:
     kept: list[bytes | memoryview] = [data[:_SIGNATURE_BYTES]]
     info: dict[str, Any] = {}
     for kind, chunk in _chunks(data):
@@ -54,7 +54,7 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
 
 
 def _read_metadata(kind: bytes, content: bytes, info: dict[str, Any]) -> None:
-    """Put what a chunk says of colour or orientation into `info`, under the keys that Pillow uses."""
+    """Put a chunk's colour or orientation data into `info`, under the keys that Pillow uses."""
     label, _, rest = content.partition(b"\0")
     keyword = label.decode("latin-1")
     if kind == b"eXIf":
@@ -62,22 +62,22 @@ def _read_metadata(kind: bytes, content: bytes, info: dict[str, Any]) -> None:
     elif kind == b"cICP":
         info["nclx_profile"] = {"color_primaries": content[0], "transfer_characteristics": content[1]}
     elif kind == b"iCCP" and "icc_profile" not in info:
-        info["icc_profile"] = _unpack(rest[1:])
+        info["icc_profile"] = _inflate(rest[1:])
     elif kind == b"sRGB":
         info["srgb"] = content[0]
     elif kind == b"gAMA":
-        info["gamma"] = struct.unpack(">I", content)[0] / _UNIT
+        info["gamma"] = struct.unpack(">I", content)[0] / _FIXED_POINT_SCALE
     elif kind == b"cHRM":
-        info["chromaticity"] = tuple(number / _UNIT for number in struct.unpack(">8I", content))
+        info["chromaticity"] = tuple(number / _FIXED_POINT_SCALE for number in struct.unpack(">8I", content))
     elif kind in (b"tEXt", b"zTXt", b"iTXt") and keyword in _ORIENTATION_KEYWORDS and keyword not in info:
         if kind == b"zTXt":
-            rest = _unpack(rest[1:])
+            rest = _inflate(rest[1:])
         elif kind == b"iTXt":
             # A compression flag and method, a language and a translated keyword come first.
             text = rest[2:].split(b"\0", 2)[2]
-            rest = _unpack(text) if rest[0] else text
+            rest = _inflate(text) if rest[0] else text
         info[keyword] = rest.decode("latin-1")
 
 
-def _unpack(compressed: bytes) -> bytes:
-    return zlib.decompressobj().decompress(compressed, MAX_METADATA_BYTES)
+def _inflate(compressed: bytes) -> bytes:
+    return zlib.decompressobj().decompress(compressed, MAX_INFLATED_BYTES)

@@ -1,4 +1,4 @@
-"""TIFF. tifffile finds the picture and decodes its samples; `tiff_samples` says what they mean."""
+"""TIFF. tifffile finds the picture and decodes its samples, and `tiff_samples` interprets them."""
 
 import io
 import logging
@@ -6,7 +6,7 @@ import math
 import struct
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from itertools import islice
 
@@ -18,33 +18,34 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile, TiffPage
 from attnindex.errors import ImageError
 from attnindex.extras import advice
 from attnindex.images.formats import RAW_SUFFIXES, optional, tiff_samples
-from attnindex.images.formats.pillow import Strict
+from attnindex.images.formats.pillow import StrictLoad
 from attnindex.images.grades import Grade
 from attnindex.images.limits import MAX_SAMPLE_BYTES, check_size
 from attnindex.images.orientation import orientation_of
-from attnindex.images.pixels import Header, Pixels, from_pil
+from attnindex.images.pixels import ImageHeader, Pixels, from_pil
 
-MAX_PAGES = 16  # How far to look for the picture behind its thumbnails.
+MAX_PAGES = 16  # The picture is looked for among this many pages, since thumbnails may come first.
 
-# Signs of a camera RAW, which is a TIFF whose first page is a thumbnail.
-_RAW_MARKS = (b"CR\x02", b"IIII")  # Canon's and Phase One's, after the TIFF header.
-_RAW_MODELS = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
+# These identify a camera RAW file, which is a TIFF whose first page is a thumbnail.
+_RAW_SIGNATURES = (b"CR\x02", b"IIII")  # Canon and Phase One write these after the TIFF header.
+_RAW_PHOTOMETRICS = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 _RAW_TAGS = (33421, 33422, 50706)  # The size and pattern of a colour filter array, and DNGVersion.
-_RAW_COMPRESSIONS = (262, 32767, 32769, 32770, 32772, 34713, 65000, 65535)  # Camera makers' own.
+_RAW_COMPRESSIONS = (262, 32767, 32769, 32770, 32772, 34713, 65000, 65535)  # These are proprietary.
 _LIBTIFF_COMPRESSIONS = (2, 3, 4, 5, 6, 7, 8, 32773, 32946)  # Fax, LZW, JPEG, Deflate and PackBits.
 _METADATA_TAGS = (274, 700, 34675)  # Orientation, XMP and the ICC profile.
-# The tags that say how samples are stored, and no others.
+# These tags describe how the samples are stored.
 _LAYOUT_TAGS = {256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 292, 293, 317, 320, 338, 339, 347}
-_LAYOUT_TAGS |= {*range(322, 326), *range(512, 522), *range(529, 533)}
+_LAYOUT_TAGS |= {*range(322, 326), *range(512, 522), *range(529, 533)}  # Tiles, old-style JPEG and YCbCr.
 
-# tifffile logs each oddity of a file. This filter drops what our own calls log, and passes everyone else's.
+# tifffile logs every oddity of a file. This filter drops the records of our own calls, and no others.
 _is_reading = ContextVar("is_reading", default=False)
 for _library in "tifffile", "imagecodecs":
     logging.getLogger(_library).addFilter(lambda record: not _is_reading.get())
 
 
-class _Tiff(TiffImagePlugin.TiffImageFile, Strict):
-    load_prepare = ImageFile.ImageFile.load_prepare  # The plugin's own applies the process-wide pixel limit.
+class _Tiff(TiffImagePlugin.TiffImageFile, StrictLoad):
+    # The plugin's own method applies the process-wide pixel limit.
+    load_prepare = ImageFile.ImageFile.load_prepare
 
 
 @contextmanager
@@ -57,15 +58,19 @@ def _quietly() -> Iterator[None]:
         _is_reading.reset(token)
 
 
-def read_header(name: str, data: bytes) -> Header:
+def read_header(name: str, data: bytes) -> ImageHeader:
     with _quietly():
         pages = _pages(data)
-        if name.lower().endswith(RAW_SUFFIXES) or data.startswith(_RAW_MARKS, 8) or any(map(_is_raw, pages)):
-            # LibRaw prints a line when it meets the end of a file.
-            if any(page.photometric in _RAW_MODELS and _end_of(page) > len(data) for page in pages):
+        if (
+            name.lower().endswith(RAW_SUFFIXES)
+            or data.startswith(_RAW_SIGNATURES, 8)
+            or any(map(_is_raw, pages))
+        ):
+            # Check for truncation here, because LibRaw would print a message about it.
+            if any(page.photometric in _RAW_PHOTOMETRICS and _data_end(page) > len(data) for page in pages):
                 raise ImageError(f"{name}: the RAW file is truncated")
             return optional.read_raw(name, data)
-        page = _picture(name, data, pages)
+        page = _main_page(name, data, pages)
         size = page.imagewidth, page.imagelength
         check_size(name, size)
         if page.nbytes > MAX_SAMPLE_BYTES:
@@ -73,39 +78,40 @@ def read_header(name: str, data: bytes) -> Header:
                 f"{name}: the TIFF's samples are past the limit of {MAX_SAMPLE_BYTES // 2**30} GiB"
             )
         several = sum(not (each.is_reduced or each.is_mask) for each in pages) > 1
-        # Metadata is often written once, with the thumbnail.
+        # Metadata is often written only once, on the thumbnail's page.
         tag, xmp, profile = (page.tags.valueof(code, pages[0].tags.valueof(code)) for code in _METADATA_TAGS)
 
     def load(factor: int) -> Pixels:
         with _quietly():
             return _load(name, data, page, profile if isinstance(profile, bytes) else b"")
 
-    return Header(
-        size, orientation_of({"xmp": xmp}, tag if isinstance(tag, int) else None), load, Grade(several)
+    return ImageHeader(
+        size=size,
+        orientation=orientation_of({"xmp": xmp}, tag if isinstance(tag, int) else None),
+        load=load,
+        grade=Grade(several=several),
     )
 
 
 def _pages(data: bytes) -> list[TiffPage]:
-    """List the first pages, each followed by those below it, up to any that is damaged."""
+    """List the first pages, each followed by its SubIFDs, and stop at one that is damaged."""
     pages: list[TiffPage] = []
-    try:
+    with suppress(tifffile.TiffFileError, struct.error):
         for page in islice(TiffFile(io.BytesIO(data)).pages, MAX_PAGES):
             pages.append(page.aspage())
             pages.extend(below.aspage() for below in islice(page.pages or (), MAX_PAGES))
-    except (tifffile.TiffFileError, struct.error):
-        pass
     return pages
 
 
 def _is_raw(page: TiffPage) -> bool:
     return (
-        page.photometric in _RAW_MODELS
+        page.photometric in _RAW_PHOTOMETRICS
         or page.compression in _RAW_COMPRESSIONS
         or any(code in page.tags for code in _RAW_TAGS)
     )
 
 
-def _picture(name: str, data: bytes, pages: list[TiffPage]) -> TiffPage:
+def _main_page(name: str, data: bytes, pages: list[TiffPage]) -> TiffPage:
     """Return the first page that is not marked as a thumbnail or a mask."""
     if not pages:
         raise ImageError(f"{name}: the TIFF is truncated or damaged: it has no readable page")
@@ -119,10 +125,10 @@ def _picture(name: str, data: bytes, pages: list[TiffPage]) -> TiffPage:
         raise ImageError(
             f"{name}: the TIFF holds only a thumbnail: it is truncated, or an unknown camera RAW"
         )
-    return first  # There never was another page, so the mark is a mistake.
+    return first  # The file never had another page, so the thumbnail flag is a mistake.
 
 
-def _end_of(page: TiffPage) -> int:
+def _data_end(page: TiffPage) -> int:
     """Return where the page's samples end in the file."""
     # Some writers get the length of uncompressed data wrong.
     if page.is_contiguous and not tiff_samples.is_subsampled(page):
@@ -131,11 +137,11 @@ def _end_of(page: TiffPage) -> int:
 
 
 def _load(name: str, data: bytes, page: TiffPage, profile: bytes) -> Pixels:
-    # tifffile would leave what is missing black.
+    # tifffile would silently leave missing strips black.
     strips = min(len(page.dataoffsets), len(page.databytecounts))
     if strips < math.prod(page.chunked) and not page.is_contiguous:
         raise ImageError(f"{name}: the TIFF is truncated or damaged: some of its strips are missing")
-    if _end_of(page) > len(data):
+    if _data_end(page) > len(data):
         raise ImageError(f"{name}: the file is truncated")
     tiff_samples.check(name, page)
     is_planar_jpeg = page.compression == COMPRESSION.JPEG and page.planarconfig != 1
@@ -158,16 +164,16 @@ def _load(name: str, data: bytes, page: TiffPage, profile: bytes) -> Pixels:
         if needs_codecs and not sys.modules.get("imagecodecs"):
             raise ImageError(f"{name}: {advice('tiff', what)}") from None
         raise ImageError(f"{name}: {what} is not supported ({error})") from error
-    planes, _, height, width, channels = samples.shape  # Of a volume, the first slice is taken.
+    planes, _, height, width, channels = samples.shape  # Only the first slice of a volume is used.
     samples = np.moveaxis(samples[:, 0], 0, 2).reshape(height, width, planes * channels)
     return tiff_samples.to_pixels(samples, page, profile)
 
 
 def _load_with_pillow(data: bytes, page: TiffPage, profile: bytes) -> Pixels | None:
-    """Decode a page with Pillow, if it has one of the ordinary layouts that Pillow reads right.
+    """Decode a page with Pillow, if it has one of the ordinary layouts that Pillow reads correctly.
 
-    Without imagecodecs, which phones lack, tifffile has no LZW, JPEG or fax decoder. With it, it still
-    has none for subsampled YCbCr, and reads only some planar and old-style JPEG.
+    Without imagecodecs, which phones lack, tifffile has no LZW, JPEG or fax decoder. Even with it, tifffile
+    cannot decode subsampled YCbCr, and reads only some planar and old-style JPEG.
     """
     is_deep = page.bitspersample == 16 and page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
     is_ordinary = (
@@ -179,7 +185,8 @@ def _load_with_pillow(data: bytes, page: TiffPage, profile: bytes) -> Pixels | N
     )
     if not is_ordinary:
         return None
-    # Pillow gets a file whose only directory is this page's layout: no tag to warn about or to turn it by.
+    # Pillow gets a file whose only directory has this page's layout tags. So it has no other tag to warn
+    # about, and no orientation to apply.
     layout = page.parent.tiff
     entries = [
         data[tag.offset : tag.offset + layout.tagsize] for tag in page.tags if tag.code in _LAYOUT_TAGS
@@ -188,7 +195,7 @@ def _load_with_pillow(data: bytes, page: TiffPage, profile: bytes) -> Pixels | N
     start = data[: layout.offsetsize] + struct.pack(layout.offsetformat, len(data))
     try:
         image = _Tiff(io.BytesIO(b"".join([start, memoryview(data)[len(start) :], directory])))
-    except SyntaxError:  # Pillow has no mode for it.
+    except SyntaxError:  # Pillow has no mode for this layout.
         return None
     image.info["icc_profile"] = profile
     return from_pil(image)

@@ -1,4 +1,4 @@
-"""What the samples of a TIFF page mean: their range, their colours and their alpha."""
+"""Interpreting the samples of a TIFF page: their range, their colour model and their alpha."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +9,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPage
 
 from attnindex.errors import ImageError
 from attnindex.images import depth
-from attnindex.images.pixels import Pixels, from_array, sample_of
+from attnindex.images.pixels import Pixels, from_array, subsample
 
 _COLOUR_CHANNELS = {
     PHOTOMETRIC.MINISWHITE: 1,
@@ -25,7 +25,7 @@ _JPEG_COMPRESSIONS = (6, 7, 33007, 34892)
 
 
 def check(name: str, page: TiffPage) -> None:
-    """Refuse a page whose samples are no picture that we know."""
+    """Refuse a page whose colour model or sample format is not supported."""
     if page.samplesperpixel < _COLOUR_CHANNELS.get(_photometric(page), np.inf):
         kind = getattr(page.photometric, "name", page.photometric)
         raise ImageError(
@@ -48,27 +48,27 @@ def is_subsampled(page: TiffPage) -> bool:
 
 
 def bits_of(page: TiffPage) -> int:
-    """Return how many bits unsigned samples use. Cameras put 10 to 14 in 16, and say so by MaxSampleValue."""
+    """Return how many bits unsigned samples use. Cameras pad 10 to 14 bits to 16, and set MaxSampleValue."""
     if not isinstance(page.bitspersample, int):
-        return 8  # tifffile expands RGB 565 and its kin.
+        return 8  # tifffile expands packed formats such as RGB 565.
     highest = int(np.max(page.tags.valueof("MaxSampleValue", 0)))
     is_padded = page.bitspersample == 16 and highest in (1023, 4095, 16383)
     return highest.bit_length() if is_padded else page.bitspersample
 
 
 def to_pixels(samples: np.ndarray, page: TiffPage, profile: bytes) -> Pixels:
-    """Read from the samples (height x width x channels) of a page that passed `check`."""
+    """Wrap the samples (height x width x channels) of a page that has passed `check`."""
     photometric = _photometric(page)
     count = _COLOUR_CHANNELS[photometric]
     # The fourth channel of RGB is alpha unless the file says otherwise.
     extras = page.extrasamples or ((EXTRASAMPLE.UNASSALPHA,) if count == 3 else ())
     alphas = [(count + i, kind) for i, kind in enumerate(extras[: samples.shape[2] - count]) if kind]
-    scale = _scaler(sample_of(samples)[..., :count], page)
-    scale_alpha = _scaler(sample_of(samples)[..., alphas[0][0]], page) if alphas else scale
+    scale = _scaler(subsample(samples)[..., :count], page)
+    scale_alpha = _scaler(subsample(samples)[..., alphas[0][0]], page) if alphas else scale
     palette = _palette(page) if photometric == PHOTOMETRIC.PALETTE else None
     is_cmyk = photometric == PHOTOMETRIC.SEPARATED
 
-    def eight_bit(part: np.ndarray) -> np.ndarray:
+    def to_8_bit(part: np.ndarray) -> np.ndarray:
         if palette is None:
             colours = _standard_colours(scale(part[..., :count]), photometric)
         else:
@@ -77,14 +77,14 @@ def to_pixels(samples: np.ndarray, page: TiffPage, profile: bytes) -> Pixels:
             return colours
         channel, kind = alphas[0]
         alpha = scale_alpha(part[..., channel : channel + 1]).astype(np.uint16)
-        if kind == EXTRASAMPLE.ASSOCALPHA:  # The colours were multiplied by it.
+        if kind == EXTRASAMPLE.ASSOCALPHA:  # The colours are premultiplied by alpha.
             colours = np.minimum((colours * np.uint16(255) + alpha // 2) // np.maximum(alpha, 1), 255)
-        if is_cmyk:  # Transparency is paper.
+        if is_cmyk:  # A transparent pixel is bare paper, with no ink.
             return ((colours * alpha + 127) // 255).astype(np.uint8)
         return np.dstack([colours, alpha]).astype(np.uint8)
 
     is_lab = photometric in (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB)
-    return from_array(samples, eight_bit, b"" if is_lab else profile, cmyk=is_cmyk)
+    return from_array(samples, to_8_bit, b"" if is_lab else profile, cmyk=is_cmyk)
 
 
 def _photometric(page: TiffPage) -> PHOTOMETRIC:
@@ -118,7 +118,7 @@ def _standard_colours(colours: np.ndarray, photometric: PHOTOMETRIC) -> np.ndarr
     """Turn 8-bit samples into grey, RGB or CMYK."""
     if photometric == PHOTOMETRIC.MINISWHITE:
         return 255 - colours
-    if photometric == PHOTOMETRIC.ICCLAB:  # Its a and b are offset by 128, where CIELAB's are signed.
+    if photometric == PHOTOMETRIC.ICCLAB:  # ICCLAB's a and b are offset by 128, whereas CIELAB's are signed.
         colours = colours ^ np.array([0, 128, 128], np.uint8)
     if photometric in (PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB):
         mode = "YCbCr" if photometric == PHOTOMETRIC.YCBCR else "LAB"
