@@ -1,5 +1,5 @@
 """Building and checking the attnindex-edge wheels: `python -m tools.edge`, or `make wheels`.
 
-The way from source to wheel is `export` (numba's LLVM IR), `machine_code`, `link`, `verify` and `pack`.
+The steps from source to wheel are `export` (numba's LLVM IR), `machine_code`, `link`, `verify` and `pack`.
 Except in a browser, the library also holds LMDB, from `lmdb_source`.
 """

@@ -3,7 +3,7 @@
 python -m tools.edge.export FOLDER [MODULE]
 
 It runs in a process of its own with `ENVIRONMENT` set, so that numba only simplifies each function, and
-leaves the IR fit for any processor. It leans on numba's internals, so the `wheels` extra pins numba.
+leaves the IR fit for any processor. It relies on numba's internals, so the `wheels` extra pins numba.
 """
 
 import ast
@@ -28,10 +28,12 @@ ENVIRONMENT = {
     "PYTHONDONTWRITEBYTECODE": "1",
 }
 
-# numba's counting of references is already compiled for this machine, so runtime.c takes its place.
-_COUNTING = re.compile(r"^define [^\n]*@(NRT_incref|NRT_decref)\(.*?^}", re.MULTILINE | re.DOTALL)
+# numba's reference counting is already compiled for this machine, so that of runtime.c replaces it.
+_REFCOUNT_FUNCTIONS = re.compile(r"^define [^\n]*@(NRT_incref|NRT_decref)\(.*?^}", re.MULTILINE | re.DOTALL)
 
-_WORD, _DOUBLE, _STATUS = ir.IntType(64), ir.DoubleType(), ir.IntType(32)
+_WORD = ir.IntType(64)
+_DOUBLE = ir.DoubleType()
+_STATUS = ir.IntType(32)  # A kernel returns 0, or 1 if it raised an exception.
 _POINTER = ir.IntType(8).as_pointer()
 
 
@@ -109,7 +111,7 @@ def _array(context: Any, builder: ir.IRBuilder, fields: Any, kind: Any) -> Any:
     from numba.core.cgutils import get_or_insert_function
 
     def read(function: str, returned: ir.Type, *more: Any) -> Any:
-        """The fields' sizes depend on the platform, so runtime.c reads them."""
+        """Call a function of runtime.c, which knows the platform's sizes of the fields."""
         signature = ir.FunctionType(returned, [_POINTER, *(each.type for each in more)])
         return builder.call(get_or_insert_function(builder.module, signature, function), [fields, *more])
 
@@ -159,7 +161,7 @@ def _describe(name: str, returned: Any) -> Any:
 
 
 def _holds_addresses(library: Any) -> bool:
-    """Tell whether the code points into this process. Unoptimised code names its callees so, to no effect."""
+    """Return whether the code embeds addresses of this process, other than the unused ones of callees."""
     from attnindex.jit.functions import Helper
 
     addresses = {int(name.split(".")[3], 16) for name in library._dynamic_globals}
@@ -195,7 +197,9 @@ def main(folder: str, module_name: str | None = None) -> None:
     with global_compiler_lock:
         library.add_ir_module(module)
         library.finalize()
-    Path(folder, "kernels.ll").write_text(_COUNTING.sub(r"declare void @\1(ptr)", library.get_llvm_str()))
+    Path(folder, "kernels.ll").write_text(
+        _REFCOUNT_FUNCTIONS.sub(r"declare void @\1(ptr)", library.get_llvm_str())
+    )
     Path(folder, "kernels.txt").write_text(repr(manifest))
 
 

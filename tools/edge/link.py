@@ -16,7 +16,7 @@ from tools.edge.lmdb_source import lmdb_source, system_headers
 from tools.edge.targets import ANDROID_API, GLIBC, IOS, MACOS, TARGETS, Target
 
 _MEMORY = ["free", "malloc", "memcpy", "memmove", "memset"]
-# The rest is for LMDB, as are the next three lists.
+# Only LMDB needs the other functions here, and those of the next three lists.
 LIBC = [*_MEMORY, "abort", "calloc", "memcmp", "realloc", "strlen", "strncmp"]
 _POSIX = "close fcntl getpagesize lseek mmap munmap open pread pwrite strcpy strdup writev"
 _ERRNO = {"linux": "__errno_location", "android": "__errno"}
@@ -35,12 +35,12 @@ _MATHS = "acos asin atan atan2 cbrt cos cosh exp exp2 expm1 fmod log log10 log1p
 _MATHS += " ceil floor hypot ldexp nearbyint rint round sqrt trunc"
 LIBM = [name + suffix for name in _MATHS.split() for suffix in ("", "f")]
 
-# What LLVM calls in place of the above, where it knows that a system has it.
+# LLVM calls these in place of the functions above, on the systems that it knows to have them.
 _GNU_LIBM = ["sincos", "sincosf"]
 _APPLE = ["__bzero", "__sincos_stret", "__sincosf_stret", "bzero", "memset_pattern16"]
-# What Emscripten's loader gives to every library.
+# Emscripten's loader provides these to every library.
 _EMSCRIPTEN = ["memory", "__indirect_function_table", "__memory_base", "__stack_pointer", "__table_base"]
-_EMSCRIPTEN += ["__multi3"]  # Multiplies in 128 bits, to see whether an array's size overflows.
+_EMSCRIPTEN += ["__multi3"]  # This 128-bit multiply checks an array's size for overflow.
 
 RUNTIME_EXPORTS = ["attn_build", "attn_level", "attn_release"]
 _LMDB_EXPORTS = [
@@ -48,8 +48,9 @@ _LMDB_EXPORTS = [
     for name in ("open", "close", "commit", "get", "put", "delete", "seek", "size", "reason")
 ]
 ANDROID_PAGE = 16384  # Google Play requires libraries that load with pages of this size.
-IOS_PAGE = 16384
-_MACH_HEADER, _ENCRYPTION_INFO_64 = 32, 0x2C
+IOS_PAGE = 16384  # The page size of iOS, which is also the unit that the App Store encrypts.
+_MACH_HEADER_BYTES = 32
+_LC_ENCRYPTION_INFO_64 = 0x2C  # The number of a Mach-O load command.
 
 
 def system_symbols(target: Target) -> dict[str, list[str]]:
@@ -59,7 +60,7 @@ def system_symbols(target: Target) -> dict[str, list[str]]:
     if target.is_apple:
         names = [*LIBC, *_POSIX.split(), "__error", *LIBM, *_APPLE]
         return {"/usr/lib/libSystem.B.dylib": ["dyld_stub_binder", *(f"_{name}" for name in names)]}
-    if target.system == "windows":  # There these two exist only in headers.
+    if target.system == "windows":  # On Windows, `hypotf` and `ldexpf` exist only in headers.
         maths = [name for name in LIBM if name not in ("hypotf", "ldexpf")]
         runtime = [*LIBC, *maths, "_aligned_free", "_aligned_malloc", "_strdup", "wcscpy"]
         win32 = {library: names.split() for library, names in _WIN32.items()}
@@ -187,14 +188,14 @@ def _link_apple(target: Target, folder: Path, files: list[str]) -> None:
 def _add_encryption_info(library: Path) -> None:
     """Add the load command that tells the App Store what to encrypt, which Zig's linker leaves out.
 
-    The range is that of Apple's linker: the text segment, but for the pages that hold the header.
+    The range is that of Apple's linker: the text segment, except the pages that hold the header.
     """
     data = bytearray(library.read_bytes())
     count, size = struct.unpack_from("<II", data, 16)
-    name, text_start, text_size = struct.unpack_from("<16s16xQQ", data, _MACH_HEADER + 8)
+    name, text_start, text_size = struct.unpack_from("<16s16xQQ", data, _MACH_HEADER_BYTES + 8)
     assert (name.rstrip(b"\0"), text_start) == (b"__TEXT", 0)
-    command = struct.pack("<6I", _ENCRYPTION_INFO_64, 24, IOS_PAGE, text_size - IOS_PAGE, 0, 0)
-    place = slice(_MACH_HEADER + size, _MACH_HEADER + size + len(command))
+    command = struct.pack("<6I", _LC_ENCRYPTION_INFO_64, 24, IOS_PAGE, text_size - IOS_PAGE, 0, 0)
+    place = slice(_MACH_HEADER_BYTES + size, _MACH_HEADER_BYTES + size + len(command))
     assert not any(data[place])
     data[place] = command
     struct.pack_into("<II", data, 16, count + 1, size + len(command))

@@ -44,7 +44,8 @@ def object_file(exported: Exported, processor: Processor, level: int) -> bytes:
     with _fitted_to_wasm(module) if processor.triple.startswith("wasm") else nullcontext():
         _optimise(module, machine)
 
-    # Hiding the rest any earlier would inline each kernel in its entry, where refprune does worse.
+    # The other symbols are made internal only now. Any earlier, each kernel would be inlined into its entry
+    # function, where refprune does worse.
     for value in [*module.functions, *module.global_variables]:
         if not value.is_declaration and value.name.removesuffix(f"_{level}") not in entries:
             value.linkage = "internal"
@@ -58,7 +59,7 @@ def _fitted_to_wasm(module: llvm.ModuleRef) -> Iterator[None]:
     replacement = llvm.parse_assembly(_WASM_PAIR_PRODUCTS)
     replacement.triple, replacement.data_layout = module.triple, module.data_layout
     module.link_in(replacement)
-    # WebAssembly counts bits a word at a time, so vectors slow such loops. An unknown name prevents them.
+    # WebAssembly's popcount is scalar, so vectorising slows its loops. Renaming the intrinsic prevents that.
     popcount = module.get_function(_POPCOUNT)
     popcount.name = "attn_scalar_popcount"
     yield
@@ -66,10 +67,10 @@ def _fitted_to_wasm(module: llvm.ModuleRef) -> Iterator[None]:
 
 
 def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
-    """Take numba's own steps: others made some kernels twice as slow.
+    """Run the same passes as numba does. Other pipelines made some kernels twice as slow.
 
-    Its pass "refprune" removes the counting of references to arrays where that cancels out, without which
-    loops do not vectorise.
+    numba's pass "refprune" removes the reference counting of arrays where it cancels out. Without that, loops
+    do not vectorise.
     """
     builder = _pass_builder(machine, speed=0)
     passes = builder.getModulePassManager()

@@ -53,11 +53,15 @@ def _x86(triple: str) -> tuple[Processor, ...]:
 # Android reserves x18. Doing so on Linux too gives both the same code, which can be tested under qemu.
 _ARM = (Processor("aarch64-unknown-linux-gnu", "generic", "+neon,+reserve-x18"),)
 _X86 = _x86("x86_64-unknown-linux-gnu")
-# What Chrome 91, Firefox 89 and Safari 16.4 all have. Relaxed SIMD would give other bits on each processor.
+# Chrome 91, Firefox 89 and Safari 16.4 all have these. Relaxed SIMD would differ between processors.
 _WASM_FEATURES = "+simd128,+bulk-memory,+mutable-globals,+nontrapping-fptoint,+sign-ext"
 _WASM = (Processor("wasm32-unknown-emscripten", "mvp", _WASM_FEATURES),)
 
-GLIBC, ANDROID_API, IOS, MACOS = "2.17", 24, "13.0", "11.0"  # The oldest that are supported.
+# The oldest versions that are supported.
+GLIBC = "2.17"
+ANDROID_API = 24
+IOS = "13.0"
+MACOS = "11.0"
 
 TARGETS = {
     "linux-x86_64": Target("manylinux_2_17_x86_64", "linux", "x86_64", _X86),

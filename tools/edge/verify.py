@@ -1,6 +1,6 @@
 """Read a linked library back, and check what its system's loader will ask of it.
 
-For phones, macOS and Windows this is the only test there is, so it uses a parser apart from the linker.
+For phones, macOS and Windows this is the only test there is, so it uses a parser independent of the linker.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from tools.edge.targets import GLIBC, IOS, MACOS, Target
 from tools.edge.wasm import read_side_module
 
 _APPLE_PAGE = {"aarch64": 16384, "x86_64": 4096}
-_APPLE_HEADER_ROOM = 512  # Bytes for a longer install name and a signature's command.
+_APPLE_HEADER_ROOM = 512  # The header needs this many spare bytes for a longer install name and a signature.
 
 
 def faults(path: Path, target: Target, symbols: list[str]) -> list[str]:

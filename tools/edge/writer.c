@@ -18,7 +18,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 #endif
 
-/* The library prints nothing, and Python words the system's errors. */
+/* The library prints nothing, and Python supplies the text of system errors. */
 #define sprintf(...) 0
 #define fprintf(...) 0
 #define strerror(code) ""
@@ -26,7 +26,7 @@
 #include "mdb.c"
 #include "midl.c"
 
-enum { MOST_TABLES = 32 };
+enum { MAX_TABLES = 32 };
 
 typedef struct {
     MDB_env *environment;
@@ -51,7 +51,7 @@ EXPORTED int attn_lmdb_open(Session **place, const char *path, size_t map_size, 
     if (!session) return ENOMEM;
     unsigned flags = MDB_NOSUBDIR | MDB_NOLOCK | (durable ? 0 : MDB_NOSYNC);
     int code = mdb_env_create(&session->environment);
-    if (!code) code = mdb_env_set_maxdbs(session->environment, MOST_TABLES);
+    if (!code) code = mdb_env_set_maxdbs(session->environment, MAX_TABLES);
     if (!code) code = mdb_env_set_mapsize(session->environment, map_size);
     if (!code) code = mdb_env_open(session->environment, path, flags, 0600);
     if (!code) code = mdb_txn_begin(session->environment, NULL, 0, &session->transaction);
@@ -62,7 +62,7 @@ EXPORTED int attn_lmdb_open(Session **place, const char *path, size_t map_size, 
     session->readers.mti_numreaders = 1;
     session->readers.mti_readers[0].mr_pid = 1;
     session->readers.mti_readers[0].mr_txnid = oldest;
-    session->environment->me_txns = &session->readers; /* Only now, as beginning would take its mutex. */
+    session->environment->me_txns = &session->readers; /* If this were set earlier, mdb_txn_begin would take its mutex. */
     return 0;
 }
 
