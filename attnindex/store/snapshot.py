@@ -183,8 +183,10 @@ class Snapshot:
         """Yield the id and entry of every image, in id order. Damaged entries are skipped."""
         for key, value in self.tables.cursor(Table.ENTRIES):
             if len(key) == ID_BYTES:  # The longer keys are those of maps.
-                with suppress(DamagedIndexError):
+                try:
                     yield int.from_bytes(key), Entry.decode(self.tables.verify(Table.ENTRIES, key, value))
+                except DamagedIndexError:
+                    continue
 
     def folders(self) -> Folders:
         """Return the remembered folders. They are only hints, so a damaged record counts as empty."""
