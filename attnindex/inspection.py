@@ -1,4 +1,4 @@
-"""Attention and regions of one image, with no index."""
+"""The saliency map and regions of one image, without an index."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from attnindex.vision.describer import WORKING_SIDE, at_side
 from attnindex.vision.description import ATTENDED, UNIT
 from attnindex.vision.regions.packing import box_of
 
-ROUNDING = 1e-9  # A map with nothing higher is of a flat picture, and stays dark.
+MIN_PEAK = 1e-9  # A map whose maximum is lower comes from a flat picture, and is not stretched to 0..1.
 
 
 def _itti_koch(pixels: np.ndarray) -> np.ndarray:
@@ -47,7 +47,7 @@ def saliency_map(image: ImageInput, model: str = "default") -> np.ndarray:
         raise ValueError(f"there is no model {model!r}; choose from {', '.join(map(repr, MODELS))}")
     picture = decode(read(image), WORKING_SIDE)
     values = MODELS[model](at_side(picture.pixels, WORKING_SIDE))
-    result = resize_map(values / max(float(values.max()), ROUNDING), picture.size)
+    result = resize_map(values / max(float(values.max()), MIN_PEAK), picture.size)
     return result.clip(0, 1, out=result)
 
 
@@ -56,12 +56,16 @@ def find_regions(image: ImageInput, preset: str = "default") -> list[Region]:
 
     Where nothing stands out, the one region is all that is attended, which may be the whole image.
     """
-    loaded = load_describer(
-        "default" if preset_named(preset).model else preset
-    )  # A network changes no region.
-    picture = decode(read(image), loaded.side)
-    percept = loaded.look(picture)
+    # A preset with a network finds the default's regions, so the network need not be loaded.
+    describer = load_describer("default" if preset_named(preset).model else preset)
+    picture = decode(read(image), describer.side)
+    percept = describer.look(picture)
     return [
-        Region(box_of(np.multiply(s.box, UNIT), picture.size), float(s.attention), s.area, s.mask)
-        for s in loaded.objects(percept) or [percept.segments[ATTENDED]]
+        Region(
+            box=box_of(np.multiply(segment.box, UNIT), picture.size),
+            attention=float(segment.attention),
+            area=segment.area,
+            mask=segment.mask,
+        )
+        for segment in describer.objects(percept) or [percept.segments[ATTENDED]]
     ]

@@ -1,1 +1,1 @@
-"""Relevance feedback, after Li, Long and Dong: from a user's marks to a new ranking."""
+"""Relevance feedback, after Li, Long and Dong: reranking by the images that a user has marked."""

@@ -1,4 +1,4 @@
-"""Images as bags of region vectors, and top-down attention that makes one vector of each."""
+"""Images as bags of region vectors (multiple-instance learning), and attention pooling of each bag."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,15 +8,17 @@ import numpy as np
 from attnindex.jit import Array1, Array2, f32, f64, i64, kernel
 from attnindex.vision.vectors import unit
 
-PASSES = 3  # Of choosing the wanted regions; they hardly change after the second.
-
-# How far attention turns away from what the irrelevant images show; more if nothing else is marked.
-REPULSION, LONE_REPULSION = 0.25, 0.7
+TARGET_ITERATIONS = 3  # The wanted regions hardly change after the second iteration.
+IRRELEVANT_WEIGHT = 0.25  # Attention turns away from the mean of the irrelevant images by this weight.
+LONE_IRRELEVANT_WEIGHT = 0.7  # It turns further if no image is marked relevant.
 
 
 @dataclass(frozen=True, eq=False)
 class Bags:
-    """Image `i` owns the unit `vectors[offsets[i]:offsets[i + 1]]`, whose significances are `prior`."""
+    """The regions of several images, as unit `vectors` with a `prior` significance each.
+
+    Image `i` owns the rows `offsets[i]:offsets[i + 1]`.
+    """
 
     vectors: np.ndarray
     offsets: np.ndarray
@@ -33,35 +35,35 @@ class Bags:
         )
 
     def attend(self, targets: np.ndarray, temperature: float) -> tuple[np.ndarray, np.ndarray]:
-        """Turn to the regions that are like a target: one for all images, or one for each.
+        """Weight the regions by a softmax of their similarity to a target: one for all images, or one each.
 
-        Return each region's new significance, and each image's unit mean vector under them.
+        Return each region's new significance, and each image's weighted mean as a unit vector.
         """
         targets = np.atleast_2d(targets).astype(f32)
-        significance, sums = _attend(self.vectors, self.offsets, self.prior, targets, temperature)
+        significance, sums = _softmax_pool(self.vectors, self.offsets, self.prior, targets, temperature)
         return significance, unit(sums)
 
 
-def wanted_targets(bags: Bags, right: int, temperature: float) -> tuple[np.ndarray, np.ndarray]:
-    """Find what the first `right` images share and the others lack; return it, and each image's target.
+def attention_targets(bags: Bags, relevant: int, temperature: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the direction that only the first `relevant` images share, and a target for each image.
 
-    A relevant image is steered by the other relevant ones only, or it would confirm its own first guess.
+    A relevant image's target leaves that image out, or it would confirm its own first guess.
     """
     targets = np.zeros((len(bags), bags.vectors.shape[1]))
-    for _ in range(PASSES):
+    for _ in range(TARGET_ITERATIONS):
         pooled = bags.attend(targets, temperature)[1]
-        total = pooled[:right].sum(axis=0)
-        away = pooled[right:].sum(axis=0) / max(len(bags) - right, 1)
-        targets[:] = shared = unit(total / right - REPULSION * away)
-        if right > 1:
-            targets[:right] = unit((total - pooled[:right]) / (right - 1) - REPULSION * away)
+        total = pooled[:relevant].sum(axis=0)
+        away = pooled[relevant:].sum(axis=0) / max(len(bags) - relevant, 1)
+        targets[:] = shared = unit(total / relevant - IRRELEVANT_WEIGHT * away)
+        if relevant > 1:
+            targets[:relevant] = unit((total - pooled[:relevant]) / (relevant - 1) - IRRELEVANT_WEIGHT * away)
         else:
-            targets[0] = -LONE_REPULSION * away
+            targets[0] = -LONE_IRRELEVANT_WEIGHT * away
     return shared, targets
 
 
 @kernel(reorder=True)
-def _attend(
+def _softmax_pool(
     vectors: Array2[f32], offsets: Array1[i64], prior: Array1[f64], targets: Array2[f32], temperature: float
 ) -> tuple[Array1[f64], Array2[f64]]:
     width = vectors.shape[1]

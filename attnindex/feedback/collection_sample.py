@@ -1,4 +1,4 @@
-"""A sample of the collection: it stands for the unmarked images, and gives the spread of their regions."""
+"""A sample of the collection, which stands in for the unmarked images and gives the PCA whitening."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,10 +14,9 @@ from attnindex.search.spaces.sphere import Sphere
 from attnindex.vision.description import SCENE
 from attnindex.vision.vectors import unit
 
-SAMPLE = 256  # Images from which the spread of regions is learnt.
-
-# Whitening adds this many mean variances to each one; more in a sample that is small for its width.
-SHRINKAGE, SHRINKAGE_PER_WIDTH = 3.0, 1.0
+SAMPLE_IMAGES = 256  # The covariance of regions is estimated from this many images.
+SHRINKAGE = 3.0  # Whitening adds this many times the mean variance to each variance.
+SHRINKAGE_PER_DIMENSION = 1.0  # It adds this much more for each dimension per sampled image.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +26,7 @@ class CollectionSample:
     Attributes
     ----------
     whitening
-        Turns to the principal axes, and damps the few along which most regions differ.
+        The matrix that rotates onto the principal axes, and damps the few along which regions vary most.
     """
 
     ids: np.ndarray
@@ -47,18 +46,18 @@ class CollectionSample:
 
     @classmethod
     def _learn(cls, scorer: Scorer) -> Self:
-        ids = scorer.snapshot.sample(SAMPLE)
+        ids = scorer.snapshot.sample(SAMPLE_IMAGES)
         batch = Batch.load(scorer.snapshot, ids)
         prior = (batch.positions == SCENE).astype(float) if scorer.scene else scorer.matcher.prior(batch)
         space = scorer.matcher.space(scorer.snapshot)
         vectors = space.vectors(batch)
         sphere = Sphere.around(vectors[prior > 0])
         vectors = sphere.place(vectors)
-        seen = vectors[prior > 0].astype(float)
-        variances, axes = np.linalg.eigh(seen.T @ seen)
-        shrinkage = SHRINKAGE + SHRINKAGE_PER_WIDTH * len(variances) / len(ids)
+        significant = vectors[prior > 0].astype(float)
+        variances, axes = np.linalg.eigh(significant.T @ significant)
+        shrinkage = SHRINKAGE + SHRINKAGE_PER_DIMENSION * len(variances) / len(ids)
         whitening = axes / np.sqrt(variances / variances.mean() + shrinkage)
-        return cls(ids, Bags(vectors, batch.offsets, prior), space, sphere, whitening)
+        return cls(ids, Bags(vectors, batch.offsets, prior), space=space, sphere=sphere, whitening=whitening)
 
     def bags_of(self, batch: Batch, prior: np.ndarray) -> Bags:
         return Bags(self.sphere.place(self.space.vectors(batch)), batch.offsets, prior)

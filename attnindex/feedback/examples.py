@@ -1,4 +1,4 @@
-"""What a learner is given, and what it gives back."""
+"""The training examples that a learner is given, and the decision function that it returns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,10 +8,12 @@ import numpy as np
 
 from attnindex.vision.vectors import unit
 
-PRIOR_MARKS = 15  # A feature is taken to vary as in the collection, with the weight of this many marks.
-NOISE = 0.03  # Of the mean variance; keeps a feature that nothing varies in from any weight.
+# A feature's variance among the relevant images is shrunk toward the collection's, which counts as this many
+# marks.
+PRIOR_MARKS = 15
+VARIANCE_FLOOR = 0.03  # This share of the mean variance is added, so a constant feature gets no extra weight.
 
-# From the unit vectors of images to values that are about 1 for relevant ones and -1 for irrelevant ones.
+# A decision function maps images' unit vectors to about 1 if they are relevant, and -1 if they are not.
 Decision = Callable[[np.ndarray], np.ndarray]
 
 
@@ -21,25 +23,29 @@ class Examples:
 
     Attributes
     ----------
-    right, wrong
-        The query followed by the relevant images, and the irrelevant ones.
+    relevant
+        The query, followed by the images that are marked relevant.
+    irrelevant
+        The images that are marked irrelevant.
     unmarked
         A sample of the other images, most of which are not what the user wants.
     """
 
-    right: np.ndarray
-    wrong: np.ndarray
+    relevant: np.ndarray
+    irrelevant: np.ndarray
     unmarked: np.ndarray
 
     def stacked(self) -> np.ndarray:
-        return np.concatenate([self.right, self.wrong, self.unmarked])
+        return np.concatenate([self.relevant, self.irrelevant, self.unmarked])
 
     def feature_weights(self) -> np.ndarray:
-        """Return more than 1 for features on which the relevant images agree (Li et al., section 3.3.1)."""
+        """Return feature weights, above 1 where the relevant images agree (Li et al., section 3.3.1)."""
         overall = self.stacked().var(axis=0)
-        overall += NOISE * overall.mean() + 1e-12
-        freedom = len(self.right) - 1
-        within = (self.right.var(axis=0) * len(self.right) + PRIOR_MARKS * overall) / (freedom + PRIOR_MARKS)
+        overall += VARIANCE_FLOOR * overall.mean() + 1e-12
+        degrees_of_freedom = len(self.relevant) - 1
+        within = (self.relevant.var(axis=0) * len(self.relevant) + PRIOR_MARKS * overall) / (
+            degrees_of_freedom + PRIOR_MARKS
+        )
         return np.sqrt(overall / within)
 
     def weighted(self, weights: np.ndarray) -> Self:

@@ -7,47 +7,47 @@ from typing import Self
 import numpy as np
 
 from attnindex.feedback.examples import Decision, Examples
-from attnindex.feedback.svm import Settings, train
-from attnindex.feedback.swarm import choose
+from attnindex.feedback.svm import DEFAULT_SETTINGS, SvmSettings, train
+from attnindex.feedback.swarm import tune_svm
 from attnindex.store import Snapshot
 from attnindex.vision.vectors import unit
 
 Learner = Callable[[Examples], Decision]
 
-AWAY = 0.5  # Of the irrelevant mean. It is near the query, so all of it would leave mostly noise.
+# Rocchio's update subtracts this share of the irrelevant mean. That mean is near the query, so subtracting
+# all of it would leave mostly noise.
+ROCCHIO_IRRELEVANT_WEIGHT = 0.5
+# An SVM rates images like one stray mark as high as images like many marks that agree. Rocchio's score does
+# not, so it gets this share of the decision.
+ROCCHIO_SHARE = 0.15
 
-# An SVM rates the likes of one stray mark as high as those of many that agree. The moved query does not.
-MOVED_SHARE = 0.15
 
-
-def move(examples: Examples) -> Decision:
-    """Move the query to the mean of the relevant images, and away from the irrelevant ones (Rocchio)."""
-    away = AWAY * examples.wrong.sum(axis=0) / max(len(examples.wrong), 1)
-    query = unit(examples.right.mean(axis=0) - away)
+def rocchio(examples: Examples) -> Decision:
+    """Move the query toward the relevant images and away from the irrelevant ones, by Rocchio's update."""
+    away = ROCCHIO_IRRELEVANT_WEIGHT * examples.irrelevant.sum(axis=0) / max(len(examples.irrelevant), 1)
+    query = unit(examples.relevant.mean(axis=0) - away)
     return lambda images: 3 * images @ query - 1  # Relevant images have a cosine of about 2/3.
 
 
-def svm(examples: Examples) -> Decision:
-    return _steadied(train(examples, Settings()), examples)
+def svm(examples: Examples, settings: SvmSettings = DEFAULT_SETTINGS) -> Decision:
+    """Train an SVM, and blend its decision with Rocchio's."""
+    machine, moved = train(examples, settings), rocchio(examples)
+    return lambda images: (1 - ROCCHIO_SHARE) * machine(images) + ROCCHIO_SHARE * moved(images)
 
 
 def swarm(examples: Examples) -> Decision:
-    kept, settings = choose(examples)
-    return _steadied(train(kept, settings), kept)
+    """Train an SVM whose marks and settings are chosen by particle swarm optimisation."""
+    kept, settings = tune_svm(examples)
+    return svm(kept, settings)
 
 
-def _steadied(machine: Decision, examples: Examples) -> Decision:
-    moved = move(examples)
-    return lambda images: (1 - MOVED_SHARE) * machine(images) + MOVED_SHARE * moved(images)
-
-
-LEARNERS: dict[str, Learner] = {"move": move, "svm": svm, "swarm": swarm}
+LEARNERS: dict[str, Learner] = {"move": rocchio, "svm": svm, "swarm": swarm}
 DEFAULT_LEARNER = "svm"
 
 
 @dataclass(frozen=True, eq=False)
 class Marks:
-    """Ids in the order of their keys, so that the order of marking does not matter."""
+    """The ids of the marked images, sorted by key so that the order of marking does not matter."""
 
     relevant: np.ndarray
     irrelevant: np.ndarray
@@ -64,13 +64,16 @@ class Marks:
         """Check the feedback options of `Index.query`. Return None if nothing is marked."""
         if feedback not in (None, *LEARNERS):
             raise ValueError(f"feedback={feedback!r}: it takes one of {', '.join(map(repr, LEARNERS))}")
-        right, wrong = _keys("relevant", relevant), _keys("irrelevant", irrelevant)
-        if both := right & wrong:
+        positives, negatives = _keys("relevant", relevant), _keys("irrelevant", irrelevant)
+        if both := positives & negatives:
             raise ValueError(f"{min(both)!r} is marked both relevant and irrelevant")
-        if not (right or wrong):
+        if not (positives or negatives):
             return None
-        ids = [np.array([snapshot.id_of(key) for key in sorted(keys)], np.int64) for keys in (right, wrong)]
-        return cls(ids[0], ids[1], LEARNERS[feedback or DEFAULT_LEARNER])
+        return cls(
+            relevant=np.array([snapshot.id_of(key) for key in sorted(positives)], np.int64),
+            irrelevant=np.array([snapshot.id_of(key) for key in sorted(negatives)], np.int64),
+            learner=LEARNERS[feedback or DEFAULT_LEARNER],
+        )
 
     @property
     def ids(self) -> np.ndarray:

@@ -1,10 +1,10 @@
-"""One round of feedback: the candidates and the scores, as the marks steer them."""
+"""One round of relevance feedback, which finds candidates and scores them under the user's marks."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from attnindex.feedback.bags import wanted_targets
+from attnindex.feedback.bags import attention_targets
 from attnindex.feedback.collection_sample import CollectionSample
 from attnindex.feedback.examples import Examples
 from attnindex.feedback.marks import Marks
@@ -18,37 +18,47 @@ from attnindex.search.verification import Verifier
 from attnindex.vision.description import FIRST_OBJECT, SCENE, UNIT
 from attnindex.vision.vectors import unit
 
-TEMPERATURE, BOX_TEMPERATURE = 0.25, 0.09  # Of top-down attention; a box says that one region is wanted.
-MARKED_TEMPERATURE = 0.12  # Sharper in marked images, where the wanted region is known to be.
-SCENE_SHARE = 0.2  # Marks may be about the whole picture, so it is a candidate beside the regions.
-SPLIT = 8.0  # Two equal objects leave exp(-SPLIT / 2) of the weight on the regions that span both.
-UNMARKED = 100  # Images of the sample that stand for what the user did not ask for.
-PLAIN_WEIGHT = 0.5  # Of the score without feedback, which steadies the ranking while marks are few.
-ALIGNED_MARKS = 50  # This many of each kind are aligned with the query, to find the part that they are about.
-SAME_INLIERS = 0.45  # A mark with less of a verified image's is another flavour, or there by chance.
-SCAN_AWAY = 0.5  # Of the irrelevant mean, in the direction that the scan looks for.
-MARGIN = 1e-6  # Unmarked images score strictly between the marked ones.
+TEMPERATURE = 0.25  # The softmax temperature of top-down attention.
+BOX_TEMPERATURE = 0.09  # Attention is sharper for a query with a box, which says that one region is wanted.
+MARKED_TEMPERATURE = 0.12  # It is also sharper in marked images, which are known to hold the wanted region.
+SCENE_PRIOR = 0.2  # Marks may be about the whole picture, so the scene competes with the regions.
+# The scene and the attended region lose weight in an image of several objects. With two equal objects, they
+# keep exp(-MULTI_OBJECT_PENALTY / 2) of it.
+MULTI_OBJECT_PENALTY = 8.0
+MAX_UNMARKED = 100  # This many sampled images serve as weak negative examples.
+BASE_SCORE_WEIGHT = 0.5  # The score without feedback steadies the ranking while there are few marks.
+# This many marks of each kind are aligned with the query, to see which part they mean.
+MAX_ALIGNED_MARKS = 50
+# An irrelevant mark speaks against a verified image only if it has over this share of that image's inlier
+# score. With less, it is another variant of the object, or aligns by chance.
+MIN_OPPOSING_INLIER_RATIO = 0.45
+SCAN_IRRELEVANT_WEIGHT = 0.5  # The scan's query is a Rocchio update, with this weight on the irrelevant mean.
+SCORE_MARGIN = 1e-6  # Unmarked images score strictly between the marked ones.
 
 
 class FeedbackRanker:
-    """What is learnt from a query and its marks. Nothing is kept from one round to the next."""
+    """A ranker that learns from a query and its marks. Nothing is kept from one round to the next."""
 
     def __init__(self, scorer: Scorer, marks: Marks) -> None:
         self._scorer, self._marks = scorer, marks
         self.matcher, self.query = scorer.matcher, scorer.query
         self._sample = sample = CollectionSample.of(scorer)
         self._temperature = temperature = BOX_TEMPERATURE if scorer.query.boxed else TEMPERATURE
-        self._right = right = 1 + len(marks.relevant)
+        self._relevant_count = relevant_count = 1 + len(marks.relevant)
         self._marked = Batch.load(scorer.snapshot, marks.ids)
-        asked = np.zeros(len(scorer.query.description.regions))
-        asked[scorer.used] = scorer.significance
-        found = self._with_scene(self._marked, scorer.compare(self._marked).prior)
-        bags = sample.bags_of(scorer.asked, _singled_out(scorer.asked, asked))
-        bags += sample.bags_of(self._marked, _singled_out(self._marked, found))
-        self._target, targets = wanted_targets(bags, right, MARKED_TEMPERATURE)
-        self._wanted, pooled = bags.attend(targets, MARKED_TEMPERATURE)
+        query_prior = np.zeros(len(scorer.query.description.regions))
+        query_prior[scorer.used] = scorer.significance
+        marked_prior = self._with_scene(self._marked, scorer.compare(self._marked).prior)
+        bags = sample.bags_of(scorer.asked, _favour_objects(scorer.asked, query_prior))
+        bags += sample.bags_of(self._marked, _favour_objects(self._marked, marked_prior))
+        self._target, targets = attention_targets(bags, relevant_count, MARKED_TEMPERATURE)
+        self._significances, pooled = bags.attend(targets, MARKED_TEMPERATURE)
         unmarked = sample.bags.attend(self._target, temperature)[1][~np.isin(sample.ids, marks.ids)]
-        examples = Examples(*map(sample.whiten, (pooled[:right], pooled[right:], unmarked[:UNMARKED])))
+        examples = Examples(
+            relevant=sample.whiten(pooled[:relevant_count]),
+            irrelevant=sample.whiten(pooled[relevant_count:]),
+            unmarked=sample.whiten(unmarked[:MAX_UNMARKED]),
+        )
         self._weights = examples.feature_weights()
         self._decision = marks.learner(examples.weighted(self._weights))
 
@@ -58,11 +68,15 @@ class FeedbackRanker:
         if not scorer.matcher.coded:
             return allowed.ids()
         images = [scorer.query.description.regions, *np.split(marked.rows, marked.offsets[1:-1])]
-        wanted = np.split(self._wanted, np.cumsum([len(rows) for rows in images[:-1]]))
+        significances = np.split(self._significances, np.cumsum([len(rows) for rows in images[:-1]]))
         rotate = scorer.matcher.sketch.rotate
-        pooled = np.array([w @ unit(rotate(r["descriptor"])) for w, r in zip(wanted, images, strict=True)])
-        right, wrong = pooled[: self._right], pooled[self._right :]
-        direction = right.mean(axis=0) - SCAN_AWAY * wrong.sum(axis=0) / max(len(wrong), 1)
+        pooled = np.array(
+            [w @ unit(rotate(r["descriptor"])) for w, r in zip(significances, images, strict=True)]
+        )
+        relevant, irrelevant = pooled[: self._relevant_count], pooled[self._relevant_count :]
+        direction = relevant.mean(axis=0) - SCAN_IRRELEVANT_WEIGHT * irrelevant.sum(axis=0) / max(
+            len(irrelevant), 1
+        )
         ids, costs = scan(
             scorer.snapshot,
             allowed.pool,
@@ -82,42 +96,49 @@ class FeedbackRanker:
         return scores
 
     def lift(self, scores: Scores, aligned: Mapping[int, Verdict], verifier: Verifier) -> Scores:
-        """Let geometry lift the verified images whose place in the query the marks do not speak against."""
+        """Raise the verified images' scores, unless the marks speak against their place in the query."""
         marks = self._marks
-        sure = {
+        verified = {
             image_id: found
             for image_id, found in aligned.items()
             if found.verified and image_id not in marks.ids
         }
-        if not sure:
+        if not verified:
             return scores
-        right, wrong = (verifier.verdicts(ids[:ALIGNED_MARKS]) for ids in (marks.relevant, marks.irrelevant))
+        relevant, irrelevant = (
+            verifier.verdicts(ids[:MAX_ALIGNED_MARKS]) for ids in (marks.relevant, marks.irrelevant)
+        )
 
         def is_wanted(found: Verdict) -> bool:
-            backing = (mark for _, mark in right if mark.verified)
-            opposing = (mark for _, mark in wrong if mark.inlier_score > SAME_INLIERS * found.inlier_score)
-            asked_for = not len(marks.relevant) or any(map(found.shares_place_with, backing))
+            supporting = (mark for _, mark in relevant if mark.verified)
+            opposing = (
+                mark
+                for _, mark in irrelevant
+                if mark.inlier_score > MIN_OPPOSING_INLIER_RATIO * found.inlier_score
+            )
+            asked_for = not len(marks.relevant) or any(map(found.shares_place_with, supporting))
             return asked_for and not any(map(found.shares_place_with, opposing))
 
-        wanted = {image_id: found for image_id, found in sure.items() if is_wanted(found)}
+        wanted = {image_id: found for image_id, found in verified.items() if is_wanted(found)}
         return self._scorer.lift(scores, wanted, verifier)
 
     def _compare(self, batch: Batch) -> Comparison:
-        plain = self._scorer.compare(batch)
-        bags = self._sample.bags_of(batch, self._with_scene(batch, plain.prior))
+        base = self._scorer.compare(batch)
+        bags = self._sample.bags_of(batch, self._with_scene(batch, base.prior))
         steered, pooled = bags.attend(self._target, self._temperature)
         values = self._decision(unit(self._sample.whiten(pooled) * self._weights))
-        scores = (1 + np.tanh((values + PLAIN_WEIGHT * (plain.scores - 0.5)) / 2)) / 2
-        return plain._replace(
-            scores=scores.clip(MARGIN, 1 - MARGIN), matches=self._scorer.matching_rows(batch, steered)
+        scores = (1 + np.tanh((values + BASE_SCORE_WEIGHT * (base.scores - 0.5)) / 2)) / 2
+        return base._replace(
+            scores=scores.clip(SCORE_MARGIN, 1 - SCORE_MARGIN),
+            matches=self._scorer.matching_rows(batch, steered),
         )
 
     def _with_scene(self, batch: Batch, prior: np.ndarray) -> np.ndarray:
-        return prior if self._scorer.query.boxed else prior + SCENE_SHARE * (batch.positions == SCENE)
+        return prior if self._scorer.query.boxed else prior + SCENE_PRIOR * (batch.positions == SCENE)
 
 
-def _singled_out(batch: Batch, prior: np.ndarray) -> np.ndarray:
-    """Turn from the scene and the attended region to the objects, in images where they span several.
+def _favour_objects(batch: Batch, prior: np.ndarray) -> np.ndarray:
+    """Move the prior from the scene and the attended region to the objects, where there are several.
 
     Pictures of two things resemble each other as wholes, which would hide the one thing that they share.
     """
@@ -126,4 +147,4 @@ def _singled_out(batch: Batch, prior: np.ndarray) -> np.ndarray:
     leading = boxes[batch.best(objects)[batch.owners]]
     apart = (np.maximum(boxes[:, :2], leading[:, :2]) >= np.minimum(boxes[:, 2:], leading[:, 2:])).any(axis=1)
     elsewhere = np.add.reduceat(shares * apart, batch.offsets[:-1])[batch.owners]
-    return np.where(batch.positions < FIRST_OBJECT, prior * np.exp(-SPLIT * elsewhere), prior)
+    return np.where(batch.positions < FIRST_OBJECT, prior * np.exp(-MULTI_OBJECT_PENALTY * elsewhere), prior)

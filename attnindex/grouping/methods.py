@@ -1,6 +1,7 @@
-"""The four ways to cluster (Marques et al., section 4.2.2), and the choice of how many groups.
+"""The four clustering methods (Marques et al., section 4.2.2), and the choice of the number of clusters.
 
-Each takes points in random order and a count of at most the distinct ones, and returns a label for each.
+Each method takes points in random order, and a count of clusters that is at most the number of distinct
+points. It returns a label for each point.
 """
 
 from collections.abc import Callable
@@ -8,67 +9,75 @@ from collections.abc import Callable
 import numpy as np
 
 from attnindex.grouping.ward import ward_labels
-from attnindex.vision.kmeans import fit_centres, nearest, refine_centres, squared_distances
+from attnindex.vision.kmeans import fit_centres, nearest_centres, refine_centres, squared_distances
 
-FITTED = 20_000  # Centres are fitted to this many points, and the others join the nearest.
-PAIRED = 2_000  # Points for the steps that compare all pairs: subtractive seeding and the silhouette.
-LINKED = 10_000  # The most points for hierarchical clustering, whose time is quadratic.
-RESTARTS, RESTART_WORK = 10, 2_000_000  # k-means starts anew, less often past this many distances.
+MAX_FITTED_POINTS = 20_000  # Centres are fitted to this many points, and the others join the nearest.
+PAIRED = 2_000  # Subtractive seeding and the silhouette compare all pairs, so they use a sample.
+LINKED = 10_000  # Hierarchical clustering takes quadratic time.
+MAX_RESTARTS = 10  # k-means keeps the best of up to this many runs.
+MAX_RESTART_DISTANCES = 2_000_000  # There are fewer runs if runs x points x clusters would exceed this.
 
-FUZZINESS = 1.2  # In many dimensions the usual 2 draws all centres to the middle.
-FUZZY_STEPS, FUZZY_TOLERANCE = 50, 1e-3
-RADIUS, SQUASH = 1.3, 1.25  # Chiu's r_a for unit vectors, and r_b / r_a.
+FUZZIFIER = 1.2  # In many dimensions, the usual m = 2 of fuzzy c-means draws all centres to the middle.
+MAX_FUZZY_ITERATIONS = 50
+FUZZY_TOLERANCE = 1e-3  # Iteration stops when no coordinate of a centre moves by more.
+DENSITY_RADIUS = 1.3  # This is Chiu's r_a, chosen for unit vectors.
+SQUASH_FACTOR = 1.25  # This is Chiu's r_b / r_a.
 
-COUNTS = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 21, 25, 30, 36, 44, 54, 64)  # Tried, given no count.
-FEW = 12  # Past this, no more than the root of twice the points are tried, so that groups stay a summary.
-GROUP_COST = 0.001  # Of silhouette, which alone favours a group for every few near copies.
-FAINT = 0.15  # Below this silhouette the points form no clear groups, and the count goes by their number.
-ALIKE = 0.02  # Points with less variance than this are one group.
+# These numbers of clusters are tried when the user gives none.
+CANDIDATE_COUNTS = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 21, 25, 30, 36, 44, 54, 64)
+# Counts above this are tried only up to sqrt(2 x points), so that the groups remain a summary.
+MAX_ALWAYS_TRIED_COUNT = 12
+# Each cluster costs this much silhouette, which by itself favours a cluster for every few near copies.
+CLUSTER_PENALTY = 0.001
+MIN_SILHOUETTE = 0.15  # Below this there are no clear clusters, and their count is sqrt(points / 2).
+MIN_VARIANCE = 0.02  # Points with less total variance are one cluster.
 
 
 def kmeans(points: np.ndarray, count: int) -> np.ndarray:
-    return nearest(points, _centres(points[:FITTED], count))
+    return nearest_centres(points, _kmeans_centres(points[:MAX_FITTED_POINTS], count))
 
 
 def fuzzy(points: np.ndarray, count: int) -> np.ndarray:
-    """Fuzzy c-means (Bezdek), started from k-means. A point goes where its membership is highest."""
-    fitted = points[:FITTED]
-    centres = _centres(fitted, count)
-    for _ in range(FUZZY_STEPS):
-        weights = memberships(fitted, centres) ** FUZZINESS
-        before, centres = centres, weights.T @ fitted / weights.sum(axis=0)[:, None]
-        if abs(centres - before).max() < FUZZY_TOLERANCE:
+    """Cluster by fuzzy c-means (Bezdek), started from k-means. A point takes its highest membership."""
+    fitted = points[:MAX_FITTED_POINTS]
+    centres = _kmeans_centres(fitted, count)
+    for _ in range(MAX_FUZZY_ITERATIONS):
+        weights = memberships(fitted, centres) ** FUZZIFIER
+        previous, centres = centres, weights.T @ fitted / weights.sum(axis=0)[:, None]
+        if abs(centres - previous).max() < FUZZY_TOLERANCE:
             break
-    return nearest(points, centres)
+    return nearest_centres(points, centres)
 
 
 def memberships(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Return how much each point belongs to each centre. Rows sum to 1."""
     squares = squared_distances(points, centres) + 1e-6
-    closeness = (squares.min(axis=1, keepdims=True) / squares) ** (1 / (FUZZINESS - 1)) + 1e-12
+    closeness = (squares.min(axis=1, keepdims=True) / squares) ** (1 / (FUZZIFIER - 1)) + 1e-12
     return closeness / closeness.sum(axis=1, keepdims=True)
 
 
 def hierarchical(points: np.ndarray, count: int) -> np.ndarray:
-    """Agglomerative clustering with Ward's linkage."""
+    """Cluster agglomeratively, with Ward's linkage."""
     return ward_labels(points, [count])[0]
 
 
 def subtractive(points: np.ndarray, count: int) -> np.ndarray:
-    """k-means, started from the peaks of density that subtractive clustering (Chiu) finds."""
-    fitted = points[:FITTED]
+    """Cluster by k-means, started from the density peaks that subtractive clustering (Chiu) finds."""
+    fitted = points[:MAX_FITTED_POINTS]
     distinct, first, copies = np.unique(fitted, axis=0, return_index=True, return_counts=True)
     sample = np.argsort(first)[:PAIRED]
-    return nearest(points, refine_centres(fitted, density_peaks(distinct[sample], copies[sample], count)))
+    return nearest_centres(
+        points, refine_centres(fitted, density_peaks(distinct[sample], copies[sample], count))
+    )
 
 
 def density_peaks(points: np.ndarray, copies: np.ndarray, count: int) -> np.ndarray:
-    """Return the densest point, then the densest once that one's share is subtracted, and so on."""
-    exponents = -4 / RADIUS**2 * squared_distances(points, points)
+    """Return `count` centres. Each is the densest point after subtracting the earlier centres' density."""
+    exponents = -4 / DENSITY_RADIUS**2 * squared_distances(points, points)
     potential, peaks = np.exp(exponents) @ copies, []
     for _ in range(count):
         peaks.append(peak := potential.argmax())
-        potential -= max(potential[peak], 0) * np.exp(exponents[peak] / SQUASH**2)
+        potential -= max(potential[peak], 0) * np.exp(exponents[peak] / SQUASH_FACTOR**2)
         potential[peak] = -np.inf
     return points[peaks]
 
@@ -82,28 +91,30 @@ METHODS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
 
 
 def distinct_count(points: np.ndarray) -> int:
-    return len(np.unique(points[:FITTED], axis=0))
+    return len(np.unique(points[:MAX_FITTED_POINTS], axis=0))
 
 
-def natural_count(points: np.ndarray) -> int:
-    """Return the number of groups at which a sample's silhouette is highest, if any is clear."""
+def choose_cluster_count(points: np.ndarray) -> int:
+    """Return the number of clusters with the best silhouette on a sample, if any silhouette is clear."""
     sample = points[:PAIRED]
-    if sample.var(axis=0).sum() < ALIKE:
+    if sample.var(axis=0).sum() < MIN_VARIANCE:
         return 1
-    most = min(distinct_count(sample), len(sample) - 1, max((2 * len(points)) ** 0.5, FEW))
-    counts = [count for count in COUNTS if count <= most]
+    max_count = min(
+        distinct_count(sample), len(sample) - 1, max((2 * len(points)) ** 0.5, MAX_ALWAYS_TRIED_COUNT)
+    )
+    counts = [count for count in CANDIDATE_COUNTS if count <= max_count]
     if not counts:
         return len(sample)
-    # One tree gives every count, where k-means would need a run for each.
+    # One dendrogram gives every count, whereas k-means would need a run for each.
     distances = np.sqrt(squared_distances(sample, sample))
     silhouettes = [silhouette(distances, labels) for labels in ward_labels(sample, counts)]
-    if max(silhouettes) < FAINT:
+    if max(silhouettes) < MIN_SILHOUETTE:
         return min(max(round((len(points) / 2) ** 0.5), 2), counts[-1])
-    return counts[np.argmax(silhouettes - GROUP_COST * np.array(counts))]
+    return counts[np.argmax(silhouettes - CLUSTER_PENALTY * np.array(counts))]
 
 
 def silhouette(distances: np.ndarray, labels: np.ndarray) -> float:
-    """Return how much nearer points are to their own group than to the next, in -1..1 (Rousseeuw)."""
+    """Return the mean silhouette (Rousseeuw) in -1..1: how much nearer points are to their own cluster."""
     sizes, own = np.bincount(labels), (np.arange(len(labels)), labels)
     means = distances @ np.eye(len(sizes), dtype=distances.dtype)[labels] / sizes
     others = sizes[labels] - 1  # A point is not compared with itself, and counts as 0 if it is alone.
@@ -113,5 +124,7 @@ def silhouette(distances: np.ndarray, labels: np.ndarray) -> float:
     return float(np.mean((others > 0) * (between - within) / np.maximum(between, within).clip(1e-30)))
 
 
-def _centres(points: np.ndarray, count: int) -> np.ndarray:
-    return fit_centres(points, count, starts=min(max(RESTART_WORK // (len(points) * count), 1), RESTARTS))
+def _kmeans_centres(points: np.ndarray, count: int) -> np.ndarray:
+    return fit_centres(
+        points, count, starts=min(max(MAX_RESTART_DISTANCES // (len(points) * count), 1), MAX_RESTARTS)
+    )

@@ -1,4 +1,4 @@
-"""Choosing the regions that are worth grouping: those that stand out, and those that recur."""
+"""Choosing the regions to cluster: those that are salient, and those that recur in other images."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,20 +14,23 @@ from attnindex.vision.description import ATTENDED, UNIT
 from attnindex.vision.regions.suppression import suppress
 from attnindex.vision.vectors import unit
 
-CHUNK = 512  # Images handled at once. The first chunk is the sample in which regions may recur.
-AXES = 64  # Principal axes kept; more gave no purer groups.
-FAINTEST = 0.01  # Of an image's highest attention; a fainter region is no candidate.
-BLEND = 3.0  # Weight of the attended region's vector in that of an object with the same box: it is steadier.
+IMAGES_PER_CHUNK = 512  # The first chunk is also the sample in which a region's neighbours are looked for.
+PCA_DIMENSIONS = 64  # More dimensions give no purer groups.
+MIN_CANDIDATE_ATTENTION = 0.01  # A candidate needs this share of its image's highest attention.
+# The attended region's vector is more stable than an object's. It is blended into the object's with this
+# weight, times the squared IoU of their boxes.
+ATTENDED_BLEND_WEIGHT = 3.0
 
-NEIGHBOURS = 5  # A region's support is its mean similarity to the closest regions of this many images.
-SUPPORT_WEIGHT = 7.0  # Its merit is attention * exp(SUPPORT_WEIGHT * support).
-LEAST_MERIT, LEAST_ATTENTION = 0.3, 0.5  # A region is kept with either share of its image's best.
-OVERLAP = 0.5  # Two boxes that share more than this of the smaller show the same object.
+SUPPORT_NEIGHBOURS = 5  # A region's support is its mean similarity to the nearest regions of 5 other images.
+SUPPORT_WEIGHT = 7.0  # Its score is attention * exp(SUPPORT_WEIGHT * support).
+MIN_RELATIVE_SCORE = 0.3  # A region is kept if it has this share of its image's best score.
+MIN_RELATIVE_ATTENTION = 0.5  # It is also kept if it has this share of its image's highest attention.
+MAX_OVERLAP = 0.5  # Two boxes that share more of the smaller one's area show the same object.
 
 
 @dataclass(frozen=True, eq=False)
-class Regions:
-    """For each chosen region, its image's place among the ids, its stored box, and a short vector."""
+class ChosenRegions:
+    """For each chosen region, the index of its image among the ids, its stored box, and its PCA vector."""
 
     owners: np.ndarray
     boxes: np.ndarray
@@ -36,7 +39,10 @@ class Regions:
 
 @dataclass(frozen=True, eq=False)
 class _Candidates:
-    """Image `i` owns `offsets[i]:offsets[i + 1]`. `attention` is relative to its highest."""
+    """The candidate regions of a batch of images.
+
+    Image `i` owns the rows `offsets[i]:offsets[i + 1]`. `attention` is relative to the image's highest.
+    """
 
     offsets: np.ndarray
     owners: np.ndarray
@@ -49,67 +55,75 @@ class _Candidates:
         attention = matcher.objects(batch, matcher.attention(batch))
         highest = np.maximum.reduceat(attention, batch.offsets[:-1])
         attended = batch.offsets[:-1] + ATTENDED
-        attention[attended[highest == 0]] = 1  # With no object, all that is attended stands for one.
+        # In an image with no object, the attended region takes its place.
+        attention[attended[highest == 0]] = 1
         attention /= np.where(highest > 0, highest, 1)[batch.owners]
-        rows = np.flatnonzero(attention >= FAINTEST)
+        rows = np.flatnonzero(attention >= MIN_CANDIDATE_ATTENTION)
         owners, boxes, vectors = batch.owners[rows], batch.rows["box"], space.vectors(batch)
-        blend = BLEND * _iou(boxes[rows] / UNIT, boxes[attended[owners]] / UNIT) ** 2
+        blend = ATTENDED_BLEND_WEIGHT * _iou(boxes[rows] / UNIT, boxes[attended[owners]] / UNIT) ** 2
         share = (blend / (1 + blend)).astype(f32)[:, None]
         blended = (1 - share) * vectors[rows] + share * vectors[attended[owners]]
         offsets = np.searchsorted(owners, np.arange(len(batch) + 1))
-        return cls(offsets, owners, boxes[rows], attention[rows], blended)
+        return cls(offsets, owners, boxes=boxes[rows], attention=attention[rows], vectors=blended)
 
 
-def choose_regions(snapshot: Snapshot, matcher: Matcher, space: Space, ids: np.ndarray) -> Regions:
-    """Return at least one region of each of these images, which come in random order."""
-    sample = _Candidates.of(Batch.load(snapshot, ids[:CHUNK]), matcher, space)
+def choose_regions(snapshot: Snapshot, matcher: Matcher, space: Space, ids: np.ndarray) -> ChosenRegions:
+    """Return at least one region of each of these images. The `ids` must be in random order."""
+    sample = _Candidates.of(Batch.load(snapshot, ids[:IMAGES_PER_CHUNK]), matcher, space)
     sphere = Sphere.around(sample.vectors)
     placed = sphere.place(sample.vectors)
-    axes = np.linalg.eigh((placed.T @ placed).astype(float))[1][:, -AXES:].astype(f32)
+    axes = np.linalg.eigh((placed.T @ placed).astype(float))[1][:, -PCA_DIMENSIONS:].astype(f32)
     reference, parts = unit(placed @ axes), []
-    for start in range(0, len(ids), CHUNK):
-        found = _Candidates.of(Batch.load(snapshot, ids[start : start + CHUNK]), matcher, space)
+    for start in range(0, len(ids), IMAGES_PER_CHUNK):
+        found = _Candidates.of(Batch.load(snapshot, ids[start : start + IMAGES_PER_CHUNK]), matcher, space)
         points, owners = unit(sphere.place(found.vectors) @ axes), start + found.owners
-        merit = found.attention * np.exp(
+        scores = found.attention * np.exp(
             SUPPORT_WEIGHT * support(points @ reference.T, sample.offsets, owners)
         )
-        kept = _distinct(found.offsets, found.boxes / UNIT, merit, found.attention)
+        kept = strong_distinct_rows(found.offsets, found.boxes / UNIT, scores, found.attention)
         parts.append((owners[kept], found.boxes[kept], points[kept]))
-    return Regions(*map(np.concatenate, zip(*parts, strict=True)))
+    return ChosenRegions(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    both = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).clip(0).prod(axis=1)
-    return both / ((a[:, 2:] - a[:, :2]).prod(axis=1) + (b[:, 2:] - b[:, :2]).prod(axis=1) - both + 1e-12)
+    intersection = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).clip(0).prod(axis=1)
+    return intersection / (
+        (a[:, 2:] - a[:, :2]).prod(axis=1) + (b[:, 2:] - b[:, :2]).prod(axis=1) - intersection + 1e-12
+    )
 
 
 @kernel
 def support(similarity: Array2[f32], offsets: Array1[i64], owners: Array1[i64]) -> Array1[f64]:
-    """Return each row's mean similarity to its `NEIGHBOURS` closest images, other than its owner.
+    """Return each row's mean similarity to its `SUPPORT_NEIGHBOURS` nearest images, other than its owner.
 
-    Image `i` has the columns `offsets[i]:offsets[i + 1]`. A similarity below 0, or a missing one, is 0.
+    Image `i` has the columns `offsets[i]:offsets[i + 1]`. A negative or missing similarity counts as 0.
     """
-    out, closest = np.zeros(len(similarity)), np.empty(NEIGHBOURS, f32)
+    out, closest = np.zeros(len(similarity)), np.empty(SUPPORT_NEIGHBOURS, f32)
     for row in range(len(similarity)):
         values = similarity[row]
-        for place in range(NEIGHBOURS):
-            closest[place] = 0
+        for rank in range(SUPPORT_NEIGHBOURS):
+            closest[rank] = 0
         for image in range(len(offsets) - 1):
             best = f32(0)
             for column in range(offsets[image], offsets[image + 1]):
                 best = max(best, values[column])
-            if best > closest[NEIGHBOURS - 1] and image != owners[row]:
-                for place in range(NEIGHBOURS):
-                    closest[place], best = max(closest[place], best), min(closest[place], best)
-        for place in range(NEIGHBOURS):
-            out[row] += closest[place] / NEIGHBOURS
+            if best > closest[SUPPORT_NEIGHBOURS - 1] and image != owners[row]:
+                for rank in range(SUPPORT_NEIGHBOURS):
+                    closest[rank], best = max(closest[rank], best), min(closest[rank], best)
+        for rank in range(SUPPORT_NEIGHBOURS):
+            out[row] += closest[rank] / SUPPORT_NEIGHBOURS
     return out
 
 
-def _distinct(offsets: np.ndarray, boxes: np.ndarray, merit: np.ndarray, attention: np.ndarray) -> np.ndarray:
-    """Return, in order, the rows that are neither weak nor on the same object as a better one."""
+def strong_distinct_rows(
+    offsets: np.ndarray, boxes: np.ndarray, scores: np.ndarray, attention: np.ndarray
+) -> np.ndarray:
+    """Return the sorted rows that pass the thresholds and non-maximum suppression within their image."""
     kept = []
-    for rows in np.split(np.arange(len(merit)), offsets[1:-1]):
-        rows = rows[(merit[rows] >= LEAST_MERIT * merit[rows].max()) | (attention[rows] >= LEAST_ATTENTION)]
-        kept.append(rows[suppress(boxes[rows], merit[rows], len(rows), OVERLAP, of_smaller=True)])
+    for rows in np.split(np.arange(len(scores)), offsets[1:-1]):
+        rows = rows[
+            (scores[rows] >= MIN_RELATIVE_SCORE * scores[rows].max())
+            | (attention[rows] >= MIN_RELATIVE_ATTENTION)
+        ]
+        kept.append(rows[suppress(boxes[rows], scores[rows], len(rows), MAX_OVERLAP, of_smaller=True)])
     return np.sort(np.concatenate(kept))

@@ -8,13 +8,14 @@ from attnindex.jit import Array1, Out2, f32, f64, i64, kernel
 
 
 def ward_labels(points: np.ndarray, counts: Sequence[int]) -> list[np.ndarray]:
-    """Return, for each count of groups, a label from 0 for each point."""
-    joins, costs = _merge(points.astype(f32, order="C"))
-    # Cutting by the order of merges, not by their cost, gives the count even where costs tie.
+    """Return, for each count of clusters, each point's label. Labels start at 0."""
+    parents, costs = _nearest_neighbour_chain(points.astype(f32, order="C"))
+    # Cutting the dendrogram by the order of merges, not at a cost, gives the exact count even where costs
+    # tie.
     order, cuts = np.argsort(costs, kind="stable"), []
     for count in counts:
         roots, merged = np.arange(len(points)), order[: len(points) - count]
-        roots[merged] = joins[merged]
+        roots[merged] = parents[merged]
         while (roots != roots[roots]).any():
             roots = roots[roots]
         cuts.append(np.unique(roots, return_inverse=True)[1])
@@ -22,17 +23,22 @@ def ward_labels(points: np.ndarray, counts: Sequence[int]) -> list[np.ndarray]:
 
 
 @kernel(reorder=True)
-def _merge(centres: Out2[f32]) -> tuple[Array1[i64], Array1[f64]]:
-    """Merge all points into one group, using `centres` up. A group goes by the row of one of its points.
+def _nearest_neighbour_chain(centres: Out2[f32]) -> tuple[Array1[i64], Array1[f64]]:
+    """Merge all points into one cluster, overwriting `centres`. A cluster is known by the row of a member.
 
-    Return for each row the row that its group was merged into, and the cost; for the last, infinity.
+    Return for each row the row into which its cluster was merged, and the cost. The cost of the last row left
+    is infinite.
     """
     count, width = centres.shape
-    joins, costs, sizes = np.zeros(count, i64), np.full(count, np.inf), np.full(count, 1.0)
-    chain, length, left = np.zeros(count, i64), 1, count  # Row 0 is never merged away, and starts each chain.
-    while left > 1:
-        last, before = chain[length - 1], chain[max(length - 2, 0)]
-        best, least = -1, np.inf
+    parents, costs, sizes = np.zeros(count, i64), np.full(count, np.inf), np.full(count, 1.0)
+    chain, length, remaining = (
+        np.zeros(count, i64),
+        1,
+        count,
+    )  # Row 0 is never merged away, and starts each chain.
+    while remaining > 1:
+        last, previous = chain[length - 1], chain[max(length - 2, 0)]
+        best, best_cost = -1, np.inf
         for other in range(count):
             if sizes[other] > 0 and other != last:
                 distance = f32(0)
@@ -40,22 +46,22 @@ def _merge(centres: Out2[f32]) -> tuple[Array1[i64], Array1[f64]]:
                     step = centres[last, i] - centres[other, i]
                     distance += step * step
                 cost = distance * (sizes[last] * sizes[other] / (sizes[last] + sizes[other]))
-                if cost < least or (cost == least and other == before):
-                    best, least = other, cost
-        # The chain grows until its last two groups are each other's nearest. Rounding could instead lead
-        # back to an earlier link; that ends the chain too, or it would go round for ever.
-        known = False
-        for place in range(length):
-            known |= chain[place] == best
-        if not known:
+                if cost < best_cost or (cost == best_cost and other == previous):
+                    best, best_cost = other, cost
+        # The chain grows until its last two clusters are each other's nearest. Rounding could instead lead
+        # back to an earlier link. That ends the chain too, or it would loop for ever.
+        in_chain = False
+        for link in range(length):
+            in_chain |= chain[link] == best
+        if not in_chain:
             chain[length] = best
             length += 1
             continue
-        kept, gone = min(last, before), max(last, before)
-        share = f32(sizes[gone] / (sizes[kept] + sizes[gone]))
+        kept, absorbed = min(last, previous), max(last, previous)
+        share = f32(sizes[absorbed] / (sizes[kept] + sizes[absorbed]))
         for i in range(width):
-            centres[kept, i] += share * (centres[gone, i] - centres[kept, i])
-        joins[gone], costs[gone] = kept, least
-        sizes[kept] += sizes[gone]
-        sizes[gone], length, left = 0, max(length - 2, 1), left - 1
-    return joins, costs
+            centres[kept, i] += share * (centres[absorbed, i] - centres[kept, i])
+        parents[absorbed], costs[absorbed] = kept, best_cost
+        sizes[kept] += sizes[absorbed]
+        sizes[absorbed], length, remaining = 0, max(length - 2, 1), remaining - 1
+    return parents, costs

@@ -1,1 +1,1 @@
-"""All that only a paper's preset or options use: one folder for each first author."""
+"""Code that only a paper's preset or options use, in one folder for each first author."""

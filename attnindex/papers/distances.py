@@ -6,8 +6,8 @@ from attnindex.jit import Array2, f32, kernel
 
 
 @kernel(reorder=True)
-def distances(vectors: Array2[f32], queries: Array2[f32]) -> Array2[f32]:
-    """Return Euclidean distances. Unlike with a matrix product, equal vectors are exactly 0 apart."""
+def euclidean_distances(vectors: Array2[f32], queries: Array2[f32]) -> Array2[f32]:
+    """Return all pairs' distances. Unlike a matrix product, this puts equal vectors exactly 0 apart."""
     out = np.empty((len(vectors), len(queries)), f32)
     for row in range(len(vectors)):
         for column in range(len(queries)):

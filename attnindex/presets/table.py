@@ -1,4 +1,4 @@
-"""The presets by name. A describer is imported when it is asked for, so none pays for another's libraries."""
+"""The presets by name. Describers are imported on demand, so no preset loads another's libraries."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -25,20 +25,22 @@ class Preset(NamedTuple):
     Attributes
     ----------
     describer
-        Imports the describer's class.
+        Imports and returns the describer's class.
     matcher
-        Compares regions, and holds the preset's sketch and calibration.
-    keypoints, model
-        Whether its images get keypoints, and so can be verified; and whether it runs a network.
-    carried
-        Whether the index file holds that network.
+        Compares regions, and holds the preset's `SimHash` and calibration.
+    keypoints
+        Whether its images get keypoints, and so can be verified.
+    model
+        Whether it runs a network.
+    stores_weights
+        Whether the index file holds that network's weights.
     """
 
     describer: Callable[[], Callable[..., Describer]]
     matcher: type[Matcher]
     keypoints: bool = False
     model: bool = False
-    carried: bool = False
+    stores_weights: bool = False
 
 
 def _default() -> type[Describer]:
@@ -82,7 +84,7 @@ PRESETS = {
     "abir": Preset(_abir, AbirMatcher),
     "roi": Preset(_roi, RoiMatcher),
     "bof": Preset(_bof, BofMatcher),
-    "mobile": Preset(_mobile, MobileMatcher, keypoints=True, model=True, carried=True),
+    "mobile": Preset(_mobile, MobileMatcher, keypoints=True, model=True, stores_weights=True),
     "neural": Preset(_neural, NeuralMatcher, keypoints=True, model=True),
 }
 
@@ -94,7 +96,7 @@ def preset_named(name: str) -> Preset:
 
 
 def load_describer(name: str, model: object = None) -> Describer:
-    """Return how the preset of this name describes images. `model` may be the bytes that an index carries."""
+    """Return the named preset's describer. `model` may be the bytes of the weights that an index stores."""
     preset = preset_named(name)
     if model is not None and not preset.model:
         raise ValueError(f'the preset {name!r} uses no model; pass preset="mobile" or "neural" with one')
@@ -104,9 +106,9 @@ def load_describer(name: str, model: object = None) -> Describer:
 
 
 def model_of(snapshot: Snapshot) -> bytes | str | None:
-    """Return an index's own model, as `load_describer` takes it. A lost one is never fetched unasked."""
+    """Return an index's model as `load_describer` takes it. Lost weights are never downloaded unasked."""
     recipe, network = snapshot.header.recipe, snapshot.network()
-    if network is None and recipe.preset in PRESETS and PRESETS[recipe.preset].carried:
+    if network is None and recipe.preset in PRESETS and PRESETS[recipe.preset].stores_weights:
         raise PresetError(
             f"{snapshot.tables.path}: the index has lost its network; rebuild it with model=, "
             "which takes the network's name or folder"
@@ -115,14 +117,14 @@ def model_of(snapshot: Snapshot) -> bytes | str | None:
 
 
 def load_matcher(name: str, options: Options) -> Matcher:
-    """Return how a preset compares regions under `options`; refuse those that it cannot serve."""
+    """Return the named preset's matcher for these `options`. Raise ValueError if it cannot serve them."""
     matcher = preset_named(name).matcher(options)
     check_variants(options, name, matcher.features)
     return matcher
 
 
 def sketch_of(header: Header) -> Sketch | None:
-    """Return the sketch that made an index's codes, or None if another version described its images."""
+    """Return the `SimHash` that made an index's codes, or None if another version described its images."""
     if header.recipe.preset not in PRESETS:
         return None
     sketch = PRESETS[header.recipe.preset].matcher.sketch

@@ -1,4 +1,4 @@
-"""What the pipeline says about one image, in the form in which it is stored."""
+"""The description of one image in the form in which it is stored, and the statistics of all of them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,13 +8,15 @@ import numpy as np
 
 from attnindex.vision.keypoints.values import Keypoints
 
-MAP_COUNT = 42  # Itti-Koch centre-surround maps: 6 of intensity, 12 of colour, 24 of orientation.
+MAP_COUNT = 42  # Itti-Koch has 6 feature maps of intensity, 12 of colour and 24 of orientation.
 MASK_SIDE = 16  # A stored mask is a grid of 16 x 16 bits laid over the region's box.
-UNIT = 65535  # Boxes, areas and attention values are stored as multiples of 1 / UNIT.
-MAP_RANGE = 2.0  # No feature map exceeds this; their maxima are stored as multiples of MAP_RANGE / UNIT.
+UNIT = 65535  # Boxes, areas and attention values in 0..1 are multiplied by this, and stored as uint16.
+MAP_RANGE = 2.0  # No feature map exceeds this. The maps' maxima are stored as uint16 fractions of it.
 
-# Every description starts with the whole picture and with everything attended; objects follow.
-SCENE, ATTENDED, FIRST_OBJECT = 0, 1, 2
+# These are the positions of the regions in every description.
+SCENE = 0  # The whole picture.
+ATTENDED = 1  # Everything that is attended, weighted by the attention map.
+FIRST_OBJECT = 2  # The objects follow from here.
 
 
 @cache
@@ -35,19 +37,19 @@ def region_dtype(width: int) -> np.dtype:
 
 @dataclass(frozen=True)
 class Description:
-    """One image, described with no regard to any other.
+    """The features of one image. They do not depend on any other image.
 
     Attributes
     ----------
     regions
         Rows of `region_dtype`.
     maps
-        Per-image arrays by name: always the uint16 `maxima` and `local_maxima` of the feature maps,
-        and whatever else the preset needs at query time.
+        Per-image arrays by name: always the uint16 `maxima` and `local_maxima` of the feature maps, and
+        whatever else the preset needs at query time.
     code
-        The uint8 sketch that every query scans. Its length is a multiple of 8, fixed by the preset.
+        The binary code that every query scans, as uint8. The preset fixes its length, a multiple of 8.
     keypoints
-        None if the preset finds none, or if format 1 stored the image.
+        None if the preset extracts no keypoints, or if the image was stored in format 1.
     detail
         The encoded detail picture of the keypoints' window. Formats 1 and 2 stored none.
     """
@@ -59,14 +61,14 @@ class Description:
     detail: bytes | None = None
 
     def tally(self) -> np.ndarray:
-        """Return this image's share of the dataset statistics, as int64."""
+        """Return this image's contribution to the sums in `Statistics`, as int64."""
         descriptors = self.regions["descriptor"][:FIRST_OBJECT].ravel()
         return np.concatenate([[1], self.maps["maxima"], descriptors], dtype=np.int64)
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """The sum of the tallies of all stored images. It is empty when there are none."""
+    """The dataset statistics: the sum of every stored image's `tally`, or empty if there is no image."""
 
     sums: np.ndarray
 

@@ -16,13 +16,13 @@ class Query:
     Attributes
     ----------
     size, frame
-        The image's full width and height, and the part of it to which the regions' boxes refer.
+        The image's full width and height, and the part of the image to which the regions' boxes refer.
     box
-        Where the user has marked the object. The description then holds only that.
+        Where the user has marked the object. The description then holds only that object.
     margins
-        How sure each leading bit of the keypoints' signatures is. They are not stored.
-    picture, percept
-        The frame at working size, and what attention made of it. Only `explain` and the thesis' top-down
+        How far each leading bit of the keypoints' signatures is from flipping. Stored images have none.
+    picture, segmentation
+        The frame at working size, and its attention map and regions. Only `explain` and the thesis' top-down
         variants read them.
     """
 

@@ -28,11 +28,14 @@ from tools.datasets.indexes import indexed
 from tools.datasets.labelled import Labelled, iou
 from tools.markdown import table
 
-THRESHOLDS = range(70, 251, 20)  # On the saliency map, scaled to 0..255.
+SEED_THRESHOLDS = range(70, 251, 20)  # These apply to the saliency map, scaled to 0..255.
 
 
-class Grouping(NamedTuple):
-    """Purity and entropy (eq. 6, 7) weighted by group size, and the mean of each label's best F1 (eq. 8)."""
+class GroupingQuality(NamedTuple):
+    """Purity and entropy (eq. 6, 7) weighted by group size, and the mean of each label's best F1 (eq. 8).
+
+    `coverage` is the share of the photos that are in some group.
+    """
 
     purity: float
     entropy: float
@@ -47,7 +50,7 @@ def label_of(data: Labelled, member: Member) -> str | None:
     return name if overlap >= FOUND_IOU else None
 
 
-def judge(data: Labelled, groups: Sequence[Group]) -> Grouping:
+def judge(data: Labelled, groups: Sequence[Group]) -> GroupingQuality:
     """Measure groups. Members with no label are a class of their own, which is never a group's majority."""
     names = sorted({name for labels in data.labels.values() for name, _ in labels})
     labelled = [[(member.key, label_of(data, member)) for member in group.members] for group in groups]
@@ -60,20 +63,23 @@ def judge(data: Labelled, groups: Sequence[Group]) -> Grouping:
     precision, recall = counts[:, :-1] / sizes, photos / [len(data.holding(name)) for name in names]
     f1 = (2 * precision * recall / (precision + recall + 1e-12)).max(axis=0).mean()
     covered = {key for members in labelled for key, _ in members}
-    return Grouping(
-        counts[:, :-1].max(axis=1).sum() / sizes.sum(), entropy, f1, len(covered) / len(data.labels)
+    return GroupingQuality(
+        purity=counts[:, :-1].max(axis=1).sum() / sizes.sum(),
+        entropy=entropy,
+        f1=f1,
+        coverage=len(covered) / len(data.labels),
     )
 
 
 def extraction(data: Labelled) -> list[tuple]:
     """Return the hit rate, false alarms and F1 (eq. 3 to 5) of the "roi" regions at each threshold."""
-    hits, proposed, objects = np.zeros(len(THRESHOLDS)), np.zeros(len(THRESHOLDS)), 0
+    hits, proposed, objects = np.zeros(len(SEED_THRESHOLDS)), np.zeros(len(SEED_THRESHOLDS)), 0
     for key, labels in data.labels.items():
         picture = decode(read(data.path(key)), WORKING_SIDE)
         pixels = at_side(picture.pixels, WORKING_SIDE)
         saliency, novelty = attend(feature_maps(pixels)).saliency, stentiford(pixels)
         objects += len(labels)
-        for step, threshold in enumerate(THRESHOLDS):
+        for step, threshold in enumerate(SEED_THRESHOLDS):
             segments = seeded_regions(saliency, novelty, threshold=threshold / 255)
             hits[step] += matched([np.multiply(s.box, picture.size * 2) for s in segments], labels)
             proposed[step] += len(segments)
@@ -84,7 +90,7 @@ def extraction(data: Labelled) -> list[tuple]:
         false / len(data.labels),
         2 * hits / (proposed + objects),
     )
-    return [(data.name, *row) for row in zip(THRESHOLDS, *columns, strict=True)]
+    return [(data.name, *row) for row in zip(SEED_THRESHOLDS, *columns, strict=True)]
 
 
 def grouping(data: Labelled, preset: str = "default") -> list[tuple]:
@@ -107,14 +113,14 @@ def grouping(data: Labelled, preset: str = "default") -> list[tuple]:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--preset", choices=["default", "mobile", "neural"], default="default")
-    asked = parse_with_folders(parser, arguments)
-    folders = asked.folders
+    parsed = parse_with_folders(parser, arguments)
+    folders = parsed.folders
     boxed = [data for data in folders if all(box for labels in data.labels.values() for _, box in labels)]
     if boxed:
         header = "Set", "Threshold", "Hit rate", "False alarm rate", "False alarms a photo", "F1"
         print(table(header, [row for data in boxed for row in extraction(data)]), end="\n\n", flush=True)
     header = "Set", "Preset", "Method or features", "Groups", "Purity", "Entropy", "F1", "Coverage"
-    print(table(header, [row for data in folders for row in grouping(data, asked.preset)]))
+    print(table(header, [row for data in folders for row in grouping(data, parsed.preset)]))
 
 
 if __name__ == "__main__":

@@ -15,8 +15,10 @@ from bench.measures import FOUND_IOU
 from tools.datasets.labelled import Box, Label, iou, read_table
 from tools.markdown import table
 
-EXAMPLES, FIRST = 5, 5  # Examples from each image, and matches judged for each, as in the thesis' table 4.17.
-PAIRS = 60
+# These two follow the thesis' table 4.17.
+EXAMPLES_PER_IMAGE = 5
+JUDGED_MATCHES = 5
+MAX_PAIRS = 60  # At most this many examples are looked for in another image.
 
 Labels = dict[str, list[Label]]
 
@@ -26,19 +28,22 @@ def centred(box: Box, on: Box) -> bool:
 
 
 def within(images: Path, labels: Labels, rng: np.random.Generator) -> Iterator[float]:
-    """For examples cut from the scene, yield the share of the first other matches centred on their like."""
+    """For examples cut from the scene, yield the share of the first other matches on the same label."""
     for key, objects in labels.items():
-        for index in rng.permutation(len(objects))[:EXAMPLES]:
+        for index in rng.permutation(len(objects))[:EXAMPLES_PER_IMAGE]:
             name, box = objects[index]
-            matches = locate(images / key, images / key, 2 * FIRST, box)
-            others = [match.box for match in matches if not centred(match.box, box)][:FIRST]
-            yield sum(any(centred(b, o.box) for o in objects if o.name == name) for b in others) / FIRST
+            matches = locate(images / key, images / key, 2 * JUDGED_MATCHES, box)
+            others = [match.box for match in matches if not centred(match.box, box)][:JUDGED_MATCHES]
+            yield (
+                sum(any(centred(b, o.box) for o in objects if o.name == name) for b in others)
+                / JUDGED_MATCHES
+            )
 
 
 def across(images: Path, labels: Labels, rng: np.random.Generator) -> Iterator[float]:
     """For examples from another image, yield whether the first match is on an object of their label."""
     objects = [(key, *label) for key, found in labels.items() for label in found]
-    for index in rng.permutation(len(objects))[:PAIRS]:
+    for index in rng.permutation(len(objects))[:MAX_PAIRS]:
         key, name, box = objects[index]
         if scenes := sorted({other for other, label, _ in objects if label == name and other != key}):
             scene = rng.choice(scenes)

@@ -24,15 +24,17 @@ from tools.datasets.indexes import indexed
 from tools.datasets.labelled import Labelled
 from tools.markdown import table
 
-Ranker = Callable[[str], Sequence[str]]
+RankFunction = Callable[[str], Sequence[str]]
 
-STIM = {"attention": "bottom-up", "query_regions": 5, "stored_regions": 5}  # The settings of section 4.2.
-SIVAL = {"attention": "top-down-weighting", "query_regions": 1, "stored_regions": 2}  # And of section 4.3.
-GRID_STRIDE, FRESH_STRIDE = 3, 10  # These slow comparisons take every third and every tenth query.
+# These are the thesis' settings on its two data sets, from sections 4.2 and 4.3.
+STIM = {"attention": "bottom-up", "query_regions": 5, "stored_regions": 5}
+SIVAL = {"attention": "top-down-weighting", "query_regions": 1, "stored_regions": 2}
+GRID_STRIDE = 3  # The grid of region counts is slow, so it takes every third query.
+FRESH_STRIDE = 10  # Extracting regions for each query is slower still, and takes every tenth.
 
-# The thesis' means: precision in the first five on STIM, and for SIFT, AUC on all of SIVAL.
-ATTENTION = dict(zip(ATTENTIONS, (0.69, 0.76, 0.72, 0.76), strict=True))
-FEATURES = {
+# The thesis publishes these means of P@5 on STIM. Those in `sift` are of AUC on all of SIVAL.
+PUBLISHED_ATTENTION = dict(zip(ATTENTIONS, (0.69, 0.76, 0.72, 0.76), strict=True))
+PUBLISHED_FEATURES = {
     "colour": 0.71,
     "intensity": 0.48,
     "entropy": 0.65,
@@ -40,7 +42,7 @@ FEATURES = {
     "integration": 0.76,
     "selection": 0.76,
 }
-SIGNIFICANCE = {"ap": 0.58, "rf-ipf": 0.57, "av-ipf": 0.57, "av": 0.76}
+PUBLISHED_SIGNIFICANCE = {"ap": 0.58, "rf-ipf": 0.57, "av-ipf": 0.57, "av": 0.76}
 
 
 class Trial:
@@ -52,31 +54,31 @@ class Trial:
             at_side(decode(read(data.path(key)), WORKING_SIDE).pixels, WORKING_SIDE) for key in self.keys
         ]
 
-    def abir(self, **options: Any) -> Ranker:
+    def abir(self, **options: Any) -> RankFunction:
         def rank(key: str) -> list[str]:
             picture = self.pictures[self.keys.index(key)]
             return [hit.key for hit in self.index.query(picture, len(self.keys), **options)]
 
         return rank
 
-    def baseline(self, make: Callable[..., baselines.Scorer], *arguments: Any) -> Ranker:
+    def baseline(self, make: Callable[..., baselines.ScoreFunction], *arguments: Any) -> RankFunction:
         score = make(self.pictures, *arguments)
         # Files are often listed by label, so ties must not fall in their order.
         ties = np.random.default_rng(0).permutation(len(self.keys))
         return lambda key: [self.keys[i] for i in np.lexsort((ties, -score(self.keys.index(key))))]
 
-    def measure(self, rank: Ranker, stride: int = 1) -> tuple[float, float, float]:
+    def measure(self, rank: RankFunction, stride: int = 1) -> tuple[float, float, float]:
         """Return the mean precision in the first five, AUC, and milliseconds of processor time."""
         start, queries = time.process_time(), self.data.queries[::stride]
         _, p5, auc = np.mean([ranking_quality(self.data, key, rank(key)) for key in queries], axis=0).tolist()
         return p5, auc, 1e3 * (time.process_time() - start) / len(queries)
 
 
-Row = tuple[str, float | None, Callable[[Trial], Ranker]]
+Row = tuple[str, float | None, Callable[[Trial], RankFunction]]
 
 
 def compare(trials: Sequence[Trial], published: str, rows: Sequence[Row]) -> str:
-    def cells(name: str, figure: float | None, make: Callable[[Trial], Ranker]) -> Iterator[object]:
+    def cells(name: str, figure: float | None, make: Callable[[Trial], RankFunction]) -> Iterator[object]:
         yield from (name, figure)
         for trial in trials:
             p5, auc, _ = trial.measure(make(trial))
@@ -136,9 +138,12 @@ def afresh(trials: Sequence[Trial]) -> str:
 
 
 TABLES: dict[str, tuple[str, Callable[[Sequence[Trial]], str]]] = {
-    "attention": ("Table 4.1", partial(vary, "attention", ATTENTION)),
-    "features": ("Table 4.7", partial(vary, "features", dict.fromkeys(AbirMatcher.features) | FEATURES)),
-    "significance": ("Table 4.10", partial(vary, "significance", SIGNIFICANCE)),
+    "attention": ("Table 4.1", partial(vary, "attention", PUBLISHED_ATTENTION)),
+    "features": (
+        "Table 4.7",
+        partial(vary, "features", dict.fromkeys(AbirMatcher.features) | PUBLISHED_FEATURES),
+    ),
+    "significance": ("Table 4.10", partial(vary, "significance", PUBLISHED_SIGNIFICANCE)),
     "segmentation": ("Table 4.11", segmentation),
     "sift": ("Table 4.15", sift),
     "grid": ("Table 4.5, P@5 under top-down weighting", grid),

@@ -1,7 +1,7 @@
-"""What Özyer's thesis compares its system with, and its system with regions extracted for every query.
+"""The baselines of Özyer's thesis, and its own system with regions extracted again for every query.
 
-Each baseline takes pictures at working size, and returns a function from the position of a query among
-them to the score of every picture.
+Each baseline takes pictures at working size. It returns a function that takes the index of a query among
+them, and gives the score of every picture.
 """
 
 import math
@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import spectral_clustering
 
 from attnindex.images import fit
-from attnindex.papers.ozyer.layout import LEVELS
+from attnindex.papers.ozyer.layout import RGB_LEVELS
 from attnindex.papers.ozyer.region_growing import grow_regions
 from attnindex.papers.ozyer.sift_map import sift_map
 from attnindex.papers.ozyer.top_down import map_weights, reference_gains
@@ -25,18 +25,19 @@ from attnindex.vision.descriptors.rgb import rgb_histograms
 from attnindex.vision.maps import to_unit
 from attnindex.vision.regions.segment import Segment, from_mask
 
-Scorer = Callable[[int], np.ndarray]
-Regions = tuple[np.ndarray, np.ndarray]  # Roots of histograms, and significances before they are scaled.
+ScoreFunction = Callable[[int], np.ndarray]
+Regions = tuple[np.ndarray, np.ndarray]  # The histograms' square roots, and the unnormalised significances.
 
-CUT_SIDE = 24  # Normalised cuts partition a copy of this size.
-CUT_COLOUR, CUT_REACH = 25.0, 4.0  # The widths of Shi and Malik's affinity: in Lab, and in cells.
-RATIO = 0.8  # Lowe's test: a match must be this much nearer than the next.
+NCUT_SIDE = 24  # Normalised cuts partition a copy of this size.
+NCUT_COLOUR_SIGMA = 25.0  # The width of Shi and Malik's affinity in Lab.
+NCUT_SPATIAL_SIGMA = 4.0  # Its width in pixels of that copy.
+MAX_DISTANCE_RATIO = 0.8  # In Lowe's ratio test, a match must be this much nearer than the next.
 
 
 def described(pixels: np.ndarray, segments: Sequence[Segment]) -> Regions:
     """Describe regions as "abir" does. A picture with none is one region."""
     segments = segments or [Segment((0, 0, 1, 1), np.ones((1, 1), np.float32), 1, (0.5, 0.5))]
-    return np.sqrt(rgb_histograms(pixels, segments, LEVELS)), np.array([s.attention for s in segments])
+    return np.sqrt(rgb_histograms(pixels, segments, RGB_LEVELS)), np.array([s.attention for s in segments])
 
 
 def irm_scores(query: Regions, stored: Sequence[Regions]) -> np.ndarray:
@@ -48,23 +49,23 @@ def irm_scores(query: Regions, stored: Sequence[Regions]) -> np.ndarray:
 
 def cut_segments(pixels: np.ndarray, count: int) -> list[Segment]:
     """Partition a picture by multiclass normalised cuts. A segment's attention is its area."""
-    width, height = fit(pixels.shape[1::-1], CUT_SIDE)
+    width, height = fit(pixels.shape[1::-1], NCUT_SIDE)
     lab = cv2.cvtColor(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2Lab)
     places = np.indices((height, width)).reshape(2, -1).T
-    points = np.hstack([lab.reshape(-1, 3) / CUT_COLOUR, places / CUT_REACH])
+    points = np.hstack([lab.reshape(-1, 3) / NCUT_COLOUR_SIGMA, places / NCUT_SPATIAL_SIGMA])
     affinity = np.exp(-cdist(points, points, "sqeuclidean")) + 1e-6  # The floor keeps the graph connected.
     labels = spectral_clustering(affinity, n_clusters=count, assign_labels="cluster_qr", random_state=0)
     masks = [(labels == label).reshape(height, width) for label in np.unique(labels)]
     return [from_mask(mask, np.ones(mask.shape, np.float32), mask.mean()) for mask in masks]
 
 
-def normalised_cuts(pictures: Sequence[np.ndarray], count: int) -> Scorer:
-    """Section 4.2.6: all segments, weighed by their area."""
+def normalised_cuts(pictures: Sequence[np.ndarray], count: int) -> ScoreFunction:
+    """Match all segments of each picture, weighted by their area (section 4.2.6)."""
     regions = [described(pixels, cut_segments(pixels, count)) for pixels in pictures]
     return lambda query: irm_scores(regions[query], regions)
 
 
-def sift_matching(pictures: Sequence[np.ndarray], counts: tuple[int, int] | None = None) -> Scorer:
+def sift_matching(pictures: Sequence[np.ndarray], counts: tuple[int, int] | None = None) -> ScoreFunction:
     """Count keypoints that pass Lowe's test. Reduced SIFT keeps those in `counts` (QR, DR) of the regions."""
 
     def descriptors(pixels: np.ndarray, count: int | None) -> np.ndarray:
@@ -82,9 +83,9 @@ def sift_matching(pictures: Sequence[np.ndarray], counts: tuple[int, int] | None
             return 0
         squares, rows = 1 - query @ other.T, np.arange(len(query))
         nearest = squares.argmin(axis=1)
-        least, squares[rows, nearest] = squares[rows, nearest], np.inf
+        smallest, squares[rows, nearest] = squares[rows, nearest], np.inf
         # Many keypoints that all match the same one count once.
-        return len(set(nearest[least < RATIO**2 * squares.min(axis=1)]))
+        return len(set(nearest[smallest < MAX_DISTANCE_RATIO**2 * squares.min(axis=1)]))
 
     query_count, stored_count = counts or (None, None)
     stored = [descriptors(pixels, stored_count) for pixels in pictures]
@@ -96,8 +97,8 @@ def sift_matching(pictures: Sequence[np.ndarray], counts: tuple[int, int] | None
     return score
 
 
-def sift_map_regions(pictures: Sequence[np.ndarray], counts: tuple[int, int]) -> Scorer:
-    """Section 4.4: the SIFT map takes the place of the saliency map and of every feature map."""
+def sift_map_regions(pictures: Sequence[np.ndarray], counts: tuple[int, int]) -> ScoreFunction:
+    """Let the SIFT map take the place of the saliency map and of every feature map (section 4.4)."""
 
     def regions(pixels: np.ndarray) -> Regions:
         attention = load_describer("abir").perceive(pixels).attention
@@ -113,7 +114,7 @@ def sift_map_regions(pictures: Sequence[np.ndarray], counts: tuple[int, int]) ->
     return lambda query: irm_scores(queries[query], stored)
 
 
-def fresh_regions(pictures: Sequence[np.ndarray], attention: str, count: int) -> Scorer:
+def fresh_regions(pictures: Sequence[np.ndarray], attention: str, count: int) -> ScoreFunction:
     """Grow and describe the regions of every stored picture again for each query, as the thesis does."""
     percepts = [load_describer("abir").perceive(pixels) for pixels in pictures]
     maps = [percept.attention.maps for percept in percepts]

@@ -8,8 +8,7 @@ from attnindex import Index
 from attnindex.feedback.bags import Bags
 from attnindex.feedback.examples import Examples
 from attnindex.feedback.marks import LEARNERS
-from attnindex.feedback.swarm import choose, left_out_values, minimise
-from attnindex.search import retrieval
+from attnindex.feedback.swarm import leave_one_out_values, minimise, tune_svm
 from attnindex.vision.vectors import unit
 from tests.support.staging import BLUE, GREEN, RED, YELLOW, iou, somewhere, staged
 
@@ -80,13 +79,15 @@ def test_marks_tell_which_region_of_a_marked_image_is_wanted(tmp_path):
     assert colours(hits[3:]) == {"green"}
 
 
-def test_marks_steer_the_shortlist(index, monkeypatch):
-    monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: max(4, k))
-    marks = {"relevant": ["green0", "green1", "green2", "yellow0"], "irrelevant": ["red0"]}
-    hits = index.query(PHOTOS["red1"], 6, **marks)
-    assert [hit.key for hit in hits[:4]] == marks["relevant"] and colours(hits[4:5]) == {"green"}
-    # Past the fifth hit, the marked yellow disc leaves green and yellow level.
-    assert hits[:5] == index.query(PHOTOS["red1"], 5, **marks, exact=True)
+@pytest.mark.slow
+def test_marks_steer_the_shortlist(tmp_path):
+    # There are more red discs than the shortlist holds, so the query alone would bring in no other colour.
+    reds = {f"more red {n}": staged(n, (RED, somewhere(n)))[::4, ::4] for n in range(100, 350)}
+    marks = {"relevant": ["green0", "green1", "green2", "green3", "yellow0"], "irrelevant": ["red0", "red2"]}
+    with filled(tmp_path / "i.attn", PHOTOS | reds) as index:
+        hits = index.query(PHOTOS["red1"], 7, **marks)
+        assert [hit.key for hit in hits[:5]] == marks["relevant"] and colours(hits[5:]) == {"green"}
+        assert hits == index.query(PHOTOS["red1"], 7, **marks, exact=True)
 
 
 @pytest.mark.parametrize("where", [{"last": "2"}, lambda metadata: metadata["last"] == "2"])
@@ -182,7 +183,7 @@ def test_left_out_values_equal_those_of_training_again():
     random = np.random.default_rng(0)
     vectors, labels, penalties = random.normal(size=(8, 4)), random.choice([-1, 1], 8), random.random(8) + 1
     kernel = vectors @ vectors.T
-    for left, value in enumerate(left_out_values(kernel, labels, penalties)):
+    for left, value in enumerate(leave_one_out_values(kernel, labels, penalties)):
         rest = np.arange(8) != left
         dual = np.linalg.solve(kernel[rest][:, rest] + np.diag(1 / penalties[rest]), labels[rest])
         assert value == pytest.approx(kernel[left, rest] @ dual)
@@ -196,8 +197,8 @@ def test_the_swarm_nears_a_minimum():
 def test_the_swarm_drops_contradicting_marks():
     noise, (here, there) = np.random.default_rng(0).normal(0, 0.03, (60, 16)), np.eye(16)[:2]
     near, far = unit(here + noise[:10]), unit(there + noise[10:])
-    kept, _ = choose(Examples(near[:3], np.vstack([near[3:5], far[:6]]), far[6:]))
-    assert len(kept.right) == 3 and (kept.wrong @ here < 0.5).all()
+    kept, _ = tune_svm(Examples(near[:3], np.vstack([near[3:5], far[:6]]), far[6:]))
+    assert len(kept.relevant) == 3 and (kept.irrelevant @ here < 0.5).all()
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from attnindex.feedback import svm
 from attnindex.feedback.examples import Examples
 from attnindex.grouping.methods import silhouette
 from attnindex.grouping.ward import ward_labels
-from attnindex.vision.kmeans import fit_centres, nearest, refine_centres
+from attnindex.vision.kmeans import fit_centres, nearest_centres, refine_centres
 from attnindex.vision.vectors import unit
 
 each_seed = pytest.mark.parametrize("seed", range(4))
@@ -30,13 +30,13 @@ def test_kmeans(seed):
     expected = KMeans(7, init=points[:7], n_init=1).fit(points).cluster_centers_
     np.testing.assert_allclose(refine_centres(points, points[:7]), expected, atol=1e-6)
     centres = fit_centres(points, 7, starts=10)
-    inertia = np.square(points - centres[nearest(points, centres)]).sum()
+    inertia = np.square(points - centres[nearest_centres(points, centres)]).sum()
     assert inertia < 1.03 * KMeans(7, n_init=10, random_state=0).fit(points).inertia_
 
 
 def test_a_centre_with_no_points_starts_again():
     points = cloud(0)
-    assert len(set(nearest(points, refine_centres(points, points[[0, 0, 0, 1]])))) == 4
+    assert len(set(nearest_centres(points, refine_centres(points, points[[0, 0, 0, 1]])))) == 4
 
 
 @each_seed
@@ -58,12 +58,11 @@ def test_ward_gives_each_count_where_all_costs_tie():
 
 
 @each_seed
-@pytest.mark.parametrize("working_set", [16, svm.WORKING_SET])
-def test_the_svm(monkeypatch, seed, working_set):
-    monkeypatch.setattr(svm, "WORKING_SET", working_set)
-    points, images = np.split(cloud(seed), 2)
+@pytest.mark.parametrize("count", [100, 2 * svm.WORKING_SET_SIZE])
+def test_the_svm(seed, count):
+    points, images = np.split(cloud(seed, 2 * count), 2)
     points[20] = points[0]  # Marked both ways.
-    examples, settings = Examples(*np.split(points, [3 + 4 * seed, 40])), svm.Settings()
+    examples, settings = Examples(*np.split(points, [3 + 4 * seed, count * 2 // 5])), svm.DEFAULT_SETTINGS
     machine = SVC(C=settings.penalty, gamma=settings.gamma, tol=1e-6)
     machine.fit(points, *svm.labels_and_weights(examples))
     np.testing.assert_allclose(
@@ -74,9 +73,9 @@ def test_the_svm(monkeypatch, seed, working_set):
 def test_the_memory_of_the_svm_is_not_quadratic():
     points = cloud(0, 3000)
     examples = Examples(points[::6], points[np.arange(3000) % 6 > 0], points[:0])
-    svm.train(Examples(points[:1], points[1:2], points[:0]), svm.Settings())  # Loads the kernel.
+    svm.train(Examples(points[:1], points[1:2], points[:0]), svm.DEFAULT_SETTINGS)  # Loads the kernel.
     tracemalloc.start()
-    svm.train(examples, svm.Settings())(points)
+    svm.train(examples, svm.DEFAULT_SETTINGS)(points)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 8 * len(points) ** 2 / 4

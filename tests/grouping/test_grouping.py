@@ -1,6 +1,7 @@
 """Grouping the regions of an index."""
 
 import multiprocessing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -69,12 +70,35 @@ def test_the_order_of_adds_does_not_matter(index, tmp_path, method):
     np.testing.assert_equal(np.random.get_state()[1:3], state)
 
 
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """An index of several chunks, which has more regions than the limit on groups, but fewer images."""
+    pairs = {"rb": (RED, BLUE), "gr": (GREEN, RED), "bg": (BLUE, GREEN)}
+    with Index.open(tmp_path_factory.mktemp("large") / "i.attn") as index:
+        index.add_many(
+            (f"{names} {n}", staged(n, (left, LEFT), (right, RIGHT))[::2, ::2])
+            for names, (left, right) in pairs.items()
+            for n in range(350)
+        )
+        assert selection.IMAGES_PER_CHUNK < len(index) < methods.PAIRED < 2 * len(index)
+        yield index
+
+
 @each_method
-def test_an_index_larger_than_the_samples_is_grouped_whole(index, monkeypatch, method):
-    monkeypatch.setattr(selection, "CHUNK", 12)
-    monkeypatch.setattr(methods, "FITTED", 14)
-    monkeypatch.setattr(kmeans, "CHUNK", 5)
-    assert keys(index.cluster(3, method=method)) == EXPECTED
+@pytest.mark.slow
+def test_an_index_larger_than_the_samples_is_grouped_whole(large, method):
+    found = keys(large.cluster(3, method=method))
+    assert len(found) == 3 and {key for group in found for key in group} == set(large)
+    for group in found:
+        (name,) = set.intersection(*(set(key[:2]) for key in group))
+        assert len(group) > 0.99 * sum(name in key for key in large)
+
+
+@pytest.mark.parametrize("method", ["kmeans", "fuzzy", "subtractive"])
+def test_points_beyond_the_fitted_ones_join_the_nearest_centre(method):
+    points, expected = blobs(3, each=methods.MAX_FITTED_POINTS // 2)
+    labels = methods.METHODS[method](points, 3)
+    assert len(set(labels)) == 3 and np.array_equal(labels, labels[expected])
 
 
 @each_method
@@ -105,14 +129,21 @@ def test_roi_groups_by_each_histogram(tmp_path, features):
     assert [{key[0] for key in group} for group in found] == [{"b"}, {"g"}, {"r"}]
 
 
-def test_what_cannot_be_served_is_refused(index, monkeypatch):
-    monkeypatch.setattr(groups, "LINKED", len(PHOTOS))  # There are two more regions than photos.
-    monkeypatch.setattr(groups, "PAIRED", 4)
+@pytest.mark.slow
+def test_too_many_groups_are_refused_once_the_regions_are_counted(large):
+    with pytest.raises(ValueError, match="at most 2,000 groups"):
+        large.cluster(2001)
+
+
+def test_too_many_images_are_refused_before_any_is_read():
+    with pytest.raises(ValueError, match="at most 10,000 regions"):
+        groups.group(SimpleNamespace(count=10_001), None, None, "hierarchical")
+
+
+def test_what_cannot_be_served_is_refused(index):
     for options, message in [
         ({"n": 0}, "at least 1"),
-        ({"n": 5}, "at most 4 groups"),
         ({"method": "magic"}, "'kmeans', 'fuzzy'"),
-        ({"method": "hierarchical"}, "at most 20 regions"),
         ({"features": "rgb27"}, "preset 'default'"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -133,9 +164,9 @@ def test_a_forked_child_can_cluster_after_its_parent(index):
     assert child.exitcode == 0
 
 
-def blobs(count):
+def blobs(count, each=40):
     random = np.random.default_rng(count)
-    labels = np.arange(40 * count) % count
+    labels = np.arange(each * count) % count
     points = unit(random.normal(size=(count, 32))[labels] + random.normal(0, 0.3, (len(labels), 32)))
     return points.astype(np.float32), labels
 
@@ -143,20 +174,20 @@ def blobs(count):
 @pytest.mark.parametrize("count", [2, 7, 16])
 def test_clear_groups_are_counted_and_seeded(count):
     points, labels = blobs(count)
-    assert methods.natural_count(points) == count
+    assert methods.choose_cluster_count(points) == count
     peaks = methods.density_peaks(points, np.ones(len(points)), count)
-    assert len(set(labels[methods.nearest(peaks, points)])) == count
+    assert len(set(labels[kmeans.nearest_centres(peaks, points)])) == count
 
 
 def test_points_with_no_groups_are_split_by_their_number():
-    assert methods.natural_count(unit(np.random.default_rng(0).normal(size=(200, 32)))) == 10
+    assert methods.choose_cluster_count(unit(np.random.default_rng(0).normal(size=(200, 32)))) == 10
 
 
 def test_memberships_follow_bezdeks_formula():
     points = blobs(3)[0].astype(float)
     centres = 0.5 * points[:3]
     distances = np.linalg.norm(points[:, None] - centres, axis=2)
-    ratios = (distances[:, :, None] / distances[:, None]) ** (2 / (methods.FUZZINESS - 1))
+    ratios = (distances[:, :, None] / distances[:, None]) ** (2 / (methods.FUZZIFIER - 1))
     np.testing.assert_allclose(methods.memberships(points, centres), 1 / ratios.sum(axis=2), atol=1e-5)
 
 
@@ -165,7 +196,7 @@ def test_support_agrees_with_a_plain_reference():
     offsets, owners = np.cumsum([0, *random.integers(1, 4, 9)]), np.arange(12)
     similarity = random.uniform(-1, 1, (12, offsets[-1])).astype(np.float32)
     closest = np.maximum.reduceat(similarity, offsets[:-1], axis=1).clip(0) * (1 - np.eye(12, 9))
-    expected = np.sort(closest)[:, -selection.NEIGHBOURS :].mean(axis=1)
+    expected = np.sort(closest)[:, -selection.SUPPORT_NEIGHBOURS :].mean(axis=1)
     np.testing.assert_allclose(selection.support(similarity, offsets, owners), expected, atol=1e-6)
 
 
@@ -173,10 +204,6 @@ def test_a_part_of_a_kept_object_and_a_weak_region_are_passed_over():
     boxes = np.array(
         [[1, 1, 2, 2], [0, 0, 4, 4], [5, 5, 6, 6], [7, 7, 8, 8], [9, 0, 10, 1], [0, 0, 4, 4]], float
     )
-    merit, attention = np.array([9, 10, 1, 1, 5, 0.1]), np.array([1, 0.9, 0.1, 0.8, 0.1, 1])
-    assert selection._distinct(np.array([0, 5, 6]), boxes, merit, attention).tolist() == [
-        1,
-        3,
-        4,
-        5,
-    ]
+    scores, attention = np.array([9, 10, 1, 1, 5, 0.1]), np.array([1, 0.9, 0.1, 0.8, 0.1, 1])
+    kept = selection.strong_distinct_rows(np.array([0, 5, 6]), boxes, scores, attention)
+    assert kept.tolist() == [1, 3, 4, 5]

@@ -13,14 +13,16 @@ import attnindex
 from attnindex import Index
 from attnindex.images import Picture
 from attnindex.papers.ozyer import describer as abir
-from attnindex.papers.ozyer.describer import describe_basics
+from attnindex.papers.ozyer.describer import basic_features
 from attnindex.papers.ozyer.matcher import AbirMatcher
 from attnindex.papers.ozyer.options import ATTENTIONS
-from attnindex.papers.ozyer.region_growing import grow, revisit, saliency_of
+from attnindex.papers.ozyer.region_growing import grow, refixate, saliency_of
+from attnindex.papers.ozyer.top_down import attend_by_maps
 from attnindex.presets.table import load_describer
-from attnindex.search import retrieval
+from attnindex.search.batch import Batch
 from attnindex.search.irm import match
 from attnindex.vision.attention.feature_maps import FEATURE
+from attnindex.vision.attention.itti_koch import normalisation_gains
 from attnindex.vision.description import FIRST_OBJECT, UNIT
 from attnindex.vision.descriptors.rgb import rgb_histograms
 from attnindex.vision.regions.segment import Segment
@@ -68,17 +70,15 @@ def test_revisiting_follows_a_plain_scan():
                 expected[region] = left[y, x]
                 left[masks[region]] = 0
             left[np.hypot(rows - y, columns - x) <= 20 / 12] = 0
-        np.testing.assert_allclose(revisit(maps, masks, features, count), expected, rtol=1e-6)
+        np.testing.assert_allclose(refixate(maps, masks, features, count), expected, rtol=1e-6)
 
 
 @pytest.mark.slow
-def test_unsteered_maps_fixate_the_stored_regions_in_their_order(index, monkeypatch):
-    query = photos()["coffee-left"]
-    expected = index.query(query, 12, attention="itti-koch")
-    monkeypatch.setattr("attnindex.papers.ozyer.top_down.map_weights", lambda *_: np.ones(42))
-    found = index.query(query, 12, attention="top-down-weighting")
-    assert [(hit.key, hit.box) for hit in found] == [(hit.key, hit.box) for hit in expected]
-    assert [hit.score for hit in found] == pytest.approx([hit.score for hit in expected], abs=1e-3)
+def test_unsteered_maps_fixate_the_stored_regions_in_their_order():
+    pictures = [Picture(pixels, pixels.shape[1::-1]) for pixels in photos().values()]
+    for description in load_describer("abir").describe(pictures):
+        found = attend_by_maps(Batch.of(description), normalisation_gains, None)[FIRST_OBJECT:]
+        assert found == pytest.approx(description.regions["attention"][FIRST_OBJECT:] / UNIT, abs=1e-3)
 
 
 def test_top_down_attention_turns_to_the_colour_of_the_query(tmp_path):
@@ -105,19 +105,15 @@ def test_rgb_histograms_count_the_weighted_pixels(levels):
 def test_mean_colour_intensity_and_entropy():
     pixels = np.zeros((8, 8, 3), np.uint8)
     pixels[:4, :4], pixels[4:, :4], pixels[:, 4:] = (200, 100, 0), (100, 20, 0), 255
-    (row,) = describe_basics(pixels, [Segment((0, 0, 0.5, 1), np.ones((2, 2), np.float32), 1, (0, 0))])
+    (row,) = basic_features(pixels, [Segment((0, 0, 0.5, 1), np.ones((2, 2), np.float32), 1, (0, 0))])
     assert row[125:].tolist() == [150, 60, 0, 70, round(255 / 8)]  # Two equal greys make one bit of eight.
 
 
 def plain_vector(row, features):
     """Eq. 3.32 to 3.37."""
     values = row["descriptor"] / 255
-    histogram, colour, intensity, entropy = (
-        values[:125],
-        values[125:128] / 3**0.5,
-        values[128:129],
-        values[129:],
-    )
+    histogram, colour, intensity, entropy = np.split(values, [125, 128, 129])
+    colour /= 3**0.5
     alone = {"histogram": histogram, "colour": colour, "intensity": intensity, "entropy": entropy}
     if features in alone:
         return alone[features]
@@ -154,11 +150,25 @@ def test_an_infinite_temperature_leaves_significances_alone():
     assert score == pytest.approx(-irm_distance(-similarity, stored, query), abs=1e-6)
 
 
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """An index of small crops, twice as many as the shortlist holds."""
+    corners = np.random.default_rng(0).integers(0, 140, (AbirMatcher.shortlist // 6, 2)).tolist()
+    with Index.open(tmp_path_factory.mktemp("large") / "a.attn", preset="abir") as index:
+        index.add_many(
+            (f"{name} {number}", pixels[y : y + 96 : 2, x : x + 80 : 2])
+            for name, pixels in photos().items()
+            for number, (x, y) in enumerate(corners)
+        )
+        assert len(index) == 2 * AbirMatcher.shortlist
+        yield index
+
+
 @pytest.mark.parametrize("features", AbirMatcher.features)
-def test_the_shortlist_keeps_the_best_images(index, monkeypatch, features):
-    monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: max(4, 2 * k))
+@pytest.mark.slow
+def test_the_shortlist_keeps_the_best_images(large, features):
     query = data.coffee()[20:260, 30:350]
-    assert index.query(query, 2, features=features) == index.query(query, 2, features=features, exact=True)
+    assert large.query(query, 5, features=features) == large.query(query, 5, features=features, exact=True)
 
 
 def test_an_image_matches_itself_fully(index):
@@ -199,7 +209,7 @@ def test_found_regions_are_those_that_a_query_uses(index):
         regions = attnindex.find_regions(pixels, preset="abir")
         assert [r.box for r in regions] == [r.box for r in index.explain(pixels, key).query_regions]
         counts.add(len(regions))
-    assert len(counts) > 1 and max(counts) < abir.REGIONS
+    assert len(counts) > 1 and max(counts) < abir.MAX_REGIONS
 
 
 def test_regions_are_the_objects():

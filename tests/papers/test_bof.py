@@ -1,5 +1,7 @@
 """The preset "bof": Li's attention, regions by area, and the codebook."""
 
+from contextlib import closing
+
 import cv2
 import numpy as np
 import pytest
@@ -7,9 +9,18 @@ from skimage import data
 
 import attnindex
 from attnindex import Index
-from attnindex.papers.li import matcher as codebook
-from attnindex.papers.li.saliency import compete, global_contrast, receptive_fields, regions_by_area
-from attnindex.search import retrieval
+from attnindex.images import Picture
+from attnindex.papers.li.saliency import (
+    global_contrast,
+    iterative_normalisation,
+    receptive_fields,
+    regions_by_area,
+)
+from attnindex.presets.table import load_describer, load_matcher
+from attnindex.search.options import Options
+from attnindex.store import Store
+from attnindex.vision.description import ATTENDED
+from attnindex.vision.descriptors.sketch import WORDS
 from tests.support.staging import RED, backdrop, iou, staged
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -56,7 +67,7 @@ def test_receptive_fields_oppose_colours_and_stress_their_edges():
 def test_competition_promotes_a_lone_peak_and_suppresses_many():
     lone, many = stack = np.zeros((2, 30, 40), np.float32)
     lone[14:16, 20:22] = many[::3, ::3] = 0.3
-    lone, many = compete(stack)
+    lone, many = iterative_normalisation(stack)
     assert lone.max() > 1 > 0.6 > many.max() and many.min() == 0
 
 
@@ -78,11 +89,19 @@ def test_regions_are_weighted_by_area():
 
 
 @pytest.mark.parametrize("name", THINGS)
-def test_turned_things_are_found_by_their_words(index, name, monkeypatch):
-    query = showing(7, (name, (100, 50, 240, 190)))
-    assert kinds(index.query(query, 3)) == {name}
-    monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: max(4, k))
-    assert kinds(index.query(query, 2)) == {name}
+def test_turned_things_are_found_by_their_words(index, name):
+    assert kinds(index.query(showing(7, (name, (100, 50, 240, 190))), 3)) == {name}
+
+
+@pytest.mark.parametrize("name", THINGS)
+def test_the_codes_alone_would_shortlist_a_turned_thing(name):
+    pictures = [
+        Picture(pixels, (320, 240)) for pixels in (showing(7, (name, (100, 50, 240, 190))), *PHOTOS.values())
+    ]
+    codes = np.array([each.code.view(np.uint64) for each in load_describer("bof").describe(pictures)])
+    query, *stored = codes[:, ATTENDED * WORDS :][:, :WORDS]
+    nearest = np.bitwise_count(query ^ stored).sum(axis=1).argsort(kind="stable")[:4]
+    assert [list(PHOTOS)[at][:-1] for at in nearest].count(name) >= 2
 
 
 @pytest.mark.slow
@@ -94,13 +113,25 @@ def test_boxes_and_marks_choose_between_two_things(index):
     assert sorted(len(kinds(group.members)) for group in index.cluster(4)) == [1] * 4
 
 
-def test_the_codebook_follows_the_collection_whatever_its_history(index, tmp_path, monkeypatch):
-    expected, learnt, learn = index.query(BOTH, 99), [], codebook.learn_words
-    monkeypatch.setattr(codebook, "learn_words", lambda features: learnt.append(1) or learn(features))
+def test_the_codebook_follows_the_collection_whatever_its_history(index, tmp_path):
     with Index.open(tmp_path / "i.attn", preset="bof") as other:
         other.add(BOTH, "gone")
         assert other.query(BOTH)[0].score == 1
         other.add_many(dict(reversed(PHOTOS.items())))
         other.remove("gone")
-        assert other.query(BOTH, 99) == other.query(BOTH, 99) == expected
-    assert len(learnt) == 2
+        assert other.query(BOTH, 99) == index.query(BOTH, 99)
+
+
+def test_the_codebook_is_learnt_again_only_if_its_sample_changes(tmp_path):
+    def codebook():
+        with store.reading() as snapshot:
+            return load_matcher("bof", Options()).space(snapshot)
+
+    path = tmp_path / "i.attn"
+    with Index.open(path, preset="bof") as index, closing(Store(path, readonly=True)) as store:
+        index.add(BOTH, "both")
+        first = codebook()
+        index.update("both", {"changed": True})
+        assert codebook() is first
+        index.add(PHOTOS["cat0"])
+        assert codebook() is not first

@@ -12,7 +12,7 @@ from skimage import data
 from attnindex import ImageError, locate
 from attnindex.images import Picture
 from attnindex.papers.ozyer.locating import areas
-from attnindex.papers.ozyer.locating.pyramid import Pyramid
+from attnindex.papers.ozyer.locating.sampler import PatchSampler
 from attnindex.papers.ozyer.locating.template import Template
 from tools.datasets.labelled import iou
 
@@ -58,7 +58,7 @@ def test_a_close_up_is_found_small_and_turned():
 
 @pytest.mark.slow
 def test_objects_on_seams_and_corners_are_found_once_each():
-    template = Template(Pyramid(Picture(example(), (64, 64))), example())
+    template = Template(PatchSampler(Picture(example(), (64, 64))), example())
     seam = round(template.core * template.step)
     places = [(seam, seam), (seam, 100), (100, seam), (seam + 130, 250), (32, 32)]
     scene = field([(x, y, 0.9 * n, WHITE) for n, (x, y) in enumerate(places)], (720, 560))
@@ -92,9 +92,13 @@ def test_the_mask_says_where_to_look():
 
 
 @pytest.mark.slow
-def test_a_short_budget_goes_to_the_salient_areas(monkeypatch):
-    monkeypatch.setattr(areas, "BUDGET", 12)
-    assert is_at(locate(example(), field([(1900, 1300, 2, WHITE)], (2400, 1600)), 1)[0], 1900, 1300)
+def test_of_too_many_areas_the_most_salient_are_searched():
+    scene = cv2.resize(
+        field([(1900, 1300, 2, WHITE)], (2400, 1600)), (1024, 683), interpolation=cv2.INTER_AREA
+    )
+    found = list(areas.salient_areas(scene, (2400, 1600), [800, 20], np.ones((1, 1), bool)))
+    assert len(found) == areas.MAX_AREAS and [scale for scale, _, _ in found].count(0) == 6
+    assert math.dist(found[6][1:], (1900, 1300)) < 40
 
 
 @pytest.mark.slow
@@ -123,12 +127,12 @@ def test_degenerate_examples_give_sound_matches(box):
         assert 0 <= x0 < x1 <= 120 and 0 <= y0 < y1 <= 96 and 0 <= match.score <= 1
 
 
-def test_views_are_cut_where_they_are_asked_for():
+def test_patches_are_cut_where_they_are_asked_for():
     pixels = data.astronaut()
-    pyramid, part = Pyramid(Picture(pixels, (1024, 1024))), pixels[64:192, 128:256]
+    sampler, part = PatchSampler(Picture(pixels, (1024, 1024))), pixels[64:192, 128:256]
     expected = cv2.resize(part, (32, 32), interpolation=cv2.INTER_AREA).astype(int)
     for quarters in range(4):
-        view = pyramid.view(384, 256, (256, 256), (32, 32), quarters * math.pi / 2)
+        view = sampler.sample(384, 256, (256, 256), (32, 32), quarters * math.pi / 2)
         assert abs(view - np.rot90(expected, quarters)).max() <= 2
 
 

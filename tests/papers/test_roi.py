@@ -9,8 +9,8 @@ import pytest
 import attnindex
 from attnindex import Index
 from attnindex.papers.marques.hmmd import SUBSPACES, hmmd_cells
-from attnindex.papers.marques.seeded_regions import SQUARE_SHARE, seeded_regions
-from attnindex.papers.marques.stentiford import FORKS, TOLERANCE, mismatches
+from attnindex.papers.marques.seeded_regions import SQUARE_AREA_SHARE, seeded_regions
+from attnindex.papers.marques.stentiford import FORKS, MAX_CHANNEL_DIFFERENCE, mismatches
 from tests.support.staging import BLUE, RED, iou, staged
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -20,13 +20,11 @@ LEFT, RIGHT = (40, 80, 120, 160), (200, 80, 280, 160)
 
 def test_mismatches_agree_with_a_plain_reference():
     random = np.random.default_rng(0)
-    planes, shifts = (
-        random.integers(0, 80, (3, 9, 13)).astype(np.int16),
-        random.integers((9, 13), size=(20, 2)),
-    )
+    planes = random.integers(0, 80, (3, 9, 13)).astype(np.int16)
+    shifts = random.integers((9, 13), size=(20, 2))
     expected = np.zeros((9, 13), int)
     for shift, fork in zip(shifts, FORKS, strict=False):
-        differs = (abs(planes - np.roll(planes, -shift, (1, 2))) > TOLERANCE).any(axis=0)
+        differs = (abs(planes - np.roll(planes, -shift, (1, 2))) > MAX_CHANNEL_DIFFERENCE).any(axis=0)
         for y, x in np.ndindex(9, 13):
             places = [(y + dy, x + dx) for dy, dx in [(0, 0), *fork]]
             expected[y, x] += any(differs[v, u] for v, u in places if 0 <= v < 9 and 0 <= u < 13)
@@ -48,7 +46,7 @@ def test_seeds_choose_among_the_areas_that_bound_them():
     saliency[75, 25] = 1  # An isolated pixel is no seed.
     bounded, square = seeded_regions(saliency, novelty)
     assert bounded.box == (0.1, 0.1, 0.6, 0.4) and bounded.weights.all()
-    assert square.area == pytest.approx(SQUARE_SHARE, rel=0.1) and square.attention == pytest.approx(0.9)
+    assert square.area == pytest.approx(SQUARE_AREA_SHARE, rel=0.1) and square.attention == pytest.approx(0.9)
     assert len(seeded_regions(saliency, novelty, threshold=0.95)) == 1
 
 

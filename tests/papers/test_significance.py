@@ -9,8 +9,8 @@ import pytest
 from attnindex import Index
 from attnindex.papers.ozyer.matcher import AbirMatcher
 from attnindex.papers.ozyer.options import ATTENTIONS, SIGNIFICANCES
-from attnindex.papers.ozyer.region_growing import FAINTEST, attention_value, saliency_of
-from attnindex.papers.ozyer.variants import criterion, strongest
+from attnindex.papers.ozyer.region_growing import SALIENCY_UNIT, attention_value, saliency_of
+from attnindex.papers.ozyer.variants import keep_most_attended, significance_criterion
 from attnindex.search.batch import Batch
 from attnindex.search.options import Options
 from attnindex.search.significance import significances
@@ -31,13 +31,17 @@ def test_the_attention_value_is_the_log_of_saliency_kept_positive():
     saliency = np.array([1e-3, 0.05, 0.5, 1.0])
     values = attention_value(saliency)
     assert (values > 0).all() and values[-1] == pytest.approx(1)
-    np.testing.assert_allclose(values / np.log(saliency / FAINTEST + 1), 1 / math.log(1 / FAINTEST + 1))
+    np.testing.assert_allclose(
+        values / np.log(saliency / SALIENCY_UNIT + 1), 1 / math.log(1 / SALIENCY_UNIT + 1)
+    )
     np.testing.assert_allclose(saliency_of(values), saliency)
 
 
 def test_region_frequency_follows_the_equation_and_stays_positive():
     batch = batch_of([0.5, 0.1, 0.0001, 0.3])
-    large, middling, tiny, unattended = criterion("rf-ipf", batch, np.array([0, 0, 1, 1, 1, 0]), 1000)[2:]
+    large, middling, tiny, unattended = significance_criterion(
+        "rf-ipf", batch, np.array([0, 0, 1, 1, 1, 0]), 1000
+    )[2:]
     assert [large, middling] == pytest.approx([math.log(500) + 1, math.log(100) + 1], abs=0.01)
     assert math.log(0.0001 * 1000) + 1 < 0 < tiny and unattended == 0
 
@@ -45,7 +49,7 @@ def test_region_frequency_follows_the_equation_and_stays_positive():
 def test_significances_sum_to_one_and_counts_keep_the_strongest():
     batch = batch_of([0.1, 0.2, 0.3], [], [0.4])
     attention = np.array([1, 1, 0.2, 0.5, 0.3, 1, 1, 1, 1, 0.7])
-    values = significances(batch, strongest(batch, attention, 2), 0.2)
+    values = significances(batch, keep_most_attended(batch, attention, 2), 0.2)
     np.testing.assert_allclose(values, [0, 0.2, 0, 0.5, 0.3, 0, 1, 0, 0.2, 0.8])
 
 

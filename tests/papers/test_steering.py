@@ -12,7 +12,7 @@ from attnindex.papers.ozyer.top_down import map_gains, map_weights, reference_ga
 from attnindex.presets.table import load_describer
 from attnindex.search.options import Options
 from attnindex.vision.attention.feature_maps import COLOUR, FEATURE
-from attnindex.vision.attention.itti_koch import SILENCE, attend, fixations, normalisation_gains
+from attnindex.vision.attention.itti_koch import MIN_CONTRAST, attend, fixations, normalisation_gains
 from tests.support.thesis_plain import conspicuity, normalised, normalised_to, photos
 
 pytestmark = pytest.mark.prebuilt
@@ -20,11 +20,11 @@ pytestmark = pytest.mark.prebuilt
 
 @pytest.fixture(scope="module")
 def percepts():
-    """The equations have no floor, so photos with a map that counts as silent are left out."""
+    """The equations have no floor, so photos with a map that counts as flat are left out."""
     found = [
         load_describer("abir").perceive(pixels) for pixels in photos().values() if pixels.shape[0] == 240
     ]
-    return [percept for percept in found if percept.attention.maps.maxima.min() > SILENCE]
+    return [percept for percept in found if percept.attention.maps.maxima.min() > MIN_CONTRAST]
 
 
 def stack(percept):
@@ -35,8 +35,7 @@ def plain_weights(query, count):
     """Eq. 3.22 to 3.26. A map that wins twice keeps its higher weight."""
     weights, maps = np.ones(42), stack(query)
     scaled = np.array([normalised(values) for values in maps])
-    for stop in fixations(query.attention, count):
-        y, x = int(stop.y * maps.shape[1]), int(stop.x * maps.shape[2])
+    for x, y in (fixations(query.attention.saliency, count) * maps.shape[:0:-1]).astype(int):
         feature = conspicuity(scaled)[:, y, x].argmax()
         winner = max(np.flatnonzero(feature == FEATURE), key=lambda index: scaled[index, y, x])
         weights[winner] = max(weights[winner], 1 + maps[winner, y, x] / maps[winner].max())
@@ -71,7 +70,7 @@ def test_recomputed_maps_follow_the_equations(percepts, attention):
 
 
 @pytest.mark.parametrize("faint", [0.0, 1e-7, 1e-3])
-def test_a_map_that_is_silent_in_the_query_is_not_promoted(percepts, faint):
+def test_a_map_that_is_flat_in_the_query_is_not_promoted(percepts, faint):
     maps = percepts[0].attention.maps
     gains = reference_gains(np.where(FEATURE == COLOUR, faint, maps.maxima), maps.maxima, maps.local_maxima)
     assert not gains[FEATURE == COLOUR].any()

@@ -17,7 +17,7 @@ from skimage import data
 from attnindex import Index, PresetError
 from attnindex.demo import compose_scenes
 from attnindex.presets.neural import dinov2
-from attnindex.presets.neural.describer import BATCH, DEFAULT_MODEL
+from attnindex.presets.neural.describer import DEFAULT_MODEL, NeuralDescriber
 from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.slow
@@ -49,7 +49,7 @@ def folder(tmp_path):
 def path(tmp_path, folder):
     with Index.open(tmp_path / "a.attn", preset="neural", model=folder) as index:
         index.add_many(PHOTOS)
-    dinov2._load.cache_clear()  # As in the next process.
+    dinov2.load_model.cache_clear()  # As in the next process.
     return tmp_path / "a.attn"
 
 
@@ -121,20 +121,24 @@ def test_code_and_other_weights_in_a_folder_are_left_alone(path, folder):
         assert index.query(PHOTOS["cat"])[0].score == pytest.approx(1, abs=1e-4)
 
 
-def test_add_many_batches_and_agrees_with_add(path, monkeypatch):
-    sizes, forward = [], dinov2.Dinov2._forward
-    monkeypatch.setattr(dinov2.Dinov2, "_forward", lambda *a: sizes.append(len(a[1])) or forward(*a))
-    with Index.open(path) as index:
+def test_add_many_batches_and_agrees_with_add(path):
+    sizes = []
+
+    def record(module, _inputs, output):
+        if isinstance(module, transformers.Dinov2Model):
+            sizes.append(len(output.last_hidden_state))
+
+    with Index.open(path) as index, torch.nn.modules.module.register_module_forward_hook(record):
         index.add_many({f"batched {key}": photo for key, photo in PHOTOS.items()})
         index.add(PHOTOS["cat"], "single")
-        assert sizes == [BATCH, 1]
+        assert sizes == [NeuralDescriber.batch, 1]
         assert [hit.score for hit in index.query(PHOTOS["cat"], 3)] == pytest.approx([1] * 3, abs=1e-4)
 
 
 def test_threads_share_one_load(path):
     with Index.open(path) as index, ThreadPoolExecutor(4) as threads:
         assert [hits[0].key for hits in threads.map(index.query, PHOTOS.values())] == list(PHOTOS)
-    assert dinov2._load.cache_info().misses == 1
+    assert dinov2.load_model.cache_info().misses == 1
 
 
 def test_it_is_lazy_and_silent_changes_no_setting_and_survives_a_fork(path):
@@ -177,7 +181,7 @@ def test_the_real_model_finds_objects_with_no_network(real, tmp_path, monkeypatc
     attempts = []
     for owner, name in (socket.socket, "connect"), (socket, "getaddrinfo"):
         monkeypatch.setattr(owner, name, lambda *args, **_: attempts.append(args) or pytest.fail("network"))
-    dinov2._load.cache_clear()
+    dinov2.load_model.cache_clear()
     scenes = {path.stem: path for path, _ in compose_scenes(tmp_path)}
     stored = [f"{thing}-on-{place}" for thing in ("cup", "cat", "helmet") for place in ("grass", "brick")]
     with Index.open(tmp_path / "a.attn", preset="neural") as index:
@@ -228,7 +232,7 @@ class HubCache:
 
     def move_main(self, digit):
         (self.root / "refs" / "main").write_text(digit * 40)
-        dinov2._load.cache_clear()
+        dinov2.load_model.cache_clear()
         return save_tiny(self.root / "snapshots" / (digit * 40), seed=int(digit))
 
 
@@ -247,7 +251,7 @@ def test_an_index_keeps_its_revision_when_main_moves(tmp_path, hub):
         with Index.open(tmp_path / "a.attn", **options) as index:
             assert index.query(PHOTOS["cat"])[0].score == pytest.approx(1, abs=1e-4)
     shutil.rmtree(first)
-    dinov2._load.cache_clear()
+    dinov2.load_model.cache_clear()
     with Index.open(tmp_path / "a.attn") as index:
         with pytest.raises(PresetError, match=f"asked for revision {'1' * 40}"):
             index.query(PHOTOS["cat"])

@@ -6,8 +6,8 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from itertools import cycle
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -20,7 +20,7 @@ from attnindex.images import decode, read
 from attnindex.presets.default import layout as default
 from attnindex.presets.hub import download
 from attnindex.presets.mobile import layout, weights
-from attnindex.presets.mobile.describer import encode
+from attnindex.presets.mobile.describer import pack_descriptors
 from attnindex.presets.mobile.features import input_size, whitened
 from attnindex.presets.table import load_describer
 from attnindex.vision.description import region_dtype
@@ -113,9 +113,9 @@ def test_the_kernels_follow_the_checkpoint_in_pytorch(folder):
     network = mobilenet.MobileNet(weights.packed_network(folder))
     for name in "astronaut", "chelsea", "coffee":
         expected = reference(PHOTOS[name])
-        assert np.linalg.norm(network(PHOTOS[name]) / mobilenet.ONE - expected) < 0.05 * np.linalg.norm(
-            expected
-        )
+        assert np.linalg.norm(
+            network(PHOTOS[name]) / mobilenet.ACTIVATION_SCALE - expected
+        ) < 0.05 * np.linalg.norm(expected)
 
 
 def test_every_machine_and_version_stores_the_same_bytes(folder):
@@ -149,14 +149,15 @@ def test_numbers_come_back_from_their_packing():
 
 
 @pytest.mark.slow
-def test_a_projection_is_fitted_to_the_features_of_photos(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(projection, "FEATURES", 4)
-    files = [tmp_path / f"{name}.jpg" for name in PHOTOS]
-    for file in files:
-        Image.fromarray(PHOTOS[file.stem]).save(file)
-    assert "| left out | 0." in projection.fit_projection(files, tmp_path / "projection.npz", folder)
+def test_a_projection_is_fitted_to_the_features_of_photos(folder, tmp_path):
+    # They have more regions than there are axes.
+    files = [tmp_path / f"{number}.jpg" for number in range(120)]
+    for number, (file, photo) in enumerate(zip(files, cycle(PHOTOS.values()))):
+        Image.fromarray(photo[number:, number:]).save(file)
+    assert "| left out | " in projection.fit_projection(files, tmp_path / "projection.npz", folder)
     with np.load(tmp_path / "projection.npz") as fitted:
-        assert (fitted["axes"].shape, fitted["axes"].dtype) == ((mobilenet.CHANNELS, 4), np.int8)
+        assert fitted["axes"].shape == (mobilenet.OUTPUT_CHANNELS, layout.FEATURES)
+        assert fitted["axes"].dtype == np.int8 and np.isfinite(fitted["scales"]).all()
 
 
 def test_rows_are_smaller_than_the_defaults():
@@ -168,7 +169,7 @@ def test_rows_are_smaller_than_the_defaults():
 def test_a_photo_is_grey_only_if_it_has_no_trace_of_colour(hue):
     appearance = np.zeros((2, len(default.TYPICAL)), np.uint8)
     appearance[0, 7] = hue
-    numbers = unpack_numbers(encode(appearance, np.zeros((2, layout.FEATURES)), np.ones(2)))
+    numbers = unpack_numbers(pack_descriptors(appearance, np.zeros((2, layout.FEATURES)), np.ones(2)))
     assert layout.SKETCH.greys.is_grey(numbers[0]) == (not hue)
 
 
@@ -223,20 +224,21 @@ def test_boxes_marks_groups_and_detection(folder, tmp_path):
 
 
 @pytest.mark.slow
-def test_regions_alone_detect_a_mirrored_cat_and_no_stranger(path):
+def test_regions_alone_detect_a_thing_without_keypoints_and_no_stranger(path):
     def on_a_wall(photo):
         scene = Image.new("RGB", (512, 512), (90, 120, 160))
         scene.paste(Image.fromarray(photo).resize((270, 180)), (60, 200))
         return scene
 
+    # Straight stripes have no blob or saddle, and so no keypoint.
+    stripes = np.uint8([(230, 120, 30), (250, 220, 60)] * 5).repeat(30, axis=0)[:, None].repeat(450, axis=1)
+
     with Index.open(path) as index:
-        index.add(PHOTOS["chelsea"], "chelsea", box=(10, 10, 440, 290))
-        scene = on_a_wall(PHOTOS["chelsea"][:, ::-1])
-        with patch("attnindex.search.verification.Verifier.verdicts", return_value=[]):
-            (hit,) = index.detect(scene)
-            assert (hit.key, hit.verified) == ("chelsea", False)
-            assert iou(hit.query_box, (60, 200, 330, 380)) > 0.5
-            assert not index.detect(on_a_wall(data.immunohistochemistry()))
+        index.add(stripes, "stripes", box=(10, 10, 440, 290))
+        (hit,) = index.detect(on_a_wall(stripes[::-1]))
+        assert (hit.key, hit.confidence) == ("stripes", 0)
+        assert iou(hit.query_box, (60, 200, 330, 380)) > 0.5
+        assert not index.detect(on_a_wall(data.immunohistochemistry()))
 
 
 def test_scores_follow_the_content_and_not_the_order_of_adds(path, hits):
@@ -261,7 +263,7 @@ def test_a_new_index_fetches_one_pinned_file_and_carries_it(folder, tmp_path, mo
         with Index.open(tmp_path / "a.attn", preset="mobile", model=named) as index:
             assert index.info()["model"] == weights.MODEL
     assert asked == [(weights.REPOSITORY, "model.safetensors", weights.COMMIT)]
-    assert mobilenet.PACKED.itemsize < (tmp_path / "a.attn").stat().st_size < 3e6
+    assert mobilenet.PACKED_DTYPE.itemsize < (tmp_path / "a.attn").stat().st_size < 3e6
     assert capfd.readouterr() == ("", "")
 
 
@@ -427,7 +429,7 @@ def test_a_wrong_file_in_a_folder_or_from_the_hub(folder, tmp_path, monkeypatch,
 def test_what_is_not_the_network(tmp_path, asked_for):
     for model in tmp_path, tmp_path / "absent", "facebook/dinov2-small":
         assert "the model is a folder with the model.safetensors of" in refusal(tmp_path, model=model)
-    assert "is not that of the preset" in refusal(tmp_path, model=bytes(mobilenet.PACKED.itemsize))
+    assert "is not that of the preset" in refusal(tmp_path, model=bytes(mobilenet.PACKED_DTYPE.itemsize))
     with pytest.raises(TypeError, match="is a folder, not function"):
         Index.open(tmp_path / "a.attn", preset="mobile", model=lambda rgb: rgb)
     assert not asked_for

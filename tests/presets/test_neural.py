@@ -11,9 +11,8 @@ import pytest
 
 from attnindex import Index, PresetError, find_regions
 from attnindex.geometry.windows import WHOLE
-from attnindex.presets.neural import checkpoint
 from attnindex.presets.neural.features import region_features
-from attnindex.presets.neural.layout import ZERO
+from attnindex.presets.neural.layout import ZERO_POINT
 from attnindex.presets.neural.network import Features
 from attnindex.vision.description import ATTENDED
 from attnindex.vision.regions.segment import Segment
@@ -167,7 +166,7 @@ def test_a_process_pool_gives_the_same_index(path):
 
 
 def test_without_the_extra_the_error_says_what_to_install(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "find_spec", lambda _: None)
+    monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(PresetError, match=r"pip install 'attnindex\[neural\]'"):
         Index.open(tmp_path / "a.attn", preset="neural")
     assert not list(tmp_path.iterdir())
@@ -200,8 +199,8 @@ def test_pooling_leaves_out_the_background_within_a_loose_region(thing_on_ground
     def pooled(grid, box, scene=((1, 1),), summary=(0, 0, 1)):
         segments = [Segment(WHOLE, np.float32(scene), 1, (0, 0))] * 2
         segments.append(Segment(box, np.ones((1, 1), np.float32), 1, (0, 0)))
-        vectors, standing_out = region_features(Features(grid, np.float32(summary)), segments)
-        return vectors.astype(int) - ZERO, standing_out[-1]
+        vectors, contrasts = region_features(Features(grid, np.float32(summary)), segments)
+        return vectors.astype(int) - ZERO_POINT, contrasts[-1]
 
     tight, fully = pooled(thing_on_ground, (3 / 8, 3 / 8, 5 / 8, 5 / 8))
     loose, partly = pooled(thing_on_ground, (2 / 8, 2 / 8, 6 / 8, 6 / 8))

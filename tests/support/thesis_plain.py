@@ -53,7 +53,7 @@ def conspicuity(maps):
 
 
 def irm_distance(distances, first, second):
-    """Eq. 3.38 to 3.40: the nearest pairs take their credit first."""
+    """Eq. 3.38 to 3.40: the nearest pairs of regions take their share of significance first."""
     first, second, total = list(first), list(second), 0.0
     for (i, j), distance in sorted(np.ndenumerate(distances), key=lambda pair: pair[1]):
         credit = min(first[i], second[j])

@@ -5,11 +5,19 @@ from scipy import ndimage
 from skimage import data
 
 from attnindex import saliency_map
-from attnindex.papers.ozyer.coarse_maps import normalise, stack_peaks
+from attnindex.geometry.frozen.pictures import halve
+from attnindex.papers.ozyer.coarse_maps import normalise
 from attnindex.vision.attention import feature_maps as fm
-from attnindex.vision.attention.barrier import TURNS
+from attnindex.vision.attention.barrier import RASTER_SCANS
 from attnindex.vision.attention.itti_koch import FOCUS_RADIUS, attend, fixations
-from attnindex.vision.attention.objectness import CENTRE_BIAS, FOREIGN, NOISE, STRIP, _combine, border_cues
+from attnindex.vision.attention.objectness import (
+    BORDER_STRIP_DIVISOR,
+    CENTRE_BIAS,
+    MAX_SEED_CONTRAST,
+    NOISE_VARIANCE,
+    border_cues,
+    objectness,
+)
 from tests.support.staging import RED, iou, staged
 
 pytestmark = pytest.mark.prebuilt
@@ -45,21 +53,23 @@ def bar(picture, x, y, is_odd):
     ids=["colour", "intensity", "orientation"],
 )
 def test_the_odd_one_pops_out_by_its_own_feature(picture, feature):
-    first = fixations(attend(fm.feature_maps(picture)), 1)[0]
-    assert np.hypot(first.x * 320 - ODD[0], first.y * 256 - ODD[1]) < 16
-    assert fm.FEATURE[first.winner] == feature
+    attention = attend(fm.feature_maps(picture))
+    first = fixations(attention.saliency, 1)
+    assert np.linalg.norm(first * (320, 256) - ODD) < 16
+    assert fm.FEATURE[attention.responses_at(first)[1][0]] == feature
 
 
 def test_fixations_weaken_and_do_not_return():
-    stops = fixations(attend(fm.feature_maps(data.astronaut()[::2, ::2])), 6)
-    assert len(stops) == 6
-    assert [s.saliency for s in stops] == sorted((s.saliency for s in stops), reverse=True)
-    gaps = [np.hypot(a.x - b.x, a.y - b.y) for i, a in enumerate(stops) for b in stops[:i]]
-    assert min(gaps) > 0.9 * FOCUS_RADIUS
+    saliency = attend(fm.feature_maps(data.astronaut()[::2, ::2])).saliency
+    points = fixations(saliency, 6)
+    x, y = (points * saliency.shape[::-1]).astype(int).T
+    assert len(points) == 6 and (np.diff(saliency[y, x]) <= 0).all()
+    assert min(np.linalg.norm(a - b) for i, a in enumerate(points) for b in points[:i]) > 0.9 * FOCUS_RADIUS
 
 
 def test_a_flat_picture_draws_no_fixation():
-    assert fixations(attend(fm.feature_maps(np.full((240, 320, 3), (200, 40, 90), np.uint8))), 3) == []
+    flat = np.full((240, 320, 3), (200, 40, 90), np.uint8)
+    assert fixations(attend(fm.feature_maps(flat)).saliency, 3).shape == (0, 2)
 
 
 def test_feature_maps_equal_a_plain_computation():
@@ -70,7 +80,7 @@ def test_feature_maps_equal_a_plain_computation():
     red, green, blue = (np.maximum(x - (y + z) / 2, 0) for x, y, z in [(r, g, b), (g, r, b), (b, r, g)])
     yellow = np.maximum((r + g) / 2 - abs(r - g) / 2 - b, 0)
     level, levels = [(r + g + b) / 3, red - green, blue - yellow], []
-    filters = [np.outer(y[0] + 1j * y[1], x[0] + 1j * x[1]) for x, y in fm._GABOR.astype(float)]
+    filters = [np.outer(y[0] + 1j * y[1], x[0] + 1j * x[1]) for x, y in fm.GABOR_FILTERS.astype(float)]
     for _ in range(7):
         energy = [abs(ndimage.correlate(level[0] + 0j, f.conj(), mode="nearest")) for f in filters]
         levels.append(level + energy)
@@ -87,9 +97,11 @@ def test_feature_maps_equal_a_plain_computation():
 def test_peaks_equal_a_plain_search():
     stack = np.random.default_rng(0).random((3, 20, 30), np.float32) ** 4
     cross = ndimage.generate_binary_structure(2, 1)
-    for values, (top, mean) in zip(stack, stack_peaks(stack).T, strict=True):
+    for values, (top, mean) in zip(stack, fm.stack_peaks(stack).T, strict=True):
         local = (values == ndimage.maximum_filter(values, footprint=cross))[1:-1, 1:-1]
-        others = [v for v in values[1:-1, 1:-1][local] if fm.PEAK_FLOOR * values.max() <= v < values.max()]
+        others = [
+            v for v in values[1:-1, 1:-1][local] if fm.MIN_PEAK_RATIO * values.max() <= v < values.max()
+        ]
         assert (top, mean) == pytest.approx((values.max(), np.mean(others)), rel=1e-5)
 
 
@@ -102,19 +114,19 @@ def test_normalisation_promotes_a_lone_peak():
 
 def test_barrier_distance_equals_plain_sweeps():
     lab, distance, (_, typical) = border_cues(data.coffee()[::20, ::20])
-    values, seeds = lab.transpose(1, 2, 0), typical < FOREIGN
+    values, seeds = lab.transpose(1, 2, 0), typical < MAX_SEED_CONTRAST
     seeds[1:-1, 1:-1] = False
     low, high = (
         np.where(seeds[..., None], values, 0).astype(int),
         np.where(seeds[..., None], values, 255).astype(int),
     )
-    for turn in range(TURNS + 1):
-        v, lo, hi = (a.swapaxes(0, turn % 2) for a in (values, low, high))
+    for scan in range(RASTER_SCANS):
+        v, lo, hi = (a.swapaxes(0, scan % 2) for a in (values, low, high))
         down = [(y, y - 1) for y in range(1, len(v))]
         for y, before in down + [(b, a) for a, b in reversed(down)]:
-            least, most = np.minimum(lo[before], v[y]), np.maximum(hi[before], v[y])
-            better = most - least < hi[y] - lo[y]
-            lo[y][better], hi[y][better] = least[better], most[better]
+            new_low, new_high = np.minimum(lo[before], v[y]), np.maximum(hi[before], v[y])
+            better = new_high - new_low < hi[y] - lo[y]
+            lo[y][better], hi[y][better] = new_low[better], new_high[better]
     np.testing.assert_array_equal(distance.transpose(1, 2, 0), high - low)
 
 
@@ -130,13 +142,13 @@ def test_a_ring_encloses_its_flat_inside():
 
 def test_border_contrast_is_the_mahalanobis_distance():
     planes, _, contrasts = border_cues(
-        np.random.default_rng(2).integers(0, 255, (12, 2 * STRIP, 3), np.uint8)
+        np.random.default_rng(2).integers(0, 255, (12, 2 * BORDER_STRIP_DIVISOR, 3), np.uint8)
     )
     lab, distances = planes.transpose(1, 2, 0), []
     for strip in lab[:3], lab[-3:], lab[:, :3], lab[:, -3:]:
         colours = strip.reshape(-1, 3).astype(float)
         offsets = lab - colours.mean(axis=0)
-        precision = np.linalg.inv(np.cov(colours.T, bias=True) + np.diag(NOISE))
+        precision = np.linalg.inv(np.cov(colours.T, bias=True) + np.diag(NOISE_VARIANCE))
         distances.append(np.sqrt(((offsets @ precision) * offsets).sum(axis=2)))
     typical = np.sort([d / d.max() for d in distances], axis=0)[:3].mean(axis=0)
     np.testing.assert_allclose(contrasts, [np.min(distances, axis=0), typical], rtol=1e-3)
@@ -165,22 +177,22 @@ def test_an_unknown_model_is_refused():
 
 
 def test_the_cues_combine_by_their_formula():
-    random = np.random.default_rng(3)
-    distance = random.integers(0, 255, (6, 9, 3), np.uint8)
-    nearest, typical, saliency = random.random((3, 6, 9), np.float32)
-    centre = np.exp(-CENTRE_BIAS * (np.linspace(-0.5, 0.5, 6)[:, None] ** 2 + np.linspace(-0.5, 0.5, 9) ** 2))
+    pixels = np.ascontiguousarray(data.coffee()[:192, :256])
+    saliency = np.random.default_rng(3).random((96, 128), np.float32)
+    _, distance, (nearest, typical) = border_cues(halve(pixels))
+    distance = distance.transpose(1, 2, 0)
+    radii = np.linspace(-0.5, 0.5, 96)[:, None] ** 2 + np.linspace(-0.5, 0.5, 128) ** 2
     barrier, contrast = distance @ [1, 4, 4], nearest / nearest.max() + typical / typical.max()
     plain = [
-        barrier**2 * saliency**0.5 * contrast * centre,
+        barrier**2 * saliency**0.5 * contrast * np.exp(-CENTRE_BIAS * radii),
         distance @ [0, 1, 1],
         nearest,
         (barrier * contrast) ** 0.5,
         saliency,
     ]
+    maps = objectness(pixels, saliency)
     np.testing.assert_allclose(
-        _combine(distance.transpose(2, 0, 1), np.array([nearest, typical]), saliency),
-        [m / m.max() for m in plain],
-        rtol=1e-4,
+        [maps.weights, *maps.layers, maps.saliency], [m / m.max() for m in plain], rtol=1e-4, atol=1e-6
     )
 
 
@@ -196,7 +208,7 @@ def test_saliency_equals_plain_across_scale_addition():
 def test_a_point_is_traced_to_the_strongest_map_of_the_strongest_feature():
     attention = attend(fm.feature_maps(data.astronaut()[::2, ::2]))
     points = np.random.default_rng(4).random((20, 2))
-    for (x, y), responses, winner in zip(points, *attention.trace(points), strict=True):
+    for (x, y), responses, winner in zip(points, *attention.responses_at(points), strict=True):
         maps = [*(attention.maps[index] for index in range(42)), *attention.conspicuity]
         plain = np.array([values[int(y * len(values)), int(x * len(values.T))] for values in maps])
         np.testing.assert_array_equal(responses, plain[:42])

@@ -8,17 +8,16 @@ from attnindex.presets.default.layout import SKETCH
 from attnindex.vision.descriptors import hsv as colour
 from attnindex.vision.descriptors import shape, texture
 from attnindex.vision.descriptors.appearance import (
-    ASPECT_BINS,
-    ASPECT_STEP,
+    ASPECT_BIN_WIDTH,
     COLOUR_POWER,
     describe_appearance,
     describe_patches,
-    quantise,
+    hellinger_bytes,
 )
-from attnindex.vision.descriptors.parts import HUES, PARTS, TYPICAL
+from attnindex.vision.descriptors.parts import CHROMATIC, PARTS, TYPICAL
 from attnindex.vision.descriptors.patches import PATCH_SIDE as SIDE
 from attnindex.vision.descriptors.sketch import ROTATION_STEP, VECTOR_STEP, rotation
-from attnindex.vision.regions.segment import whole
+from attnindex.vision.regions.segment import Segment
 
 pytestmark = pytest.mark.prebuilt
 
@@ -38,11 +37,11 @@ def test_colour_histograms_equal_plain_soft_binning():
     for y in range(0, SIDE, 2):
         for x in range(y // 2 % 2, SIDE, 2):
             rgb = PATCH[0, y, x] * gains.astype(float)
-            saturation, value = np.ptp(rgb) / (rgb.max() + colour.DARKNESS), rgb.max() / 255
-            coloured = np.interp(saturation, [colour.GREY, colour.TINTED], [0, 1])
-            h = shares(colorsys.rgb_to_hsv(*rgb)[0] * colour.HUES, colour.HUES, cyclic=True)
-            s = shares(np.interp(saturation, [colour.TINTED, colour.VIVID], [0, 2]), 3)
-            v = shares(np.interp(value, [colour.DIM, colour.BRIGHT], [0, 1]), 2)
+            saturation, value = np.ptp(rgb) / (rgb.max() + colour.DARK_OFFSET), rgb.max() / 255
+            coloured = np.interp(saturation, colour.GREY_FADE, [0, 1])
+            h = shares(colorsys.rgb_to_hsv(*rgb)[0] * colour.HUE_BINS, colour.HUE_BINS, cyclic=True)
+            s = shares(np.interp(saturation, colour.SATURATION_RANGE, [0, 2]), 3)
+            v = shares(np.interp(value, colour.VALUE_RANGE, [0, 1]), 2)
             tinted += WEIGHTS[0, y, x] * coloured * np.einsum("h,s,v", h, s, v).ravel()
             greys += WEIGHTS[0, y, x] * (1 - coloured) * shares(min(value, 1) * 5, 6)
     np.testing.assert_allclose(
@@ -53,7 +52,9 @@ def test_colour_histograms_equal_plain_soft_binning():
 def test_gradient_histograms_equal_plain_soft_binning():
     grey = np.ascontiguousarray(PATCH[..., 1])
     dy, dx = (2 * change[1:-1, 1:-1] for change in np.gradient(grey[0].astype(float)))
-    strength = np.hypot(dx, dy) * (shape.OUTSIDE + (1 - shape.OUTSIDE) * np.sqrt(WEIGHTS[0, 1:-1, 1:-1]))
+    strength = np.hypot(dx, dy) * (
+        shape.OUTSIDE_WEIGHT + (1 - shape.OUTSIDE_WEIGHT) * np.sqrt(WEIGHTS[0, 1:-1, 1:-1])
+    )
     y, x = np.mgrid[1 : SIDE - 1, 1 : SIDE - 1]
     angle, outward = np.arctan2(dy, dx), x + 1j * y - (SIDE - 1) / 2 * (1 + 1j)
     cells = shares(angle % np.pi / np.pi * 8, 8, cyclic=True) * strength[..., None]
@@ -72,8 +73,8 @@ def test_gradient_histograms_equal_plain_soft_binning():
 
 def test_texture_histograms_equal_plain_counting():
     planes = np.ascontiguousarray(PATCH.transpose(3, 0, 1, 2))
-    expected = np.zeros((5, 2, texture.PATTERNS))
-    for number, (plane, radius, step) in enumerate(texture._PASSES):
+    expected = np.zeros((5, 2, texture.PATTERN_BINS))
+    for number, (plane, radius, step) in enumerate(texture.LTP_PASSES):
         values = planes[plane, 0].astype(int)
         ring = np.rint(radius * np.exp(1j * np.arange(8) * np.pi / 4))
         for y in range(4, SIDE - 4):
@@ -89,7 +90,7 @@ def test_quantised_rows_have_one_length():
     histograms = np.vstack([RANDOM.random((3, 40)) ** 6, np.zeros(40)])
     roots = histograms[:3] ** 0.5
     expected = [*(255 * roots / np.linalg.norm(roots, axis=1, keepdims=True)), np.zeros(40)]
-    np.testing.assert_allclose(quantise(histograms), expected, atol=0.51)
+    np.testing.assert_allclose(hellinger_bytes(histograms), expected, atol=0.51)
 
 
 def test_the_parts_are_quantised_one_by_one():
@@ -100,19 +101,22 @@ def test_the_parts_are_quantised_one_by_one():
             colour.colour_histograms(PATCH, WEIGHTS, gains) ** COLOUR_POWER,
             shape.gradient_histograms(planes[0], WEIGHTS) ** 0.5,
             texture.texture_histograms(planes, WEIGHTS) ** 0.5,
-            shares([2 + np.log(1.5) / ASPECT_STEP], ASPECT_BINS) ** 0.5,
+            shares([2 + np.log(1.5) / ASPECT_BIN_WIDTH], PARTS["aspect"]) ** 0.5,
         ]
     )
     parts = np.split(roots[0], np.cumsum(list(PARTS.values()))[:-1])
     expected = np.hstack([255 * part / np.linalg.norm(part) for part in parts])
     np.testing.assert_allclose(
-        describe_patches(PATCH, WEIGHTS, WEIGHTS, gains, np.array([1.5]))[0], expected, atol=0.51
+        describe_patches(PATCH, WEIGHTS, WEIGHTS, gains, [1.5])[0], expected, atol=0.51
     )
 
 
 def described(pixels):
     return (
-        describe_appearance(np.ascontiguousarray(pixels), [whole(np.ones((8, 8), np.float32))])[0] - TYPICAL
+        describe_appearance(
+            np.ascontiguousarray(pixels), [Segment((0, 0, 1, 1), np.ones((1, 1), np.float32), 1, (0, 0))]
+        )[0]
+        - TYPICAL
     )
 
 
@@ -144,12 +148,9 @@ def test_white_balance_undoes_a_cast_but_not_a_coloured_background():
 
 
 def test_the_stored_layout_is_that_of_the_histograms():
-    shapes = shape.GRID_BINS, shape.RING_BINS
-    assert [*PARTS.values()] == [
-        colour.COLOUR_BINS,
-        *shapes,
-        texture.TEXTURE_BINS,
-        texture.TINT_BINS,
-        ASPECT_BINS,
-    ]
-    assert HUES.stop == colour.HUE_BINS
+    planes = texture.LTP_PASSES[:, 0]
+    assert PARTS["colour"] == colour.CHROMATIC_BINS + colour.GREY_BINS
+    assert (PARTS["grid"], PARTS["rings"]) == (shape.GRID_BINS, shape.RING_BINS)
+    assert PARTS["texture"] == 2 * texture.PATTERN_BINS * np.count_nonzero(planes == 0)
+    assert PARTS["tint"] == 2 * texture.PATTERN_BINS * np.count_nonzero(planes > 0)
+    assert CHROMATIC.stop == colour.CHROMATIC_BINS

@@ -1,6 +1,8 @@
 """The keypoint kernels, each against a plain computation or a picture whose answer is known."""
 
+import io
 from dataclasses import replace
+from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -26,10 +28,10 @@ pytestmark = pytest.mark.prebuilt
 GREY = np.asarray(cover(0).convert("L"))
 
 
-def keypoints(image, budget=STORED, attention=None, **options):
+def keypoints(image, extraction=STORED, attention=None, **options):
     pixels = np.asarray(image)
     attention = np.ones((1, 1), np.float32) if attention is None else attention
-    return find_keypoints(Picture(pixels, image.size), pixels, attention, budget, **options)[0]
+    return find_keypoints(Picture(pixels, image.size), pixels, attention, extraction, **options)[0]
 
 
 def aligned(query, stored):
@@ -55,7 +57,7 @@ def plain_blur(picture, variance):
 
 
 def plain_patch(space, level, x, y, step, side):
-    picture, shrink = level_of(space, level).astype(float), 2 ** (level // detector.LEVELS)
+    picture, shrink = level_of(space, level).astype(float), 2 ** (level // detector.LEVELS_PER_OCTAVE)
     steps = np.arange(side) - (side - 1) / 2
     at = (x + 1j * y + (steps + 1j * steps[:, None]) * step) / shrink
     x, y = at.real.clip(0, picture.shape[1] - 1.01), at.imag.clip(0, picture.shape[0] - 1.01)
@@ -107,21 +109,20 @@ def test_a_blob_is_found_at_its_centre_and_its_size(sigma, sign):
 
 
 @pytest.mark.parametrize("degrees", [0, 17, 90, 200, 341])
-def test_the_direction_is_that_of_the_slope(degrees):
+def test_the_dominant_orientation_is_that_of_the_slope(degrees):
     y, x = np.mgrid[:64, :64] - 32
     slope = 128 + 2.5 * (x * np.cos(np.radians(degrees)) + y * np.sin(np.radians(degrees)))
     space, centre = detector.detect(slope.round().astype(np.uint8))[0], np.full(1, 32, np.float32)
-    ((first, second),) = gradients.directions(*space, centre, centre, np.array([6]))
-    assert (first / gradients.ANGLES * 360 - degrees + 180) % 360 == pytest.approx(
-        180, abs=3
-    ) and second == -1
+    ((first, second),) = gradients.dominant_orientations(*space, centre, centre, np.array([6]))
+    assert (first / gradients.ANGLES * 360 - degrees + 180) % 360 == pytest.approx(180, abs=3)
+    assert second == -1
 
 
-def test_histograms_equal_a_plain_computation():
+def test_sift_descriptors_equal_a_plain_computation():
     space, peaks = detector.detect(GREY)
     x, y, scale = (values[:: len(peaks.x) // 20].copy() for values in peaks[:3])
     angle = np.random.default_rng(0).integers(gradients.ANGLES, size=len(x))
-    for point, actual in enumerate(gradients.histograms(*space, x, y, scale, angle)):
+    for point, actual in enumerate(gradients.sift_descriptors(*space, x, y, scale, angle)):
         step = detector.SIGMAS[scale[point]] * 15 / 16 * np.exp(2j * np.pi * angle[point] / gradients.ANGLES)
         patch = plain_patch(space, max((scale[point] + 1) // 3 - 1, 0), x[point], y[point], step, 18)
         slope = patch[1:-1, 2:] - patch[1:-1, :-2] + 1j * (patch[2:, 1:-1] - patch[:-2, 1:-1])
@@ -132,11 +133,9 @@ def test_histograms_equal_a_plain_computation():
 
 
 def test_the_network_equals_a_plain_one_and_cannot_overflow():
-    net = signatures._network()
-    descriptors = np.random.default_rng(0).integers(0, 256, (20, 128), np.uint8)
-    descriptors = np.concatenate([descriptors, 255 * (net["hidden"] > 0)]).astype(
-        np.uint8
-    )  # The worst cases.
+    net = dict(np.load(io.BytesIO((files("attnindex.vision.keypoints") / "signatures.npz").read_bytes())))
+    worst_cases = (255 * (net["hidden"] > 0)).astype(np.uint8)
+    descriptors = np.vstack([np.random.default_rng(0).integers(0, 256, (20, 128), np.uint8), worst_cases])
     a, b = (
         (d.astype(int) @ net["hidden"].T + net["hidden_bias"]).clip(0) >> signatures.HIDDEN_SHIFT
         for d in (descriptors, descriptors[:, signatures.MIRRORED_ORDER])
@@ -145,7 +144,7 @@ def test_the_network_equals_a_plain_one_and_cannot_overflow():
         np.where(np.arange(64) % 2, (a - b) @ net["output"].T, (a + b) @ net["output"].T) + net["output_bias"]
     )
     expected = [int("".join("01"[int(value > 0)] for value in row), 2) for row in outputs]
-    assert signatures.sign(descriptors)[0].tolist() == expected
+    assert signatures.binarise(descriptors)[0].tolist() == expected
 
 
 def test_a_record_fills_one_page_and_comes_back():
@@ -181,10 +180,8 @@ def test_a_white_margin_is_no_part_of_the_window():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_alignment_finds_the_homography_under_a_turn_a_tilt_and_other_light(seed):
-    stored, query = (
-        keypoints(cover(seed)),
-        keypoints(photo(table(seed), (cover(seed), TILTED), light=(0.7, 0.6, 0.5)), QUERY),
-    )
+    stored = keypoints(cover(seed))
+    query = keypoints(photo(table(seed), (cover(seed), TILTED), light=(0.7, 0.6, 0.5)), QUERY)
     found, measures = aligned(query, stored)
     expected = homography(frame(stored.size), np.multiply(TILTED, query.size[0] / 640))
     corners = np.column_stack([frame(stored.size), np.ones(4)])

@@ -7,9 +7,21 @@ from numpy.lib.stride_tricks import sliding_window_view
 from attnindex.geometry.windows import WHOLE
 from attnindex.jit import STRIP_ROWS, as_panels, multiply_strip
 from attnindex.vision.network import mobilenet
-from attnindex.vision.network.convolution import HIGHEST, add, convolve, convolve_depthwise, look_up
+from attnindex.vision.network.convolution import (
+    MAX_INT16,
+    add_saturating,
+    apply_lookup_table,
+    convolve,
+    convolve_depthwise,
+)
 from attnindex.vision.network.imagenet import normalised
-from attnindex.vision.network.pooling import Coverage, patch_contrast, pooled, product, unit_rows
+from attnindex.vision.network.pooling import (
+    l2_normalise_rows,
+    ordered_matmul,
+    patch_contrast,
+    pool_features,
+    region_coverage,
+)
 from attnindex.vision.regions.segment import Segment
 
 pytestmark = pytest.mark.prebuilt
@@ -34,7 +46,7 @@ def plain_sums(values, weights, stride, depthwise):
 
 def plain_outputs(sums, scaling, relu):
     scaled = sums.astype(np.float32) * scaling[0] + scaling[1]
-    return np.rint(scaled).clip(0 if relu else -HIGHEST, HIGHEST)
+    return np.rint(scaled).clip(0 if relu else -MAX_INT16, MAX_INT16)
 
 
 def some_scaling(random, outputs):
@@ -48,11 +60,9 @@ def some_scaling(random, outputs):
     [(3, 2, 3, 32, True), (3, 1, 8, 16, False), (1, 1, 96, 48, False), (1, 2, 5, 16, True)],
 )
 def test_a_convolution_is_exact(random, shape, size, stride, inputs, outputs, relu):
-    values = random.integers(-HIGHEST, HIGHEST, (*shape, inputs), np.int16)
-    weights, scaling = (
-        random.integers(-400, 400, (size, size, inputs, outputs)),
-        some_scaling(random, outputs),
-    )
+    values = random.integers(-MAX_INT16, MAX_INT16, (*shape, inputs), np.int16)
+    weights = random.integers(-400, 400, (size, size, inputs, outputs))
+    scaling = some_scaling(random, outputs)
     expected = plain_outputs(plain_sums(values, weights, stride, False), scaling, relu)
     assert np.array_equal(convolve(values, as_panels(weights), scaling, size, stride, relu), expected)
 
@@ -61,7 +71,7 @@ def test_a_convolution_is_exact(random, shape, size, stride, inputs, outputs, re
 @pytest.mark.parametrize("size", [3, 5])
 @pytest.mark.parametrize(("stride", "depth", "relu"), [(1, 64, False), (2, 19, True)])
 def test_a_depthwise_convolution_is_exact(random, shape, size, stride, depth, relu):
-    values = random.integers(-HIGHEST, HIGHEST, (*shape, depth), np.int16)
+    values = random.integers(-MAX_INT16, MAX_INT16, (*shape, depth), np.int16)
     weights, scaling = random.integers(-2500, 2500, (size, size, depth)), some_scaling(random, depth)
     expected = plain_outputs(plain_sums(values, weights, stride, True), scaling, relu)
     assert np.array_equal(
@@ -76,16 +86,16 @@ def test_the_plain_form_of_the_instruction_is_a_matrix_product(random):
 
 
 def test_sums_of_maps_saturate(random):
-    first, second = random.integers(-HIGHEST, HIGHEST, (2, 5, 7, 9), np.int16)
-    assert np.array_equal(add(first, second), (first.astype(int) + second).clip(-HIGHEST, HIGHEST))
+    first, second = random.integers(-MAX_INT16, MAX_INT16, (2, 5, 7, 9), np.int16)
+    assert np.array_equal(
+        add_saturating(first, second), (first.astype(int) + second).clip(-MAX_INT16, MAX_INT16)
+    )
 
 
 def test_each_channel_looks_up_its_own_levels(random):
-    pixels, levels = (
-        random.integers(0, 256, (5, 7, 3), np.uint8),
-        random.integers(-999, 999, (256, 3), np.int16),
-    )
-    assert np.array_equal(look_up(pixels, levels), levels[pixels, [0, 1, 2]])
+    pixels = random.integers(0, 256, (5, 7, 3), np.uint8)
+    levels = random.integers(-999, 999, (256, 3), np.int16)
+    assert np.array_equal(apply_lookup_table(pixels, levels), levels[pixels, [0, 1, 2]])
 
 
 @pytest.fixture(scope="module")
@@ -112,27 +122,25 @@ def test_the_whole_network_follows_its_weights_in_floats(tensors, random):
             values = plain_sums(values, weights, layer.stride, layer.depthwise) + bias
             values = values.clip(0) if layer.relu else values
         values = values + entering if block.residual else values
-    found = mobilenet.MobileNet(mobilenet.quantise(tensors.get))(pixels) / mobilenet.ONE
-    assert found.shape == (3, 3, mobilenet.CHANNELS)
+    found = mobilenet.MobileNet(mobilenet.quantise(tensors.get))(pixels) / mobilenet.ACTIVATION_SCALE
+    assert found.shape == (3, 3, mobilenet.OUTPUT_CHANNELS)
     assert np.linalg.norm(found - values) < 0.03 * np.linalg.norm(values)
 
 
 def test_no_input_can_overflow_a_sum(tensors):
-    for _, weights in np.frombuffer(mobilenet.quantise(tensors.get), mobilenet.PACKED)[0].item():
-        assert abs(weights.astype(np.int64)).sum(axis=(0, 1, 2)).max() * HIGHEST < 2**31
+    for _, weights in np.frombuffer(mobilenet.quantise(tensors.get), mobilenet.PACKED_DTYPE)[0].item():
+        assert abs(weights.astype(np.int64)).sum(axis=(0, 1, 2)).max() * MAX_INT16 < 2**31
 
 
 def test_a_product_adds_in_order(random):
-    left, right = (
-        random.normal(size=(5, 40)).clip(0).astype(np.float32),
-        np.float32(random.normal(size=(40, 37))),
-    )
-    assert np.array_equal(product(left, right), sum(left[:, [i]] * right[i] for i in range(40)))
+    left = random.normal(size=(5, 40)).clip(0).astype(np.float32)
+    right = np.float32(random.normal(size=(40, 37)))
+    assert np.array_equal(ordered_matmul(left, right), sum(left[:, [i]] * right[i] for i in range(40)))
 
 
 def test_rows_of_any_length_become_unit_vectors():
     vectors = np.float32([[3e30, -4e30], [3e-30, 4e-30], [0, 0]])
-    assert unit_rows(vectors) == pytest.approx(np.array([[0.6, -0.8], [0.6, 0.8], [0, 0]]))
+    assert l2_normalise_rows(vectors) == pytest.approx(np.array([[0.6, -0.8], [0.6, 0.8], [0, 0]]))
 
 
 @pytest.fixture
@@ -151,7 +159,7 @@ def test_contrast_is_high_on_an_object_even_if_it_touches_the_frame(thing_on_gro
 def test_a_region_pools_the_patches_that_it_covers(thing_on_ground):
     boxes = WHOLE, (3 / 8, 3 / 8, 5 / 8, 5 / 8), (2 / 8, 2 / 8, 6 / 8, 6 / 8)
     segments = [Segment(box, np.ones((1, 1), np.float32), 1, (0, 0)) for box in boxes]
-    coverage = Coverage.of(thing_on_ground, segments)
-    assert coverage.standing_out == pytest.approx([1 / 16, 1, 1 / 4], abs=0.01)
+    cover, _, contrasts = region_coverage(thing_on_ground, segments)
+    assert contrasts == pytest.approx([1 / 16, 1, 1 / 4], abs=0.01)
     expected = np.array([[5, 1] / np.sqrt(26), [0, 1], [0.5**0.5] * 2])
-    assert pooled(coverage.cover, thing_on_ground.reshape(-1, 2)) == pytest.approx(expected)
+    assert pool_features(cover, thing_on_ground.reshape(-1, 2)) == pytest.approx(expected)

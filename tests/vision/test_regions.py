@@ -5,7 +5,7 @@ from scipy import ndimage
 from attnindex import find_regions
 from attnindex.vision.regions import components as c
 from attnindex.vision.regions import objects
-from attnindex.vision.regions.segment import SPREAD, soft
+from attnindex.vision.regions.segment import BOX_SIGMAS, from_attention_map
 from attnindex.vision.regions.suppression import suppress
 from tests.support.staging import BLUE, GREEN, RED, iou, staged
 
@@ -27,16 +27,18 @@ def test_components_equal_labelling_at_each_level(seed):
     layer, lab, saliency = random_layer(seed)
     steps = [np.sqrt(abs(np.diff(lab.astype(int), axis=axis)) @ [1, 3, 3]) for axis in (0, 1)]
     expected = {}
-    for level in range(c.LOWEST, c.LEVELS):  # A component that has not grown is kept at its highest level.
-        labels, _ = ndimage.label(layer >= level / c.LEVELS)
+    for level in range(
+        c.MIN_LEVEL, c.THRESHOLD_LEVELS
+    ):  # A component that has not grown is kept at its highest level.
+        labels, _ = ndimage.label(layer >= level / c.THRESHOLD_LEVELS)
         for number, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
             mask = labels == number
             perimeter = sum(np.diff(np.pad(mask, 1), axis=axis).sum() for axis in (0, 1))
             edge = sum(steps[axis][np.diff(mask, axis=axis)].sum() for axis in (0, 1))
             box = columns.start, rows.start, columns.stop, rows.stop
-            if mask.sum() >= c.SMALLEST:
+            if mask.sum() >= c.MIN_AREA:
                 expected[mask.tobytes()] = [*box, mask.sum(), perimeter, edge, saliency[mask].sum(), level]
-    found = c.components(layer[None], lab.transpose(2, 0, 1), saliency)[:, : c.SEED]
+    found = c.connected_components(layer[None], lab.transpose(2, 0, 1), saliency)[:, : c.SEED]
     np.testing.assert_allclose(sorted(found.tolist()), sorted(expected.values()), rtol=1e-3)
 
 
@@ -47,11 +49,8 @@ def test_suppression_equals_a_plain_computation(of_smaller):
         return joint * sum(areas) / (1 + joint) / min(areas) if of_smaller else joint
 
     random = np.random.default_rng(0)
-    boxes, scores, kept = (
-        random.uniform(0, 9, (80, 2, 2)).cumsum(axis=1).reshape(-1, 4),
-        random.integers(9, size=80),
-        [],
-    )
+    boxes = random.uniform(0, 9, (80, 2, 2)).cumsum(axis=1).reshape(-1, 4)
+    scores, kept = random.integers(9, size=80), []
     for index in np.argsort(-scores, kind="stable"):
         if all(overlap(boxes[index], boxes[other]) <= 0.4 for other in kept):
             kept.append(index)
@@ -65,9 +64,8 @@ def test_log_odds_favour_a_compact_well_outlined_salient_component():
     thin, sparse, faint, dull = (
         [*good[:i], v, *good[i + 1 :]] for i, v in [(2, 120), (4, 200), (6, 300), (7, 1)]
     )
-    odds = np.array(
-        [objects.log_odds(np.float32(row), 128 * 96, 100.0) for row in (good, thin, sparse, faint, dull)]
-    )
+    saliency = np.full((96, 128), 100 / (96 * 128), np.float32)
+    odds = objects.object_log_odds(np.float32([good, thin, sparse, faint, dull]), saliency)
     assert (odds[1:] < odds[0] - 1).all()
 
 
@@ -93,10 +91,10 @@ def test_a_flat_picture_is_one_region():
 @pytest.mark.parametrize("seed", range(3))
 def test_flooding_equals_labelling(seed):
     layer, lab, saliency = random_layer(seed)
-    for row in c.components(layer[None], lab.transpose(2, 0, 1), saliency).astype(int).tolist():
+    for row in c.connected_components(layer[None], lab.transpose(2, 0, 1), saliency).astype(int).tolist():
         x0, y0, x1, y1 = row[:4]
-        level, mask = row[c.LEVEL] / c.LEVELS, np.zeros((y1 - y0, x1 - x0), np.float32)
-        x, y = objects.flood(layer, level, row[c.SEED], saliency, x0, y0, mask)
+        level, mask = row[c.LEVEL] / c.THRESHOLD_LEVELS, np.zeros((y1 - y0, x1 - x0), np.float32)
+        x, y = objects.flood_fill(layer, level, row[c.SEED], saliency, x0, y0, mask)
         labels, _ = ndimage.label(layer >= level)
         expected = labels == labels.flat[row[c.SEED]]
         np.testing.assert_array_equal(mask, expected[y0:y1, x0:x1])
@@ -106,12 +104,10 @@ def test_flooding_equals_labelling(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_soft_region_is_boxed_by_its_moments(seed):
     weights = random_layer(seed)[0] ** 12
-    box = np.reshape(soft(weights, weights).box, (2, 2)).T
+    box = np.reshape(from_attention_map(weights, weights).box, (2, 2)).T
     for (start, end), profile in zip(box, (weights.sum(axis=0), weights.sum(axis=1)), strict=True):
         at = np.arange(len(profile)) + 0.5
-        centre, reach = (
-            np.average(at, weights=profile),
-            SPREAD * np.cov(at, aweights=profile, bias=True) ** 0.5 + 1,
-        )
+        centre = np.average(at, weights=profile)
+        reach = BOX_SIGMAS * np.cov(at, aweights=profile, bias=True) ** 0.5 + 1
         expected = np.clip([centre - reach, centre + reach], 0, len(at)).round() / len(at)
         assert (start, end) == pytest.approx(expected)

@@ -1,4 +1,4 @@
-"""Fitting the axes along which the mobile preset stores its network's features.
+"""Fitting the PCA whitening with which the mobile preset stores its network's features.
 
 attnindex/presets/mobile/projection.npz is part of the file format: other axes need a new revision of the
 preset. It was fitted, with no labels, to 4,000 photos of Caltech-101 and 120 of ECSSD.
@@ -17,8 +17,9 @@ from attnindex.presets.table import load_describer
 from attnindex.vision.network.mobilenet import MobileNet
 from tools.markdown import table
 
-REGIONS = 4  # Of each photo: its scene, its attended region and two objects. The others are mostly scraps.
-HELD_OUT = 10  # Every tenth photo is left out of the fit, and reported on.
+# These are the scene, the attended region and two objects. Others are mostly fragments.
+REGIONS_PER_PHOTO = 4
+HELD_OUT_STRIDE = 10  # Every tenth photo is held out of the fit, and reported on.
 
 
 def fit(vectors: np.ndarray) -> dict[str, np.ndarray]:
@@ -26,11 +27,11 @@ def fit(vectors: np.ndarray) -> dict[str, np.ndarray]:
     variances, axes = np.linalg.eigh(np.cov(vectors.T))
     variances, axes = variances[::-1][:FEATURES], axes[:, ::-1][:, :FEATURES]
     steps = abs(axes).max(axis=0) / 127
-    whole = np.rint(axes / steps).astype(np.int8)
-    # Adding the least variance keeps the last axes, which are the noisiest, from counting in full.
+    quantised = np.rint(axes / steps).astype(np.int8)
+    # Adding the smallest variance keeps the last axes, which are the noisiest, from counting in full.
     scales = (steps / np.sqrt(variances + variances[-1])).astype(np.float32)
-    mean = (vectors.mean(axis=0) @ whole * scales).astype(np.float32)
-    return {"axes": whole, "scales": scales, "mean": mean}
+    mean = (vectors.mean(axis=0) @ quantised * scales).astype(np.float32)
+    return {"axes": quantised, "scales": scales, "mean": mean}
 
 
 def kept_variance(vectors: np.ndarray, axes: np.ndarray) -> float:
@@ -39,12 +40,12 @@ def kept_variance(vectors: np.ndarray, axes: np.ndarray) -> float:
 
 
 def fit_projection(files: Sequence[Path], output: Path, model: Path | None = None) -> str:
-    """Write the projection, and return how much it keeps. With no `model` folder, the network is fetched."""
+    """Write the projection and report the variance that it keeps. With no `model`, one is downloaded."""
     describer, network = load_describer("default"), MobileNet(packed_network(model))
     percepts = (describer.look(decode(read(file), describer.side)) for file in files)
-    photos = [region_features(network, percept)[0][:REGIONS] for percept in percepts]
-    unseen = np.concatenate(photos[::HELD_OUT])
-    del photos[::HELD_OUT]
+    photos = [region_features(network, percept)[0][:REGIONS_PER_PHOTO] for percept in percepts]
+    unseen = np.concatenate(photos[::HELD_OUT_STRIDE])
+    del photos[::HELD_OUT_STRIDE]
     fitted = fit(seen := np.concatenate(photos))
     np.savez_compressed(output, **fitted)
     kept = [

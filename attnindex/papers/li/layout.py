@@ -4,11 +4,11 @@ import numpy as np
 
 from attnindex.vision.descriptors.sketch import Sketch
 
-LENGTH = 128  # Of a SIFT feature.
+SIFT_LENGTH = 128
 
-# Roughly the mean feature of everyday photos, as cells by orientations. SIFT turns a patch so that its
-# main gradient comes first, and the lower two rows of cells mirror the upper two.
-_UPPER = np.array(
+# `TYPICAL` is roughly the mean SIFT feature of everyday photos, as cells by orientations. SIFT rotates a
+# patch so that its dominant orientation comes first, and so the lower two rows of cells mirror the upper two.
+_UPPER_CELLS = np.array(
     [
         [
             [54, 46, 42, 42, 46, 34, 29, 35],
@@ -25,13 +25,12 @@ _UPPER = np.array(
     ],
     np.float32,
 )
-TYPICAL = np.concatenate([_UPPER, _UPPER[::-1, :, -np.arange(8)]]).ravel()
+TYPICAL = np.concatenate([_UPPER_CELLS, _UPPER_CELLS[::-1, :, -np.arange(8)]]).ravel()
 
 # The codebook changes with the collection, so the codes are made of each region's mean feature.
-_EVEN = np.ones_like(TYPICAL)
-SKETCH = Sketch(TYPICAL, _EVEN, _EVEN)
+SKETCH = Sketch(typical=TYPICAL, weights=np.ones_like(TYPICAL), scene_weights=np.ones_like(TYPICAL))
 
 
-def unpacked(features: np.ndarray) -> np.ndarray:
-    """Return packed features as float32 rows of `LENGTH` whole numbers."""
+def unpack_features(features: np.ndarray) -> np.ndarray:
+    """Return packed features as float32 rows of `SIFT_LENGTH` integers."""
     return np.hstack([features >> 4, features & 15]).astype(np.float32)

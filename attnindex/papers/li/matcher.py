@@ -6,75 +6,77 @@ from dataclasses import replace
 import numpy as np
 import xxhash
 
-from attnindex.papers.distances import distances
-from attnindex.papers.li.layout import LENGTH, SKETCH, unpacked
+from attnindex.papers.distances import euclidean_distances
+from attnindex.papers.li.layout import SIFT_LENGTH, SKETCH, unpack_features
 from attnindex.search.batch import Batch
 from attnindex.search.derived import derived
 from attnindex.search.matcher import Matcher
 from attnindex.search.options import Options
 from attnindex.store import Snapshot
 from attnindex.vision.description import Description
-from attnindex.vision.kmeans import nearest, refine_centres
+from attnindex.vision.kmeans import nearest_centres, refine_centres
 from attnindex.vision.vectors import unit
 
-WORDS = 256
-SAMPLE, SAMPLED_FEATURES = 128, 12_000  # Images and features from which the words are learnt.
-STEPS = 8  # Of k-means; the words hardly improve after that.
-PRIOR_REGIONS = 30  # The mean bag starts at zero, as if this many empty ones were stored.
-REMEMBERED = 50_000  # Images whose words are kept, at about 400 bytes each.
+VOCABULARY_SIZE = 256  # A visual word then fits a byte.
+SAMPLE_IMAGES = 128  # The vocabulary is learnt from this many images.
+MAX_SAMPLED_FEATURES = 12_000  # It is learnt from at most this many of their features.
+KMEANS_ITERATIONS = 8  # The words hardly improve after that.
+PRIOR_REGIONS = 30  # The mean histogram is shrunk toward zero, as if this many empty regions were stored.
+MAX_CACHED_IMAGES = 50_000  # An image's visual words are cached, which takes about 400 bytes.
 
 
 class Codebook:
-    """The space of the preset "bof": square roots of word counts, about their mean in the collection."""
+    """The space of the preset "bof": square roots of word histograms, centred on the collection's mean."""
 
     def __init__(self, sample: Batch) -> None:
         features = [sample.maps(image)["features"] for image in range(len(sample))]
-        self.words = learn_words(unpacked(np.concatenate(features)))
-        self._known: dict[bytes, np.ndarray] = {}
-        self._centre = self._roots(sample).sum(axis=0) / (len(sample.rows) + PRIOR_REGIONS)
+        self.words = _learn_vocabulary(unpack_features(np.concatenate(features)))
+        self._cached_words: dict[bytes, np.ndarray] = {}
+        self._centre = self._root_histograms(sample).sum(axis=0) / (len(sample.rows) + PRIOR_REGIONS)
 
     def vectors(self, batch: Batch) -> np.ndarray:
-        return unit(self._roots(batch) - self._centre)
+        return unit(self._root_histograms(batch) - self._centre)
 
     def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
-        return 1 - distances(self.vectors(batch), self.vectors(query)[used]) ** 2 / 2
+        return 1 - euclidean_distances(self.vectors(batch), self.vectors(query)[used]) ** 2 / 2
 
-    def _roots(self, batch: Batch) -> np.ndarray:
+    def _root_histograms(self, batch: Batch) -> np.ndarray:
         counts = np.concatenate(
-            [self._bags(batch.maps(image)) for image in range(len(batch))], dtype=np.float32
+            [self._word_histograms(batch.maps(image)) for image in range(len(batch))], dtype=np.float32
         )
-        counts[:, -1] = ~counts.any(axis=1)  # One more word, for regions with no features.
+        counts[:, -1] = ~counts.any(axis=1)  # One more word stands for a region with no features.
         return unit(np.sqrt(counts))
 
-    def _bags(self, kept: Mapping[str, np.ndarray]) -> np.ndarray:
-        digest = xxhash.xxh3_128_digest(kept["features"].tobytes())
-        words = self._known.get(digest)
+    def _word_histograms(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Return each region's histogram of visual words, given an image's stored arrays."""
+        digest = xxhash.xxh3_128_digest(arrays["features"].tobytes())
+        words = self._cached_words.get(digest)
         if words is None:
-            if len(self._known) >= REMEMBERED:
-                self._known.clear()
-            words = self._known[digest] = nearest(unpacked(kept["features"]), self.words).astype(np.uint8)
-        return bags(words, kept["membership"], len(self.words) + 1)
+            if len(self._cached_words) >= MAX_CACHED_IMAGES:
+                self._cached_words.clear()
+            words = self._cached_words[digest] = nearest_centres(
+                unpack_features(arrays["features"]), self.words
+            ).astype(np.uint8)
+        membership, bins = arrays["membership"], len(self.words) + 1
+        cells = words + bins * np.arange(len(membership))[:, None]
+        return np.bincount(cells.ravel(), membership.ravel(), bins * len(membership)).reshape(-1, bins)
 
 
-def bags(words: np.ndarray, membership: np.ndarray, count: int) -> np.ndarray:
-    """Return how much of each of `count` words each region holds."""
-    cells = words + count * np.arange(len(membership))[:, None]
-    return np.bincount(cells.ravel(), membership.ravel(), count * len(membership)).reshape(-1, count)
-
-
-def learn_words(features: np.ndarray) -> np.ndarray:
-    """Return up to `WORDS` k-means centres, and at least one."""
+def _learn_vocabulary(features: np.ndarray) -> np.ndarray:
+    """Return up to `VOCABULARY_SIZE` k-means centres, and at least one."""
     if not len(features):
-        return np.zeros((1, LENGTH), np.float32)
-    shuffled = np.random.default_rng(0).permutation(np.unique(features, axis=0))[:SAMPLED_FEATURES]
-    if len(shuffled) <= WORDS:
+        return np.zeros((1, SIFT_LENGTH), np.float32)
+    shuffled = np.random.default_rng(0).permutation(np.unique(features, axis=0))[:MAX_SAMPLED_FEATURES]
+    if len(shuffled) <= VOCABULARY_SIZE:
         return shuffled
-    # On a grid of eighths, products with features are exact in float32, whatever sums them.
-    return (refine_centres(shuffled, shuffled[:WORDS], STEPS) * 8).round() / 8
+    # With centres in multiples of 1/8, their products with features are exact in float32, in any order of
+    # summing.
+    return (refine_centres(shuffled, shuffled[:VOCABULARY_SIZE], KMEANS_ITERATIONS) * 8).round() / 8
 
 
 class BofMatcher(Matcher):
-    sketch, shortlist = SKETCH, 2000
+    sketch = SKETCH
+    shortlist = 2000  # The codes hold mean features, which say little about the histograms that are scored.
     defaults = Options(significance="ap")
 
     def with_regions(self, description: Description, rows: np.ndarray) -> Description:
@@ -82,7 +84,7 @@ class BofMatcher(Matcher):
         return replace(super().with_regions(description, rows), maps=maps)
 
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> Codebook:
-        """Return the codebook, learnt again only if the sample has changed: rarely, in a large index."""
-        sample = Batch.load(snapshot, snapshot.sample(SAMPLE))
+        """Return the codebook. It is learnt again if the sample changes, which is rare in a large index."""
+        sample = Batch.load(snapshot, snapshot.sample(SAMPLE_IMAGES))
         basis = xxhash.xxh3_128_digest(sample.rows.tobytes())
         return derived(snapshot, "codebook", lambda: Codebook(sample), basis=basis)

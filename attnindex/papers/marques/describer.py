@@ -10,30 +10,32 @@ from attnindex.papers.marques.stentiford import stentiford
 from attnindex.vision.attention.feature_maps import feature_maps
 from attnindex.vision.attention.itti_koch import attend
 from attnindex.vision.describer import Describer
-from attnindex.vision.descriptors.appearance import quantise
+from attnindex.vision.descriptors.appearance import hellinger_bytes
 from attnindex.vision.descriptors.rgb import rgb_histograms
 from attnindex.vision.regions.percept import Percept
 
-OUTSIDE = 0.05  # The weight of Stentiford's map outside the regions, where a user may yet put a box.
+OUTSIDE_WEIGHT = 0.05  # Stentiford's map keeps this weight outside the regions, where a user may put a box.
 
 
 class RoiDescriber(Describer):
     def perceive(self, pixels: np.ndarray) -> Percept:
         attention, novelty = attend(feature_maps(pixels)), stentiford(pixels)
         objects = seeded_regions(attention.saliency, novelty)
-        weights = np.maximum.reduce([OUTSIDE * novelty**2, *(s.on_grid(novelty.shape) for s in objects)])
+        weights = np.maximum.reduce(
+            [OUTSIDE_WEIGHT * novelty**2, *(s.on_grid(novelty.shape) for s in objects)]
+        )
         return Percept.of(pixels, attention, weights, objects)
 
     def descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
-        return [_histograms(percept) for percept in percepts]
+        return [_descriptors(percept) for percept in percepts]
 
 
-def _histograms(percept: Percept) -> np.ndarray:
-    seen = percept.pixels, percept.segments
-    parts = (
-        hmmd_histograms(*seen, 256),
-        hmmd_histograms(*seen, 32),
-        rgb_histograms(*seen, 6),
-        rgb_histograms(*seen, 3),
+def _descriptors(percept: Percept) -> np.ndarray:
+    """Return each region's four histograms, in the order of `layout.HISTOGRAMS`."""
+    histograms = (
+        hmmd_histograms(percept.pixels, percept.segments, cells=256),
+        hmmd_histograms(percept.pixels, percept.segments, cells=32),
+        rgb_histograms(percept.pixels, percept.segments, levels=6),
+        rgb_histograms(percept.pixels, percept.segments, levels=3),
     )
-    return np.hstack([quantise(part) for part in parts])
+    return np.hstack([hellinger_bytes(part) for part in histograms])

@@ -10,9 +10,13 @@ HISTOGRAMS = {
     "rgb216": slice(288, 504),
     "rgb27": slice(504, 531),
 }
-USUAL = "hmmd256"  # The paper's best, and the one that the codes stand for.
+DEFAULT_HISTOGRAM = "hmmd256"  # This is the paper's best, and the only one from which the codes are made.
 
 _BINS = np.array([part.stop - part.start for part in HISTOGRAMS.values()])
-_CODED = np.repeat([name == USUAL for name in HISTOGRAMS], _BINS).astype(np.float32)
-# A region fills few bins, so the mean over many regions is about 0.4 of an even histogram.
-SKETCH = Sketch(np.repeat(0.4 * 255 / _BINS**0.5, _BINS).astype(np.float32), _CODED, _CODED)
+_CODE_WEIGHTS = np.repeat([name == DEFAULT_HISTOGRAM for name in HISTOGRAMS], _BINS).astype(np.float32)
+SKETCH = Sketch(
+    # A region fills few bins, so the mean over many regions is about 0.4 times a uniform histogram.
+    typical=np.repeat(0.4 * 255 / _BINS**0.5, _BINS).astype(np.float32),
+    weights=_CODE_WEIGHTS,
+    scene_weights=_CODE_WEIGHTS,
+)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attnindex.papers.distances import distances
-from attnindex.papers.marques.layout import HISTOGRAMS, SKETCH, USUAL
+from attnindex.papers.distances import euclidean_distances
+from attnindex.papers.marques.layout import DEFAULT_HISTOGRAM, HISTOGRAMS, SKETCH
 from attnindex.search.batch import Batch
 from attnindex.search.matcher import Matcher
 from attnindex.search.options import Options
@@ -15,8 +15,8 @@ from attnindex.vision.vectors import unit
 
 
 @dataclass(frozen=True, eq=False)
-class ColourSpace:
-    """Directions from `centre`, in one `part` of the descriptor."""
+class HistogramSpace:
+    """Compares one `part` of the descriptor, by the cosine about `centre`."""
 
     part: slice
     centre: np.ndarray
@@ -25,14 +25,15 @@ class ColourSpace:
         return unit(batch.rows["descriptor"][:, self.part] - self.centre[self.part])
 
     def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
-        return 1 - distances(self.vectors(batch), self.vectors(query)[used]) ** 2 / 2
+        return 1 - euclidean_distances(self.vectors(batch), self.vectors(query)[used]) ** 2 / 2
 
 
 class RoiMatcher(Matcher):
-    sketch, features = SKETCH, tuple(HISTOGRAMS)
-    defaults = Options(features=USUAL)
+    sketch = SKETCH
+    features = tuple(HISTOGRAMS)
+    defaults = Options(features=DEFAULT_HISTOGRAM)
     attended_share = 0.0  # The paper describes the regions alone.
 
-    def space(self, snapshot: Snapshot, *, boxed: bool = False) -> ColourSpace:
+    def space(self, snapshot: Snapshot, *, boxed: bool = False) -> HistogramSpace:
         centre = CentredSpace.of(snapshot, self.options, SKETCH).centre
-        return ColourSpace(HISTOGRAMS[str(self.options.features)], centre)
+        return HistogramSpace(HISTOGRAMS[str(self.options.features)], centre)

@@ -3,12 +3,11 @@
 import numpy as np
 
 from attnindex.geometry.frozen.maps import average_map
-from attnindex.jit import Array2, Array3, f32, kernel
-from attnindex.vision.attention.feature_maps import CHANNEL_COUNT, FeatureMaps, peaks
+from attnindex.vision.attention.feature_maps import CHANNEL_COUNT, FeatureMaps, stack_peaks
 from attnindex.vision.attention.itti_koch import normalisation_gains
 from attnindex.vision.description import MAP_RANGE, UNIT
 
-STEP = MAP_RANGE / UNIT  # Of a stored maximum.
+MAXIMUM_STEP = MAP_RANGE / UNIT  # A map's maximum is stored as a multiple of this.
 
 
 def coarsen(maps: FeatureMaps) -> FeatureMaps:
@@ -16,17 +15,18 @@ def coarsen(maps: FeatureMaps) -> FeatureMaps:
     size = maps.stacks[-1].shape[:0:-1]
     stack = np.stack([average_map(m, size) for s in maps.stacks for m in s])
     maxima = stack.max(axis=(1, 2))
-    rounded = _levels(stack, maxima) * (np.round(maxima / STEP) * STEP / 255)[:, None, None]
-    return FeatureMaps((rounded[:14], rounded[14:28], rounded[28:]), *stack_peaks(rounded))
+    rounded = _to_bytes(stack, maxima) * (np.round(maxima / MAXIMUM_STEP) * MAXIMUM_STEP / 255)[:, None, None]
+    maxima, local_maxima = stack_peaks(rounded)
+    return FeatureMaps((rounded[:14], rounded[14:28], rounded[28:]), maxima, local_maxima)
 
 
 def encode_maps(maps: FeatureMaps) -> np.ndarray:
     """Return coarse maps as one uint8 stack, in which 255 is each map's maximum."""
-    return _levels(np.concatenate(maps.stacks), maps.maxima)
+    return _to_bytes(np.concatenate(maps.stacks), maps.maxima)
 
 
 def conspicuities(levels: np.ndarray, maxima: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """Return what `attend` gives as `conspicuity`, for the encoded maps of many images of one shape."""
+    """Return the conspicuity maps, as `attend` gives them, of many images' encoded maps of one shape."""
     count, _, height, width = levels.shape
     factors = (gains * maxima / 255).astype(np.float32).reshape(count, -1, CHANNEL_COUNT)
     sums = np.einsum("isc,iscyx->icyx", factors, levels.reshape(*factors.shape, height, width))
@@ -36,17 +36,9 @@ def conspicuities(levels: np.ndarray, maxima: np.ndarray, gains: np.ndarray) -> 
 
 
 def normalise(stack: np.ndarray) -> np.ndarray:
-    """Apply N(.) to each map of a stack."""
+    """Apply Itti's normalisation N(.) to each map of a stack."""
     return stack * normalisation_gains(*stack_peaks(stack))[:, None, None]
 
 
-@kernel
-def stack_peaks(stack: Array3[f32]) -> Array2[f32]:
-    out = np.empty((2, len(stack)), f32)
-    for index in range(len(stack)):
-        out[0, index], out[1, index] = peaks(stack[index])
-    return out
-
-
-def _levels(stack: np.ndarray, maxima: np.ndarray) -> np.ndarray:
-    return (stack * (255 / np.maximum(maxima, STEP / 2))[:, None, None] + 0.5).astype(np.uint8)
+def _to_bytes(stack: np.ndarray, maxima: np.ndarray) -> np.ndarray:
+    return (stack * (255 / np.maximum(maxima, MAXIMUM_STEP / 2))[:, None, None] + 0.5).astype(np.uint8)

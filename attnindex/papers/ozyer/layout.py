@@ -4,19 +4,20 @@ import numpy as np
 
 from attnindex.vision.descriptors.sketch import Sketch
 
-LEVELS = 5
-BINS = LEVELS**3
-HISTOGRAM, MEAN_COLOUR = slice(0, BINS), slice(BINS, BINS + 3)
-MEAN_INTENSITY, ENTROPY = slice(BINS + 3, BINS + 4), slice(BINS + 4, BINS + 5)
-WIDTH = ENTROPY.stop
+RGB_LEVELS = 5  # The histogram has this many levels for each channel.
+_BINS = RGB_LEVELS**3
 
+HISTOGRAM = slice(0, _BINS)
+MEAN_COLOUR = slice(_BINS, _BINS + 3)
+MEAN_INTENSITY = slice(_BINS + 3, _BINS + 4)
+ENTROPY = slice(_BINS + 4, _BINS + 5)
+DESCRIPTOR_BYTES = ENTROPY.stop
 
-def _sketch() -> Sketch:
-    """Sketch the histogram, about that of everyday photos: mostly greys, and few vivid colours."""
-    chroma = np.ptp(np.indices((LEVELS,) * 3), axis=0).ravel()
-    typical, weights = np.zeros((2, WIDTH), np.float32)
-    typical[HISTOGRAM], weights[HISTOGRAM] = np.array([55, 12, 2, 1, 0])[chroma], np.ones(BINS)
-    return Sketch(typical, weights, weights)
-
-
-SKETCH = _sketch()
+# The code is made from the histogram alone. That of everyday photos holds mostly greys and few vivid colours.
+_CHROMA = np.ptp(np.indices((RGB_LEVELS,) * 3), axis=0).ravel()
+_CODE_WEIGHTS = (np.arange(DESCRIPTOR_BYTES) < _BINS).astype(np.float32)
+SKETCH = Sketch(
+    typical=np.pad(np.array([55, 12, 2, 1, 0], np.float32)[_CHROMA], (0, DESCRIPTOR_BYTES - _BINS)),
+    weights=_CODE_WEIGHTS,
+    scene_weights=_CODE_WEIGHTS,
+)

@@ -5,11 +5,11 @@ import operator
 from attnindex.search.options import Options
 
 ATTENTIONS = ("itti-koch", "bottom-up", "top-down-normalization", "top-down-weighting")
-SIGNIFICANCES = ("av", "ap", "rf-ipf", "av-ipf")  # Eq. 3.41 to 3.46.
+SIGNIFICANCES = ("av", "ap", "rf-ipf", "av-ipf")  # These are eq. 3.41 to 3.46.
 
 
 def check_variants(options: Options, preset: str, features: tuple[str, ...]) -> None:
-    """Refuse the options that a preset with these `features` cannot serve."""
+    """Raise ValueError for an option that a preset with these `features` cannot serve."""
     for name, choices in ("attention", ATTENTIONS), ("significance", SIGNIFICANCES), ("features", features):
         if (value := getattr(options, name)) not in (None, *choices):
             takes = f"one of {', '.join(map(repr, choices))}" if choices else "no value"

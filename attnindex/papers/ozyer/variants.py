@@ -1,8 +1,7 @@
 """The thesis' options, which every preset offers: other attention, significance and counts of regions."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
-from typing import Self
 
 import numpy as np
 
@@ -11,19 +10,21 @@ from attnindex.search.batch import Batch
 from attnindex.search.candidates import cheapest
 from attnindex.search.derived import derived
 from attnindex.search.filters import Filter
-from attnindex.search.matcher import Matcher, Space
+from attnindex.search.matcher import Matcher
 from attnindex.search.scoring import Scorer, score_in_chunks
 from attnindex.store import Snapshot
 from attnindex.vision.description import FIRST_OBJECT, UNIT
-from attnindex.vision.kmeans import fit_centres, nearest
+from attnindex.vision.kmeans import fit_centres, nearest_centres
 
-CLUSTERS = 30  # The thesis' choice of k.
-SAMPLE = 1000  # Images from which picture frequencies are counted; a smaller collection is counted whole.
+IPF_CLUSTERS = 30  # This is the thesis' choice of k for the inverse picture frequency (IPF).
+IPF_SAMPLE_IMAGES = 1000  # Picture frequencies are counted in this many images, or in all if there are fewer.
 
 
 class VariantScorer(Scorer):
+    """The scorer for a query that uses any of the thesis' options."""
+
     def candidates(self, allowed: Filter, size: int) -> np.ndarray:
-        """Where the codes do not stand for the features, compare the regions, as attended when stored."""
+        """If the codes do not cover the chosen features, score every image under its stored attention."""
         if self.matcher.coded:
             return super().candidates(allowed, size)
         ids = allowed.possible()
@@ -44,40 +45,33 @@ class VariantScorer(Scorer):
     def _object_weights(self, batch: Batch, attention: np.ndarray, *, stored: bool) -> np.ndarray:
         snapshot, matcher, options = self.snapshot, self.matcher, self.matcher.options
         count = options.stored_regions if stored else options.query_regions
-        objects = matcher.objects(batch, attention) if count is None else strongest(batch, attention, count)
-        values = criterion(options.significance, batch, objects, snapshot.count)
+        objects = (
+            matcher.objects(batch, attention)
+            if count is None
+            else keep_most_attended(batch, attention, count)
+        )
+        values = significance_criterion(options.significance, batch, objects, snapshot.count)
         if options.significance in ("rf-ipf", "av-ipf"):
-            rarity = derived(snapshot, ("rarity", options.features), lambda: Rarity.learn(snapshot, matcher))
-            values = values * rarity.of(batch)
+            ipf = derived(snapshot, ("ipf", options.features), lambda: _learn_ipf(snapshot, matcher))
+            values = values * ipf(batch)
         return values
 
 
-@dataclass(frozen=True, eq=False)
-class Rarity:
-    """Clusters of stored regions, with the inverse picture frequency of each (eq. 3.42)."""
-
-    space: Space
-    centroids: np.ndarray
-    ipf: np.ndarray
-
-    @classmethod
-    def learn(cls, snapshot: Snapshot, matcher: Matcher) -> Self:
-        batch = Batch.load(snapshot, snapshot.sample(SAMPLE))
-        space, regions = matcher.space(snapshot), matcher.prior(batch) > 0
-        vectors = space.vectors(batch)[regions]
-        count = min(CLUSTERS, len(np.unique(vectors.round(4), axis=0)))
-        centroids = fit_centres(vectors, count, steps=30)
-        holds = np.zeros((len(batch), count), bool)
-        holds[batch.owners[regions], nearest(vectors, centroids)] = True
-        return cls(space, centroids, np.log(len(batch) / holds.sum(axis=0).clip(1)) + 1)
-
-    def of(self, batch: Batch) -> np.ndarray:
-        """Return the inverse picture frequency of each region's nearest cluster."""
-        return self.ipf[nearest(self.space.vectors(batch), self.centroids)]
+def _learn_ipf(snapshot: Snapshot, matcher: Matcher) -> Callable[[Batch], np.ndarray]:
+    """Cluster the stored regions. Return a function from regions to their clusters' IPF (eq. 3.42)."""
+    sample = Batch.load(snapshot, snapshot.sample(IPF_SAMPLE_IMAGES))
+    space, significant = matcher.space(snapshot), matcher.prior(sample) > 0
+    vectors = space.vectors(sample)[significant]
+    count = min(IPF_CLUSTERS, len(np.unique(vectors.round(4), axis=0)))
+    centroids = fit_centres(vectors, count, max_iterations=30)
+    occurs = np.zeros((len(sample), count), bool)
+    occurs[sample.owners[significant], nearest_centres(vectors, centroids)] = True
+    ipf = np.log(len(sample) / occurs.sum(axis=0).clip(1)) + 1
+    return lambda batch: ipf[nearest_centres(space.vectors(batch), centroids)]
 
 
-def criterion(name: str | None, batch: Batch, attention: np.ndarray, images: int) -> np.ndarray:
-    """Return each region's attention value, area or region frequency; 0 where it is not attended."""
+def significance_criterion(name: str | None, batch: Batch, attention: np.ndarray, images: int) -> np.ndarray:
+    """Return each region's attention value, area or region frequency, or 0 if it is not attended."""
     if name in (None, "av", "av-ipf"):
         return attention
     area = batch.rows["area"] / UNIT * (attention > 0)
@@ -85,7 +79,7 @@ def criterion(name: str | None, batch: Batch, attention: np.ndarray, images: int
     return area if name == "ap" else np.log1p(np.e * area * images)
 
 
-def strongest(batch: Batch, attention: np.ndarray, count: int) -> np.ndarray:
+def keep_most_attended(batch: Batch, attention: np.ndarray, count: int) -> np.ndarray:
     """Return `attention` for the `count` most attended objects of each image, and 0 for other rows."""
     attention = attention * (batch.positions >= FIRST_OBJECT)
     attention[np.lexsort((-attention, batch.owners))[batch.positions >= count]] = 0

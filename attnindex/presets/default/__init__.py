@@ -1,1 +1,1 @@
-"""The default preset: whole objects by attention and border cues, described by colour, shape and texture."""
+"""The default preset, which finds objects by attention and describes their colour, shape and texture."""

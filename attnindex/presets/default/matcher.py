@@ -1,40 +1,54 @@
-"""How the default preset compares regions, as do those that add a network's features to its descriptors."""
+"""How regions are compared under the default preset, and under those that add a network's features."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from attnindex.presets.default.layout import SKETCH
+from attnindex.search.batch import Batch
 from attnindex.search.matcher import Matcher
 from attnindex.search.spaces.centred import CentredSpace
 from attnindex.search.spaces.greys import GreyAwareSpace
 from attnindex.store import Snapshot
 from attnindex.vision.descriptors.parts import PARTS, part_weights
 
-# On the weights that the stored codes were made with. Texture tells an object from its look-alikes.
-OBJECT_WEIGHTS = part_weights(colour=1, grid=1, rings=0.85, texture=1.15, tint=1, aspect=1)
+# Under a network, a region's attention is multiplied by its contrast with the border, to this power.
+REGION_CONTRAST_POWER = 4
 
 
 class AppearanceMatcher(Matcher):
-    crops, featureless_score = True, 0.5
+    """Compares descriptors that start with the default preset's, by their centred cosine."""
+
+    crops = True
+    featureless_score = 0.5
     colours = slice(PARTS["colour"])
 
-    def emphasis(self, *, boxed: bool) -> np.ndarray | int:
-        """Return the factors on the sketch's weights for this kind of query."""
-        return 1
+    # These are factors on the weights with which the stored codes were made.
+    object_weights: np.ndarray | int = 1  # They apply unless the focus is "scene".
+    box_weights: np.ndarray | int = 1  # They apply to a query with a box.
 
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> GreyAwareSpace:
         space = CentredSpace.of(snapshot, self.options, self.sketch)
+        weights = space.weights * (self.object_weights if self.options.focus == "object" else 1)
+        weights = weights * (self.box_weights if boxed else 1)
         assert self.sketch.greys
-        return GreyAwareSpace(
-            replace(space, weights=space.weights * self.emphasis(boxed=boxed)), self.sketch.greys
-        )
+        return GreyAwareSpace(replace(space, weights=weights), self.sketch.greys)
 
 
 class DefaultMatcher(AppearanceMatcher):
-    sketch, shortlist = SKETCH, 200
+    sketch = SKETCH
+    shortlist = 200
     # Among thousands of other photos, the leading object says more than the blend of all that is attended.
-    attended_share, attention_power = 0.35, 1.6
+    attended_share = 0.35
+    attention_power = 1.6
+    # Texture tells an object from its look-alikes.
+    object_weights = part_weights(colour=1, grid=1, rings=0.85, texture=1.15, tint=1, aspect=1)
 
-    def emphasis(self, *, boxed: bool) -> np.ndarray | int:
-        return OBJECT_WEIGHTS if self.options.focus == "object" else 1
+
+class NetworkMatcher(AppearanceMatcher):
+    """Compares descriptors whose last element is the region's contrast with the border, under a network."""
+
+    def attention(self, batch: Batch) -> np.ndarray:
+        last = self.sketch.numbers(batch.rows["descriptor"][:, -1:])[:, -1]
+        contrast = last / (15 if self.sketch.packed else 255)
+        return super().attention(batch) * contrast**REGION_CONTRAST_POWER

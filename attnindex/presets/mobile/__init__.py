@@ -1,1 +1,1 @@
-"""The mobile preset: the default, with a small network that the index file carries."""
+"""The mobile preset, which adds to the default a small network whose weights are stored in the index."""

@@ -1,4 +1,4 @@
-"""The network's features of each region of a picture."""
+"""MobileNet's features of each region of a picture, and their PCA whitening."""
 
 import io
 import math
@@ -10,42 +10,49 @@ import numpy as np
 from attnindex.geometry.frozen.pictures import resize_picture
 from attnindex.geometry.windows import WHOLE
 from attnindex.vision.description import ATTENDED, SCENE
-from attnindex.vision.network.mobilenet import CHANNELS, STRIDE, MobileNet
-from attnindex.vision.network.pooling import Coverage, pooled, product, unit_rows
+from attnindex.vision.network.mobilenet import OUTPUT_CHANNELS, OUTPUT_STRIDE, MobileNet
+from attnindex.vision.network.pooling import l2_normalise_rows, ordered_matmul, pool_features, region_coverage
 from attnindex.vision.regions.percept import Percept
 
-SIDE = 320  # A picture is seen in its own shape, with the area of this square. 256 loses small things.
-BOX_SIDE = 192  # The same for a box with its surroundings, so that it is about as large as in a whole photo.
-LONGEST = 3  # A picture that is longer than this for its width is squeezed.
-SCENE_SHARE = 0.4  # Of the scene's features, added to the attended region's: a building fills its picture.
+SIDE = 320  # The input keeps its aspect ratio, with the area of this square. At 256, small things are lost.
+BOX_INPUT_SIDE = 192  # A box with its context is run smaller, so its object is as large as in a whole photo.
+MAX_ASPECT_RATIO = 3  # A more elongated picture is squeezed.
+# The scene's features are added to the attended region's with this weight, since an object such as a building
+# may fill its picture.
+SCENE_WEIGHT = 0.4
 
 
 def input_size(shape: tuple[int, ...], side: int) -> tuple[int, int]:
-    """Return the width and height, in whole cells of the last map, at which a picture of `shape` is seen."""
-    stretch = math.sqrt(min(max(shape[1] / shape[0], 1 / LONGEST), LONGEST))
-    return STRIDE * round(side * stretch / STRIDE), STRIDE * round(side / stretch / STRIDE)
+    """Return the network's input (width, height) for a picture of `shape`, in multiples of its stride."""
+    stretch = math.sqrt(min(max(shape[1] / shape[0], 1 / MAX_ASPECT_RATIO), MAX_ASPECT_RATIO))
+    return OUTPUT_STRIDE * round(side * stretch / OUTPUT_STRIDE), OUTPUT_STRIDE * round(
+        side / stretch / OUTPUT_STRIDE
+    )
 
 
 def region_features(network: MobileNet, percept: Percept) -> tuple[np.ndarray, np.ndarray]:
-    """Return each segment's unit vector of `CHANNELS` features, and how much it stands out, in 0..1."""
-    side = SIDE if percept.segments[SCENE].box == WHOLE else BOX_SIDE
+    """Return each region's unit feature vector, and its contrast with the border in 0..1."""
+    side = SIDE if percept.segments[SCENE].box == WHOLE else BOX_INPUT_SIDE
     grid = network(resize_picture(percept.pixels, input_size(percept.pixels.shape, side))).astype(np.float32)
-    cover, _, standing_out = Coverage.of(grid, percept.segments)
-    cover[ATTENDED] = np.sqrt(cover[ATTENDED])  # Attention peaks on a part of what it attends to.
-    # Patches keep their lengths, since this network answers objects far more strongly than backgrounds.
-    vectors = pooled(cover, grid.reshape(-1, CHANNELS))
-    vectors[ATTENDED] += np.float32(SCENE_SHARE) * vectors[SCENE]
-    return unit_rows(np.sqrt(vectors)), standing_out  # The root keeps a few strong features from deciding.
+    cover, _, contrasts = region_coverage(grid, percept.segments)
+    # The root spreads attention, which peaks on only a part of an object.
+    cover[ATTENDED] = np.sqrt(cover[ATTENDED])
+    # Patches are not normalised, since this network responds far more strongly to objects than to
+    # backgrounds.
+    vectors = pool_features(cover, grid.reshape(-1, OUTPUT_CHANNELS))
+    vectors[ATTENDED] += np.float32(SCENE_WEIGHT) * vectors[SCENE]
+    # The square root keeps a few strong features from dominating.
+    return l2_normalise_rows(np.sqrt(vectors)), contrasts
 
 
 def whitened(vectors: np.ndarray) -> np.ndarray:
-    """Return unit vectors along the principal axes of everyday photos' features, which vary about alike."""
+    """Project onto the whitened principal axes of everyday photos' features, and return unit vectors."""
     mean, axes = _projection()
-    return unit_rows(product(vectors, axes) - mean)
+    return l2_normalise_rows(ordered_matmul(vectors, axes) - mean)
 
 
 @cache
 def _projection() -> tuple[np.ndarray, np.ndarray]:
-    """Return the projected mean, and the (`CHANNELS`, `FEATURES`) axes. tools/fit.py fits them."""
+    """Return the projected mean and the matrix of axes. `tools/fit.py projection` fits them."""
     with np.load(io.BytesIO((files(__package__) / "projection.npz").read_bytes())) as fitted:
         return fitted["mean"], fitted["axes"] * fitted["scales"]

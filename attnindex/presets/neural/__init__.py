@@ -1,1 +1,1 @@
-"""The neural preset: the default's regions, described by a network's features beside their appearance."""
+"""The neural preset, which adds a network's features to the descriptors of the default's regions."""

@@ -15,22 +15,29 @@ import numpy as np
 from PIL import Image
 
 from attnindex.errors import PresetError
-from attnindex.presets.hub import unlogged
-from attnindex.presets.neural.checkpoint import CONFIG, WEIGHTS, find_checkpoint, fingerprint, is_hub_name
+from attnindex.presets.hub import silenced_logs
+from attnindex.presets.neural.checkpoint import (
+    CONFIG_FILE,
+    WEIGHTS_FILE,
+    find_checkpoint,
+    fingerprint,
+    is_hub_name,
+)
 from attnindex.presets.neural.network import Features
 from attnindex.vision.network.imagenet import normalised
 
-SIDE = 224  # Every picture is resampled to this square, so that none is cropped and all can share a batch.
+INPUT_SIDE = 224  # Every picture is resized to this square, so none is cropped and all can share a batch.
 ARCHITECTURES = {"dinov2": "Dinov2Model", "dinov2_with_registers": "Dinov2WithRegistersModel"}
 
-# By process id, because a forked child must not wait for a lock that a thread of its parent holds.
+# The locks are keyed by process id, because a forked child must not wait for one that a thread of its parent
+# holds.
 _loading: dict[int, threading.Lock] = {}
 _running: dict[int, threading.Semaphore] = {}
 
 
 @dataclass(frozen=True)
 class Dinov2:
-    """A network by its folder, or its name and revision. Each process loads it once, on first use."""
+    """A model, identified by its folder or by its name and revision. Each process loads it on first use."""
 
     name: str
     fingerprint: str
@@ -41,29 +48,32 @@ class Dinov2:
         hub = isinstance(model, str) and is_hub_name(model)
         name = str(model if hub else Path(model).expanduser().resolve())
         folder = find_checkpoint(name)
-        _architecture(folder)  # Refuses other networks before an index is made for one.
+        _architecture(folder)  # This refuses other networks before an index is made for one.
         return cls(f"{name.partition('@')[0]}@{folder.name}" if hub else name, fingerprint(folder))
 
     def __call__(self, pictures: Sequence[np.ndarray]) -> list[Features]:
-        squares = [Image.fromarray(p).resize((SIDE, SIDE), Image.Resampling.BICUBIC) for p in pictures]
+        squares = [
+            Image.fromarray(p).resize((INPUT_SIDE, INPUT_SIDE), Image.Resampling.BICUBIC) for p in pictures
+        ]
         batch = normalised(np.array(squares)).transpose(0, 3, 1, 2).copy()
         return _on_new_thread(lambda: self._forward(batch))
 
     def _forward(self, batch: np.ndarray) -> list[Features]:
         with _loading.setdefault(os.getpid(), threading.Lock()):
-            model = _load(self)
+            model = load_model(self)
         import torch
 
-        # A pass spreads over torch's threads already, and more passes than cores for them only contend.
+        # One forward pass already uses all of torch's threads. Running more passes than there are cores for
+        # only makes them contend.
         passes = max((os.cpu_count() or 1) // torch.get_num_threads(), 1)
         with _running.setdefault(os.getpid(), threading.Semaphore(passes)), torch.inference_mode():
             tokens = model(pixel_values=torch.from_numpy(batch)).last_hidden_state.numpy()
-        side = SIDE // model.config.patch_size
+        side = INPUT_SIDE // model.config.patch_size
         return [Features(row[-side * side :].reshape(side, side, -1), row[0]) for row in tokens]
 
 
 def _on_new_thread(work: Callable[[], list[Features]]) -> list[Features]:
-    """Run `work` apart from the caller's thread, whose OpenMP pool hangs if it came through a fork."""
+    """Run `work` on a new thread, since the caller's OpenMP pool hangs if it was inherited by a fork."""
     outcome: Future[list[Features]] = Future()
 
     def run() -> None:
@@ -78,16 +88,17 @@ def _on_new_thread(work: Callable[[], list[Features]]) -> list[Features]:
 
 def _architecture(folder: Path) -> str:
     try:
-        kind = str(json.loads((folder / CONFIG).read_bytes())["model_type"])
+        kind = str(json.loads((folder / CONFIG_FILE).read_bytes())["model_type"])
     except (OSError, ValueError, LookupError, TypeError) as error:
-        raise PresetError(f"{folder / CONFIG} is not a model's configuration: {error!r}") from error
+        raise PresetError(f"{folder / CONFIG_FILE} is not a model's configuration: {error!r}") from error
     if kind not in ARCHITECTURES:
         raise PresetError(f"{folder} holds a {kind!r} model, not DINOv2; pass other networks as a function")
     return ARCHITECTURES[kind]
 
 
 @lru_cache(maxsize=2)  # A rebuild uses one model while queries use another.
-def _load(network: Dinov2) -> Any:
+def load_model(network: Dinov2) -> Any:
+    """Load the model, which must have the recorded fingerprint."""
     folder = find_checkpoint(network.name, network.fingerprint)
     if fingerprint(folder) != network.fingerprint:
         raise PresetError(
@@ -99,12 +110,12 @@ def _load(network: Dinov2) -> Any:
 
     architecture = getattr(transformers, _architecture(folder))
     try:
-        with _no_progress_bar(), unlogged("transformers"):
+        with _no_progress_bar(), silenced_logs("transformers"):
             # Given the folder, transformers would follow its configuration to other files and to code.
             model, report = architecture.from_pretrained(
                 None,
-                config=architecture.config_class.from_json_file(folder / CONFIG),
-                state_dict=load_file(folder / WEIGHTS),
+                config=architecture.config_class.from_json_file(folder / CONFIG_FILE),
+                state_dict=load_file(folder / WEIGHTS_FILE),
                 attn_implementation="sdpa",
                 dtype="float32",
                 output_loading_info=True,
@@ -113,7 +124,7 @@ def _load(network: Dinov2) -> Any:
         raise PresetError(f"the model in {folder} cannot be loaded: {error}") from error
     if missing := report["missing_keys"]:  # transformers has filled them with random numbers.
         raise PresetError(
-            f"{folder / WEIGHTS} lacks weights that its {CONFIG} calls for, such as {min(missing)}"
+            f"{folder / WEIGHTS_FILE} lacks weights that its {CONFIG_FILE} calls for, such as {min(missing)}"
         )
     return model
 

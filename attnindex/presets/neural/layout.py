@@ -1,32 +1,29 @@
-"""The stored descriptor: the default's, the network's pooled features, and how much the region stands out."""
+"""The neural preset's stored descriptor: the default's, the network's features, and the region's contrast."""
 
 from dataclasses import replace
 
-import numpy as np
-
 from attnindex.presets.default import layout as default
+from attnindex.vision.descriptors.parts import with_features
 from attnindex.vision.descriptors.sketch import Sketch
 
-# Features of any width are turned into this many numbers. From DINOv2's 384, that lost no accuracy.
-POOLED = 320
-ZERO, SCALE = 128, 400  # A number of a unit vector is stored as ZERO + SCALE times it: 5.7 deviations fit.
+# A random projection takes features of any width to this many. From DINOv2's 384, that loses no accuracy.
+FEATURES = 320
+# An element of a unit vector is stored as ZERO_POINT + FEATURE_SCALE times it, so 5.7 standard deviations
+# fit.
+ZERO_POINT = 128
+FEATURE_SCALE = 400
 
-# The weight of the default's descriptor. The network knows kinds of things, and colour tells them apart.
-APPEARANCE, SCENE_APPEARANCE = 0.55, 0.2
-BOX_FEATURES = 0.6  # The network sees a box enlarged, unlike stored objects, so its features count less.
+# The default's descriptor has these weights beside the features. The network knows kinds of things, and
+# colour tells those of one kind apart.
+APPEARANCE_WEIGHT = 0.55
+SCENE_APPEARANCE_WEIGHT = 0.2
 
-
-def _joined(appearance: np.ndarray, features: float) -> np.ndarray:
-    """Lay out a value for each number of a descriptor. The last is how much the region stands out."""
-    return np.concatenate([appearance, np.full(POOLED, features), [0]], dtype=np.float32)
-
-
-GREYS = replace(default.GREYS, weights=_joined(default.GREYS.weights, 1))
 SKETCH = Sketch(
-    _joined(default.SKETCH.typical, ZERO),
-    weights=_joined(APPEARANCE * default.SKETCH.weights, 255 / SCALE),
-    scene_weights=_joined(SCENE_APPEARANCE * default.SKETCH.scene_weights, 255 / SCALE),
-    greys=GREYS,
+    typical=with_features(default.SKETCH.typical, FEATURES, ZERO_POINT),
+    weights=with_features(APPEARANCE_WEIGHT * default.SKETCH.weights, FEATURES, 255 / FEATURE_SCALE),
+    scene_weights=with_features(
+        SCENE_APPEARANCE_WEIGHT * default.SKETCH.scene_weights, FEATURES, 255 / FEATURE_SCALE
+    ),
+    greys=replace(default.GREYS, weights=with_features(default.GREYS.weights, FEATURES, 1)),
     revision=default.SKETCH.revision,  # The regions and half of each descriptor are the default's.
 )
-BOX_WEIGHTS = _joined(np.ones_like(default.SKETCH.weights), BOX_FEATURES)

@@ -2,17 +2,13 @@
 
 import numpy as np
 
-from attnindex.presets.default.matcher import AppearanceMatcher
-from attnindex.presets.neural.layout import BOX_WEIGHTS, SKETCH
-from attnindex.search.batch import Batch
-from attnindex.vision.network.pooling import STANDING_OUT_POWER
+from attnindex.presets.default.matcher import NetworkMatcher
+from attnindex.presets.neural.layout import FEATURES, SKETCH
+from attnindex.vision.descriptors.parts import TYPICAL, with_features
 
 
-class NeuralMatcher(AppearanceMatcher):
-    sketch, lift = SKETCH, 0.5
-
-    def emphasis(self, *, boxed: bool) -> np.ndarray | int:
-        return BOX_WEIGHTS if boxed else 1
-
-    def attention(self, batch: Batch) -> np.ndarray:
-        return super().attention(batch) * (batch.rows["descriptor"][:, -1] / 255) ** STANDING_OUT_POWER
+class NeuralMatcher(NetworkMatcher):
+    sketch = SKETCH
+    lift = 0.5  # Its regions rank better than the default's, so an alignment needs to add less.
+    # The network sees a box enlarged, unlike stored objects, so its features count less.
+    box_weights = with_features(np.ones_like(TYPICAL), FEATURES, 0.6)

@@ -1,1 +1,1 @@
-"""Models of visual attention: from pixels to a map of where to look."""
+"""Models of visual attention, which turn pixels into saliency maps."""

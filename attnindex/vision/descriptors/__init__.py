@@ -1,1 +1,1 @@
-"""From the pixels of a region to the numbers by which it is compared."""
+"""Region descriptors, and the binary codes that are made from them."""

@@ -1,6 +1,6 @@
-"""The default descriptor: colour, shape and texture, side by side.
+"""The default descriptor: concatenated histograms of colour, gradient orientation and texture.
 
-Colour co-occurrence, and colour by rings or rows, add nothing to it across sets.
+Adding colour co-occurrence, or colour by rings or rows, gains nothing across data sets.
 """
 
 import math
@@ -8,28 +8,33 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attnindex.jit import Array1, Array2, Out1, f32, f64, helper, i64, kernel, u8
-from attnindex.vision.descriptors.hsv import COLOUR_BINS, colour_histograms, white_balance
+from attnindex.jit import Array1, Array2, f32, f64, i64, kernel, u8
+from attnindex.vision.descriptors.hsv import colour_histograms, white_balance
+from attnindex.vision.descriptors.parts import PARTS
 from attnindex.vision.descriptors.patches import cut_patches
-from attnindex.vision.descriptors.shape import GRID_BINS, RING_BINS, gradient_histograms
-from attnindex.vision.descriptors.texture import TEXTURE_BINS, TINT_BINS, texture_histograms, ycrcb_planes
+from attnindex.vision.descriptors.shape import gradient_histograms
+from attnindex.vision.descriptors.texture import texture_histograms, ycrcb_planes
 from attnindex.vision.regions.segment import Segment
 
-ASPECT_BINS, ASPECT_STEP = 5, 0.62  # Soft bins of the log of a box's aspect ratio, which patches lose.
-COLOUR_POWER = 0.42  # A little below the square root, so that a small patch of a telling colour counts.
+# Resampling to a square loses a box's aspect ratio, so its logarithm is kept in soft bins of this width.
+ASPECT_BIN_WIDTH = 0.62
+COLOUR_POWER = 0.42  # This is a little below the square root, so that a small patch of a rare colour counts.
 
-# Where each part of the descriptor starts, and where the last ends.
-_STARTS = np.cumsum([0, COLOUR_BINS, GRID_BINS, RING_BINS, TEXTURE_BINS, TINT_BINS, ASPECT_BINS], dtype=i64)
+# Each part of the descriptor is power-normalised on its own.
+_PART_OFFSETS = np.cumsum([0, *PARTS.values()], dtype=i64)
+_PART_POWERS = np.array([COLOUR_POWER if name == "colour" else 0.5 for name in PARTS])
 
 
 def describe_appearance(
     pixels: np.ndarray, segments: Sequence[Segment], half: np.ndarray | None = None
 ) -> np.ndarray:
-    """Return one uint8 row for each segment. `presets/default/layout.py` names its parts."""
+    """Return one uint8 descriptor for each region. `parts.py` lists the parts of a descriptor."""
     patches, weights = cut_patches(pixels, segments, half)
     height, width, _ = pixels.shape
     aspects = [(x1 - x0) * width / ((y1 - y0) * height) for x0, y0, x1, y1 in (s.box for s in segments)]
-    return describe_patches(patches, weights, weights, white_balance(pixels), np.array(aspects))
+    return describe_patches(
+        patches, weights, colour_weights=weights, gains=white_balance(pixels), aspects=aspects
+    )
 
 
 def describe_patches(
@@ -37,55 +42,39 @@ def describe_patches(
     weights: np.ndarray,
     colour_weights: np.ndarray,
     gains: np.ndarray,
-    aspects: np.ndarray,
+    aspects: Sequence[float],
 ) -> np.ndarray:
-    """Return the descriptors of RGB patches, which were cut from boxes of these `aspects`."""
-    planes = ycrcb_planes(patches)
-    colour = colour_histograms(patches, colour_weights, gains)
-    return _join(
-        colour, gradient_histograms(planes[0], weights), texture_histograms(planes, weights), aspects
+    """Return the descriptors of RGB patches, given their white balance `gains` and boxes' aspect ratios."""
+    planes, last_bin = ycrcb_planes(patches), PARTS["aspect"] - 1
+    aspect_bins = [min(max(math.log(a) / ASPECT_BIN_WIDTH + last_bin / 2, 0), last_bin) for a in aspects]
+    histograms = (
+        colour_histograms(patches, colour_weights, gains),
+        gradient_histograms(planes[0], weights),
+        texture_histograms(planes, weights),
+        np.maximum(1 - abs(np.subtract.outer(aspect_bins, range(last_bin + 1))), 0),
     )
+    return _power_normalise(np.hstack(histograms, dtype=f32), _PART_OFFSETS, _PART_POWERS)
 
 
-def quantise(histograms: np.ndarray) -> np.ndarray:
+def hellinger_bytes(histograms: np.ndarray) -> np.ndarray:
     """Return the square roots of each row, scaled to length 255, as uint8.
 
-    The dot product of two such rows is their Bhattacharyya coefficient.
+    This is the Hellinger mapping: the dot product of two such rows is their Bhattacharyya coefficient.
     """
-    return _quantise(np.asarray(histograms, f32))
+    return _power_normalise(np.asarray(histograms, f32), np.array([0, histograms.shape[1]]), np.array([0.5]))
 
 
 @kernel
-def _quantise(histograms: Array2[f32]) -> Array2[u8]:
-    out = np.empty(histograms.shape, u8)
+def _power_normalise(histograms: Array2[f32], offsets: Array1[i64], powers: Array1[f64]) -> Array2[u8]:
+    """Raise each part of each row to its power, and scale it to length 255. `offsets` delimit the parts."""
+    out, roots = np.empty(histograms.shape, u8), np.empty(histograms.shape[1], f32)
     for row in range(len(out)):
-        _write_roots(histograms[row], 0.5, out[row])
+        for part, power in enumerate(powers):
+            energy = 1e-24
+            for i in range(offsets[part], offsets[part + 1]):
+                value = max(f64(histograms[row, i]), 0.0)
+                roots[i] = math.sqrt(value) if power == 0.5 or value == 0 else value**power
+                energy += roots[i] * roots[i]
+            for i in range(offsets[part], offsets[part + 1]):
+                out[row, i] = int(roots[i] * (255 / math.sqrt(energy)) + 0.5)
     return out
-
-
-@kernel
-def _join(colour: Array2[f32], shape: Array2[f32], texture: Array2[f32], aspects: Array1[f64]) -> Array2[u8]:
-    out, aspect = np.empty((len(colour), _STARTS[-1]), u8), np.empty(ASPECT_BINS, f32)
-    for row in range(len(out)):
-        at = min(max(math.log(aspects[row]) / ASPECT_STEP + ASPECT_BINS // 2, 0.0), ASPECT_BINS - 1.0)
-        for i in range(ASPECT_BINS):
-            aspect[i] = max(1 - abs(at - i), 0.0)
-        _write_roots(colour[row], COLOUR_POWER, out[row])
-        _write_roots(shape[row, :GRID_BINS], 0.5, out[row, _STARTS[1] :])
-        _write_roots(shape[row, GRID_BINS:], 0.5, out[row, _STARTS[2] :])
-        _write_roots(texture[row, :TEXTURE_BINS], 0.5, out[row, _STARTS[3] :])
-        _write_roots(texture[row, TEXTURE_BINS:], 0.5, out[row, _STARTS[4] :])
-        _write_roots(aspect, 0.5, out[row, _STARTS[5] :])
-    return out
-
-
-@helper
-def _write_roots(histogram: Array1[f32], power: float, out: Out1[u8]) -> None:
-    """Start `out` with the histogram raised to `power`, and scaled to length 255."""
-    roots, energy = np.empty(len(histogram), f32), 1e-24
-    for i in range(len(roots)):
-        value = max(f64(histogram[i]), 0.0)
-        roots[i] = math.sqrt(value) if power == 0.5 or value == 0 else value**power
-        energy += roots[i] * roots[i]
-    for i in range(len(roots)):
-        out[i] = int(roots[i] * (255 / math.sqrt(energy)) + 0.5)

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-PARTS = {"colour": 126, "grid": 64, "rings": 24, "texture": 60, "tint": 40, "aspect": 5}  # In bytes.
-HUES = slice(120)  # The colour histogram without its grey bins.
+# The bytes of each part. `hsv.py` makes "colour", `shape.py` "grid" and "rings", and `texture.py` "texture"
+# and "tint". "aspect" holds the aspect ratio of the region's box.
+PARTS = {"colour": 126, "grid": 64, "rings": 24, "texture": 60, "tint": 40, "aspect": 5}
+CHROMATIC = slice(120)  # This selects the colour histogram without its grey bins.
 
-# Roughly the mean descriptor of everyday photos: warm hues and sky blue are common, the middle of a box
-# holds more edges than its corners, and patterns grow busier with their radius.
+# `TYPICAL` is roughly the mean descriptor of everyday photos: warm hues and sky blue are common, the middle
+# of a box holds more edges than its corners, and texture patterns grow busier with their radius.
 _HUES = [24, 27, 26, 22, 13, 7, 4, 3, 3, 3, 4, 8, 11, 8, 4, 2, 2, 2, 4, 11]
 _PATTERNS = [
     [67, 34, 30, 40, 27, 14, 9, 9, 3, 29],
@@ -28,5 +30,13 @@ TYPICAL = np.concatenate(
 
 
 def part_weights(**weights: float) -> np.ndarray:
-    """Return a weight for each number of the descriptor from one for each part."""
+    """Return a weight for each element of the descriptor, given one for each of its parts."""
     return np.repeat([weights[name] for name in PARTS], list(PARTS.values())).astype(np.float32)
+
+
+def with_features(appearance: np.ndarray, count: int, value: float) -> np.ndarray:
+    """Extend one value for each element of this descriptor to the descriptor of a preset with a network.
+
+    That has `count` features, which get `value`, and then the region's contrast, which gets 0.
+    """
+    return np.concatenate([appearance, np.full(count, value), [0]], dtype=np.float32)

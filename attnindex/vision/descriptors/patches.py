@@ -1,4 +1,4 @@
-"""Cutting each region out at one size, so that its descriptor does not depend on its scale."""
+"""Resampling each region to a patch of one size, which makes its descriptor scale-invariant."""
 
 import math
 from collections.abc import Sequence
@@ -10,21 +10,21 @@ from attnindex.geometry.windows import cells_between
 from attnindex.jit import Array2, Array3, Array4, f64, i64, kernel, u8
 from attnindex.vision.regions.segment import Segment, square_weights
 
-PATCH_SIDE = 48  # 64 and 96 are slower, and no more accurate.
+PATCH_SIDE = 48  # Sides of 64 and 96 are slower, and no more accurate.
 
 
 def cut_patches(
     pixels: np.ndarray, segments: Sequence[Segment], half: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each segment's RGB pixels and its weights, resampled to squares of `PATCH_SIDE`."""
+    """Return each region's RGB pixels and its weights, resampled to squares of `PATCH_SIDE`."""
     boxes = np.array([segment.box for segment in segments], f64)
-    patches = _cut(pixels, halve(pixels) if half is None else half, boxes)
+    patches = _sample_patches(pixels, halve(pixels) if half is None else half, boxes)
     return patches, square_weights(segments, PATCH_SIDE)[0]
 
 
 @kernel
-def _cut(pixels: Array3[u8], half: Array3[u8], boxes: Array2[f64]) -> Array4[u8]:
-    # Bilinear sampling aliases when it skips pixels, so large boxes are cut from a reduced copy.
+def _sample_patches(pixels: Array3[u8], half: Array3[u8], boxes: Array2[f64]) -> Array4[u8]:
+    """Sample each box from a mipmap level near the patch's size, since skipping pixels would alias."""
     levels, deepest = np.empty(len(boxes), i64), 0
     for index in range(len(boxes)):
         box = boxes[index]

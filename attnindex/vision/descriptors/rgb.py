@@ -9,8 +9,8 @@ from attnindex.vision.regions.segment import Segment
 
 
 def rgb_histograms(pixels: np.ndarray, segments: Sequence[Segment], levels: int) -> np.ndarray:
-    """Return for each segment a float32 row of `levels ** 3` shares that sum to 1; blue varies fastest."""
-    return histograms(rgb_bins(pixels, levels), segments, levels**3)
+    """Return a float32 histogram of `levels ** 3` bins for each region. Blue varies fastest."""
+    return region_histograms(rgb_bins(pixels, levels), segments, levels**3)
 
 
 def rgb_bins(pixels: np.ndarray, levels: int) -> np.ndarray:
@@ -19,8 +19,8 @@ def rgb_bins(pixels: np.ndarray, levels: int) -> np.ndarray:
     return (red * levels + green) * levels + blue
 
 
-def histograms(bins: np.ndarray, segments: Sequence[Segment], count: int) -> np.ndarray:
-    """Return the share of each segment's weight that lies on each of `count` values of the map `bins`."""
+def region_histograms(bins: np.ndarray, segments: Sequence[Segment], count: int) -> np.ndarray:
+    """Return each region's weighted histogram of the map `bins`, with `count` bins that sum to 1."""
     out = np.empty((len(segments), count), np.float32)
     for row, segment in zip(out, segments, strict=True):
         cells = cells_of(segment.box, bins.shape)

@@ -1,8 +1,8 @@
-"""The compact code that a query scans: the signs of each region's descriptor, after a fixed rotation.
+"""The binary code that a query scans: the SimHash of each region's descriptor.
 
-The share of signs on which two vectors agree estimates the angle between them (Charikar, "Similarity
-Estimation Techniques from Rounding Algorithms"). Nothing here is learnt from the collection, so a
-code never has to be made again.
+Its bits are the signs of a fixed, orthogonal random projection. The Hamming distance between two codes
+estimates the angle between their vectors (Charikar, "Similarity Estimation Techniques from Rounding
+Algorithms"). Nothing here is learnt from the collection, so a code never has to be recomputed.
 """
 
 import hashlib
@@ -14,18 +14,21 @@ import numpy as np
 from attnindex.vision.description import FIRST_OBJECT, SCENE, UNIT
 from attnindex.vision.vectors import unit
 
-WORDS = 3  # Of 64 signs, for each region. A row of the scan, with its id, is then 256 bytes.
-SLOTS = FIRST_OBJECT + 8  # Regions in a code; one more word holds the attention of its 8 objects.
-CODE_WORDS = SLOTS * WORDS + 1
-ROUNDING = 1e-4  # Of a rotated vector's length: a number this near 0 may have either sign in format 1.
+WORDS = 3  # Each word holds 64 bits. With three, a row of the scan and its id take 256 bytes.
+SLOTS = FIRST_OBJECT + 8  # A code holds the scene, the attended region and up to 8 objects.
+CODE_WORDS = SLOTS * WORDS + 1  # The last word holds the attention values of the 8 objects.
+# In format 1, rounding may have given either sign to a projection below this share of the vector's length.
+SIGN_TOLERANCE = 1e-4
 
-# Vectors and the rotation are rounded to multiples of these. Their product is then exact in float64, in
-# whatever order a BLAS adds, so every machine gets the same signs. (No kernel: `check` loads no compiler.)
-VECTOR_STEP, ROTATION_STEP = 2.0**-14, 2.0**-22
+# Vectors and the rotation are rounded to multiples of these steps. Their product is then exact in float64, in
+# whatever order a BLAS adds, so every machine gets the same signs. A kernel would do that too, but `check`
+# must not load the compiler.
+VECTOR_STEP = 2.0**-14
+ROTATION_STEP = 2.0**-22
 
 
 def pack_numbers(numbers: np.ndarray) -> np.ndarray:
-    """Return rows of uint8 numbers below 16 in half the bytes. The first half of a row takes the low bits."""
+    """Pack rows of 4-bit values into half as many bytes. The first half of a row takes the low nibbles."""
     low, high = np.split(numbers, 2, axis=-1)
     return low | high << 4
 
@@ -36,7 +39,15 @@ def unpack_numbers(descriptors: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Greys:
-    """A photo is grey if the `hues` bins of its scene are all 0; `weights` then leave its colour out."""
+    """How to recognise a greyscale photo, and leave colour out when it is compared.
+
+    Attributes
+    ----------
+    hues
+        The chromatic bins of a descriptor. A photo is grey if those of its scene are all 0.
+    weights
+        A factor for each element of the descriptor, which removes the colour.
+    """
 
     hues: slice
     weights: np.ndarray
@@ -47,20 +58,20 @@ class Greys:
 
 @dataclass(frozen=True, eq=False)
 class Sketch:
-    """How a preset's descriptors become signs.
+    """How a preset's descriptors are centred, weighted and hashed into a binary code.
 
     Attributes
     ----------
     typical
-        A descriptor near the middle of most collections. Signs say most about directions from there.
+        A descriptor near the mean of most collections. Centring on it makes the bits most informative.
     weights, scene_weights
-        What each number of a descriptor is multiplied by.
+        The factor on each element of a descriptor, for objects and for whole scenes.
     greys
-        If given, the colour of a grey photo is left out.
+        If given, the colour of a greyscale photo is left out.
     revision
         Raised whenever an image would get descriptors or a code that older ones cannot be compared with.
     packed
-        Whether each byte of a descriptor holds two of its numbers.
+        Whether each byte of a descriptor holds two 4-bit elements.
     """
 
     typical: np.ndarray
@@ -75,15 +86,15 @@ class Sketch:
         return len(self.typical) // (2 if self.packed else 1)
 
     def numbers(self, descriptors: np.ndarray) -> np.ndarray:
-        """Return the uint8 numbers of stored descriptors."""
+        """Return the elements of stored descriptors as uint8, unpacking them if they are `packed`."""
         return unpack_numbers(descriptors) if self.packed else descriptors
 
     def rotate(
         self, descriptors: np.ndarray, *, scene: bool = True, centre: np.ndarray | None = None
     ) -> np.ndarray:
-        """Return the rotated vectors of an image's regions. The first is weighted as a `scene`, or not.
+        """Return the random projections of an image's descriptors. With `scene`, the first is the scene's.
 
-        Codes are taken about `typical`. A query's may be taken about the `centre` that scoring uses.
+        Stored codes are centred on `typical`. A query may instead pass the `centre` that scoring uses.
         """
         numbers = self.numbers(descriptors)
         centred = numbers - (self.typical if centre is None else centre)
@@ -92,8 +103,8 @@ class Sketch:
             vectors[SCENE] = centred[SCENE] * self.scene_weights
         if self.greys and self.greys.is_grey(numbers[SCENE]):
             vectors *= self.greys.weights
-        steps = np.rint(vectors / VECTOR_STEP)
-        return (steps @ rotation(numbers.shape[1], 64 * WORDS)).astype(np.float32) * VECTOR_STEP
+        fixed_point = np.rint(vectors / VECTOR_STEP)
+        return (fixed_point @ rotation(numbers.shape[1], 64 * WORDS)).astype(np.float32) * VECTOR_STEP
 
     def encode(self, regions: np.ndarray) -> np.ndarray:
         """Return the code of an image's region rows, as uint8."""
@@ -106,17 +117,17 @@ class Sketch:
         return code
 
     def is_code_of(self, code: np.ndarray, regions: np.ndarray) -> bool:
-        """Tell whether `code` is what `encode` gives, but for signs that rounding decides."""
+        """Return whether `code` is what `encode` gives, apart from bits that rounding error could flip."""
         differing = np.unpackbits(code ^ self.encode(regions))
         if differing.any():
-            unsure = abs(unit(self.rotate(regions["descriptor"][:SLOTS]))).ravel() < ROUNDING
+            unsure = abs(unit(self.rotate(regions["descriptor"][:SLOTS]))).ravel() < SIGN_TOLERANCE
             differing[np.flatnonzero(unsure)] = 0
         return not differing.any()
 
 
 @cache
 def rotation(width: int, columns: int) -> np.ndarray:
-    """Return a (width, columns) matrix with orthonormal rows or columns, the same on every machine."""
+    """Return a random (width, columns) matrix with orthonormal rows or columns, the same on every machine."""
     shape = max(width, columns), min(width, columns)
     noise = np.frombuffer(hashlib.shake_128(b"attnindex").digest(shape[0] * shape[1]), np.int8) + 0.5
     basis, triangle = np.linalg.qr(noise.reshape(shape))

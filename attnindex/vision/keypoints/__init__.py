@@ -1,1 +1,1 @@
-"""Keypoints: places in a picture that are found again at any scale, turn and light."""
+"""Local features: keypoints that are invariant to scale, rotation and lighting, with their descriptors."""

@@ -1,4 +1,4 @@
-"""The keypoints of a changed picture, made from those of the original with no pixels."""
+"""Mirroring and cropping a picture's keypoints directly, without its pixels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ from attnindex.vision.keypoints.values import (
 
 
 def mirrored(keypoints: Keypoints) -> Keypoints:
-    """Swap left and right. The window's edges swap too, so that positions still lead to the original."""
+    """Swap left and right. The window's edges swap too, so that positions still map to the original."""
     x0, y0, x1, y1 = keypoints.window
     scale, angle = _scale_and_angle(keypoints)
     places = pack_places(abs(keypoints.positions - (1, 0)), scale, (PLACE_ANGLES // 2 - angle) % PLACE_ANGLES)
@@ -35,7 +35,7 @@ def mirrored(keypoints: Keypoints) -> Keypoints:
 
 
 def restricted(keypoints: Keypoints, box: Window | None, ignore: Sequence[Window]) -> Keypoints:
-    """Keep what lies in `box` and in none of `ignore`, which are windows of the whole image."""
+    """Keep what lies in `box` and in none of `ignore`. Both are windows of the whole image."""
     positions, colours = keypoints.positions, keypoints.colours.copy()
     wanted = window_of(box or keypoints.window, keypoints.window)
     kept = _inside(positions, wanted)
@@ -48,12 +48,13 @@ def restricted(keypoints: Keypoints, box: Window | None, ignore: Sequence[Window
     kept &= _inside(positions, part)
     cells, extent = cells_of(part, colours.shape), np.subtract(part[2:], part[:2])
     width, height = np.rint(extent * keypoints.size).clip(1).astype(int).tolist()
+    scale, angle = _scale_and_angle(keypoints)
     return replace(
         keypoints,
         window=placed(part, keypoints.window),
         size=(width, height),
         signatures=keypoints.signatures[kept],
-        places=pack_places((positions - part[:2]) / extent, *_scale_and_angle(keypoints))[kept],
+        places=pack_places((positions - part[:2]) / extent, scale, angle)[kept],
         colours=colours[cells],
         attention=keypoints.attention[cells],
         grey=None if keypoints.grey is None else keypoints.grey[cells_of(part, keypoints.grey.shape)],

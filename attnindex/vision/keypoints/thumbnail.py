@@ -11,13 +11,13 @@ from attnindex.vision.keypoints.values import UNKNOWN
 
 
 def thumbnail(
-    pixels: np.ndarray, attention: np.ndarray, window: Window, size: tuple[int, int], cells: int
+    pixels: np.ndarray, attention: np.ndarray, window: Window, size: tuple[int, int], max_cells: int
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return the `colours`, `attention` and `brightest` of `Keypoints`, for a window of this `size`."""
+    """Return the `colours`, `attention` and `brightest` of `Keypoints`, for a window of `size` pixels."""
     short, long = sorted(size)
-    along = min(max(round(math.sqrt(cells * long / short)), 1), cells, long)
-    across = min(cells // along, short)
-    grid = (along, across) if size[0] == long else (across, along)
+    long_cells = min(max(round(math.sqrt(max_cells * long / short)), 1), max_cells, long)
+    short_cells = min(max_cells // long_cells, short)
+    grid = (long_cells, short_cells) if size[0] == long else (short_cells, long_cells)
 
     rgb = cell_means(pixels, *window, *grid)
     brightest = max(int(rgb.max()), 1)

@@ -1,6 +1,6 @@
-"""Convolutions of (height, width, channels) int16 maps, padded with zeros to keep the size at a stride of 1.
+"""Convolutions of int16 maps of shape (height, width, channels), with "same" zero padding.
 
-The sums are integers, and each is then scaled by one float32 multiplication and addition. So every
+The sums are integers, and each is then requantised by one float32 multiplication and addition. So every
 processor gives the same bits, in whatever order it adds.
 """
 
@@ -23,14 +23,17 @@ from attnindex.jit import (
     u64,
 )
 
-HIGHEST = 32767  # Values saturate here, and at its negative.
+MAX_INT16 = 32767  # Values saturate at this and at its negative.
 
 
 @kernel
 def convolve(
     values: Array3[i16], panels: Array4[i16], scaling: Array2[f32], size: int, stride: int, relu: bool
 ) -> Array3[i16]:
-    """Return the convolution with the weights in `panels`. `scaling` holds the outputs' gains and biases."""
+    """Convolve by im2col and a matrix product, for one strip of output pixels at a time.
+
+    `panels` holds the weights, and `scaling` holds the gain and the bias of each output channel.
+    """
     height, width, depth = values.shape
     rows, columns, outputs = -(-height // stride), -(-width // stride), scaling.shape[1]
     out = np.empty((rows, columns, outputs), i16)
@@ -40,14 +43,14 @@ def convolve(
     line, run, y, x = (width + size - 1) * depth, size * depth, 0, 0
     for first in range(0, rows * columns, STRIP_ROWS):
         count = min(STRIP_ROWS, rows * columns - first)
-        for place in range(count):  # A row of the strip is the window of one place in the output.
-            for down in range(size):
-                start = (y * stride + down) * line + x * stride * depth
-                _copy(source, start, windows, place * strip.shape[1] + down * run, run)
+        for pixel in range(count):  # A row of the strip is the receptive field of one output pixel.
+            for kernel_row in range(size):
+                start = (y * stride + kernel_row) * line + x * stride * depth
+                _copy(source, start, windows, pixel * strip.shape[1] + kernel_row * run, run)
             y, x = (y, x + 1) if x + 1 < columns else (y + 1, 0)
         multiply_strip(strip, panels, sums)
-        for place in range(count):
-            _scale(totals, place * outputs, scaling, relu, target, (first + place) * outputs)
+        for pixel in range(count):
+            _requantise(totals, pixel * outputs, scaling, relu, target, (first + pixel) * outputs)
     return out
 
 
@@ -55,7 +58,7 @@ def convolve(
 def convolve_depthwise(
     values: Array3[i16], weights: Array3[i16], scaling: Array2[f32], stride: int, relu: bool
 ) -> Array3[i16]:
-    """Convolve each channel with its own of the (size, size, channels) `weights`. The size is 3 or 5."""
+    """Convolve each channel with its own filter. `weights` is (size, size, channels), of size 3 or 5."""
     (height, width, depth), size = values.shape, len(weights)
     rows, columns = -(-height // stride), -(-width // stride)
     out, sums = np.empty((rows, columns, depth), i16), np.empty(depth, i32)
@@ -65,37 +68,40 @@ def convolve_depthwise(
         for x in range(columns):
             for channel in range(depth):
                 sums[channel] = 0
-            for down in range(size):
-                start, tap = u64((y * stride + down) * line + x * stride * depth), u64(down * size * depth)
-                if size == 3:  # With a constant length, the loop over channels is the innermost.
+            for kernel_row in range(size):
+                start, tap = (
+                    u64((y * stride + kernel_row) * line + x * stride * depth),
+                    u64(kernel_row * size * depth),
+                )
+                if size == 3:  # A constant length is unrolled, so the loop over channels vectorises.
                     for c in range(step):
                         sums[c] += _row_sum(source, start + c, taps, tap + c, step, 3)
                 else:
                     for c in range(step):
                         sums[c] += _row_sum(source, start + c, taps, tap + c, step, 5)
-            _scale(sums, 0, scaling, relu, target, (y * columns + x) * depth)
+            _requantise(sums, 0, scaling, relu, target, (y * columns + x) * depth)
     return out
 
 
 @kernel
-def look_up(pixels: Array3[u8], levels: Array2[i16]) -> Array3[i16]:
-    """Return the map in which each of RGB `pixels` is replaced by its row of the (256, 3) `levels`."""
+def apply_lookup_table(pixels: Array3[u8], table: Array2[i16]) -> Array3[i16]:
+    """Map each channel of RGB `pixels` through its own column of the (256, 3) lookup `table`."""
     out = np.empty(pixels.shape, i16)
     source, target = pixels.ravel(), out.ravel()
     for pixel in range(len(source) // 3):
         for channel in range(3):
             at = u64(3 * pixel + channel)
-            target[at] = levels[source[at], channel]
+            target[at] = table[source[at], channel]
     return out
 
 
 @kernel
-def add(first: Array3[i16], second: Array3[i16]) -> Array3[i16]:
+def add_saturating(first: Array3[i16], second: Array3[i16]) -> Array3[i16]:
     """Return the saturating sum of two maps of one shape."""
     out = np.empty(first.shape, i16)
     a, b, target = first.ravel(), second.ravel(), out.ravel()
     for i in range(len(target)):
-        target[i] = min(max(int(a[i]) + int(b[i]), -HIGHEST), HIGHEST)
+        target[i] = min(max(int(a[i]) + int(b[i]), -MAX_INT16), MAX_INT16)
     return out
 
 
@@ -119,14 +125,16 @@ def _padded(values: Array3[i16], margin: int) -> Array3[i16]:
 
 @helper
 def _copy(source: Array1[i16], start: int, target: Out1[i16], at: int, count: int) -> None:
-    for i in range(count):  # Unsigned indices spare the test for negative ones, and so the loop vectorises.
+    for i in range(count):  # Unsigned indices need no test for negative ones, so the loop vectorises.
         target[u64(at + i)] = source[u64(start + i)]
 
 
 @helper
-def _scale(sums: Array1[i32], start: int, scaling: Array2[f32], relu: bool, out: Out1[i16], at: int) -> None:
-    """Write one place's outputs, from its sums."""
-    lowest, highest = f32(0 if relu else -HIGHEST), f32(HIGHEST)
+def _requantise(
+    sums: Array1[i32], start: int, scaling: Array2[f32], relu: bool, out: Out1[i16], at: int
+) -> None:
+    """Scale one pixel's sums, clip them to the range of ReLU or of int16, and write them at `out[at:]`."""
+    lowest, highest = f32(0 if relu else -MAX_INT16), f32(MAX_INT16)
     for i in range(scaling.shape[1]):
         value = f32(sums[u64(start + i)]) * scaling[0, i] + scaling[1, i]
         value = value if value > lowest else lowest

@@ -1,1 +1,1 @@
-"""From attention to regions: the parts of a picture that are described and matched."""
+"""Region proposals from attention maps. Regions are the parts of a picture that are described and matched."""

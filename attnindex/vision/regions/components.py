@@ -1,22 +1,32 @@
-"""The connected components of a map at every threshold, measured in one pass."""
+"""The connected components of a map at every threshold (its max-tree), measured in one pass of union-find."""
 
 import numpy as np
 
 from attnindex.jit import Array2, Array3, Out2, f32, helper, i32, kernel, u8, u32, u64
 
-LEVELS = 16  # Thresholds tried on each map.
-LOWEST = 2  # Components below this level are the background, and would take most of the time.
-SMALLEST = 12  # Pixels; anything less has no shape or texture to describe.
+THRESHOLD_LEVELS = 16  # Each map is thresholded at the multiples of 1 / 16.
+MIN_LEVEL = 2  # Components below this level are the background, and would take most of the time.
+MIN_AREA = 12  # A component of fewer pixels has no shape or texture to describe.
 
-# The columns of a measured component. Those from AREA to SALIENCY are sums; SEED is one of its pixels.
-X0, Y0, X1, Y1, AREA, PERIMETER, EDGE, SALIENCY, LEVEL, SEED, LAYER = range(11)
+# These are the columns of a component's row. The first four hold its bounding box.
+X0 = 0
+Y0 = 1
+X1 = 2
+Y1 = 3
+AREA = 4  # This column and the next three are sums, which add up when components merge.
+PERIMETER = 5
+EDGE = 6  # The edge strength along the outline.
+SALIENCY = 7
+LEVEL = 8  # The highest threshold level that gives this component.
+SEED = 9  # The flat index of one of its pixels.
+LAYER = 10  # The map in which it was found.
 
 
 @helper
-def edge_strengths(lab: Array3[u8]) -> Out2[f32]:
-    """Return the root of the colour step from each pixel, row by row, to its left and its upper neighbour.
+def _edge_strengths(lab: Array3[u8]) -> Out2[f32]:
+    """Return each pixel's edge strength to its left and to its upper neighbour, as two flattened maps.
 
-    The values of pixels that have no such neighbour mean nothing.
+    The strength is the square root of the Lab difference. It is undefined where there is no such neighbour.
     """
     _, height, width = lab.shape
     size, flat = height * width, lab.ravel()
@@ -33,10 +43,10 @@ def edge_strengths(lab: Array3[u8]) -> Out2[f32]:
 
 
 @kernel
-def components(layers: Array3[f32], lab: Array3[u8], saliency: Array2[f32]) -> Array2[f32]:
-    """Return a row for each distinct 4-connected component of `layer >= level / LEVELS`, at any level."""
-    edges, found = edge_strengths(lab), 0
-    out = np.empty((len(layers) * LEVELS * (saliency.size // SMALLEST), LAYER + 1), f32)
+def connected_components(layers: Array3[f32], lab: Array3[u8], saliency: Array2[f32]) -> Array2[f32]:
+    """Return a row for each distinct 4-connected component of each layer, at any threshold level."""
+    edges, found = _edge_strengths(lab), 0
+    out = np.empty((len(layers) * THRESHOLD_LEVELS * (saliency.size // MIN_AREA), LAYER + 1), f32)
     for layer in range(len(layers)):
         start, found = found, found + _measure(layers[layer], edges, saliency, out[found:])
         for row in range(start, found):
@@ -46,31 +56,31 @@ def components(layers: Array3[f32], lab: Array3[u8], saliency: Array2[f32]) -> A
 
 @helper
 def _measure(layer: Array2[f32], edges: Array2[f32], saliency: Array2[f32], out: Out2[f32]) -> int:
-    """Write the components of one layer, and return their count.
+    """Write the components of one layer to `out`, and return their count.
 
-    Pixels join a union-find forest from the highest level down. Every measure is a sum or an extreme,
-    so joining two components costs the same whatever their size.
+    Pixels join a union-find forest from the highest level down. Every measure is a sum, a minimum or a
+    maximum, so merging two components takes constant time.
     """
     height, width = layer.shape
     size = height * width
     values, flat_saliency = layer.ravel(), saliency.ravel()
     leftward, upward = edges[0], edges[1]
-    # The pixels of each level form a linked list.
-    first, following = np.full(LEVELS + 1, -1, i32), np.empty(size, i32)
+    # A bucket sort puts the pixels of each level in a linked list.
+    first, following = np.full(THRESHOLD_LEVELS + 1, -1, i32), np.empty(size, i32)
     for pixel in range(size - 1, -1, -1):
-        level = min(int(values[pixel] * LEVELS), LEVELS - 1)
-        if level >= LOWEST:
+        level = min(int(values[pixel] * THRESHOLD_LEVELS), THRESHOLD_LEVELS - 1)
+        if level >= MIN_LEVEL:
             following[pixel], first[level] = first[level], pixel
     # A pixel's label leads through `parent` to the root label, whose row of `sums` measures its component.
     label, parent = np.full(size, -1, i32), np.empty(size, i32)
     sums = np.empty((size, SEED + 1), f32)
     labels = found = 0
-    for level in range(LEVELS - 1, LOWEST - 1, -1):
+    for level in range(THRESHOLD_LEVELS - 1, MIN_LEVEL - 1, -1):
         pixel = first[level]
         while pixel >= 0:
             y, x = u32(pixel) // u32(width), u32(pixel) % u32(width)
             root, perimeter, edge = -1, 0, f32(0)
-            # A side that faces a pixel which has joined leaves the outline; any other side enters it.
+            # A side that faces an already labelled pixel leaves the outline, and any other side joins it.
             for inside, neighbour, strengths, at in (
                 (x > 0, pixel - 1, leftward, pixel + 0),
                 (y > 0, pixel - width, upward, pixel + 0),
@@ -114,7 +124,7 @@ def _measure(layer: Array2[f32], edges: Array2[f32], saliency: Array2[f32], out:
             sums[root, LEVEL] = level
             pixel = following[pixel]
         for root in range(labels):
-            if parent[root] == root and sums[root, LEVEL] == level and sums[root, AREA] >= SMALLEST:
+            if parent[root] == root and sums[root, LEVEL] == level and sums[root, AREA] >= MIN_AREA:
                 for column in range(SEED + 1):
                     out[found, column] = sums[root, column]
                 found += 1

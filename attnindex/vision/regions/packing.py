@@ -1,4 +1,4 @@
-"""Between segments and the rows in which they are stored."""
+"""Packing regions into the rows in which they are stored, and reading those rows back."""
 
 from collections.abc import Sequence
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from attnindex.images import Box
 from attnindex.results import Region
-from attnindex.vision.attention.itti_koch import SILENCE, Attention
+from attnindex.vision.attention.itti_koch import MIN_CONTRAST, Attention
 from attnindex.vision.description import MASK_SIDE, UNIT, region_dtype
-from attnindex.vision.regions.segment import MASK_LEVEL, Segment, square_weights
+from attnindex.vision.regions.segment import MASK_THRESHOLD, Segment, square_weights
 
 
 def pack(segments: Sequence[Segment], descriptors: np.ndarray, attention: Attention) -> np.ndarray:
-    """Return one row of `region_dtype` for each segment."""
+    """Return one row of `region_dtype` for each region."""
     rows = np.empty(len(segments), region_dtype(descriptors.shape[1]))
     masks, means = square_weights(segments, MASK_SIDE)
     boxes = np.array([segment.box for segment in segments])
@@ -20,10 +20,10 @@ def pack(segments: Sequence[Segment], descriptors: np.ndarray, attention: Attent
     rows["box"] = boxes * UNIT + 0.5
     shares = np.array([[segment.attention for segment in segments], areas])
     rows["attention"], rows["area"] = np.minimum(np.maximum(shares * UNIT + 0.5, 1), UNIT)
-    responses, rows["winner"] = attention.trace(np.array([segment.fixation for segment in segments]))
-    rows["responses"] = responses * (255 / np.maximum(attention.maps.maxima, SILENCE)) + 0.5
+    responses, rows["winner"] = attention.responses_at(np.array([segment.fixation for segment in segments]))
+    rows["responses"] = responses * (255 / np.maximum(attention.maps.maxima, MIN_CONTRAST)) + 0.5
     masks = masks.reshape(len(rows), -1)
-    rows["mask"] = np.packbits(masks >= MASK_LEVEL * masks.max(axis=1, keepdims=True), axis=1)
+    rows["mask"] = np.packbits(masks >= MASK_THRESHOLD * masks.max(axis=1, keepdims=True), axis=1)
     rows["descriptor"] = descriptors
     return rows
 
@@ -34,7 +34,7 @@ def mask_of(row: np.void) -> np.ndarray:
 
 
 def box_of(stored: np.ndarray, size: tuple[int, int]) -> Box:
-    """Return a region's `stored` box, never empty, in pixels of an image of `size`."""
+    """Convert a region's `stored` box to pixels of an image of `size`. The result is never empty."""
     x0, y0, x1, y1 = (round(v * side / UNIT) for v, side in zip(stored.tolist(), size * 2, strict=True))
     x0, y0 = min(x0, size[0] - 1), min(y0, size[1] - 1)
     return x0, y0, max(x1, x0 + 1), max(y1, y0 + 1)
@@ -43,5 +43,8 @@ def box_of(stored: np.ndarray, size: tuple[int, int]) -> Box:
 def region_of(row: np.void, size: tuple[int, int]) -> Region:
     """Return a stored region of an image of `size` as users see it."""
     return Region(
-        box_of(row["box"], size), int(row["attention"]) / UNIT, int(row["area"]) / UNIT, mask_of(row)
+        box=box_of(row["box"], size),
+        attention=int(row["attention"]) / UNIT,
+        area=int(row["area"]) / UNIT,
+        mask=mask_of(row),
     )

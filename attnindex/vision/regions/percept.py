@@ -1,4 +1,4 @@
-"""What attention makes of one picture, and how a user's boxes change it."""
+"""The attention map and regions of one picture, and how a user's boxes change them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,25 +10,27 @@ from attnindex.geometry.frozen.maps import resize_map
 from attnindex.geometry.windows import Window, cells_of
 from attnindex.vision.attention.itti_koch import Attention
 from attnindex.vision.maps import to_unit
-from attnindex.vision.regions.segment import Segment, cut, soft, whole
+from attnindex.vision.regions.segment import Segment, from_attention_map, from_cells
 
-MIN_BOX_WEIGHT = 1e-3  # Each pixel of a user's box keeps this weight, so that a plain box works.
-MIN_FRAME_WEIGHT = 0.5  # The same for a box around the whole picture, which the object may fill.
-IGNORED_SHARE = 0.5  # A region with more than this share inside ignored boxes drops out.
+MIN_BOX_WEIGHT = 1e-3  # Every pixel of a user's box keeps this weight, so that a featureless box works too.
+MIN_FULL_BOX_WEIGHT = 0.5  # A box around the whole picture keeps more, since the object may fill it.
+IGNORED_SHARE = 0.5  # A region is dropped if more than this share of it lies in ignored boxes.
 
 
 @dataclass(frozen=True, eq=False)
 class Percept:
-    """A picture at working size with its attention and regions.
+    """A picture at working size, with its attention and regions.
 
     Attributes
     ----------
+    attention
+        The result of the Itti-Koch model.
     weights
         The preset's own attention map: float32 in 0..1 and not all zero, at any resolution.
-    segments
-        The whole picture, everything attended, and then the objects, the strongest first.
+    regions
+        The whole picture, everything attended, and then the objects, the most attended first.
     half
-        `halve(pixels)`, if attention has made it already.
+        `halve(pixels)`, if computing the attention has made it already.
     """
 
     pixels: np.ndarray
@@ -46,23 +48,25 @@ class Percept:
         objects: Sequence[Segment],
         half: np.ndarray | None = None,
     ) -> Self:
+        """Return the segmentation that has these `objects`, after the scene and the attended region."""
         saliency = resize_map(attention.saliency, weights.shape[::-1])
         weights = to_unit(weights + np.float32(1e-9))  # Where nothing stands out, everything is attended.
-        return cls(pixels, attention, weights, (whole(saliency), soft(weights, saliency), *objects), half)
+        scene = from_cells(np.ones((1, 1), np.float32), (0, 0, *saliency.shape[::-1]), saliency)
+        return cls(pixels, attention, weights, (scene, from_attention_map(weights, saliency), *objects), half)
 
     def within(self, window: Window) -> Self:
-        """Attend to what is in `window` alone. It is both the scene and the one attended region."""
+        """Keep only what lies in `window`, which becomes both the scene and the attended region."""
         rows, columns = cells_of(window, self.weights.shape)
         inside = self.weights[rows, columns]
-        # The user has said that an object is here, so its duller parts count for more than usual.
-        framed = window[0] <= 0 and window[1] <= 0 and window[2] >= 1 and window[3] >= 1
-        weights = np.sqrt(to_unit(inside)).clip(MIN_FRAME_WEIGHT if framed else MIN_BOX_WEIGHT)
-        target = cut(weights, (columns.start, rows.start, columns.stop, rows.stop), self.weights, 1.0)
+        # The user has said that an object is here, so its less salient parts count for more than usual.
+        is_whole = window[0] <= 0 and window[1] <= 0 and window[2] >= 1 and window[3] >= 1
+        weights = np.sqrt(to_unit(inside)).clip(MIN_FULL_BOX_WEIGHT if is_whole else MIN_BOX_WEIGHT)
+        target = from_cells(weights, (columns.start, rows.start, columns.stop, rows.stop), self.weights)
         segments = replace(target, weights=np.ones_like(weights)), target
         return replace(self, weights=target.on_grid(self.weights.shape), segments=segments)
 
     def without(self, windows: Sequence[Window]) -> Self:
-        """Drop the regions that lie in `windows`, and weigh what is left anew (Li et al., section 3.1.3)."""
+        """Drop the regions that lie in `windows`, and reweight the rest (Li et al., section 3.1.3)."""
         kept = np.ones_like(self.weights)
         for window in windows:
             kept[cells_of(window, kept.shape)] = 0
@@ -72,7 +76,7 @@ class Percept:
             raise ValueError("the ignored boxes cover all of the query")
         weights = to_unit(self.weights * scene.on_grid(kept.shape))
         left = [rest for old in objects if (rest := _masked(old, kept)).area > (1 - IGNORED_SHARE) * old.area]
-        return replace(self, weights=weights, segments=(scene, soft(weights, weights), *left))
+        return replace(self, weights=weights, segments=(scene, from_attention_map(weights, weights), *left))
 
 
 def _masked(segment: Segment, kept: np.ndarray) -> Segment:

@@ -1,4 +1,4 @@
-"""Cutting upright or turned views, at any scale, from a picture that may be very large."""
+"""Sampling patches at any scale and rotation from a picture that may be very large."""
 
 import math
 
@@ -8,8 +8,8 @@ import numpy as np
 from attnindex.images import Picture
 
 
-class Pyramid:
-    """A picture and its halvings. Places are in pixels of the full-size image that it stands for."""
+class PatchSampler:
+    """A picture and its mipmap. Coordinates are in pixels of the full-size image that it stands for."""
 
     def __init__(self, picture: Picture) -> None:
         self.size = picture.size
@@ -19,14 +19,14 @@ class Pyramid:
             half = max(width // 2, 1), max(height // 2, 1)
             self._levels.append(cv2.resize(self._levels[-1], half, interpolation=cv2.INTER_AREA))
 
-    def view(
+    def sample(
         self, x: float, y: float, extent: tuple[float, float], shape: tuple[int, int], angle: float = 0.0
     ) -> np.ndarray:
-        """Return the rectangle of `extent` around (x, y), turned by `angle`, as (width, height) `shape`.
+        """Return the rectangle of `extent` around (x, y), rotated by `angle`, as (width, height) `shape`.
 
-        Past the picture's edge, the edge is repeated.
+        Beyond the picture's edge, the edge pixels are repeated.
         """
-        # Sampling twice as finely, and then averaging, gives every scale the same sharpness.
+        # Supersampling by 2 and then averaging gives every scale the same sharpness.
         steps = np.divide(extent, shape) / 2
         ratio = math.sqrt(steps.prod()) * max(self._levels[0].shape[:2]) / max(self.size)
         level = self._levels[min(max(round(math.log2(ratio)), 0), len(self._levels) - 1)]
@@ -34,9 +34,9 @@ class Pyramid:
         zoom = (last + 1) / self.size
         cos, sin = math.cos(angle), math.sin(angle)
         linear = zoom[:, None] * np.array([[cos, -sin], [sin, cos]]) * steps
-        centre, reach = zoom * (x, y) - 0.5, abs(linear) @ shape + 2
+        centre, half_sides = zoom * (x, y) - 0.5, abs(linear) @ shape + 2
         # OpenCV cannot warp from a source with a side above 32,767.
-        (x0, y0), (x1, y1) = np.clip([centre - reach, centre + reach], 0, last).astype(int)
+        (x0, y0), (x1, y1) = np.clip([centre - half_sides, centre + half_sides], 0, last).astype(int)
         fine = cv2.warpAffine(
             level[y0 : y1 + 1, x0 : x1 + 1],
             np.column_stack([linear, centre - (x0, y0) - linear @ np.subtract(shape, 0.5)]),
