@@ -50,7 +50,8 @@ def group(snapshot: Snapshot, matcher: Matcher, n: int | None, method: str) -> l
 def _check_size(regions: int, n: int | None, method: str) -> None:
     if method == "hierarchical" and regions > LINKED:
         raise ValueError(
-            f'method="hierarchical" compares all pairs, and takes at most {LINKED:,} regions; '
+            'method="hierarchical" compares all pairs, '
+            f"and takes at most {LINKED:,} regions; "
             f'this index has {regions:,} or more. Use method="kmeans"'
         )
     if n is not None and min(n, regions) > PAIRED:

@@ -98,11 +98,9 @@ def support(similarity: Array2[f32], offsets: Array1[i64], owners: Array1[i64]) 
 
     Image `i` has the columns `offsets[i]:offsets[i + 1]`. A negative or missing similarity counts as 0.
     """
-    out, closest = np.zeros(len(similarity)), np.empty(SUPPORT_NEIGHBOURS, f32)
+    out, nearest = np.zeros(len(similarity)), np.zeros((len(similarity), SUPPORT_NEIGHBOURS), f32)
     for row in range(len(similarity)):
-        values = similarity[row]
-        for rank in range(SUPPORT_NEIGHBOURS):
-            closest[rank] = 0
+        values, closest = similarity[row], nearest[row]
         for image in range(len(offsets) - 1):
             best = f32(0)
             for column in range(offsets[image], offsets[image + 1]):

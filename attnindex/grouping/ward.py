@@ -31,11 +31,8 @@ def _nearest_neighbour_chain(centres: Out2[f32]) -> tuple[Array1[i64], Array1[f6
     """
     count, width = centres.shape
     parents, costs, sizes = np.zeros(count, i64), np.full(count, np.inf), np.full(count, 1.0)
-    chain, length, remaining = (
-        np.zeros(count, i64),
-        1,
-        count,
-    )  # Row 0 is never merged away, and starts each chain.
+    chain, length = np.zeros(count, i64), 1  # Row 0 is never merged away, and starts each chain.
+    remaining = count
     while remaining > 1:
         last, previous = chain[length - 1], chain[max(length - 2, 0)]
         best, best_cost = -1, np.inf

@@ -33,7 +33,7 @@ class Describer(ABC):
     model: str | None = None  # The preset's network, under the name that an index records.
     carried: bytes | None = None  # The network's weights, if the index file stores them.
     side = WORKING_SIDE  # The longer side at which images are decoded.
-    batch = 1  # The batch size at which `descriptors` is fastest.
+    batch = 1  # The batch size at which `batch_descriptors` is fastest.
 
     def __init__(self, name: str, sketch: Sketch, keypoints: bool) -> None:
         self.name, self.sketch, self.keypoints = name, sketch, keypoints
@@ -47,8 +47,12 @@ class Describer(ABC):
         """Return the attention map and regions of RGB pixels that are at working size."""
 
     @abstractmethod
-    def descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
-        """Return a uint8 array for each segmentation, with one descriptor for each of its regions."""
+    def descriptors(self, percept: Percept) -> np.ndarray:
+        """Return a uint8 descriptor for each region."""
+
+    def batch_descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
+        """Return the `descriptors` of several pictures. A preset overrides this if batches are faster."""
+        return [self.descriptors(percept) for percept in percepts]
 
     def extra_maps(self, percept: Percept) -> Mapping[str, np.ndarray]:
         """Return any further arrays that are stored with an image for this preset's matcher."""
@@ -117,8 +121,9 @@ class Describer(ABC):
     def describe_regions(self, percepts: Sequence[Percept]) -> list[Description]:
         """Return a description of each segmentation's regions, without keypoints."""
         descriptions = []
-        for percept, descriptors in zip(percepts, self.descriptors(percepts), strict=True):
-            rows, maps = pack(percept.segments, descriptors, percept.attention), percept.attention.maps
+        for percept, descriptors in zip(percepts, self.batch_descriptors(percepts), strict=True):
+            rows = pack(percept.segments, descriptors, percept.attention)
+            maps = percept.attention.maps
             peaks = np.array([maps.maxima, maps.local_maxima]) * (UNIT / MAP_RANGE) + 0.5
             maxima, local_maxima = peaks.clip(max=UNIT).astype("<u2")
             arrays = {"maxima": maxima, "local_maxima": local_maxima, **self.extra_maps(percept)}

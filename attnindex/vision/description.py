@@ -10,7 +10,7 @@ from attnindex.vision.keypoints.values import Keypoints
 
 MAP_COUNT = 42  # Itti-Koch has 6 feature maps of intensity, 12 of colour and 24 of orientation.
 MASK_SIDE = 16  # A stored mask is a grid of 16 x 16 bits laid over the region's box.
-UNIT = 65535  # Boxes, areas and attention values in 0..1 are multiplied by this, and stored as uint16.
+UNIT = 65535  # Boxes, areas and attention values in 0..1 are stored as uint16, times this.
 MAP_RANGE = 2.0  # No feature map exceeds this. The maps' maxima are stored as uint16 fractions of it.
 
 # These are the positions of the regions in every description.

@@ -50,11 +50,8 @@ def refine_centres(points: np.ndarray, centres: np.ndarray, max_iterations: int 
 
 def _kmeans_plus_plus(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """Return seeds by greedy k-means++ (Arthur and Vassilvitskii), which keeps the best of a few draws."""
-    squared_norms, min_distances, seeds = (
-        np.square(points).sum(axis=1),
-        np.full(len(points), np.inf, points.dtype),
-        [],
-    )
+    squared_norms = np.square(points).sum(axis=1)
+    min_distances, seeds = np.full(len(points), np.inf, points.dtype), []
     candidates = random.integers(len(points), size=1)
     for _ in range(count):
         trial_distances = (

@@ -150,7 +150,7 @@ def test_numbers_come_back_from_their_packing():
 
 @pytest.mark.slow
 def test_a_projection_is_fitted_to_the_features_of_photos(folder, tmp_path):
-    # They have more regions than there are axes.
+    # Their regions outnumber the axes.
     files = [tmp_path / f"{number}.jpg" for number in range(120)]
     for number, (file, photo) in enumerate(zip(files, cycle(PHOTOS.values()))):
         Image.fromarray(photo[number:, number:]).save(file)

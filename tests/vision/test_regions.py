@@ -27,9 +27,8 @@ def test_components_equal_labelling_at_each_level(seed):
     layer, lab, saliency = random_layer(seed)
     steps = [np.sqrt(abs(np.diff(lab.astype(int), axis=axis)) @ [1, 3, 3]) for axis in (0, 1)]
     expected = {}
-    for level in range(
-        c.MIN_LEVEL, c.THRESHOLD_LEVELS
-    ):  # A component that has not grown is kept at its highest level.
+    # A component that has not grown is kept at its highest level.
+    for level in range(c.MIN_LEVEL, c.THRESHOLD_LEVELS):
         labels, _ = ndimage.label(layer >= level / c.THRESHOLD_LEVELS)
         for number, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
             mask = labels == number

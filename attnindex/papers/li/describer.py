@@ -1,6 +1,6 @@
 """How "bof" describes an image. It uses SIFT features, because no OpenCV wheel has Li et al.'s SURF."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from weakref import WeakKeyDictionary
 
 import cv2
@@ -23,14 +23,8 @@ NIBBLE_SCALE = 48  # A unit RootSIFT vector times this fits 4 bits an element.
 _FEATURE_CACHE: WeakKeyDictionary[Percept, Mapping[str, np.ndarray]] = WeakKeyDictionary()
 
 
-def local_features(percept: Percept) -> Mapping[str, np.ndarray]:
-    """Return the packed `features`, and their uint8 `membership`, which has a row for each region."""
-    if percept not in _FEATURE_CACHE:
-        _FEATURE_CACHE[percept] = _extract_features(percept)
-    return _FEATURE_CACHE[percept]
-
-
 def _extract_features(percept: Percept) -> Mapping[str, np.ndarray]:
+    """Return the packed `features`, and their uint8 `membership`, which has a row for each region."""
     grey = cv2.cvtColor(percept.pixels, cv2.COLOR_RGB2GRAY)
     points, vectors = cv2.SIFT.create(contrastThreshold=SIFT_CONTRAST_THRESHOLD).detectAndCompute(grey, None)
     vectors = vectors if points else np.empty((0, SIFT_LENGTH), np.float32)
@@ -58,21 +52,21 @@ def _strongest(scores: np.ndarray, count: int) -> np.ndarray:
     return np.argsort(-scores, kind="stable")[: min(count, np.count_nonzero(scores))]
 
 
-def mean_features(percept: Percept) -> np.ndarray:
-    """Return each region's mean feature times 16, as uint8. It is zero for a region with no features."""
-    found = local_features(percept)
-    membership = found["membership"].astype(np.float32)
-    means = membership @ unpack_features(found["features"]) / membership.sum(axis=1, keepdims=True).clip(1)
-    return (16 * means + 0.5).astype(np.uint8)
-
-
 class BofDescriber(Describer):
     def perceive(self, pixels: np.ndarray) -> Percept:
         attention = li_attention(pixels)
         return Percept.of(pixels, attention, attention.saliency, regions_by_area(attention.saliency))
 
-    def descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
-        return [mean_features(percept) for percept in percepts]
+    def descriptors(self, percept: Percept) -> np.ndarray:
+        """Return each region's mean feature times 16. It is zero for a region with no features."""
+        found = self.extra_maps(percept)
+        membership = found["membership"].astype(np.float32)
+        means = (
+            membership @ unpack_features(found["features"]) / membership.sum(axis=1, keepdims=True).clip(1)
+        )
+        return (16 * means + 0.5).astype(np.uint8)
 
     def extra_maps(self, percept: Percept) -> Mapping[str, np.ndarray]:
-        return local_features(percept)
+        if percept not in _FEATURE_CACHE:
+            _FEATURE_CACHE[percept] = _extract_features(percept)
+        return _FEATURE_CACHE[percept]

@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from attnindex.vision.attention.feature_maps import CHANNEL_COUNT, CHANNEL_OF_MAP, centre_surround
+from attnindex.vision.attention.feature_maps import CHANNEL_COUNT, centre_surround
 from attnindex.vision.attention.itti_koch import MIN_CONTRAST, Attention, normalisation_gains
 from attnindex.vision.maps import to_unit
 from attnindex.vision.regions.segment import Segment, from_mask
@@ -34,8 +34,8 @@ def li_attention(pixels: np.ndarray) -> Attention:
     size = maps.stacks[1].shape[:0:-1]
     sums = np.zeros((CHANNEL_COUNT, *size[::-1]), np.float32)
     for stack in maps.stacks:
-        for channel, values in zip(CHANNEL_OF_MAP, iterative_normalisation(stack), strict=False):
-            sums[channel] += cv2.resize(values, size)
+        for index, values in enumerate(iterative_normalisation(stack)):
+            sums[index % CHANNEL_COUNT] += cv2.resize(values, size)
     features = np.stack([sums[0], sums[1] + sums[2], iterative_normalisation(sums[3:]).sum(axis=0)])
     conspicuity = np.stack(
         [cv2.resize(values, small.shape[1::-1]) for values in iterative_normalisation(features)]
@@ -94,10 +94,8 @@ def regions_by_area(saliency: np.ndarray) -> list[Segment]:
     """Return regions, the largest first. The attention of each is its share of their area (eq. 6)."""
     saliency = to_unit(saliency)
     _, labels, measures, _ = cv2.connectedComponentsWithStats((saliency > REGION_THRESHOLD).view(np.uint8))
-    areas, focused = (
-        measures[:, cv2.CC_STAT_AREA],
-        np.unique(labels[saliency >= MIN_FOCUS_SALIENCY]).astype(int),
-    )
+    areas = measures[:, cv2.CC_STAT_AREA]
+    focused = np.unique(labels[saliency >= MIN_FOCUS_SALIENCY]).astype(int)
     kept = focused[areas[focused] >= MIN_AREA_SHARE * saliency.size]
     kept = kept[np.argsort(-areas[kept], kind="stable")[:MAX_REGIONS]]
     return [from_mask(labels == label, saliency, areas[label] / areas[kept].sum()) for label in kept]

@@ -1,7 +1,5 @@
 """The preset "roi": the regions and colour histograms of Marques, Mayron, Borba and Gamba."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from attnindex.papers.marques.hmmd import hmmd_histograms
@@ -26,16 +24,12 @@ class RoiDescriber(Describer):
         )
         return Percept.of(pixels, attention, weights, objects)
 
-    def descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
-        return [_descriptors(percept) for percept in percepts]
-
-
-def _descriptors(percept: Percept) -> np.ndarray:
-    """Return each region's four histograms, in the order of `layout.HISTOGRAMS`."""
-    histograms = (
-        hmmd_histograms(percept.pixels, percept.segments, cells=256),
-        hmmd_histograms(percept.pixels, percept.segments, cells=32),
-        rgb_histograms(percept.pixels, percept.segments, levels=6),
-        rgb_histograms(percept.pixels, percept.segments, levels=3),
-    )
-    return np.hstack([hellinger_bytes(part) for part in histograms])
+    def descriptors(self, percept: Percept) -> np.ndarray:
+        """Return each region's four histograms, in the order of `layout.HISTOGRAMS`."""
+        histograms = (
+            hmmd_histograms(percept.pixels, percept.segments, cells=256),
+            hmmd_histograms(percept.pixels, percept.segments, cells=32),
+            rgb_histograms(percept.pixels, percept.segments, levels=6),
+            rgb_histograms(percept.pixels, percept.segments, levels=3),
+        )
+        return np.hstack([hellinger_bytes(part) for part in histograms])

@@ -33,17 +33,12 @@ def hmmd_cells(pixels: Array3[u8], subspaces: Array2[i32]) -> Array2[u8]:
             while subspace + 1 < len(subspaces) and diff >= subspaces[subspace + 1, 0]:
                 first += subspaces[subspace, 1] * subspaces[subspace, 2]
                 subspace += 1
-            min_diff, hue_levels, sum_levels = (
-                subspaces[subspace, 0],
-                subspaces[subspace, 1],
-                subspaces[subspace, 2],
-            )
+
+            min_diff, hues, sums = subspaces[subspace, 0], subspaces[subspace, 1], subspaces[subspace, 2]
             turn = max(6 * diff, 1)  # The hue is `angle / turn` of the circle.
             angle = g - b if high == r else 2 * diff + b - r if high == g else 4 * diff + r - g
-            hue = (angle + turn if angle < 0 else angle) * hue_levels // turn
+            hue = (angle + turn if angle < 0 else angle) * hues // turn
             out[y, x] = (
-                first
-                + hue * sum_levels
-                + min(sum_levels - 1, (high + low - min_diff) * sum_levels // (2 * (255 - min_diff)))
+                first + hue * sums + min(sums - 1, (high + low - min_diff) * sums // (2 * (255 - min_diff)))
             )
     return out

@@ -36,8 +36,8 @@ class AbirDescriber(Describer):
         weights = resize_map(attention.saliency, (4 * width, 4 * height))
         return Percept.of(pixels, attention, weights, grow_regions(attention, MAX_REGIONS))
 
-    def descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
-        return [basic_features(percept.pixels, percept.segments) for percept in percepts]
+    def descriptors(self, percept: Percept) -> np.ndarray:
+        return basic_features(percept.pixels, percept.segments)
 
     def extra_maps(self, percept: Percept) -> Mapping[str, np.ndarray]:
         """Return the coarse feature maps, and the mask of each object on their grid."""

@@ -1,7 +1,5 @@
 """How the default preset describes an image."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from attnindex.geometry.frozen.pictures import halve
@@ -25,5 +23,5 @@ class DefaultDescriber(Describer):
         maps = objectness(pixels, attention.saliency, half)
         return Percept.of(pixels, attention, maps.weights, find_objects(maps, OBJECTS), half)
 
-    def descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
-        return [describe_appearance(percept.pixels, percept.segments, percept.half) for percept in percepts]
+    def descriptors(self, percept: Percept) -> np.ndarray:
+        return describe_appearance(percept.pixels, percept.segments, percept.half)

@@ -1,6 +1,5 @@
 """How the mobile preset describes an image."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -29,12 +28,9 @@ class MobileDescriber(DefaultDescriber):
         super().__init__(name, sketch, keypoints)
         self.carried = packed_network(model)
 
-    def descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
-        network, described = _load_network(self.carried), []
-        for percept, appearance in zip(percepts, super().descriptors(percepts), strict=True):
-            vectors, contrasts = region_features(network, percept)
-            described.append(pack_descriptors(appearance, whitened(vectors), contrasts))
-        return described
+    def descriptors(self, percept: Percept) -> np.ndarray:
+        vectors, contrasts = region_features(_load_network(self.carried), percept)
+        return pack_descriptors(super().descriptors(percept), whitened(vectors), contrasts)
 
 
 def pack_descriptors(appearance: np.ndarray, features: np.ndarray, contrasts: np.ndarray) -> np.ndarray:

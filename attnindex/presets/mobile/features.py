@@ -14,7 +14,7 @@ from attnindex.vision.network.mobilenet import OUTPUT_CHANNELS, OUTPUT_STRIDE, M
 from attnindex.vision.network.pooling import l2_normalise_rows, ordered_matmul, pool_features, region_coverage
 from attnindex.vision.regions.percept import Percept
 
-SIDE = 320  # The input keeps its aspect ratio, with the area of this square. At 256, small things are lost.
+SIDE = 320  # The input keeps its shape, with the area of this square. At 256, small things are lost.
 BOX_INPUT_SIDE = 192  # A box with its context is run smaller, so its object is as large as in a whole photo.
 MAX_ASPECT_RATIO = 3  # A more elongated picture is squeezed.
 # The scene's features are added to the attended region's with this weight, since an object such as a building

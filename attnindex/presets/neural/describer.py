@@ -29,13 +29,12 @@ class NeuralDescriber(DefaultDescriber):
         self._backbone = _load_backbone(DEFAULT_MODEL if model is None else model)
         self.model = f"{self._backbone.name}@{self._backbone.fingerprint}"
 
-    def descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
+    def batch_descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
+        """Append the network's features to each picture's default `descriptors`."""
         outputs = self._backbone([percept.pixels for percept in percepts])
         return [
-            np.column_stack([appearance, *region_features(features, percept.segments)])
-            for percept, appearance, features in zip(
-                percepts, super().descriptors(percepts), outputs, strict=True
-            )
+            np.column_stack([self.descriptors(percept), *region_features(features, percept.segments)])
+            for percept, features in zip(percepts, outputs, strict=True)
         ]
 
 

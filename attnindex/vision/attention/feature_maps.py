@@ -15,13 +15,12 @@ from attnindex.vision.description import MAP_COUNT
 from attnindex.vision.maps import MIN_DIVISOR, SUM_SCALE, highest
 
 CHANNEL_COUNT = 7
-CHANNEL_OF_MAP = np.arange(MAP_COUNT) % CHANNEL_COUNT
 
 # The channels belong to three features, each of which gets one conspicuity map.
 INTENSITY = 0
 COLOUR = 1
 ORIENTATION = 2
-FEATURE = np.repeat([INTENSITY, COLOUR, ORIENTATION], [1, 2, 4])[CHANNEL_OF_MAP]
+FEATURE = np.repeat([INTENSITY, COLOUR, ORIENTATION], [1, 2, 4])[np.arange(MAP_COUNT) % CHANNEL_COUNT]
 
 GABOR_SIGMA = 2.0  # The standard deviation of a Gabor filter's envelope, in pixels.
 GABOR_RADIUS = 4  # The filters are cut off at two standard deviations.
@@ -150,11 +149,8 @@ def _with_orientations(channels: Array3[f32]) -> Out3[f32]:
         for i in range(stride * height):
             real = imag = f32(0)
             for tap in range(2 * GABOR_RADIUS + 1):
-                a, b, at = (
-                    GABOR_FILTERS[angle, 1, 0, tap],
-                    GABOR_FILTERS[angle, 1, 1, tap],
-                    u64(i + tap * stride),
-                )
+                a, b = GABOR_FILTERS[angle, 1, 0, tap], GABOR_FILTERS[angle, 1, 1, tap]
+                at = u64(i + tap * stride)
                 real += a * horizontal_re[at] - b * horizontal_im[at]
                 imag += a * horizontal_im[at] + b * horizontal_re[at]
             energy[i] = np.sqrt(real * real + imag * imag)
@@ -183,12 +179,8 @@ def peaks(values: Array2[f32]) -> tuple[f32, f32]:
     """Return the maximum of a non-negative map, and the mean of its other local maxima."""
     height, width = values.shape
     maximum = highest(values)
-    threshold, scale, fixed_sum, count = (
-        f32(MIN_PEAK_RATIO) * maximum,
-        SUM_SCALE / max(maximum, MIN_DIVISOR),
-        0,
-        0,
-    )
+    threshold, scale = f32(MIN_PEAK_RATIO) * maximum, SUM_SCALE / max(maximum, MIN_DIVISOR)
+    fixed_sum, count = 0, 0
     for y in range(1, height - 1):
         above, row, below = values[y - 1], values[y], values[y + 1]
         for x in range(width - 2):

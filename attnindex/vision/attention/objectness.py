@@ -71,19 +71,15 @@ def _combine(distance: Array3[u8], contrasts: Array3[f32], saliency: Array2[f32]
         for i in range(length):
             offset = i / max(length - 1, 1) - 0.5
             centre_prior[axis, i] = math.exp(-CENTRE_BIAS * offset * offset)
-    max_nearest, max_typical = (
-        max(highest(contrasts[0]), MIN_DIVISOR),
-        max(highest(contrasts[1]), MIN_DIVISOR),
-    )
+    max_nearest = max(highest(contrasts[0]), MIN_DIVISOR)
+    max_typical = max(highest(contrasts[1]), MIN_DIVISOR)
     for y in range(height):
         for x in range(width):
             colour = out[1, y, x] = f32(distance[1, y, x]) + f32(distance[2, y, x])
             out[3, y, x] = f32(distance[0, y, x]) + f32(CHROMA_WEIGHT) * colour
         for x in range(width):
-            barrier, contrast = (
-                out[3, y, x],
-                contrasts[0, y, x] / max_nearest + contrasts[1, y, x] / max_typical,
-            )
+            barrier = out[3, y, x]
+            contrast = contrasts[0, y, x] / max_nearest + contrasts[1, y, x] / max_typical
             out[0, y, x] = (
                 barrier * barrier * np.sqrt(out[4, y, x]) * contrast * centre_prior[0, y] * centre_prior[1, x]
             )

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attnindex.jit import Array1, Array2, f32, f64, i64, kernel, u8
+from attnindex.jit import Array1, Array2, f32, f64, i64, kernel, u8, u64
 from attnindex.vision.descriptors.hsv import colour_histograms, white_balance
 from attnindex.vision.descriptors.parts import PARTS
 from attnindex.vision.descriptors.patches import cut_patches
@@ -51,9 +51,9 @@ def describe_patches(
         colour_histograms(patches, colour_weights, gains),
         gradient_histograms(planes[0], weights),
         texture_histograms(planes, weights),
-        np.maximum(1 - abs(np.subtract.outer(aspect_bins, range(last_bin + 1))), 0),
+        np.maximum(1 - abs(np.array(aspect_bins)[:, None] - np.arange(last_bin + 1)), 0),
     )
-    return _power_normalise(np.hstack(histograms, dtype=f32), _PART_OFFSETS, _PART_POWERS)
+    return _power_normalise(np.concatenate(histograms, axis=1, dtype=f32), _PART_OFFSETS, _PART_POWERS)
 
 
 def hellinger_bytes(histograms: np.ndarray) -> np.ndarray:
@@ -70,11 +70,11 @@ def _power_normalise(histograms: Array2[f32], offsets: Array1[i64], powers: Arra
     out, roots = np.empty(histograms.shape, u8), np.empty(histograms.shape[1], f32)
     for row in range(len(out)):
         for part, power in enumerate(powers):
-            energy = 1e-24
-            for i in range(offsets[part], offsets[part + 1]):
+            energy, elements = 1e-24, range(u64(offsets[part]), u64(offsets[part + 1]))
+            for i in elements:
                 value = max(f64(histograms[row, i]), 0.0)
                 roots[i] = math.sqrt(value) if power == 0.5 or value == 0 else value**power
                 energy += roots[i] * roots[i]
-            for i in range(offsets[part], offsets[part + 1]):
+            for i in elements:
                 out[row, i] = int(roots[i] * (255 / math.sqrt(energy)) + 0.5)
     return out

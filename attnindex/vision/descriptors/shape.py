@@ -79,10 +79,8 @@ def _fast_atan2(x: f32, y: f32) -> f32:
 def _fine_histograms(grey: Array1[u8], weights: Array1[f32]) -> tuple[Array2[f32], Array2[f32]]:
     """Return one flattened patch's histograms for each fine cell, and for each fine ring."""
     size, side = PATCH_SIDE * PATCH_SIDE, PATCH_SIDE
-    cells, rings = (
-        np.zeros((FINE_DIVISIONS * FINE_DIVISIONS, ORIENTATION_BINS), f32),
-        np.zeros((FINE_DIVISIONS, RADIAL_BINS), f32),
-    )
+    cells = np.zeros((FINE_DIVISIONS * FINE_DIVISIONS, ORIENTATION_BINS), f32)
+    rings = np.zeros((FINE_DIVISIONS, RADIAL_BINS), f32)
     magnitudes, angles, radial_angles = np.empty(size, f32), np.empty(size, f32), np.empty(size, f32)
     for i in range(side, size - side):
         dx, dy = f32(grey[i + 1]) - f32(grey[i - 1]), f32(grey[i + side]) - f32(grey[i - side])

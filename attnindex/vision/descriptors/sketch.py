@@ -16,7 +16,7 @@ from attnindex.vision.vectors import unit
 
 WORDS = 3  # Each word holds 64 bits. With three, a row of the scan and its id take 256 bytes.
 SLOTS = FIRST_OBJECT + 8  # A code holds the scene, the attended region and up to 8 objects.
-CODE_WORDS = SLOTS * WORDS + 1  # The last word holds the attention values of the 8 objects.
+CODE_WORDS = SLOTS * WORDS + 1  # The last word holds the objects' attention.
 # In format 1, rounding may have given either sign to a projection below this share of the vector's length.
 SIGN_TOLERANCE = 1e-4
 

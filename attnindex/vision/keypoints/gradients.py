@@ -131,10 +131,8 @@ def dominant_orientations(
                 second, second_votes = int(peak + f32(ANGLES + 0.5)) % ANGLES, votes[b]
                 if second_votes > first_votes:
                     first, second, first_votes, second_votes = second, first, second_votes, first_votes
-        out[point, 0], out[point, 1] = (
-            first,
-            second if second_votes > f32(MIN_SECOND_PEAK_RATIO) * first_votes else -1,
-        )
+        out[point, 0] = first
+        out[point, 1] = second if second_votes > f32(MIN_SECOND_PEAK_RATIO) * first_votes else -1
     return out
 
 
@@ -154,10 +152,8 @@ def sift_descriptors(
         points = range(first, min(first + _BATCH_POINTS, len(x)))
         for point in points:
             # Sampling one level finer than the keypoint's own makes descriptors more distinctive.
-            level, length = (
-                (scale[point] + 1) // STEPS_PER_LEVEL - 1,
-                SIGMAS[scale[point]] * f32(PATCH_SPAN / PATCH_SAMPLES),
-            )
+            level = (scale[point] + 1) // STEPS_PER_LEVEL - 1
+            length = SIGMAS[scale[point]] * f32(PATCH_SPAN / PATCH_SAMPLES)
             step = length * COSINES[angle[point]], length * SINES[angle[point]]
             _sample_patch(
                 pixels,
@@ -194,11 +190,8 @@ def _pool_gradients(patches: Array1[f32], count: int) -> Array2[f32]:
             u, v = right[i] - left[i], below[i] - above[i]
             magnitude = np.sqrt(u * u + v * v)
             damping = f32(1) / np.sqrt(magnitude + f32(_MAGNITUDE_KNEE))
-            dx[i], dy[i], thresholds[i] = (
-                u * damping,
-                v * damping,
-                magnitude * damping * COSINES[ANGLES // SIFT_BINS],
-            )
+            dx[i], dy[i] = u * damping, v * damping
+            thresholds[i] = magnitude * damping * COSINES[ANGLES // SIFT_BINS]
         row = _FIRST_CELL_OF_SAMPLE[j]
         upper, lower = POOLING[row, j], POOLING[row + 1, j]
         for b in range(SIFT_BINS):
@@ -212,10 +205,8 @@ def _pool_gradients(patches: Array1[f32], count: int) -> Array2[f32]:
     for b in range(SIFT_BINS):
         for row in range(SIFT_CELLS):
             for column in range(SIFT_CELLS):
-                at, start = (
-                    u64((row * SIFT_CELLS + column) * SIFT_BINS + b),
-                    u64(_FIRST_SAMPLE_OF_CELL[column]),
-                )
+                at = u64((row * SIFT_CELLS + column) * SIFT_BINS + b)
+                start = u64(_FIRST_SAMPLE_OF_CELL[column])
                 for p in range(count):
                     pooled = f32(0)
                     for i in range(_CELL_SAMPLES):

@@ -73,15 +73,10 @@ def _forward(
     """Run the network in integers, which unlike BLAS gives the same bits on every processor."""
     out = np.empty((len(descriptors), SIGNATURE_BITS), i32)
     plain, mirrored = np.zeros((STRIP_ROWS, SIFT_LENGTH), i16), np.zeros((STRIP_ROWS, SIFT_LENGTH), i16)
-    from_plain, from_mirrored = (
-        np.empty((STRIP_ROWS, HIDDEN_UNITS), i32),
-        np.empty((STRIP_ROWS, HIDDEN_UNITS), i32),
-    )
-    sums, differences = np.empty((STRIP_ROWS, HIDDEN_UNITS), i16), np.empty((STRIP_ROWS, HIDDEN_UNITS), i16)
-    even, odd = (
-        np.empty((STRIP_ROWS, SIGNATURE_BITS // 2), i32),
-        np.empty((STRIP_ROWS, SIGNATURE_BITS // 2), i32),
-    )
+    layer_shape, output_shape = (STRIP_ROWS, HIDDEN_UNITS), (STRIP_ROWS, SIGNATURE_BITS // 2)
+    from_plain, from_mirrored = np.empty(layer_shape, i32), np.empty(layer_shape, i32)
+    sums, differences = np.empty(layer_shape, i16), np.empty(layer_shape, i16)
+    even, odd = np.empty(output_shape, i32), np.empty(output_shape, i32)
     for first in range(0, len(descriptors), STRIP_ROWS):
         count = min(STRIP_ROWS, len(descriptors) - first)
         for row in range(count):

@@ -69,10 +69,8 @@ def convolve_depthwise(
             for channel in range(depth):
                 sums[channel] = 0
             for kernel_row in range(size):
-                start, tap = (
-                    u64((y * stride + kernel_row) * line + x * stride * depth),
-                    u64(kernel_row * size * depth),
-                )
+                start = u64((y * stride + kernel_row) * line + x * stride * depth)
+                tap = u64(kernel_row * size * depth)
                 if size == 3:  # A constant length is unrolled, so the loop over channels vectorises.
                     for c in range(step):
                         sums[c] += _row_sum(source, start + c, taps, tap + c, step, 3)

@@ -48,22 +48,22 @@ def connected_components(layers: Array3[f32], lab: Array3[u8], saliency: Array2[
     edges, found = _edge_strengths(lab), 0
     out = np.empty((len(layers) * THRESHOLD_LEVELS * (saliency.size // MIN_AREA), LAYER + 1), f32)
     for layer in range(len(layers)):
-        start, found = found, found + _measure(layers[layer], edges, saliency, out[found:])
-        for row in range(start, found):
-            out[row, LAYER] = layer
+        found += _measure(layers, layer, edges, saliency, out[found:])
     return out[:found]
 
 
 @helper
-def _measure(layer: Array2[f32], edges: Array2[f32], saliency: Array2[f32], out: Out2[f32]) -> int:
+def _measure(
+    layers: Array3[f32], layer: int, edges: Array2[f32], saliency: Array2[f32], out: Out2[f32]
+) -> int:
     """Write the components of one layer to `out`, and return their count.
 
     Pixels join a union-find forest from the highest level down. Every measure is a sum, a minimum or a
     maximum, so merging two components takes constant time.
     """
-    height, width = layer.shape
+    height, width = saliency.shape
     size = height * width
-    values, flat_saliency = layer.ravel(), saliency.ravel()
+    values, flat_saliency = layers[layer].ravel(), saliency.ravel()
     leftward, upward = edges[0], edges[1]
     # A bucket sort puts the pixels of each level in a linked list.
     first, following = np.full(THRESHOLD_LEVELS + 1, -1, i32), np.empty(size, i32)
@@ -127,5 +127,6 @@ def _measure(layer: Array2[f32], edges: Array2[f32], saliency: Array2[f32], out:
             if parent[root] == root and sums[root, LEVEL] == level and sums[root, AREA] >= MIN_AREA:
                 for column in range(SEED + 1):
                     out[found, column] = sums[root, column]
+                out[found, LAYER] = layer
                 found += 1
     return found

@@ -38,11 +38,11 @@ def find_objects(maps: Objectness, count: int) -> list[Segment]:
     """Return up to `count` regions, the most probable object first. Their attention is that probability."""
     rows = connected_components(maps.layers, maps.lab, maps.saliency)
     log_odds = object_log_odds(rows, maps.saliency)
-    kept = suppress(rows[:, :4], log_odds, count, MAX_IOU).tolist()
+    likely = np.flatnonzero(log_odds >= log_odds.max(initial=-np.inf) - MAX_LOG_ODDS_GAP)
+    kept = likely[suppress(rows[likely, :4], log_odds[likely], count, MAX_IOU)]
     return [
-        _region(maps, rows[index].tolist(), probability=1 / (1 + math.exp(-log_odds[index])))
-        for index in kept
-        if log_odds[index] >= log_odds[kept[0]] - MAX_LOG_ODDS_GAP
+        _region(maps, row, probability=1 / (1 + math.exp(-odds)))
+        for row, odds in zip(rows[kept].tolist(), log_odds[kept].tolist(), strict=True)
     ]
 
 

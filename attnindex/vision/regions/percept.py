@@ -50,7 +50,8 @@ class Percept:
     ) -> Self:
         """Return the segmentation that has these `objects`, after the scene and the attended region."""
         saliency = resize_map(attention.saliency, weights.shape[::-1])
-        weights = to_unit(weights + np.float32(1e-9))  # Where nothing stands out, everything is attended.
+        # Where nothing stands out, everything is attended.
+        weights = to_unit(weights + np.float32(1e-9))
         scene = from_cells(np.ones((1, 1), np.float32), (0, 0, *saliency.shape[::-1]), saliency)
         return cls(pixels, attention, weights, (scene, from_attention_map(weights, saliency), *objects), half)
 

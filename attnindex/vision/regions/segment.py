@@ -109,14 +109,14 @@ def _moment_box(weights: Array2[f32]) -> tuple[int, int, int, int]:
 @helper
 def _span(profile: Array1[f64]) -> tuple[int, int]:
     """Return the start and end of the cells within `BOX_SIGMAS` standard deviations of the centroid."""
-    mass, first_moment, second_moment = 1e-300, 0.0, 0.0
+    mass, moment1, moment2 = 1e-300, 0.0, 0.0
     for i in range(len(profile)):
         at = i + 0.5
-        mass, first_moment, second_moment = (
+        mass, moment1, moment2 = (
             mass + profile[i],
-            first_moment + profile[i] * at,
-            second_moment + profile[i] * at * at,
+            moment1 + profile[i] * at,
+            moment2 + profile[i] * at * at,
         )
-    centroid = first_moment / mass
-    radius = BOX_SIGMAS * math.sqrt(max(second_moment / mass - centroid * centroid, 0.0)) + 1
+    centroid = moment1 / mass
+    radius = BOX_SIGMAS * math.sqrt(max(moment2 / mass - centroid * centroid, 0.0)) + 1
     return max(int(np.rint(centroid - radius)), 0), min(int(np.rint(centroid + radius)), len(profile))

@@ -14,8 +14,9 @@ def suppress(
     `of_smaller`, the intersection is divided by the smaller box's area instead, which also drops the parts of
     an object. Among equal scores, the first box wins.
     """
-    count = min(count, len(scores))
-    return _greedy_nms(np.asarray(boxes, f64), np.asarray(scores, f64), count, overlap, of_smaller)
+    return _greedy_nms(
+        np.asarray(boxes, f64), np.asarray(scores, f64), min(count, len(scores)), overlap, of_smaller
+    )
 
 
 @kernel
