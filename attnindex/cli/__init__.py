@@ -21,14 +21,14 @@ from attnindex.errors import Error
 from attnindex.extras import is_edge
 
 
-class _Commands(click.Group):
+class _CommandGroup(click.Group):
     """Turns every expected failure into one line on stderr and an exit code."""
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
         _fill_closed_streams()
-        if isinstance(sys.stdout, io.TextIOWrapper):  # A key may not fit the terminal's encoding.
+        if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may not be able to encode a key.
             sys.stdout.reconfigure(errors="backslashreplace")
-        warnings.filterwarnings("ignore", module="PIL")  # A damaged file gets its own line, with its name.
+        warnings.filterwarnings("ignore", module="PIL")  # We report a damaged file ourselves, by name.
         kwargs["standalone_mode"] = False
         try:
             sys.exit(super().main(*args, **kwargs))
@@ -57,10 +57,10 @@ class _Commands(click.Group):
 
 
 def _fill_closed_streams() -> None:
-    """Put the null device in the place of each standard stream that the command was started without.
+    """Open the null device for each standard stream that the command was started without.
 
-    In this order each takes the stream's own descriptor. Otherwise the index might, and get a decoder's
-    warnings written into it.
+    Opened in this order, each gets the stream's own file descriptor. Otherwise the index file might get
+    descriptor 2, and a decoder's warnings would be written into it.
     """
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
         if getattr(sys, name) is None:
@@ -73,14 +73,19 @@ def _fail(message: str, code: int) -> NoReturn:
 
 
 @click.group(
-    cls=_Commands,
+    cls=_CommandGroup,
     commands=[
-        *add_commands.COMMANDS,
-        *search_commands.COMMANDS,
-        *track_commands.COMMANDS,
-        *group_commands.COMMANDS,
-        *browse_commands.COMMANDS,
-        *upkeep_commands.COMMANDS,
+        command
+        for module in (
+            add_commands,
+            browse_commands,
+            group_commands,
+            search_commands,
+            track_commands,
+            upkeep_commands,
+        )
+        for command in vars(module).values()
+        if isinstance(command, click.Command)
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -10,7 +10,6 @@ from typing import IO, Any
 import click
 
 from attnindex.cli import options
-from attnindex.cli.options import BoxType, open_index
 from attnindex.cli.output import print_entry, print_json, print_report, progress_bar
 from attnindex.display.text import counted, printable
 
@@ -21,7 +20,7 @@ _bulk = options.together(options.creation, options.workers, options.as_json, opt
 @options.index_path
 @click.argument("images", nargs=-1)
 @click.option("--key", help="Store a single image under this key, instead of its absolute path.")
-@click.option("--box", type=BoxType(), help="Store only the object inside this box of each image.")
+@click.option("--box", type=options.BoxType(), help="Store only the object inside this box of each image.")
 @options.metadata("Metadata for every image")
 @click.option(
     "--files-from",
@@ -51,16 +50,16 @@ def add(
       attnindex add shop.attn mug.jpg --key sku-1 -m shelf=3
       attnindex add shop.attn shelf.jpg --box 40,60,200,180 --key sku-2
     """
-    from attnindex.ingest.folders import files_named
+    from attnindex.ingest.folders import expand_paths
 
     if not images and not files_from:
         raise click.UsageError("name an image or a folder to add")
-    names = [*images, *(_listed(files_from) if files_from else [])]
-    files, unreadable = files_named(name for name in names if name != "-")
+    names = [*images, *(_read_file_list(files_from) if files_from else [])]
+    files, unreadable = expand_paths(name for name in names if name != "-")
     sources = [*files, sys.stdin.buffer] if "-" in names else files
     if key is not None and len(sources) != 1:
         raise click.UsageError(f"--key names one image, but there are {len(sources):,}")
-    index = open_index(path, **creation)
+    index = options.open_index(path, **creation)
     with progress_bar("Adding", quiet=quiet) as progress:
         items = [(key, source, metadata, box) for source in sources]
         report = index.add_many(items, workers=workers, progress=progress)
@@ -68,9 +67,10 @@ def add(
     print_report(report, as_json=as_json, quiet=quiet)
 
 
-def _listed(file: IO[bytes]) -> list[str]:
+def _read_file_list(file: IO[bytes]) -> list[str]:
+    """Return the paths in a file, which has one a line or each ended by NUL."""
     data = file.read().removeprefix(codecs.BOM_UTF8)
-    # Its zero bytes would end a name after each letter, and the name "/" is the whole disk.
+    # The zero bytes of UTF-16 would end a name after each letter, and the name "/" would add the whole disk.
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise click.ClickException("the list of files is in UTF-16; save it as UTF-8")
     names = data.split(b"\0") if b"\0" in data else data.splitlines()
@@ -93,9 +93,9 @@ def sync(
     Example:
       attnindex sync photos.attn ~/Pictures --prune
     """
-    if not Path(folder).expanduser().is_dir():  # Before an index is created for it.
+    if not Path(folder).expanduser().is_dir():  # This is checked before an index is created.
         raise click.ClickException(f"{folder}: there is no such folder, so nothing was changed")
-    index = open_index(path, **creation)
+    index = options.open_index(path, **creation)
     with progress_bar("Syncing", quiet=quiet) as progress:
         report = index.sync(folder, prune=prune, workers=workers, progress=progress)
     print_report(report, as_json=as_json, quiet=quiet)
@@ -115,9 +115,10 @@ def relocate(path: str, old: str, new: str, as_json: bool) -> None:
     Example:
       attnindex relocate photos.attn ~/Pictures /mnt/nas/Pictures
     """
-    report = open_index(path, create=False).relocate(old, new)
-    nothing = f"0 moved: no stored file lies under {printable(old)}"
-    print_report(report, as_json=as_json, quiet=False, nothing=nothing)
+    report = options.open_index(path, create=False).relocate(old, new)
+    print_report(
+        report, as_json=as_json, quiet=False, empty=f"0 moved: no stored file lies under {printable(old)}"
+    )
 
 
 @click.command()
@@ -132,7 +133,7 @@ def update(path: str, key: str, metadata: dict[str, Any], as_json: bool) -> None
     Example:
       attnindex update shop.attn sku-1 -m shelf=4 -m 'tags=["sale"]'
     """
-    index = open_index(path, create=False)
+    index = options.open_index(path, create=False)
     key = options.stored_key(index, key)
     index.update(key, metadata)
     print_entry(index.get(key), as_json=as_json)
@@ -151,7 +152,7 @@ def remove(path: str, keys: tuple[str, ...], as_json: bool) -> None:
     Example:
       attnindex remove photos.attn cat.jpg sku-1
     """
-    index = open_index(path, create=False)
+    index = options.open_index(path, create=False)
     with index.transaction():
         found = list(dict.fromkeys(options.stored_key(index, key) for key in keys))
         for key in found:
@@ -181,14 +182,14 @@ def merge(path: str, others: tuple[str, ...], as_json: bool, quiet: bool) -> Non
     from attnindex.shipping.patches import is_patch
     from attnindex.store import Store
 
-    shards = [other if is_patch(other) else open_index(other, readonly=True) for other in others]
-    if not (Path(path).expanduser().exists() or is_patch(others[0])):
+    shards = [other if is_patch(other) else options.open_index(other, readonly=True) for other in others]
+    if not (Path(path).expanduser().exists() or is_patch(others[0])):  # A new index copies these settings.
         with closing(Store(others[0], readonly=True)) as first, first.reading() as snapshot:
             header, network = snapshot.header, snapshot.network()
         model = network or header.recipe.model  # A network that the file carries needs no download.
-        index = open_index(path, preset=header.recipe.preset, model=model, previews=header.previews)
+        index = options.open_index(path, preset=header.recipe.preset, model=model, previews=header.previews)
     else:
-        index = open_index(path, create=False)
+        index = options.open_index(path, create=False)
     report = Report()
     for shard in shards:
         with progress_bar("Merging", quiet=quiet) as progress:
@@ -196,6 +197,3 @@ def merge(path: str, others: tuple[str, ...], as_json: bool, quiet: bool) -> Non
         for name, items in vars(merged).items():
             getattr(report, name).extend(items)
     print_report(report, as_json=as_json, quiet=quiet)
-
-
-COMMANDS = [add, sync, relocate, update, remove, merge]

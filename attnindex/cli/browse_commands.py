@@ -34,9 +34,10 @@ def browse(path: str, port: int, launch: bool, model: str | None) -> None:
     browser = Browser(options.open_to_search(path, model=model), Path(path).name, port=port)
     note("Serving until Ctrl-C, at:")
     click.echo(browser.url)
-    if launch:  # In a thread, because opening a text-mode browser does not return.
+    if launch:  # This needs a thread, because opening a text-mode browser does not return.
         threading.Thread(target=webbrowser.open, args=[browser.url], daemon=True).start()
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of thumbnails always queues.
+    # A page of thumbnails always fills the server's queue, which is no reason for a warning.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     browser.run()
 
 
@@ -53,7 +54,7 @@ def demo(folder: Path) -> None:
       attnindex demo
     """
     with needs("full", "the demo"):
-        import skimage  # noqa: F401 (for its photos)
+        import skimage  # noqa: F401 (the demo needs its photos)
 
     from attnindex.demo import run
 
@@ -61,12 +62,9 @@ def demo(folder: Path) -> None:
     announce_compiling()
     for search in run(folder):
         click.echo(f"\n{search.title}\nQuery: {search.query.name} (not in the index)")
-        print_hits(search.hits, in_query=search.detects)
+        print_hits(search.hits, in_query=search.is_detection)
         if not any(hit.verified for hit in search.hits):
             click.echo("No sure match: these only look alike.")
     click.echo(f"\nThe hits, drawn:            {printable(str(folder / 'hits.png'))}")
     click.echo(f"Why the first one matched:  {printable(str(folder / 'why.png'))}")
     click.echo(f"The index:                  {printable(str(folder / 'demo.attn'))}")
-
-
-COMMANDS = [browse, demo]

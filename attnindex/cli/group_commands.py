@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 from attnindex.cli import options
-from attnindex.cli.options import given, open_to_search
 from attnindex.cli.output import box_text, note, print_json, print_table, progress_bar, write_page
 from attnindex.display.text import MATCHES
 
@@ -16,7 +15,7 @@ METHODS = ["kmeans", "fuzzy", "hierarchical", "subtractive"]
 @click.command()
 @options.index_path
 @options.together(options.match, options.where, options.workers, options.as_json, options.html, options.quiet)
-def duplicates(path: str, as_json: bool, html: str | None, quiet: bool, **asked: Any) -> None:
+def duplicates(path: str, as_json: bool, html: str | None, quiet: bool, **settings: Any) -> None:
     """List the copies of each photograph, the one to keep first.
 
     By default it holds all that the others show, so deleting those loses nothing. Nothing is deleted.
@@ -25,17 +24,19 @@ def duplicates(path: str, as_json: bool, html: str | None, quiet: bool, **asked:
     Example:
       attnindex duplicates photos.attn --html copies.html
     """
-    index = open_to_search(path, output=html)
+    index = options.open_to_search(path, output=html)
     with progress_bar("Comparing", quiet=quiet) as progress:
-        groups = index.duplicates(progress=progress, **given(asked))
+        groups = index.duplicates(progress=progress, **options.without_unset(settings))
     if html:
         from attnindex.display.html import duplicates_fragment
 
-        shown = duplicates_fragment(groups, index.get, groups.match, groups.reasons, len(groups), None)
+        shown = duplicates_fragment(
+            groups, index.get, groups.match, groups.reasons, max_groups=len(groups), max_members=None
+        )
         write_page(html, f"Duplicates in {Path(path).name}", shown)
     if as_json:
         print_json(groups)
-    elif groups:
+    else:
         rows = [
             (n, "{}x{}".format(*index.get(key).size), key, groups.reasons.get(key, "keep"))
             for n, keys in enumerate(groups, 1)
@@ -43,9 +44,7 @@ def duplicates(path: str, as_json: bool, html: str | None, quiet: bool, **asked:
         ]
         print_table(["group", "size", "key", "why"], rows)
         if not quiet:
-            note(f"match {groups.match}: {MATCHES[groups.match]}")
-    elif not quiet:
-        note("no duplicates")
+            note(f"match {groups.match}: {MATCHES[groups.match]}" if groups else "no duplicates")
 
 
 @click.command()
@@ -55,7 +54,7 @@ def duplicates(path: str, as_json: bool, html: str | None, quiet: bool, **asked:
 @options.features
 @click.option("--members", type=click.IntRange(1), help="List at most this many members of each group.")
 @options.together(options.as_json, options.html)
-def cluster(path: str, members: int | None, as_json: bool, html: str | None, **asked: Any) -> None:
+def cluster(path: str, members: int | None, as_json: bool, html: str | None, **settings: Any) -> None:
     """Group the similar regions of all images.
 
     The most typical member of each group comes first. The page shows 24 of each, unless --members is given.
@@ -64,18 +63,13 @@ def cluster(path: str, members: int | None, as_json: bool, html: str | None, **a
     Example:
       attnindex cluster photos.attn -n 12 --html groups.html
     """
-    groups = open_to_search(path, output=html).cluster(**given(asked))
+    groups = options.open_to_search(path, output=html).cluster(**options.without_unset(settings))
     if html:
         from attnindex.display.html import groups_fragment
 
         write_page(html, f"Groups in {Path(path).name}", groups_fragment(groups, len(groups), members or 24))
     if as_json:
         print_json([{"count": len(g.members), "members": [*map(vars, g.members[:members])]} for g in groups])
-    elif groups:
-        rows = [(n, box_text(m.box), m.key) for n, g in enumerate(groups, 1) for m in g.members[:members]]
-        print_table(["group", "box", "key"], rows)
     else:
-        note("no groups: the index has no regions to group")
-
-
-COMMANDS = [duplicates, cluster]
+        rows = [(n, box_text(m.box), m.key) for n, g in enumerate(groups, 1) for m in g.members[:members]]
+        print_table(["group", "box", "key"], rows, empty="no groups: the index has no regions to group")

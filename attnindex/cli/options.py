@@ -6,24 +6,27 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+import attnindex
 from attnindex.cli.output import announce_compiling, note_missing_keypoints
 from attnindex.display.text import MATCHES
 
 if TYPE_CHECKING:
     from attnindex.images import Source
-    from attnindex.index import Index
 
 PRESETS = ["default", "abir", "roi", "bof", "mobile", "neural"]
 COMPARISONS = {">=": "$gte", "<=": "$lte", "!=": "$ne", ">": "$gt", "<": "$lt"}
-# The first "=" ends the name, so "size>10=true" and "note=a>b" are NAME=VALUE.
+# The first "=" ends the name, so "size>10=true" and "note=a>b" are NAME=VALUE and not comparisons.
 _COMPARISON = re.compile(r"([^=]+?)(?:([<>!]=)(.*)|([<>])([^=]*))", re.DOTALL)
 
 
 class BoxType(click.ParamType):
+    """Parses four numbers, with or without the brackets that printed boxes have."""
+
     name = "X0,Y0,X1,Y1"
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> tuple:
@@ -34,19 +37,20 @@ class BoxType(click.ParamType):
         return x0, y0, x1, y1
 
 
-def _not_json(text: str) -> NoReturn:
+def _reject_constant(text: str) -> NoReturn:
+    """Reject NaN and Infinity, which Python's parser accepts, so that they stay text."""
     raise ValueError(text)
 
 
-def _value(text: str) -> Any:
-    """Return the JSON value of `text`, or else the text."""
+def _parse_value(text: str) -> Any:
+    """Return the JSON value of `text`, or the text itself if it is not JSON."""
     try:
-        return json.loads(text, parse_constant=_not_json)
+        return json.loads(text, parse_constant=_reject_constant)
     except (ValueError, RecursionError):
         return text
 
 
-def _fields(text: str, hint: str = "") -> dict[str, Any]:
+def _parse_assignment(text: str, hint: str = "") -> dict[str, Any]:
     """Read a JSON object, or one `NAME=VALUE`."""
     if text.lstrip().startswith("{"):
         try:
@@ -56,7 +60,7 @@ def _fields(text: str, hint: str = "") -> dict[str, Any]:
     name, equals, value = text.partition("=")
     if not (name and equals):
         raise click.BadParameter(f"{text!r} is neither NAME=VALUE nor a JSON object{hint}")
-    return {name: _value(value)}
+    return {name: _parse_value(value)}
 
 
 def parse_fields(
@@ -64,7 +68,7 @@ def parse_fields(
 ) -> dict[str, Any] | None:
     """Join `NAME=VALUE` pairs and JSON objects into one dict."""
     fields: dict[str, Any] = {}
-    for given in map(_fields, values):
+    for given in map(_parse_assignment, values):
         if twice := given.keys() & fields.keys():
             raise click.BadParameter(f"{min(twice)!r} is given twice")
         fields |= given
@@ -72,14 +76,14 @@ def parse_fields(
 
 
 def parse_where(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, Any] | None:
-    """Join conditions into one filter. Beside the forms of `parse_fields`, they may be comparisons."""
+    """Join conditions into one filter. Each is a comparison, or has a form that `parse_fields` takes."""
     where: dict[str, Any] = {}
     for text in values:
         if not text.lstrip().startswith("{") and (found := _COMPARISON.fullmatch(text)):
             name, sign, value = (part.strip() for part in found.groups() if part is not None)
-            given = {name: {COMPARISONS[sign]: _value(value)}}
+            given = {name: {COMPARISONS[sign]: _parse_value(value)}}
         else:
-            given = _fields(text, "; put a comparison in quotes, as in 'year>=2020'")
+            given = _parse_assignment(text, "; put a comparison in quotes, as in 'year>=2020'")
         for name, wanted in given.items():
             if name in where:
                 earlier, later = _operators(where[name]), _operators(wanted)
@@ -93,19 +97,14 @@ def parse_where(ctx: click.Context, param: click.Parameter, values: tuple[str, .
 
 
 def _operators(wanted: Any) -> dict[str, Any]:
+    """Return a condition as a dict of operators, so that two conditions on one field can be joined."""
     has_operators = isinstance(wanted, dict) and any(name.startswith("$") for name in wanted)
     return wanted if has_operators else {"$eq": wanted}
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Combine options, which keep this order in the help."""
-
-    def apply(command: Any) -> Any:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return apply
+    """Combine options into one decorator. They keep this order in the help."""
+    return lambda command: reduce(lambda inner, decorator: decorator(inner), reversed(decorators), command)
 
 
 index_path = click.argument("path", metavar="INDEX")
@@ -129,7 +128,7 @@ match = click.option(
     help="Only copies (the default), edited versions too, or other shots too.",
 )
 group_by = click.option("--group-by", metavar="NAME", help="Give one answer for each value of this field.")
-sureness = together(
+thresholds = together(
     click.option("--verified", is_flag=True, help="Only hits that are surely the very object."),
     click.option("--min-score", type=click.FloatRange(0, 1), help="Only hits that score at least this."),
 )
@@ -154,22 +153,20 @@ def metadata(help: str, *, required: bool = False) -> Callable[[Any], Any]:
     )
 
 
-def given(options: dict[str, Any]) -> dict[str, Any]:
+def without_unset(options: dict[str, Any]) -> dict[str, Any]:
     """Drop the options that were left out, so that the library's own defaults apply."""
     return {name: value for name, value in options.items() if value is not None and value != ()}
 
 
-def open_index(path: str, **options: Any) -> Index:
-    """Open an index for the length of the running command."""
-    from attnindex.index import Index
-
+def open_index(path: str, **options: Any) -> attnindex.Index:
+    """Open an index, which is closed when the running command ends."""
     announce_compiling()
-    return click.get_current_context().with_resource(Index.open(path, **options))
+    return click.get_current_context().with_resource(attnindex.Index.open(path, **options))
 
 
 def open_to_search(
     path: str, *, model: str | None = None, output: str | None = None, image: Source | None = None
-) -> Index:
+) -> attnindex.Index:
     """Open an index read-only. Refuse an `output` that replaces an input, and note missing keypoints."""
     from attnindex.store.overwriting import check_output
 
@@ -187,8 +184,8 @@ def read_image(argument: str) -> Source:
     return read(sys.stdin.buffer if argument == "-" else argument)
 
 
-def stored_key(index: Index, argument: str) -> str:
-    """Return the key that `argument` is, or else the one that it has as a relative path."""
+def stored_key(index: attnindex.Index, argument: str) -> str:
+    """Return `argument` if it is a stored key, or else its absolute path if that is. Or raise KeyError."""
     from attnindex.images import absolute
 
     for key in argument, absolute(argument):

@@ -1,4 +1,4 @@
-"""Results go to stdout; progress, notes and errors go to stderr."""
+"""What the commands print. Results go to stdout, and progress, notes and errors go to stderr."""
 
 from __future__ import annotations
 
@@ -16,14 +16,18 @@ import click
 from attnindex.display.text import counted, jsonable, metadata_text, printable
 
 if TYPE_CHECKING:
-    from attnindex.ingest.report import Progress, Report
-    from attnindex.results import Hit
-    from attnindex.store import Entry
+    from attnindex import Entry, Hit, Report
+    from attnindex.ingest.report import Progress
 
-FAILED, MISUSED, PARTLY_FAILED, INTERRUPTED = 1, 2, 3, 130
+# These are the exit codes, which docs/cli.md lists.
+FAILED = 1
+MISUSED = 2  # Click uses the same code for its usage errors.
+PARTLY_FAILED = 3  # A bulk operation succeeded for some images and failed for others.
+INTERRUPTED = 130  # Shells give 128 plus the signal's number, and SIGINT is 2.
 
 
 def note(message: str) -> None:
+    """Print a line for the person at the terminal, on stderr."""
     click.echo(printable(message), err=True)
 
 
@@ -31,8 +35,10 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(jsonable(value)))
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """Print aligned columns, leaving out those that are empty in every row."""
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]], *, empty: str | None = None) -> None:
+    """Print aligned columns, leaving out those that are blank in every row. With no rows, note `empty`."""
+    if empty and not rows:
+        note(empty)
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     used = [column for column in range(len(header)) if any(row[column] for row in cells)]
     # One very long key must not pad every other row.
@@ -47,7 +53,7 @@ def print_names(names: Iterable[str], *, null: bool) -> None:
     for name in names:
         try:
             data = os.fsencode(printable(name) if sys.stdout.isatty() else name)
-        except UnicodeEncodeError:  # A key that could not be a file's name.
+        except UnicodeEncodeError:  # The key cannot be a file name on this system.
             data = name.encode(errors="backslashreplace")
         sys.stdout.buffer.write(data + (b"\0" if null else b"\n"))
     sys.stdout.buffer.flush()
@@ -81,8 +87,8 @@ def print_entry(entry: Entry, *, as_json: bool) -> None:
         print_fields(fields | {"size": size, "box": box, "metadata": metadata_text(entry.metadata)})
 
 
-def print_hits(hits: Sequence[Hit], *, in_query: bool = False) -> None:
-    """Print a table of hits, each with its box in the stored image, or else `in_query`."""
+def print_hits(hits: Sequence[Hit], *, in_query: bool = False, empty: str | None = None) -> None:
+    """Print a table of hits. The boxes are in the stored images, or with `in_query` in the query."""
     rows = [
         (
             f"{hit.score:.3f}",
@@ -94,18 +100,18 @@ def print_hits(hits: Sequence[Hit], *, in_query: bool = False) -> None:
         )
         for hit in hits
     ]
-    print_table(["score", "box", "key", "metadata", "confidence", "match"], rows)
+    print_table(["score", "box", "key", "metadata", "confidence", "match"], rows, empty=empty)
 
 
-def print_report(report: Report, *, as_json: bool, quiet: bool, nothing: str = "no images found") -> None:
-    """Say what a bulk operation did, or else `nothing`, and exit with the code for it."""
+def print_report(report: Report, *, as_json: bool, quiet: bool, empty: str = "no images found") -> None:
+    """Print what a bulk operation did, or `empty` if it did nothing. After failures, exit with an error."""
     for source, reason in report.failed:
         note(f"failed: {source}: {reason}")
     if as_json:
         print_json(vars(report) | {"failed": [failure._asdict() for failure in report.failed]})
     elif not quiet:
         counts = [f"{len(items):,} {name.replace('_', ' ')}" for name, items in vars(report).items() if items]
-        click.echo(", ".join(counts) or nothing)
+        click.echo(", ".join(counts) or empty)
     if report.from_previews and not quiet:
         note(
             f"{counted(len(report.from_previews), 'image')} had no original in reach. A preview holds less "
@@ -117,7 +123,7 @@ def print_report(report: Report, *, as_json: bool, quiet: bool, nothing: str = "
 
 
 def note_missing_keypoints(info: Mapping[str, Any]) -> None:
-    """Given `Index.info()`, say how many images cannot be recognised, and how to mend that."""
+    """Given `Index.info()`, say how many images cannot be recognised, and how to fix that."""
     if lacking := info["without_keypoints"]:
         note(
             f"no keypoints in {lacking:,} of {counted(info['images'], 'image')}, which are matched by "
@@ -127,7 +133,7 @@ def note_missing_keypoints(info: Mapping[str, Any]) -> None:
 
 @contextmanager
 def progress_bar(title: str, *, quiet: bool = False) -> Iterator[Progress | None]:
-    """Yield a callback that draws a bar with the rate and time left, or None if stderr is no terminal."""
+    """Yield a callback that draws a bar with the rate and time left, or None if stderr is not a tty."""
     if quiet or not sys.stderr.isatty():
         yield None
         return

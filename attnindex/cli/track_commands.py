@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from attnindex.cli import options
-from attnindex.cli.options import open_to_search
 from attnindex.cli.output import note, print_json, print_table, progress_bar
 from attnindex.display.text import metadata_text
 
@@ -38,31 +37,32 @@ def track(
     Example:
       attnindex track books.attn shelf.mp4 -o outlined.mp4
     """
-    from attnindex.display.video import Recording, Video
+    from attnindex.display.video import Video, VideoWriter
 
     if output and os.path.lexists(output):
         raise click.ClickException(f"{output}: this exists, so it is not overwritten; choose another name")
-    tracker, tracks = open_to_search(path, model=model).tracker(where=where), dict[int, dict[str, Any]]()
+    tracker = options.open_to_search(path, model=model).tracker(where=where)
+    tracks: dict[int, dict[str, Any]] = {}  # This has each track's summary so far, by its id.
     with ExitStack() as stack:
         clip = stack.enter_context(closing(Video(video)))
-        recording = stack.enter_context(closing(Recording(output, clip))) if output else None
+        writer = stack.enter_context(closing(VideoWriter(output, clip))) if output else None
         progress = stack.enter_context(progress_bar("Tracking", quiet=quiet))
         for number, frame in enumerate(clip):
             for each in (found := tracker.update(frame)):
                 new = {"track_id": each.track_id, "key": each.key, "metadata": each.metadata, "first": number}
-                known = tracks.setdefault(each.track_id, new | {"confidence": 0.0, "frames": []})
-                known.update(last=number, confidence=max(known["confidence"], each.confidence))
+                summary = tracks.setdefault(each.track_id, new | {"confidence": 0.0, "frames": []})
+                summary.update(last=number, confidence=max(summary["confidence"], each.confidence))
                 if as_json:
-                    known["frames"].append({"frame": number, "outline": each.query_outline})
-            if recording:
-                recording.write(frame, found, name)
+                    summary["frames"].append({"frame": number, "outline": each.query_outline})
+            if writer:
+                writer.write(frame, found, name)
             if progress:
                 progress(number + 1, clip.length)
     if output and not quiet:
         note(f"wrote {output}")
     if as_json:
         print_json(list(tracks.values()))
-    elif tracks:
+    else:
         rows = [
             (
                 t["track_id"],
@@ -74,9 +74,8 @@ def track(
             )
             for t in tracks.values()
         ]
-        print_table(["track", "first", "last", "key", "metadata", "confidence"], rows)
-    elif not quiet:
-        note("no stored object was found")
-
-
-COMMANDS = [track]
+        print_table(
+            ["track", "first", "last", "key", "metadata", "confidence"],
+            rows,
+            empty=None if quiet else "no stored object was found",
+        )

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
+import attnindex
 from attnindex.cli import options
-from attnindex.cli.options import open_index
 from attnindex.cli.output import (
     FAILED,
     announce_compiling,
@@ -33,11 +33,7 @@ def info(path: str, as_json: bool) -> None:
     Example:
       attnindex info photos.attn --json
     """
-    _print_info(path, as_json=as_json)
-
-
-def _print_info(path: str, *, as_json: bool) -> None:
-    fields = open_index(path, readonly=True).info()
+    fields = options.open_index(path, readonly=True).info()
     if as_json:
         print_json(fields)
     else:
@@ -60,7 +56,7 @@ def keys(
       attnindex keys photos.attn --limit 20
       attnindex keys photos.attn --where 'year>=2020' --where 'tags={"$contains": "sale"}'
     """
-    found = open_index(path, readonly=True).keys(offset=offset, limit=limit, where=where)
+    found = options.open_index(path, readonly=True).keys(offset=offset, limit=limit, where=where)
     if as_json:
         print_json(found)
     else:
@@ -78,7 +74,7 @@ def get(path: str, key: str, as_json: bool) -> None:
     Example:
       attnindex get shop.attn sku-1
     """
-    index = open_index(path, readonly=True)
+    index = options.open_index(path, readonly=True)
     print_entry(index.get(options.stored_key(index, key)), as_json=as_json)
 
 
@@ -94,9 +90,7 @@ def check(path: str, as_json: bool) -> None:
     Example:
       attnindex check photos.attn
     """
-    from attnindex.maintenance.integrity import check_file
-
-    problems = check_file(path)
+    problems = attnindex.check_file(path)
     if as_json:
         print_json(problems)
     else:
@@ -114,7 +108,7 @@ def compact(path: str) -> None:
     Example:
       attnindex compact photos.attn
     """
-    index = open_index(path, create=False)
+    index = options.open_index(path, create=False)
     before = index.info()["bytes"]
     index.compact()
     click.echo(f"compacted from {before:,} to {index.info()['bytes']:,} bytes")
@@ -131,7 +125,7 @@ def backup(path: str, destination: str, overwrite: bool) -> None:
     Example:
       attnindex backup photos.attn photos-copy.attn
     """
-    open_index(path, readonly=True).backup(destination, overwrite=overwrite)
+    options.open_index(path, readonly=True).backup(destination, overwrite=overwrite)
     click.echo(f"wrote {printable(destination)}")
 
 
@@ -154,11 +148,11 @@ def export(path: str, destination: str, as_json: bool, quiet: bool, **settings: 
       attnindex export shop.attn v2.patch --since v1.attn
     """
     with progress_bar("Exporting", quiet=quiet) as progress:
-        report = open_index(path, readonly=True).export(destination, progress=progress, **settings)
+        report = options.open_index(path, readonly=True).export(destination, progress=progress, **settings)
     if report.moved and not quiet:
         example = printable(report.moved[0])
         note(f"{counted(len(report.moved), 'key')} had this machine's paths, made relative as in: {example}")
-    # Nothing has moved in the sense of a summary, and the note has said what happened.
+    # An export lists its renamed keys as moved. That would mislead in a summary, and the note explains it.
     print_report(report if as_json else replace(report, moved=[]), as_json=as_json, quiet=quiet)
 
 
@@ -175,11 +169,9 @@ def restore(path: str, backup: str, as_json: bool) -> None:
     Example:
       attnindex restore photos.attn --from photos-copy.attn
     """
-    import attnindex
-
     announce_compiling()
     attnindex.restore(backup, path)
-    _print_info(path, as_json=as_json)
+    click.get_current_context().invoke(info, path=path, as_json=as_json)
 
 
 @click.command()
@@ -195,8 +187,6 @@ def repair(path: str, destination: str, as_json: bool, quiet: bool) -> None:
     Example:
       attnindex repair photos.attn repaired.attn
     """
-    import attnindex
-
     announce_compiling()
     with progress_bar("Repairing", quiet=quiet) as progress:
         report = attnindex.repair(path, destination, progress=progress)
@@ -219,7 +209,7 @@ def rebuild(
     Example:
       attnindex rebuild photos.attn --preset abir
     """
-    index = open_index(path, create=False)
+    index = options.open_index(path, create=False)
     with progress_bar("Rebuilding", quiet=quiet) as progress:
         report = index.rebuild(preset, model=model, workers=workers, progress=progress)
     print_report(report, as_json=as_json, quiet=quiet)
@@ -244,6 +234,3 @@ def warmup(as_json: bool) -> None:
         print_json({"kernels": count})
     else:
         click.echo(f"{counted(count, 'kernel')} ready")
-
-
-COMMANDS = [info, keys, get, check, compact, backup, export, restore, repair, rebuild, warmup]

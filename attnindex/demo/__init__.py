@@ -13,7 +13,7 @@ from attnindex.demo.scenes import (
     compose_scenes,
     compose_view,
 )
-from attnindex.display.drawing import ALIKE, MARGIN, MUTED, VERIFIED, Sheet
+from attnindex.display.drawing import ALIKE_COLOUR, MARGIN, MUTED_COLOUR, VERIFIED_COLOUR, Canvas
 from attnindex.display.text import label
 from attnindex.display.views import Hits
 from attnindex.errors import Error
@@ -21,11 +21,9 @@ from attnindex.images import decode, decode_preview, read
 from attnindex.index import Index
 from attnindex.store.overwriting import check_output
 
-__all__ = ["SIZE", "Search", "compose_scenes", "run"]
-
-HITS_SHOWN = 3
-LEFT_OUT = "cat-on-gravel.jpg"
-# Where the corners of each print lie in a view, clockwise from its own top left.
+HITS_SHOWN = 3  # This many fit in a row of the drawing, beside their query.
+HELD_OUT_SCENE = "cat-on-gravel.jpg"  # This scene is not indexed, so that it can serve as a query.
+# These are the corners of each print in a query picture, clockwise from the print's own top left.
 TILTED = (330, 60), (720, 270), (520, 560), (110, 300)
 TABLE = {
     "cameraman": ((40, 110), (340, 40), (385, 265), (85, 320)),
@@ -33,41 +31,42 @@ TABLE = {
     "coins": ((400, 570), (110, 560), (135, 355), (395, 360)),
     STRANGER: ((470, 385), (720, 355), (755, 545), (485, 575)),
 }
-CELL, GAP, ROW_HEIGHT = (240, 180), 10, 244
+CELL_SIZE = 240, 180  # Each picture of the drawing fits in this many pixels.
+COLUMN_WIDTH = 250  # A column holds a picture and a gap.
+ROW_HEIGHT = 244  # A row holds a title, the pictures and their captions.
 
 
-class Search(NamedTuple):
-    """What a search shows, its query, its hits, and whether they come from `detect`."""
+class DemoSearch(NamedTuple):
+    """One search of the demo. `is_detection` tells whether its hits come from `detect`."""
 
     title: str
     query: Path
     hits: Hits
-    detects: bool = False
+    is_detection: bool = False
 
 
-def run(folder: Path) -> list[Search]:
+def run(folder: Path) -> list[DemoSearch]:
     """Index a collection in `folder`, search it with pictures that are not in it, and save two drawings."""
     scenes, path = folder / "scenes", folder / "demo.attn"
     _check_folder(path, [folder / "hits.png", folder / "why.png"])
-    stored = [
-        (file.name, file, {"object": name})
-        for file, name in (*compose_scenes(scenes), *compose_prints(scenes))
-    ]
+    stored = [*compose_scenes(scenes), *compose_prints(scenes)]
     tilted = compose_view(scenes / "tilted-view.jpg", {"motorcycle": TILTED})
     stranger = compose_view(scenes / "stranger-view.jpg", {STRANGER: TILTED})
     table = compose_view(scenes / "table-view.jpg", TABLE)
-    cat = compose_blurred(scenes / LEFT_OUT)
+    cat = compose_blurred(scenes / HELD_OUT_SCENE)
 
     with Index.open(path) as index:
         with index.transaction():
-            for key, file, metadata in stored:
-                if key != LEFT_OUT:
-                    index.add(file, key, metadata)
+            for file, name in stored:
+                if file.name != HELD_OUT_SCENE:
+                    index.add(file, key=file.name, metadata={"object": name})
         searches = [
-            Search("A print, turned, tilted and in other light", tilted, index.query(tilted, HITS_SHOWN)),
-            Search("A print that is not in the index", stranger, index.query(stranger, HITS_SHOWN)),
-            Search("Four prints, of which three are in the index", table, index.detect(table), detects=True),
-            Search(
+            DemoSearch("A print, turned, tilted and in other light", tilted, index.query(tilted, HITS_SHOWN)),
+            DemoSearch("A print that is not in the index", stranger, index.query(stranger, HITS_SHOWN)),
+            DemoSearch(
+                "Four prints, of which three are in the index", table, index.detect(table), is_detection=True
+            ),
+            DemoSearch(
                 "An object out of focus, found by its look on other backgrounds",
                 cat,
                 index.query(cat, HITS_SHOWN),
@@ -90,27 +89,38 @@ def _check_folder(path: Path, drawings: list[Path]) -> None:
                 )
 
 
-def _draw(searches: list[Search]) -> Image.Image:
+def _draw(searches: list[DemoSearch]) -> Image.Image:
     """Draw a row for each search: its query, and then its hits."""
-    step = CELL[0] + GAP
-    sheet = Sheet(3 * MARGIN + (1 + HITS_SHOWN) * step - GAP, len(searches) * ROW_HEIGHT + 50)
-    for row, (title, query, hits, detects) in enumerate(searches):
-        top, sure = 42 + row * ROW_HEIGHT, [hit for hit in hits if hit.verified]
-        sheet.text((MARGIN, top - 28), title + ("" if sure else ": no sure match"), size=17)
-        placed = sheet.place(decode(read(query), SIZE[0]), (MARGIN, top), CELL)
-        sheet.text((MARGIN, top + CELL[1] + 6), "detect" if detects else "query", size=13, colour=MUTED)
-        for hit in hits if detects else sure[:1]:
-            sheet.mark(placed, hit.query_box, hit.query_outline)
-        for hit in hits if detects else []:
+    canvas = Canvas(3 * MARGIN + HITS_SHOWN * COLUMN_WIDTH + CELL_SIZE[0], len(searches) * ROW_HEIGHT + 50)
+    for row, (title, query, hits, is_detection) in enumerate(searches):
+        top = 42 + row * ROW_HEIGHT
+        sure = [hit for hit in hits if hit.verified]
+        canvas.text((MARGIN, top - 28), title + ("" if sure else ": no sure match"), size=17)
+        placed = canvas.place(decode(read(query), SIZE[0]), (MARGIN, top), CELL_SIZE)
+        canvas.text(
+            (MARGIN, top + CELL_SIZE[1] + 6),
+            "detect" if is_detection else "query",
+            size=13,
+            colour=MUTED_COLOUR,
+        )
+        for hit in hits if is_detection else sure[:1]:
+            canvas.mark(placed, hit.query_box, hit.query_outline)
+        for hit in hits if is_detection else []:
             name = label(hit.key, hit.metadata, "object")
-            sheet.tag(placed.locate(hit.query_box)[:2], name, VERIFIED if hit.verified else ALIKE)
+            canvas.tag(
+                placed.locate(hit.query_box)[:2], name, VERIFIED_COLOUR if hit.verified else ALIKE_COLOUR
+            )
         for column, hit in enumerate(hits[:HITS_SHOWN], 1):
-            left = 2 * MARGIN + column * step
+            left = 2 * MARGIN + column * COLUMN_WIDTH
             if preview := hits.thumbnail(hit.key):
-                sheet.mark(
-                    sheet.place(decode_preview(preview, hit.size), (left, top), CELL), hit.box, hit.outline
+                canvas.mark(
+                    canvas.place(decode_preview(preview, hit.size), (left, top), CELL_SIZE),
+                    hit.box,
+                    hit.outline,
                 )
             caption = f"{hit.score:.2f}  {hit.key}"
-            sheet.text((left, top + CELL[1] + 6), caption, size=13, colour=MUTED, width=CELL[0])
-    sheet.legend((MARGIN + 4, len(searches) * ROW_HEIGHT + 18))
-    return sheet.image
+            canvas.text(
+                (left, top + CELL_SIZE[1] + 6), caption, size=13, colour=MUTED_COLOUR, width=CELL_SIZE[0]
+            )
+    canvas.legend((MARGIN + 4, len(searches) * ROW_HEIGHT + 18))
+    return canvas.image

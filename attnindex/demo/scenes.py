@@ -11,7 +11,8 @@ from attnindex.geometry.homography import Outline
 from attnindex.images import Box, decode, read
 from attnindex.store.overwriting import check_output
 
-SIZE, VIEW_SIZE = (480, 360), (800, 600)
+SIZE = 480, 360  # The stored scenes and prints have this size.
+VIEW_SIZE = 800, 600  # The query pictures of prints are larger, so that several prints fit in one.
 
 # Each object is the union of some ellipses in a photo that ships inside scikit-image's wheel.
 OBJECTS: dict[str, tuple[str, list[Box]]] = {
@@ -22,7 +23,7 @@ OBJECTS: dict[str, tuple[str, list[Box]]] = {
     "retina": ("retina.jpg", [(30, 30, 1381, 1381)]),
     "helmet": ("astronaut.png", [(279, 344, 500, 511)]),
 }
-# A photo, the part to use, and for a grey photo the colour of its middle tones.
+# Each background is a photo, the part to use, and for a grey photo the colour of its middle tones.
 BACKGROUNDS: dict[str, tuple[str, Box, str | None]] = {
     "grass": ("grass.png", (0, 0, 512, 384), "#5c8140"),
     "brick": ("brick.png", (0, 0, 512, 384), "#a08068"),
@@ -32,7 +33,7 @@ BACKGROUNDS: dict[str, tuple[str, Box, str | None]] = {
     "stars": ("hubble_deep_field.jpg", (0, 0, 800, 600), None),
     "floor": ("motorcycle_left.png", (0, 410, 440, 500), None),
 }
-# Flat things with detail, like book covers: a photo, and a part of it that no scene shows.
+# A print is a flat, textured thing like a book cover. Each is a part of a photo that no scene shows.
 PRINTS: dict[str, tuple[str, Box]] = {
     "motorcycle": ("motorcycle_left.png", (110, 20, 630, 405)),
     "cameraman": ("camera.png", (0, 40, 512, 424)),
@@ -49,9 +50,9 @@ def compose_scenes(folder: Path) -> Iterator[tuple[Path, str]]:
     """
     folder.mkdir(parents=True, exist_ok=True)
     random = np.random.default_rng(0)
-    backgrounds = {name: _background(*recipe) for name, recipe in BACKGROUNDS.items()}
-    for name, recipe in OBJECTS.items():
-        cut_out = _cut_out(*recipe)
+    backgrounds = {name: _background(*arguments) for name, arguments in BACKGROUNDS.items()}
+    for name, arguments in OBJECTS.items():
+        cut_out = _cut_out(*arguments)
         for place, background in backgrounds.items():
             side = int(random.uniform(140, 200))
             thing = ImageOps.contain(cut_out, (side, side))
@@ -77,10 +78,10 @@ def compose_view(path: Path, prints: Mapping[str, Outline]) -> Path:
     )
     for name, corners in prints.items():
         flat = _print(name).convert("RGBA")
-        warp = _perspective(corners, flat.size)
-        seen = flat.transform(VIEW_SIZE, Image.Transform.PERSPECTIVE, warp, Image.Resampling.BICUBIC)
-        view.paste(seen, mask=seen)
-    # A warm lamp at the right, and shade at the left.
+        homography = _homography(corners, flat.size)
+        warped = flat.transform(VIEW_SIZE, Image.Transform.PERSPECTIVE, homography, Image.Resampling.BICUBIC)
+        view.paste(warped, mask=warped)
+    # The light runs from shade at the left to a warm lamp at the right.
     light = np.linspace((0.55, 0.55, 0.62), (1.2, 1.08, 0.9), VIEW_SIZE[0])
     return _save(Image.fromarray((np.asarray(view) * light).clip(0, 255).astype(np.uint8)), path)
 
@@ -93,17 +94,19 @@ def compose_blurred(scene: Path) -> Path:
 
 def _save(image: Image.Image, path: Path) -> Path:
     check_output(path)
-    path.unlink(missing_ok=True)  # If it is a link, the file that it leads to stays.
+    path.unlink(missing_ok=True)  # This keeps a link's target from being overwritten.
     image.save(path, quality=90)
     return path
 
 
-def _perspective(corners: Outline, size: tuple[int, int]) -> list[float]:
-    """Return Pillow's eight coefficients for the map from `corners` to those of a picture of `size`."""
+def _homography(corners: Outline, size: tuple[int, int]) -> list[float]:
+    """Solve for the homography from `corners` to those of a picture of `size`, as eight coefficients."""
     targets = [(0, 0), (size[0], 0), size, (0, size[1])]
-    equations = []
-    for (x, y), (u, v) in zip(corners, targets, strict=True):
-        equations += [(x, y, 1, 0, 0, 0, -u * x, -u * y), (0, 0, 0, x, y, 1, -v * x, -v * y)]
+    equations = [
+        equation
+        for (x, y), (u, v) in zip(corners, targets, strict=True)
+        for equation in ((x, y, 1, 0, 0, 0, -u * x, -u * y), (0, 0, 0, x, y, 1, -v * x, -v * y))
+    ]
     return np.linalg.solve(np.array(equations, float), np.ravel(targets)).tolist()
 
 
@@ -113,7 +116,7 @@ def _print(name: str) -> Image.Image:
 
 
 def _photo(name: str) -> Image.Image:
-    # Read directly: skimage.data's own loaders may download.
+    # The file is read directly, because the loaders in skimage.data may download.
     with (files("skimage") / "data" / name).open("rb") as file:
         return Image.fromarray(decode(read(file), 2000).pixels)
 

@@ -1,1 +1,1 @@
-"""Pictures and pages of results. Nothing is imported here, so that `text` loads at no cost."""
+"""Pictures and pages of results. Nothing is imported here, so that `text` loads without Pillow."""

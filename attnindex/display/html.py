@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from attnindex.display.drawing import ALIKE, VERIFIED, encode
+from attnindex.display.drawing import ALIKE_COLOUR, VERIFIED_COLOUR, encode
 from attnindex.display.text import MATCHES, counted, file_size, label, metadata_text, printable, shortened
 from attnindex.geometry.homography import Outline
 from attnindex.images import Box, Picture, check_box
@@ -15,10 +15,17 @@ from attnindex.results import Group, Hit, Illustrated, Match
 from attnindex.store import Entry
 from attnindex.store.overwriting import PAGE_START
 
-# Each thumbnail takes up to 21 KB of text, so a notebook shows only the head of a long result.
-NOTEBOOK_HITS, NOTEBOOK_GROUPS, NOTEBOOK_MEMBERS = 48, 20, 8
-CARD, EXAMPLE, WHOLE_PICTURE = (200, 150), (320, 240), (1200, 1000)  # The room for each kind of picture.
-LABEL_HEIGHT, LETTER_WIDTH = 17, 8  # About the pixels that a label takes.
+# Each thumbnail takes up to 21 KB of text, so a notebook shows only the start of a long result.
+MAX_NOTEBOOK_HITS = 48
+MAX_NOTEBOOK_GROUPS = 20
+MAX_NOTEBOOK_MEMBERS = 8
+
+# These sizes are in CSS pixels.
+CARD_SIZE = 200, 150  # A stored image's thumbnail fits in this.
+QUERY_SIZE = 320, 240  # A query fits in this.
+SCENE_SIZE = 1200, 1000  # A scene with its objects fits in this.
+LABEL_HEIGHT = 17  # A label is about this high, which is used to keep labels apart.
+LETTER_WIDTH = 8  # A label is about this wide for each letter.
 
 _STYLE = f"""<style>
 .attnindex {{ font: 13px/1.4 system-ui, sans-serif }}
@@ -32,15 +39,15 @@ _STYLE = f"""<style>
 .attnindex polygon + polygon {{ stroke: var(--mark); stroke-width: 3px }}
 .attnindex .box {{ position: absolute; box-sizing: border-box; border: 2px solid var(--mark, #fff);
   outline: 1px solid #000a; box-shadow: inset 0 0 0 1px #000a }}
-.attnindex .verified {{ --mark: {VERIFIED} }}
-.attnindex .alike {{ --mark: {ALIKE}; border-style: dashed }}
+.attnindex .verified {{ --mark: {VERIFIED_COLOUR} }}
+.attnindex .alike {{ --mark: {ALIKE_COLOUR}; border-style: dashed }}
 .attnindex .label {{ position: absolute; padding: 0 3px; color: #000; background: var(--mark, #fff);
   border: 0; font-size: 12px; white-space: nowrap }}
 </style>"""
 
 
-class _Mark(NamedTuple):
-    """A place on a picture. Its `kind` is "verified", "alike" or none, and an outline stands for its box."""
+class _Overlay(NamedTuple):
+    """A box on a picture, or the outline that replaces it. `kind` is "verified", "alike" or empty."""
 
     box: Box
     kind: str = ""
@@ -48,9 +55,9 @@ class _Mark(NamedTuple):
     label: str = ""
 
 
-def data_uri(jpeg: bytes) -> str:
-    """Return a JPEG as an address."""
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
+def data_uri(content: bytes, format: str = "jpeg") -> str:
+    """Return an encoded image as a data URI."""
+    return f"data:image/{format};base64,{base64.b64encode(content).decode()}"
 
 
 def picture_jpeg(picture: Picture) -> bytes:
@@ -74,18 +81,19 @@ def page(title: str, *fragments: str) -> str:
 
 def picture_fragment(title: str, picture: Picture, box: Box | None, hits: Sequence[Hit] = ()) -> str:
     """Show a query under a heading, with its box and the outline of its best verified hit."""
-    marks = [_Mark(check_box(box, picture.size))] if box else []
-    marks += [_in_query(hit) for hit in hits if hit.verified][:1]
-    return _section(f"<h3>{escape(title)}</h3>{_frame(picture_jpeg(picture), picture.size, marks, EXAMPLE)}")
+    overlays = [_Overlay(check_box(box, picture.size))] if box else []
+    overlays += [_in_query(hit) for hit in hits if hit.verified][:1]
+    return _section(
+        f"<h3>{escape(title)}</h3>{_frame(picture_jpeg(picture), picture.size, overlays, QUERY_SIZE)}"
+    )
 
 
-def hits_fragment(hits: Illustrated[Hit], most: int = NOTEBOOK_HITS) -> str:
-    """Show the first `most` hits: the verified ones with their outlines, then the others with their boxes."""
+def hits_fragment(hits: Illustrated[Hit], max_hits: int = MAX_NOTEBOOK_HITS) -> str:
+    """Show the first `max_hits` hits: the verified ones with outlines, then the others with boxes."""
     parts = []
     for verified, noun in (True, "verified hit"), (False, "look-alike"):
-        total = sum(hit.verified == verified for hit in hits)
-        if total:
-            cards = [_hit_card(hits, hit) for hit in hits[:most] if hit.verified == verified]
+        if total := sum(hit.verified == verified for hit in hits):
+            cards = [_hit_card(hits, hit) for hit in hits[:max_hits] if hit.verified == verified]
             parts.append(_cards(counted(total, noun), cards, total))
         elif verified:
             parts.append("<h3>No sure match</h3>")
@@ -93,21 +101,23 @@ def hits_fragment(hits: Illustrated[Hit], most: int = NOTEBOOK_HITS) -> str:
 
 
 def detections_fragment(
-    scene: Picture | None, hits: Illustrated[Hit], field: Hashable | None, most: int = NOTEBOOK_HITS
+    scene: Picture | None, hits: Illustrated[Hit], field: Hashable | None, max_hits: int = MAX_NOTEBOOK_HITS
 ) -> str:
     """Show a scene with its objects numbered and named by the metadata `field`, then their stored images."""
-    marks = [_in_query(hit, f"{n}. {label(hit.key, hit.metadata, field)}") for n, hit in enumerate(hits, 1)]
+    overlays = [
+        _in_query(hit, f"{n}. {label(hit.key, hit.metadata, field)}") for n, hit in enumerate(hits, 1)
+    ]
     frame = ""
     if scene:
-        side = min(max(*scene.pixels.shape, 640), WHOLE_PICTURE[1])  # A small picture is not blown up far.
-        frame = _frame(picture_jpeg(scene), scene.size, marks, (side, side))
-    cards = [_hit_card(hits, hit, f"{n}. ") for n, hit in enumerate(hits[:most], 1)]
+        side = min(max(*scene.pixels.shape, 640), SCENE_SIZE[1])  # A small picture is not enlarged much.
+        frame = _frame(picture_jpeg(scene), scene.size, overlays, (side, side))
+    cards = [_hit_card(hits, hit, f"{n}. ") for n, hit in enumerate(hits[:max_hits], 1)]
     if not hits:
         return _section(f"{frame}<h3>No stored object was found</h3>")
-    legend = (
-        "<small>A solid green outline is verified as the very object. A dashed amber box looks alike.</small>"
+    return _section(
+        f"{frame}<small>A solid green outline is verified as the very object. A dashed amber box looks alike."
+        f"</small>{_cards(counted(len(hits), 'object'), cards, len(hits))}"
     )
-    return _section(frame + legend + _cards(counted(len(hits), "object"), cards, len(hits)))
 
 
 def duplicates_fragment(
@@ -115,35 +125,38 @@ def duplicates_fragment(
     entry_of: Callable[[str], Entry | None],
     match: str,
     reasons: Mapping[str, str],
-    most: int = NOTEBOOK_GROUPS,
-    members: int | None = NOTEBOOK_MEMBERS,
+    max_groups: int = MAX_NOTEBOOK_GROUPS,
+    max_members: int | None = MAX_NOTEBOOK_MEMBERS,
 ) -> str:
-    """Show the copies of each of the first `most` photographs side by side, with sizes and reasons."""
+    """Show the copies in each of the first `max_groups` groups side by side, with sizes and reasons."""
 
     def card(key: str) -> str:
         if (entry := entry_of(key)) is None:
-            return _card(None, CARD, [], key)
+            return _card(None, CARD_SIZE, [], key)
         size = "{} × {}".format(*entry.size) + (f", {file_size(entry.nbytes)}" if entry.path else "")
         why = reasons.get(key, "keep").capitalize()
         return _card(
             groups.thumbnail(key), entry.size, [], key, f"{why}: {size}", metadata_text(entry.metadata)
         )
 
-    title = f"{counted(len(groups), 'photograph')} with copies{_shown(min(most, len(groups)), len(groups))}"
+    title = f"{counted(len(groups), 'photograph')} with copies{_truncation_note(max_groups, len(groups))}"
     parts = [f"<p>{title}, by match {match}. {MATCHES[match]}</p>" if groups else "<p>No duplicates</p>"]
-    for number, keys in enumerate(groups[:most], 1):
-        parts.append(_cards(f"Group {number}: {len(keys):,} copies", [*map(card, keys[:members])], len(keys)))
+    for number, keys in enumerate(groups[:max_groups], 1):
+        parts.append(
+            _cards(f"Group {number}: {len(keys):,} copies", [*map(card, keys[:max_members])], len(keys))
+        )
     return _section("".join(parts))
 
 
 def groups_fragment(
-    groups: Illustrated[Group], most: int = NOTEBOOK_GROUPS, members: int = NOTEBOOK_MEMBERS
+    groups: Illustrated[Group], max_groups: int = MAX_NOTEBOOK_GROUPS, max_members: int = MAX_NOTEBOOK_MEMBERS
 ) -> str:
-    """Show the first `members` of each of the first `most` groups."""
-    parts = [f"<p>{counted(len(groups), 'group')}{_shown(min(most, len(groups)), len(groups))}</p>"]
-    for number, group in enumerate(groups[:most], 1):
+    """Show the first `max_members` of each of the first `max_groups` groups."""
+    parts = [f"<p>{counted(len(groups), 'group')}{_truncation_note(max_groups, len(groups))}</p>"]
+    for number, group in enumerate(groups[:max_groups], 1):
         cards = [
-            _card(groups.thumbnail(m.key), m.size, [_Mark(m.box)], m.key) for m in group.members[:members]
+            _card(groups.thumbnail(m.key), m.size, [_Overlay(m.box)], m.key)
+            for m in group.members[:max_members]
         ]
         total = len(group.members)
         parts.append(_cards(f"Group {number}: {counted(total, 'region')}", cards, total))
@@ -152,9 +165,9 @@ def groups_fragment(
 
 def matches_fragment(scene: Picture, matches: Sequence[Match]) -> str:
     """Show a scene with its matches boxed and numbered, and their scores."""
-    marks = [_Mark(match.box, label=str(rank)) for rank, match in enumerate(matches, 1)]
+    overlays = [_Overlay(match.box, label=str(rank)) for rank, match in enumerate(matches, 1)]
     rows = "".join(f"<li>{match.score:.3f} at {match.box}</li>" for match in matches)
-    frame = _frame(picture_jpeg(scene), scene.size, marks, WHOLE_PICTURE)
+    frame = _frame(picture_jpeg(scene), scene.size, overlays, SCENE_SIZE)
     return _section(f"<h3>Matches: {len(matches)}</h3>{frame}<ol>{rows}</ol>")
 
 
@@ -162,73 +175,76 @@ def _section(content: str) -> str:
     return f'{_STYLE}<div class="attnindex">{content}</div>'
 
 
-def _shown(shown: int, total: int) -> str:
+def _truncation_note(shown: int, total: int) -> str:
     return f" (the first {shown} shown)" if shown < total else ""
 
 
 def _cards(title: str, cards: Sequence[str], total: int) -> str:
-    return f'<h3>{title}{_shown(len(cards), total)}</h3><div class="cards">{"".join(cards)}</div>'
+    return f'<h3>{title}{_truncation_note(len(cards), total)}</h3><div class="cards">{"".join(cards)}</div>'
 
 
 def _kind(hit: Hit) -> str:
     return "verified" if hit.verified else "alike"
 
 
-def _in_query(hit: Hit, label: str = "") -> _Mark:
-    return _Mark(hit.query_box, _kind(hit), hit.query_outline, label)
+def _in_query(hit: Hit, label: str = "") -> _Overlay:
+    return _Overlay(hit.query_box, _kind(hit), hit.query_outline, label)
 
 
 def _hit_card(hits: Illustrated[Hit], hit: Hit, number: str = "") -> str:
-    marks = [_Mark(hit.box, _kind(hit), hit.outline)]
-    score = f"{number}{'score ' if number else ''}{hit.score:.3f}"
-    score += f", {hit.confidence:.0%} sure" if hit.verified else ""
-    return _card(hits.thumbnail(hit.key), hit.size, marks, hit.key, score, metadata_text(hit.metadata))
+    overlays = [_Overlay(hit.box, _kind(hit), hit.outline)]
+    sure = f", {hit.confidence:.0%} sure" if hit.verified else ""
+    score = f"{number}{'score ' if number else ''}{hit.score:.3f}{sure}"
+    return _card(hits.thumbnail(hit.key), hit.size, overlays, hit.key, score, metadata_text(hit.metadata))
 
 
 def _card(
     jpeg: bytes | None,
     size: tuple[int, int],
-    marks: Sequence[_Mark],
+    overlays: Sequence[_Overlay],
     key: str,
     lead: str = "",
     note: str = "",
 ) -> str:
     caption = f"<b>{lead}</b><div>{escape(shortened(key, 50))}</div><small>{escape(note[:200])}</small>"
     return (
-        f'<figure style="width: {CARD[0]}px" title="{escape(printable(key))}">'
-        f"{_frame(jpeg, size, marks, CARD)}<figcaption>{caption}</figcaption></figure>"
+        f'<figure style="width: {CARD_SIZE[0]}px" title="{escape(printable(key))}">'
+        f"{_frame(jpeg, size, overlays, CARD_SIZE)}<figcaption>{caption}</figcaption></figure>"
     )
 
 
-def _frame(jpeg: bytes | None, size: tuple[int, int], marks: Sequence[_Mark], room: tuple[int, int]) -> str:
+def _frame(
+    jpeg: bytes | None, size: tuple[int, int], overlays: Sequence[_Overlay], room: tuple[int, int]
+) -> str:
+    """Show a picture of `size` with its overlays, as large as fits in `room`."""
     width, height = size
     parts = [f'<img alt="" src="{data_uri(jpeg)}">'] if jpeg else []
     shown = max(min(room[0], room[1] * width / height), 1)
-    parts += [*(_shape(mark, size) for mark in marks), *_labels(marks, size, shown / width)]
+    parts += [*(_shape(overlay, size) for overlay in overlays), *_labels(overlays, size, shown / width)]
     style = f"width: {shown:.0f}px; aspect-ratio: {width} / {height}"
     return f'<div class="frame" style="{style}">{"".join(parts)}</div>'
 
 
-def _shape(mark: _Mark, size: tuple[int, int]) -> str:
-    (x0, y0, x1, y1), (width, height) = mark.box, size
-    if mark.outline:  # Drawn twice: a dark rim, and the line on it.
-        polygon = f'<polygon points="{" ".join(f"{x:g},{y:g}" for x, y in mark.outline)}"/>'
-        return f'<svg class="{mark.kind}" viewBox="0 0 {width} {height}">{polygon * 2}</svg>'
+def _shape(overlay: _Overlay, size: tuple[int, int]) -> str:
+    (x0, y0, x1, y1), (width, height) = overlay.box, size
+    if overlay.outline:  # The polygon is drawn twice: as a dark rim, and as the line on top of it.
+        polygon = f'<polygon points="{" ".join(f"{x:g},{y:g}" for x, y in overlay.outline)}"/>'
+        return f'<svg class="{overlay.kind}" viewBox="0 0 {width} {height}">{polygon * 2}</svg>'
     place = (
         f"left: {x0 / width:.2%}; top: {y0 / height:.2%}; "
         f"width: {(x1 - x0) / width:.2%}; height: {(y1 - y0) / height:.2%}"
     )
-    return f'<div class="{f"box {mark.kind}".strip()}" style="{place}"></div>'
+    return f'<div class="{f"box {overlay.kind}".strip()}" style="{place}"></div>'
 
 
-def _labels(marks: Sequence[_Mark], size: tuple[int, int], scale: float) -> Iterator[str]:
-    """Put each label above its mark's highest corner: inside the picture, and clear of earlier labels."""
+def _labels(overlays: Sequence[_Overlay], size: tuple[int, int], scale: float) -> Iterator[str]:
+    """Put each label above its overlay's highest corner: inside the picture, and clear of earlier labels."""
     width, height = size[0] * scale, size[1] * scale
-    taken: list[tuple[float, float, float]] = []  # The left, right and top of each, in pixels of the page.
-    for mark in (mark for mark in marks if mark.label):
-        x, y = min(mark.outline, key=lambda corner: corner[::-1]) if mark.outline else mark.box[:2]
-        across, length = min(max(x / size[0], 0), 1), LETTER_WIDTH * len(mark.label)
-        # The further right it is, the more of it lies to the left of the corner.
+    taken: list[tuple[float, float, float]] = []  # This has each label's left, right and top in CSS pixels.
+    for overlay in (overlay for overlay in overlays if overlay.label):
+        x, y = min(overlay.outline, key=lambda corner: corner[::-1]) if overlay.outline else overlay.box[:2]
+        across, length = min(max(x / size[0], 0), 1), LETTER_WIDTH * len(overlay.label)
+        # The further right a label is, the more of it lies left of its corner, so it never sticks out.
         left, top = across * (width - length), max(y * scale - LABEL_HEIGHT, 0)
         while top + 2 * LABEL_HEIGHT < height and any(
             left < x1 and x0 < left + length and abs(top - y0) < LABEL_HEIGHT for x0, x1, y0 in taken
@@ -236,4 +252,4 @@ def _labels(marks: Sequence[_Mark], size: tuple[int, int], scale: float) -> Iter
             top += LABEL_HEIGHT
         taken.append((left, left + length, top))
         place = f"left: {across:.2%}; top: {top / height:.2%}; translate: {-across:.0%}"
-        yield f'<b class="label {mark.kind}" style="{place}">{escape(mark.label)}</b>'
+        yield f'<b class="label {overlay.kind}" style="{place}">{escape(overlay.label)}</b>'

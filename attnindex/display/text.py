@@ -8,8 +8,8 @@ from datetime import date
 from pathlib import PurePath
 from typing import Any
 
-LABEL_LENGTH = 28
-# What each level of `duplicates` promises.
+MAX_LABEL_LENGTH = 28  # A longer label would cover too much of its picture.
+# These say what each value of `match` promises in `duplicates`.
 MATCHES = {
     "copy": "The first of each group holds all that the others show, so deleting those loses nothing.",
     "edit": "Versions may have a watermark, a caption or a filter of their own. Look before you delete.",
@@ -25,7 +25,7 @@ def printable(text: str) -> str:
 
 
 def shortened(text: str, length: int) -> str:
-    """Return the printable end of `text`: the end of a path says most."""
+    """Return `text` printable and cut to `length`. The end is kept, since it says most about a path."""
     text = printable(text)
     return text if len(text) <= length else "…" + text[1 - length :]
 
@@ -61,7 +61,7 @@ def file_size(nbytes: int) -> str:
 
 
 def label(key: str, metadata: Mapping[Any, Any], field: Hashable | None = None) -> str:
-    """Name an image in few letters: by this metadata field if it has it, or else by its key or file name."""
+    """Return an image's short label: this metadata field if it has it, or else its key or file name."""
     if field is not None and field in metadata:
-        return shortened(str(jsonable(metadata[field])), LABEL_LENGTH)
-    return shortened(PurePath(key).name if PurePath(key).is_absolute() else key, LABEL_LENGTH)
+        return shortened(str(jsonable(metadata[field])), MAX_LABEL_LENGTH)
+    return shortened(PurePath(key).name if PurePath(key).is_absolute() else key, MAX_LABEL_LENGTH)

@@ -1,11 +1,11 @@
-"""Reading a video's frames, and writing them with their tracks outlined. OpenCV does the coding."""
+"""Reading a video's frames, and writing them with their tracks outlined. OpenCV has the codecs."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from attnindex.display.drawing import VERIFIED, Sheet
+from attnindex.display.drawing import VERIFIED_COLOUR, Canvas
 from attnindex.display.text import label
 from attnindex.errors import Error
 from attnindex.extras import needs
@@ -15,22 +15,22 @@ from attnindex.results import Track
 with needs("full", "reading a video"):
     import cv2
 
-USUAL_RATE = 30.0  # Frames a second, for a file that does not say.
+DEFAULT_FRAMES_PER_SECOND = 30.0  # This is assumed for a file that states no frame rate.
 
 
 class Video:
-    """The upright RGB frames of a video file. `length` is their number, if the file says."""
+    """The upright RGB frames of a video file. `length` is their number, if the file states it."""
 
     def __init__(self, path: str) -> None:
         if not Path(absolute(path)).is_file():
             raise Error(f"{path}: there is no such file")
-        # An absolute path cannot be taken for an address or a camera.
+        # An absolute path cannot be mistaken for a URL or a camera.
         self._capture = cv2.VideoCapture(absolute(path), cv2.CAP_FFMPEG)
         self._first = self._capture.read()[1]
         if self._first is None:
             raise Error(f"{path}: this cannot be read as a video")
         self.size = self._first.shape[1], self._first.shape[0]
-        self.rate = self._capture.get(cv2.CAP_PROP_FPS) or USUAL_RATE
+        self.rate = self._capture.get(cv2.CAP_PROP_FPS) or DEFAULT_FRAMES_PER_SECOND
         self.length = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0) or None
 
     def __iter__(self) -> Iterator[np.ndarray]:
@@ -43,8 +43,8 @@ class Video:
         self._capture.release()
 
 
-class Recording:
-    """A new MPEG-4 file with the size and rate of another video."""
+class VideoWriter:
+    """A new MPEG-4 file with the size and frame rate of another video."""
 
     def __init__(self, path: str, like: Video) -> None:
         if Path(path).suffix.lower() != ".mp4":
@@ -56,15 +56,15 @@ class Recording:
 
     def write(self, frame: np.ndarray, tracks: Sequence[Track], named_by: Hashable | None) -> None:
         """Add a frame. Its tracks are labelled by the metadata field `named_by`, or else by key."""
-        sheet = Sheet(*self._size)
-        placed = sheet.place(Picture(frame, (frame.shape[1], frame.shape[0])), (0, 0), self._size)
+        canvas = Canvas(*self._size)
+        placed = canvas.place(Picture(frame, (frame.shape[1], frame.shape[0])), (0, 0), self._size)
         for track in tracks:
             x0, y0, x1, y1 = placed.locate(track.query_box)
-            with sheet.pen((x0 - 4, y0 - 4, x1 + 5, y1 + 5)) as pen:
+            with canvas.pen((x0 - 4, y0 - 4, x1 + 5, y1 + 5)) as pen:
                 pen.outline([*map(placed.point, track.query_outline or ())], verified=True)
             name = f"{track.track_id}: {label(track.key, track.metadata, named_by)}"
-            sheet.tag((x0, max(y0 - 20, 0)), name, VERIFIED)
-        self._writer.write(cv2.cvtColor(np.asarray(sheet.image), cv2.COLOR_RGB2BGR))
+            canvas.tag((x0, max(y0 - 20, 0)), name, VERIFIED_COLOUR)
+        self._writer.write(cv2.cvtColor(np.asarray(canvas.image), cv2.COLOR_RGB2BGR))
 
     def close(self) -> None:
         self._writer.release()

@@ -12,7 +12,8 @@ from attnindex.results import Explanation, Group, Hit, Illustrated
 from attnindex.store import Entry
 from attnindex.store.overwriting import check_output
 
-FILE_SIDE, COPY_SIDE = 1200, 640  # The pixels shown of a scene's file, and those kept if it has none.
+SCENE_FILE_SIDE = 1200  # A scene that has a file is shown at this long side.
+SCENE_JPEG_SIDE = 640  # A scene without a file is kept as a JPEG of this long side.
 
 
 class Hits(Illustrated[Hit]):
@@ -25,27 +26,27 @@ class Hits(Illustrated[Hit]):
 
 
 class Scene:
-    """A picture that may be shown later. Results pile up, so only its path is kept, or else a small JPEG."""
+    """A picture to show later. A caller may keep many results, so this holds only a path or a small JPEG."""
 
     def __init__(self, source: Source) -> None:
         self._path, self._digest, self._jpeg = source.path, b"", b""
         if source.path:
             self._digest = source.digest
-        elif has_pillow():  # Without it, nothing can be shown.
+        elif has_pillow():  # Without Pillow, nothing can be shown.
             from attnindex.display.html import picture_jpeg
 
-            picture = decode(source, COPY_SIDE)
+            picture = decode(source, SCENE_JPEG_SIDE)
             self._jpeg, self._size = picture_jpeg(picture), picture.size
 
     def picture(self) -> Picture | None:
         """Return the picture, or None if its file has since changed or gone."""
         if not self._path:
-            return Picture(decode(read(self._jpeg), COPY_SIDE).pixels, self._size)
+            return Picture(decode(read(self._jpeg), SCENE_JPEG_SIDE).pixels, self._size)
         try:
             source = read(self._path)
         except ImageError:
             return None
-        return decode(source, FILE_SIDE) if source.digest == self._digest else None
+        return decode(source, SCENE_FILE_SIDE) if source.digest == self._digest else None
 
 
 class Detections(Hits):
@@ -71,7 +72,7 @@ class Detections(Hits):
 class Duplicates(Illustrated[list[str]]):
     """Lists of keys, each the versions of one photograph. Their sizes are read only when they are shown.
 
-    `match` is the level that was asked for. `reasons` says, by key, how a member falls short of its keeper.
+    `match` is the level that was asked for. `reasons` says, by key, why a member is worse than its keeper.
     """
 
     def __init__(
@@ -119,7 +120,7 @@ class DrawnExplanation(Explanation):
 
     @classmethod
     def of(cls, explanation: Explanation, index: str, query: Source | None) -> Self:
-        """Remember the index's path, and the query's name and digest, so that `save` can spare them."""
+        """Remember the index's path, and the query's name and digest, which `save` must not overwrite."""
         return cls(**vars(explanation), _index=index, _queries=(query.remembered(),) if query else ())
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -133,6 +134,7 @@ class DrawnExplanation(Explanation):
         draw_explanation(self).save(os.path.expanduser(path))  # noqa: PTH111
 
     def _repr_png_(self) -> bytes:
-        from attnindex.display.explanation import explanation_png
+        from attnindex.display.drawing import encode
+        from attnindex.display.explanation import draw_explanation
 
-        return explanation_png(self)
+        return encode(draw_explanation(self), "PNG")

@@ -1,1 +1,4 @@
-"""Finding the versions of one photograph: `groups` searches the index, and `copies` judges one pair."""
+"""Near-duplicate detection: finding the versions of one photograph, and the one to keep.
+
+`candidates` proposes pairs, `copies` judges one pair, and `groups` joins the pairs into groups.
+"""

@@ -1,4 +1,4 @@
-"""How two pictures are related, and which of them is the one to keep.
+"""Judging one pair of pictures: whether one is a copy, an edit or another shot, and which one to keep.
 
 People delete what is called a copy, so every test here errs toward "no".
 """
@@ -6,24 +6,24 @@ People delete what is called a copy, so every test here errs toward "no".
 import math
 from dataclasses import replace
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from PIL import Image
 
 from attnindex.duplicates import pixels
-from attnindex.duplicates.edits import Difference
-from attnindex.duplicates.keeper import Case, Outside, choose, has_lost_detail
+from attnindex.duplicates.edits import EditComparison
+from attnindex.duplicates.keeper import QualityEvidence, Surround, choose_keeper, has_lost_detail
 from attnindex.duplicates.registration import (
     Registration,
+    common_size,
     corners_in,
-    grid,
     overlap,
-    pixels_in,
-    sampled,
-    warp,
+    resample,
+    residual_distortion,
+    size_in,
 )
-from attnindex.duplicates.versions import Version, View
+from attnindex.duplicates.versions import Rendition, Version
 from attnindex.geometry.windows import Window, share_inside
 from attnindex.images import Grade
 from attnindex.matching.agreement import QUERY_SHARE, STORED_SHARE
@@ -32,45 +32,46 @@ from attnindex.matching.weights import FEATURES
 from attnindex.vision.keypoints.detail import decode_detail
 from attnindex.vision.keypoints.edits import mirrored
 
-TRIES = 2  # A copy's alignment is the first or the second guess.
-LEAST_INLIERS = 8
-LEAST_SHARE = 0.15  # A smaller part of a picture is not a version of it.
-CONTAINED = 0.94  # Of an edit, or else of its original, this much is shared. Two shots of a pan fail this.
-MOST_WARP = 0.12  # Pixels. An edit moves nothing, but a zoom from the same spot bends the picture a little.
-SMALL_SIDE = 320  # Edits are judged at no more than this size.
-LEAST_SIDE = 24  # Nothing is judged below this one.
-SEEN = 0.7  # A picture that is compared at this share of its size, or more, hides no print.
-SHARPNESS_SIDE = 768  # Sharpness is measured on at most this many pixels a side, from the middle.
-LEAST_ODDS = -1.5  # A copy looks like the very object, and pairs that do not are spared the look at pixels.
-EDITED = 0.68  # A watermark spoils that, but leaves this share of the detail in agreement.
-SAME_FRAME, SAME_SCENE = 0.6, 0.76  # Two shots share this much of each frame, and agree in this much of that.
+MAX_HYPOTHESES = 2  # A copy's alignment is always the first or the second that is tried.
+MIN_INLIERS = 8  # An alignment with fewer inliers relates nothing.
+MIN_COPY_LOG_ODDS = -1.5  # A copy looks like the very object, so less likely pairs skip the pixel tests.
+MIN_EDIT_AGREEMENT = 0.68  # A watermark spoils the odds, but leaves this fraction of the detail in agreement.
+MIN_OVERLAP = 0.15  # A smaller fraction of a picture is not a version of it.
+MIN_CONTAINMENT = 0.94  # An edit or its original lies this far inside the other. Two shots of a pan do not.
+MAX_DISTORTION = 0.12  # In pixels. An edit moves nothing, but a zoom from the same spot distorts a little.
+MAX_EDIT_SIDE = 320  # Edits are judged at no more than this many pixels a side.
+MIN_OVERLAP_SIDE = 24  # An overlap of fewer pixels a side is too small to judge.
+MIN_LEGIBLE_SCALE = 0.7  # A picture that is compared at this fraction of its size or more hides no text.
+MAX_SHARPNESS_SIDE = 768  # Sharpness is measured on a central crop of at most this many pixels a side.
+MIN_SHOT_OVERLAP = 0.6  # Two shots of a scene share at least this fraction of each frame.
+MIN_SHOT_AGREEMENT = 0.76  # Two shots that are not verified must agree in this fraction of their overlap.
 
 _AGREEING = FEATURES["detail"].index("middle_agreeing_all")
 
 
 class Level(IntEnum):
-    """The values of `match`. Each takes in those before it."""
+    """The values of the option `match`. Each level includes those before it."""
 
     copy = 0
     edit = 1
     shot = 2
 
     @classmethod
-    def named(cls, match: str) -> "Level":
+    def named(cls, match: str) -> Self:
         if match not in tuple(cls.__members__):
             raise ValueError(f"match={match!r}: it takes one of {', '.join(map(repr, cls.__members__))}")
         return cls[match]
 
 
 class Relation(NamedTuple):
-    """What one picture is to another.
+    """How the two pictures of a pair are related.
 
     Attributes
     ----------
     keeper
         0 if the first is the better one, and 1 if the second is.
     reasons
-        For each, how it falls short if the other is kept; None if it cannot stand behind the other.
+        For each picture, why it is worse if the other is kept; or None if the other cannot replace it.
     verdict
         Their alignment, in which the first is the query.
     """
@@ -81,144 +82,163 @@ class Relation(NamedTuple):
 
 
 def relate(first: Version, second: Version, level: Level) -> Relation | None:
-    """Return the relation of two pictures of different bytes, if it is within `level`."""
-    verdict = _align(first, second)
-    if verdict is None:
+    """Return the relation of two pictures with different bytes, if it is within `level`."""
+    if (verdict := _align(first, second)) is None:
         return None
-    registration = Registration.of(verdict, (first.entry.size, second.entry.size))
-    relation = registration and _as_versions(first, second, registration, verdict, level)
+    registration = Registration.fit(verdict, (first.entry.size, second.entry.size))
+    relation = registration and _as_copy_or_edit(first, second, registration, verdict, level)
     if relation is None and level == Level.shot:
         relation = _as_shots(first, second, verdict)
-    # Only its first page or frame is known of a file, so one that has or may have more is like no other.
+    # Only a file's first page or frame is compared, so one that has or may have more is related to nothing.
     if relation and all(each.grade and not each.grade.several for each in (first, second)):
         return relation
     return None
 
 
 def _align(first: Version, second: Version) -> Verdict | None:
+    """Return the best alignment of the two pictures' keypoints, with the first as it is or mirrored."""
     if not (first.keypoints and second.keypoints and first.detail and second.detail):
         return None
     keypoints, payload = replace(first.keypoints, grey=decode_detail(first.detail)), second.keypoints.encode()
-    judges = Judge(keypoints, TRIES), Judge(mirrored(keypoints), TRIES)
+    judges = Judge(keypoints, MAX_HYPOTHESES), Judge(mirrored(keypoints), MAX_HYPOTHESES)
     found = [(verdict, judge) for judge in judges for verdict in judge.align([payload])[0]]
     verdict, judge = max(found, key=lambda each: each[0].inlier_score, default=(None, judges[0]))
-    if verdict is None or len(verdict.inliers) < LEAST_INLIERS:
+    if verdict is None or len(verdict.inliers) < MIN_INLIERS:
         return None
     return judge.with_detail(verdict, decode_detail(second.detail))
 
 
-def _as_versions(
+def _as_copy_or_edit(
     first: Version, second: Version, registration: Registration, verdict: Verdict, level: Level
 ) -> Relation | None:
-    """Judge two pictures that lie on each other as copies do: first by their small views, which is quick."""
-    if verdict.log_odds < LEAST_ODDS and (level == Level.copy or verdict.features[_AGREEING] < EDITED):
-        return None
-    ours, theirs = first.small or first.coarse, second.small or second.coarse
-    registration = registration.refined(ours, theirs)
-    views = ours, registration.apply(theirs)
-    box = overlap(*views)
-    shares, size = sorted(share_inside(view.box, box) for view in views), grid(box, *views)
-    size = np.rint(size * min(SMALL_SIDE / max(*size, 1), 1))
-    if shares[0] < LEAST_SHARE or size.min() < LEAST_SIDE:
-        return None
-    small = sampled(views[0], box, size), sampled(views[1], box, size)
-    difference = Difference(*small)
-    if not difference.is_edit():
+    """Judge two pictures whose keypoints fit a registration, with the cheapest tests first."""
+    if verdict.log_odds < MIN_COPY_LOG_ODDS and (
+        level == Level.copy or verdict.features[_AGREEING] < MIN_EDIT_AGREEMENT
+    ):
         return None
 
-    both_read = bool(first.original and second.original)
+    # A copy must pass as an edit too, and the small renditions are enough to test that.
+    ours, theirs = first.small or first.coarse, second.small or second.coarse
+    registration = registration.refine(ours, theirs)
+    registered = ours, registration.apply(theirs)
+    box = overlap(*registered)
+    least_shared, most_shared = sorted(share_inside(each.box, box) for each in registered)
+    size = common_size(box, *registered)
+    size = np.rint(size * min(MAX_EDIT_SIDE / max(*size, 1), 1))
+    if least_shared < MIN_OVERLAP or size.min() < MIN_OVERLAP_SIDE:
+        return None
+    small = [resample(each, box, size) for each in registered]
+    if not (comparison := EditComparison(*small)).is_edit():
+        return None
+
+    # Only now are the original files decoded, where they exist.
     if first.original or second.original:
         ours, theirs = first.original or ours, second.original or theirs
-        registration = registration.refined(ours, theirs)
-        views = ours, registration.apply(theirs)
-        box = overlap(*views)
-    cases = _cases((first, second), views, (ours.density, theirs.density), box)
-    keeper, reason = choose(cases)
+        registered = ours, registration.refine(ours, theirs).apply(theirs)
+        box = overlap(*registered)
+    evidence = _quality_evidence((first, second), registered, (ours.scale, theirs.scale), box)
+    keeper, reason = choose_keeper(evidence)
+
+    # The other picture is a copy if the keeper holds all that it shows. Detail pictures cannot prove that.
     if first.small and second.small:
-        size, member = grid(box, *views), 1 - keeper
-        seen = both_read or math.sqrt(size.prod() / cases[member].pixels) >= SEEN
-        may_go = _may_go(cases[member], cases[keeper]) and (seen or not pixels.has_print(small[0]))
-        compared = (sampled(views[at], box, size) for at in (member, keeper))
-        if may_go and not pixels.shows_more(*compared, previewed=not both_read):
-            other = "no better" if _may_go(cases[keeper], cases[member]) else None
-            return Relation(keeper, (reason, other) if keeper else (other, reason), verdict)
-    is_pan = shares[1] < CONTAINED and all(case.outside == Outside.CONTENT for case in cases)
-    if level == Level.copy or is_pan or warp(*views) > MOST_WARP:
+        size, member = common_size(box, *registered), 1 - keeper
+        from_preview = not (first.original and second.original)
+        is_reduced = from_preview and math.sqrt(size.prod() / evidence[member].pixels) < MIN_LEGIBLE_SCALE
+        compared = (resample(registered[at], box, size) for at in (member, keeper))
+        if (
+            _can_replace(evidence[keeper], evidence[member])
+            and not (is_reduced and pixels.has_text(small[0]))
+            and not pixels.has_extra_content(*compared, from_preview=from_preview)
+        ):
+            reverse = "no better" if _can_replace(evidence[member], evidence[keeper]) else None
+            return Relation(keeper, (reason, reverse) if keeper else (reverse, reason), verdict)
+
+    # Otherwise it is an edit, unless the camera panned or zoomed.
+    is_pan = most_shared < MIN_CONTAINMENT and all(each.surround == Surround.CONTENT for each in evidence)
+    if level == Level.copy or is_pan or residual_distortion(*registered) > MAX_DISTORTION:
         return None
-    framed = _framed(cases, views, small[0])
-    keeper, reason = choose(cases, difference.marked() if framed is None else framed)
+    screenshot = _screenshot(evidence, registered, small[0])
+    keeper, reason = choose_keeper(
+        evidence, comparison.marked_picture() if screenshot is None else screenshot
+    )
     return Relation(keeper, (f"an edit: {reason}",) * 2, verdict)
 
 
-def _framed(cases: list[Case], views: tuple[View, View], shared: Image.Image) -> int | None:
+def _screenshot(
+    evidence: list[QualityEvidence], registered: tuple[Rendition, Rendition], shared: Image.Image
+) -> int | None:
     """Return which picture, if either, is a screen or a page around a worse copy of the other."""
-    for at, (case, other) in enumerate((cases, cases[::-1])):
-        holds_worse = case.outside == Outside.CONTENT and has_lost_detail(case, other)
-        if holds_worse and pixels.has_print(views[at].image) and not pixels.has_print(shared):
+    for at, (outer, inner) in enumerate((evidence, evidence[::-1])):
+        holds_worse_copy = outer.surround == Surround.CONTENT and has_lost_detail(outer, inner)
+        if holds_worse_copy and pixels.has_text(registered[at].image) and not pixels.has_text(shared):
             return at
     return None
 
 
-def _may_go(member: Case, keeper: Case) -> bool:
-    return member.outside != Outside.CONTENT and not has_lost_detail(keeper, member)
+def _can_replace(keeper: QualityEvidence, member: QualityEvidence) -> bool:
+    """Tell whether `member` has neither content outside `keeper` nor finer detail."""
+    return member.surround != Surround.CONTENT and not has_lost_detail(keeper, member)
 
 
-def _cases(
-    versions: tuple[Version, Version], views: tuple[View, View], densities: tuple[float, float], box: Window
-) -> list[Case]:
-    """Gather what speaks for each picture. `densities` says how much of its full size each view has."""
-    native = [pixels_in(box, view) / density for view, density in zip(views, densities, strict=True)]
-    # Detail is compared at the larger picture's size, unless one of them was not seen at all of its own.
-    finest = np.maximum(*native)
-    limits = [pixels_in(box, view) for view, density in zip(views, densities, strict=True) if density < 0.99]
-    size = np.min([finest, *limits], axis=0)
-    part = np.minimum(SHARPNESS_SIDE / size, 1)
-    centre, reach = np.add(box[:2], box[2:]) / 2, np.subtract(box[2:], box[:2]) / 2 * part
-    middle = (*(centre - reach), *(centre + reach))
-    sharpness = pixels.sharpness(*(sampled(view, middle, np.rint(size * part)) for view in views))
+def _quality_evidence(
+    versions: tuple[Version, Version],
+    registered: tuple[Rendition, Rendition],
+    scales: tuple[float, float],
+    box: Window,
+) -> list[QualityEvidence]:
+    """Measure both pictures in their overlap `box`. `scales` has each rendition's own `scale`."""
+    full_sizes = [size_in(box, each) / scale for each, scale in zip(registered, scales, strict=True)]
+    # Sharpness is compared at the larger picture's full size, unless a rendition is reduced and limits it.
+    limits = [size_in(box, each) for each, scale in zip(registered, scales, strict=True) if scale < 0.99]
+    size = np.min([np.maximum(*full_sizes), *limits], axis=0)
+    fraction = np.minimum(MAX_SHARPNESS_SIDE / size, 1)
+    centre, radii = np.add(box[:2], box[2:]) / 2, np.subtract(box[2:], box[:2]) / 2 * fraction
+    crop = (*(centre - radii), *(centre + radii))
+    sharpness = pixels.relative_sharpness(*(resample(r, crop, np.rint(size * fraction)) for r in registered))
     return [
-        Case(
-            version.entry,
-            version.grade or Grade(),
-            _outside(view, box),
-            float(own.prod()),
-            sharp,
-            bool((size >= 0.95 * own).all()),
+        QualityEvidence(
+            entry=version.entry,
+            grade=version.grade or Grade(),
+            surround=_surround(registered[at], box),
+            pixels=float(full_sizes[at].prod()),
+            sharpness=sharpness[at],
+            at_full_size=bool((size >= 0.95 * full_sizes[at]).all()),
         )
-        for version, view, own, sharp in zip(versions, views, native, sharpness, strict=True)
+        for at, version in enumerate(versions)
     ]
 
 
-def _outside(view: View, box: Window) -> Outside:
-    """Say what a view shows beyond a box, leaving out the pixels that blur with its edge."""
-    corners = corners_in(box, view)
-    (x0, y0), (x1, y1) = np.rint(corners + np.array([[-1], [1]]) * pixels.MARGIN).astype(int).tolist()
-    width, height = view.image.size
-    strips = {
+def _surround(rendition: Rendition, box: Window) -> Surround:
+    """Classify what a rendition shows outside a box, ignoring the pixels that blur with the box's edge."""
+    corners = corners_in(box, rendition) + np.array([[-1], [1]]) * pixels.BORDER
+    (x0, y0), (x1, y1) = np.rint(corners).astype(int).tolist()
+    width, height = rendition.image.size
+    # Each side's strip is rotated by its angle, so that its bottom edge touches the box.
+    sides = {
         0: (0, 0, width, y0),
         90: (x1, 0, width, height),
         180: (0, y1, width, height),
         270: (0, 0, x0, height),
     }
-    parts = [
-        view.image.crop(s).rotate(turn, expand=True)
-        for turn, s in strips.items()
-        if s[0] < s[2] and s[1] < s[3]
+    strips = [
+        rendition.image.crop(side).rotate(angle, expand=True)
+        for angle, side in sides.items()
+        if side[0] < side[2] and side[1] < side[3]
     ]
-    if not parts:
-        return Outside.NOTHING
-    return Outside.PLAIN if all(map(pixels.is_border, parts)) else Outside.CONTENT
+    if not strips:
+        return Surround.NOTHING
+    return Surround.PADDING if all(map(pixels.is_padding, strips)) else Surround.CONTENT
 
 
 def _as_shots(first: Version, second: Version, verdict: Verdict) -> Relation | None:
-    """Judge two shots of a scene. Pages of one layout agree as much as those do, so they must be verified."""
-    views = [each.small or each.coarse for each in (first, second)]
-    same_frame = min(verdict.measures[[QUERY_SHARE, STORED_SHARE]]) >= SAME_FRAME
-    same_scene = verdict.features[_AGREEING] >= SAME_SCENE and not pixels.has_print(views[0].image)
+    """Judge two pictures as shots of one scene. Pages with one layout agree as much, so must be verified."""
+    images = [(each.small or each.coarse).image for each in (first, second)]
+    same_frame = min(verdict.measures[[QUERY_SHARE, STORED_SHARE]]) >= MIN_SHOT_OVERLAP
+    same_scene = verdict.features[_AGREEING] >= MIN_SHOT_AGREEMENT and not pixels.has_text(images[0])
     if not (same_frame and (verdict.verified or same_scene)):
         return None
     if first.original and second.original:
-        views = [first.original, second.original]
-    side = min(SHARPNESS_SIDE * 2, *(max(view.image.size) for view in views))
-    keeper = int(np.argmax([pixels.crispness(view.image, side) for view in views]))
+        images = [first.original.image, second.original.image]
+    side = min(MAX_SHARPNESS_SIDE * 2, *(max(image.size) for image in images))
+    keeper = int(np.argmax([pixels.focus_measure(image, side) for image in images]))
     return Relation(keeper, ("another shot, less sharp",) * 2, verdict)

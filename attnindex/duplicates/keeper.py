@@ -1,4 +1,4 @@
-"""Which of two versions of a photograph is the one to keep, and why."""
+"""Choosing which of two versions of a photograph to keep, and saying why."""
 
 from collections.abc import Sequence
 from enum import Enum
@@ -8,75 +8,79 @@ from attnindex.duplicates.pixels import Sharpness
 from attnindex.images import Grade
 from attnindex.store import Entry
 
-STRONGER, MORE = 1.2, 1.12  # Resampling alone changes the two measures of `Sharpness` by less than these.
-LARGER = 1.1  # In pixels; a smaller difference is rounding.
-ENLARGED = 1.7  # Below this, even real pixels add too little detail to tell from enlarged ones.
-FAR_LARGER = 4.0  # A padded copy has at most this many times the pixels, unless it really holds more.
-MORE_DAMAGED = 12  # Of `Grade.damage`. A JPEG that is saved again at a fair quality gains less.
+MIN_SHARPER_RATIO = 1.2  # A measure of `Sharpness` above this shows a sharper picture, not mere resampling.
+MAX_UPSCALED_ENERGY_RATIO = 1.12  # Resampling alone raises the energy of the finest detail by less.
+MIN_LARGER_RATIO = 1.1  # A smaller ratio of pixel counts is due to rounding.
+MIN_UPSCALED_RATIO = 1.7  # Below this ratio of pixel counts, real pixels cannot be told from upscaled ones.
+MAX_PADDED_RATIO = 4.0  # A padded copy has at most this many times the pixels, unless it really holds more.
+MIN_DAMAGE_DIFFERENCE = 12  # A JPEG that is saved again at a fair quality gains less `Grade.damage`.
 
 
-class Outside(Enum):
-    """What a picture shows beyond the part that it shares with the other."""
+class Surround(Enum):
+    """What a picture shows outside its overlap with the other picture."""
 
     NOTHING = 0
-    PLAIN = 1
+    PADDING = 1
     CONTENT = 2
 
 
-class Case(NamedTuple):
-    """What speaks for one picture of a pair.
+class QualityEvidence(NamedTuple):
+    """What is known of the quality of one picture of a pair.
 
     Attributes
     ----------
     pixels
-        How many it has, at full size, in the part that both show.
-    seen
-        Whether `sharpness` was measured at about that size, and so tells real pixels from enlarged ones.
+        The number of its full-size pixels in the overlap.
+    at_full_size
+        Whether `sharpness` was measured at about full size, and so can tell real pixels from upscaled ones.
     """
 
     entry: Entry
     grade: Grade
-    outside: Outside
+    surround: Surround
     pixels: float
     sharpness: Sharpness
-    seen: bool
+    at_full_size: bool
 
 
-def has_lost_detail(case: Case, other: Case) -> bool:
-    """Whether `other` has detail that `case` lacks, or may have where that cannot be seen."""
-    ratio = other.pixels / case.pixels
-    if other.sharpness.stronger > STRONGER:
+def has_lost_detail(picture: QualityEvidence, other: QualityEvidence) -> bool:
+    """Tell whether `other` has detail that `picture` lacks, or may have at a size that was not measured."""
+    size_ratio = other.pixels / picture.pixels
+    if other.sharpness.gain > MIN_SHARPER_RATIO:
         # The camera's file has lost nothing to a copy that was only sharpened.
-        return ratio > LARGER or other.grade.camera >= case.grade.camera
-    if ratio <= LARGER or (case.sharpness.stronger > 1 and case.sharpness.more > STRONGER):
+        return size_ratio > MIN_LARGER_RATIO or other.grade.camera >= picture.grade.camera
+    is_sharper = picture.sharpness.gain > 1 and picture.sharpness.energy_ratio > MIN_SHARPER_RATIO
+    if size_ratio <= MIN_LARGER_RATIO or is_sharper:
         return False
-    if other.outside == Outside.PLAIN:
-        return other.sharpness.more > STRONGER if other.seen else ratio > FAR_LARGER
-    # More pixels count as more detail, unless they were seen to hold none.
-    is_enlarged = other.seen and ratio > ENLARGED and other.sharpness.more < MORE
-    return not is_enlarged or other.grade.camera > case.grade.camera
+    energy_ratio = other.sharpness.energy_ratio
+    if other.surround == Surround.PADDING:
+        return energy_ratio > MIN_SHARPER_RATIO if other.at_full_size else size_ratio > MAX_PADDED_RATIO
+    # More pixels count as more detail, unless they were measured and found to be upscaled.
+    is_upscaled = (
+        other.at_full_size and size_ratio > MIN_UPSCALED_RATIO and energy_ratio < MAX_UPSCALED_ENERGY_RATIO
+    )
+    return not is_upscaled or other.grade.camera > picture.grade.camera
 
 
-def choose(cases: Sequence[Case], marked: int | None = None) -> tuple[int, str]:
-    """Return which to keep, as 0 or 1, and how the other falls short. `marked` is the one with marks."""
-    first, second = cases
-    ours, theirs = _faults(first, second, marked == 0), _faults(second, first, marked == 1)
-    fault = next(name for name in ours if ours[name] != theirs[name])
-    return int(ours[fault]), fault
+def choose_keeper(pair: Sequence[QualityEvidence], marked: int | None = None) -> tuple[int, str]:
+    """Return which picture to keep, as 0 or 1, and why the other is worse. `marked` has added marks."""
+    ours, theirs = _defects(pair[0], pair[1], marked == 0), _defects(pair[1], pair[0], marked == 1)
+    reason = next(name for name in ours if ours[name] != theirs[name])
+    return int(ours[reason]), reason
 
 
-def _faults(case: Case, other: Case, is_marked: bool) -> dict[str, bool]:
-    """Return the ways in which `case` is worse than `other`, the gravest first. The last always decides."""
-    lost, is_smaller = has_lost_detail(case, other), other.pixels > LARGER * case.pixels
+def _defects(picture: QualityEvidence, other: QualityEvidence, is_marked: bool) -> dict[str, bool]:
+    """Return the ways in which `picture` is worse than `other`, most serious first. The last breaks ties."""
+    lost_detail = has_lost_detail(picture, other)
     return {
         "with marks added": is_marked,
-        "a crop": other.outside == Outside.CONTENT,
-        "smaller": lost and is_smaller,
-        "less sharp": lost,
-        "further from the camera's file": case.grade.camera < other.grade.camera,
-        "padded": case.outside == Outside.PLAIN,
-        "enlarged": case.pixels > LARGER * other.pixels,
-        "more compressed": case.grade.damage > other.grade.damage + MORE_DAMAGED,
-        "a smaller file": case.entry.nbytes < other.entry.nbytes,
-        "no better": (case.entry.key, case.entry.digest) > (other.entry.key, other.entry.digest),
+        "a crop": other.surround == Surround.CONTENT,
+        "smaller": lost_detail and other.pixels > MIN_LARGER_RATIO * picture.pixels,
+        "less sharp": lost_detail,
+        "further from the camera's file": picture.grade.camera < other.grade.camera,
+        "padded": picture.surround == Surround.PADDING,
+        "enlarged": picture.pixels > MIN_LARGER_RATIO * other.pixels,
+        "more compressed": picture.grade.damage > other.grade.damage + MIN_DAMAGE_DIFFERENCE,
+        "a smaller file": picture.entry.nbytes < other.entry.nbytes,
+        "no better": (picture.entry.key, picture.entry.digest) > (other.entry.key, other.entry.digest),
     }

@@ -1,4 +1,4 @@
-"""Comparing two pictures that lie on each other and have one size, pixel by pixel."""
+"""Pixel-level comparison of two registered pictures of the same size, and the filters that it uses."""
 
 from typing import NamedTuple
 
@@ -9,87 +9,102 @@ from attnindex.geometry.smoothing import soften
 from attnindex.images import fit
 from attnindex.jit import Array2, f32, kernel
 
-# Resampling and compression err most at edges, so an error is taken as a share of the contrast around it plus
-# `CALM` grey levels. A pair may err `OUTLYING` times as much as it does in its usual edges, within `LIMITS`.
-CALM, OUTLYING, LIMITS = 30.0, 6.0, (0.25, 0.45)
-PRINT_LIMITS = 0.14, 0.3  # On a page, one changed stroke is another figure.
-COLOUR_LIMITS = 0.25, 0.8  # The same for colour, which JPEG keeps far more coarsely.
-MOST_SHIFT = 3.5  # Grey levels. More change in the mean, or in the deviation from it, is a filter's.
-MOST_FADING = 0.15  # The same for the strength of the colours.
-MARGIN = 2  # Pixels along the border, where resampling sees past one picture's edge.
+# Resampling and compression err most at edges, so each residual is divided by the local contrast. It is an
+# outlier if it exceeds a threshold that adapts to the pair, within a (lowest, highest) range.
+CONTRAST_FLOOR = 30.0  # These grey levels are added to the contrast, so that flat areas tolerate noise.
+OUTLIER_FACTOR = 6.0  # The threshold is this multiple of the typical residual at the pair's edges.
+LUMA_THRESHOLDS = 0.25, 0.45  # This range is for the luma of photos.
+TEXT_THRESHOLDS = 0.14, 0.3  # Text is held to less, since one changed stroke makes another digit.
+CHROMA_THRESHOLDS = 0.25, 0.8  # Chroma is allowed more, since JPEG stores it far more coarsely.
+MAX_TONE_SHIFT = 3.5  # A filter was applied if luma's mean or deviation changes by more grey levels.
+MAX_SATURATION_CHANGE = 0.15  # A filter was applied if the logarithm of the saturation changes by more.
+BORDER = 2  # These outermost pixels are ignored, since resampling there reads past one picture's edge.
 
-# Paper is a flat area within `PAPER_LEVELS` of one of the two commonest greys, and print is what stands out
-# from it by `INK`, in thin strokes. A page or a screen has at least these shares of each.
-PAPER_LEVELS, INK, PAPER_SHARE, PRINT_SHARE = 3, 25, 0.15, 0.002
-# A plain border strays from its colour by at most these grey levels: on average, anywhere, and within
-# `RINGING` pixels of the picture that it frames.
-PLAIN, RINGING = (1.5, 12.0, 40.0), 12
+# A page or a screen has flat areas of paper, and thin strokes of text that stand out from them.
+PAPER_TOLERANCE = 3  # Paper is within this many levels of one of the two commonest greys.
+MIN_TEXT_CONTRAST = 25  # Text differs from its paper by more than this many grey levels.
+MIN_PAPER_FRACTION = 0.15  # At least this fraction of a page is paper.
+MIN_TEXT_FRACTION = 0.002  # At least this fraction of a page is text.
+
+RINGING_WIDTH = 12  # Compression rings this many pixels far into the padding around a picture.
+# Padding deviates from its colour by at most these levels: on average, at any pixel, and in the ringing.
+MAX_PADDING_DEVIATIONS = 1.5, 12.0, 40.0
 
 
 class Sharpness(NamedTuple):
-    """How one picture's finest detail compares with another's.
+    """How one picture's highest frequencies compare with another's.
 
     Attributes
     ----------
-    stronger
-        How many times it holds the other's very detail. Blur raises this, and noise or blocks do not.
-    more
-        The ratio of their energies, which further detail raises too.
+    gain
+        The regression slope of this picture's detail on the other's. Blur in the other raises it, whereas
+        noise and JPEG blocks in this one do not.
+    energy_ratio
+        The ratio of the energies of their detail, which any extra detail in this picture raises too.
     """
 
-    stronger: float
-    more: float
+    gain: float
+    energy_ratio: float
 
 
-def shows_more(member: Image.Image, keeper: Image.Image, *, previewed: bool) -> bool:
-    """Whether `member` shows anything, however small, that no resizing or saving of `keeper` does."""
-    ours, theirs = member.convert("YCbCr"), keeper.convert("YCbCr")
-    a, b = (_plane(image, 0, 1 + previewed) for image in (ours, theirs))  # A preview adds errors of its own.
-    near = soften(b, 2)
-    # The member is a mixture of the keeper at three blurs, which undoes any softening or sharpening.
-    blurs = np.array([b, near, soften(near, 8)])
-    rows = blurs[:, MARGIN:-MARGIN:3, MARGIN:-MARGIN:3].reshape(3, -1).T.astype(float)
-    wanted = a[MARGIN:-MARGIN:3, MARGIN:-MARGIN:3].ravel()
-    mixture = np.linalg.lstsq(rows - rows.mean(axis=0), wanted - wanted.mean())[0]
-    if max(abs(mixture.sum() - 1) * rows[:, -1].std(), abs(a.mean() - b.mean())) > MOST_SHIFT:
+def has_extra_content(member: Image.Image, keeper: Image.Image, *, from_preview: bool) -> bool:
+    """Tell whether `member` shows anything, however small, that no resized or recompressed `keeper` would."""
+    images = member.convert("YCbCr"), keeper.convert("YCbCr")
+    # A preview adds compression errors of its own, so it is smoothed once more.
+    luma, keeper_luma = (_channel(image, 0, passes=1 + from_preview) for image in images)
+    # A least-squares mixture of three blurs of the keeper predicts the member, however softened or sharpened.
+    blurred = soften(keeper_luma, 2)
+    blurs = np.array([keeper_luma, blurred, soften(blurred, 8)])
+    design = blurs[:, BORDER:-BORDER:3, BORDER:-BORDER:3].reshape(3, -1).T.astype(float)
+    observed = luma[BORDER:-BORDER:3, BORDER:-BORDER:3].ravel()
+    weights = np.linalg.lstsq(design - design.mean(axis=0), observed - observed.mean())[0]
+    if (
+        max(abs(weights.sum() - 1) * design[:, -1].std(), abs(luma.mean() - keeper_luma.mean()))
+        > MAX_TONE_SHIFT
+    ):
         return True
-    expected = np.tensordot(mixture.astype(f32), blurs, 1)
-    expected += f32(a.mean() - expected.mean())
-    if _has_outlier(a, expected, PRINT_LIMITS if has_print(keeper) else LIMITS):
+    predicted = np.tensordot(weights.astype(f32), blurs, 1)
+    predicted += f32(luma.mean() - predicted.mean())
+    if _has_outlier(luma, predicted, TEXT_THRESHOLDS if has_text(keeper) else LUMA_THRESHOLDS):
         return True
-    halves = [image.reduce(2) for image in (ours, theirs)]
-    colours = [[soften(_plane(half, band), 2) - 128 for band in (1, 2)] for half in halves]
-    strengths = [float(np.hypot(*planes).mean()) + 6 for planes in colours]
-    if abs(np.log(strengths[0] / strengths[1])) > MOST_FADING:
-        return True
-    return any(_has_outlier(a, b, COLOUR_LIMITS) for a, b in zip(*colours, strict=True))
+    halves = [image.reduce(2) for image in images]
+    chromas = [[_channel(half, channel, passes=3) - 128 for channel in (1, 2)] for half in halves]
+    saturations = [float(np.hypot(*chroma).mean()) + 6 for chroma in chromas]
+    return abs(np.log(saturations[0] / saturations[1])) > MAX_SATURATION_CHANGE or any(
+        _has_outlier(ours, theirs, CHROMA_THRESHOLDS) for ours, theirs in zip(*chromas, strict=True)
+    )
 
 
-def _has_outlier(found: np.ndarray, expected: np.ndarray, limits: tuple[float, float]) -> bool:
-    # JPEG rings across a whole block, so edges that are further off count too.
-    contrast = np.maximum(_contrast(expected, 2), _contrast(expected, 7) / 2)[MARGIN:-MARGIN, MARGIN:-MARGIN]
-    errors = abs(found - expected)[MARGIN:-MARGIN, MARGIN:-MARGIN] / (contrast + f32(CALM))
-    busy = errors[::2, ::2][contrast[::2, ::2] >= contrast.mean()]
-    usual = np.quantile(busy, 0.9) if len(busy) else 0
-    return bool(errors.max() > np.clip(OUTLYING * usual, *limits))
+def _has_outlier(observed: np.ndarray, predicted: np.ndarray, thresholds: tuple[float, float]) -> bool:
+    """Tell whether any residual, relative to the local contrast, is far above those at the pair's edges."""
+    # JPEG rings across a whole block, so edges that are further off count too, at half their contrast.
+    contrast = np.maximum(local_range(predicted, 2), local_range(predicted, 7) / 2)[
+        BORDER:-BORDER, BORDER:-BORDER
+    ]
+    residuals = abs(observed - predicted)[BORDER:-BORDER, BORDER:-BORDER] / (contrast + f32(CONTRAST_FLOOR))
+    at_edges = residuals[::2, ::2][contrast[::2, ::2] >= contrast.mean()]
+    typical = np.quantile(at_edges, 0.9) if len(at_edges) else 0
+    return bool(residuals.max() > np.clip(OUTLIER_FACTOR * typical, *thresholds))
 
 
 @kernel
-def _contrast(values: Array2[f32], reach: int) -> Array2[f32]:
-    """Return the highest value less the lowest, within `reach` cells of each."""
+def local_range(values: Array2[f32], radius: int) -> Array2[f32]:
+    """Return the morphological gradient: the maximum less the minimum in a square around each cell."""
     rows, columns = values.shape
     out, lowest = np.empty((rows, columns), f32), np.empty(columns, f32)
-    low, high = np.empty(columns + 2 * reach, f32), np.empty(columns + 2 * reach, f32)
+    low, high = np.empty(columns + 2 * radius, f32), np.empty(columns + 2 * radius, f32)
     for y in range(rows):
+        # The filter is separable. This pass takes each column's extremes, into rows that are padded.
         for x in range(len(low)):
-            low[x] = high[x] = values[y, min(max(x - reach, 0), columns - 1)]
-        lows, highs = low[reach:], high[reach:]
-        for near in range(max(y - reach, 0), min(y + reach + 1, rows)):
+            low[x] = high[x] = values[y, min(max(x - radius, 0), columns - 1)]
+        lows, highs = low[radius:], high[radius:]
+        for near in range(max(y - radius, 0), min(y + radius + 1, rows)):
             for x in range(columns):
                 lows[x], highs[x] = min(lows[x], values[near, x]), max(highs[x], values[near, x])
+        # This pass takes their extremes along the row.
         for x in range(columns):
             lowest[x], out[y, x] = lows[x], highs[x]
-        for step in range(2 * reach + 1):
+        for step in range(2 * radius + 1):
             lows, highs = low[step:], high[step:]
             for x in range(columns):
                 lowest[x], out[y, x] = min(lowest[x], lows[x]), max(out[y, x], highs[x])
@@ -98,53 +113,64 @@ def _contrast(values: Array2[f32], reach: int) -> Array2[f32]:
     return out
 
 
-def eroded(mask: np.ndarray, reach: int) -> np.ndarray:
-    """Return where a mask is set for `reach` pixels all around."""
-    for _ in range(reach):
+def erode(mask: np.ndarray, radius: int) -> np.ndarray:
+    """Return the binary erosion of a mask by a square. Everything beyond the array counts as unset."""
+    for _ in range(radius):
         mask = mask[2:] & mask[1:-1] & mask[:-2]
         mask = np.pad(mask[:, 2:] & mask[:, 1:-1] & mask[:, :-2], 1)
     return mask
 
 
-def sharpness(first: Image.Image, second: Image.Image) -> tuple[Sharpness, Sharpness]:
+def dilate(mask: np.ndarray, radius: int) -> np.ndarray:
+    """Return the binary dilation of a mask by a square. Everything beyond the array counts as set."""
+    return ~erode(~mask, radius)
+
+
+def band_pass(grey: Image.Image | np.ndarray, passes: int, extra_passes: int) -> np.ndarray:
+    """Return a difference of Gaussians: the first blur has `passes`, and the second `extra_passes` more."""
+    smoothed = soften(np.asarray(grey, f32), passes)
+    return smoothed - soften(smoothed, extra_passes)
+
+
+def relative_sharpness(first: Image.Image, second: Image.Image) -> tuple[Sharpness, Sharpness]:
     """Compare each picture's finest detail with the other's."""
-    a, b = ((near := _plane(image.convert("L"), 0)) - soften(near, 1) for image in (first, second))
-    aa, bb, ab = (
-        float((x * y)[MARGIN:-MARGIN, MARGIN:-MARGIN].mean()) + 1e-3 for x, y in ((a, a), (b, b), (a, b))
-    )
-    return Sharpness(ab / bb, aa / bb), Sharpness(ab / aa, bb / aa)
+    a, b = (band_pass(image.convert("L"), 1, 1) for image in (first, second))
+    aa, bb, ab = (float(p[BORDER:-BORDER, BORDER:-BORDER].mean()) + 1e-3 for p in (a * a, b * b, a * b))
+    return Sharpness(gain=ab / bb, energy_ratio=aa / bb), Sharpness(gain=ab / aa, energy_ratio=bb / aa)
 
 
-def crispness(image: Image.Image, side: int) -> float:
-    """Return how sharp a picture is at a long side of `side`: its fine detail's energy over its coarser."""
-    near = _plane(image.convert("L").resize(fit(image.size, side), Image.Resampling.BICUBIC), 0)
-    middle = soften(near, 2)
-    return float((near - middle).var() / ((middle - soften(middle, 8)).var() + 1e-3))
+def focus_measure(image: Image.Image, side: int) -> float:
+    """Return how sharp one picture is at a long side of `side`: the energy of fine over coarse detail."""
+    grey = image.convert("L").resize(fit(image.size, side), Image.Resampling.BICUBIC)
+    return float(band_pass(grey, 1, 2).var() / (band_pass(grey, 3, 8).var() + 1e-3))
 
 
-def has_print(image: Image.Image) -> bool:
-    """Whether a picture is a page or a screen, on which a few pixels can be a figure or a word."""
+def has_text(image: Image.Image) -> bool:
+    """Tell whether a picture is a page or a screen, on which a few pixels can be a digit or a word."""
     grey = image.convert("L")
     levels = np.asarray(grey, np.int16)
-    counts = np.convolve(grey.histogram(), np.ones(2 * PAPER_LEVELS + 1), "same")  # Of pixels near each grey.
-    paper = marks = 0.0
-    for _ in range(2):
-        level = int(counts.argmax())
-        strays = abs(levels - level)
-        flat, thin = eroded(strays <= PAPER_LEVELS, 2), eroded(~eroded(strays > PAPER_LEVELS, 2), 2)
-        paper, marks = paper + flat.mean(), marks + (thin & (strays > INK) & ~eroded(~flat, 6)).mean()
-        counts[max(level - 2 * PAPER_LEVELS, 0) : level + 2 * PAPER_LEVELS + 1] = 0
-    return bool(paper >= PAPER_SHARE and marks >= PRINT_SHARE)
+    histogram = np.convolve(grey.histogram(), np.ones(2 * PAPER_TOLERANCE + 1), "same")
+    paper_fraction = text_fraction = 0.0
+    for _ in range(2):  # Each of the histogram's two highest modes may be paper.
+        mode = int(histogram.argmax())
+        deviation = abs(levels - mode)
+        paper = erode(deviation <= PAPER_TOLERANCE, 2)
+        not_solid = erode(~erode(deviation > PAPER_TOLERANCE, 2), 2)  # This leaves paper and thin strokes.
+        paper_fraction += paper.mean()
+        text_fraction += (not_solid & (deviation > MIN_TEXT_CONTRAST) & dilate(paper, 6)).mean()
+        histogram[max(mode - 2 * PAPER_TOLERANCE, 0) : mode + 2 * PAPER_TOLERANCE + 1] = 0
+    return bool(paper_fraction >= MIN_PAPER_FRACTION and text_fraction >= MIN_TEXT_FRACTION)
 
 
-def is_border(strip: Image.Image) -> bool:
-    """Whether a strip, whose bottom edge touches a picture, is all of one colour but for compression."""
-    planes = np.array([_plane(strip, band) for band in range(3)])
-    far = slice(max(strip.height - RINGING, 1))
-    strays = abs(planes - np.median(planes[:, far, ::3], axis=(1, 2), keepdims=True))
-    return bool((np.array([strays[:, far].mean(), strays[:, far].max(), strays.max()]) <= PLAIN).all())
+def is_padding(strip: Image.Image) -> bool:
+    """Tell whether a strip, whose bottom edge touches a picture, has one colour but for compression."""
+    channels = np.array([_channel(strip, channel, passes=1) for channel in range(3)])
+    clean = slice(max(strip.height - RINGING_WIDTH, 1))
+    deviation = abs(channels - np.median(channels[:, clean, ::3], axis=(1, 2), keepdims=True))
+    measured = np.array([deviation[:, clean].mean(), deviation[:, clean].max(), deviation.max()])
+    return bool((measured <= MAX_PADDING_DEVIATIONS).all())
 
 
-def _plane(image: Image.Image, band: int, passes: int = 1) -> np.ndarray:
-    """Return one band, softened past the reach of aliasing and dither."""
-    return soften(np.asarray(image.getchannel(band), f32), passes)
+def _channel(image: Image.Image, channel: int, *, passes: int) -> np.ndarray:
+    """Return one channel as floats, smoothed to remove aliasing and dither."""
+    return soften(np.asarray(image.getchannel(channel), f32), passes)

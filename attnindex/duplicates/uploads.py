@@ -1,11 +1,9 @@
-"""The stored versions of one picture that is not added."""
-
-from dataclasses import replace
+"""`Index.copies_of`: finding the stored versions of an *upload*, a picture that is not added."""
 
 import numpy as np
 
 from attnindex.duplicates.copies import Level, relate
-from attnindex.duplicates.versions import File, State, Version
+from attnindex.duplicates.versions import FileState, FileStatus, Version
 from attnindex.geometry.homography import corners_of
 from attnindex.images import Source, decode, encode_preview
 from attnindex.matching.verdict import Verdict
@@ -21,7 +19,7 @@ from attnindex.vision.describer import Describer
 from attnindex.vision.keypoints.edits import mirrored
 from attnindex.vision.query import Query
 
-CHECKED = 8  # The images with the most votes that are judged. Twice as many follow while more are found.
+INITIAL_CANDIDATES = 8  # This many top-voted images are judged. The number doubles while copies turn up.
 
 
 def find_copies(allowed: Filter, describer: Describer, source: Source, level: Level) -> list[Hit]:
@@ -30,19 +28,29 @@ def find_copies(allowed: Filter, describer: Describer, source: Source, level: Le
     (description,) = describer.describe([picture])
     if not allowed.most or structure(description.maps) <= FEATURELESS[0]:
         return []
-    entry = Entry("", {}, picture.size, source.path, source.nbytes, source.mtime_ns, source.digest, True)
+    entry = Entry(
+        key="",
+        metadata={},
+        size=picture.size,
+        path=source.path,
+        nbytes=source.nbytes,
+        mtime_ns=source.mtime_ns,
+        digest=source.digest,
+        has_preview=True,
+    )
     upload = Version(entry, description.keypoints, description.detail, encode_preview(picture), source)
-    itself = File.of(entry).identity if source.path else None
+    own_file = FileStatus.of(entry).identity if source.path else None
 
-    def counts(stored: Entry) -> bool:
-        file = File.of(stored)
-        return stored.box is None and file.state != State.CHANGED and file.identity != itself
+    def is_listed(stored: Entry) -> bool:
+        """Entries with a box, changed files and the upload's own file are left out."""
+        file = FileStatus.of(stored)
+        return stored.box is None and file.state != FileState.CHANGED and file.identity != own_file
 
     keypoints = description.keypoints
     verifiers = [Verifier(allowed, each) for each in (keypoints, keypoints and mirrored(keypoints))]
     same_bytes = allowed.keep(snapshot.with_digest(source.digest)).tolist()
-    related = _related(snapshot, upload, verifiers if keypoints else [], same_bytes, level)
-    found = {image_id: related[image_id] for image_id in sorted(related) if counts(snapshot.entry(image_id))}
+    related = _related_images(snapshot, upload, verifiers if keypoints else [], same_bytes, level)
+    found = {id: related[id] for id in sorted(related) if is_listed(snapshot.entry(id))}
     query = Query(description, picture.size, (0, 0, *picture.size))
     scorer = Scorer(snapshot, load_matcher(describer.name, Options()), query)
     aligned = {image_id: verdict for image_id, verdict in found.items() if verdict}
@@ -54,22 +62,34 @@ def find_copies(allowed: Filter, describer: Describer, source: Source, level: Le
         stored = snapshot.entry(image_id)
         if verdict:
             hits.append(aligned_hit(stored, regions, verdict, score, picture.size, query_boxed=False))
-        else:  # The same bytes.
+        else:  # The image has the same bytes, so it matches as a whole.
             corners = corners_of(query.frame)
-            hit = Hit(stored.key, 1.0, query.frame, stored.metadata, stored.size, query.frame, confidence=1.0)
-            hits.append(replace(hit, verified=True, outline=corners, query_outline=corners))
+            hits.append(
+                Hit(
+                    key=stored.key,
+                    score=1.0,
+                    box=query.frame,
+                    metadata=stored.metadata,
+                    size=stored.size,
+                    query_box=query.frame,
+                    verified=True,
+                    outline=corners,
+                    query_outline=corners,
+                    confidence=1.0,
+                )
+            )
     return sorted(hits, key=lambda hit: (-hit.score, hit.key))
 
 
-def _related(
+def _related_images(
     snapshot: Snapshot, upload: Version, verifiers: list[Verifier], same_bytes: list[int], level: Level
 ) -> dict[int, Verdict | None]:
-    """Return the upload's versions by id, each with its verdict; those of the `same_bytes` need none."""
+    """Map the ids of the upload's versions to their verdicts. The ids in `same_bytes` map to None."""
     found, judged = dict[int, Verdict | None].fromkeys(same_bytes), set(same_bytes)
     for verifier in verifiers:
-        count, before = CHECKED, -1
-        while len(found) > before:
-            ids, before = set(verifier.likeliest(count).tolist()) - judged, len(found)
+        count, found_before = INITIAL_CANDIDATES, -1
+        while len(found) > found_before:
+            ids, found_before = set(verifier.likeliest(count).tolist()) - judged, len(found)
             aligned = [image_id for image_id, _ in verifier.verdicts(np.array(sorted(ids), np.int64))]
             for image_id in dict.fromkeys(aligned):
                 if relation := relate(upload, Version.load(snapshot, image_id), level):

@@ -1,4 +1,4 @@
-"""Adding images that the caller names."""
+"""Adding the images that the caller passes: `Index.add` and `Index.add_many`."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sized
@@ -21,10 +21,10 @@ from attnindex.images import (
 )
 from attnindex.ingest.describing import Job, origin_of, recipe_of
 from attnindex.ingest.pipeline import count_workers, ingest
-from attnindex.ingest.report import Counter, Progress, Report, failure
+from attnindex.ingest.report import Progress, ProgressCounter, Report, failure
 from attnindex.store import Put, Record, Store, check_key, pack_metadata
 from attnindex.vision.describer import Describer
-from attnindex.vision.grading import graded
+from attnindex.vision.grading import measure_grade
 
 Metadata: TypeAlias = Mapping[Any, Any] | None
 Item: TypeAlias = (
@@ -45,29 +45,36 @@ def add_one(
     box: Iterable[float] | None,
 ) -> str:
     """Describe and store one image, and return its key."""
-    key, packed, source, box = _read(key, image, metadata, box)
+    key, packed, source, box = _read_item(key, image, metadata, box)
     picture = decode(source, describer.side)
     description = describer.describe([picture])[0] if box is None else describer.describe_box(source, box)
-    preview = encode_preview(picture) if previews else None
     record = Record(
-        key, packed, picture.size, origin_of(source), description, preview, box, grade=graded(picture)
+        key=key,
+        metadata=packed,
+        size=picture.size,
+        origin=origin_of(source),
+        description=description,
+        preview=encode_preview(picture) if previews else None,
+        box=box,
+        grade=measure_grade(picture),
     )
     store.write(Put(recipe_of(describer), [record]))
     return key
 
 
-def _read(
+def _read_item(
     key: str | None, image: ImageInput, metadata: Metadata = None, box: Iterable[float] | None = None
 ) -> tuple[str, bytes | None, Source, Box | None]:
-    """Check the arguments; return the key or its default, the packed metadata, the content and the box."""
-    key, packed = None if key is None else check_key(key), pack_metadata(metadata)
+    """Check the arguments. Return the key or its default, the packed metadata, the content and the box."""
+    key = None if key is None else check_key(key)
+    packed = pack_metadata(metadata)
     source = read(image)
-    checked = None if box is None else check_box(box, displayed_size(source))
+    pixel_box = None if box is None else check_box(box, displayed_size(source))
     if key is None:
         key = source.path or source.digest.hex()
-        if checked:  # So that the objects of one photo do not replace each other.
-            key += "#" + ",".join(map(str, checked))
-    return key, packed, source, checked
+        if pixel_box:  # The box is part of the key, so that one photo's objects do not replace each other.
+            key += "#" + ",".join(map(str, pixel_box))
+    return key, packed, source, pixel_box
 
 
 def add_many(
@@ -79,42 +86,47 @@ def add_many(
     executor: Executor | None,
     progress: Progress | None,
 ) -> Report:
+    """Describe and store many images, skipping those that are already stored as they are."""
     one_array = isinstance(images, np.ndarray) and images.ndim == 3 and images.shape[2] <= 4
     if one_array or isinstance(images, str | bytes | bytearray | os.PathLike) or hasattr(images, "read"):
         raise TypeError("add_many takes a collection of images; use add for one image, and sync for a folder")
     report = Report()
-    counter = Counter(progress, len(images) if isinstance(images, Sized) else None)
-    items = iter(images.items() if isinstance(images, Mapping) else images)
-    jobs = _jobs(store, items, report, counter)
+    counter = ProgressCounter(progress, len(images) if isinstance(images, Sized) else None)
+    jobs = _jobs(store, iter(images.items() if isinstance(images, Mapping) else images), report, counter)
     ingest(
         store, jobs, describer, previews, report, counter, workers=count_workers(workers), executor=executor
     )
     return report
 
 
-def _jobs(store: Store, items: Iterator[Any], report: Report, counter: Counter) -> Iterator[Job]:
-    # Images are read here, not by the workers: the caller may reuse a buffer or close a file once the next
-    # item is asked for, and a remote worker may not see these paths.
-    queued = set()
+def _jobs(store: Store, items: Iterator[Any], report: Report, counter: ProgressCounter) -> Iterator[Job]:
+    """Yield a job for each item that must be described, and report the others as failed or unchanged.
+
+    Images are read here and not by the workers. The caller may reuse a buffer or close a file as soon as the
+    next item is requested, and a remote worker may not see these paths.
+    """
+    queued_keys = set()
     for position, item in enumerate(items):
         parts = item if isinstance(item, tuple) else (None, item)
         try:
             if len(parts) not in (2, 3, 4):
                 raise TypeError("an item is an image, or a tuple (key, image[, metadata[, box]])")
-            key, packed, source, box = _read(*parts)
+            key, packed, source, box = _read_item(*parts)
         except (ImageError, TypeError, ValueError) as error:
-            report.failed.append(failure(_name(parts, position), error))
+            report.failed.append(failure(_item_name(parts, position), error))
         else:
-            job = Job(key, packed, origin_of(source), source, box=box)
-            if job.key in queued or not _is_stored(store, job):
-                queued.add(job.key)
+            job = Job(key=key, metadata=packed, origin=origin_of(source), source=source, box=box)
+            # A queued job may yet replace what is stored under this key, so the store cannot be trusted.
+            if key in queued_keys or not _is_stored(store, job):
+                queued_keys.add(key)
                 yield job
                 continue
-            report.unchanged.append(job.key)
+            report.unchanged.append(key)
         counter.step()
 
 
-def _name(parts: tuple[Any, ...], position: int) -> str:
+def _item_name(parts: tuple[Any, ...], position: int) -> str:
+    """Name a failed item by its path, or else its key, or else its position."""
     key, image = (*parts, None, None)[:2]
     if isinstance(image, str | os.PathLike):
         return absolute(image)
@@ -122,10 +134,11 @@ def _name(parts: tuple[Any, ...], position: int) -> str:
 
 
 def _is_stored(store: Store, job: Job) -> bool:
+    """Tell whether running the job would change nothing."""
     with store.reading() as snapshot:
         try:
             image_id = snapshot.find(job.key)
-            # The whole record is read, so that adding a damaged image again mends it.
+            # The whole record is read and so verified, which lets adding a damaged image again repair it.
             entry = None if image_id is None else snapshot.record(image_id).entry()
         except DamagedIndexError:
             return False

@@ -1,4 +1,4 @@
-"""The work that is spread over workers: from an image's bytes to the record that is stored."""
+"""From an image's file or bytes to the record that is stored. Bulk operations run this in workers."""
 
 import math
 from collections.abc import Sequence
@@ -19,23 +19,28 @@ from attnindex.images import (
     encode_preview,
     read,
 )
-from attnindex.ingest.disks import Disks
+from attnindex.ingest.disks import DiskProbe
 from attnindex.ingest.report import Failure, failure
 from attnindex.store import Entry, Origin, Recipe, Record, pack_metadata
 from attnindex.vision.describer import Describer
 from attnindex.vision.description import Description
-from attnindex.vision.grading import graded
+from attnindex.vision.grading import measure_grade
 
-_SAME_SHAPE = 0.01  # Resizing changes the ratio of a picture's sides by less than this.
+_ASPECT_RATIO_TOLERANCE = 0.01  # Resizing changes a picture's aspect ratio by less than this fraction.
 
 
 @dataclass(frozen=True)
 class Job:
-    """One image to describe. Its key and packed metadata travel with it, so they cannot go astray.
+    """One image to describe. It carries its key and packed metadata, so results cannot be mixed up.
 
-    An image that is described again has its stored `size`, to which its `box` refers. A rebuild also
-    passes on the stored `preview` and `grade`, which stand in for a missing `source`. An image that was
-    stored without a preview has `may_preview` false, and gets none.
+    Attributes
+    ----------
+    size
+        For an image that is described again, its stored size, to which `box` refers.
+    preview, grade
+        The stored ones, which a rebuild passes on. They are used if there is no `source`.
+    allow_preview
+        False for an image that was stored without a preview, which then gets none.
     """
 
     key: str
@@ -46,32 +51,49 @@ class Job:
     size: tuple[int, int] = (0, 0)
     box: Box | None = None
     grade: Grade | None = None
-    may_preview: bool = True
+    allow_preview: bool = True
 
 
 def job_for(entry: Entry, source: Source | None, preview: bytes | None) -> Job:
     """Return the job that describes a stored image again."""
-    image = entry.origin, source, preview, entry.size, entry.box, entry.grade
-    return Job(entry.key, pack_metadata(entry.metadata), *image, may_preview=entry.has_preview)
+    return Job(
+        key=entry.key,
+        metadata=pack_metadata(entry.metadata),
+        origin=entry.origin,
+        source=source,
+        preview=preview,
+        size=entry.size,
+        box=entry.box,
+        grade=entry.grade,
+        allow_preview=entry.has_preview,
+    )
 
 
 def recipe_of(describer: Describer) -> Recipe:
     return Recipe(describer.name, describer.revision, describer.model)
 
 
-def origin_of(source: Source, disks: Disks | None = None) -> Origin:
+def origin_of(source: Source, disks: DiskProbe | None = None) -> Origin:
     """Return the origin of an image that was just read. A file that has changed since gets no stamp."""
     stamp = None
     if source.path is not None:
         with suppress(OSError):
             status = Path(source.path).stat()
             if (status.st_size, status.st_mtime_ns) == (source.nbytes, source.mtime_ns):
-                stamp = (disks or Disks()).stamp(source.path, status)
+                stamp = (disks or DiskProbe()).stamp(source.path, status)
     return Origin(source.path, source.nbytes, source.mtime_ns, source.digest, stamp)
 
 
+def read_original(entry: Entry) -> Source | None:
+    """Read the file that `entry` was added from, if it is still there and has the same content."""
+    with suppress(ImageError):
+        if entry.path is not None and (source := read(entry.path)).digest == entry.digest:
+            return source
+    return None
+
+
 def describe_jobs(describer: Describer, previews: bool, jobs: Sequence[Job]) -> list[Record | Failure]:
-    """Do for several images what `add_one` does before it writes. This runs in the workers."""
+    """Do for several images what `add_one` does before it writes. Whole images are described as one batch."""
     results: list[Record | Failure] = []
     decoded: list[tuple[Job, Picture, Box | None, Description | None]] = []
     for job in jobs:
@@ -83,28 +105,35 @@ def describe_jobs(describer: Describer, previews: bool, jobs: Sequence[Job]) -> 
             box, description = (
                 _describe_box(describer, job, job.box, picture.size) if job.box else (None, None)
             )
+            decoded.append((job, picture, box, description))
         except ImageError as error:
             results.append(failure(job.origin.path or job.key, error))
-        else:
-            decoded.append((job, picture, box, description))
-    whole = [picture for _, picture, box, _ in decoded if box is None]
-    descriptions = iter(describer.describe(whole) if whole else [])
-    for job, picture, box, description in decoded:
-        preview = job.preview or (encode_preview(picture) if previews and job.may_preview else None)
-        image = picture.size, job.origin, description or next(descriptions), preview
-        grade = graded(picture) if job.source else job.grade
-        results.append(Record(job.key, job.metadata, *image, box, job.source is None, grade))
-    return results
+    whole_pictures = [picture for _, picture, box, _ in decoded if box is None]
+    descriptions = iter(describer.describe(whole_pictures) if whole_pictures else [])
+    return results + [
+        Record(
+            key=job.key,
+            metadata=job.metadata,
+            size=picture.size,
+            origin=job.origin,
+            description=box_description or next(descriptions),
+            preview=job.preview or (encode_preview(picture) if previews and job.allow_preview else None),
+            box=box,
+            from_preview=job.source is None,
+            grade=measure_grade(picture) if job.source else job.grade,
+        )
+        for job, picture, box, box_description in decoded
+    ]
 
 
 def _describe_box(describer: Describer, job: Job, box: Box, size: tuple[int, int]) -> tuple[Box, Description]:
-    """Return a job's box in its image, which now has `size`, and the description of what is in it."""
+    """Return a job's box in its image, which now has `size`, and the description of what is in the box."""
     if job.source is None:
         preview = read(job.preview or b"")
-        return box, describer.describe_box(preview, _scaled(box, size, displayed_size(preview)))
-    same_shape = math.isclose(job.size[0] * size[1], job.size[1] * size[0], rel_tol=_SAME_SHAPE)
-    if same_shape and job.size not in (size, (0, 0)):
-        box = _scaled(box, job.size, size)  # The file was resized.
+        return box, describer.describe_box(preview, _scale_box(box, size, displayed_size(preview)))
+    same_aspect = math.isclose(job.size[0] * size[1], job.size[1] * size[0], rel_tol=_ASPECT_RATIO_TOLERANCE)
+    if same_aspect and job.size not in (size, (0, 0)):
+        box = _scale_box(box, job.size, size)  # The file was resized.
     try:
         box = check_box(box, size)
     except ValueError as error:
@@ -112,8 +141,8 @@ def _describe_box(describer: Describer, job: Job, box: Box, size: tuple[int, int
     return box, describer.describe_box(job.source, box)
 
 
-def _scaled(box: Box, old: tuple[int, int], new: tuple[int, int]) -> Box:
-    """Return the pixels that a box touches when its image is resized, if possible at least two a side."""
+def _scale_box(box: Box, old: tuple[int, int], new: tuple[int, int]) -> Box:
+    """Scale a box from an `old` image size to a `new` one, rounding outward to at least two pixels a side."""
     x0, y0 = (max(min(start * n // o, n - 2), 0) for start, o, n in zip(box[:2], old, new, strict=True))
     x1, y1 = (-(-stop * n // o) for stop, o, n in zip(box[2:], old, new, strict=True))
     return x0, y0, min(max(x1, x0 + 2), new[0]), min(max(y1, y0 + 2), new[1])

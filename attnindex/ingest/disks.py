@@ -1,69 +1,72 @@
-"""What the file system can tell of a file without reading it: if it is the same, and if it is deleted."""
+"""What inodes and mount points tell about a file without reading it: whether it changed, or was deleted."""
 
 import os
 from enum import Enum, auto
+from functools import cache
 from pathlib import Path
 
-from attnindex.ingest.folders import holds_something
+from attnindex.ingest.folders import has_visible_entries
 from attnindex.store import Origin, Stamp
 
-_WORD = 2**64  # Some file systems have wider inode numbers than an index stores.
-_DATALESS = 0x4000_0000  # macOS: SF_DATALESS.
-_RECALL = 0x0040_0000  # Windows: FILE_ATTRIBUTE_RECALL_ON_DATA_ACCESS.
+_ID_MODULUS = 2**64  # An index stores 64 bits of an inode number, though some file systems have more.
+_SF_DATALESS = 0x4000_0000  # The flag of a cloud placeholder on macOS.
+_FILE_ATTRIBUTE_RECALL_ON_DATA_ACCESS = 0x0040_0000  # The attribute of a cloud placeholder on Windows.
 
-Disk = tuple[Path, int]  # A mount point, and the identity of the file system on it.
+Mount = tuple[Path, int]  # A mount point, and the id of the file system that is mounted there.
 
 
 class Absence(Enum):
     """Why there is no file at a path."""
 
-    DELETED = auto()  # Its disk is there without it.
-    DOUBTFUL = auto()  # Probably deleted: sure enough to follow it to another path, but not to prune it.
-    OFFLINE = auto()  # Its disk is not known to be there.
-    EVICTED = auto()  # A cloud service keeps it, and has left a stub.
+    DELETED = auto()  # The file's disk is mounted, and the file is not on it.
+    PROBABLY_DELETED = auto()  # This is sure enough to follow the file to another path, but not to prune it.
+    OFFLINE = auto()  # The file's disk is not known to be mounted.
+    EVICTED = auto()  # A cloud service keeps the file, and has left a stub.
 
 
-class Disks:
-    """Looks at files and folders. It remembers each folder, so make a new one for each task."""
+class DiskProbe:
+    """Inspects files and their file systems. It caches each folder, so make a new one for each task."""
 
     def __init__(self) -> None:
         self._folders: dict[str, tuple[int, int, tuple[int, ...]]] = {}
-        self._has_content: dict[Path, bool] = {}
-        # For each disk that holds an indexed file: what it was recorded as. None is a file with no stamp.
-        self._recorded_as: dict[Disk, set[Disk | None]] = {}
+        self._has_visible_entries = cache(has_visible_entries)
+        # A file system's id can change between mounts. This maps each current mount that holds indexed files
+        # to the mounts that their entries record, where None stands for an entry without a stamp.
+        self._recorded_mounts: dict[Mount, set[Mount | None]] = {}
         self._confirmed: set[tuple[str, int | None]] = set()
 
     def stamp(self, path: str, status: os.stat_result) -> Stamp:
-        _, disk, inodes = self._folder(os.path.dirname(path))  # noqa: PTH120
-        return Stamp(status.st_ctime_ns, status.st_ino % _WORD, disk, inodes)
+        _, disk, inodes = self._stat_folder(os.path.dirname(path))  # noqa: PTH120
+        return Stamp(status.st_ctime_ns, status.st_ino % _ID_MODULUS, disk, inodes)
 
-    def _folder(self, folder: str) -> tuple[int, int, tuple[int, ...]]:
-        """Return a folder's device, its disk's identity, and the inodes from it up to the mount point."""
+    def _stat_folder(self, folder: str) -> tuple[int, int, tuple[int, ...]]:
+        """Return a folder's device, its file system's id, and the inodes from it up to the mount point."""
         if folder not in self._folders:
             status, parent = Path(folder).stat(), str(Path(folder).parent)
             try:
-                device, disk, above = (None, 0, ()) if parent == folder else self._folder(parent)
-            except OSError:  # A sandbox hides the folders above it.
+                device, disk, above = (None, 0, ()) if parent == folder else self._stat_folder(parent)
+            except OSError:  # A sandbox may hide the parent folders.
                 device = None
-            if device != status.st_dev:
-                # Device numbers depend on the order in which disks are plugged in; most f_fsid do not.
-                disk, above = os.statvfs(folder).f_fsid if hasattr(os, "statvfs") else status.st_dev, ()
-            self._folders[folder] = status.st_dev, disk % _WORD, (status.st_ino % _WORD, *above)
+            if device != status.st_dev:  # The folder is a mount point.
+                # Device numbers depend on the order in which disks are plugged in. Most f_fsid do not.
+                disk = os.statvfs(folder).f_fsid if hasattr(os, "statvfs") else status.st_dev
+                above = ()
+            self._folders[folder] = status.st_dev, disk % _ID_MODULUS, (status.st_ino % _ID_MODULUS, *above)
         return self._folders[folder]
 
-    def confirm(self, recorded: Origin, found: Origin) -> None:
-        """Note that a file is still at its path. So its disk is there, even if its identity has changed."""
-        folder = os.path.dirname(found.path or ""), recorded.stamp and recorded.stamp.disk  # noqa: PTH120
-        if folder not in self._confirmed and (disk := _disk_of(found)):
-            self._confirmed.add(folder)
-            self._recorded_as.setdefault(disk, set()).add(_disk_of(recorded))
+    def confirm_present(self, recorded: Origin, found: Origin) -> None:
+        """Record that a file is still at its path. This proves its disk mounted, even under a new id."""
+        folder_and_disk = os.path.dirname(found.path or ""), recorded.stamp and recorded.stamp.disk  # noqa: PTH120
+        if folder_and_disk not in self._confirmed and (mount := _mount_of(found)):
+            self._confirmed.add(folder_and_disk)
+            self._recorded_mounts.setdefault(mount, set()).add(_mount_of(recorded))
 
-    def renewed(self, origin: Origin) -> Origin:
-        """Return the origin of an absent file, with the identity that its disk has been found to have now."""
-        was = _disk_of(origin)
-        for (mount, identity), recorded in self._recorded_as.items():
-            if origin.stamp and was and was in recorded and mount == was[0]:
-                return origin._replace(stamp=origin.stamp._replace(disk=identity))
+    def remounted(self, origin: Origin) -> Origin:
+        """Return the origin of an absent file, with the id that other files show its disk to have now."""
+        recorded = _mount_of(origin)
+        for (mount_point, disk), aliases in self._recorded_mounts.items():
+            if origin.stamp and recorded and recorded in aliases and mount_point == recorded[0]:
+                return origin._replace(stamp=origin.stamp._replace(disk=disk))
         return origin
 
     def absence(self, origin: Origin) -> tuple[Absence, Path] | None:
@@ -71,50 +74,51 @@ class Disks:
         path = missing = Path(origin.path or "")
         if not _is_missing(path):
             return None
+        # Climb to the topmost part of the path that is missing. Its parent is the folder that still exists.
         while missing != missing.parent and (_is_missing(missing.parent) or missing.parent.is_file()):
             missing = missing.parent
         folder = missing.parent
         if os.path.lexists(folder / f".{missing.name}.icloud"):
             return Absence.EVICTED, folder
         try:
-            _, identity, inodes = self._folder(str(folder))
-        except OSError:  # A link that leads nowhere, or a drive letter with no drive.
+            _, disk, inodes = self._stat_folder(str(folder))
+        except OSError:  # The folder is a dangling link, or a drive letter with no drive.
             return Absence.OFFLINE, folder
-        disk, was = ([folder, *folder.parents][len(inodes) - 1], identity), _disk_of(origin)
-        if was and not self._is_same(was, disk):
-            return Absence.OFFLINE, max(was[0], disk[0])
-        if folder not in self._has_content:
-            self._has_content[folder] = holds_something(folder)
-        if not self._has_content[folder]:
-            # A mount point with nothing mounted is empty too, but it is not the folder that held the file.
+        current, recorded = ([folder, *folder.parents][len(inodes) - 1], disk), _mount_of(origin)
+        if recorded and not self._is_same_mount(recorded, current):
+            return Absence.OFFLINE, max(recorded[0], current[0])
+        if not self._has_visible_entries(folder):
+            # A mount point with nothing mounted is empty too, but its inode is not the recorded one.
             level = len(path.parts) - len(missing.parts)
-            same = origin.stamp is not None and origin.stamp.folders[level : level + 1] == inodes[:1]
-            return Absence.DOUBTFUL if same else Absence.OFFLINE, folder
-        if was is None and missing != path and disk not in self._recorded_as:
-            return Absence.DOUBTFUL, missing  # With no stamp, this may have been a mount point.
+            same_inode = origin.stamp is not None and origin.stamp.folders[level : level + 1] == inodes[:1]
+            return Absence.PROBABLY_DELETED if same_inode else Absence.OFFLINE, folder
+        if recorded is None and missing != path and current not in self._recorded_mounts:
+            return Absence.PROBABLY_DELETED, missing  # Without a stamp, it may have been a mount point.
         return Absence.DELETED, folder
 
-    def _is_same(self, was: Disk, now: Disk) -> bool:
-        system_disk = was[0] == now[0] == Path("/")  # It cannot be unplugged.
-        return was == now or system_disk or was in self._recorded_as.get(now, ())
+    def _is_same_mount(self, recorded: Mount, current: Mount) -> bool:
+        is_root = recorded[0] == current[0] == Path("/")  # The root file system cannot be unplugged.
+        return recorded == current or is_root or recorded in self._recorded_mounts.get(current, ())
 
 
-def is_in_cloud(status: os.stat_result) -> bool:
-    """Tell whether a file is a placeholder, which reading it would download."""
-    flags, attributes = getattr(status, "st_flags", 0), getattr(status, "st_file_attributes", 0)
-    return bool(flags & _DATALESS or attributes & _RECALL)
+def is_cloud_placeholder(status: os.stat_result) -> bool:
+    """Tell whether a file is a placeholder, so that reading it would start a download."""
+    return bool(
+        getattr(status, "st_flags", 0) & _SF_DATALESS
+        or getattr(status, "st_file_attributes", 0) & _FILE_ATTRIBUTE_RECALL_ON_DATA_ACCESS
+    )
 
 
-def _disk_of(origin: Origin) -> Disk | None:
+def _mount_of(origin: Origin) -> Mount | None:
     if origin.path is None or origin.stamp is None:
         return None
-    # The slice is empty for a path that another kind of system has recorded.
-    mounts = Path(origin.path).parents[len(origin.stamp.folders) - 1 :]
-    return mounts[0] if mounts else Path(), origin.stamp.disk
+    # The slice is empty for a path that was recorded by another operating system.
+    mount_points = Path(origin.path).parents[len(origin.stamp.folders) - 1 :]
+    return mount_points[0] if mount_points else Path(), origin.stamp.disk
 
 
 def _is_missing(path: Path) -> bool:
-    """Tell whether there is surely nothing at `path`. A link that leads nowhere is something."""
+    """Tell whether there is surely nothing at `path`. A dangling link counts as present."""
     try:
         path.lstat()
     except OSError as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 from attnindex.images import SUFFIXES, absolute
 from attnindex.ingest.report import Failure, failure
 
-# Bins, snapshots and thumbnail caches whose names do not start with a dot, in lower case.
+# The lower-case names of recycle bins, snapshots and thumbnail caches that do not start with a dot.
 _SYSTEM_FOLDERS = frozenset(
     [
         *("$recycle.bin", "recycler", "system volume information"),  # Windows
@@ -24,34 +24,34 @@ _SYSTEM_FOLDERS = frozenset(
 
 
 def walk(
-    folder: str | os.PathLike[str], *, on_error: Callable[[Failure], object] | None = None
+    folder: str | os.PathLike[str], *, on_error: Callable[[Failure], object] = lambda _: None
 ) -> Iterator[str]:
     """Yield the absolute paths of the image files under `folder`, in a fixed order.
 
-    Hidden and system files are skipped. Links are followed, except to a folder that holds `folder`.
-    A file that can be reached in several ways comes once, under its own name if that is in `folder`.
+    Hidden and system files are skipped. Symbolic links are followed, except to an ancestor of `folder`.
+    A file that several paths lead to is yielded once, under its real name if that lies in `folder`.
 
     Parameters
     ----------
     on_error
-        Is told of each folder that cannot be read, and of each link to an image that leads nowhere.
+        Called for each folder that cannot be read, and for each dangling link to an image.
     """
-    root, failed = absolute(folder), on_error or (lambda _: None)
+    root = absolute(folder)
     real_root = Path(os.path.realpath(root))
-    entered: set[str] = set()
-    # Real folders go to the front and linked ones to the back, so that real names are met first.
+    visited: set[str] = set()
+    # Real folders go to the front of the queue and linked ones to the back, so real names are found first.
     folders, linked_files = deque([root]), []
     while folders:
         current = folders.popleft()
         real = os.path.realpath(current)
-        if real in entered or Path(real) in real_root.parents:
+        if real in visited or Path(real) in real_root.parents:
             continue
-        entered.add(real)
+        visited.add(real)
         try:
             with os.scandir(current) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
         except OSError as error:
-            failed(failure(current, error))
+            on_error(failure(current, error))
             continue
         subfolders: list[str] = []
         for entry in entries:
@@ -67,21 +67,22 @@ def walk(
                         yield entry.path
             except OSError as error:
                 if _is_image(entry.name):
-                    failed(failure(entry.path, error))
+                    on_error(failure(entry.path, error))
         folders.extendleft(reversed(subfolders))
 
+    # A link to a file counts only if the walk has not already yielded its target.
     targets = set()
     for link in linked_files:
         target = Path(os.path.realpath(link))
-        if target not in targets and not (str(target.parent) in entered and _is_image(target.name)):
+        if target not in targets and not (str(target.parent) in visited and _is_image(target.name)):
             targets.add(target)
             yield link
 
 
-def files_named(names: Iterable[str]) -> tuple[list[str], list[Failure]]:
+def expand_paths(names: Iterable[str]) -> tuple[list[str], list[Failure]]:
     """Return the paths of these files and of the images under these folders, and what `walk` could not read.
 
-    Each comes once, though a list such as `find` prints names a file and every folder above it.
+    Each path is returned once, even if `names` has a file and the folders above it, as `find` prints them.
     """
     files: list[str] = []
     failures: list[Failure] = []
@@ -108,7 +109,7 @@ def _is_hidden(entry: os.DirEntry[str]) -> bool:
     return bool(attributes & stat.FILE_ATTRIBUTE_HIDDEN)
 
 
-def holds_something(folder: str | Path) -> bool:
+def has_visible_entries(folder: str | Path) -> bool:
     """Tell whether `folder` can be read, and has anything in it that is not hidden."""
     try:
         with os.scandir(folder) as listing:

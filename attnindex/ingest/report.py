@@ -1,4 +1,4 @@
-"""What a bulk operation did."""
+"""The report of a bulk operation, and the counter of its progress."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ Progress = Callable[[int, int | None], object]
 
 
 class Failure(NamedTuple):
-    """An image or a folder that was passed over. `source` is its path, or else its key or position."""
+    """An image or a folder that was skipped. `source` is its path, or else its key or position."""
 
     source: str
     reason: str
@@ -16,9 +16,9 @@ class Failure(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
-    """The keys that an operation added or replaced, left alone, moved to and removed; and what failed.
+    """The keys that an operation added or replaced, left alone, moved to and removed, and what failed.
 
-    `from_previews` has those of `added` that a rebuild described from their previews.
+    `from_previews` lists the added keys whose images a rebuild had to describe from their previews.
     """
 
     added: list[str] = field(default_factory=list)
@@ -34,27 +34,30 @@ class Report:
 
 
 def failure(source: str, error: Exception) -> Failure:
-    """Return the failure of `source`, with a reason that does not name it a second time."""
+    """Return the failure of `source`, with a reason that does not repeat its name."""
     reason = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     return Failure(source, reason.removeprefix(f"{source}: "))
 
 
-def left_out(key: str | None, image_id: int, error: Exception) -> Failure:
+def damage_failure(key: str | None, image_id: int, error: Exception) -> Failure:
     """Return the failure of a stored image that is too damaged to be copied or described again."""
     return Failure(f"<image {image_id}>" if key is None else key, f"left out: {error}")
 
 
-class Counter:
-    """Tells `progress` of each item that is dealt with."""
+@dataclass
+class ProgressCounter:
+    """Counts finished items, and calls `progress` once for each. `total` is None if it is unknown."""
 
-    def __init__(self, progress: Progress | None, total: int | None) -> None:
-        self._progress, self._total, self._done = progress, total, 0
+    progress: Progress | None = None
+    total: int | None = None
+    done: int = 0
 
-    def expect(self, more: int) -> None:
-        if self._total is not None:
-            self._total += more
+    def add_to_total(self, count: int) -> None:
+        if self.total is not None:
+            self.total += count
 
-    def step(self) -> None:
-        self._done += 1
-        if self._progress:
-            self._progress(self._done, self._total)
+    def step(self, count: int = 1) -> None:
+        for _ in range(count):
+            self.done += 1
+            if self.progress:
+                self.progress(self.done, self.total)

@@ -1,7 +1,6 @@
-"""Checking an index (its store, then that its codes follow from its regions), and restoring a backup."""
+"""Checking an index's integrity, and restoring a backup."""
 
 import os
-from collections.abc import Iterator
 from contextlib import closing
 
 import numpy as np
@@ -14,7 +13,7 @@ from attnindex.store.overwriting import check_index_output
 
 
 def check_file(path: str | os.PathLike[str]) -> list[str]:
-    """Return the problems of the index at `path`, even one that will not open; none if it is sound."""
+    """Return the problems of the index at `path`, even one that will not open. A sound one has none."""
     with closing(Store(path, readonly=True)) as store:
         return check_index(store)
 
@@ -36,11 +35,12 @@ def restore(backup: str | os.PathLike[str], path: str | os.PathLike[str]) -> Non
 
 
 def check_index(store: Store) -> list[str]:
+    """Check the store's structure and checksums, and then that each image's code matches its regions."""
     if problems := check_store(store):
         return problems
     try:
         with store.reading() as snapshot:
-            if not (wrong := list(_wrongly_coded(snapshot))):
+            if not (wrong := _ids_with_wrong_codes(snapshot)):
                 return []
             return [
                 f"{store.path}: the index is damaged: the codes of {len(wrong):,} of its images do not "
@@ -50,11 +50,12 @@ def check_index(store: Store) -> list[str]:
         return [str(error)]
 
 
-def _wrongly_coded(snapshot: Snapshot) -> Iterator[int]:
-    sketch = sketch_of(snapshot.header)
-    if sketch is None:
-        return
-    for block in snapshot.codes.blocks:
-        for row in block:
-            if not sketch.is_code_of(row[1:].view(np.uint8), snapshot.regions([int(row[0])])[0]):
-                yield int(row[0])
+def _ids_with_wrong_codes(snapshot: Snapshot) -> list[int]:
+    if (sketch := sketch_of(snapshot.header)) is None:  # This version cannot make the preset's codes.
+        return []
+    return [
+        int(row[0])  # A row is an image's id, followed by its code.
+        for block in snapshot.codes.blocks
+        for row in block
+        if not sketch.is_code_of(row[1:].view(np.uint8), snapshot.regions([int(row[0])])[0])
+    ]

@@ -1,12 +1,11 @@
-"""Describing every image of an index again, into a new file that then takes its place."""
+"""`Index.rebuild`: describing every image again, into a new file that then takes its place."""
 
 from collections.abc import Iterator
 
 from attnindex.errors import DamagedIndexError, ImageError
-from attnindex.ingest.describing import Job, job_for, recipe_of
-from attnindex.ingest.originals import read_original
+from attnindex.ingest.describing import Job, job_for, read_original, recipe_of
 from attnindex.ingest.pipeline import count_workers, ingest
-from attnindex.ingest.report import Counter, Failure, Progress, Report, left_out
+from attnindex.ingest.report import Failure, Progress, ProgressCounter, Report, damage_failure
 from attnindex.store import Header, Put, Record, Remember, Snapshot, Store
 from attnindex.vision.describer import Describer
 
@@ -15,44 +14,47 @@ def rebuild(
     store: Store, describer: Describer, *, previews: bool, workers: int | None, progress: Progress | None
 ) -> Report:
     report, workers, recipe = Report(), count_workers(workers), recipe_of(describer)
-    damaged: list[Failure] = []
-    kept: list[Record] = []
+    damaged: list[Record | Failure] = []  # These images are kept as they are, or else left out.
 
     def jobs() -> Iterator[Job]:
         work: Job | Record | Failure
         for key, image_id in images:
             with store.reading() as snapshot:
                 try:
-                    work = _work(snapshot, image_id, can_keep=snapshot.header.recipe.agrees_with(recipe))
+                    work = _job_or_record(
+                        snapshot, image_id, can_keep=snapshot.header.recipe.agrees_with(recipe)
+                    )
                 except DamagedIndexError as error:
-                    work = left_out(key, image_id, error)
+                    work = damage_failure(key, image_id, error)
             if isinstance(work, Job):
                 yield work
-                continue
-            if isinstance(work, Record):
-                kept.append(work)
             else:
                 damaged.append(work)
-            counter.step()
+                counter.step()
 
     with store.successor(Header(recipe, previews, network=describer.carried)) as successor:
         with store.reading() as snapshot:
             images, folders, editions = snapshot.inventory(), snapshot.folders(), snapshot.editions()
-        counter = Counter(progress, len(images))
-        successor.write(Remember(*folders))
+        counter = ProgressCounter(progress, len(images))
+        successor.write(Remember(synced=folders.synced, homes=folders.homes))
         if editions.current:
             successor.write(editions)
-        # Each job says whether its image had a preview.
-        ingest(successor, jobs(), describer, True, report, counter, workers=workers)
+        # Previews are allowed here, because each job says whether its own image may have one.
+        ingest(successor, jobs(), describer, previews=True, report=report, counter=counter, workers=workers)
         for source, reason in report.failed:
             raise ImageError(f"{source}: {reason}; the index was not rebuilt")
+        kept = [record for record in damaged if isinstance(record, Record)]
         report.unchanged.extend(successor.write(Put(recipe, kept)))
-    report.failed.extend(damaged)
+    report.failed.extend(failure for failure in damaged if isinstance(failure, Failure))
     return report
 
 
-def _work(snapshot: Snapshot, image_id: int, *, can_keep: bool) -> Job | Record:
-    """Return the job for an image; or its record as it is, if only a damaged preview is left to describe."""
+def _job_or_record(snapshot: Snapshot, image_id: int, *, can_keep: bool) -> Job | Record:
+    """Return the job that describes an image again.
+
+    An image with no original and a damaged preview cannot be described. If the preset stays the same
+    (`can_keep`), its stored record is returned instead.
+    """
     entry, preview = snapshot.entry(image_id), None
     source = read_original(entry)
     try:

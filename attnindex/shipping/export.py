@@ -1,9 +1,9 @@
-"""Writing an index to ship, or a patch of what has changed since an earlier one."""
+"""`Index.export`: writing an index to ship, or a patch of what has changed since an earlier export."""
 
 import hashlib
 import os
 import re
-from collections import Counter as Votes
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -13,26 +13,26 @@ from typing import NamedTuple
 
 from attnindex.errors import PresetError, StoreError
 from attnindex.images import absolute
-from attnindex.ingest.pipeline import COMMIT_IMAGES
-from attnindex.ingest.report import Counter, Progress, Report
+from attnindex.ingest.pipeline import commit_batches
+from attnindex.ingest.report import Progress, ProgressCounter, Report
 from attnindex.search.filters import Filter, Where
-from attnindex.shipping.patches import Patch, Prior, is_patch, prior_of, write_patch
-from attnindex.store import Editions, Header, Origin, Put, Recipe, Record, Store, empty_store
+from attnindex.shipping.patches import Patch, PriorImage, is_patch, prior_image, write_patch
+from attnindex.store import Editions, Header, Put, Recipe, Record, Store, empty_store
 from attnindex.store.files import resolved, scratch
 from attnindex.store.metadata import pack
 from attnindex.store.overwriting import check_index_output
 from attnindex.store.records import encode_maps
 from attnindex.vision.fingerprints import split_model
 
-_HASH_BYTES = 16
-_VOTERS = 1000  # The oldest images, which tell what an earlier export's keys were relative to.
+_HASH_BYTES = 16  # Fingerprints, editions and patch ids have this length.
+_ROOT_SAMPLE_SIZE = 1000  # This many of the oldest images vote on the root folder of an earlier export.
 
 
-class _Shipped(NamedTuple):
+class _ExportedImage(NamedTuple):
     """An image of an earlier export."""
 
     fingerprint: bytes
-    prior: Prior
+    prior: PriorImage
 
 
 def export(
@@ -51,7 +51,7 @@ def export(
     if since is not None and resolved(since) == target:
         raise StoreError(f"{target}: a patch cannot be written over the export that it follows")
     with store.output(target, "an export", overwrite=overwrite) as draft, store.reading() as snapshot:
-        recipe = _without_folders(snapshot.header.recipe)
+        recipe = _without_model_folder(snapshot.header.recipe)
         earlier = {} if since is None else _read_export(since, recipe)
         ids, digests = {}, {}
         for image_id in Filter(snapshot, where).ids().tolist():
@@ -61,13 +61,15 @@ def export(
         report.moved.extend(name for key, name in names.items() if name != key)
 
         header = Header(recipe, previews, network=snapshot.network() if since is None else None)
-        fingerprints, counter = {}, Counter(progress, len(ids))
+        fingerprints, counter = {}, ProgressCounter(progress, len(ids))
         with scratch(target) as staging, empty_store(staging, header, target) as output:
-            keys = list(ids)
-            for start in range(0, len(keys), COMMIT_IMAGES):
+            for batch in commit_batches(list(names.items())):
                 changed = []
-                for key in keys[start : start + COMMIT_IMAGES]:
-                    record = _without_origin(snapshot.record(ids[key], preview=previews), name := names[key])
+                for key, name in batch:
+                    record = snapshot.record(ids[key], preview=previews)
+                    # The path, time and stamp describe this machine, so they are not shipped.
+                    origin = record.origin._replace(path=None, mtime_ns=0, stamp=None)
+                    record = replace(record, key=name, origin=origin)
                     fingerprints[name] = _fingerprint(record)
                     if name in earlier and earlier[name].fingerprint == fingerprints[name]:
                         report.unchanged.append(name)
@@ -78,7 +80,7 @@ def export(
             report.removed.extend(name for name in earlier if name not in fingerprints)
             edition = _edition(fingerprints.values())
             if since is None:
-                output.write(Editions([edition], []))
+                output.write(Editions(current=[edition], applied=[]))
                 output.copy(draft, target)
             else:
                 base = _edition(image.fingerprint for image in earlier.values())
@@ -87,7 +89,8 @@ def export(
     return report
 
 
-def _read_export(path: str | os.PathLike[str], recipe: Recipe) -> dict[str, _Shipped]:
+def _read_export(path: str | os.PathLike[str], recipe: Recipe) -> dict[str, _ExportedImage]:
+    """Return the images of an earlier export by key. Raise if a patch cannot be based on it."""
     if is_patch(path):
         raise StoreError(
             f"{resolved(path)}: this is a patch; `since` takes a whole export, or one that its patches "
@@ -100,14 +103,17 @@ def _read_export(path: str | os.PathLike[str], recipe: Recipe) -> dict[str, _Shi
                 "a patch cannot change that, so ship a whole export"
             )
         records = map(snapshot.record, snapshot.ids().tolist())
-        images = {record.key: _Shipped(_fingerprint(record), prior_of(record.entry())) for record in records}
+        images = {
+            record.key: _ExportedImage(_fingerprint(record), prior_image(record.entry()))
+            for record in records
+        }
         if _edition(image.fingerprint for image in images.values()) not in snapshot.editions().current:
             raise StoreError(f"{store.path}: this is not an export, or it was changed after it was exported")
     return images
 
 
 def _fingerprint(record: Record) -> bytes:
-    """Hash all that is shipped of an image. Its code follows from its regions."""
+    """Hash everything that is shipped of an image, except its code, which follows from its regions."""
     description = record.description
     keypoints = None if description.keypoints is None else description.keypoints.encode()
     parts = [record.entry().encode(), description.regions.tobytes(), encode_maps(description.maps)]
@@ -115,7 +121,7 @@ def _fingerprint(record: Record) -> bytes:
 
 
 def _edition(fingerprints: Iterable[bytes]) -> bytes:
-    """Name a catalogue by its content, so that a whole export and a chain of patches agree on the name."""
+    """Return a catalogue's content hash, which is the same for a whole export and a chain of patches."""
     return _hash(b"".join(sorted(fingerprints)))
 
 
@@ -123,12 +129,8 @@ def _hash(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()[:_HASH_BYTES]
 
 
-def _without_origin(record: Record, key: str) -> Record:
-    return replace(record, key=key, origin=Origin(None, record.origin.nbytes, 0, record.origin.digest))
-
-
-def _without_folders(recipe: Recipe) -> Recipe:
-    """Keep only the last part of a model's path. Its fingerprint is what identifies it."""
+def _without_model_folder(recipe: Recipe) -> Recipe:
+    """Keep only the last component of a model's path. A model is identified by its fingerprint."""
     if recipe.model and PurePath(split_model(recipe.model)[0]).is_absolute():
         return recipe._replace(model=re.split(r"[/\\]", recipe.model)[-1])
     return recipe
@@ -137,10 +139,10 @@ def _without_folders(recipe: Recipe) -> Recipe:
 def _relative_keys(
     digests: dict[str, bytes],
     root: str | os.PathLike[str] | None,
-    earlier: dict[str, _Shipped],
+    earlier: dict[str, _ExportedImage],
     synced: list[str],
 ) -> dict[str, str]:
-    """Return the key to ship for each key of `digests`: itself, unless it is an absolute path."""
+    """Map each key of `digests` to its exported key. Absolute paths become relative, and others stay."""
     paths = {key: PurePath(key) for key in digests if PurePath(key).is_absolute()}
     if root is None:
         roots = [*_earlier_root(paths, digests, earlier), *_common_folder(paths.values(), synced)]
@@ -164,12 +166,12 @@ def _relative_keys(
 
 
 def _earlier_root(
-    paths: dict[str, PurePath], digests: dict[str, bytes], earlier: dict[str, _Shipped]
+    paths: dict[str, PurePath], digests: dict[str, bytes], earlier: dict[str, _ExportedImage]
 ) -> list[PurePath]:
-    """Find the folder that an earlier export's keys are relative to, by the images that are unchanged."""
-    votes = Votes(
+    """Return the root folder of an earlier export's keys, if any, by a vote of the unchanged images."""
+    votes = Counter(
         folder
-        for key, path in islice(paths.items(), _VOTERS)
+        for key, path in islice(paths.items(), _ROOT_SAMPLE_SIZE)
         for folder in reversed(path.parents)
         if (image := earlier.get(path.relative_to(folder).as_posix())) and image.prior.digest == digests[key]
     )
@@ -177,13 +179,13 @@ def _earlier_root(
 
 
 def _common_folder(paths: Iterable[PurePath], synced: list[str]) -> list[PurePath]:
-    """Return the deepest folder that holds all paths, unless what lies below it would show a user's name.
+    """Return the deepest folder that holds all paths, unless paths relative to it would show a user name.
 
     A synced folder counts as a whole, so that the keys stay the same when one of its subfolders is emptied.
     """
     folders = {path.parent for path in paths}
     folders |= {top for top in map(PurePath, synced) if any(folder.is_relative_to(top) for folder in folders)}
-    with suppress(ValueError):  # There are none, or they are on several drives.
+    with suppress(ValueError):  # There are no paths, or they are on several drives.
         common = PurePath(os.path.commonpath(list(folders)))
         if common != common.parent and common not in Path(os.path.expanduser("~")).parents:  # noqa: PTH111
             return [common]

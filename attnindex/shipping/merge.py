@@ -1,12 +1,12 @@
-"""Copying the images of another index, without describing them again."""
+"""`Index.merge`: copying the images of another index, without describing them again."""
 
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from attnindex.errors import DamagedIndexError, PresetError
-from attnindex.ingest.pipeline import COMMIT_IMAGES
-from attnindex.ingest.report import Counter, Progress, Report, left_out
+from attnindex.ingest.pipeline import commit_batches
+from attnindex.ingest.report import Progress, ProgressCounter, Report, damage_failure
 from attnindex.store import Editions, Put, Recipe, Record, Snapshot, Store
 
 
@@ -18,32 +18,37 @@ def merge(store: Store, other: Store, *, previews: bool, progress: Progress | No
     if Path(store.path).samefile(other.path):
         raise ValueError(f"{store.path}: an index cannot be merged with itself")
 
-    report, counter = Report(), Counter(progress, len(images))
-    for start in range(0, len(images), COMMIT_IMAGES):
-        batch, records = images[start : start + COMMIT_IMAGES], []
+    report, counter = Report(), ProgressCounter(progress, len(images))
+    for batch in commit_batches(images):
+        records = []
         # The read ends before the write begins, or two indexes merging each other could deadlock.
         with other.reading() as snapshot:
             recipe = snapshot.header.recipe
             for key, image_id in batch:
                 try:
-                    records += _read(snapshot, key, image_id, previews=previews)
+                    records += _read_record(snapshot, key, image_id, previews=previews)
                 except DamagedIndexError as error:
-                    report.failed.append(left_out(key, image_id, error))
+                    report.failed.append(damage_failure(key, image_id, error))
         with store.reading() as snapshot:
             check_recipe(other.path, recipe, snapshot)
-            records = [completed(record, snapshot) for record in records]
+            records = [keep_better_parts(record, snapshot) for record in records]
         report.added.extend(store.write(Put(recipe, records)))
-        for _ in batch:
-            counter.step()
-    if editions.current:  # It is an export, whose patches now fit this index too.
+        counter.step(len(batch))
+    if editions.current:  # The other index is an export, so its patches now apply to this one too.
         with store.transaction():
             with store.reading() as snapshot:
                 ours = snapshot.editions()
-            store.write(Editions(*(sorted({*a, *b}) for a, b in zip(ours, editions, strict=True))))
+            store.write(
+                Editions(
+                    current=sorted({*ours.current, *editions.current}),
+                    applied=sorted({*ours.applied, *editions.applied}),
+                )
+            )
     return report
 
 
 def check_recipe(path: str, recipe: Recipe, ours: Snapshot) -> None:
+    """Raise unless the images of the file at `path` were described in the same way as ours."""
     if not recipe.agrees_with(ours.header.recipe):
         raise PresetError(
             f"{path} uses {recipe}, but {ours.tables.path} uses {ours.header.recipe}; "
@@ -51,8 +56,8 @@ def check_recipe(path: str, recipe: Recipe, ours: Snapshot) -> None:
         )
 
 
-def _read(theirs: Snapshot, key: str | None, image_id: int, *, previews: bool) -> list[Record]:
-    """Return the record of an image, without any picture that is damaged; or none if it is gone by now."""
+def _read_record(theirs: Snapshot, key: str | None, image_id: int, *, previews: bool) -> list[Record]:
+    """Return an image's record, without a damaged preview or detail picture; or none if it is now gone."""
     found: int | None = image_id
     if key is not None:
         with suppress(DamagedIndexError):
@@ -60,16 +65,17 @@ def _read(theirs: Snapshot, key: str | None, image_id: int, *, previews: bool) -
     return [] if found is None else [theirs.sound_record(found, preview=previews)]
 
 
-def completed(record: Record, ours: Snapshot) -> Record:
-    """If a record replaces the same image, keep the preview and the better description that are stored."""
+def keep_better_parts(record: Record, ours: Snapshot) -> Record:
+    """If a record replaces the same image, keep the stored preview and description where better."""
     with suppress(DamagedIndexError):
-        image_id = ours.find(record.key)
-        if image_id is not None and (entry := ours.entry(image_id)).digest == record.origin.digest:
-            kept = ours.sound_record(image_id)
-            record, description = replace(record, preview=record.preview or kept.preview), kept.description
-            stored = description.keypoints is not None, not entry.from_preview, bool(description.detail)
-            new = record.description
-            offered = new.keypoints is not None, not record.from_preview, bool(new.detail)
-            if entry.box == record.box and stored > offered:
-                record = replace(record, description=description, from_preview=entry.from_preview)
+        if (entry := ours.lookup(record.key)) and entry.digest == record.origin.digest:
+            kept = ours.sound_record(ours.id_of(record.key))
+            record = replace(record, preview=record.preview or kept.preview)
+            if kept.box == record.box and _description_rank(kept) > _description_rank(record):
+                record = replace(record, description=kept.description, from_preview=kept.from_preview)
     return record
+
+
+def _description_rank(record: Record) -> tuple[bool, bool, bool]:
+    """Rank descriptions by keypoints, then by being made from the original, then by a detail picture."""
+    return record.description.keypoints is not None, not record.from_preview, bool(record.description.detail)

@@ -1,4 +1,4 @@
-"""Bringing an index up to date with a folder. docs/folders.md states the rules."""
+"""`Index.sync`: bringing an index up to date with a folder. docs/folders.md states the rules."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -12,14 +12,14 @@ from attnindex.images import absolute, read
 from attnindex.ingest.describing import Job, origin_of
 from attnindex.ingest.disks import Absence
 from attnindex.ingest.folders import images_in, walk
-from attnindex.ingest.pipeline import COMMIT_IMAGES, count_workers, ingest
-from attnindex.ingest.report import Counter, Failure, Progress, Report, failure
+from attnindex.ingest.pipeline import commit_batches, count_workers, ingest
+from attnindex.ingest.report import Failure, Progress, ProgressCounter, Report, failure
 from attnindex.store import Move, Remember, Remove, Store
-from attnindex.sync.moves import departures, plan_moves
-from attnindex.sync.survey import Known, Survey, is_under, known_by_path
+from attnindex.sync.moves import move_sources, plan_moves
+from attnindex.sync.survey import FileEntry, FileSurvey, entries_by_path, is_under
 from attnindex.vision.describer import Describer
 
-_UNREADABLE = (OSError, ImageError)
+_READ_ERRORS = (OSError, ImageError)
 
 
 def sync(
@@ -40,71 +40,71 @@ def sync(
             f"{root}: the folder cannot be read ({error.strerror}), so nothing was changed"
         ) from error
     paths = list(walk(root, on_error=report.failed.append))
-    counter = Counter(progress, len(paths))
-    run = _Sync(store, root, report, counter)
+    counter = ProgressCounter(progress, len(paths))
+    run = _SyncRun(store, root, report, counter)
 
-    unsettled = run.compare(paths)
-    run.look_for_absent_files()
+    changed = run.find_changed_files(paths)
+    run.find_absent_files()
     if prune:
         run.search_other_folders()
-    run.note_stamps()
-    unsettled += run.follow_moves(unsettled, prune=prune)
-    ingest(
-        store, run.jobs(unsettled), describer, previews, report, counter, workers=workers, executor=executor
-    )
+    run.refresh_stamps()
+    changed += run.follow_moves(changed, prune=prune)
+    ingest(store, run.jobs(changed), describer, previews, report, counter, workers=workers, executor=executor)
     if prune:
         run.prune()
     run.remember_folder()
     return report
 
 
-class _Sync:
-    """The stages of one sync. Each commits its own work, and a sync that was stopped can be run again."""
+class _SyncRun:
+    """The stages of one sync. Each commits its own work, so a sync that was stopped can be run again."""
 
-    def __init__(self, store: Store, root: str, report: Report, counter: Counter) -> None:
+    def __init__(self, store: Store, root: str, report: Report, counter: ProgressCounter) -> None:
         self._store, self._root, self._report, self._counter = store, root, report, counter
         with store.reading() as snapshot:
-            self._survey, self._folders = Survey(snapshot), snapshot.folders()
-        self._known = self._survey.known  # Unlike the survey's, these are brought up to date after moves.
+            self._survey, self._folders = FileSurvey(snapshot), snapshot.folders()
+        self._indexed = self._survey.indexed  # Unlike the survey's entries, these are reloaded after moves.
 
-    def compare(self, paths: list[str]) -> list[str]:
-        """Report the files that are indexed as they are, and return the others."""
-        unsettled = []
+    def find_changed_files(self, paths: list[str]) -> list[str]:
+        """Report the files that are unchanged or unreadable, and return the others."""
+        changed = []
         for path in paths:
             try:
-                self._survey.look(path)
-            except _UNREADABLE as error:
+                self._survey.inspect(path)
+            except _READ_ERRORS as error:
                 self._report.failed.append(failure(path, error))
             else:
-                if not (current := self._survey.current(path)) or self._outdated(path):
-                    unsettled.append(path)
+                if not (current := self._survey.current_entries(path)) or self._outdated_entries(path):
+                    changed.append(path)
                     continue
                 self._report.unchanged.extend(entry.key for entry in current)
             self._counter.step()
-        return unsettled
+        return changed
 
-    def _outdated(self, path: str) -> list[Known]:
-        """Return the entries of a file that are to be described again."""
+    def _outdated_entries(self, path: str) -> list[FileEntry]:
+        """Return a file's entries that must be described again: it was edited, or a preview was used."""
         digest = self._survey.files[path].digest
         return [
             entry
-            for entry in self._known.get(path, [])
-            if (entry.from_preview if entry.origin.digest == digest else entry.is_file_key)
+            for entry in self._indexed.get(path, [])
+            if (entry.from_preview if entry.origin.digest == digest else entry.has_default_key)
         ]
 
-    def look_for_absent_files(self) -> None:
-        """Look for the other known files in the folder, and for those elsewhere that may be their copies."""
+    def find_absent_files(self) -> None:
+        """Check the indexed files that the walk missed, and those elsewhere that may be copies by size."""
         survey = self._survey
-        inside = (e.origin for path in survey.known if is_under(path, self._root) for e in survey.known[path])
+        inside = (
+            e.origin for p, entries in survey.indexed.items() if is_under(p, self._root) for e in entries
+        )
         sizes = {origin.nbytes for origin in chain(survey.files.values(), inside)}
         unseen = {
             path: entries[-1].origin
-            for path, entries in survey.known.items()
+            for path, entries in survey.indexed.items()
             if path not in survey.files and any(entry.origin.nbytes in sizes for entry in entries)
         }
-        for path in unseen:  # First all that are there, since they show which disks are.
-            with suppress(*_UNREADABLE):
-                survey.look(path)
+        for path in unseen:  # The files that exist go first, since they show which disks are mounted.
+            with suppress(*_READ_ERRORS):
+                survey.inspect(path)
         for path, origin in unseen.items():
             if path not in survey.files and (absence := survey.disks.absence(origin)):
                 survey.absent[path] = absence
@@ -112,76 +112,86 @@ class _Sync:
     def search_other_folders(self) -> None:
         """Before metadata is pruned, look for its file in the index's other folders: it may have moved."""
         survey = self._survey
-        deleted = [d for d in departures(survey) if d.absence is Absence.DELETED and d.is_annotated]
-        wanted = {d.origin.digest: d.origin.nbytes for d in deleted if is_under(d.path, self._root)}
-        self._identify(list(survey.files), set(wanted.values()))
-        for origin in survey.files.values():
-            wanted.pop(origin.digest, None)
-        if wanted:
-            outside = (path for path in survey.known if not is_under(path, self._root))
-            parents = sorted({str(Path(path).parent) for path in outside})
-            others = [folder for folder in self._folders.synced if folder != self._root]
-            self._identify(chain(*map(walk, others), *map(images_in, parents)), set(wanted.values()))
+        wanted = {
+            source.origin.digest: source.origin.nbytes
+            for source in move_sources(survey)
+            if source.absence is Absence.DELETED and source.is_annotated and is_under(source.path, self._root)
+        }
+        self._hash_files(list(survey.files), set(wanted.values()))
+        found = {file.digest for file in survey.files.values()}
+        if sizes := {nbytes for digest, nbytes in wanted.items() if digest not in found}:
+            parents = {str(Path(path).parent) for path in survey.indexed if not is_under(path, self._root)}
+            synced = [folder for folder in self._folders.synced if folder != self._root]
+            self._hash_files(chain(*map(walk, synced), *map(images_in, sorted(parents))), sizes)
 
-    def _identify(self, paths: Iterable[str], sizes: set[int]) -> None:
-        """Read the files that have one of these sizes. No other can hold the content that is looked for."""
+    def _hash_files(self, paths: Iterable[str], sizes: set[int]) -> None:
+        """Hash the readable files that have one of these sizes. No others can hold the missing content."""
         for path in paths:
-            with suppress(*_UNREADABLE):
-                seen = self._survey.files.get(path)
-                if (seen.nbytes if seen else Path(path).stat().st_size) in sizes:
-                    self._survey.identify(path)
+            with suppress(*_READ_ERRORS):
+                inspected = self._survey.files.get(path)
+                nbytes = inspected.nbytes if inspected else Path(path).stat().st_size
+                if nbytes in sizes and not self._survey.inspect(path).digest:
+                    self._survey.files[path] = origin_of(read(path), self._survey.disks)
 
-    def note_stamps(self) -> None:
+    def refresh_stamps(self) -> None:
         """Record the new times and inodes of files with unchanged content, so they are not read again."""
         survey, steps = self._survey, []
-        for path, entries in survey.known.items():
+        for path, entries in survey.indexed.items():
             for entry in entries:
-                now = survey.disks.renewed(entry.origin) if path in survey.absent else survey.files.get(path)
+                now = (
+                    survey.disks.remounted(entry.origin) if path in survey.absent else survey.files.get(path)
+                )
                 if now and now != entry.origin and now.digest == entry.origin.digest:
                     steps.append(entry.step_to(now))
-        for start in range(0, len(steps), COMMIT_IMAGES):
-            self._store.write(Move(steps[start : start + COMMIT_IMAGES]))
+        for batch in commit_batches(steps):
+            self._store.write(Move(batch))
 
-    def follow_moves(self, unsettled: list[str], *, prune: bool) -> list[str]:
-        """Make the moves. Return the edited files elsewhere whose old content has turned up here."""
-        survey, report, former_paths = self._survey, self._report, self._former_paths(unsettled)
-        sizes = {departure.origin.nbytes for departure in departures(survey)}
-        sizes |= {entry.origin.nbytes for former in former_paths.values() for entry in survey.known[former]}
-        self._identify(unsettled, sizes)
+    def follow_moves(self, changed: list[str], *, prune: bool) -> list[str]:
+        """Move entries to their files' new paths.
+
+        Returns the edited files outside `changed` whose old content has turned up at one of those paths.
+        """
+        survey, report, former_paths = self._survey, self._report, self._former_paths(changed)
+        sizes = {source.origin.nbytes for source in move_sources(survey)}
+        sizes |= {entry.origin.nbytes for former in former_paths.values() for entry in survey.indexed[former]}
+        self._hash_files(changed, sizes)
         plan = plan_moves(survey, self._root, former_paths, prune=prune)
         if not plan.steps:
             return []
-        done = set(self._store.write(Move(plan.steps)))
-        steps = [step for step in plan.steps if step.key in done]
+        applied = set(self._store.write(Move(plan.steps)))
+        steps = [step for step in plan.steps if step.key in applied]
         moved = dict.fromkeys(step.new_key for step in steps if step.key not in plan.pruned)
         report.moved.extend(moved)
         report.removed.extend(step.key for step in steps if step.key in plan.pruned)
         report.unchanged[:] = [key for key in report.unchanged if key not in moved]
         with self._store.reading() as snapshot:
-            self._known = known_by_path(snapshot)
+            self._indexed = entries_by_path(snapshot)
         copied = {step.key for step in steps if step.copy}
-        edited = {path for path, entries in survey.known.items() if any(e.key in copied for e in entries)}
-        elsewhere = sorted(edited.difference(unsettled))
-        self._counter.expect(len(elsewhere))
-        return elsewhere
+        edited = {path for path, entries in survey.indexed.items() if any(e.key in copied for e in entries)}
+        edited_elsewhere = sorted(edited.difference(changed))
+        self._counter.add_to_total(len(edited_elsewhere))
+        return edited_elsewhere
 
     def _former_paths(self, paths: list[str]) -> dict[str, str]:
-        """If the index was copied with its library: return the known paths that new files had beside it."""
-        home, known = str(Path(self._store.path).parent), self._survey.known
+        """Map new files to their indexed paths, if the index file was copied along with its library.
+
+        A file's former path lies relative to an earlier folder of the index as the file does to today's.
+        """
+        home, indexed = str(Path(self._store.path).parent), self._survey.indexed
         former_paths = {}
         for former_home in (folder for folder in self._folders.homes if folder != home):
             for path in paths:
                 with suppress(ValueError):  # On Windows, no relative path leads to another drive.
                     former = os.path.normpath(Path(former_home, os.path.relpath(path, home)))
-                    if path not in known and former in known and not is_under(former, self._root):
+                    if path not in indexed and former in indexed and not is_under(former, self._root):
                         former_paths[path] = former
         return former_paths
 
-    def jobs(self, unsettled: list[str]) -> Iterator[Job]:
-        """Yield the work for the new and the edited files, and for entries that a preview stood in for."""
-        for path in unsettled:
-            outdated = self._outdated(path)
-            is_new = not any(entry.is_file_key for entry in self._known.get(path, []))
+    def jobs(self, changed: list[str]) -> Iterator[Job]:
+        """Yield the jobs for new and edited files, and for entries that were described from a preview."""
+        for path in changed:
+            outdated = self._outdated_entries(path)
+            is_new = not any(entry.has_default_key for entry in self._indexed.get(path, []))
             if not (outdated or is_new):
                 self._counter.step()
                 continue
@@ -191,34 +201,39 @@ class _Sync:
                 self._report.failed.append(failure(path, error))
                 self._counter.step()
                 continue
+            self._counter.add_to_total(len(outdated) + is_new - 1)  # The file was counted as one job.
             origin = origin_of(source, self._survey.disks)
-            jobs = [
-                Job(old.key, None, origin, source, size=old.size, box=old.box, may_preview=old.has_preview)
-                for old in outdated
-            ]
+            for entry in outdated:
+                yield Job(
+                    key=entry.key,
+                    metadata=None,
+                    origin=origin,
+                    source=source,
+                    size=entry.size,
+                    box=entry.box,
+                    allow_preview=entry.has_preview,
+                )
             if is_new:
-                jobs.append(Job(path, None, origin, source))
-            self._counter.expect(len(jobs) - 1)
-            yield from jobs
+                yield Job(key=path, metadata=None, origin=origin, source=source)
 
     def prune(self) -> None:
-        deleted, kept = [], set()
+        """Remove the entries of deleted files, and report the folders whose absent files may come back."""
+        deleted, doubtful_folders = [], set()
         for path, (absence, folder) in self._survey.absent.items():
-            keys = [entry.key for entry in self._known.get(path, []) if entry.is_file_key]
+            keys = [entry.key for entry in self._indexed.get(path, []) if entry.has_default_key]
             if keys and is_under(path, self._root):
                 if absence is Absence.DELETED:
                     deleted.extend(keys)
                 elif absence is not Absence.EVICTED:
-                    kept.add(str(folder))
+                    doubtful_folders.add(str(folder))
         reason = "empty or offline, so its images stay in the index"
-        self._report.failed.extend(Failure(folder, reason) for folder in sorted(kept))
-        deleted.sort()
-        for start in range(0, len(deleted), COMMIT_IMAGES):
-            self._report.removed.extend(self._store.write(Remove(deleted[start : start + COMMIT_IMAGES])))
+        self._report.failed.extend(Failure(folder, reason) for folder in sorted(doubtful_folders))
+        for batch in commit_batches(sorted(deleted)):
+            self._report.removed.extend(self._store.write(Remove(batch)))
 
     def remember_folder(self) -> None:
-        """Record the folder for `search_other_folders`, unless it lies in one that is recorded."""
+        """Record the folder for `search_other_folders`, unless it lies in one that is already recorded."""
         synced = self._folders.synced
         if not any(self._root == folder or is_under(self._root, folder) for folder in synced):
-            inner = [folder for folder in synced if is_under(folder, self._root)]
-            self._store.write(Remember(synced=[self._root], forget=inner))
+            subfolders = [folder for folder in synced if is_under(folder, self._root)]
+            self._store.write(Remember(synced=[self._root], forget=subfolders))

@@ -1,4 +1,7 @@
-"""Deciding where the entries go whose content has left its path."""
+"""Rename detection: deciding where an entry goes when its content has left its path.
+
+Content that left a path is a *move source*, and a file that holds the same bytes is a possible *target*.
+"""
 
 import os
 from collections import defaultdict, deque
@@ -8,14 +11,14 @@ from typing import NamedTuple
 
 from attnindex.ingest.disks import Absence
 from attnindex.store import Origin, Step
-from attnindex.sync.survey import Known, Survey, is_under
+from attnindex.sync.survey import FileEntry, FileSurvey, is_under
 
 
-class Departure(NamedTuple):
-    """The entries of one content that is no longer at its path. Without `absence`, another file is there."""
+class MoveSource(NamedTuple):
+    """The entries of one content that is no longer at `path`. `absence` is None if another file is there."""
 
     path: str
-    entries: tuple[Known, ...]
+    entries: tuple[FileEntry, ...]
     absence: Absence | None
 
     @property
@@ -24,130 +27,147 @@ class Departure(NamedTuple):
 
     @property
     def is_unreachable(self) -> bool:
+        """Whether the file may still exist, on a disk or in a cloud that cannot be seen now."""
         return self.absence in (Absence.OFFLINE, Absence.EVICTED)
 
     @property
-    def has_file_key(self) -> bool:
-        return any(entry.is_file_key for entry in self.entries)
+    def has_default_key(self) -> bool:
+        return any(entry.has_default_key for entry in self.entries)
 
     @property
     def is_annotated(self) -> bool:
-        return any(entry.is_file_key and entry.is_annotated for entry in self.entries)
+        return any(entry.has_default_key and entry.is_annotated for entry in self.entries)
 
 
-class Plan(NamedTuple):
-    """The steps of one `Move`. Those from the keys in `pruned` hand an entry over as it is pruned."""
+class MovePlan(NamedTuple):
+    """The steps of one `Move`. The keys in `pruned` are removed: their steps only pass on user data."""
 
     steps: list[Step]
     pruned: set[str]
 
 
-def departures(survey: Survey) -> list[Departure]:
+def move_sources(survey: FileSurvey) -> list[MoveSource]:
+    """Return each indexed content whose file is absent, or now holds other bytes."""
     groups = defaultdict(list)
-    for path, entries in survey.known.items():
+    for path, entries in survey.indexed.items():
         for entry in entries:
             if path in survey.absent or survey.files.get(path, entry.origin).digest != entry.origin.digest:
                 groups[path, entry.origin.digest].append(entry)
     return [
-        Departure(path, tuple(entries), survey.absent[path][0] if path in survey.absent else None)
+        MoveSource(path, tuple(entries), survey.absent[path][0] if path in survey.absent else None)
         for (path, _), entries in sorted(groups.items())
     ]
 
 
-def plan_moves(survey: Survey, root: str, former_paths: Mapping[str, str], *, prune: bool) -> Plan:
-    """Plan the moves of a sync. `former_paths` has, for new files, a path that they are known to replace."""
-    pairs: dict[Departure, Origin] = {}
+def plan_moves(survey: FileSurvey, root: str, former_paths: Mapping[str, str], *, prune: bool) -> MovePlan:
+    """Plan the moves of a sync. `former_paths` maps new files to the indexed paths that they replace."""
+    moves: dict[MoveSource, Origin] = {}
     for path, former in former_paths.items():
         found = survey.files[path]
-        if entries := tuple(e for e in survey.known[former] if e.origin.digest == found.digest):
-            pairs[Departure(former, entries, Absence.DELETED)] = found
-    paired = {(departure.path, departure.origin.digest) for departure in pairs}
-    left = [d for d in departures(survey) if (d.path, d.origin.digest) not in paired]
+        if entries := tuple(e for e in survey.indexed[former] if e.origin.digest == found.digest):
+            moves[MoveSource(former, entries, Absence.DELETED)] = found
+    matched = {(source.path, source.origin.digest) for source in moves}
+    sources = [s for s in move_sources(survey) if (s.path, s.origin.digest) not in matched]
 
-    taken = {origin.path for origin in pairs.values()}
-    arrivals = [o for path, o in survey.files.items() if o.digest and not survey.current(path)]
-    pairs |= _pair([d for d in left if d.has_file_key], [o for o in arrivals if o.path not in taken])
-    taken = {origin.path for departure, origin in pairs.items() if departure.has_file_key}
-    pairs |= _pair([d for d in left if not d.has_file_key], arrivals)
-    # A path that now holds unknown content was edited. It keeps its entries, so those that move are copies.
+    # The targets are the files whose content is not yet indexed at their paths. Each takes one source with a
+    # default key. Entries under the user's own keys are matched separately, since they can share a file.
+    targets = [
+        file for path, file in survey.files.items() if file.digest and not survey.current_entries(path)
+    ]
+    taken = {target.path for target in moves.values()}
+    moves |= _match([s for s in sources if s.has_default_key], [t for t in targets if t.path not in taken])
+    taken = {target.path for source, target in moves.items() if source.has_default_key}
+    moves |= _match([s for s in sources if not s.has_default_key], targets)
+    # A path that now holds unknown content was edited. It keeps its entries, so they are copied, not moved.
     steps = [
-        entry.step_to(origin, copy=departure.absence is None and departure.path not in taken)
-        for departure, origin in pairs.items()
-        for entry in departure.entries
+        entry.step_to(target, copy=source.absence is None and source.path not in taken)
+        for source, target in moves.items()
+        for entry in source.entries
     ]
 
-    annotated = {path for path in survey.files if any(e.is_annotated for e in survey.current(path))}
-    annotated |= {str(origin.path) for departure, origin in pairs.items() if departure.is_annotated}
-    left = [departure for departure in left if departure not in pairs]
-    handed = _hand_over(survey, root, left, annotated, prune=prune)
-    return Plan(steps + handed.steps, handed.pruned)
+    annotated = {path for path in survey.files if any(e.is_annotated for e in survey.current_entries(path))}
+    annotated |= {str(target.path) for source, target in moves.items() if source.is_annotated}
+    unmatched = [source for source in sources if source not in moves]
+    to_copies = _plan_moves_to_copies(survey, root, unmatched, annotated, prune=prune)
+    return MovePlan(steps + to_copies.steps, to_copies.pruned)
 
 
-def _hand_over(survey: Survey, root: str, left: list[Departure], annotated: set[str], *, prune: bool) -> Plan:
-    """Pass the entries that found no new file on to a copy of their file that is already indexed."""
-    plan = Plan([], set())
-    reachable = [departure for departure in left if not departure.is_unreachable]
-    heirs = _heirs(reachable, [origin for origin in survey.files.values() if origin.digest], annotated)
-    if prune:  # As a last resort, a copy that is absent too but stays in the index.
-        doomed = {d for d in left if d.absence is Absence.DELETED and is_under(d.path, root)}
-        staying = [d.origin for d in left if d.absence and d.has_file_key and d not in doomed]
-        orphans = [d for d in left if d in doomed and d not in heirs and d.is_annotated]
-        heirs |= _heirs(orphans, staying, annotated)
+def _plan_moves_to_copies(
+    survey: FileSurvey, root: str, sources: list[MoveSource], annotated: set[str], *, prune: bool
+) -> MovePlan:
+    """Pass the entries that found no new file on to a copy of their file that is already indexed.
 
-    for departure, heir in heirs.items():
-        if not (is_under(departure.path, root) or is_under(str(heir.path), root)):
+    `annotated` has the paths whose entries hold user data, and gains those that receive some.
+    """
+    plan = MovePlan([], set())
+    reachable = [source for source in sources if not source.is_unreachable]
+    copies = _choose_copies(reachable, [file for file in survey.files.values() if file.digest], annotated)
+    if prune:  # As a last resort, user data goes to a copy that is absent too, but stays in the index.
+        to_prune = {s for s in sources if s.absence is Absence.DELETED and is_under(s.path, root)}
+        staying = [s.origin for s in sources if s.absence and s.has_default_key and s not in to_prune]
+        orphans = [s for s in sources if s in to_prune and s not in copies and s.is_annotated]
+        copies |= _choose_copies(orphans, staying, annotated)
+
+    for source, target in copies.items():
+        if not (is_under(source.path, root) or is_under(str(target.path), root)):
             continue
-        vacant, pruning = heir.path not in annotated, prune and departure.absence is not None
-        for entry in departure.entries:
-            if not entry.is_file_key or (entry.is_annotated and vacant and not pruning):
-                plan.steps.append(entry.step_to(heir, copy=departure.absence is None))
-            elif pruning and (entry.is_annotated or departure.absence is Absence.DELETED):
-                plan.steps.append(entry.step_to(heir))
+        is_pruning = prune and source.absence is not None
+        for entry in source.entries:
+            fills_target = entry.is_annotated and target.path not in annotated and not is_pruning
+            if fills_target or not entry.has_default_key:
+                plan.steps.append(entry.step_to(target, copy=source.absence is None))
+            elif is_pruning and (entry.is_annotated or source.absence is Absence.DELETED):
+                plan.steps.append(entry.step_to(target))
                 plan.pruned.add(entry.key)
-        if departure.is_annotated:
-            annotated.add(str(heir.path))
+        if source.is_annotated:
+            annotated.add(str(target.path))
     return plan
 
 
-def _heirs(left: list[Departure], files: list[Origin], annotated: Collection[str]) -> dict[Departure, Origin]:
-    """Choose a file of the same content for each departure, if possible one with nothing of its own."""
-    heirs = _pair([d for d in left if d.is_annotated], [o for o in files if o.path not in annotated])
-    heirs |= _pair([departure for departure in left if departure not in heirs], files)
-    any_copy = {origin.digest: origin for origin in files}
-    rest = [d for d in left if d not in heirs and d.origin.digest in any_copy]
-    return heirs | {d: any_copy[d.origin.digest] for d in rest}
+def _choose_copies(
+    sources: list[MoveSource], files: list[Origin], annotated: Collection[str]
+) -> dict[MoveSource, Origin]:
+    """Choose a file of the same content for each source, preferably one without user data of its own."""
+    copies = _match([s for s in sources if s.is_annotated], [f for f in files if f.path not in annotated])
+    copies |= _match([s for s in sources if s not in copies], files)
+    any_copy = {file.digest: file for file in files}
+    return copies | {
+        s: any_copy[s.origin.digest] for s in sources if s not in copies and s.origin.digest in any_copy
+    }
 
 
-def _pair(left: list[Departure], files: Iterable[Origin]) -> dict[Departure, Origin]:
-    """Match departures with files of the same content, each at most once, in linear time.
+def _match(sources: list[MoveSource], files: Iterable[Origin]) -> dict[MoveSource, Origin]:
+    """Match sources one to one with files of the same content, in linear time, by a series of hash joins.
 
-    Among identical files, one with the same inode is the file that moved; else the one whose path ends
-    most alike. A file that may only be offline is matched by its inode alone.
+    Among identical files, the one with the source's inode is the file that moved. Failing that, it is the one
+    whose path has the longest common suffix. A source that may only be offline is matched by its inode alone.
     """
-    digests = {departure.origin.digest for departure in left}
-    free = {origin.path: origin for origin in files if origin.digest in digests}
-    pairs: dict[Departure, Origin] = {}
+    digests = {source.origin.digest for source in sources}
+    free = {file.path: file for file in files if file.digest in digests}
+    matches: dict[MoveSource, Origin] = {}
 
-    def match(candidates: Iterable[Departure], trait: Callable[[Origin], Hashable]) -> None:
+    def join(candidates: Iterable[MoveSource], join_key: Callable[[Origin], Hashable]) -> None:
         queues: dict[Hashable, deque[Origin]] = defaultdict(deque)
-        for origin in free.values():
-            queues[origin.digest, trait(origin)].append(origin)
-        for departure in candidates:
-            if queue := queues.get((departure.origin.digest, trait(departure.origin))):
-                pairs[departure] = free.pop(queue.popleft().path)
+        for file in free.values():
+            queues[file.digest, join_key(file)].append(file)
+        for source in candidates:
+            if queue := queues.get((source.origin.digest, join_key(source.origin))):
+                matches[source] = free.pop(queue.popleft().path)
 
-    match((departure for departure in left if departure.origin.stamp), _file_identity)
-    left = [departure for departure in left if not departure.is_unreachable]
-    for depth in range(max((departure.path.count(os.sep) for departure in left), default=0), -1, -1):
-        left = [departure for departure in left if departure not in pairs]
-        if left and free:
-            match(left, partial(_last_names, depth))
-    return pairs
+    join((source for source in sources if source.origin.stamp), _inode_key)
+    sources = [source for source in sources if not source.is_unreachable]
+    for length in range(max((source.path.count(os.sep) for source in sources), default=0), -1, -1):
+        sources = [source for source in sources if source not in matches]
+        if sources and free:
+            join(sources, partial(_path_suffix, length))
+    return matches
 
 
-def _file_identity(origin: Origin) -> Hashable:
+def _inode_key(origin: Origin) -> Hashable:
+    """Return what a rename on one disk leaves unchanged."""
     return origin.stamp and (origin.stamp.disk, origin.stamp.inode, origin.mtime_ns)
 
 
-def _last_names(count: int, origin: Origin) -> Hashable:
-    return tuple(str(origin.path).split(os.sep)[::-1][:count])  # noqa: PTH206
+def _path_suffix(length: int, origin: Origin) -> Hashable:
+    """Return the last `length` components of a file's path."""
+    return tuple(str(origin.path).split(os.sep)[::-1][:length])  # noqa: PTH206

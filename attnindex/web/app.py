@@ -1,4 +1,4 @@
-"""The server: who may ask, and what every answer carries."""
+"""The server: its access checks, and the security headers of every response."""
 
 import secrets
 import socket
@@ -11,10 +11,10 @@ from attnindex.index import Index
 from attnindex.web.collection import collection_routes
 from attnindex.web.errors import Refusal, error_response
 from attnindex.web.files import page_file
-from attnindex.web.jobs import Unfinished
 from attnindex.web.search import search_routes
+from attnindex.web.tasks import TaskUnfinished
 
-HOST = "127.0.0.1"
+HOST = "127.0.0.1"  # Only this machine can connect.
 THREADS = 8  # A browser opens six connections, so thumbnails keep loading during a slow search.
 
 _HEADERS = {
@@ -30,12 +30,12 @@ _HEADERS = {
 
 
 def create_app(index: Index, name: str, token: str) -> Flask:
-    """Return the application, all of it under `/<token>/`.
+    """Return the application, with every route under `/<token>/`.
 
     The token is in the path, not in a cookie, because browsers send a cookie to every port of a host.
     """
     app = Flask(__name__, static_folder=None)
-    # Another Host means that a foreign page has pointed its own name at this machine.
+    # Checking the Host header stops DNS rebinding, in which a foreign page points its name at this machine.
     app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=MAX_FILE_BYTES)
     for routes in collection_routes(index, name), search_routes(index):
         app.register_blueprint(routes, url_prefix=f"/{token}/api")
@@ -53,15 +53,15 @@ def create_app(index: Index, name: str, token: str) -> Flask:
         response.headers.update(_HEADERS)
         return response
 
-    @app.errorhandler(Unfinished)
-    def ask_again(unfinished: Unfinished) -> tuple[Response, int]:
+    @app.errorhandler(TaskUnfinished)
+    def ask_to_poll_again(unfinished: TaskUnfinished) -> tuple[Response, int]:
         return jsonify(fraction=unfinished.fraction), 202
 
     return app
 
 
 class Browser:
-    """A server on the loopback interface. `url` accepts connections from the moment it is made."""
+    """A server on the loopback interface. `url` accepts connections as soon as the object exists."""
 
     def __init__(self, index: Index, name: str, *, port: int = 0) -> None:
         token = secrets.token_urlsafe(24)
@@ -72,11 +72,11 @@ class Browser:
             sockets=[listener],
             threads=THREADS,
             max_request_body_size=MAX_FILE_BYTES,
-            # Past these sizes, waitress would keep a request or an answer in a temporary file.
+            # Past these sizes, waitress would keep a request or a response in a temporary file.
             inbuf_overflow=MAX_FILE_BYTES,
             outbuf_overflow=MAX_FILE_BYTES,
         )
 
     def run(self) -> None:
-        """Answer until Ctrl-C."""
+        """Serve until Ctrl-C."""
         self._server.run()

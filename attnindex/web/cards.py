@@ -1,4 +1,4 @@
-"""Images and hits as the page gets them. Places are fractions of the image, so they fit any display size."""
+"""Images and hits as JSON for the page. Coordinates are fractions of the image, to fit any display size."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -10,26 +10,26 @@ from attnindex.store import Entry
 from attnindex.web.parameters import id_of
 from attnindex.web.uploads import Upload
 
-WHOLE_SHARE = 0.95  # A box that covers this much of its image stands for the image.
+MIN_WHOLE_FRACTION = 0.95  # A box that covers this fraction of its image counts as the whole image.
 
 Json = dict[str, Any]
 
 
 def entry_card(entry: Entry) -> Json:
-    """Return a stored image. Its box, if it is one object of a photo, needs no naming in a search."""
+    """Return a stored image's card. It has no `searchBox`, since a search by key already uses its box."""
     return _card(entry.key, entry.size) | {
         "box": fractions(entry.box, entry.size),
         "fields": _fields(entry.metadata),
         "hasPicture": entry.has_preview,
-        "bytes": entry.nbytes if entry.path else None,  # Of an array, it would say nothing about a file.
+        "bytes": entry.nbytes if entry.path else None,  # Without a path, this may be an array's size.
     }
 
 
 def region_card(region: Hit | Member) -> Json:
-    """Return a part of a stored image. A click searches for that part, unless it is nearly all of it."""
+    """Return a region's card. A click searches for the region, unless that is nearly the whole image."""
     (x0, y0, x1, y1), (width, height) = region.box, region.size
     box = fractions(region.box, region.size)
-    is_whole = (x1 - x0) * (y1 - y0) >= WHOLE_SHARE * width * height
+    is_whole = (x1 - x0) * (y1 - y0) >= MIN_WHOLE_FRACTION * width * height
     return _card(region.key, region.size) | {"box": box, "searchBox": None if is_whole else box}
 
 
@@ -72,10 +72,10 @@ def _card(key: str, size: tuple[int, int]) -> Json:
 
 
 def _fields(metadata: Mapping[Any, Any]) -> list[tuple[str, str]]:
-    return [(printable(_words(name)), printable(_words(value))) for name, value in metadata.items()]
+    return [(printable(_plain_text(name)), printable(_plain_text(value))) for name, value in metadata.items()]
 
 
-def _words(value: object) -> str:
+def _plain_text(value: object) -> str:
     """Return a metadata value as a person would write it."""
     match value:
         case None:
@@ -87,8 +87,12 @@ def _words(value: object) -> str:
         case bytes():
             return counted(len(value), "byte")
         case Mapping():
-            return "(" + ", ".join(f"{_words(name)}: {_words(item)}" for name, item in value.items()) + ")"
+            return (
+                "("
+                + ", ".join(f"{_plain_text(name)}: {_plain_text(item)}" for name, item in value.items())
+                + ")"
+            )
         case list() | tuple():
-            return ", ".join(map(_words, value))
+            return ", ".join(map(_plain_text, value))
         case _:
             return str(value)

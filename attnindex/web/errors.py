@@ -1,4 +1,4 @@
-"""Every failure, in words for the person at the page. Python's and HTTP's own texts never reach it."""
+"""Error messages for the person at the page, who never sees Python's or HTTP's own texts."""
 
 from flask import Response, current_app, jsonify, request
 from werkzeug.exceptions import HTTPException
@@ -14,7 +14,7 @@ UNEXPECTED = "Something went wrong. The terminal that runs attnindex browse show
 
 
 class Refusal(Exception):
-    """A request that cannot be answered, however often it is made, with the sentence that the page shows."""
+    """A request that is at fault, so that a retry cannot help. Its message is shown on the page."""
 
     def __init__(self, message: str, status: int = 400) -> None:
         super().__init__(message)
@@ -34,7 +34,7 @@ def _message_and_status(error: Exception) -> tuple[str, int]:
         return str(error), error.status
     if isinstance(error, HTTPException):
         return TOO_LARGE if error.code == 413 else BAD_ADDRESS, error.code or 400
-    if isinstance(error, KeyError):  # How an index says that it has no such key.
+    if isinstance(error, KeyError):  # An index raises this for a key that it does not have.
         return GONE, 404
     if isinstance(error, Error):
         return str(error), 500

@@ -1,7 +1,5 @@
 """An explanation as data, from which the page builds "Why?"."""
 
-import base64
-
 import numpy as np
 from PIL import Image
 
@@ -10,13 +8,14 @@ from attnindex.display.html import data_uri, picture_jpeg
 from attnindex.results import Explanation, Region
 from attnindex.web.cards import Json, corners, fractions
 
-PAIRS_SHOWN, LEAST_WEIGHT = 6, 0.01  # Further pairs say little about the score.
+MAX_PAIRS = 6  # Further pairs of regions say little about the score.
+MIN_PAIR_WEIGHT = 0.01  # A lighter pair counts for less than 1% of the score.
 
 
 def explanation_data(explanation: Explanation, query_size: tuple[int, int]) -> Json:
     """Return the score, what is drawn on each of the two images, and the heaviest pairs of regions."""
     stored_size = explanation.stored_size
-    heaviest = sorted(explanation.pairs, key=lambda pair: -pair.weight)[:PAIRS_SHOWN]
+    heaviest = sorted(explanation.pairs, key=lambda pair: -pair.weight)[:MAX_PAIRS]
     return {
         "score": explanation.score,
         "verified": explanation.verified,
@@ -36,7 +35,7 @@ def explanation_data(explanation: Explanation, query_size: tuple[int, int]) -> J
             "differences": None if explanation.differences is None else _grey_png(explanation.differences),
             "topDownAttention": _grey_png(explanation.top_down_attention),
         },
-        # Of a query with a box, only the box and its surroundings are looked at.
+        # If the query has a box, this is the crop around it, to which the query's regions refer.
         "seen": {
             "picture": data_uri(picture_jpeg(explanation.query_picture)),
             "size": explanation.query_picture.size,
@@ -52,7 +51,7 @@ def explanation_data(explanation: Explanation, query_size: tuple[int, int]) -> J
                 "similarity": pair.similarity,
             }
             for pair in heaviest
-            if pair.weight >= LEAST_WEIGHT
+            if pair.weight >= MIN_PAIR_WEIGHT
         ],
         "pairCount": len(explanation.pairs),
     }
@@ -63,6 +62,6 @@ def _region(region: Region, size: tuple[int, int]) -> Json:
 
 
 def _grey_png(grid: np.ndarray) -> str:
-    """Return a grid of values in 0..1 as the address of a grey picture."""
+    """Return a grid of values in 0..1 as the data URI of a grey PNG."""
     levels = (grid.astype(np.float32).clip(0, 1) * 255).astype(np.uint8)
-    return "data:image/png;base64," + base64.b64encode(encode(Image.fromarray(levels), "PNG")).decode()
+    return data_uri(encode(Image.fromarray(levels), "PNG"), "png")

@@ -7,11 +7,11 @@ from flask import request
 from attnindex.images import Box, check_box
 from attnindex.web.errors import BAD_ADDRESS, Refusal
 
-MAX_NUMBER = 10**9
+MAX_NUMBER = 10**9  # No page or group has a higher number.
 
 
 def id_of(key: str) -> str:
-    """Return the form of `key` that addresses carry: a key may hold anything, even undecodable bytes."""
+    """Return `key` in URL-safe Base64, since a key may hold anything, even undecodable bytes."""
     return base64.urlsafe_b64encode(key.encode(errors="surrogatepass")).decode().rstrip("=")
 
 
@@ -31,16 +31,16 @@ def keys(name: str) -> list[str]:
         raise Refusal(BAD_ADDRESS) from None
 
 
-def number(name: str, *, least: int = 0) -> int:
-    """Return a whole number, which is `least` if the parameter is missing."""
-    value = request.args.get(name, type=int) if request.args.get(name) else least
-    if value is None or not least <= value <= MAX_NUMBER:
+def number(name: str, *, minimum: int = 0) -> int:
+    """Return a whole number, which is `minimum` if the parameter is missing."""
+    value = request.args.get(name, type=int) if request.args.get(name) else minimum
+    if value is None or not minimum <= value <= MAX_NUMBER:
         raise Refusal(BAD_ADDRESS)
     return value
 
 
 def box(size: tuple[int, int]) -> Box | None:
-    """Return the box, if any, in pixels of an image of `size`. It travels as fractions of the image."""
+    """Return the box, if any, in pixels of an image of `size`. The address has it in fractions."""
     if not request.args.get("box"):
         return None
     try:

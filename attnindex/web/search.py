@@ -1,13 +1,12 @@
-"""The routes that take a query: a stored image named by `id`, or an image of the user's named by `upload`."""
+"""The routes that take a query: a stored image named by `id`, or the user's own named by `upload`."""
 
 from flask import Blueprint, Response, request
 
 from attnindex.display.text import counted
 from attnindex.images import Source, displayed_size, read
 from attnindex.index import Index
-from attnindex.ingest.originals import read_original
+from attnindex.ingest.describing import read_original
 from attnindex.presets.table import PRESETS
-from attnindex.results import Hit
 from attnindex.store import Entry
 from attnindex.web import parameters
 from attnindex.web.cards import Json, entry_card, hit_card, upload_card
@@ -15,12 +14,22 @@ from attnindex.web.errors import BAD_ADDRESS, Refusal
 from attnindex.web.explanation import explanation_data
 from attnindex.web.uploads import Uploads
 
-HITS_A_PAGE, MAX_HITS = 30, 600
+HITS_PER_PAGE = 30  # This many fill the last row of most grids.
+MAX_HITS = 600  # Each page repeats the search for all hits so far, so their number is bounded.
 
 
 def search_routes(index: Index) -> Blueprint:
     routes = Blueprint("search", __name__)
     uploads = Uploads()
+
+    def requested_query() -> tuple[Source | Entry, tuple[int, int], str | None]:
+        """Return what to search with, the size of its image, and its key if it is a stored image."""
+        if id := request.args.get("upload"):
+            return uploads.get(id).source, uploads.get(id).size, None
+        entry = index.get(parameters.key("id"))
+        # In a search by key, a box can only choose among the stored regions. It finds its object more often
+        # if the original is described again.
+        return (parameters.box(entry.size) and read_original(entry)) or entry, entry.size, entry.key
 
     @routes.post("/uploads")
     def add_upload() -> Json:
@@ -40,21 +49,19 @@ def search_routes(index: Index) -> Blueprint:
     def query() -> Json:
         """Return all hits up to the end of the requested page, and the marked images that are gone."""
         page = parameters.number("page")
-        k = min((page + 1) * HITS_A_PAGE, MAX_HITS)
+        k = min((page + 1) * HITS_PER_PAGE, MAX_HITS)
         marks = {name: set(parameters.keys(name)) for name in ("relevant", "irrelevant")}
         if marks["relevant"] & marks["irrelevant"]:
             raise Refusal(BAD_ADDRESS)
         gone = {key for keys in marks.values() for key in keys if key not in index}
-        options: Json = {name: keys - gone for name, keys in marks.items()}
-        hits: list[Hit]
-        if id := request.args.get("upload"):
-            upload = uploads.get(id)
-            size = upload.size
-            hits = index.query(upload.source, k + 1, **options, **_query_options(size))
+        image, size, own_key = requested_query()
+        options: Json = {name: keys - gone for name, keys in marks.items()} | _query_options(size)
+        # One extra hit shows whether there is a next page, and another makes up for the query's own image.
+        if isinstance(image, Entry):
+            hits = list(index.similar(image.key, k + 1, **options))
         else:
-            entry = index.get(parameters.key("id"))
-            size = entry.size
-            hits = _similar(index, entry, k + 1, options | _query_options(size))
+            found = index.query(image, k + 1 + (own_key is not None), **options)
+            hits = [hit for hit in found if hit.key != own_key]
         return {
             "items": [hit_card(hit, size) for hit in hits[:k]],
             "next": {"page": page + 1} if k < min(len(hits), MAX_HITS) else None,
@@ -64,36 +71,19 @@ def search_routes(index: Index) -> Blueprint:
 
     @routes.get("/explain")
     def explain() -> Json:
-        asked: Source | Entry
-        if id := request.args.get("upload"):
-            asked, size = uploads.get(id).source, uploads.get(id).size
-        else:
-            entry = index.get(parameters.key("id"))
-            asked, size = _stored_query(entry, _query_options(entry.size)), entry.size
-        return explanation_data(index.explain(asked, parameters.key("why"), **_query_options(size)), size)
+        image, size, _ = requested_query()
+        return explanation_data(index.explain(image, parameters.key("why"), **_query_options(size)), size)
 
     @routes.get("/objects")
     def objects() -> Json:
         id = request.args.get("upload")
         source = uploads.get(id).source if id else _stored_pixels(index, parameters.key("id"))
         size = displayed_size(source)
-        # A stored photo would be found in itself, in place of the objects in it.
-        itself = next((key for key in parameters.keys("id") if index.get(key).box is None), None)
-        return {"items": [hit_card(hit, size) for hit in index.detect(source, without=itself)]}
+        # A stored photo would match itself, and so hide the objects in it.
+        own_key = next((key for key in parameters.keys("id") if index.get(key).box is None), None)
+        return {"items": [hit_card(hit, size) for hit in index.detect(source, without=own_key)]}
 
     return routes
-
-
-def _stored_query(entry: Entry, options: Json) -> Source | Entry:
-    """Return what stands for a stored image in a search, and so in its explanation too."""
-    # By key, a box can only choose among the stored regions. Described anew, it finds its object more often.
-    return ("box" in options and read_original(entry)) or entry
-
-
-def _similar(index: Index, entry: Entry, k: int, options: Json) -> list[Hit]:
-    if isinstance(asked := _stored_query(entry, options), Entry):
-        return index.similar(entry.key, k, **options)
-    return [hit for hit in index.query(asked, k + 1, **options) if hit.key != entry.key][:k]
 
 
 def _unverifiable(index: Index) -> str | None:

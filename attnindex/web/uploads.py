@@ -1,4 +1,4 @@
-"""The images that the user has brought, kept in memory so that an address can name them."""
+"""The images that the user has uploaded, kept in memory so that an address can refer to them."""
 
 import threading
 from dataclasses import dataclass, replace
@@ -8,8 +8,8 @@ from attnindex.errors import ImageError
 from attnindex.images import Source, decode, read
 from attnindex.web.errors import Refusal
 
-DISPLAY_SIDE = 1200
-MAX_KEPT_BYTES = 64 * 2**20  # About twenty phone photos. The newest upload stays, whatever its size.
+DISPLAY_SIDE = 1200  # An upload is shown at this long side.
+MAX_KEPT_BYTES = 64 * 2**20  # This holds about twenty phone photos. The newest upload always stays.
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Uploads:
         self._kept: dict[str, Upload] = {}
 
     def add(self, name: str, content: bytes) -> str:
-        """Keep an image and return its id, or say why it is no image."""
+        """Keep an image and return its id, or raise a `Refusal` that says why it cannot be read."""
         source = replace(read(content), name=name)
         try:
             picture = decode(source, DISPLAY_SIDE)

@@ -147,10 +147,14 @@ def test_a_missing_extra_is_named_in_one_line(line, missing):
     assert not Path("attnindex-demo").exists()
 
 
-def test_version_and_warmup(monkeypatch):
+def test_version():
     assert re.search(r"version \d", run("--version").stdout)
-    monkeypatch.setattr("attnindex.jit.warmup", lambda: 7)  # The real one also compiles the papers' kernels.
-    assert run("warmup").stdout == "7 kernels ready\n" and run_json("warmup") == {"kernels": 7}
+
+
+@pytest.mark.slow
+def test_warmup_counts_the_kernels():
+    count = run_json("warmup")["kernels"]
+    assert count > 20 and run("warmup").stdout == f"{count} kernels ready\n"
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from PIL import Image, ImageColor
 from skimage import data
 
 from attnindex import Error, Index
-from attnindex.display.drawing import ALIKE, POINT, VERIFIED
-from attnindex.display.explanation import LARGE, MARGIN, RIGHT, TOP
+from attnindex.display.drawing import ALIKE_COLOUR, KEYPOINT_COLOUR, VERIFIED_COLOUR
+from attnindex.display.explanation import MARGIN, PICTURE_SIZE, PICTURES_TOP, RIGHT_COLUMN
 from attnindex.display.views import Detections, Groups, Hits, Scene
 from attnindex.images import read
 from attnindex.results import Group, Hit, Member
@@ -116,7 +116,7 @@ def test_any_explanation_draws_with_its_box(tmp_path, previews, image):
     np.testing.assert_array_equal(pixels, Image.open(io.BytesIO(why._repr_png_())))
     assert pixels[84:, 520:].std() > 5
     if image.ndim == 3:
-        assert has_colour(pixels[TOP : TOP + 300], VERIFIED).sum() > 200
+        assert has_colour(pixels[PICTURES_TOP : PICTURES_TOP + 300], VERIFIED_COLOUR).sum() > 200
 
 
 @pytest.mark.parametrize("box", [None, (500, 200, 960, 660)])
@@ -127,15 +127,20 @@ def test_points_are_drawn_where_they_are_and_a_look_alike_has_none(tmp_path, box
         why = index.explain(np.pad(photo[32:480, 32:480], ((200, 120), (500, 76))), index.add(photo), box=box)
     few = replace(why, points=why.points[:1])
     pixels = np.asarray(Image.open(io.BytesIO(few._repr_png_())))
-    frames = (MARGIN, why.query_frame), (RIGHT, (0, 0, 512, 512))
+    frames = (MARGIN, why.query_frame), (RIGHT_COLUMN, (0, 0, 512, 512))
     for (left, (x0, y0, x1, y1)), (x, y) in zip(frames, few.points.reshape(2, 2), strict=True):
-        scale = min(LARGE[0] / (x1 - x0), LARGE[1] / (y1 - y0))
-        across, down = left + LARGE[0] / 2 + (x - (x0 + x1) / 2) * scale, TOP + (y - y0) * scale
-        assert has_colour(pixels[int(down), int(across)], POINT)
+        scale = min(PICTURE_SIZE[0] / (x1 - x0), PICTURE_SIZE[1] / (y1 - y0))
+        across, down = (
+            left + PICTURE_SIZE[0] / 2 + (x - (x0 + x1) / 2) * scale,
+            PICTURES_TOP + (y - y0) * scale,
+        )
+        assert has_colour(pixels[int(down), int(across)], KEYPOINT_COLOUR)
 
     unsure = replace(why, verified=False, outline=None, query_outline=None, points=why.points[:0])
-    pixels = np.asarray(Image.open(io.BytesIO(unsure._repr_png_())))[TOP : TOP + 300]
-    assert [has_colour(pixels, colour).any() for colour in (ALIKE, VERIFIED, POINT)] == [True, False, False]
+    pixels = np.asarray(Image.open(io.BytesIO(unsure._repr_png_())))[PICTURES_TOP : PICTURES_TOP + 300]
+    assert [
+        has_colour(pixels, colour).any() for colour in (ALIKE_COLOUR, VERIFIED_COLOUR, KEYPOINT_COLOUR)
+    ] == [True, False, False]
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 import shutil
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -12,12 +13,11 @@ from scipy import ndimage
 from skimage import data
 
 from attnindex import Index
-from attnindex.duplicates import edits
-from attnindex.duplicates import groups as grouping
-from attnindex.duplicates.candidates import likely_pairs
-from attnindex.duplicates.pixels import _contrast
+from attnindex.duplicates.candidates import candidate_pairs
+from attnindex.duplicates.groups import Tournament
+from attnindex.duplicates.pixels import local_range
 from attnindex.images import Picture
-from attnindex.vision.grading import _steps, graded
+from attnindex.vision.grading import gradients_by_block_offset, measure_grade
 from attnindex.vision.keypoints.signatures import MIRRORED_BITS
 from tests.support.prints import cover, photo, rectangle, table
 
@@ -143,19 +143,18 @@ def test_a_photo_leads_a_screenshot_of_it(new, files):
     assert (found, found.reasons) == ([["b", "a"]], {"a": "an edit: with marks added"})
 
 
-def card(seed):
+def card(seed, art_height=64):
     """One of a game's cards, which share their frame. Its art is a night sky of its own."""
     picture, random = PHOTOS[1].resize((230, 320)), np.random.default_rng(seed)
-    sky = random.normal(30, 6, (64, 200)) + 170 * (random.random((64, 200)) < 0.05)
+    sky = random.normal(30, 6, (art_height, 200)) + 170 * (random.random((art_height, 200)) < 0.05)
     picture.paste(Image.fromarray(sky.clip(0, 255).astype(np.uint8)), (16, 224))
     return picture
 
 
-def test_sibling_cards_are_no_edits_because_their_detail_is_replaced(new, monkeypatch):
-    index = new({"a": card(0), "b": card(1)})
-    assert index.duplicates(match="edit") == []
-    monkeypatch.setattr(edits, "MOST_REPLACED", 1)
-    assert len(index.duplicates(match="edit")) == 1
+def test_sibling_cards_are_no_edits_because_much_of_their_detail_is_replaced(new):
+    assert new({"a": card(0), "b": card(1)}).duplicates(match="edit") == []
+    # The same change in a narrow strip passes for a mark, so it is the amount that tells the cards apart.
+    assert len(new({"a": card(0, 16), "b": card(1, 16)}).duplicates(match="edit")) == 1
 
 
 @pytest.mark.parametrize("files", [False, True])
@@ -257,11 +256,22 @@ def test_the_result_depends_on_neither_the_order_nor_the_workers(new):
 
 
 @pytest.mark.slow
-def test_a_group_costs_about_a_comparison_for_each_member(new, monkeypatch):
+def test_a_group_is_whole_though_each_image_is_paired_with_only_a_few(new):
     index = new({f"{quality}": saved(CUP.reduce(2), quality=quality) for quality in range(70, 94)})
-    relate, calls = grouping.relate, []
-    monkeypatch.setattr(grouping, "relate", lambda *pair: calls.append(1) or relate(*pair))
-    assert list(map(len, index.duplicates())) == [24] and len(calls) < 2 * 24
+    assert list(map(len, index.duplicates())) == [24]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_group_costs_fewer_than_two_comparisons_for_each_member(seed):
+    random, compared = np.random.default_rng(seed), []
+    quality, pairs = random.permutation(24), random.permutation(list(combinations(range(24), 2))).tolist()
+
+    def compare(pairs):
+        compared.extend(pairs)
+        return ((int(quality[b] > quality[a]), ("worse", "worse")) for a, b in pairs)
+
+    (group,) = Tournament(compare).groups(range(24), pairs)
+    assert group[0] == (quality.argmax(), "") and len(group) == 24 and len(compared) < 2 * 24
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs links")
@@ -322,32 +332,34 @@ def test_a_preset_without_keypoints_finds_equal_files(new):
     ]
 
 
-def test_likely_pairs_are_those_that_share_signatures_as_they_are_or_mirrored():
+def test_candidate_pairs_are_those_that_share_signatures_as_they_are_or_mirrored():
     random = np.random.default_rng(0)
     signatures = list(random.integers(0, 2**64, (300, 120), np.uint64))
     noise = np.bitwise_and.reduce(random.integers(0, 2**64, (4, 120), np.uint64))
     signatures[7], signatures[200][:60] = signatures[3] ^ noise, (signatures[50] ^ noise ^ MIRRORED_BITS)[:60]
-    assert likely_pairs(signatures) == [[3, 7], [50, 200]]
+    assert candidate_pairs(signatures) == [[3, 7], [50, 200]]
 
 
-def test_contrast_and_block_steps_equal_plain_references():
+def test_local_range_and_block_gradients_equal_plain_references():
     pixels = np.random.default_rng(0).integers(0, 30, (33, 41, 3), np.uint8)
     green = pixels[..., 1].astype(np.float32)
     expected = ndimage.maximum_filter(green, 7, mode="nearest") - ndimage.minimum_filter(
         green, 7, mode="nearest"
     )
-    np.testing.assert_array_equal(_contrast(green, 3), expected)
+    np.testing.assert_array_equal(local_range(green, 3), expected)
     across, down = (
         abs(np.diff(green, axis=axis))[:32, :40].clip(max=12).sum(axis=1 - axis) for axis in (1, 0)
     )
     np.testing.assert_array_equal(
-        _steps(pixels) - 1, [steps.reshape(-1, 8).sum(axis=0) for steps in (across, down)]
+        gradients_by_block_offset(pixels) - 1, [steps.reshape(-1, 8).sum(axis=0) for steps in (across, down)]
     )
 
 
 def test_damage_grows_with_compression_and_with_a_palette():
     def damage(content):
-        return graded(Picture(np.asarray(Image.open(io.BytesIO(content)).convert("RGB")), CUP.size)).damage
+        return measure_grade(
+            Picture(np.asarray(Image.open(io.BytesIO(content)).convert("RGB")), CUP.size)
+        ).damage
 
     clean, fair, poor, palette = map(
         damage, [saved(CUP, "PNG"), saved(CUP, quality=60), saved(CUP, quality=15), saved(CUP, "GIF")]

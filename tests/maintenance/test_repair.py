@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,9 @@ import pytest
 
 import attnindex
 from attnindex import Index, check_file, repair, restore
+from attnindex.store import Store
 from tests.support import toy
+from tests.support.describers import add_with
 from tests.support.paths import DATA
 from tests.support.staging import RED, staged
 from tests.support.storage import page_size, slow_read
@@ -41,10 +44,10 @@ def spoil(path, text):
     path.write_bytes(path.read_bytes().replace(text, text[::-1]))
 
 
-def root(path, table):
-    with Index.open(path, readonly=True) as index, index._store.last_commit() as view:
-        trees = {b"tables": view.commit.header.tables, b"free": view.commit.header.free} | view.commit.tables
-        return trees[table].root
+def trees(path):
+    """Return the B-trees of the file's last commit by name."""
+    with closing(Store(path, readonly=True)) as store, store.last_commit() as view:
+        return {b"tables": view.commit.header.tables, b"free": view.commit.header.free} | view.commit.tables
 
 
 @pytest.mark.parametrize(
@@ -53,12 +56,9 @@ def root(path, table):
 @pytest.mark.slow
 def test_no_image_is_lost_with_pages_that_only_lead_to_it(source, tmp_path, lost):
     path, before = source
-    with Index.open(path) as index, index._store.last_commit() as view:
-        if (
-            lost == b"entries" and view.commit.tables[lost].depth == 1
-        ):  # With large pages, the root is a leaf.
-            lost = []
-    wipe(path, *([root(path, lost)] if isinstance(lost, bytes) else lost))
+    if lost == b"entries" and trees(path)[lost].depth == 1:  # With large pages, the root is a leaf.
+        lost = []
+    wipe(path, *([trees(path)[lost].root] if isinstance(lost, bytes) else lost))
     damaged = path.read_bytes()
     report = repair(path, tmp_path / "new.attn")
     assert (len(report.added), report.failed) == (41, []) and path.read_bytes() == damaged
@@ -89,8 +89,8 @@ def test_damaged_descriptors_are_made_again_from_the_preview(tmp_path):
     picture = staged(0, (RED, (30, 70, 120, 160)))
     with Index.open(tmp_path / "old.attn") as index:
         index.add(picture, key="disc", metadata={"kept": True})
-        with index._store.reading() as snapshot:
-            regions = snapshot.regions([1])[0].tobytes()
+    with closing(Store(tmp_path / "old.attn", readonly=True)) as store, store.reading() as snapshot:
+        regions = snapshot.regions([1])[0].tobytes()
     spoil(tmp_path / "old.attn", regions[:64])
     report = repair(tmp_path / "old.attn", tmp_path / "new.attn")
     assert (report.added, report.from_previews, report.failed) == (["disc"], ["disc"], [])
@@ -101,7 +101,7 @@ def test_damaged_descriptors_are_made_again_from_the_preview(tmp_path):
 def test_a_lost_header_and_lost_codes_follow_from_the_regions(tmp_path, preset):
     path = Path(shutil.copy(DATA / f"format-1-{preset}.attn", tmp_path))
     keys = Index.open(path).keys()
-    wipe(path, root(path, b"meta"), root(path, b"codes"))
+    wipe(path, trees(path)[b"meta"].root, trees(path)[b"codes"].root)
     report = repair(path, tmp_path / "new.attn")
     with Index.open(tmp_path / "new.attn") as index:
         assert (index.keys(), index.info()["preset"], index.check()) == (keys, preset, [])
@@ -155,13 +155,12 @@ def test_restore_takes_only_a_sound_backup_and_replaces_only_an_index(toy_index,
         assert len(Index.open(path)) == 3 and check_file(path) == []
 
 
-def test_a_damaged_detail_picture_or_network_costs_no_image_and_is_named(toy_path, tmp_path, monkeypatch):
+def test_a_damaged_detail_picture_or_network_costs_no_image_and_is_named(toy_path, tmp_path):
     network = b"the weights " * 1000
-    monkeypatch.setattr(
-        "attnindex.index.load_describer", lambda *names: replace(toy.load(*names), carried=network)
+    add_with(
+        replace(toy.load("default"), carried=network), toy_path, {f"k{n}": toy.picture(n) for n in range(3)}
     )
     with Index.open(toy_path) as index:
-        fill(index, range(3))
         toy.rewrite(index, b"details", (2).to_bytes(8))
         assert repair(toy_path, tmp_path / "first").failed == [("k1", "saved without its detail picture")]
         assert network in (tmp_path / "first").read_bytes()

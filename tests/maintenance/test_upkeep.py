@@ -8,7 +8,8 @@ import pytest
 import attnindex
 from attnindex import Index
 from tests.support import toy
-from tests.support.storage import files_in
+from tests.support.describers import DescriberWithoutKeypoints, add_with
+from tests.support.storage import files_in, raw_records
 from tests.support.toy import content, fill, picture, save
 
 pytestmark = pytest.mark.prebuilt
@@ -154,27 +155,23 @@ def test_a_rebuild_by_another_process_is_noticed(toy_index, toy_path, spawn):
     assert len(pinned) == 2 and toy_index.check() == []
 
 
-def test_an_index_of_an_older_revision_asks_for_a_rebuild(toy_index, toy_path, monkeypatch):
-    fill(toy_index, [1])
-    monkeypatch.setattr(
-        "attnindex.index.load_describer", lambda *names: replace(toy.load(*names), revision=2)
-    )
+def test_an_index_of_an_older_revision_asks_for_a_rebuild(toy_path):
+    add_with(replace(toy.load("default"), revision=0), toy_path, [("k1", picture(1), {"n": 1})])
     with Index.open(toy_path, preset="default") as index:
         assert index.get("k1").metadata["n"] == 1
-        with pytest.raises(attnindex.PresetError, match=r"revision 1.*rebuild"):
+        with pytest.raises(attnindex.PresetError, match=r"revision 0.*rebuild"):
             index.add(picture(2))
         index.rebuild()
         index.add(picture(2))
-        assert index.info()["revision"] == 2
+        assert index.info()["revision"] == 1
 
 
-def test_merge_keeps_the_preview_and_keypoints_that_the_other_copy_lacks(toy_index, tmp_path, monkeypatch):
+def test_merge_keeps_the_preview_and_keypoints_that_the_other_copy_lacks(toy_index, tmp_path):
     fill(toy_index, range(2))
     before = content(toy_index)[0]["k0"]
-    monkeypatch.setattr(toy, "keypoints", lambda _: None)
-    with Index.open(tmp_path / "small", previews=False) as small:
-        small.add_many([("k0", picture(0), {"new": 1}), ("k1", picture(9))])
-        toy_index.merge(small)
+    images = [("k0", picture(0), {"new": 1}), ("k1", picture(9))]
+    add_with(DescriberWithoutKeypoints("default", None), tmp_path / "small", images, previews=False)
+    toy_index.merge(tmp_path / "small")
     assert content(toy_index)[0]["k0"][1:] == before[1:] and toy_index.get("k0").metadata == {"new": 1}
     assert toy_index.preview("k1") is None, "the preview of another image"
 
@@ -237,22 +234,18 @@ def test_a_damaged_image_does_not_stop_a_merge(toy_index, damaged, tmp_path):
         assert len(new) == 20 - len(lost) and new.check() == []
 
 
-def test_rebuild_gives_keypoints_and_says_which_images_it_took_from_previews(
-    toy_index, tmp_path, monkeypatch
-):
-    with monkeypatch.context() as patch:
-        patch.setattr(toy, "keypoints", lambda _: None)
-        toy_index.add_many([save(tmp_path / "a.png", 1), ("upload", picture(2))])
+def test_rebuild_gives_keypoints_and_says_which_images_it_took_from_previews(toy_index, toy_path, tmp_path):
+    images = [save(tmp_path / "a.png", 1), ("upload", picture(2))]
+    add_with(DescriberWithoutKeypoints("default", None), toy_path, images)
     assert toy_index.info()["without_keypoints"] == 2
     assert toy_index.rebuild().from_previews == ["upload"]
     assert toy_index.info()["without_keypoints"] == 0 and toy_index.check() == []
 
 
 @pytest.mark.parametrize("table", [b"fields", b"columns"])
-def test_a_write_that_meets_a_damaged_list_of_metadata_mends_it(toy_index, table):
+def test_a_write_that_meets_a_damaged_list_of_metadata_mends_it(toy_index, toy_path, table):
     toy_index.add_many((str(seed), picture(seed), {"shelf": 1}) for seed in range(5))
-    with toy_index._store.reading() as snapshot:
-        ((key, _),) = snapshot.tables.scan(table)
+    ((key, _),) = raw_records(toy_path)[table]
     toy.rewrite(toy_index, table, key)
     assert toy_index.check()
     toy_index.remove("2")
@@ -277,5 +270,5 @@ def test_a_merge_keeps_the_sound_one_of_an_images_two_pictures(toy_index, tmp_pa
     toy.rewrite(toy_index, table, (1).to_bytes(8))
     with Index.open(tmp_path / "new") as new:
         assert new.merge(toy_index).added == ["k1"]
-        with new._store.reading() as snapshot:
-            assert [name for name in (b"details", b"previews") if not snapshot.tables.size(name)] == [table]
+    stored = raw_records(tmp_path / "new")
+    assert [name for name in (b"details", b"previews") if not stored.get(name)] == [table]

@@ -1,7 +1,9 @@
 """Exports, and the patches that lead from one to the next."""
 
+import gzip
 import json
 import shutil
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +13,9 @@ from click.testing import CliRunner
 import attnindex
 from attnindex import Index
 from attnindex.cli import main
-from attnindex.shipping import patches
+from attnindex.store import Store
 from tests.support import toy
+from tests.support.describers import add_with
 from tests.support.storage import files_in
 from tests.support.toy import content, fill, picture, save
 
@@ -40,8 +43,8 @@ def make_three_changes(shop):
     shop.remove("k2")
 
 
-def last_commit(index):
-    with index._store.last_commit() as view:
+def last_commit(path):
+    with closing(Store(path, readonly=True)) as store, store.last_commit() as view:
         return view.commit.id
 
 
@@ -80,19 +83,25 @@ def test_an_export_carries_the_network_but_not_its_folder_and_a_patch_neither(
 ):
     network, name = bytes(range(256)) * 2000, "net@" + "0" * 32
     describer = replace(toy.load("default", f"/home/someone/{name}"), carried=network)
-    models = []
-    monkeypatch.setattr("attnindex.index.load_describer", lambda _, model: models.append(model) or describer)
+    add_with(describer, toy_path, [])
     with Index.open(toy_path) as index:
         index.export(tmp_path / "v1")
-        fill(index, [1])
+        add_with(describer, toy_path, {"k1": picture(1)})
         index.export(tmp_path / "patch", since=tmp_path / "v1")
     assert network in (data := (tmp_path / "v1").read_bytes()) and b"someone" not in data
+    after_version_line = (tmp_path / "patch").read_bytes().partition(b"\n")[2]
+    unpacked = gzip.decompress(after_version_line[32:])  # docs/format.md has the layout.
+    assert b"k1" in unpacked and network not in unpacked
+
+    def load_offline(_, model):
+        if model != network:
+            raise ConnectionError("the network cannot be downloaded")
+        return describer
+
+    monkeypatch.setattr("attnindex.index.load_describer", load_offline)
     assert CliRunner().invoke(main, ["merge", str(tmp_path / "joined"), str(tmp_path / "v1")]).exit_code == 0
-    assert models[-1] == network
     with Index.open(tmp_path / "v1") as device:
         assert device.info()["model"] == name and device.merge(tmp_path / "patch").added == ["k1"]
-    with patches._unpacked(str(tmp_path / "patch"), str(toy_path)) as (_, images):
-        assert network not in Path(images.path).read_bytes()
 
 
 def test_an_export_overwrites_only_when_asked_and_never_its_sources(shop, toy_path):
@@ -115,13 +124,13 @@ def test_an_export_overwrites_only_when_asked_and_never_its_sources(shop, toy_pa
 def test_a_patch_is_small_and_makes_the_device_equal_to_a_new_export_in_one_commit(shop, device):
     make_three_changes(shop)
     shop.update("k3", {"n": -3})
-    written, commit = shop.export("patch", since="v1"), last_commit(device)
+    written, commit = shop.export("patch", since="v1"), last_commit("device")
     applied = device.merge("patch")
     for report in written, applied:
         assert (sorted(report.added), report.removed) == (["k1", "k3", "new"], ["k2"])
     shop.export("v2")
     assert content(device) == content(Index.open("v2")) and device.check() == []
-    assert last_commit(device) == commit + 1 and Path("patch").stat().st_size < 50_000
+    assert last_commit("device") == commit + 1 and Path("patch").stat().st_size < 50_000
 
 
 def test_patches_apply_in_order_only_and_again_without_harm(shop, device):

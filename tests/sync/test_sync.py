@@ -1,17 +1,17 @@
 """Keeping an index in step with a folder."""
 
+import cProfile
 import os
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 
 import attnindex
-from attnindex.ingest.disks import Disks
 from attnindex.ingest.folders import walk
-from attnindex.sync import moves
 from tests.support.toy import ToyDescriber, content, picture, save
 
 pytestmark = pytest.mark.prebuilt
@@ -42,9 +42,14 @@ def test_unchanged_files_are_not_read(toy_index, root, monkeypatch):
     os.utime(root / "a.png", (0, 0))
     monkeypatch.delattr(ToyDescriber, "describe")
     assert counts(toy_index.sync(root)) == {"unchanged": 4}
-    monkeypatch.delattr("attnindex.sync.survey.read")
-    monkeypatch.delattr("attnindex.sync.mirroring.read")
+
+    def fail(_):
+        raise OSError(5, "Input/output error")
+
+    monkeypatch.setattr(Path, "read_bytes", fail)
     assert counts(toy_index.sync(root)) == {"unchanged": 4}
+    os.utime(root / "a.png", (1, 1))  # A file with a new time must be read, and so meets the fault.
+    assert counts(toy_index.sync(root)) == {"unchanged": 3, "failed": 1}
 
 
 def test_new_edited_and_broken_files(toy_index, root):
@@ -237,16 +242,24 @@ def test_files_follow_from_a_folder_that_they_leave_empty(toy_index, root):
 @pytest.fixture
 def mounts(monkeypatch):
     """Simulated disks: maps each mount point to the identity of what is mounted there."""
-    mounted, real = {}, Disks._folder
+    mounted = {}
 
-    def folder(self, path):
-        device, disk, inodes = real(self, path)
-        for point, identity in mounted.items():
-            if Path(path).is_relative_to(point):
-                return device, identity, inodes[: len(Path(path).parts) - len(point.parts) + 1]
-        return device, disk, inodes
+    def disk_of(path):
+        is_path = isinstance(path, str | os.PathLike)
+        return next(
+            (disk for point, disk in mounted.items() if is_path and Path(path).is_relative_to(point)), 0
+        )
 
-    monkeypatch.setattr(Disks, "_folder", folder)
+    def stat(path, real=os.stat, **options):
+        status = real(path, **options)
+        fields, named = status.__reduce__()[1]
+        return os.stat_result((*fields[:2], status.st_dev + disk_of(path), *fields[3:]), named)
+
+    def statvfs(path):
+        return SimpleNamespace(f_fsid=os.stat(path).st_dev)  # noqa: PTH116
+
+    monkeypatch.setattr(os, "stat", stat)
+    monkeypatch.setattr(os, "statvfs", statvfs, raising=False)
     return mounted
 
 
@@ -302,15 +315,21 @@ def test_files_of_one_size_and_time_cannot_swap_unnoticed(toy_index, root, stamp
 
 
 @pytest.mark.slow
-def test_many_identical_files_move_to_their_own_names_in_linear_time(toy_index, tmp_path, monkeypatch):
-    paths = [save(tmp_path / f"old/{n % 7}/{n}.png", 0) for n in range(300)]
-    toy_index.add_many((None, path, {"was": Path(path).name}) for path in paths)
-    shutil.copytree(tmp_path / "old", tmp_path / "new")
-    shutil.rmtree(tmp_path / "old")
-    compared, real = [], moves._last_names
-    monkeypatch.setattr(moves, "_last_names", lambda *both: compared.append(both) or real(*both))
-    assert counts(toy_index.sync(tmp_path / "new")) == {"moved": 300} and len(compared) < 300 * 40
-    assert all(Path(key).name == was for key, was in state(toy_index, tmp_path).items())
+def test_many_identical_files_move_to_their_own_names_in_linear_time(toy_path, tmp_path):
+    def calls_to_move(count):
+        folder = tmp_path / str(count)
+        paths = [save(folder / f"old/{n % 7}/{n}.png", 0) for n in range(count)]
+        with attnindex.Index.open(folder / "index.attn") as index:
+            index.add_many((None, path, {"was": Path(path).name}) for path in paths)
+            shutil.copytree(folder / "old", folder / "new")
+            shutil.rmtree(folder / "old")
+            with cProfile.Profile() as profile:
+                assert counts(index.sync(folder / "new")) == {"moved": count}
+            assert all(Path(key).name == was for key, was in state(index, folder).items())
+        package = str(Path(attnindex.__file__).with_name("sync"))
+        return sum(f.callcount for f in profile.getstats() if package in getattr(f.code, "co_filename", ""))
+
+    assert 0 < calls_to_move(300) < 3.3 * calls_to_move(100)
 
 
 def test_an_index_that_is_copied_with_its_library_follows_the_copy(

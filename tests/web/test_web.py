@@ -5,6 +5,7 @@ import mimetypes
 import shutil
 import threading
 from contextlib import closing
+from dataclasses import replace
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
@@ -14,7 +15,8 @@ from PIL import Image
 from skimage import data
 
 from attnindex import Index
-from attnindex.web import collection, create_app, errors, jobs, uploads
+from attnindex.store import Put, Store
+from attnindex.web import collection, create_app, errors, tasks, uploads
 from attnindex.web.parameters import id_of
 from tests.support.paths import DATA
 
@@ -115,13 +117,23 @@ def test_limits_and_failures_are_told_in_plain_words(client, index, monkeypatch,
     assert client.get("/t/api/groups?n=5000").json["error"] == "At most 2,000 groups can be made."
     assert "too small" in client.get(f"/t/api/query?id={CAT}&box=0,0,0.001,0.001").json["error"]
     assert "no group 9" in finished(client, "/t/api/members?n=1&group=9").json["error"]
-    monkeypatch.setattr("attnindex.grouping.groups.LINKED", 1)
-    assert finished(client, "/t/api/groups?method=hierarchical").json["error"].endswith("Choose k-means.")
     cut = client.post("/t/api/uploads?name=cut.jpg", data=jpeg(data.chelsea())[:30])
     assert cut.json["error"] == "cut.jpg cannot be read as an image. It may be damaged or cut short."
     monkeypatch.setattr(index, "info", lambda: 1 / 0)
     assert client.get("/t/api/info").json["error"] == errors.UNEXPECTED
     assert "ZeroDivisionError" in caplog.text
+
+
+@pytest.mark.slow
+def test_too_many_regions_for_hierarchical_grouping_are_told_in_plain_words(tmp_path):
+    with Index.open(tmp_path / "large.attn", preset="roi", previews=False) as index:
+        index.add(data.coffee()[::8, ::8], key="0")
+        with closing(Store(tmp_path / "large.attn", readonly=False)) as store:
+            with store.reading() as snapshot:
+                recipe, record = snapshot.header.recipe, snapshot.record(snapshot.id_of("0"))
+            store.write(Put(recipe, [replace(record, key=str(n)) for n in range(1, 10_001)]))
+        response = finished(create_app(index, "i", "t").test_client(), "/t/api/groups?method=hierarchical")
+    assert response.json["error"].endswith("Choose k-means.")
 
 
 @pytest.mark.parametrize("text", ["café", "cafe", " LAIT ", "lait caf"])
@@ -146,8 +158,8 @@ def test_the_filter_passes_over_the_folder_that_all_files_share(client, index, k
 
 
 @pytest.mark.parametrize("text", ["", "ca"])
-def test_pages_skip_no_image_when_the_index_changes(client, index, monkeypatch, text):
-    monkeypatch.setattr(collection, "IMAGES_A_PAGE", 1)
+def test_pages_skip_no_image_when_the_index_changes(client, index, text):
+    index.add_many({f"car {n}": data.coffee()[:32, :32] for n in range(collection.IMAGES_PER_PAGE - 1)})
     first = client.get("/t/api/images", query_string={"text": text}).json
     index.remove(first["items"][0]["key"])
     second = client.get("/t/api/images", query_string={"text": text, **first["next"]}).json
@@ -196,35 +208,46 @@ def test_a_stored_photo_does_not_hide_the_objects_in_it(client, index, tmp_path)
     assert [hit["key"] for hit in hits] == ["Cafe\u0301 au lait"]
 
 
-def test_only_the_latest_uploads_are_kept(client, monkeypatch):
-    monkeypatch.setattr(uploads, "MAX_KEPT_BYTES", 1)
-    old, new = (client.post("/t/api/uploads", data=jpeg(p)).json for p in (data.chelsea(), data.coffee()))
+def test_only_the_latest_uploads_are_kept(client):
+    oversized = jpeg(data.coffee()) + bytes(uploads.MAX_KEPT_BYTES)
+    old, new = (client.post("/t/api/uploads", data=each).json for each in (jpeg(data.chelsea()), oversized))
     assert client.get("/t/api/query", query_string=new).json["items"][0]["key"].endswith("au lait")
     assert client.get("/t/api/query", query_string=old).json["error"].endswith("Choose it again.")
 
 
-def test_further_pages_and_members_come_from_the_groups_that_were_shown(client, index, monkeypatch):
-    monkeypatch.setattr(collection, "GROUPS_A_PAGE", 1)
-    paths = "/t/api/groups?n=2&page=1", "/t/api/members?n=2&group=1", "/t/api/members?n=2&group=2"
-    assert finished(client, "/t/api/groups?n=2").json["next"] == {"page": 1}
+def test_further_pages_and_members_come_from_the_groups_that_were_shown(client, index):
+    n = collection.GROUPS_PER_PAGE + 1
+    index.add_many(
+        data.astronaut()[y : y + 128, x : x + 128] for y in (0, 128, 256, 384) for x in (0, 150, 300)
+    )
+    paths = [f"/t/api/groups?n={n}&page=1", *(f"/t/api/members?n={n}&group={g}" for g in range(1, n + 1))]
+    assert finished(client, f"/t/api/groups?n={n}").json["next"] == {"page": 1}
     before = [finished(client, path).json for path in paths]
     index.remove("cat")
     assert [finished(client, path).json for path in paths] == before
 
 
-def test_groups_are_kept_until_the_index_changes(client, index, monkeypatch):
-    calls, cluster = [], index.cluster
-    monkeypatch.setattr(index, "cluster", lambda n, method: calls.append(n) or cluster(n, method=method))
-    for image in data.rocket(), data.astronaut():
-        index.add(image)
-        assert finished(client, "/t/api/groups?n=1").json["total"] == 1
-        assert finished(client, "/t/api/members?n=1&group=1").json["items"]
+def test_groups_are_kept_until_the_index_changes(tmp_path):
+    calls = []
+
+    class CountingIndex(Index):
+        def cluster(self, n, **options):
+            calls.append(n)
+            return super().cluster(n, **options)
+
+    with CountingIndex.open(tmp_path / "i.attn") as index:
+        client = create_app(index, "i", "t").test_client()
+        for image in data.rocket(), data.astronaut():
+            index.add(image)
+            for _ in range(2):
+                assert finished(client, "/t/api/groups?n=1").json["total"] == 1
+                assert finished(client, "/t/api/members?n=1&group=1").json["items"]
     assert calls == [1, 1]
 
 
 @pytest.mark.slow
 def test_slow_work_reports_progress_runs_alone_and_outlasts_a_change(index):
-    runner, release = jobs.Jobs(index), threading.Event()
+    runner, release = tasks.BackgroundTasks(index), threading.Event()
 
     def slow(progress):
         progress(1, 4)
@@ -232,7 +255,7 @@ def test_slow_work_reports_progress_runs_alone_and_outlasts_a_change(index):
         return "slow"
 
     for name, work, fraction in ("slow", slow, 0.25), ("quick", lambda _: "quick", None):
-        with pytest.raises(jobs.Unfinished) as unfinished:
+        with pytest.raises(tasks.TaskUnfinished) as unfinished:
             runner.result(name, work)
         assert unfinished.value.fraction == fraction
     index.remove("cat")

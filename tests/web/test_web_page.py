@@ -28,8 +28,8 @@ DESKTOP = {"viewport": {"width": 1280, "height": 800}}
 PHONE = {"viewport": {"width": 390, "height": 780}, "has_touch": True, "is_mobile": True}
 LAPTOP = {"viewport": {"width": 1366, "height": 650}}
 SIDEWAYS = PHONE | {"viewport": {"width": 844, "height": 390}}
-CAPTION = (20, 450, 170, 495)  # On the poster, of 512 x 512 pixels.
-PATIENCE = 120_000  # Milliseconds. The first search may have to compile.
+CAPTION = (20, 450, 170, 495)  # This box is on the poster, which has 512 x 512 pixels.
+TIMEOUT_MS = 120_000  # The first search may have to compile.
 
 expect.set_options(timeout=30_000)
 
@@ -101,7 +101,7 @@ def chromium():
 def opened(chromium, url, device):
     """Yield the page at `url`. No script may fail, and nothing may be loaded from another machine."""
     with chromium.new_context(**device, permissions=["clipboard-read", "clipboard-write"]) as context:
-        context.set_default_timeout(PATIENCE)
+        context.set_default_timeout(TIMEOUT_MS)
         page, errors, requested = context.new_page(), [], []
         page.on("pageerror", lambda error: errors.append(error))
         page.on("request", lambda request: requested.append(request.url))
@@ -224,7 +224,7 @@ def test_a_group_is_the_same_after_a_reload(page):
     page.get_by_role("link", name="Groups").click()
     page.fill("#count", "5")
     button(page, "Group").click()
-    expect(page.locator("#groups[aria-busy=false] .group")).to_have_count(5, timeout=PATIENCE)
+    expect(page.locator("#groups[aria-busy=false] .group")).to_have_count(5, timeout=TIMEOUT_MS)
     head = page.locator(".group").nth(1).locator(".name").all_inner_texts()
     page.locator(".group h2 a").nth(1).click()
     settle(page)
@@ -254,7 +254,7 @@ def test_tabs_and_all_groups_return_to_the_same_groups_and_place(page):
     tab.click()
     page.fill("#count", "20")
     button(page, "Group").click()
-    expect(page.locator("#group-count")).to_have_text("20 groups of similar regions", timeout=PATIENCE)
+    expect(page.locator("#group-count")).to_have_text("20 groups of similar regions", timeout=TIMEOUT_MS)
     button(page, "Show more").click()
     group = page.locator("#groups .group").nth(15)
     group.scroll_into_view_if_needed()
@@ -322,7 +322,7 @@ def test_a_thumbnail_that_failed_is_tried_again(page):
     picture = cards(page).first.locator("img")
     expect(picture).to_have_class("failed")
     page.unroute("**/api/preview?*")
-    expect(picture).to_be_visible(timeout=PATIENCE)
+    expect(picture).to_be_visible(timeout=TIMEOUT_MS)
     assert picture.evaluate("(image) => image.naturalWidth") > 0
 
 
@@ -527,7 +527,7 @@ def test_wider_levels_of_duplicates_hold_edits_and_show_where_they_differ(page):
     group = page.locator("#duplicates[aria-busy=false] .group").filter(has_text="poster.jpg")
     for level, heading in ("copy", "2 copies"), ("shot", "3 pictures"), ("edit", "3 versions"):
         page.select_option("#match", level)
-        expect(group.locator("h2")).to_have_text(heading, timeout=PATIENCE)
+        expect(group.locator("h2")).to_have_text(heading, timeout=TIMEOUT_MS)
         expect(page.locator("#promise")).to_have_text(MATCHES[level])
     compare = button(group.locator(".card").filter(has_text="captioned"), "Compare")
     compare.click()

@@ -1,7 +1,7 @@
 // The address holds the state, as in #results?id=…&box=…, and every view is drawn from it alone.
-// So reload, Back, Forward and a new tab need no code of their own.
+// Therefore reload, Back, Forward and a new tab need no code of their own.
 
-// Returns {view, ...parameters}, all as text.
+// Parses an address into {view, ...parameters}. Every value is a string.
 export function stateOf(address) {
   const [view, parameters] = address.slice(1).split("?");
   return { ...Object.fromEntries(new URLSearchParams(parameters)), view: view || "collection" };
@@ -9,7 +9,7 @@ export function stateOf(address) {
 
 export const current = () => stateOf(location.hash);
 
-// Lists are joined by commas, and what is empty or false is left out.
+// Lists are joined by commas, and parameters that are empty or false are left out.
 export function queryString(parameters) {
   const given = Object.entries(parameters).filter(([, value]) => value && String(value));
   return String(new URLSearchParams(given)).replaceAll("%2C", ",");
@@ -20,9 +20,10 @@ export function addressOf({ view, ...parameters }) {
   return `#${view}${query && "?"}${query}`;
 }
 
-// The address of what lies behind the dialog, and of that before "Show more".
+// Returns the address of the view behind the dialog.
 export const withoutDialog = (state) => addressOf({ ...state, why: null, keeper: null });
 
+// Returns that view's address as it was before any "Show more".
 export const firstPageOf = (state) => withoutDialog({ ...state, pages: null });
 
 export const listOf = (text) => (text ? text.split(",") : []);
@@ -32,5 +33,5 @@ export const boxOf = (text) => (text ? listOf(text).map(Number) : null);
 
 export const boxText = (box) => box?.map((fraction) => Number(fraction.toFixed(5))).join();
 
-// The parameters that say what is searched for.
+// Returns the parameters that define the query.
 export const queryOf = ({ id, upload, box, scene }) => ({ id, upload, box, scene });

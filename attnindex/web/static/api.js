@@ -1,5 +1,5 @@
 // Requests to the server. Addresses are relative, so each carries the token in the page's own path.
-// Whatever goes wrong is thrown as an Error whose message can be shown as it is. Its `refused` is true if the
+// Every failure is thrown as an Error whose message can be shown as it is. Its `refused` is true if the
 // request itself is at fault, so that trying again cannot help.
 
 import { queryString } from "./address.js";
@@ -16,7 +16,7 @@ async function send(path, parameters, init) {
   }
 }
 
-// Slow work is asked for again and again, and `onProgress` hears what fraction of it is done.
+// Slow work is polled until it is done, and `onProgress` is called with the finished fraction.
 export async function request(path, parameters = {}, { onProgress, ...init } = {}) {
   for (;;) {
     const { status, body } = await send(path, parameters, init);

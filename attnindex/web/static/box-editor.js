@@ -1,19 +1,24 @@
-// Drawing a box on the query. A mouse can drag at any time. A finger scrolls the page, and the arrow keys
-// do too, until "Draw a box" has been pressed.
+// Drawing a box on the query. A mouse can drag at any time. Touch and the arrow keys scroll the page
+// instead, until "Draw a box" has been pressed.
 
 import { $ } from "./dom.js";
 import { boxOverlay } from "./picture.js";
 
-const SMALLEST_DRAG = 8; // Pixels a side. Less is a click or a slip.
-const STEP = 0.025; // Of the picture, for one press of an arrow key.
+const MIN_DRAG_PIXELS = 8; // A drag of fewer pixels a side is a click or a slip.
+const KEY_STEP = 0.025; // An arrow key moves the box by this fraction of the picture.
 const FIRST_BOX = [0.25, 0.25, 0.75, 0.75];
-const ARROWS = { ArrowLeft: [-STEP, 0], ArrowRight: [STEP, 0], ArrowUp: [0, -STEP], ArrowDown: [0, STEP] };
+const ARROWS = {
+  ArrowLeft: [-KEY_STEP, 0],
+  ArrowRight: [KEY_STEP, 0],
+  ArrowUp: [0, -KEY_STEP],
+  ArrowDown: [0, KEY_STEP],
+};
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
-// Shows `box` on the frame `picture`, and calls `onBox` with any other that the user settles on.
+// Shows `box` on the frame `picture`, and calls `onBox` with each new box that the user confirms.
 export function editBox(picture, box, onBox) {
-  let draft = null; // The box on screen while "Draw a box" is on.
+  let draft = null; // This is the box on screen while "Draw a box" is on.
 
   function draw(shown) {
     picture.querySelector(".box")?.remove();
@@ -57,7 +62,7 @@ export function editBox(picture, box, onBox) {
   setDraft(null);
 }
 
-// Calls `onMove` with the box so far, and `onEnd` with the last one, or with null if it does not count.
+// Calls `onMove` with the box so far, and `onEnd` with the last one, or with null if it is tiny or cancelled.
 function drag(picture, down, onMove, onEnd) {
   const { left, top, width, height } = picture.getBoundingClientRect();
   const boxTo = (event) => {
@@ -72,7 +77,7 @@ function drag(picture, down, onMove, onEnd) {
     picture.onpointermove = picture.onpointerup = picture.onpointercancel = null;
     const box = boxTo(event);
     const side = Math.min((box[2] - box[0]) * width, (box[3] - box[1]) * height);
-    onEnd(event.type === "pointerup" && side >= SMALLEST_DRAG ? box : null);
+    onEnd(event.type === "pointerup" && side >= MIN_DRAG_PIXELS ? box : null);
   };
 }
 
@@ -82,5 +87,5 @@ function moved([x0, y0, x1, y1], [right, down]) {
 }
 
 function resized([x0, y0, x1, y1], [right, down]) {
-  return [x0, y0, clamp(x1 + right, x0 + STEP, 1), clamp(y1 + down, y0 + STEP, 1)];
+  return [x0, y0, clamp(x1 + right, x0 + KEY_STEP, 1), clamp(y1 + down, y0 + KEY_STEP, 1)];
 }

@@ -6,7 +6,7 @@ import { folderLine, nameLine, shortName } from "./names.js";
 import { frame, matchOverlay } from "./picture.js";
 import { chance } from "./text.js";
 
-const LEAST_CONFIDENCE = 0.01; // Most look-alikes have less, and saying so on each would be noise.
+const MIN_SHOWN_CONFIDENCE = 0.01; // Most look-alikes have less, and showing it on each would be noise.
 
 export function fieldList(fields = []) {
   const row = ([name, value]) =>
@@ -19,7 +19,7 @@ export function card(item, { badge, notes = [], buttons = [] } = {}) {
   const href = addressOf({ view: "results", id: item.id, box: boxText(item.searchBox) });
   const ariaLabel = `Search with ${shortName(item.key)}`;
   const score = "score" in item && element("b.score", { title: "Score, from 0 to 1" }, item.score.toFixed(2));
-  const confidence = item.confidence >= LEAST_CONFIDENCE && `Confidence ${chance(item.confidence)}`;
+  const confidence = item.confidence >= MIN_SHOWN_CONFIDENCE && `Confidence ${chance(item.confidence)}`;
   const lines = [confidence, ...notes].map((text) => text && element("p", {}, text));
   return element(
     item.verified ? "article.card.verified" : "article.card",

@@ -7,7 +7,7 @@ import { Listing } from "./listing.js";
 import { go } from "./router.js";
 import { counted } from "./text.js";
 
-const TYPING_PAUSE = 250; // Milliseconds.
+const DEBOUNCE_MS = 250; // The filter is applied once typing has paused for this long.
 
 const listing = new Listing($("#collection"));
 let typing;
@@ -31,5 +31,5 @@ export function showCollection({ text = "" }, signal) {
 
 $("#filter").oninput = () => {
   clearTimeout(typing);
-  typing = setTimeout(() => go({ view: "collection", text: $("#filter").value }, { replace: true }), TYPING_PAUSE);
+  typing = setTimeout(() => go({ view: "collection", text: $("#filter").value }, { replace: true }), DEBOUNCE_MS);
 };

@@ -2,7 +2,7 @@
 
 export const $ = (selector) => document.querySelector(selector);
 
-// element("p.muted", {title}, "text", child) makes <p class="muted">. Children that are missing are left out.
+// element("p.muted", {title}, "text", child) makes <p class="muted">. Missing children are left out.
 export function element(selector, properties = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
   const node = Object.assign(document.createElement(tag), properties);

@@ -8,7 +8,7 @@ import { Listing } from "./listing.js";
 import { go } from "./router.js";
 import { counted, dimensions, fileSize } from "./text.js";
 
-// For each level: what a group has in common, what its members are, and what to say if there is none.
+// Each level of `match` has words for what a group has in common, for its members, and for no groups at all.
 const WORDS = {
   copy: { subject: "photo", members: "copies", empty: "No photo has a copy." },
   edit: { subject: "photo", members: "versions", empty: "No photo has a copy or an edit." },

@@ -2,7 +2,7 @@
 
 import { fieldList } from "./card.js";
 import { element } from "./dom.js";
-import { boxOverlay, frame, matchOverlay, spotlight, stain } from "./picture.js";
+import { boxOverlay, frame, matchOverlay, spotlight, redTint } from "./picture.js";
 import { joinPoints } from "./point-lines.js";
 import { chance, counted, percent } from "./text.js";
 
@@ -24,7 +24,7 @@ export function explanationParts(explanation, query, stored, withMarks) {
   ];
 }
 
-// For a duplicate, beside the version to keep.
+// Returns the parts that compare a duplicate with the version to keep.
 export function comparisonParts({ stored: { differences } }, keeper, other) {
   const legend = differences ? RED_LEGEND : "They do not line up closely enough to show where they differ.";
   const figures = [figure("The one to keep", keeper), figure("This one", other), differenceFigure(other, differences)];
@@ -35,10 +35,10 @@ export function comparisonParts({ stored: { differences } }, keeper, other) {
   ];
 }
 
-// The picture is grey here, or red marks could not be told from red things.
+// The picture is shown in grey, since red marks could otherwise not be told from red objects.
 function differenceFigure(image, differences) {
   if (!differences) return null;
-  const node = figure("Where they differ", image, stain(differences));
+  const node = figure("Where they differ", image, redTint(differences));
   node.classList.add("grey");
   return node;
 }

@@ -1,4 +1,4 @@
-// The hits of a search: the sure matches first, and apart from them those that only look alike.
+// The hits of a search: the sure matches first, and then, in a section of their own, the look-alikes.
 
 import { current } from "./address.js";
 import { card } from "./card.js";
@@ -9,7 +9,7 @@ import { go } from "./router.js";
 const shelf = (id, heading, legend, ...content) =>
   element("div.shelf", { id, hidden: true }, element("h2", {}, heading), element("p.muted", {}, legend), ...content);
 
-// Returns the `layout` and the `render` of a listing's source, and a way to say why nothing is sure.
+// Returns the `layout` and the `render` of a listing's source, and a function that says why no hit is verified.
 export function hitShelves() {
   const [sureGrid, alikeGrid] = [element("div.grid"), element("div.grid")];
   const sure = shelf("sure", "Sure matches", "The very object, outlined in green.", sureGrid);

@@ -1,10 +1,10 @@
-// What the server says of the index when the page loads, and the header's line about it.
+// Facts about the index, fetched when the page loads, and the header's summary of them.
 
 import { request } from "./api.js";
 import { $ } from "./dom.js";
 import { counted } from "./text.js";
 
-// `root` is the folder that holds all the files, and so tells none from another.
+// `root` is the common folder of all the files, which is left out when their names are shown.
 export const info = { root: "", maxFileBytes: Infinity };
 
 export async function loadInfo() {

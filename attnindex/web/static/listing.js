@@ -22,8 +22,8 @@ export class Listing {
   #status = new Status();
   #more = element("button.more", { hidden: true }, "Show more");
   #section;
-  #pages; // How many are shown.
-  #next; // What asks for one more.
+  #pages; // This counts the pages that are shown.
+  #next; // These parameters request the next page.
 
   constructor(section) {
     this.#section = section;
@@ -37,7 +37,7 @@ export class Listing {
     this.#section.ariaBusy = false;
   }
 
-  // Shows as many pages as the address says. What was there stays, dimmed, until the first arrives.
+  // Shows as many pages as the address says. The old content stays, dimmed, until the first arrives.
   async show(source, signal) {
     const wanted = Number(current().pages) || 1;
     [this.#pages, this.#next] = [0, null];
@@ -81,7 +81,7 @@ export class Listing {
     return nodes;
   }
 
-  // The last card stays where it is on the screen, and the focus goes on from it.
+  // The last card stays where it is on the screen, and the focus moves to the first link after it.
   async #showMore(source, signal) {
     const items = await this.#load(source, signal);
     if (signal.aborted) return;

@@ -1,4 +1,4 @@
-// Joins the views to the address.
+// The entry point, which connects the views to the router.
 
 import { showCollection } from "./collection.js";
 import "./double-click.js";
@@ -13,7 +13,7 @@ import { selectTab } from "./tabs.js";
 import "./upload.js";
 import { showWhy } from "./why.js";
 
-// Each view has a section with its name as the id, and lies under one tab.
+// Each view has a section with its name as the id, and belongs to one tab.
 const VIEWS = new Map([
   ["collection", { show: showCollection, tab: "collection" }],
   ["groups", { show: showGroups, tab: "groups" }],
@@ -32,7 +32,7 @@ function showView(state, signal) {
 }
 
 function showDialog(state) {
-  dismiss(); // A message is about the last step, and this is called at every new one.
+  dismiss(); // A message concerns the previous navigation, and this runs at every new one.
   showWhy(state);
 }
 

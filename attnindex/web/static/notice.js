@@ -1,4 +1,4 @@
-// A message in a row of its own below the header. So it is seen wherever the page is scrolled to, and covers no
+// A message in a row of its own below the header, where it is visible at any scroll position and covers no
 // control. An open dialog hides the page, and shows the message below its own header.
 
 import { $ } from "./dom.js";

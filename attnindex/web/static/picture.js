@@ -1,20 +1,20 @@
-// A picture in its own proportions, and what is drawn on it. Places are fractions of the picture.
+// A picture at its own aspect ratio, and its overlays. Coordinates are fractions of the picture.
 
 import { element, svgElement } from "./dom.js";
 
 const WHOLE = [0, 0, 1, 1];
-const FIRST_PAUSE = 500; // Milliseconds before a picture that failed is asked for again. Each pause is twice the last.
-const LONGEST_PAUSE = 30_000;
+const FIRST_RETRY_MS = 500; // A picture that failed is requested again after this, with exponential back-off.
+const MAX_RETRY_MS = 30_000; // The back-off stops growing here.
 
-// An <img> that keeps trying. The server has a picture even for an image without a preview.
+// Returns an <img> that retries until it loads. The server has a placeholder for an image without a preview.
 export function thumbnail(src) {
   const image = element("img", { alt: "", loading: "lazy", draggable: false, src });
-  let pause = FIRST_PAUSE;
+  let pause = FIRST_RETRY_MS;
   image.onload = () => image.classList.remove("failed");
   image.onerror = () => {
     image.classList.add("failed");
     setTimeout(() => image.isConnected && image.setAttribute("src", src), pause);
-    pause = Math.min(2 * pause, LONGEST_PAUSE);
+    pause = Math.min(2 * pause, MAX_RETRY_MS);
   };
   return image;
 }
@@ -33,13 +33,13 @@ export function place(node, [x0, y0, x1, y1]) {
 
 export const boxOverlay = (box) => box && place(element("span.box"), box);
 
-// A drawing that is stretched over the picture, so that its coordinates run from 0 to 1.
+// Returns an SVG layer that is stretched over the picture, so that its coordinates run from 0 to 1.
 const layer = (...shapes) => svgElement("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" }, ...shapes);
 
 const stretched = (href, [x0, y0, x1, y1]) =>
   svgElement("image", { href, x: x0, y: y0, width: x1 - x0, height: y1 - y0, preserveAspectRatio: "none" });
 
-// Where a match is: the outline of a verified one, or else its box.
+// Returns the overlay that marks a match: its outline if it is verified, or else its box.
 export function matchOverlay({ box, outline }) {
   if (!outline) return boxOverlay(box);
   const points = outline.join(" ");
@@ -63,7 +63,7 @@ export function spotlight(image, mask, box = WHOLE) {
 }
 
 // Tints the image red where the picture `mask` is bright.
-export function stain(mask) {
+export function redTint(mask) {
   const id = `mask-${maskCount++}`;
   const sheet = svgElement("rect", { class: "stain", width: 1, height: 1, mask: `url(#${id})` });
   return layer(svgElement("mask", { id }, stretched(mask, WHOLE)), sheet);

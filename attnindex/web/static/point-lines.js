@@ -1,14 +1,14 @@
-// The details that two pictures share: a dot on each picture, and a line between the dots.
+// Drawing matched keypoints: a dot on each of the two pictures, and a line between the dots.
 
 import { svgElement } from "./dom.js";
 
-const MOST_LINES = 16; // More would hide the pictures.
+const MAX_LINES = 16; // More lines would hide the pictures.
 
 // The pictures are the first two frames in `container`. A point is [query x, y, stored x, y], in fractions of each.
 // The frames lie side by side or one above the other, so the drawing follows their layout.
 export function joinPoints(container, points) {
   const drawing = container.appendChild(svgElement("svg", { class: "points", "aria-hidden": true }));
-  const step = Math.ceil(points.length / MOST_LINES);
+  const step = Math.ceil(points.length / MAX_LINES);
   new ResizeObserver(() => {
     const origin = container.getBoundingClientRect();
     const [query, stored] = [...container.querySelectorAll(".frame")].map((node) => node.getBoundingClientRect());

@@ -9,14 +9,14 @@ import { frame, matchOverlay } from "./picture.js";
 import { go } from "./router.js";
 import { dimensions } from "./text.js";
 
-// Marks are about one object, so a search for something else starts without them. Back returns to them.
+// Feedback marks concern one object, so a search for something else starts without them. Back restores them.
 function searchFor(what) {
   const { id, upload } = current();
   go({ view: "results", id, upload, ...what });
 }
 
 export function showQuery(image, { id, upload, box, scene }) {
-  // The picture stays while only the box changes, or it would flicker.
+  // The picture is not replaced if only the box has changed, because it would flicker.
   if ($("#stage img")?.getAttribute("src") !== image.picture) $("#stage").replaceChildren(frame(image));
   editBox($("#stage .frame"), boxOf(box) ?? image.box, (chosen) => searchFor({ box: boxText(chosen) }));
   $("#query-name").replaceChildren(nameLine(image.key));

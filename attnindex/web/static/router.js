@@ -1,21 +1,21 @@
-// Moving between addresses. Each entry of the history also keeps its scroll position and its focused link.
-// A link with the class "resume", such as a tab, returns to the place at which its view was left.
+// Navigation between addresses. Each entry of the history also keeps its scroll position and its focused link.
+// A link with the class "resume", such as a tab, restores the scroll position at which its view was left.
 // The window gets an "addresschange" event whenever the address has changed.
 
 import { addressOf, current, firstPageOf, stateOf, withoutDialog } from "./address.js";
 import { $ } from "./dom.js";
 
-const SCROLL_PAUSE = 150; // Milliseconds. Browsers limit how often the history may be written.
+const SCROLL_DEBOUNCE_MS = 150; // Scrolling is debounced, because browsers limit the rate of history writes.
 
-const places = new Map(); // For the address of a first page: {pages, scroll, focus}.
+const places = new Map(); // This maps the address of a view's first page to its {pages, scroll, focus}.
 let showView, showDialog;
-let drawn = null; // The state that is on screen.
+let drawn = null; // This is the state that is on screen.
 let drawing = new AbortController();
-let settled = false; // Until a view is whole, its scroll position says nothing.
+let settled = false; // Until a view is fully drawn, its scroll position is not worth saving.
 let leavingDialog = false;
 let scrolling;
 
-// `view(state, signal)` draws a state, and resolves when it is whole. `dialog(state)` opens or closes the dialog.
+// `view(state, signal)` draws a state, and resolves when it is done. `dialog(state)` opens or closes the dialog.
 export function start({ view, dialog }) {
   [showView, showDialog] = [view, dialog];
   history.scrollRestoration = "manual";
@@ -23,17 +23,17 @@ export function start({ view, dialog }) {
   addEventListener("click", followLink);
   addEventListener("scroll", () => {
     clearTimeout(scrolling);
-    scrolling = setTimeout(rememberPlace, SCROLL_PAUSE);
+    scrolling = setTimeout(rememberPlace, SCROLL_DEBOUNCE_MS);
   });
   draw();
 }
 
-// Show another state. Back returns to this one, unless it is replaced.
+// Shows another state. Back returns to this one, unless it is replaced.
 export function go(state, { replace = false } = {}) {
   visit(addressOf(state), { replace });
 }
 
-// Note a change that is on screen already, such as a mark.
+// Records in the address a change that is already on screen, such as a mark.
 export function amend(changes) {
   drawn = { ...current(), ...changes };
   history.replaceState(history.state, "", addressOf(drawn));
@@ -62,7 +62,7 @@ function followLink(event) {
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
   const address = link.getAttribute("href");
-  // The tab of the view on screen starts it afresh.
+  // A click on the current view's own tab resets that view.
   const resumes = link.matches(".resume") && address !== firstPageOf(current());
   const { pages, ...place } = (resumes && places.get(address)) || {};
   visit(addressOf({ ...stateOf(address), pages }), { place });
@@ -95,7 +95,7 @@ async function draw() {
   settled = true;
 }
 
-// The control that was used may be gone or hidden. A keyboard then goes on from the view's heading.
+// The control that was used may be gone or hidden. The focus then moves to the view's heading.
 function restoreFocus(href) {
   const view = $("main > section:not([hidden])");
   const link = [...view.querySelectorAll("a")].find((link) => href && link.getAttribute("href") === href);

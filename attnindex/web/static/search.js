@@ -38,7 +38,7 @@ export async function showResults(state, signal) {
       dropMarks(answer.gone);
       if (answer.unverifiable) shelves.explainUnsure(answer.unverifiable);
       outlineOnQuery(answer.items.find((hit) => hit.verified));
-      // A longer search may order its first hits differently, so a further page is whatever is new in it.
+      // A longer search may order its first hits differently, so a further page is the hits not yet shown.
       return { ...answer, items: answer.items.filter((hit) => !shown.has(hit.id)) };
     },
     render(hit) {

@@ -2,7 +2,7 @@
 
 import { element } from "./dom.js";
 
-const SLOW = 1500; // Milliseconds after which a wait is explained.
+const SLOW_WAIT_MS = 1500; // A wait that lasts longer than this is explained.
 
 export class Status {
   node = element("div.status", { role: "status" });
@@ -16,7 +16,7 @@ export class Status {
 
   busy(text, whySlow) {
     this.say(text, "busy");
-    if (whySlow) this.#timer = setTimeout(() => this.say(`${text} ${whySlow}`, "busy"), SLOW);
+    if (whySlow) this.#timer = setTimeout(() => this.say(`${text} ${whySlow}`, "busy"), SLOW_WAIT_MS);
   }
 
   fail(error, retry) {

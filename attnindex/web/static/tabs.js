@@ -1,4 +1,4 @@
-// The tabs, which stay in sight, and beside them the way back to the top.
+// The sticky tabs, and the button beside them that scrolls back to the top.
 
 import { current, firstPageOf } from "./address.js";
 import { $ } from "./dom.js";
@@ -9,7 +9,7 @@ export function selectTab(name) {
   for (const tab of tabs) tab.ariaCurrent = tab.dataset.tab === name && "page";
 }
 
-// A tab leads back to its view as that was left.
+// A tab links to its view in the state in which the user left it.
 addEventListener("addresschange", () => {
   const state = current();
   tabs.find((tab) => tab.dataset.tab === state.view)?.setAttribute("href", firstPageOf(state));

@@ -1,10 +1,10 @@
-// Numbers as people write them.
+// Formatting numbers for display.
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 export const percent = (fraction) => `${Math.round(100 * fraction)}%`;
 
-// A fitted chance is never a certainty, so it is not rounded to one.
+// An estimated probability is never a certainty, so it is not rounded up to 100%.
 export const chance = (fraction) => (fraction > 0.99 ? "over 99%" : fraction < 0.01 ? "under 1%" : percent(fraction));
 
 export const dimensions = ([width, height]) => `${width} × ${height}`;

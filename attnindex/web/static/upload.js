@@ -1,5 +1,5 @@
 // Searching with an image of the user's own: chosen, dropped or pasted.
-// The server keeps a copy, so the file may be moved afterwards. The view changes only once it has been read.
+// The server keeps a copy, so the file may be moved afterwards. The view changes only once the file has been read.
 
 import { request } from "./api.js";
 import { $ } from "./dom.js";
@@ -46,7 +46,7 @@ function receive(event, { files }, ifNone) {
 $("#choose").onclick = () => $("#file").click();
 $("#file").onchange = ({ target }) => {
   if (target.files.length) searchWith([...target.files]);
-  target.value = ""; // So that the same file can be chosen again.
+  target.value = ""; // This lets the same file be chosen again.
 };
 
 addEventListener("paste", (event) => receive(event, event.clipboardData, "There is no image to paste. Copy one first."));

@@ -20,7 +20,7 @@ export async function showWhy(state) {
   status.busy(state.keeper ? "Comparing…" : "Explaining…");
   $("#why-content").replaceChildren(status.node);
   if (!dialog.open) dialog.showModal();
-  $("#why-sheet").focus(); // Keys scroll what holds the focus.
+  $("#why-sheet").focus(); // The keyboard scrolls the element that has the focus.
   try {
     $("#why-content").replaceChildren(...(await loadParts(state, signal)));
   } catch (error) {
@@ -45,5 +45,5 @@ dialog.addEventListener("cancel", (event) => {
   event.preventDefault();
   leaveDialog();
 });
-// The sheet fills the dialog, so a click on the dialog itself is one on the backdrop.
+// The sheet fills the dialog, so a click on the dialog itself is a click on the backdrop.
 dialog.addEventListener("click", ({ target }) => target === dialog && leaveDialog());
