@@ -14,7 +14,7 @@ from pathlib import Path
 from attnindex import ImageError, Index
 
 
-def follow(index: Index, products: Path) -> None:
+def sync_products(index: Index, products: Path) -> None:
     """Bring the index up to date, and give each picture the name of its product."""
     for source, reason in index.sync(products, prune=True).failed:
         print(f"skipped {source}: {reason}", file=sys.stderr)
@@ -28,7 +28,7 @@ def follow(index: Index, products: Path) -> None:
 
 
 def product_in(index: Index, photo: str) -> str:
-    # Without `verified`, a stranger would get the name of the product that looks most like it.
+    # Without `verified`, an unknown object would get the name of the product that looks most like it.
     hits = index.query(photo, k=1, verified=True)
     return hits[0].metadata.get("product", hits[0].key) if hits else "unknown"
 
@@ -40,7 +40,7 @@ def main() -> None:
     parser.add_argument("photos", nargs="*")
     arguments = parser.parse_args()
     with Index.open(arguments.index) as index:
-        follow(index, Path(arguments.products))
+        sync_products(index, Path(arguments.products))
         for photo in arguments.photos:
             try:
                 print(f"{photo}: {product_in(index, photo)}")

@@ -37,14 +37,14 @@ def main() -> None:
         report = index.sync(folder, prune=True)
         for source, reason in report.failed:
             print(f"skipped {source}: {reason}", file=sys.stderr)
-        # Only files that are really here count: none that is out of reach, and none behind a link.
-        here = {
+        # Only files that are really in the folder count, so offline files and linked ones are left out.
+        present = {
             key
             for key in (*report.added, *report.moved, *report.unchanged)
             if Path(key).resolve() == Path(key)
         }
         found = index.duplicates(match=arguments.match)
-        groups = [[Path(key) for key in keys if key in here] for keys in found if keys[0] in here]
+        groups = [[Path(key) for key in keys if key in present] for keys in found if keys[0] in present]
         groups = [files for files in groups if len(files) > 1]
         for files in groups:
             for file in files:

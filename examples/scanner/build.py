@@ -17,9 +17,9 @@ import runtime
 
 import attnindex
 
-PRESETS = ("default", "mobile")  # The others need libraries that a browser lacks.
+PRESETS = ("default", "mobile")  # The other presets need libraries that a browser lacks.
 SERVICE_WORKER = "service-worker.js"
-# worker.js fetches these itself, and so can show how far it is.
+# worker.js fetches these itself, so that it can report its progress.
 DOWNLOADS = ["pyodide.asm.wasm", "python_stdlib.zip", "pyodide-lock.json", "packages.zip", "search.py"]
 
 
@@ -33,10 +33,10 @@ def build(index: Path, wheel: Path, site: Path) -> None:
             runtime.HERE / "page", scratch / "site", ignore=shutil.ignore_patterns("__pycache__", ".*")
         )
         export_index(index, scratch / "export.attn")
-        shutil.copyfile(scratch / "export.attn", draft / "scanner/index.attn")  # Without its permissions.
+        shutil.copyfile(scratch / "export.attn", draft / "scanner/index.attn")  # This drops the private mode.
         runtime.write_files(runtime.install(wheel, scratch), draft / "scanner")
-        list_files(draft)
-        # Each file gets today's date, by which a host tells a browser that its copy is old.
+        write_manifests(draft)
+        # Each file gets a new date, from which a host tells browsers that their copies are stale.
         shutil.copytree(draft, site, copy_function=shutil.copyfile, dirs_exist_ok=True)
 
 
@@ -47,11 +47,11 @@ def export_index(path: Path, output: Path) -> None:
             raise ValueError(f"{path} has the preset {preset!r}; a browser runs {' and '.join(PRESETS)}")
         if not len(index):
             raise ValueError(f"{path} holds no images")
-        index.tracker()  # An old index that the tracker refuses is told so now, with the remedy.
+        index.tracker()  # If the index is too old for the tracker, this raises now and names the remedy.
         index.export(output)
 
 
-def list_files(site: Path) -> None:
+def write_manifests(site: Path) -> None:
     """Tell the worker the size of each download, and the service worker the hash of every file."""
     sizes = {name: (site / "scanner" / name).stat().st_size for name in [*DOWNLOADS, "index.attn"]}
     (site / "scanner/sizes.json").write_text(json.dumps(sizes))
@@ -62,7 +62,7 @@ def list_files(site: Path) -> None:
 
 
 def integrity(path: Path) -> str:
-    """Return a file's hash in the form that `fetch` checks."""
+    """Return a file's Subresource Integrity hash, which `fetch` checks."""
     with path.open("rb") as file:
         return "sha256-" + base64.b64encode(hashlib.file_digest(file, "sha256").digest()).decode()
 

@@ -7,11 +7,13 @@ import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
-# The three belong together: each year's Pyodide has its own Python, and its own tag for wheels.
-PYODIDE, PYTHON, PLATFORM = "314.0.8", "3.14", "pyemscripten_2026_0_wasm32"
+# These three must change together: each year's Pyodide has its own Python, and its own platform tag.
+PYODIDE = "314.0.8"
+PYTHON = "3.14"
+PLATFORM = "pyemscripten_2026_0_wasm32"
 
 HERE = Path(__file__).resolve().parent
-# A browser would never read these.
+# A browser would never read these files.
 _UNUSED = ["bin", "**/tests", "numpy/f2py", "numpy/_core/include", "**/*.a", "**/*.pyi", "**/*.pxd"]
 _UNUSED += ["*.dist-info/RECORD", "*.dist-info/direct_url.json"]  # These name folders of this machine.
 
@@ -24,7 +26,7 @@ class Runtime(NamedTuple):
 
     @property
     def python(self) -> tuple[str, ...]:
-        """The command that runs a script in it, under Node."""
+        """The command that runs a Python script in this runtime, under Node."""
         return "node", str(HERE / "python.mjs"), str(self.pyodide), str(self.packages)
 
 
@@ -43,7 +45,7 @@ def install(wheel: Path, folder: Path) -> Runtime:
 
 
 def write_files(runtime: Runtime, folder: Path) -> None:
-    """Write what scanner/worker.js loads into `folder`. The runtime's packages lose their source."""
+    """Write what scanner/worker.js loads into `folder`. The packages' source is replaced by bytecode."""
     for name in ("pyodide.asm.wasm", "pyodide-lock.json"):
         shutil.copyfile(runtime.pyodide / name, folder / name)
     for name in ("pyodide", "pyodide.asm"):  # Not every host knows that .mjs is JavaScript.
@@ -61,7 +63,7 @@ def write_files(runtime: Runtime, folder: Path) -> None:
 
 
 def _zip(folder: Path, archive: Path) -> None:
-    """Leave out dates, so that the same files give the same bytes, which a visitor need not fetch again."""
+    """Write a reproducible archive, without dates, so that visitors need not fetch unchanged files again."""
     with zipfile.ZipFile(archive, "w") as output:
         for path in sorted(path for path in folder.rglob("*") if path.is_file()):
             entry = zipfile.ZipInfo(path.relative_to(folder).as_posix())

@@ -6,17 +6,17 @@
 
 const PAGE = "index.html";
 const ROOT = new URL("./", location).href;
-const CACHE = `attnindex scanner at ${ROOT}`; // One host can have several.
+const CACHE = `attnindex scanner at ${ROOT}`; // One host can serve several scanners.
 
 const cacheKey = (path) => `${ROOT}${path}?${encodeURIComponent(FILES[path])}`;
 
 async function store(cache, path) {
   if (await cache.match(cacheKey(path))) return;
-  // The hash refuses a file of another version. The page is spared that, since some hosts add to HTML.
+  // The integrity check rejects a file of another version. The page is exempt, since some hosts inject HTML.
   const integrity = path === PAGE ? "" : FILES[path];
   const response = await fetch(ROOT + path, { cache: "no-cache", integrity });
   if (!response.ok) throw new Error(`${path}: ${response.status} ${response.statusText}`);
-  // A new response has no record of a redirect, with which a browser would refuse it as a page.
+  // A browser refuses a redirected response as a page, so the body is copied into a new response.
   await cache.put(cacheKey(path), new Response(response.body, response));
 }
 

@@ -29,7 +29,7 @@ CHECKOUT = HERE.parents[1]
 PHONE = {"viewport": {"width": 390, "height": 780}, "has_touch": True, "is_mobile": True}
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
 NAMES = {"cameraman": "cameraman-print", "coins": MARKUP, "motorcycle": "Motorcycle"}
-SWAY = 6  # Pixels by which the camera moves to each side.
+SWAY = 6  # The camera moves this many pixels to each side.
 
 expect.set_options(timeout=120_000)
 
@@ -51,7 +51,7 @@ def folder(tmp_path_factory):
         for path, name in compose_prints(folder):
             index.add(path, metadata=metadata.get(name))
     compose_view(folder / "stranger.jpg", {STRANGER: TILTED})
-    # As a phone stores it: large, and on its side.
+    # The photo is stored as a phone stores it: large, and on its side.
     (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
     tilted = Image.open(compose_view(folder / "tilted.jpg", {"motorcycle": TILTED}))
     tilted.resize((2400, 1800)).rotate(90, expand=True).save(folder / "tilted.jpg", exif=exif)
@@ -89,7 +89,7 @@ class Host(ThreadingHTTPServer):
 
 class Handler(SimpleHTTPRequestHandler):
     def guess_type(self, path):
-        """Know no more types than the oldest host does."""
+        """Serve only the MIME types that even the oldest host knows."""
         known = Path(path).suffix in (".html", ".js", ".css", ".svg")
         return super().guess_type(path) if known else "application/octet-stream"
 

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 
 from attnindex import Error, Index
 
-SHIPPED = Path(__file__).parent  # The app's own files, which it may not change.
+SHIPPED = Path(__file__).parent  # This folder holds the app's own files, which are read-only.
 
 
 def open_index(folder: Path) -> Index:
@@ -23,13 +23,13 @@ def open_index(folder: Path) -> Index:
         with Index.open(SHIPPED / "catalogue.attn", readonly=True) as catalogue:
             catalogue.backup(path)
     index = Index.open(path)
-    for patch in sorted(SHIPPED.glob("*.patch")):  # Those that it has already change nothing.
+    for patch in sorted(SHIPPED.glob("*.patch")):  # A patch that was applied before changes nothing.
         index.merge(patch)
     return index
 
 
 def as_frame(picture: bytes, mirrored: bool) -> np.ndarray:
-    """Flet's camera gives an encoded picture. Others give an RGB array like this one directly."""
+    """Decode a picture from Flet's camera to an RGB array, which other camera APIs give directly."""
     frame = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(picture))).convert("RGB"))
     return frame[:, ::-1] if mirrored else frame
 
@@ -57,21 +57,21 @@ async def main(page: ft.Page) -> None:
 
     async def with_frame(work: Callable[[np.ndarray], str]) -> None:
         picture = await camera.take_picture()
-        try:  # Kernels free the GIL, so in a thread the preview stays smooth.
+        try:  # Kernels release the GIL, so the preview stays smooth while a thread searches.
             answer.value = await asyncio.to_thread(lambda: work(as_frame(picture, mirrored)))
-        except Error as error:  # Such as a full disk.
+        except Error as error:  # The disk may be full, for example.
             answer.value = str(error)
         page.update()
 
-    async def look(_: ft.Event) -> None:
+    async def on_recognise(_: ft.Event) -> None:
         await with_frame(lambda frame: recognise(index, frame))
 
-    async def learn(_: ft.Event) -> None:
+    async def on_teach(_: ft.Event) -> None:
         await with_frame(lambda frame: teach(index, frame, name.value))
 
     actions = [
-        ft.FilledButton("What is this?", on_click=look),
-        ft.Button("Teach this object", on_click=learn),
+        ft.FilledButton("What is this?", on_click=on_recognise),
+        ft.Button("Teach this object", on_click=on_teach),
     ]
     buttons = ft.Row(actions, disabled=True)
     page.add(ft.SafeArea(ft.Column([answer, name, buttons, camera]), expand=True))

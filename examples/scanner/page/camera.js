@@ -6,7 +6,7 @@ const REASONS = {
   NotReadableError: "The camera is in use by another app. Close that, or choose a photo.",
 };
 
-/** Return the stream of the camera on the back, or else of any. */
+/** Return the stream of the rear camera, or else of any camera. */
 export async function openCamera() {
   if (!navigator.mediaDevices) throw new Error("The camera needs an https address. Choose a photo instead.");
   try {

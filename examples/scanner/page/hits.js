@@ -24,13 +24,13 @@ export function showHits(hits) {
   outlines.replaceChildren(...hits.map(outline));
   labels.replaceChildren(...hits.map(label));
   const rows = [...new Set(hits.map((hit) => hit.key))].sort().map((key) => row(hits.filter((hit) => hit.key === key)));
-  // Replacing rows with their equals would lose a selection, and have a screen reader repeat them.
+  // Replacing rows with identical ones would lose a selection, and have a screen reader repeat them.
   if (rows.length !== found.children.length || rows.some((each, at) => !each.isEqualNode(found.children[at]))) {
     found.replaceChildren(...rows);
   }
 }
 
-/** An entry's `name` field, or else its key without a picture's suffix. */
+/** Return an entry's `name` field, or else its key without a picture's suffix. */
 const nameOf = (hit) => text(hit.metadata.name ?? hit.key.replace(/\.(jpe?g|png|webp|avif|heic|gif|tiff?|bmp)$/i, ""));
 const kindOf = (hit) => (hit.verified ? "sure" : "alike");
 const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
@@ -52,13 +52,13 @@ function label(hit) {
   const made = element("span", kindOf(hit), nameOf(hit));
   const centre = (axis) => hit.outline.reduce((sum, corner) => sum + corner[axis], 0) / hit.outline.length;
   const [x, y] = size.map((length, axis) => (100 * centre(axis)) / length);
-  // It is centred there, as far as it then stays inside the picture.
+  // The label is centred on the outline, but clamped to stay inside the picture.
   const along = (at, unit) => `clamp(0px, ${at}${unit} - 50%, 100${unit} - 100%)`;
   made.style.translate = `${along(x, "cqw")} ${along(y, "cqh")}`;
   return made;
 }
 
-/** The list's row for all appearances of one object. */
+/** Return the list's row for all appearances of one object. */
 function row(hits) {
   const hit = hits.find((each) => each.verified) ?? hits[0];
   const title = `${hit.verified ? "" : "Looks like "}${nameOf(hit)}${hits.length > 1 ? ` × ${hits.length}` : ""}`;

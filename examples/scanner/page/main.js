@@ -8,8 +8,8 @@ import { openScanner, ScannerError } from "./scanner/scanner.js";
 const byId = (id) => document.getElementById(id);
 const [video, photo, file, progress] = ["camera", "photo", "file", "progress"].map(byId);
 
-let showing = new AbortController(); // Aborted when the camera or photo gives way to the next.
-let broken = false; // The scanner itself has failed, and only a reload can help.
+let showing = new AbortController(); // This is aborted when the camera or photo gives way to the next.
+let broken = false; // This is set once the scanner itself has failed, and only a reload can help.
 
 const loading = openScanner({ onProgress });
 loading.then(() => say(""), fail).finally(async () => {
@@ -18,10 +18,10 @@ loading.then(() => say(""), fail).finally(async () => {
   byId("offline").hidden = broken || !(await keepOffline());
 });
 
-function onProgress(share) {
-  progress.value = share;
-  say(share < 1 ? `Loading the scanner… ${Math.floor(100 * share)}%` : "Starting the scanner…");
-  if (share === 1) progress.removeAttribute("value"); // Starting has no measure.
+function onProgress(fraction) {
+  progress.value = fraction;
+  say(fraction < 1 ? `Loading the scanner… ${Math.floor(100 * fraction)}%` : "Starting the scanner…");
+  if (fraction === 1) progress.removeAttribute("value"); // The bar is indeterminate while Python starts.
 }
 
 function say(status) {
@@ -51,7 +51,7 @@ function stop() {
   byId("use-camera").hidden = false;
 }
 
-/** Stop what is being shown, and run `task`, which is to end once the signal that it gets is aborted. */
+/** Stop what is being shown, and run `task`, which must end once its signal is aborted. */
 async function show(task) {
   stop();
   complain("");
@@ -108,7 +108,7 @@ byId("choose").onclick = () => file.click();
 byId("reload").onclick = () => location.reload();
 file.onchange = () => {
   const [chosen] = file.files;
-  file.value = ""; // Or choosing the same photo again would go unnoticed.
+  file.value = ""; // Otherwise choosing the same photo again would go unnoticed.
   if (chosen) show((signal) => searchPhoto(chosen, signal));
 };
 

@@ -1,6 +1,6 @@
-// Has service-worker.js keep the site on the device, and moves to a new version once that has arrived.
+// Registers service-worker.js, which keeps the site on the device, and reloads once a new version has arrived.
 
-const workers = navigator.serviceWorker; // Only a secure address has it.
+const workers = navigator.serviceWorker; // This exists only in a secure context.
 
 if (workers?.controller) workers.addEventListener("controllerchange", () => location.reload());
 
@@ -11,7 +11,7 @@ export async function keepOffline() {
     const registration = await workers.register("service-worker.js");
     if (workers.controller) await registration.update();
   } catch {
-    return Boolean(workers.controller); // With no network, the version that is here stays.
+    return Boolean(workers.controller); // With no network, the cached version stays.
   }
   await workers.ready;
   return true;

@@ -1,6 +1,6 @@
-// Fetches the files that sizes.json lists. A compressing host's own figures would not say how far that is.
+// Fetches the files that sizes.json lists. Content-Length cannot measure progress if the host compresses them.
 
-/** Return each file's bytes by its name. `onProgress` gets the share that has arrived. */
+/** Return each file's bytes by its name. `onProgress` gets the fraction that has arrived. */
 export async function download(onProgress) {
   const sizes = await (await get("sizes.json")).json();
   const total = Object.values(sizes).reduce((sum, size) => sum + size);
@@ -15,7 +15,7 @@ export async function download(onProgress) {
       },
     });
     const bytes = new Uint8Array(await new Response((await get(name)).body.pipeThrough(counter)).arrayBuffer());
-    // The search itself says what is wrong with an index.
+    // The index is exempt, because opening it gives a better message.
     if (name !== "index.attn" && bytes.length !== sizes[name]) throw new Error(`${name} has the wrong size`);
     return [name, bytes];
   }

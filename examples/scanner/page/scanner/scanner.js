@@ -10,7 +10,7 @@ const MESSAGES = {
   failed: "The scanner has stopped working.",
 };
 
-/** What every call rejects with. `message` is for people, `code` for programs, and `cause` for the log. */
+/** Every call rejects with this error. `message` is for people, `code` for programs, and `cause` for the log. */
 export class ScannerError extends Error {
   name = "ScannerError";
 
@@ -20,23 +20,23 @@ export class ScannerError extends Error {
   }
 }
 
-/** Load the search and its index. `onProgress` gets the share that has been downloaded, from 0 to 1. */
+/** Load the search and its index. `onProgress` gets the fraction that has been downloaded, from 0 to 1. */
 export async function openScanner({ onProgress = () => {} } = {}) {
   if (!globalThis.WebAssembly || !globalThis.OffscreenCanvas) throw new ScannerError("browser");
-  const link = new Link(onProgress);
+  const client = new WorkerClient(onProgress);
   try {
-    await link.ask("open");
+    await client.ask("open");
   } catch (error) {
-    link.end(error);
+    client.end(error);
     throw error;
   }
-  const look = (call) => async (picture, options) => link.ask(call, options, await bitmapOf(picture));
+  const searchMethod = (call) => async (picture, options) => client.ask(call, options, await bitmapOf(picture));
   return {
-    track: look("track"),
-    detect: look("detect"),
-    query: look("query"),
-    reset: async () => void (await link.ask("reset")),
-    close: () => link.end(new ScannerError("closed")),
+    track: searchMethod("track"),
+    detect: searchMethod("detect"),
+    query: searchMethod("query"),
+    reset: async () => void (await client.ask("reset")),
+    close: () => client.end(new ScannerError("closed")),
   };
 }
 
@@ -48,8 +48,8 @@ async function bitmapOf(picture) {
   }
 }
 
-/** The worker, and the calls that wait for it. It answers them in order. */
-class Link {
+/** Holds the worker and the queue of pending calls, which the worker answers in order. */
+class WorkerClient {
   #worker = new Worker(new URL("worker.js", import.meta.url), { type: "module" });
   #waiting = [];
   #ended = null;
@@ -60,7 +60,7 @@ class Link {
       else if ("code" in data) this.#waiting.shift()?.reject(new ScannerError(data.code, data.detail));
       else this.#waiting.shift()?.resolve(data.hits);
     };
-    // The worker catches its own errors, so this one is of a script: not fetched, or else not understood.
+    // The worker catches its own errors, so this one means that a script failed to load or to parse.
     this.#worker.onerror = ({ message }) => this.end(new ScannerError(message ? "browser" : "download", message));
   }
 

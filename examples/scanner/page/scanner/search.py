@@ -11,27 +11,27 @@ from attnindex.display.text import jsonable
 from attnindex.geometry.homography import corners_of
 
 
-class Search:
-    """The calls of scanner.js, on one index."""
+class ScannerBackend:
+    """Answers the calls of scanner.js from one index."""
 
     def __init__(self, path: str) -> None:
         self._path = path
 
     def answer(self, request: str, pixels: Any = None) -> str:
         """Run one call. `pixels` is a JavaScript array of the `size` that the request gives."""
-        asked = json.loads(request)
+        message = json.loads(request)
         pictures = []
         if pixels is not None:
-            width, height = asked["size"]
+            width, height = message["size"]
             pictures.append(np.empty((height, width, 4), np.uint8))
             pixels.assign_to(pictures[0].ravel())
         try:
-            hits = getattr(self, asked["call"])(*pictures, **asked["options"])
+            hits = getattr(self, message["call"])(*pictures, **message["options"])
         except (StoreError, PresetError) as error:
             return json.dumps({"code": "index", "detail": str(error)})
         except (TypeError, ValueError) as error:
             return json.dumps({"code": "option", "detail": str(error)})
-        return json.dumps({"hits": jsonable(list(map(_plain, hits or ())))})
+        return json.dumps({"hits": jsonable(list(map(_hit_as_dict, hits or ())))})
 
     def open(self) -> None:
         self._index = Index.open(self._path, readonly=True)
@@ -58,7 +58,7 @@ class Search:
         return self._index.query(picture, k, where=where, verified=verified)
 
 
-def _plain(hit: Hit) -> dict[str, Any]:
+def _hit_as_dict(hit: Hit) -> dict[str, Any]:
     return {
         "key": hit.key,
         "metadata": hit.metadata,

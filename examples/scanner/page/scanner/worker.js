@@ -4,8 +4,8 @@ import { download } from "./download.js";
 import createPyodideModule from "./pyodide.asm.js";
 import { loadPyodide } from "./pyodide.js";
 
-// The longest side that each call makes use of. The browser shrinks a picture faster than Python does.
-const SIDES = { track: 640, query: 1280, detect: 1280 };
+// Each call uses a picture at no more than this long side. The browser shrinks a picture faster than Python does.
+const MAX_SIDES = { track: 640, query: 1280, detect: 1280 };
 
 let search;
 let canvas;
@@ -24,7 +24,7 @@ async function open() {
 }
 
 async function startPython(files) {
-  // From here on the worker has no network. Pyodide fetches its own files, and gets those that are here.
+  // From here on the worker has no network. Pyodide fetches its own files, and is served the downloaded ones.
   self.fetch = async (url) => {
     const name = String(url).split("/").pop();
     const type = name.endsWith(".wasm") ? "application/wasm" : "application/octet-stream";
@@ -34,8 +34,8 @@ async function startPython(files) {
   pyodide.unpackArchive(files["packages.zip"], "zip", { extractDir: pyodide.sitePackages });
   pyodide.FS.writeFile("/index.attn", files["index.attn"], { canOwn: true });
   pyodide.runPython(new TextDecoder().decode(files["search.py"]));
-  for (const name of Object.keys(files)) delete files[name]; // Or `fetch` would keep them in memory.
-  return pyodide.runPython("Search('/index.attn')");
+  for (const name of Object.keys(files)) delete files[name]; // Otherwise `fetch` would keep them in memory.
+  return pyodide.runPython("ScannerBackend('/index.attn')");
 }
 
 /** Return the bitmap's pixels, with a long side of at most `side`. */
@@ -52,7 +52,7 @@ function pixelsOf(bitmap, side) {
 
 function run({ call, options, bitmap }) {
   if (!bitmap) return JSON.parse(search.answer(JSON.stringify({ call, options })));
-  const { data, width, height } = pixelsOf(bitmap, SIDES[call]);
+  const { data, width, height } = pixelsOf(bitmap, MAX_SIDES[call]);
   const [across, down] = [bitmap.width / width, bitmap.height / height];
   bitmap.close();
   const answer = JSON.parse(search.answer(JSON.stringify({ call, options, size: [width, height] }), data));
