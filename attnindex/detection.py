@@ -6,7 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.geometry.windows import WHOLE, Window, cells_of, pixels_of, placed, share_inside, window_of
+from attnindex.geometry.windows import (
+    WHOLE,
+    Window,
+    box_of_window,
+    cells_of,
+    fraction_inside,
+    pixels_of,
+    window_of,
+)
 from attnindex.images import Box, Picture, Source, check_box, decode
 from attnindex.matching.verdict import Verdict
 from attnindex.presets.table import load_matcher
@@ -20,13 +28,13 @@ from attnindex.search.options import Options
 from attnindex.search.scoring import Scorer, rounded
 from attnindex.search.verification import Verifier
 from attnindex.store import Snapshot
-from attnindex.vision.describer import Describer, surroundings
+from attnindex.vision.describer import Describer, with_context
 from attnindex.vision.description import ATTENDED, FIRST_OBJECT
-from attnindex.vision.keypoints.edits import mirrored
-from attnindex.vision.keypoints.extraction import DETECTION, find_keypoints
+from attnindex.vision.keypoints.extraction import DETECTION_EXTRACTION, find_keypoints
+from attnindex.vision.keypoints.transforms import mirrored
 from attnindex.vision.query import Query
 from attnindex.vision.regions.packing import box_of
-from attnindex.vision.regions.suppression import suppress
+from attnindex.vision.regions.suppression import non_max_suppression
 
 NUM_ALIGNED = 100  # The best candidates by votes, which are aligned with the picture.
 MAX_APPEARANCES = 16  # This many hypotheses are refined for each of them.
@@ -56,12 +64,18 @@ class Detection:
 
     def __init__(self, allowed: Filter, describer: Describer, source: Source) -> None:
         self._allowed, self._snapshot, self._describer = allowed, allowed.snapshot, describer
-        self._picture, self._matcher = decode(source, DETECTION.side), load_matcher(describer.name, Options())
+        self._picture, self._matcher = (
+            decode(source, DETECTION_EXTRACTION.side),
+            load_matcher(describer.name, Options()),
+        )
         self._verifiers: list[Verifier] = []
         if self._snapshot.header.with_keypoints:
-            picture, attention = self._picture, describer.look(self._picture).weights
+            picture, attention = self._picture, describer.segment(self._picture).weights
             found, margins = find_keypoints(
-                picture, picture.reduced(DETECTION.side // 2).pixels, attention, DETECTION
+                picture,
+                picture.reduced(DETECTION_EXTRACTION.side // 2).pixels,
+                attention,
+                DETECTION_EXTRACTION,
             )
             # A front camera gives the mirrored picture.
             self._verifiers = [
@@ -110,7 +124,7 @@ class Detection:
                 if (
                     hit.verified
                     or entry.box
-                    or share_inside((0, 0, *entry.size), hit.box) >= MIN_PROBABLE_SHARE
+                    or fraction_inside((0, 0, *entry.size), hit.box) >= MIN_PROBABLE_SHARE
                 ):
                     yield _Appearance(hit, image_id, verdict)
 
@@ -127,7 +141,7 @@ class Detection:
         allowed, matcher = self._allowed, self._matcher
         for window, objectness in _proposals(self._describer, self._picture):
             query_box = pixels_of(window, self._picture.size)
-            if any(share_inside(query_box, hit.query_box) > MAX_HIT_OVERLAP for hit in known):
+            if any(fraction_inside(query_box, hit.query_box) > MAX_HIT_OVERLAP for hit in known):
                 continue
             scorer = self._scorer(query_box)
             ids = find_candidates(allowed, matcher.shortlist, scorer.candidates)
@@ -152,10 +166,12 @@ class Detection:
 
 def scorer_of_part(snapshot: Snapshot, describer: Describer, picture: Picture, box: Box) -> Scorer:
     """Describe the regions of one part of a picture, as if a user had boxed it."""
-    frame = surroundings(box, picture.size)
+    frame = with_context(box, picture.size)
     seen = _cropped(picture, window_of(frame, (0, 0, *picture.size)))
-    percept = describer.look(seen).within(window_of(box, frame))
-    query = Query(describer.describe_regions([percept])[0], picture.size, frame, box, None, seen, percept)
+    segmentation = describer.segment(seen).within(window_of(box, frame))
+    query = Query(
+        describer.describe_regions([segmentation])[0], picture.size, frame, box, None, seen, segmentation
+    )
     return Scorer(snapshot, load_matcher(describer.name, Options()), query)
 
 
@@ -170,7 +186,9 @@ def _one_for_each_place(hits: list[Hit], ranks: list[float]) -> list[int]:
     boxes = np.reshape([hits[at].query_box for at in order], (-1, 4))
     return [
         order[at]
-        for at in suppress(boxes, np.take(ranks, order), len(hits), MAX_HIT_OVERLAP, of_smaller=True)
+        for at in non_max_suppression(
+            boxes, np.take(ranks, order), len(hits), MAX_HIT_OVERLAP, of_smaller=True
+        )
     ]
 
 
@@ -185,19 +203,19 @@ def _proposals(describer: Describer, picture: Picture) -> list[tuple[Window, flo
             for y in (0, 1 - CORNER_SHARE)
         ),
     ]:
-        for segment in describer.objects(describer.look(_cropped(picture, tile))):
-            edges = zip(segment.box, tile, strict=True)
+        for region in describer.objects(describer.segment(_cropped(picture, tile))):
+            edges = zip(region.box, tile, strict=True)
             cut_off = any(min(edge, 1 - edge) < 0.01 and 0 < border < 1 for edge, border in edges)
-            x0, y0, x1, y1 = pixels_of(window := placed(segment.box, tile), size)
+            x0, y0, x1, y1 = pixels_of(window := box_of_window(region.box, tile), size)
             if (
-                segment.attention >= MIN_OBJECTNESS
+                region.attention >= MIN_OBJECTNESS
                 and not cut_off
                 and min(x1 - x0, y1 - y0) >= MIN_REGION_SIDE
             ):
-                found.append((window, segment.attention))
+                found.append((window, region.attention))
     windows = np.reshape([window for window, _ in found], (-1, 4))
     chances = np.array([chance for _, chance in found])
-    return [found[at] for at in suppress(windows, chances, len(found), MAX_REGION_IOU)]
+    return [found[at] for at in non_max_suppression(windows, chances, len(found), MAX_REGION_IOU)]
 
 
 def _cropped(picture: Picture, window: Window) -> Picture:

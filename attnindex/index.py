@@ -83,7 +83,9 @@ class Index:
         def new_header() -> Header:
             nonlocal loaded
             loaded = load_describer("default" if preset is None else preset, model)
-            return Header(recipe_of(loaded), previews is None or bool(previews), network=loaded.carried)
+            return Header(
+                recipe_of(loaded), previews is None or bool(previews), network=loaded.network_weights
+            )
 
         store = Store(path, readonly=readonly, new_header=new_header if create and not readonly else None)
         try:
@@ -346,20 +348,22 @@ class Index:
         where, workers, progress
             As in `query` and `add_many`.
         """
-        from attnindex.duplicates.groups import Level, find_duplicates
+        from attnindex.duplicates.copies import MatchLevel
+        from attnindex.duplicates.groups import find_duplicates
 
         with self._store.reading() as snapshot:
-            groups = find_duplicates(Filter(snapshot, where), Level.named(match), workers, progress)
-        reasons = {key: reason for group in groups for key, reason in group.items() if reason}
+            groups = find_duplicates(Filter(snapshot, where), MatchLevel.named(match), workers, progress)
+        reasons = {key: reason for group_regions in groups for key, reason in group_regions.items() if reason}
         return Duplicates(
             map(list, groups), preview=self.preview, entry=self.get, match=match, reasons=reasons
         )
 
     def copies_of(self, image: ImageInput, match: str = "copy", where: Where | None = None) -> Hits:
         """Return hits for the images that `duplicates` would group with `image`, which is not added."""
-        from attnindex.duplicates.uploads import Level, find_copies
+        from attnindex.duplicates.copies import MatchLevel
+        from attnindex.duplicates.uploads import find_copies
 
-        level, source = Level.named(match), read(image)
+        level, source = MatchLevel.named(match), read(image)
         with self._reading() as (snapshot, describer):
             return Hits(find_copies(Filter(snapshot, where), describer, source, level), preview=self.preview)
 
@@ -420,11 +424,11 @@ class Index:
         features
             What is compared, as in `query`.
         """
-        from attnindex.grouping.groups import group
+        from attnindex.grouping.groups import group_regions
 
         with self._reading() as (snapshot, describer):
             matcher = load_matcher(describer.name, Options(features=features))
-            return Groups(group(snapshot, matcher, n, method), preview=self.preview)
+            return Groups(group_regions(snapshot, matcher, n, method), preview=self.preview)
 
     # Looking up
 
@@ -581,8 +585,8 @@ class Index:
         """Return the matcher for a query that is a stored image, which needs no describer."""
         stored = snapshot.header.recipe
         matcher = load_matcher(stored.preset, Options(**options))
-        if stored.revision != matcher.sketch.revision:
-            raise _mismatch(self._store, stored, stored._replace(revision=matcher.sketch.revision))
+        if stored.revision != matcher.simhash.revision:
+            raise _mismatch(self._store, stored, stored._replace(revision=matcher.simhash.revision))
         return matcher
 
     def _keeps_previews(self) -> bool:

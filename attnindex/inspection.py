@@ -11,8 +11,8 @@ from attnindex.results import Region
 from attnindex.vision.attention.feature_maps import feature_maps
 from attnindex.vision.attention.itti_koch import attend
 from attnindex.vision.attention.objectness import objectness
-from attnindex.vision.describer import WORKING_SIDE, at_side
-from attnindex.vision.description import ATTENDED, UNIT
+from attnindex.vision.describer import WORKING_SIDE, resize_longer_side
+from attnindex.vision.description import ATTENDED, UINT16_SCALE
 from attnindex.vision.regions.packing import box_of
 
 MIN_PEAK = 1e-9  # A map whose maximum is lower comes from a flat picture, and is not stretched to 0..1.
@@ -46,7 +46,7 @@ def saliency_map(image: ImageInput, model: str = "default") -> np.ndarray:
     if model not in MODELS:
         raise ValueError(f"there is no model {model!r}; choose from {', '.join(map(repr, MODELS))}")
     picture = decode(read(image), WORKING_SIDE)
-    values = MODELS[model](at_side(picture.pixels, WORKING_SIDE))
+    values = MODELS[model](resize_longer_side(picture.pixels, WORKING_SIDE))
     result = resize_map(values / max(float(values.max()), MIN_PEAK), picture.size)
     return result.clip(0, 1, out=result)
 
@@ -59,13 +59,13 @@ def find_regions(image: ImageInput, preset: str = "default") -> list[Region]:
     # A preset with a network finds the default's regions, so the network need not be loaded.
     describer = load_describer("default" if preset_named(preset).model else preset)
     picture = decode(read(image), describer.side)
-    percept = describer.look(picture)
+    segmentation = describer.segment(picture)
     return [
         Region(
-            box=box_of(np.multiply(segment.box, UNIT), picture.size),
-            attention=float(segment.attention),
-            area=segment.area,
-            mask=segment.mask,
+            box=box_of(np.multiply(region.box, UINT16_SCALE), picture.size),
+            attention=float(region.attention),
+            area=region.area,
+            mask=region.mask,
         )
-        for segment in describer.objects(percept) or [percept.segments[ATTENDED]]
+        for region in describer.objects(segmentation) or [segmentation.regions[ATTENDED]]
     ]

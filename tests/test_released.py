@@ -19,7 +19,7 @@ from attnindex.presets.table import PRESETS, load_describer
 from attnindex.search.filters import Filter
 from attnindex.search.verification import Verifier
 from attnindex.store import Put
-from attnindex.vision.descriptors import sketch
+from attnindex.vision.descriptors import simhash
 from attnindex.vision.keypoints.detail import decode_detail
 from tests.support import released
 from tests.support.paths import DATA
@@ -64,7 +64,7 @@ def test_queries_give_the_released_hits(tmp_path, scenes, name, version):
 def with_its_network(blanked):
     """Restore the mobile network to a fixture that has zeros in its place, but still has its checksum."""
     pytest.importorskip("huggingface_hub", reason="needs the mobile extra")
-    network, content = load_describer("mobile").carried, gzip.decompress(blanked.read_bytes())
+    network, content = load_describer("mobile").network_weights, gzip.decompress(blanked.read_bytes())
     start = content.rindex(bytes(len(network)))
     return content[:start] + network + content[start + len(network) :]
 
@@ -130,9 +130,9 @@ def test_the_stored_codes_lead_to_the_best_hits(tmp_path, scenes):
 @pytest.mark.parametrize("name", [*MODELS, "default", "abir", "roi", "bof"])
 @pytest.mark.slow
 def test_the_stored_codes_follow_from_the_regions_under_this_rotation_alone(tmp_path, monkeypatch, name):
-    path, rotation = shutil.copy(DATA / f"format-1-{name}.attn", tmp_path), sketch.rotation
+    path, rotation = shutil.copy(DATA / f"format-1-{name}.attn", tmp_path), simhash.rotation
     assert check_file(path) == []
-    monkeypatch.setattr(sketch, "rotation", lambda *shape: rotation(*shape)[:, ::-1])
+    monkeypatch.setattr(simhash, "rotation", lambda *shape: rotation(*shape)[:, ::-1])
     (problem,) = check_file(path)
     assert "do not follow from their regions" in problem
 
@@ -156,7 +156,7 @@ def test_check_finds_a_zeroed_code_that_has_a_right_checksum(tmp_path, spoilt):
 def test_only_a_sign_that_rounding_decides_may_differ(tmp_path):
     with opened("scenes", tmp_path) as index, reading(index) as snapshot:
         images = [snapshot.regions([image_id])[0] for image_id in snapshot.ids()]
-    coder = PRESETS["default"].matcher.sketch
+    coder = PRESETS["default"].matcher.simhash
     regions = min(images, key=lambda rows: abs(coder.rotate(rows["descriptor"])).min())
     sizes = abs(coder.rotate(regions["descriptor"])).ravel()
     for bit, allowed in (sizes.argmin(), True), (np.argsort(sizes)[len(sizes) // 10], False):

@@ -186,9 +186,9 @@ def read_image(argument: str) -> Source:
 
 def stored_key(index: attnindex.Index, argument: str) -> str:
     """Return `argument` if it is a stored key, or else its absolute path if that is. Or raise KeyError."""
-    from attnindex.images import absolute
+    from attnindex.images import absolute_path
 
-    for key in argument, absolute(argument):
+    for key in argument, absolute_path(argument):
         if key in index:
             return key
     raise KeyError(argument)

@@ -37,14 +37,14 @@ def track(
     Example:
       attnindex track books.attn shelf.mp4 -o outlined.mp4
     """
-    from attnindex.display.video import Video, VideoWriter
+    from attnindex.display.video import VideoReader, VideoWriter
 
     if output and os.path.lexists(output):
         raise click.ClickException(f"{output}: this exists, so it is not overwritten; choose another name")
     tracker = options.open_to_search(path, model=model).tracker(where=where)
     tracks: dict[int, dict[str, Any]] = {}  # This has each track's summary so far, by its id.
     with ExitStack() as stack:
-        clip = stack.enter_context(closing(Video(video)))
+        clip = stack.enter_context(closing(VideoReader(video)))
         writer = stack.enter_context(closing(VideoWriter(output, clip))) if output else None
         progress = stack.enter_context(progress_bar("Tracking", quiet=quiet))
         for number, frame in enumerate(clip):

@@ -8,7 +8,7 @@ from PIL import Image, ImageColor
 from attnindex.display.drawing import KEYPOINT_COLOUR, MARGIN, MUTED_COLOUR, Canvas, Placement, scale_to_fit
 from attnindex.display.text import counted
 from attnindex.geometry.frozen.maps import resize_map
-from attnindex.images import Picture, blank
+from attnindex.images import Picture, blank_preview
 from attnindex.results import Explanation, Pair, Region
 
 # The layout is in pixels. The query is in the left column, and the stored image in the right.
@@ -34,7 +34,10 @@ INFERNO = ("#000004", "#210c4a", "#57106e", "#8a226a", "#bc3754", "#e45a31", "#f
 
 def draw_explanation(explanation: Explanation) -> Image.Image:
     """Draw the match with its points, then the regions, the three attention maps and the heaviest pairs."""
-    query, stored = explanation.query_picture, explanation.stored_picture or blank(explanation.stored_size)
+    query, stored = (
+        explanation.query_picture,
+        explanation.stored_picture or blank_preview(explanation.stored_size),
+    )
     pairs = sorted(explanation.pairs, key=lambda pair: -pair.weight)[:MAX_PAIRS]
     pairs = [pair for pair in pairs if pair.weight >= MIN_PAIR_WEIGHT]
     large_height, small_height = (

@@ -13,7 +13,7 @@ from attnindex.geometry.homography import Outline
 from attnindex.images import Box, Picture, check_box
 from attnindex.results import Group, Hit, Illustrated, Match
 from attnindex.store import Entry
-from attnindex.store.overwriting import PAGE_START
+from attnindex.store.overwriting import HTML_DOCTYPE
 
 # Each thumbnail takes up to 21 KB of text, so a notebook shows only the start of a long result.
 MAX_NOTEBOOK_HITS = 48
@@ -70,7 +70,7 @@ def page(title: str, *fragments: str) -> str:
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
     title = escape(printable(title))
     return (
-        f'{PAGE_START}<html lang="en"><meta charset="utf-8"><title>{title}</title>'
+        f'{HTML_DOCTYPE}<html lang="en"><meta charset="utf-8"><title>{title}</title>'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
         '<meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">'
         '<body style="margin: 24px; font-family: system-ui, sans-serif">'

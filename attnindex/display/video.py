@@ -9,7 +9,7 @@ from attnindex.display.drawing import VERIFIED_COLOUR, Canvas
 from attnindex.display.text import label
 from attnindex.errors import Error
 from attnindex.extras import needs
-from attnindex.images import Picture, absolute
+from attnindex.images import Picture, absolute_path
 from attnindex.results import Track
 
 with needs("full", "reading a video"):
@@ -18,14 +18,14 @@ with needs("full", "reading a video"):
 DEFAULT_FRAMES_PER_SECOND = 30.0  # This is assumed for a file that states no frame rate.
 
 
-class Video:
+class VideoReader:
     """The upright RGB frames of a video file. `length` is their number, if the file states it."""
 
     def __init__(self, path: str) -> None:
-        if not Path(absolute(path)).is_file():
+        if not Path(absolute_path(path)).is_file():
             raise Error(f"{path}: there is no such file")
         # An absolute path cannot be mistaken for a URL or a camera.
-        self._capture = cv2.VideoCapture(absolute(path), cv2.CAP_FFMPEG)
+        self._capture = cv2.VideoCapture(absolute_path(path), cv2.CAP_FFMPEG)
         self._first = self._capture.read()[1]
         if self._first is None:
             raise Error(f"{path}: this cannot be read as a video")
@@ -46,11 +46,11 @@ class Video:
 class VideoWriter:
     """A new MPEG-4 file with the size and frame rate of another video."""
 
-    def __init__(self, path: str, like: Video) -> None:
+    def __init__(self, path: str, like: VideoReader) -> None:
         if Path(path).suffix.lower() != ".mp4":
             raise ValueError(f"{path}: the name of the video to write must end in .mp4")
         codec, self._size = cv2.VideoWriter.fourcc(*"mp4v"), like.size
-        self._writer = cv2.VideoWriter(absolute(path), cv2.CAP_FFMPEG, codec, like.rate, like.size)
+        self._writer = cv2.VideoWriter(absolute_path(path), cv2.CAP_FFMPEG, codec, like.rate, like.size)
         if not self._writer.isOpened():
             raise Error(f"{path}: a video cannot be written there")
 

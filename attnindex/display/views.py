@@ -121,7 +121,7 @@ class DrawnExplanation(Explanation):
     @classmethod
     def of(cls, explanation: Explanation, index: str, query: Source | None) -> Self:
         """Remember the index's path, and the query's name and digest, which `save` must not overwrite."""
-        return cls(**vars(explanation), _index=index, _queries=(query.remembered(),) if query else ())
+        return cls(**vars(explanation), _index=index, _queries=(query.without_content(),) if query else ())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the picture, in the format that the suffix names.

@@ -24,13 +24,13 @@ from attnindex.duplicates.registration import (
     size_in,
 )
 from attnindex.duplicates.versions import Rendition, Version
-from attnindex.geometry.windows import Window, share_inside
+from attnindex.geometry.windows import Window, fraction_inside
 from attnindex.images import Grade
 from attnindex.matching.agreement import QUERY_SHARE, STORED_SHARE
 from attnindex.matching.verdict import Judge, Verdict
 from attnindex.matching.weights import FEATURES
 from attnindex.vision.keypoints.detail import decode_detail
-from attnindex.vision.keypoints.edits import mirrored
+from attnindex.vision.keypoints.transforms import mirrored
 
 MAX_HYPOTHESES = 2  # A copy's alignment is always the first or the second that is tried.
 MIN_INLIERS = 8  # An alignment with fewer inliers relates nothing.
@@ -49,7 +49,7 @@ MIN_SHOT_AGREEMENT = 0.76  # Two shots that are not verified must agree in this 
 _AGREEING = FEATURES["detail"].index("middle_agreeing_all")
 
 
-class Level(IntEnum):
+class MatchLevel(IntEnum):
     """The values of the option `match`. Each level includes those before it."""
 
     copy = 0
@@ -81,13 +81,13 @@ class Relation(NamedTuple):
     verdict: Verdict
 
 
-def relate(first: Version, second: Version, level: Level) -> Relation | None:
+def relate(first: Version, second: Version, level: MatchLevel) -> Relation | None:
     """Return the relation of two pictures with different bytes, if it is within `level`."""
     if (verdict := _align(first, second)) is None:
         return None
     registration = Registration.fit(verdict, (first.entry.size, second.entry.size))
     relation = registration and _as_copy_or_edit(first, second, registration, verdict, level)
-    if relation is None and level == Level.shot:
+    if relation is None and level == MatchLevel.shot:
         relation = _as_shots(first, second, verdict)
     # Only a file's first page or frame is compared, so one that has or may have more is related to nothing.
     if relation and all(each.grade and not each.grade.several for each in (first, second)):
@@ -109,11 +109,11 @@ def _align(first: Version, second: Version) -> Verdict | None:
 
 
 def _as_copy_or_edit(
-    first: Version, second: Version, registration: Registration, verdict: Verdict, level: Level
+    first: Version, second: Version, registration: Registration, verdict: Verdict, level: MatchLevel
 ) -> Relation | None:
     """Judge two pictures whose keypoints fit a registration, with the cheapest tests first."""
     if verdict.log_odds < MIN_COPY_LOG_ODDS and (
-        level == Level.copy or verdict.features[_AGREEING] < MIN_EDIT_AGREEMENT
+        level == MatchLevel.copy or verdict.features[_AGREEING] < MIN_EDIT_AGREEMENT
     ):
         return None
 
@@ -122,7 +122,7 @@ def _as_copy_or_edit(
     registration = registration.refine(ours, theirs)
     registered = ours, registration.apply(theirs)
     box = overlap(*registered)
-    least_shared, most_shared = sorted(share_inside(each.box, box) for each in registered)
+    least_shared, most_shared = sorted(fraction_inside(each.box, box) for each in registered)
     size = common_size(box, *registered)
     size = np.rint(size * min(MAX_EDIT_SIDE / max(*size, 1), 1))
     if least_shared < MIN_OVERLAP or size.min() < MIN_OVERLAP_SIDE:
@@ -155,7 +155,7 @@ def _as_copy_or_edit(
 
     # Otherwise it is an edit, unless the camera panned or zoomed.
     is_pan = most_shared < MIN_CONTAINMENT and all(each.surround == Surround.CONTENT for each in evidence)
-    if level == Level.copy or is_pan or residual_distortion(*registered) > MAX_DISTORTION:
+    if level == MatchLevel.copy or is_pan or residual_distortion(*registered) > MAX_DISTORTION:
         return None
     screenshot = _screenshot(evidence, registered, small[0])
     keeper, reason = choose_keeper(

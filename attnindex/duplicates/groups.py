@@ -16,7 +16,7 @@ from itertools import pairwise
 import numpy as np
 
 from attnindex.duplicates.candidates import SIGNATURES_PER_IMAGE, candidate_pairs
-from attnindex.duplicates.copies import Level, relate
+from attnindex.duplicates.copies import MatchLevel, relate
 from attnindex.duplicates.versions import FileState, FileStatus, Version
 from attnindex.ingest.pipeline import count_workers
 from attnindex.ingest.report import Progress, ProgressCounter
@@ -32,7 +32,7 @@ Outcome = tuple[int, tuple[str | None, str | None]] | None  # A relation's keepe
 
 
 def find_duplicates(
-    allowed: Filter, level: Level, workers: int | None, progress: Progress | None
+    allowed: Filter, level: MatchLevel, workers: int | None, progress: Progress | None
 ) -> list[dict[str, str]]:
     """Return each group as a dict from key to the reason why it is worse. The keeper is first, with "".
 
@@ -89,7 +89,7 @@ class IdenticalImages:
 
 
 def _compare_pairs(
-    contents: Sequence[IdenticalImages], level: Level, executor: Executor, pairs: Sequence[IndexPair]
+    contents: Sequence[IdenticalImages], level: MatchLevel, executor: Executor, pairs: Sequence[IndexPair]
 ) -> Iterator[Outcome]:
     """Yield each pair's outcome. Only this thread reads the snapshot, and the workers compare the pixels."""
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from attnindex.duplicates.copies import Level, relate
+from attnindex.duplicates.copies import MatchLevel, relate
 from attnindex.duplicates.versions import FileState, FileStatus, Version
 from attnindex.geometry.homography import corners_of
 from attnindex.images import Source, decode, encode_preview
@@ -16,13 +16,13 @@ from attnindex.search.scoring import FEATURELESS, Scorer, structure
 from attnindex.search.verification import Verifier
 from attnindex.store import Entry, Snapshot
 from attnindex.vision.describer import Describer
-from attnindex.vision.keypoints.edits import mirrored
+from attnindex.vision.keypoints.transforms import mirrored
 from attnindex.vision.query import Query
 
 INITIAL_CANDIDATES = 8  # This many top-voted images are judged. The number doubles while copies turn up.
 
 
-def find_copies(allowed: Filter, describer: Describer, source: Source, level: Level) -> list[Hit]:
+def find_copies(allowed: Filter, describer: Describer, source: Source, level: MatchLevel) -> list[Hit]:
     """Return a hit for each allowed image that is a version of `source`, the best first."""
     snapshot, picture = allowed.snapshot, decode(source, describer.side)
     (description,) = describer.describe([picture])
@@ -82,7 +82,7 @@ def find_copies(allowed: Filter, describer: Describer, source: Source, level: Le
 
 
 def _related_images(
-    snapshot: Snapshot, upload: Version, verifiers: list[Verifier], same_bytes: list[int], level: Level
+    snapshot: Snapshot, upload: Version, verifiers: list[Verifier], same_bytes: list[int], level: MatchLevel
 ) -> dict[int, Verdict | None]:
     """Map the ids of the upload's versions to their verdicts. The ids in `same_bytes` map to None."""
     found, judged = dict[int, Verdict | None].fromkeys(same_bytes), set(same_bytes)

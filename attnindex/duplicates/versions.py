@@ -14,14 +14,14 @@ import numpy as np
 from PIL import Image
 
 from attnindex.errors import ImageError
-from attnindex.geometry.windows import Window, placed
+from attnindex.geometry.windows import Window, box_of_window
 from attnindex.images import Grade, Picture, Source, decode, decode_preview
 from attnindex.images.arrays import to_pil
 from attnindex.ingest.describing import read_original
 from attnindex.store import Entry, Snapshot
 from attnindex.vision.grading import measure_grade
 from attnindex.vision.keypoints.detail import decode_detail
-from attnindex.vision.keypoints.values import Keypoints
+from attnindex.vision.keypoints.record import Keypoints
 
 MAX_COMPARED_PIXELS = 6_000_000  # Originals are compared at up to this size, or 250 dpi for a page.
 
@@ -115,7 +115,9 @@ class Version:
         """The detail picture, which is too coarse and grey to prove a copy."""
         assert self.detail and self.keypoints
         grey = decode_detail(self.detail).clip(0, 255).astype(np.uint8)
-        return Rendition(to_pil(grey).convert("RGB"), placed(self.keypoints.window, (0, 0, *self.entry.size)))
+        return Rendition(
+            to_pil(grey).convert("RGB"), box_of_window(self.keypoints.window, (0, 0, *self.entry.size))
+        )
 
     @cached_property
     def grade(self) -> Grade | None:

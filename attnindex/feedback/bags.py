@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from attnindex.jit import Array1, Array2, f32, f64, i64, kernel
-from attnindex.vision.vectors import unit
+from attnindex.vision.vectors import l2_normalise
 
 TARGET_ITERATIONS = 3  # The wanted regions hardly change after the second iteration.
 IRRELEVANT_WEIGHT = 0.25  # Attention turns away from the mean of the irrelevant images by this weight.
@@ -41,7 +41,7 @@ class Bags:
         """
         targets = np.atleast_2d(targets).astype(f32)
         significance, sums = _softmax_pool(self.vectors, self.offsets, self.prior, targets, temperature)
-        return significance, unit(sums)
+        return significance, l2_normalise(sums)
 
 
 def attention_targets(bags: Bags, relevant: int, temperature: float) -> tuple[np.ndarray, np.ndarray]:
@@ -54,9 +54,11 @@ def attention_targets(bags: Bags, relevant: int, temperature: float) -> tuple[np
         pooled = bags.attend(targets, temperature)[1]
         total = pooled[:relevant].sum(axis=0)
         away = pooled[relevant:].sum(axis=0) / max(len(bags) - relevant, 1)
-        targets[:] = shared = unit(total / relevant - IRRELEVANT_WEIGHT * away)
+        targets[:] = shared = l2_normalise(total / relevant - IRRELEVANT_WEIGHT * away)
         if relevant > 1:
-            targets[:relevant] = unit((total - pooled[:relevant]) / (relevant - 1) - IRRELEVANT_WEIGHT * away)
+            targets[:relevant] = l2_normalise(
+                (total - pooled[:relevant]) / (relevant - 1) - IRRELEVANT_WEIGHT * away
+            )
         else:
             targets[0] = -LONE_IRRELEVANT_WEIGHT * away
     return shared, targets

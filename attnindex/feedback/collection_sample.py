@@ -12,7 +12,7 @@ from attnindex.search.matcher import Space
 from attnindex.search.scoring import Scorer
 from attnindex.search.spaces.sphere import Sphere
 from attnindex.vision.description import SCENE
-from attnindex.vision.vectors import unit
+from attnindex.vision.vectors import l2_normalise
 
 SAMPLE_IMAGES = 256  # The covariance of regions is estimated from this many images.
 SHRINKAGE = 3.0  # Whitening adds this many times the mean variance to each variance.
@@ -63,4 +63,4 @@ class CollectionSample:
         return Bags(self.sphere.place(self.space.vectors(batch)), batch.offsets, prior)
 
     def whiten(self, pooled: np.ndarray) -> np.ndarray:
-        return unit(pooled @ self.whitening)
+        return l2_normalise(pooled @ self.whitening)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from attnindex.vision.vectors import unit
+from attnindex.vision.vectors import l2_normalise
 
 # A feature's variance among the relevant images is shrunk toward the collection's, which counts as this many
 # marks.
@@ -49,4 +49,6 @@ class Examples:
         return np.sqrt(overall / within)
 
     def weighted(self, weights: np.ndarray) -> Self:
-        return replace(self, **{name: unit(vectors * weights) for name, vectors in vars(self).items()})
+        return replace(
+            self, **{name: l2_normalise(vectors * weights) for name, vectors in vars(self).items()}
+        )

@@ -10,7 +10,7 @@ from attnindex.feedback.examples import Decision, Examples
 from attnindex.feedback.svm import DEFAULT_SETTINGS, SvmSettings, train
 from attnindex.feedback.swarm import tune_svm
 from attnindex.store import Snapshot
-from attnindex.vision.vectors import unit
+from attnindex.vision.vectors import l2_normalise
 
 Learner = Callable[[Examples], Decision]
 
@@ -25,7 +25,7 @@ ROCCHIO_SHARE = 0.15
 def rocchio(examples: Examples) -> Decision:
     """Move the query toward the relevant images and away from the irrelevant ones, by Rocchio's update."""
     away = ROCCHIO_IRRELEVANT_WEIGHT * examples.irrelevant.sum(axis=0) / max(len(examples.irrelevant), 1)
-    query = unit(examples.relevant.mean(axis=0) - away)
+    query = l2_normalise(examples.relevant.mean(axis=0) - away)
     return lambda images: 3 * images @ query - 1  # Relevant images have a cosine of about 2/3.
 
 

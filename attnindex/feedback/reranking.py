@@ -15,8 +15,8 @@ from attnindex.search.filters import Filter
 from attnindex.search.scan import scan
 from attnindex.search.scoring import Comparison, Scorer, Scores, score_in_chunks
 from attnindex.search.verification import Verifier
-from attnindex.vision.description import FIRST_OBJECT, SCENE, UNIT
-from attnindex.vision.vectors import unit
+from attnindex.vision.description import FIRST_OBJECT, SCENE, UINT16_SCALE
+from attnindex.vision.vectors import l2_normalise
 
 TEMPERATURE = 0.25  # The softmax temperature of top-down attention.
 BOX_TEMPERATURE = 0.09  # Attention is sharper for a query with a box, which says that one region is wanted.
@@ -69,9 +69,9 @@ class FeedbackRanker:
             return allowed.ids()
         images = [scorer.query.description.regions, *np.split(marked.rows, marked.offsets[1:-1])]
         significances = np.split(self._significances, np.cumsum([len(rows) for rows in images[:-1]]))
-        rotate = scorer.matcher.sketch.rotate
+        rotate = scorer.matcher.simhash.rotate
         pooled = np.array(
-            [w @ unit(rotate(r["descriptor"])) for w, r in zip(significances, images, strict=True)]
+            [w @ l2_normalise(rotate(r["descriptor"])) for w, r in zip(significances, images, strict=True)]
         )
         relevant, irrelevant = pooled[: self._relevant_count], pooled[self._relevant_count :]
         direction = relevant.mean(axis=0) - SCAN_IRRELEVANT_WEIGHT * irrelevant.sum(axis=0) / max(
@@ -126,7 +126,7 @@ class FeedbackRanker:
         base = self._scorer.compare(batch)
         bags = self._sample.bags_of(batch, self._with_scene(batch, base.prior))
         steered, pooled = bags.attend(self._target, self._temperature)
-        values = self._decision(unit(self._sample.whiten(pooled) * self._weights))
+        values = self._decision(l2_normalise(self._sample.whiten(pooled) * self._weights))
         scores = (1 + np.tanh((values + BASE_SCORE_WEIGHT * (base.scores - 0.5)) / 2)) / 2
         return base._replace(
             scores=scores.clip(SCORE_MARGIN, 1 - SCORE_MARGIN),
@@ -142,7 +142,7 @@ def _favour_objects(batch: Batch, prior: np.ndarray) -> np.ndarray:
 
     Pictures of two things resemble each other as wholes, which would hide the one thing that they share.
     """
-    boxes, objects = batch.rows["box"] / UNIT, prior * (batch.positions >= FIRST_OBJECT)
+    boxes, objects = batch.rows["box"] / UINT16_SCALE, prior * (batch.positions >= FIRST_OBJECT)
     shares = batch.shares(objects)
     leading = boxes[batch.best(objects)[batch.owners]]
     apart = (np.maximum(boxes[:, :2], leading[:, :2]) >= np.minimum(boxes[:, 2:], leading[:, 2:])).any(axis=1)

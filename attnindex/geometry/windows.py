@@ -16,14 +16,14 @@ def window_of(box: Sequence[float], frame: Sequence[float]) -> Window:
     return x0, y0, x1, y1
 
 
-def placed(window: Sequence[float], frame: Sequence[float]) -> Window:
+def box_of_window(window: Sequence[float], frame: Sequence[float]) -> Window:
     """Invert `window_of`: return a window of `frame` in the units of the frame's own coordinates."""
     spans = zip(window, (*frame[:2], *frame[:2]), (*frame[2:], *frame[2:]), strict=True)
     x0, y0, x1, y1 = (start + share * (stop - start) for share, start, stop in spans)
     return x0, y0, x1, y1
 
 
-def share_inside(box: Sequence[float], other: Sequence[float]) -> float:
+def fraction_inside(box: Sequence[float], other: Sequence[float]) -> float:
     """Return the fraction of the area of `box` that lies inside `other`."""
     x0, y0, x1, y1 = window_of(other, box)
     return (x1 - x0) * (y1 - y0)
@@ -65,7 +65,7 @@ def pixels_of(window: Window, size: tuple[int, ...]) -> Box:
     return columns.start, rows.start, columns.stop, rows.stop
 
 
-def snapped(window: Window, shape: tuple[int, ...]) -> Window:
+def snap_to_cells(window: Window, shape: tuple[int, ...]) -> Window:
     """Return a window with its edges moved to those of the cells that it covers in a grid of `shape`."""
     rows, columns = cells_of(window, shape)
     return columns.start / shape[1], rows.start / shape[0], columns.stop / shape[1], rows.stop / shape[0]

@@ -4,13 +4,19 @@ import operator
 
 import numpy as np
 
-from attnindex.grouping.methods import LINKED, METHODS, PAIRED, choose_cluster_count, distinct_count
+from attnindex.grouping.methods import (
+    MAX_HIERARCHICAL_POINTS,
+    MAX_PAIRWISE_POINTS,
+    METHODS,
+    choose_cluster_count,
+    distinct_count,
+)
 from attnindex.grouping.selection import ChosenRegions, choose_regions
 from attnindex.results import Group, Member
 from attnindex.search.matcher import Matcher
 from attnindex.store import Snapshot
 from attnindex.vision.regions.packing import box_of
-from attnindex.vision.vectors import unit
+from attnindex.vision.vectors import l2_normalise
 
 # Points are rounded to multiples of 1 / 256, so that any two are either equal or distinguishable in float32.
 ROUNDING_SCALE = 256
@@ -19,7 +25,7 @@ ROUNDING_SCALE = 256
 MIN_RELATIVE_FIT = 0.8
 
 
-def group(snapshot: Snapshot, matcher: Matcher, n: int | None, method: str) -> list[Group]:
+def group_regions(snapshot: Snapshot, matcher: Matcher, n: int | None, method: str) -> list[Group]:
     """Return `n` groups, the largest first, or fewer if there are not that many distinct regions."""
     if n is not None and operator.index(n) < 1:
         raise ValueError(f"n must be at least 1, not {n}")
@@ -48,14 +54,14 @@ def group(snapshot: Snapshot, matcher: Matcher, n: int | None, method: str) -> l
 
 
 def _check_size(regions: int, n: int | None, method: str) -> None:
-    if method == "hierarchical" and regions > LINKED:
+    if method == "hierarchical" and regions > MAX_HIERARCHICAL_POINTS:
         raise ValueError(
             'method="hierarchical" compares all pairs, '
-            f"and takes at most {LINKED:,} regions; "
+            f"and takes at most {MAX_HIERARCHICAL_POINTS:,} regions; "
             f'this index has {regions:,} or more. Use method="kmeans"'
         )
-    if n is not None and min(n, regions) > PAIRED:
-        raise ValueError(f"n={n}: at most {PAIRED:,} groups can be made")
+    if n is not None and min(n, regions) > MAX_PAIRWISE_POINTS:
+        raise ValueError(f"n={n}: at most {MAX_PAIRWISE_POINTS:,} groups can be made")
 
 
 def _without_outliers(regions: ChosenRegions, labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -64,7 +70,7 @@ def _without_outliers(regions: ChosenRegions, labels: np.ndarray) -> list[tuple[
     fits, kept = np.empty(len(labels)), np.empty(len(labels), bool)
     for rows in parts:
         points = regions.points[rows]
-        fits[rows] = (points * unit(points.mean(axis=0))).sum(axis=1)
+        fits[rows] = (points * l2_normalise(points.mean(axis=0))).sum(axis=1)
         median = np.median(fits[rows])
         kept[rows] = fits[rows] >= min(MIN_RELATIVE_FIT * median, median)
     best = np.full(regions.owners[-1] + 1, -np.inf)

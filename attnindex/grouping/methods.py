@@ -12,8 +12,8 @@ from attnindex.grouping.ward import ward_labels
 from attnindex.vision.kmeans import fit_centres, nearest_centres, refine_centres, squared_distances
 
 MAX_FITTED_POINTS = 20_000  # Centres are fitted to this many points, and the others join the nearest.
-PAIRED = 2_000  # Subtractive seeding and the silhouette compare all pairs, so they use a sample.
-LINKED = 10_000  # Hierarchical clustering takes quadratic time.
+MAX_PAIRWISE_POINTS = 2_000  # Subtractive seeding and the silhouette compare all pairs, so they use a sample.
+MAX_HIERARCHICAL_POINTS = 10_000  # Hierarchical clustering takes quadratic time.
 MAX_RESTARTS = 10  # k-means keeps the best of up to this many runs.
 MAX_RESTART_DISTANCES = 2_000_000  # There are fewer runs if runs x points x clusters would exceed this.
 
@@ -65,7 +65,7 @@ def subtractive(points: np.ndarray, count: int) -> np.ndarray:
     """Cluster by k-means, started from the density peaks that subtractive clustering (Chiu) finds."""
     fitted = points[:MAX_FITTED_POINTS]
     distinct, first, copies = np.unique(fitted, axis=0, return_index=True, return_counts=True)
-    sample = np.argsort(first)[:PAIRED]
+    sample = np.argsort(first)[:MAX_PAIRWISE_POINTS]
     return nearest_centres(
         points, refine_centres(fitted, density_peaks(distinct[sample], copies[sample], count))
     )
@@ -96,7 +96,7 @@ def distinct_count(points: np.ndarray) -> int:
 
 def choose_cluster_count(points: np.ndarray) -> int:
     """Return the number of clusters with the best silhouette on a sample, if any silhouette is clear."""
-    sample = points[:PAIRED]
+    sample = points[:MAX_PAIRWISE_POINTS]
     if sample.var(axis=0).sum() < MIN_VARIANCE:
         return 1
     max_count = min(

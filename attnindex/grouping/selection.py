@@ -10,9 +10,9 @@ from attnindex.search.batch import Batch
 from attnindex.search.matcher import Matcher, Space
 from attnindex.search.spaces.sphere import Sphere
 from attnindex.store import Snapshot
-from attnindex.vision.description import ATTENDED, UNIT
-from attnindex.vision.regions.suppression import suppress
-from attnindex.vision.vectors import unit
+from attnindex.vision.description import ATTENDED, UINT16_SCALE
+from attnindex.vision.regions.suppression import non_max_suppression
+from attnindex.vision.vectors import l2_normalise
 
 IMAGES_PER_CHUNK = 512  # The first chunk is also the sample in which a region's neighbours are looked for.
 PCA_DIMENSIONS = 64  # More dimensions give no purer groups.
@@ -60,7 +60,10 @@ class _Candidates:
         attention /= np.where(highest > 0, highest, 1)[batch.owners]
         rows = np.flatnonzero(attention >= MIN_CANDIDATE_ATTENTION)
         owners, boxes, vectors = batch.owners[rows], batch.rows["box"], space.vectors(batch)
-        blend = ATTENDED_BLEND_WEIGHT * _iou(boxes[rows] / UNIT, boxes[attended[owners]] / UNIT) ** 2
+        blend = (
+            ATTENDED_BLEND_WEIGHT
+            * _iou(boxes[rows] / UINT16_SCALE, boxes[attended[owners]] / UINT16_SCALE) ** 2
+        )
         share = (blend / (1 + blend)).astype(f32)[:, None]
         blended = (1 - share) * vectors[rows] + share * vectors[attended[owners]]
         offsets = np.searchsorted(owners, np.arange(len(batch) + 1))
@@ -73,14 +76,14 @@ def choose_regions(snapshot: Snapshot, matcher: Matcher, space: Space, ids: np.n
     sphere = Sphere.around(sample.vectors)
     placed = sphere.place(sample.vectors)
     axes = np.linalg.eigh((placed.T @ placed).astype(float))[1][:, -PCA_DIMENSIONS:].astype(f32)
-    reference, parts = unit(placed @ axes), []
+    reference, parts = l2_normalise(placed @ axes), []
     for start in range(0, len(ids), IMAGES_PER_CHUNK):
         found = _Candidates.of(Batch.load(snapshot, ids[start : start + IMAGES_PER_CHUNK]), matcher, space)
-        points, owners = unit(sphere.place(found.vectors) @ axes), start + found.owners
+        points, owners = l2_normalise(sphere.place(found.vectors) @ axes), start + found.owners
         scores = found.attention * np.exp(
             SUPPORT_WEIGHT * support(points @ reference.T, sample.offsets, owners)
         )
-        kept = strong_distinct_rows(found.offsets, found.boxes / UNIT, scores, found.attention)
+        kept = strong_distinct_rows(found.offsets, found.boxes / UINT16_SCALE, scores, found.attention)
         parts.append((owners[kept], found.boxes[kept], points[kept]))
     return ChosenRegions(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -123,5 +126,7 @@ def strong_distinct_rows(
             (scores[rows] >= MIN_RELATIVE_SCORE * scores[rows].max())
             | (attention[rows] >= MIN_RELATIVE_ATTENTION)
         ]
-        kept.append(rows[suppress(boxes[rows], scores[rows], len(rows), MAX_OVERLAP, of_smaller=True)])
+        kept.append(
+            rows[non_max_suppression(boxes[rows], scores[rows], len(rows), MAX_OVERLAP, of_smaller=True)]
+        )
     return np.sort(np.concatenate(kept))

@@ -5,5 +5,11 @@ from attnindex.images.decoding import Picture, decode, displayed_size
 from attnindex.images.formats import SUFFIXES
 from attnindex.images.grades import Grade
 from attnindex.images.limits import MAX_FILE_BYTES, MAX_JPEG_PIXELS, MAX_PIXELS, MAX_SIDE
-from attnindex.images.preview import MAX_PREVIEW_BYTES, PREVIEW_SIDE, blank, decode_preview, encode_preview
-from attnindex.images.source import ImageInput, Source, absolute, read
+from attnindex.images.preview import (
+    MAX_PREVIEW_BYTES,
+    PREVIEW_SIDE,
+    blank_preview,
+    decode_preview,
+    encode_preview,
+)
+from attnindex.images.source import ImageInput, Source, absolute_path, read

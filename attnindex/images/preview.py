@@ -31,7 +31,7 @@ def encode_preview(picture: Picture) -> bytes:
         quality = max(int(quality * (MAX_PREVIEW_BYTES / len(data)) ** 1.4) - 2, MIN_QUALITY)
 
 
-def blank(size: tuple[int, int]) -> Picture:
+def blank_preview(size: tuple[int, int]) -> Picture:
     """Return a grey placeholder for a stored image that has no preview."""
     return Picture(np.full((*fit(size, PREVIEW_SIDE)[::-1], 3), 150, np.uint8), size)
 

@@ -71,9 +71,9 @@ class Source:
         digest.update(raster.pixels.data)
         return digest.digest()[:DIGEST_BYTES]
 
-    def remembered(self) -> "Source":
+    def without_content(self) -> "Source":
         """Return a copy that identifies the image by its absolute name and digest, but has no content."""
-        light = replace(self, name=absolute(self.name), content=b"")
+        light = replace(self, name=absolute_path(self.name), content=b"")
         vars(light)["digest"] = self.digest
         return light
 
@@ -107,7 +107,7 @@ def read(image: ImageInput) -> Source:
     )
 
 
-def absolute(path: str | os.PathLike[str]) -> str:
+def absolute_path(path: str | os.PathLike[str]) -> str:
     """Return the path under which a file is stored. It is absolute, and links are not resolved."""
     # Unlike pathlib, these fold ".." without following links, and allow a file named "~draft.jpg".
     return os.path.abspath(os.path.expanduser(os.fsdecode(path)))  # noqa: PTH100, PTH111
@@ -118,7 +118,7 @@ def _from_bytes(name: str, data: bytes, path: str | None = None, mtime_ns: int =
 
 
 def _from_path(given: str | os.PathLike[str]) -> Source:
-    path = absolute(given)
+    path = absolute_path(given)
     try:
         status = Path(path).stat()
         if not stat.S_ISREG(status.st_mode):

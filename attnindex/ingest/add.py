@@ -12,14 +12,14 @@ from attnindex.images import (
     Box,
     ImageInput,
     Source,
-    absolute,
+    absolute_path,
     check_box,
     decode,
     displayed_size,
     encode_preview,
     read,
 )
-from attnindex.ingest.describing import Job, origin_of, recipe_of
+from attnindex.ingest.describing import DescriptionJob, origin_of, recipe_of
 from attnindex.ingest.pipeline import count_workers, ingest
 from attnindex.ingest.report import Progress, ProgressCounter, Report, failure
 from attnindex.store import Put, Record, Store, check_key, pack_metadata
@@ -99,7 +99,9 @@ def add_many(
     return report
 
 
-def _jobs(store: Store, items: Iterator[Any], report: Report, counter: ProgressCounter) -> Iterator[Job]:
+def _jobs(
+    store: Store, items: Iterator[Any], report: Report, counter: ProgressCounter
+) -> Iterator[DescriptionJob]:
     """Yield a job for each item that must be described, and report the others as failed or unchanged.
 
     Images are read here and not by the workers. The caller may reuse a buffer or close a file as soon as the
@@ -115,7 +117,7 @@ def _jobs(store: Store, items: Iterator[Any], report: Report, counter: ProgressC
         except (ImageError, TypeError, ValueError) as error:
             report.failed.append(failure(_item_name(parts, position), error))
         else:
-            job = Job(key=key, metadata=packed, origin=origin_of(source), source=source, box=box)
+            job = DescriptionJob(key=key, metadata=packed, origin=origin_of(source), source=source, box=box)
             # A queued job may yet replace what is stored under this key, so the store cannot be trusted.
             if key in queued_keys or not _is_stored(store, job):
                 queued_keys.add(key)
@@ -129,11 +131,11 @@ def _item_name(parts: tuple[Any, ...], position: int) -> str:
     """Name a failed item by its path, or else its key, or else its position."""
     key, image = (*parts, None, None)[:2]
     if isinstance(image, str | os.PathLike):
-        return absolute(image)
+        return absolute_path(image)
     return key if isinstance(key, str) else f"<item {position}>"
 
 
-def _is_stored(store: Store, job: Job) -> bool:
+def _is_stored(store: Store, job: DescriptionJob) -> bool:
     """Tell whether running the job would change nothing."""
     with store.reading() as snapshot:
         try:

@@ -30,7 +30,7 @@ _ASPECT_RATIO_TOLERANCE = 0.01  # Resizing changes a picture's aspect ratio by l
 
 
 @dataclass(frozen=True)
-class Job:
+class DescriptionJob:
     """One image to describe. It carries its key and packed metadata, so results cannot be mixed up.
 
     Attributes
@@ -54,9 +54,9 @@ class Job:
     allow_preview: bool = True
 
 
-def job_for(entry: Entry, source: Source | None, preview: bytes | None) -> Job:
+def job_for(entry: Entry, source: Source | None, preview: bytes | None) -> DescriptionJob:
     """Return the job that describes a stored image again."""
-    return Job(
+    return DescriptionJob(
         key=entry.key,
         metadata=pack_metadata(entry.metadata),
         origin=entry.origin,
@@ -92,10 +92,12 @@ def read_original(entry: Entry) -> Source | None:
     return None
 
 
-def describe_jobs(describer: Describer, previews: bool, jobs: Sequence[Job]) -> list[Record | Failure]:
+def describe_jobs(
+    describer: Describer, previews: bool, jobs: Sequence[DescriptionJob]
+) -> list[Record | Failure]:
     """Do for several images what `add_one` does before it writes. Whole images are described as one batch."""
     results: list[Record | Failure] = []
-    decoded: list[tuple[Job, Picture, Box | None, Description | None]] = []
+    decoded: list[tuple[DescriptionJob, Picture, Box | None, Description | None]] = []
     for job in jobs:
         try:
             if job.source:
@@ -126,7 +128,9 @@ def describe_jobs(describer: Describer, previews: bool, jobs: Sequence[Job]) -> 
     ]
 
 
-def _describe_box(describer: Describer, job: Job, box: Box, size: tuple[int, int]) -> tuple[Box, Description]:
+def _describe_box(
+    describer: Describer, job: DescriptionJob, box: Box, size: tuple[int, int]
+) -> tuple[Box, Description]:
     """Return a job's box in its image, which now has `size`, and the description of what is in the box."""
     if job.source is None:
         preview = read(job.preview or b"")

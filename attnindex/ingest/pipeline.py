@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import TypeVar
 
-from attnindex.ingest.describing import Job, describe_jobs, recipe_of
+from attnindex.ingest.describing import DescriptionJob, describe_jobs, recipe_of
 from attnindex.ingest.report import Failure, ProgressCounter, Report
 from attnindex.store import Put, Record, Store
 from attnindex.vision.describer import Describer
@@ -42,7 +42,7 @@ def commit_batches(images: list[Element]) -> Iterator[list[Element]]:
 
 def ingest(
     store: Store,
-    jobs: Iterable[Job],
+    jobs: Iterable[DescriptionJob],
     describer: Describer,
     previews: bool,
     report: Report,
@@ -77,7 +77,11 @@ def ingest(
 
 
 def _describe_in_order(
-    jobs: Iterable[Job], describer: Describer, previews: bool, workers: int, executor: Executor | None
+    jobs: Iterable[DescriptionJob],
+    describer: Describer,
+    previews: bool,
+    workers: int,
+    executor: Executor | None,
 ) -> Generator[Record | Failure, None, None]:
     """Send chunks of jobs to the workers, and yield each chunk's results in the order of submission."""
     describe = partial(describe_jobs, describer, previews)
@@ -119,9 +123,11 @@ def _succeeded(future: Future[list[Record | Failure]]) -> bool:
     return future.done() and not future.cancelled() and future.exception() is None
 
 
-def _chunks(jobs: Iterable[Job], max_length: int, max_bytes: int) -> Iterator[tuple[list[Job], int]]:
+def _chunks(
+    jobs: Iterable[DescriptionJob], max_length: int, max_bytes: int
+) -> Iterator[tuple[list[DescriptionJob], int]]:
     """Yield lists of jobs, each with its images' bytes. If `jobs` raises, the unfinished list comes first."""
-    chunk: list[Job] = []
+    chunk: list[DescriptionJob] = []
     nbytes = 0
     try:
         for job in jobs:

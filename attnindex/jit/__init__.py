@@ -9,7 +9,7 @@ Importing this package does not import numba. docs/kernels.md has the rules for 
 """
 
 from attnindex.jit.functions import on_compile
-from attnindex.jit.intrinsics import STRIP_ROWS, as_panels, multiply_strip, popcount, prefetch, word
+from attnindex.jit.intrinsics import STRIP_ROWS, as_panels, load_word, multiply_strip, popcount, prefetch
 from attnindex.jit.kernels import helper, kernel, warmup
 from attnindex.jit.signatures import (
     Array1,

@@ -23,7 +23,7 @@ def popcount(_typing: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def word(_typing: Any, address: Any, index: Any) -> Any:
+def load_word(_typing: Any, address: Any, index: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         words = builder.inttoptr(arguments[0], ir.IntType(64).as_pointer())
         return builder.load(builder.gep(words, [arguments[1]]), align=1)

@@ -21,7 +21,7 @@ def popcount(bits: Any) -> Any:
 
 
 @Intrinsic
-def word(address: int, index: int) -> np.uint64:
+def load_word(address: int, index: int) -> np.uint64:
     """Return the 64-bit word at `address + 8 * index`. The address need not be aligned."""
     return np.uint64(ctypes.c_uint64.from_address(int(address) + 8 * int(index)).value)
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 
 from attnindex.errors import DamagedIndexError, StoreError
-from attnindex.presets.table import sketch_of
+from attnindex.presets.table import simhash_of
 from attnindex.store import Snapshot, Store, check_store
 from attnindex.store.files import may_be_index
 from attnindex.store.overwriting import check_index_output
@@ -51,11 +51,11 @@ def check_index(store: Store) -> list[str]:
 
 
 def _ids_with_wrong_codes(snapshot: Snapshot) -> list[int]:
-    if (sketch := sketch_of(snapshot.header)) is None:  # This version cannot make the preset's codes.
+    if (simhash := simhash_of(snapshot.header)) is None:  # This version cannot make the preset's codes.
         return []
     return [
         int(row[0])  # A row is an image's id, followed by its code.
         for block in snapshot.codes.blocks
         for row in block
-        if not sketch.is_code_of(row[1:].view(np.uint8), snapshot.regions([int(row[0])])[0])
+        if not simhash.is_code_of(row[1:].view(np.uint8), snapshot.regions([int(row[0])])[0])
     ]

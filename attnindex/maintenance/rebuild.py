@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from attnindex.errors import DamagedIndexError, ImageError
-from attnindex.ingest.describing import Job, job_for, read_original, recipe_of
+from attnindex.ingest.describing import DescriptionJob, job_for, read_original, recipe_of
 from attnindex.ingest.pipeline import count_workers, ingest
 from attnindex.ingest.report import Failure, Progress, ProgressCounter, Report, damage_failure
-from attnindex.store import Header, Put, Record, Remember, Snapshot, Store
+from attnindex.store import Header, Put, Record, RememberFolders, Snapshot, Store
 from attnindex.vision.describer import Describer
 
 
@@ -16,8 +16,8 @@ def rebuild(
     report, workers, recipe = Report(), count_workers(workers), recipe_of(describer)
     damaged: list[Record | Failure] = []  # These images are kept as they are, or else left out.
 
-    def jobs() -> Iterator[Job]:
-        work: Job | Record | Failure
+    def jobs() -> Iterator[DescriptionJob]:
+        work: DescriptionJob | Record | Failure
         for key, image_id in images:
             with store.reading() as snapshot:
                 try:
@@ -26,17 +26,17 @@ def rebuild(
                     )
                 except DamagedIndexError as error:
                     work = damage_failure(key, image_id, error)
-            if isinstance(work, Job):
+            if isinstance(work, DescriptionJob):
                 yield work
             else:
                 damaged.append(work)
                 counter.step()
 
-    with store.successor(Header(recipe, previews, network=describer.carried)) as successor:
+    with store.successor(Header(recipe, previews, network=describer.network_weights)) as successor:
         with store.reading() as snapshot:
             images, folders, editions = snapshot.inventory(), snapshot.folders(), snapshot.editions()
         counter = ProgressCounter(progress, len(images))
-        successor.write(Remember(synced=folders.synced, homes=folders.homes))
+        successor.write(RememberFolders(synced=folders.synced, homes=folders.homes))
         if editions.current:
             successor.write(editions)
         # Previews are allowed here, because each job says whether its own image may have one.
@@ -49,7 +49,7 @@ def rebuild(
     return report
 
 
-def _job_or_record(snapshot: Snapshot, image_id: int, *, can_keep: bool) -> Job | Record:
+def _job_or_record(snapshot: Snapshot, image_id: int, *, can_keep: bool) -> DescriptionJob | Record:
     """Return the job that describes an image again.
 
     An image with no original and a damaged preview cannot be described. If the preset stays the same
@@ -61,7 +61,7 @@ def _job_or_record(snapshot: Snapshot, image_id: int, *, can_keep: bool) -> Job 
         preview = snapshot.preview(image_id)
     except DamagedIndexError:
         if source is None and can_keep:
-            return snapshot.sound_record(image_id)
+            return snapshot.intact_record(image_id)
         if source is None:
             raise
     if source is None and preview is None:

@@ -13,15 +13,25 @@ from attnindex.errors import DamagedIndexError, PresetError
 from attnindex.ingest.describing import describe_jobs, job_for, read_original, recipe_of
 from attnindex.ingest.pipeline import commit_batches
 from attnindex.ingest.report import Failure, Progress, ProgressCounter, Report
-from attnindex.presets.table import PRESETS, load_describer, model_of, sketch_of
-from attnindex.store import Entry, Header, Put, Recipe, Record, Remember, empty_store, new_file, pack_metadata
-from attnindex.store.files import resolved
+from attnindex.presets.table import PRESETS, load_describer, model_of, simhash_of
+from attnindex.store import (
+    Entry,
+    Header,
+    Put,
+    Recipe,
+    Record,
+    RememberFolders,
+    empty_store,
+    new_file,
+    pack_metadata,
+)
+from attnindex.store.files import canonical_path
 from attnindex.store.overwriting import check_index_output
-from attnindex.store.salvaging import Salvage, salvaged
+from attnindex.store.salvaging import Salvage, open_salvage
 from attnindex.store.tables import CHECKSUM_BYTES, Meta, Table, id_key
 from attnindex.vision.describer import Describer
 from attnindex.vision.description import Description, region_dtype
-from attnindex.vision.descriptors.sketch import CODE_WORDS
+from attnindex.vision.descriptors.simhash import CODE_WORDS
 
 Part = TypeVar("Part")
 
@@ -37,7 +47,7 @@ def repair(
     without some part, and has an item for `path` if there are losses that cannot be named.
     """
     check_index_output(destination)
-    with salvaged(resolved(path)) as salvage:
+    with open_salvage(canonical_path(path)) as salvage:
         return _Repair(salvage).write(destination, progress)
 
 
@@ -59,11 +69,14 @@ class _Repair:
 
     def write(self, destination: str | os.PathLike[str], progress: Progress | None) -> Report:
         report, recipe = self._report, self._header.recipe
-        target, header = resolved(destination), Header(recipe, self._header.previews, network=self._network)
+        target, header = (
+            canonical_path(destination),
+            Header(recipe, self._header.previews, network=self._network),
+        )
         with new_file(target) as draft, empty_store(draft, header, target) as store:
             images = self._surviving_images()
             counter = ProgressCounter(progress, len(images))
-            store.write(Remember(**self._snapshot.folders()._asdict()))
+            store.write(RememberFolders(**self._snapshot.folders()._asdict()))
             if (editions := self._snapshot.editions()).current:
                 store.write(editions)
             for batch in commit_batches(images):
@@ -93,7 +106,7 @@ class _Repair:
 
     def _recover(self, key: str, image_id: int) -> Record | None:
         """Return as much of an image as can be read or described again, or None if it is lost."""
-        if (entry := self._snapshot.sound_entry(image_id)) is None:
+        if (entry := self._snapshot.intact_entry(image_id)) is None:
             self._report_loss(key, "lost: its entry is damaged")
             return None
         preview = _unless_damaged(self._snapshot.preview, image_id)
@@ -145,9 +158,9 @@ class _Repair:
         if len(snapshot.tables.get(Table.REGIONS, id_key(image_id))) % row_bytes:
             raise DamagedIndexError("the regions are of another preset than the one that was guessed")
         regions, code = snapshot.regions([image_id])[0], self._codes.get(image_id)
-        if sketch := sketch_of(header):
-            if code is None or not sketch.is_code_of(code, regions):
-                code = sketch.encode(regions)
+        if simhash := simhash_of(header):
+            if code is None or not simhash.is_code_of(code, regions):
+                code = simhash.encode(regions)
         elif code is None:
             raise DamagedIndexError("the code is lost, and this version cannot make it again")
         detail = _unless_damaged(snapshot.detail, image_id)
@@ -180,17 +193,17 @@ class _Repair:
             name
             for length in (len(value) - CHECKSUM_BYTES for _, value in records)
             for name, preset in PRESETS.items()
-            if length % region_dtype(preset.matcher.sketch.descriptor_bytes).itemsize == 0
+            if length % region_dtype(preset.matcher.simhash.descriptor_bytes).itemsize == 0
         )
         name = votes.most_common(1)[0][0] if votes else "default"
-        sketch = PRESETS[name].matcher.sketch
+        simhash = PRESETS[name].matcher.simhash
         advice = "; rebuild() the new index with its model" if PRESETS[name].model else ""
         reason = f"its header is lost, so losses are not counted, and the preset is taken as {name!r}"
         self._report_loss(None, reason + advice)
         return Header(
-            Recipe(name, sketch.revision, model=None),
+            Recipe(name, simhash.revision, model=None),
             previews=True,
-            descriptor_bytes=sketch.descriptor_bytes,
+            descriptor_bytes=simhash.descriptor_bytes,
             code_bytes=CODE_WORDS * 8,
         )
 

@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from attnindex.geometry.windows import Window, placed
+from attnindex.geometry.windows import Window, box_of_window
 from attnindex.jit import Array2, Array3, f64, i32, kernel
-from attnindex.vision.keypoints.values import STORED_CELLS, Keypoints
+from attnindex.vision.keypoints.record import MAX_STORED_CELLS, Keypoints
 
 CROP_SIDES = 3.0 * 1.09 ** np.arange(11)  # The sizes that are tried: the root of the crop's area, in cells.
 STEPS_PER_CELL = 4  # The crop is moved in steps of a quarter of a stored cell.
@@ -42,7 +42,9 @@ class CropSearch:
 
     def may_be_in(self, size: tuple[int, int]) -> bool:
         """Whether an image of this size is large enough to have the query as a small crop."""
-        return CROP_SIDES[-1] * math.sqrt(size[0] * size[1] / STORED_CELLS) * MAX_MAGNIFICATION >= self._side
+        return (
+            CROP_SIDES[-1] * math.sqrt(size[0] * size[1] / MAX_STORED_CELLS) * MAX_MAGNIFICATION >= self._side
+        )
 
     def find(self, stored: Keypoints, size: tuple[int, int]) -> Window | None:
         """Return where the query lies, in fractions of the stored image; None if it is nowhere."""
@@ -59,7 +61,9 @@ class CropSearch:
             return None
         left, top, width, height = layouts[first + template, _BOX:].tolist()
         x, y = column - left, row - top
-        return placed((x / columns, y / rows, (x + width) / columns, (y + height) / rows), stored.window)
+        return box_of_window(
+            (x / columns, y / rows, (x + width) / columns, (y + height) / rows), stored.window
+        )
 
 
 def _side(keypoints: Keypoints, size: tuple[int, int]) -> float:

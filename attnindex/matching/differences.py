@@ -24,7 +24,7 @@ from attnindex.matching.overlay import (
     SEEN,
     STORED,
 )
-from attnindex.vision.maps import highest
+from attnindex.vision.maps import map_maximum
 
 KINDS = "agreeing", "conflicting", "missing", "extra"
 AGREEING, CONFLICTING, MISSING, EXTRA, DETAILED, SHARED, IN_STORED = range(
@@ -91,7 +91,7 @@ def _peak(values: Array2[f32], weights: Array2[f32]) -> float:
     for y in range(values.shape[0]):
         for x in range(values.shape[1]):
             weighted[y, x] = values[y, x] * weights[y, x]
-    return float(highest(smoothed(smoothed(weighted, 1), 2)))
+    return float(map_maximum(smoothed(smoothed(weighted, 1), 2)))
 
 
 @helper
@@ -189,7 +189,7 @@ def _enclose(agreeing: Array2[f32], zones: Out3[f32]) -> None:
         for x in range(columns):
             above[y, x] = max(above[y, x], above[y - 1, x])
             below[rows - 1 - y, x] = max(below[rows - 1 - y, x], below[rows - y, x])
-    scale = f32(1.5) / (highest(near) + f32(1e-3))
+    scale = f32(1.5) / (map_maximum(near) + f32(1e-3))
     for y in range(rows):
         for x in range(columns):
             across, down = min(left[y, x], right[y, x]), min(above[y, x], below[y, x])

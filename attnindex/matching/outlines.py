@@ -14,8 +14,8 @@ from attnindex.geometry.windows import area_of
 from attnindex.images import Box
 from attnindex.matching.thumbnails import COVERAGE, INLIER_BOX, OVERALL_ERROR, QUERY_SHARE, STORED_SHARE
 from attnindex.matching.verdict import Verdict
-from attnindex.vision.description import FIRST_OBJECT, UNIT
-from attnindex.vision.keypoints.values import Keypoints
+from attnindex.vision.description import FIRST_OBJECT, UINT16_SCALE
+from attnindex.vision.keypoints.record import Keypoints
 
 MIN_SHARE_IN_VIEW = 0.7  # A picture lies inside the other if this share of it is in view there,
 MIN_SHARE_MARGIN = 0.1  # and the share of the other that it shows is smaller by this much.
@@ -98,7 +98,7 @@ def _nearest_region(
     x0, y0, x1, y1 = stored.window
     zoom = [stored.size[0] / (x1 - x0), stored.size[1] / (y1 - y0)] * 2
     best, least = inliers, 0.0 if few else MIN_REGION_IOU
-    for box in ((regions[FIRST_OBJECT:] / UNIT - (x0, y0, x0, y0)) * zoom).tolist():
+    for box in ((regions[FIRST_OBJECT:] / UINT16_SCALE - (x0, y0, x0, y0)) * zoom).tolist():
         shared = area_of(_intersection(box, inliers))
         overlap = shared / max(area_of(box) + area_of(inliers) - shared, 1e-9)
         if shared >= MIN_HELD_SHARE * area_of(inliers) and overlap > least:

@@ -9,11 +9,11 @@ import math
 
 import numpy as np
 
-from attnindex.geometry.frozen.maps import average_map, sample_between
+from attnindex.geometry.frozen.maps import average_map, gather_bilinear
 from attnindex.geometry.homography import MIN_PROJECTIVE_DEPTH, project_point
 from attnindex.geometry.smoothing import smoothed
 from attnindex.jit import Array1, Array2, Array3, Out2, Out3, f32, f64, helper, i32, kernel, u8, u16, u32, u64
-from attnindex.vision.keypoints.values import UNKNOWN, Keypoints
+from attnindex.vision.keypoints.record import UNKNOWN_COLOUR, Keypoints
 
 CELL = 4  # Pixels of the detail picture on a cell's side.
 
@@ -118,7 +118,7 @@ def _mark_seen(
                     int((row + 0.5) * stored.shape[0] / rows),
                     int((column + 0.5) * stored.shape[1] / columns),
                 )
-                out[SEEN, row, column] = colours[there] != UNKNOWN
+                out[SEEN, row, column] = colours[there] != UNKNOWN_COLOUR
                 out[ATTENTION, row, column] = (f32(stored[here]) + f32(query[there])) / f32(510)
 
 
@@ -153,7 +153,7 @@ def _warped(
             u = min(max(xs[row, x] + (xs[row + 1, x] - xs[row, x]) * part, f32(0)), right)
             v = min(max(ys[row, x] + (ys[row + 1, x] - ys[row, x]) * part, f32(0)), bottom)
             starts[x], across[x], down[x] = i32(v) * width + i32(u), u - f32(i32(u)), v - f32(i32(v))
-        sample_between(pixels, width, starts, across, down, spare, out[y])
+        gather_bilinear(pixels, width, starts, across, down, spare, out[y])
     return out
 
 

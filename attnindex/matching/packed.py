@@ -6,21 +6,21 @@ import numpy as np
 
 from attnindex.jit import Array1, Array2, f32, helper, i64, u8, u16, u32, u64
 from attnindex.vision.keypoints.detector import SIGMAS
-from attnindex.vision.keypoints.gradients import ANGLES, COSINES, SINES
-from attnindex.vision.keypoints.values import (
+from attnindex.vision.keypoints.record import (
     ANGLE_SHIFT,
-    COLUMNS,
-    COUNT,
+    HEADER_COLUMNS,
+    HEADER_COUNT,
+    HEADER_HEIGHT,
+    HEADER_ROWS,
+    HEADER_WIDTH,
     HEADER_WORDS,
-    HEIGHT,
     PLACE_ANGLES,
+    PLACE_POSITIONS,
     PLACE_SCALES,
-    POSITIONS,
-    ROWS,
     SCALE_SHIFT,
-    WIDTH,
     Y_SHIFT,
 )
+from attnindex.vision.keypoints.sift import ANGLE_STEPS, COSINES, SINES
 
 # The columns of `points`.
 X = 0
@@ -44,20 +44,23 @@ def header(record: Array1[u64], position: int) -> int:
 
 @helper
 def signatures(record: Array1[u64]) -> Array1[u64]:
-    return record[_SIGNATURES : _SIGNATURES + header(record, COUNT)]
+    return record[_SIGNATURES : _SIGNATURES + header(record, HEADER_COUNT)]
 
 
 @helper
 def points(record: Array1[u64]) -> Array2[f32]:
     """Return a row for each keypoint: its position and scale in pixels of the window, and its orientation."""
-    count = header(record, COUNT)
+    count = header(record, HEADER_COUNT)
     places, out = record[_SIGNATURES + count :].view(u32), np.empty((count, 5), f32)
-    across, down = f32(header(record, WIDTH) / POSITIONS), f32(header(record, HEIGHT) / POSITIONS)
+    across, down = (
+        f32(header(record, HEADER_WIDTH) / PLACE_POSITIONS),
+        f32(header(record, HEADER_HEIGHT) / PLACE_POSITIONS),
+    )
     for i in range(count):
         place = i64(places[i])
-        angle = (place >> ANGLE_SHIFT) * (ANGLES // PLACE_ANGLES)
-        out[i, X] = (f32(place % POSITIONS) + f32(0.5)) * across
-        out[i, Y] = (f32((place >> Y_SHIFT) % POSITIONS) + f32(0.5)) * down
+        angle = (place >> ANGLE_SHIFT) * (ANGLE_STEPS // PLACE_ANGLES)
+        out[i, X] = (f32(place % PLACE_POSITIONS) + f32(0.5)) * across
+        out[i, Y] = (f32((place >> Y_SHIFT) % PLACE_POSITIONS) + f32(0.5)) * down
         out[i, SIZE] = SIGMAS[(place >> SCALE_SHIFT) % PLACE_SCALES]
         out[i, COSINE], out[i, SINE] = COSINES[angle], SINES[angle]
     return out
@@ -66,14 +69,21 @@ def points(record: Array1[u64]) -> Array2[f32]:
 @helper
 def thumbnail(record: Array1[u64]) -> tuple[Array1[u16], Array1[u8]]:
     """Return the cells' colours and their attention, row after row."""
-    start, cells = HEADER_WORDS + 6 * header(record, COUNT), header(record, COLUMNS) * header(record, ROWS)
+    start, cells = (
+        HEADER_WORDS + 6 * header(record, HEADER_COUNT),
+        header(record, HEADER_COLUMNS) * header(record, HEADER_ROWS),
+    )
     return record.view(u16)[start : start + cells], record.view(u8)[2 * (start + cells) :]
 
 
 @helper
 def cell_at(record: Array1[u64], x: float, y: float) -> int:
     """Return the cell of the thumbnail that holds a position, or -1 if that is outside the window."""
-    width, height, columns = header(record, WIDTH), header(record, HEIGHT), header(record, COLUMNS)
+    width, height, columns = (
+        header(record, HEADER_WIDTH),
+        header(record, HEADER_HEIGHT),
+        header(record, HEADER_COLUMNS),
+    )
     if not (0 <= x < width and 0 <= y < height):
         return -1
-    return int(y * header(record, ROWS) / height) * columns + int(x * columns / width)
+    return int(y * header(record, HEADER_ROWS) / height) * columns + int(x * columns / width)

@@ -11,7 +11,13 @@ from attnindex.jit import Array1, Array2, Out1, Out2, f32, f64, helper, i32, i64
 from attnindex.matching import packed
 from attnindex.matching.alignment import ALIGNMENT, HOMOGRAPHY, IN_QUERY, IN_STORED, RECORD
 from attnindex.matching.packed import SIZE, X, Y
-from attnindex.vision.keypoints.values import COLUMNS, HEIGHT, ROWS, UNKNOWN, WIDTH
+from attnindex.vision.keypoints.record import (
+    HEADER_COLUMNS,
+    HEADER_HEIGHT,
+    HEADER_ROWS,
+    HEADER_WIDTH,
+    UNKNOWN_COLOUR,
+)
 
 # The columns that `compare_thumbnails` returns. Errors are mean differences of natural logarithms.
 QUERY_ATTENTION = 0  # The inliers' attention in the query, relative to that of its average keypoint.
@@ -108,10 +114,13 @@ def _overlay(query: Array1[u64], stored: Array1[u64], h: Array1[f64], out: Out1[
     Also writes the two shares to `out`.
     """
     (colours, attention), (query_colours, query_attention) = packed.thumbnail(stored), packed.thumbnail(query)
-    columns, rows = packed.header(stored, COLUMNS), packed.header(stored, ROWS)
-    across, down = packed.header(stored, WIDTH) / columns, packed.header(stored, HEIGHT) / rows
-    query_columns, query_rows = packed.header(query, COLUMNS), packed.header(query, ROWS)
-    zoom_x, zoom_y = query_columns / packed.header(query, WIDTH), query_rows / packed.header(query, HEIGHT)
+    columns, rows = packed.header(stored, HEADER_COLUMNS), packed.header(stored, HEADER_ROWS)
+    across, down = packed.header(stored, HEADER_WIDTH) / columns, packed.header(stored, HEADER_HEIGHT) / rows
+    query_columns, query_rows = packed.header(query, HEADER_COLUMNS), packed.header(query, HEADER_ROWS)
+    zoom_x, zoom_y = (
+        query_columns / packed.header(query, HEADER_WIDTH),
+        query_rows / packed.header(query, HEADER_HEIGHT),
+    )
     cells = np.zeros((9, len(colours)))
     for row in range(rows):
         for column in range(columns):
@@ -133,7 +142,7 @@ def _overlay(query: Array1[u64], stored: Array1[u64], h: Array1[f64], out: Out1[
                     if 0 <= at_x < query_columns and 0 <= at_y < query_rows:
                         at = u64(int(at_y) * query_columns + int(at_x))
                         sample, inside = int(i64(query_colours[at])), inside + 1
-                        if sample != UNKNOWN:
+                        if sample != UNKNOWN_COLOUR:
                             red, green, blue = (
                                 red + (sample >> 11),
                                 green + (sample >> 5 & 63),
@@ -142,7 +151,7 @@ def _overlay(query: Array1[u64], stored: Array1[u64], h: Array1[f64], out: Out1[
                             seen, attended = seen + 1, attended + int(i64(query_attention[at]))
             out[STORED_SHARE] += inside / (steps * steps * len(colours))
             out[QUERY_SHARE] += area * inside / (steps * steps * len(query_colours))
-            if 4 * seen >= 3 * steps * steps and colour != UNKNOWN:
+            if 4 * seen >= 3 * steps * steps and colour != UNKNOWN_COLOUR:
                 _set_colour(cells, _QUERY, cell, red, green, blue, seen)
                 cells[_SEEN, cell], cells[_ATTENDED, cell] = 1, max(attended / seen, attention[cell]) + 0.1
     return cells
@@ -161,8 +170,8 @@ def _set_colour(cells: Out2[f64], row: int, cell: int, red: int, green: int, blu
 @helper
 def _mark_inliers(stored: Array1[u64], points: Array2[f32], inliers: Array2[i32], cells: Out2[f64]) -> float:
     """Write the weights `_NEAR`, and return the `COVERAGE`."""
-    columns, rows = packed.header(stored, COLUMNS), packed.header(stored, ROWS)
-    across, down = packed.header(stored, WIDTH) / columns, packed.header(stored, HEIGHT) / rows
+    columns, rows = packed.header(stored, HEADER_COLUMNS), packed.header(stored, HEADER_ROWS)
+    across, down = packed.header(stored, HEADER_WIDTH) / columns, packed.header(stored, HEADER_HEIGHT) / rows
     for i in range(len(inliers)):
         x, y, size = (
             points[inliers[i, IN_STORED], X],

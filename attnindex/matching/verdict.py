@@ -22,7 +22,7 @@ from attnindex.matching.overlay import Pyramid
 from attnindex.matching.packed import join
 from attnindex.matching.weights import AGREEMENT_ODDS, fitted, thumbnail_features, unless_by_chance
 from attnindex.vision.keypoints.detail import decode_detail
-from attnindex.vision.keypoints.values import Keypoints
+from attnindex.vision.keypoints.record import Keypoints
 
 MAX_ALIGNMENTS = 4  # Hypotheses refined for each picture. A book needs one, but buildings repeat themselves.
 MIN_GEOMETRY_LOG_ODDS = -4.0  # Alignments with no more `geometry` than this are dropped.

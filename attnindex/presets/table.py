@@ -16,7 +16,7 @@ from attnindex.search.matcher import Matcher
 from attnindex.search.options import Options
 from attnindex.store import Header, Snapshot
 from attnindex.vision.describer import Describer
-from attnindex.vision.descriptors.sketch import Sketch
+from attnindex.vision.descriptors.simhash import SimHash
 
 
 class Preset(NamedTuple):
@@ -102,7 +102,7 @@ def load_describer(name: str, model: object = None) -> Describer:
         raise ValueError(f'the preset {name!r} uses no model; pass preset="mobile" or "neural" with one')
     with needs("full", f"the preset {name!r}"):
         make = preset.describer()
-    return make(name, preset.matcher.sketch, preset.keypoints, *([model] if preset.model else []))
+    return make(name, preset.matcher.simhash, preset.keypoints, *([model] if preset.model else []))
 
 
 def model_of(snapshot: Snapshot) -> bytes | str | None:
@@ -123,10 +123,10 @@ def load_matcher(name: str, options: Options) -> Matcher:
     return matcher
 
 
-def sketch_of(header: Header) -> Sketch | None:
+def simhash_of(header: Header) -> SimHash | None:
     """Return the `SimHash` that made an index's codes, or None if another version described its images."""
     if header.recipe.preset not in PRESETS:
         return None
-    sketch = PRESETS[header.recipe.preset].matcher.sketch
+    simhash = PRESETS[header.recipe.preset].matcher.simhash
     stored = header.recipe.revision, header.descriptor_bytes
-    return sketch if (sketch.revision, sketch.descriptor_bytes) == stored else None
+    return simhash if (simhash.revision, simhash.descriptor_bytes) == stored else None

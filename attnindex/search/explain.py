@@ -11,11 +11,11 @@ from attnindex.search.filters import Filter
 from attnindex.search.hits import make_hits
 from attnindex.search.scoring import Scorer, rounded
 from attnindex.search.verification import Verifier
-from attnindex.vision.attention.objectness import GRID_SIDE
-from attnindex.vision.description import UNIT
-from attnindex.vision.maps import to_unit
+from attnindex.vision.attention.objectness import OBJECTNESS_SIDE
+from attnindex.vision.description import UINT16_SCALE
+from attnindex.vision.maps import normalise_max
+from attnindex.vision.regions.masks import RegionMask
 from attnindex.vision.regions.packing import mask_of, region_of
-from attnindex.vision.regions.segment import Segment
 
 LEAST_CREDIT = 1e-9  # Less is rounding error.
 
@@ -50,8 +50,8 @@ def explain_hit(scorer: Scorer, image_id: int, hit: Hit, verdict: Verdict | None
         query_picture=picture,
         stored_picture=None if preview is None else decode_preview(preview, size),
         stored_size=size,
-        query_attention=query.percept.weights
-        if query.percept
+        query_attention=query.segmentation.weights
+        if query.segmentation
         else _painted(asked, scorer.significance, query.size),
         stored_attention=_painted(rows, comparison.prior[used], size),
         top_down_attention=_painted(rows, comparison.steered[used], size),
@@ -84,15 +84,17 @@ def _differences(verdict: Verdict | None, size: tuple[int, int]) -> np.ndarray |
     """Return a verdict's differences on a grid over the whole stored image."""
     if verdict is None or verdict.differences is None:
         return None
-    return Segment(verdict.stored.window, verdict.differences, 1, (0, 0)).on_grid(fit(size, GRID_SIDE)[::-1])
+    return RegionMask(verdict.stored.window, verdict.differences, 1, (0, 0)).on_grid(
+        fit(size, OBJECTNESS_SIDE)[::-1]
+    )
 
 
 def _painted(rows: np.ndarray, significance: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Return the map in which each stored region's mask is painted with its significance."""
-    shape = fit(size, GRID_SIDE)[::-1]
+    shape = fit(size, OBJECTNESS_SIDE)[::-1]
     total = np.zeros(shape, np.float32)
     for row, value in zip(rows, significance.tolist(), strict=True):
-        total += value * Segment(
-            tuple(row["box"] / UNIT), mask_of(row).astype(np.float32), 1, (0, 0)
+        total += value * RegionMask(
+            tuple(row["box"] / UINT16_SCALE), mask_of(row).astype(np.float32), 1, (0, 0)
         ).on_grid(shape)
-    return to_unit(soften(total, 2))
+    return normalise_max(soften(total, 2))

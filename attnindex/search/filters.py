@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from attnindex.results import Hit
-from attnindex.store import Snapshot, cell_of, hashes_alone
+from attnindex.store import Snapshot, has_exact_hash, sort_key_of
 
 Where = Mapping[Any, Any] | Callable[[Mapping[Any, Any]], object]
 
@@ -76,8 +76,8 @@ class Filter:
         values = [hit.metadata[name] for hit in hits if name in hit.metadata]
         left_out = [np.sort(np.array([snapshot.id_of(hit.key) for hit in hits], np.int64))]
         for value in values:
-            ids = snapshot.having(name, value) if hashes_alone(name) else snapshot.ids()
-            exact = hashes_alone(name) and hashes_alone(value)
+            ids = snapshot.ids_with_field(name, value) if has_exact_hash(name) else snapshot.ids()
+            exact = has_exact_hash(name) and has_exact_hash(value)
             left_out.append(
                 ids if exact else _tested(snapshot, ids, lambda m: name in m and m[name] in values)
             )
@@ -111,7 +111,7 @@ class _Condition(NamedTuple):
         return equal != (self.operator == "$ne")
 
     def look_up(self, snapshot: Snapshot) -> _Found:
-        if not hashes_alone(self.name):
+        if not has_exact_hash(self.name):
             return _Found(unsure=snapshot.ids())
         answers = [_Found(*self._look_up(snapshot, operand)) for operand in self.operands]
         sure = _union([answer.sure for answer in answers])
@@ -126,13 +126,15 @@ class _Condition(NamedTuple):
             return _Found()  # Format 1 stored no dates.
         if self.operator == "$contains":
             listed, long_lists = snapshot.column(self.name).containing(operand)
-            return (listed, long_lists) if hashes_alone(operand) else (_NO_IDS, _union([listed, long_lists]))
+            return (
+                (listed, long_lists) if has_exact_hash(operand) else (_NO_IDS, _union([listed, long_lists]))
+            )
         if self.operator in _RANGES or isinstance(operand, date):
-            if (cell := cell_of(operand)) is None:  # A number that cannot be stored, such as a Fraction.
+            if (cell := sort_key_of(operand)) is None:  # A number that cannot be stored, such as a Fraction.
                 return _NO_IDS, snapshot.column(self.name).ids
             return snapshot.column(self.name).compare(cell, _RANGES.get(self.operator, (0,)))
-        listed = snapshot.having(self.name, operand)
-        return (listed, _NO_IDS) if hashes_alone(operand) else (_NO_IDS, listed)
+        listed = snapshot.ids_with_field(self.name, operand)
+        return (listed, _NO_IDS) if has_exact_hash(operand) else (_NO_IDS, listed)
 
 
 def _parse(where: Mapping[Any, Any]) -> Iterator[_Condition]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from attnindex.geometry.windows import placed, share_inside, window_of
+from attnindex.geometry.windows import box_of_window, fraction_inside, window_of
 from attnindex.matching.crop_search import CropSearch
 from attnindex.matching.outlines import box_around, outlines
 from attnindex.matching.verdict import Verdict
@@ -16,7 +16,7 @@ from attnindex.results import Hit
 from attnindex.search.scoring import Scores
 from attnindex.search.verification import Verifier
 from attnindex.store import Entry
-from attnindex.vision.description import UNIT
+from attnindex.vision.description import UINT16_SCALE
 from attnindex.vision.query import Query
 from attnindex.vision.regions.packing import box_of
 
@@ -80,18 +80,20 @@ def make_hits(
         region, verdict = box_of(matching, entry.size), aligned.get(image_id)
         if verdict and (verdict.verified or verifier.lift(verdict) >= PLACING_LIFT):
             hit = aligned_hit(entry, scores.boxes[at], verdict, score, query.size, query_boxed=query.boxed)
-            confirms = share_inside(hit.box, region) > CONFIRMED > share_inside((0, 0, *entry.size), region)
+            confirms = (
+                fraction_inside(hit.box, region) > CONFIRMED > fraction_inside((0, 0, *entry.size), region)
+            )
             if hit.verified or not confirms:
                 yield hit
                 continue
         may_hold_crop = crops and not entry.box and crops.may_be_in(entry.size)
         stored = verifier.snapshot.keypoints(image_id) if may_hold_crop else None
         if keypoints and crops and stored and (window := crops.find(stored, entry.size)):
-            boxes = np.array([window, keypoints.window]).clip(0, 1) * UNIT
+            boxes = np.array([window, keypoints.window]).clip(0, 1) * UINT16_SCALE
         else:
-            asked = query.description.regions["box"][scores.query_regions[at]] / UNIT
+            asked = query.description.regions["box"][scores.query_regions[at]] / UINT16_SCALE
             frame = window_of(query.frame, (0, 0, *query.size))
-            boxes = np.array([matching, np.multiply(placed(asked, frame), UNIT)])
+            boxes = np.array([matching, np.multiply(box_of_window(asked, frame), UINT16_SCALE)])
         box, query_box = entry.box or box_of(boxes[0], entry.size), query.box or box_of(boxes[1], query.size)
         confidence = verdict.confidence if verdict else 0.0
         yield Hit(entry.key, score, box, entry.metadata, entry.size, query_box, confidence=confidence)

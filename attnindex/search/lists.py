@@ -19,16 +19,16 @@ from attnindex.jit import (
     i32,
     i64,
     kernel,
+    load_word,
     popcount,
     prefetch,
     u8,
     u16,
     u64,
-    word,
 )
 from attnindex.search.derived import derived
 from attnindex.store import Snapshot
-from attnindex.store.postings import OFFSET_BITS, OFFSET_MASK, PART_BITS, PART_SHIFT, PARTS
+from attnindex.store.postings import OFFSET_BITS, OFFSET_MASK, PARTITION_BITS, PARTITION_SHIFT, PARTITIONS
 from attnindex.vision.keypoints.signatures import WORD_BITS
 
 PER_SLOT = 4  # A small block's directory has fewer slots than words: about one for so many postings.
@@ -42,7 +42,7 @@ BITS_MASK = 2**IMAGE_SHIFT - 1
 # directory gives each slot's first posting in `UNIT`s, so that it fits 16 bits however long the block is.
 START, LENGTH, FIRST_ID, LOW, HIGH, DIRECTORY, SHIFT, UNIT = range(8)
 _PROBE = 3  # A span is one list in one block: the first three of those columns, and its probe.
-WORD_SHIFT, _PART_WORDS = u64(64 - WORD_BITS), 2 ** (WORD_BITS - PART_BITS)
+WORD_SHIFT, _PART_WORDS = u64(64 - WORD_BITS), 2 ** (WORD_BITS - PARTITION_BITS)
 
 
 class Probes(NamedTuple):
@@ -79,8 +79,10 @@ class Lists(NamedTuple):
     @classmethod
     def _read(cls, snapshot: Snapshot, known: dict[bytes, np.ndarray]) -> "Lists":
         postings = snapshot.postings
-        lows = postings.lows.clip(max=PARTS - 1)  # Kernels check no index, and a file may come from anyone.
-        highs = postings.highs.clip(lows + 1, PARTS)
+        lows = postings.lows.clip(
+            max=PARTITIONS - 1
+        )  # Kernels check no index, and a file may come from anyone.
+        highs = postings.highs.clip(lows + 1, PARTITIONS)
         words = (highs - lows) * _PART_WORDS
         shifts = np.log2(words * PER_SLOT / postings.lengths.clip(1)).clip(0, 10).astype(i64)
         units, directories = postings.lengths // 2**16 + 1, dict[bytes, np.ndarray]()
@@ -98,7 +100,7 @@ class Lists(NamedTuple):
 
         Only those of the images that have a 1 in `voting` count. Returns None if `room` may not hold them.
         """
-        ends = np.searchsorted(probes.keys >> PART_SHIFT, np.arange(PARTS + 1, dtype=u64))
+        ends = np.searchsorted(probes.keys >> PARTITION_SHIFT, np.arange(PARTITIONS + 1, dtype=u64))
         askers = int(probes.askers.max(initial=0)) + 1
         found, limits = np.empty(room, i64), np.full(askers, MOST_BITS, i32)
         length = _matches(self.blocks, ends, *probes, voting, count, limits, found)
@@ -107,7 +109,7 @@ class Lists(NamedTuple):
 
 @kernel
 def _directory(block: Array1[u64], first_word: int, slots: int, shift: int, unit: int) -> Array1[u16]:
-    """Return where each slot begins, in `unit`s, and then the end. Padding lets `word` read any two."""
+    """Return where each slot begins, in `unit`s, and then the end. Padding lets `load_word` read any two."""
     starts = np.empty(slots + 1, i64)
     for slot in range(slots + 1):
         starts[slot] = len(block)
@@ -150,7 +152,7 @@ def _matches(
             key, asker = keys[probe], u64(askers[probe])
             allowed = i64(limits[asker]) - i64(flipped[probe])
             for position in range(length):
-                difference = word(start, position) ^ key
+                difference = load_word(start, position) ^ key
                 if i64(popcount(difference >> u64(OFFSET_BITS))) > allowed:
                     continue
                 image = u64(spans[at, FIRST_ID]) + ((difference ^ key) & OFFSET_MASK)
@@ -184,7 +186,7 @@ def _find_spans(
         first_word = blocks[at, LOW] * _PART_WORDS
         for probe in range(u64(ends[blocks[at, LOW]]), u64(ends[blocks[at, HIGH]])):
             # This holds the slot's start, and above it the next slot's.
-            both = i64(word(directory + 2 * (i64(keys[probe] >> WORD_SHIFT) - first_word >> shift), 0))
+            both = i64(load_word(directory + 2 * (i64(keys[probe] >> WORD_SHIFT) - first_word >> shift), 0))
             begin, end = (both & 0xFFFF) * unit, min((both >> 16 & 0xFFFF) * unit + unit - 1, length)
             spans[count, START], spans[count, LENGTH] = start + 8 * begin, end - begin
             spans[count, FIRST_ID], spans[count, _PROBE] = first_id, probe

@@ -11,8 +11,8 @@ from attnindex.search.batch import Batch
 from attnindex.search.options import Options
 from attnindex.search.significance import significances
 from attnindex.store import Snapshot
-from attnindex.vision.description import FIRST_OBJECT, UNIT, Description
-from attnindex.vision.descriptors.sketch import Sketch
+from attnindex.vision.description import FIRST_OBJECT, UINT16_SCALE, Description
+from attnindex.vision.descriptors.simhash import SimHash
 
 SAME_COLOURS = 0.65  # The least cosine between the colour histograms of two views of one object.
 FEW = 30  # Among more images than this, the best stranger scores higher.
@@ -57,7 +57,7 @@ class Matcher(ABC):
         The variants that a paper's preset stands for, and the values of `features=` that it offers.
     """
 
-    sketch: Sketch
+    simhash: SimHash
     shortlist = 600
     attended_share, attention_power = 0.5, 1.0
     temperature, box_temperature = 0.18, 0.07  # Gentle with no box, where scraps of background match too.
@@ -86,7 +86,7 @@ class Matcher(ABC):
 
     def attention(self, batch: Batch) -> np.ndarray:
         """Return each region's attention value, in 0..1."""
-        return batch.rows["attention"] / UNIT
+        return batch.rows["attention"] / UINT16_SCALE
 
     def objects(self, batch: Batch, attention: np.ndarray) -> np.ndarray:
         """Return `attention` for the objects that take part in a match, and 0 for all other rows."""
@@ -94,8 +94,8 @@ class Matcher(ABC):
 
     def share_colours(self, rows: np.ndarray, other: np.void) -> np.ndarray:
         """Return which regions could be the `other` by their colours. A like shape alone also scores high."""
-        ours = self.sketch.numbers(rows["descriptor"])[:, self.colours].astype(float)
-        theirs = self.sketch.numbers(other["descriptor"])[self.colours].astype(float)
+        ours = self.simhash.numbers(rows["descriptor"])[:, self.colours].astype(float)
+        theirs = self.simhash.numbers(other["descriptor"])[self.colours].astype(float)
         return ours @ theirs >= SAME_COLOURS * np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs)
 
     def sure_score(self, images: int, objectness: float) -> float:

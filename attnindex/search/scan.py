@@ -6,16 +6,29 @@ The second approximates the real score, for the few per cent of images that came
 
 import numpy as np
 
-from attnindex.jit import Array1, Array2, Out1, f32, helper, i64, kernel, popcount, prefetch, u8, u64, word
+from attnindex.jit import (
+    Array1,
+    Array2,
+    Out1,
+    f32,
+    helper,
+    i64,
+    kernel,
+    load_word,
+    popcount,
+    prefetch,
+    u8,
+    u64,
+)
 from attnindex.search.crops import CROP_PENALTY, FAINT_PENALTY, SCENE_PENALTY
 from attnindex.search.significance import BOX_ATTENDED_SHARE, BOX_POWER, BOX_SCENE_SHARE
 from attnindex.store import Snapshot
 from attnindex.vision.description import ATTENDED, FIRST_OBJECT, SCENE
-from attnindex.vision.descriptors.sketch import CODE_WORDS, SLOTS, WORDS
+from attnindex.vision.descriptors.simhash import CODE_WORDS, MAX_CODED_REGIONS, WORDS_PER_REGION
 
 # A row is read in place, by its address in the map. These are positions in it, in 64-bit words: after the
 # image's id come each region's signs, and then one word with a byte for each object's attention.
-SIGNS_AT, ATTENTION_AT, ROW_BYTES = 1, 1 + SLOTS * WORDS, 8 * (1 + CODE_WORDS)
+SIGNS_AT, ATTENTION_AT, ROW_BYTES = 1, 1 + MAX_CODED_REGIONS * WORDS_PER_REGION, 8 * (1 + CODE_WORDS)
 WHOLE_AT = 256  # Tables by attention byte go on here, with the entries of `SCENE` and `ATTENDED`.
 
 PROBES = 6  # The first pass compares only this many of the query's regions, the most significant.
@@ -52,7 +65,7 @@ def scan(
     Parameters
     ----------
     rotated, weights
-        The query's regions as `Sketch.rotate` gives them, and their significances.
+        The query's regions as `SimHash.rotate` gives them, and their significances.
     scene
         Compare with stored scenes alone.
     shares, power
@@ -65,7 +78,7 @@ def scan(
     signs, masks = (np.packbits(bits, axis=1).view(np.uint64) for bits in (rotated > 0, largest))
     shares = (1.0, 0.0) if scene else shares
     codes = snapshot.codes
-    assert codes.row_bytes == ROW_BYTES, "the codes are not those of a sketch"
+    assert codes.row_bytes == ROW_BYTES, "the codes are not those of a SimHash"
 
     priority = np.where((np.arange(len(weights)) == 0) & crop, CROP_SIGNIFICANCE, weights)
     leading = np.resize(np.argsort(-priority, kind="stable"), PROBES)
@@ -110,8 +123,8 @@ def _attention_byte(attention: np.uint64, slot: int) -> np.uint64:
 @helper
 def _nearest(row: int, slot: int, probes: Array1[u64], count: int) -> np.int64:
     """Return the least penalised distance from one stored region to the first `count` probes."""
-    signs, best = SIGNS_AT + slot * WORDS, np.uint64(255)
-    a, b = word(row, signs), word(row, signs + 1)
+    signs, best = SIGNS_AT + slot * WORDS_PER_REGION, np.uint64(255)
+    a, b = load_word(row, signs), load_word(row, signs + 1)
     for at in range(0, 3 * count, 3):
         best = min(best, popcount(a ^ probes[at]) + popcount(b ^ probes[at + 1]) + probes[at + 2])
     return np.int64(best)
@@ -139,7 +152,7 @@ def _min_hamming(
     for block in range(len(starts)):
         for image in range(offsets[block], offsets[block + 1]):
             row = starts[block] + ROW_BYTES * (image - offsets[block])
-            attention, objects = word(row, ATTENTION_AT), np.int64(255)
+            attention, objects = load_word(row, ATTENTION_AT), np.int64(255)
             # A pair of two faint regions seldom decides, so fainter objects are compared with fewer probes.
             for slot in range(FIRST_OBJECT, 4):
                 objects = min(
@@ -149,7 +162,7 @@ def _min_hamming(
                 objects = min(
                     objects, _nearest(row, slot, probes, 3) + penalties[_attention_byte(attention, slot)]
                 )
-            for slot in range(6, SLOTS):
+            for slot in range(6, MAX_CODED_REGIONS):
                 objects = min(
                     objects, _nearest(row, slot, probes, 1) + penalties[_attention_byte(attention, slot)]
                 )
@@ -177,17 +190,17 @@ def _approximate_irm(
     `priors` holds the weight of each attention byte, then the shares of the scene and the attended region.
     """
     scores = np.empty(len(rows), f32)
-    prior, counts = np.empty(SLOTS, f32), np.empty(SLOTS, np.uint64)
+    prior, counts = np.empty(MAX_CODED_REGIONS, f32), np.empty(MAX_CODED_REGIONS, np.uint64)
     for image in range(len(rows)):
         row = rows[image]
         for line in range(0, ROW_BYTES, 64):  # These rows lie far apart.
             prefetch(rows[min(image + 4, len(rows) - 1)] + line)
-        attention, objects = word(row, ATTENTION_AT), f32(0)
-        for slot in range(FIRST_OBJECT, SLOTS):
+        attention, objects = load_word(row, ATTENTION_AT), f32(0)
+        for slot in range(FIRST_OBJECT, MAX_CODED_REGIONS):
             prior[slot] = priors[_attention_byte(attention, slot)]
             objects += prior[slot]
         rest = f32(1) - priors[WHOLE_AT + SCENE] - priors[WHOLE_AT + ATTENDED]
-        for slot in range(FIRST_OBJECT, SLOTS):
+        for slot in range(FIRST_OBJECT, MAX_CODED_REGIONS):
             prior[slot] *= rest / max(objects, f32(1e-12))
         prior[SCENE], prior[ATTENDED] = (
             priors[WHOLE_AT + SCENE],
@@ -196,18 +209,19 @@ def _approximate_irm(
         total, weighted = f32(1e-30), f32(0)
         for region in range(len(weights) - 1, -1, -1):  # Region 0 is last: crops use its `counts`.
             mass, closeness = f32(0), f32(0)
-            for slot in range(SLOTS):
+            for slot in range(MAX_CODED_REGIONS):
                 differing = np.uint64(0)
-                for at in range(WORDS):
+                for at in range(WORDS_PER_REGION):
                     differing += popcount(
-                        (word(row, SIGNS_AT + slot * WORDS + at) ^ signs[region, at]) & masks[region, at]
+                        (load_word(row, SIGNS_AT + slot * WORDS_PER_REGION + at) ^ signs[region, at])
+                        & masks[region, at]
                     )
                 joint, counts[slot] = prior[slot] * boost[differing], differing
                 mass, closeness = mass + joint, closeness + joint * _COSINE[differing]
             total, weighted = total + weights[region] * mass, weighted + weights[region] * closeness
         score = weighted / total
         crop_penalty = f32(CROP_PENALTY) + f32(SCENE_PENALTY) * max(_COSINE[counts[SCENE]], f32(0))
-        for slot in range(FIRST_OBJECT, SLOTS if crop else 0):
+        for slot in range(FIRST_OBJECT, MAX_CODED_REGIONS if crop else 0):
             faintness = f32(FAINT_PENALTY) * _NATS[_attention_byte(attention, slot)]
             score = max(score, _COSINE[counts[slot]] - faintness - crop_penalty)
         scores[image] = score

@@ -18,8 +18,8 @@ from attnindex.search.significance import BOX_ATTENDED_SHARE, BOX_POWER, BOX_SCE
 from attnindex.search.spaces.greys import GreyAwareSpace
 from attnindex.search.verification import Verifier
 from attnindex.store import Snapshot
-from attnindex.vision.attention.feature_maps import FEATURE, ORIENTATION
-from attnindex.vision.description import ATTENDED, FIRST_OBJECT, MAP_RANGE, SCENE, UNIT
+from attnindex.vision.attention.feature_maps import FEATURE_OF_MAP, ORIENTATION
+from attnindex.vision.description import ATTENDED, FIRST_OBJECT, MAX_MAP_VALUE, SCENE, UINT16_SCALE
 from attnindex.vision.query import Query
 
 CHUNK = 1024  # Images compared at once, which bounds the memory of an exact search.
@@ -33,8 +33,8 @@ FEATURELESS = 0.001, 0.004
 class Scores(NamedTuple):
     """For each image: its id, its score in 0..1, and where its match is.
 
-    `boxes` has those of all its regions, in multiples of 1 / `UNIT`. `regions` and `query_regions` are the
-    positions of the two that match.
+    `boxes` has those of all its regions, in multiples of 1 / `UINT16_SCALE`.
+    `regions` and `query_regions` are the positions of the two that match.
     """
 
     ids: np.ndarray
@@ -107,7 +107,7 @@ class Scorer:
     def candidates(self, allowed: Filter, size: int) -> np.ndarray:
         """Return about `size` allowed images whose codes match best, or twice that if those rank poorly."""
         centre = self.space.full.centre if isinstance(self.space, GreyAwareSpace) else None
-        rotated = self.matcher.sketch.rotate(self.asked.rows["descriptor"], scene=self.scene, centre=centre)
+        rotated = self.matcher.simhash.rotate(self.asked.rows["descriptor"], scene=self.scene, centre=centre)
         shares = (BOX_SCENE_SHARE, BOX_ATTENDED_SHARE)
         ids, costs = scan(
             self.snapshot,
@@ -210,7 +210,7 @@ def score_in_chunks(snapshot: Snapshot, ids: np.ndarray, compare: Callable[[Batc
 
 def structure(maps: Mapping[str, np.ndarray]) -> float:
     """Return the strength of an image's strongest edge, given its stored maps."""
-    return float(maps["maxima"][FEATURE == ORIENTATION].max()) * (MAP_RANGE / UNIT)
+    return float(maps["maxima"][FEATURE_OF_MAP == ORIENTATION].max()) * (MAX_MAP_VALUE / UINT16_SCALE)
 
 
 def lifted(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from attnindex.geometry.windows import Window, ignored_windows, window_of
-from attnindex.images import blank, check_box, decode_preview
+from attnindex.images import blank_preview, check_box, decode_preview
 from attnindex.search.matcher import Matcher
 from attnindex.store import Snapshot
-from attnindex.vision.description import ATTENDED, FIRST_OBJECT, SCENE, UNIT, Description
+from attnindex.vision.description import ATTENDED, FIRST_OBJECT, SCENE, UINT16_SCALE, Description
 from attnindex.vision.keypoints.detail import decode_detail
-from attnindex.vision.keypoints.edits import restricted
+from attnindex.vision.keypoints.transforms import restricted
 from attnindex.vision.query import Query
-from attnindex.vision.regions.percept import IGNORED_SHARE
+from attnindex.vision.regions.segmentation import MAX_IGNORED_SHARE
 
 
 def stored_query(
@@ -42,15 +42,17 @@ def stored_query(
 
 def with_preview(query: Query, preview: bytes | None) -> Query:
     """Give a stored query a picture to show: its preview, or else a blank."""
-    return replace(query, picture=decode_preview(preview, query.size) if preview else blank(query.size))
+    return replace(
+        query, picture=decode_preview(preview, query.size) if preview else blank_preview(query.size)
+    )
 
 
 def _rows(description: Description, wanted: Window | None, ignored: list[Window]) -> np.ndarray:
     """Return the regions that stand for the scene, for everything attended, and for the objects."""
-    boxes = description.regions["box"] / UNIT
+    boxes = description.regions["box"] / UINT16_SCALE
     areas = _overlaps(boxes, (0, 0, 1, 1)).clip(1e-9)
     hidden = sum((_overlaps(boxes, window) for window in ignored), np.zeros(len(boxes))) / areas
-    left = np.flatnonzero(hidden <= IGNORED_SHARE)
+    left = np.flatnonzero(hidden <= MAX_IGNORED_SHARE)
     if not len(left):
         raise ValueError("the ignored boxes cover all regions of the image")
     if wanted:

@@ -17,7 +17,7 @@ from attnindex.matching.verdict import (
 from attnindex.search.candidates import cheapest, find_candidates, leaders
 from attnindex.search.filters import Filter
 from attnindex.search.votes import Voters
-from attnindex.vision.keypoints.values import Keypoints
+from attnindex.vision.keypoints.record import Keypoints
 
 
 class Effort(NamedTuple):

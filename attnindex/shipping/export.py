@@ -12,13 +12,13 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from attnindex.errors import PresetError, StoreError
-from attnindex.images import absolute
+from attnindex.images import absolute_path
 from attnindex.ingest.pipeline import commit_batches
 from attnindex.ingest.report import Progress, ProgressCounter, Report
 from attnindex.search.filters import Filter, Where
 from attnindex.shipping.patches import Patch, PriorImage, is_patch, prior_image, write_patch
 from attnindex.store import Editions, Header, Put, Recipe, Record, Store, empty_store
-from attnindex.store.files import resolved, scratch
+from attnindex.store.files import canonical_path, scratch_file
 from attnindex.store.metadata import pack
 from attnindex.store.overwriting import check_index_output
 from attnindex.store.records import encode_maps
@@ -47,8 +47,8 @@ def export(
     progress: Progress | None,
 ) -> Report:
     check_index_output(path, index=store.path)
-    target, report = resolved(path), Report()
-    if since is not None and resolved(since) == target:
+    target, report = canonical_path(path), Report()
+    if since is not None and canonical_path(since) == target:
         raise StoreError(f"{target}: a patch cannot be written over the export that it follows")
     with store.output(target, "an export", overwrite=overwrite) as draft, store.reading() as snapshot:
         recipe = _without_model_folder(snapshot.header.recipe)
@@ -62,7 +62,7 @@ def export(
 
         header = Header(recipe, previews, network=snapshot.network() if since is None else None)
         fingerprints, counter = {}, ProgressCounter(progress, len(ids))
-        with scratch(target) as staging, empty_store(staging, header, target) as output:
+        with scratch_file(target) as staging, empty_store(staging, header, target) as output:
             for batch in commit_batches(list(names.items())):
                 changed = []
                 for key, name in batch:
@@ -93,7 +93,7 @@ def _read_export(path: str | os.PathLike[str], recipe: Recipe) -> dict[str, _Exp
     """Return the images of an earlier export by key. Raise if a patch cannot be based on it."""
     if is_patch(path):
         raise StoreError(
-            f"{resolved(path)}: this is a patch; `since` takes a whole export, or one that its patches "
+            f"{canonical_path(path)}: this is a patch; `since` takes a whole export, or one that its patches "
             "have been merged into"
         )
     with closing(Store(path, readonly=True)) as store, store.reading() as snapshot:
@@ -147,7 +147,7 @@ def _relative_keys(
     if root is None:
         roots = [*_earlier_root(paths, digests, earlier), *_common_folder(paths.values(), synced)]
     else:
-        roots = [PurePath(absolute(root))]
+        roots = [PurePath(absolute_path(root))]
     names, owners = {}, dict[str, str]()
     for key in digests:
         name = key

@@ -62,14 +62,14 @@ def _read_record(theirs: Snapshot, key: str | None, image_id: int, *, previews: 
     if key is not None:
         with suppress(DamagedIndexError):
             found = theirs.find(key)  # The image may have been replaced since it was listed.
-    return [] if found is None else [theirs.sound_record(found, preview=previews)]
+    return [] if found is None else [theirs.intact_record(found, preview=previews)]
 
 
 def keep_better_parts(record: Record, ours: Snapshot) -> Record:
     """If a record replaces the same image, keep the stored preview and description where better."""
     with suppress(DamagedIndexError):
         if (entry := ours.lookup(record.key)) and entry.digest == record.origin.digest:
-            kept = ours.sound_record(ours.id_of(record.key))
+            kept = ours.intact_record(ours.id_of(record.key))
             record = replace(record, preview=record.preview or kept.preview)
             if kept.box == record.box and _description_rank(kept) > _description_rank(record):
                 record = replace(record, description=kept.description, from_preview=kept.from_preview)

@@ -18,8 +18,8 @@ from attnindex.ingest.pipeline import commit_batches
 from attnindex.ingest.report import Progress, ProgressCounter, Report
 from attnindex.shipping.merge import check_recipe, keep_better_parts
 from attnindex.store import Editions, Entry, Put, Record, Remove, Snapshot, Store, pack_metadata
-from attnindex.store.files import resolved, scratch
-from attnindex.store.lmdb.failures import translated
+from attnindex.store.files import canonical_path, scratch_file
+from attnindex.store.lmdb.failures import translate_errors
 from attnindex.store.metadata import pack, unpack
 
 _MAGIC = b"attnindex patch "  # Patches of every version start with this.
@@ -54,7 +54,7 @@ def prior_image(entry: Entry) -> PriorImage:
 
 def is_patch(path: str | os.PathLike[str]) -> bool:
     with suppress(OSError):
-        if (file := Path(resolved(path))).is_file():
+        if (file := Path(canonical_path(path))).is_file():
             with file.open("rb") as opened:
                 return opened.read(len(_MAGIC)) == _MAGIC
     return False
@@ -62,7 +62,7 @@ def is_patch(path: str | os.PathLike[str]) -> bool:
 
 def write_patch(draft: str, target: str, patch: Patch, images: Store) -> None:
     """Write a patch to `draft`. It carries the index `images`, which holds the new and changed images."""
-    with scratch(target) as copy, translated(target, OSError), _create_private(draft) as file:
+    with scratch_file(target) as copy, translate_errors(target, OSError), _create_private(draft) as file:
         images.copy(copy, target)
         file.write(_VERSION_LINE + bytes(_CHECKSUM_BYTES))
         with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed, Path(copy).open("rb") as index:
@@ -96,8 +96,8 @@ def _verify(path: str, file: IO[bytes]) -> None:
 @contextmanager
 def _unpacked(path: str, beside: str) -> Iterator[tuple[Patch, Store]]:
     """Yield a verified patch, and its index of images, unpacked to a temporary file next to `beside`."""
-    with scratch(beside) as copy:
-        with translated(beside, OSError), Path(path).open("rb") as file, _create_private(copy) as index:
+    with scratch_file(beside) as copy:
+        with translate_errors(beside, OSError), Path(path).open("rb") as file, _create_private(copy) as index:
             _verify(path, file)
             with gzip.GzipFile(fileobj=file) as packed:
                 patch = Patch._make(unpack(packed.read(int.from_bytes(packed.read(_LENGTH_BYTES)))))
@@ -110,7 +110,7 @@ def apply_patch(
     store: Store, path: str | os.PathLike[str], *, previews: bool, progress: Progress | None
 ) -> Report:
     """Apply all of a patch in one commit, or none of it. Local images stay, and count as unchanged."""
-    name, report = resolved(path), Report()
+    name, report = canonical_path(path), Report()
     with _unpacked(name, store.path) as (patch, images), store.transaction(), images.reading() as theirs:
         carried, recipe = theirs.all_keys(), theirs.header.recipe
         removed = sorted(set(patch.priors).difference(carried))

@@ -35,7 +35,7 @@ class Update:
     fields: bytes
 
 
-class Step(NamedTuple):
+class MoveStep(NamedTuple):
     """Give the image under `key` a new key and origin, unless its content no longer has this `digest`.
 
     With `copy`, the image also stays under its old key.
@@ -56,11 +56,11 @@ class Move:
     inherits the metadata fields that only the other image has.
     """
 
-    steps: Sequence[Step]
+    steps: Sequence[MoveStep]
 
 
 @dataclass(frozen=True)
-class Remember:
+class RememberFolders:
     """Add paths to the two lists of `Folders`, and drop the synced folders that are in `forget`."""
 
     synced: Sequence[str] = ()
@@ -68,7 +68,9 @@ class Remember:
     forget: Sequence[str] = ()
 
 
-Change = Put | Remove | Update | Move | Remember | Editions  # Writing an `Editions` replaces the stored one.
+Change = (
+    Put | Remove | Update | Move | RememberFolders | Editions
+)  # Writing an `Editions` replaces the stored one.
 
 
 def apply(change: Change, snapshot: Snapshot, removed: set[int]) -> list[str]:
@@ -88,7 +90,7 @@ def apply(change: Change, snapshot: Snapshot, removed: set[int]) -> list[str]:
             keys = [key] if writer.update(key, fields) else []
         case Move(steps):
             keys = _move(steps, snapshot, writer)
-        case Remember(synced, homes, forget):
+        case RememberFolders(synced, homes, forget):
             writer.remember(synced, homes, forget)
         case Editions():
             snapshot.tables.put(Table.META, Meta.EDITIONS, pack(change._asdict()))
@@ -96,7 +98,7 @@ def apply(change: Change, snapshot: Snapshot, removed: set[int]) -> list[str]:
     return keys
 
 
-def _move(steps: Sequence[Step], snapshot: Snapshot, writer: Writer) -> list[str]:
+def _move(steps: Sequence[MoveStep], snapshot: Snapshot, writer: Writer) -> list[str]:
     moving = []
     for step in steps:
         image_id = snapshot.find(step.key)

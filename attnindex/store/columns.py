@@ -37,7 +37,7 @@ _DAY_MICROSECONDS = timedelta(days=1) // _MICROSECOND
 SortKey = tuple[int, int, int]  # A row's kind, high and low.
 
 
-def cell_of(value: object) -> SortKey | None:
+def sort_key_of(value: object) -> SortKey | None:
     """Return the sort key of a value, or None if values of its type have no order."""
     if isinstance(value, str):
         text = value.encode(errors=TEXT_ERRORS)
@@ -67,7 +67,7 @@ def _item_key(item: object) -> SortKey:
 def _sort_keys(value: object) -> list[SortKey]:
     if isinstance(value, list):
         return sorted(set(map(_item_key, value))) if len(value) <= _MAX_LIST_ITEMS else [(LONG_LIST, 0, 0)]
-    sort_key = cell_of(value)
+    sort_key = sort_key_of(value)
     return [sort_key] if sort_key else []
 
 

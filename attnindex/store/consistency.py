@@ -102,7 +102,10 @@ def _check_postings(snapshot: Snapshot, expected: _Expected) -> None:
     sums = np.zeros(len(ids), np.uint64)
     blocks = zip(found.blocks, found.first_ids, found.lows, found.highs, strict=True)
     for block, first_id, low, high in blocks:
-        partitions, offsets = block >> postings.PART_SHIFT, (block & postings.OFFSET_MASK).astype(np.intp)
+        partitions, offsets = (
+            block >> postings.PARTITION_SHIFT,
+            (block & postings.OFFSET_MASK).astype(np.intp),
+        )
         in_order = (
             len(block) and (block[1:] > block[:-1]).all() and low <= partitions[0] and partitions[-1] < high
         )

@@ -25,7 +25,7 @@ def value_hash(value: object) -> bytes:
     return xxh3_64_digest(_canonical(value))
 
 
-def hashes_alone(value: object) -> bool:
+def has_exact_hash(value: object) -> bool:
     """Return whether only values equal to `value` have its canonical form, from which its hash is made."""
     if isinstance(value, int | float):
         return abs(value) < 2**53  # Larger integers are rounded to a float.

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
 
-from attnindex.store.lmdb.failures import translated
+from attnindex.store.lmdb.failures import translate_errors
 from attnindex.store.lmdb.locking import LOCK_SUFFIX, OpenFile, copy_access, flush, lock_path
 from attnindex.store.lmdb.pages import HEADER_PAGES, MAGIC, PAGE_SIZES, U64, find_headers
 from attnindex.store.reader import forget_all
@@ -25,7 +25,7 @@ _SAMPLED_PAGES = 4096  # This many pages are examined to recognise a file that h
 _WINDOWS_REPLACE_SECONDS = 5.0  # Windows replaces no file that is open, so wait this long for reads to end.
 
 
-def resolved(path: str | os.PathLike[str]) -> str:
+def canonical_path(path: str | os.PathLike[str]) -> str:
     """Return a file's canonical path, so that all processes agree on the name of its lock file."""
     return os.path.realpath(os.path.expanduser(os.fsdecode(path)))  # noqa: PTH111
 
@@ -35,7 +35,7 @@ def is_index_file(path: str | os.PathLike[str]) -> bool:
 
     The test is on the content, so it holds under any name or link. Other programs' LMDB files count too.
     """
-    name = resolved(path)
+    name = canonical_path(path)
     if name.endswith(LOCK_SUFFIX) and is_index_file(name.removesuffix(LOCK_SUFFIX)):
         return True
     with suppress(OSError):
@@ -47,11 +47,11 @@ def is_index_file(path: str | os.PathLike[str]) -> bool:
 
 def may_be_index(path: str | os.PathLike[str]) -> bool:
     """Return whether `path` is missing or empty, or holds an index or the remains of one."""
-    name = resolved(path)
+    name = canonical_path(path)
     is_free = not (Path(name).is_file() and Path(name).stat().st_size)
     if is_free or is_index_file(name) or Path(lock_path(name)).exists():
         return True
-    with translated(name, OSError), OpenFile(name) as file:  # The edge wheels leave no lock file.
+    with translate_errors(name, OSError), OpenFile(name) as file:  # The edge wheels leave no lock file.
         return any(count_numbered_pages(file, size) > 1 for size in PAGE_SIZES)
 
 
@@ -71,14 +71,14 @@ def draft(target: str) -> Iterator[str]:
     """Claim and yield the hidden path at which to write the next `target`. Delete the draft afterwards."""
     clear_abandoned(target)
     with ExitStack() as stack:
-        with translated(target, OSError):  # Errors from the caller's block are not translated.
+        with translate_errors(target, OSError):  # Errors from the caller's block are not translated.
             stack.enter_context(_claimed(path := _draft_path(target), wait=True))
         # Anyone who may write the index can then clean up after a kill.
         copy_access(target, path + _CLAIM_SUFFIX)
         yield path
 
 
-def scratch(beside: str) -> AbstractContextManager[str]:
+def scratch_file(beside: str) -> AbstractContextManager[str]:
     """As `draft`, for a temporary file that is never published."""
     return draft(f"{beside}.{os.urandom(8).hex()}")
 

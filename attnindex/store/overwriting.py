@@ -7,11 +7,11 @@ from pathlib import Path
 
 from attnindex.errors import Error, ImageError, StoreError
 from attnindex.images import Source, read
-from attnindex.store.files import is_index_file, resolved
+from attnindex.store.files import canonical_path, is_index_file
 from attnindex.store.lmdb.locking import LOCK_SUFFIX
 from attnindex.store.store import Store
 
-PAGE_START = "<!doctype html>"  # The HTML pages of results that we write all begin with this.
+HTML_DOCTYPE = "<!doctype html>"  # The HTML pages of results that we write all begin with this.
 
 
 def check_output(
@@ -21,7 +21,7 @@ def check_output(
 
     Files are compared by inode and by content, so no link or second name gets past the check.
     """
-    file = Path(resolved(path))
+    file = Path(canonical_path(path))
     if is_index_file(file):
         raise Error(_refusal(path, "an index or its lock file"))
     if not file.is_file() or _is_html(file):
@@ -38,9 +38,9 @@ def check_output(
 
 def check_index_output(path: str | os.PathLike[str], *, index: str | None = None) -> None:
     """As `check_output`, for a copy of `index`. Whether that may replace an index is left to the store."""
-    name = resolved(path)
+    name = canonical_path(path)
     if name.endswith(LOCK_SUFFIX) and is_index_file(locked := name.removesuffix(LOCK_SUFFIX)):
-        own = index is not None and resolved(index) == locked
+        own = index is not None and canonical_path(index) == locked
         raise StoreError(_refusal(path, f"the lock file of {'the index itself' if own else 'an index'}"))
     if not is_index_file(name):
         check_output(path, index=index)
@@ -53,7 +53,7 @@ def _refusal(path: str | os.PathLike[str], what: str) -> str:
 def _is_html(file: Path) -> bool:
     """Return whether a file is an earlier page of results, which can be overwritten with no more checks."""
     with suppress(OSError), file.open("rb") as opened:
-        return opened.read(len(PAGE_START)) == PAGE_START.encode()
+        return opened.read(len(HTML_DOCTYPE)) == HTML_DOCTYPE.encode()
     return False
 
 

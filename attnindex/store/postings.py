@@ -23,11 +23,11 @@ import numpy as np
 from attnindex.errors import DamagedIndexError
 from attnindex.store.blocks import UINT64, Verified, read_blocks
 from attnindex.store.tables import Table, Tables, id_key
-from attnindex.vision.keypoints.values import Keypoints
+from attnindex.vision.keypoints.record import Keypoints
 
-PART_BITS = 4  # A posting's top bits are its partition.
-PARTS = 2**PART_BITS
-PART_SHIFT = np.uint64(64 - PART_BITS)
+PARTITION_BITS = 4  # A posting's top bits are its partition.
+PARTITIONS = 2**PARTITION_BITS
+PARTITION_SHIFT = np.uint64(64 - PARTITION_BITS)
 OFFSET_BITS = 12  # A posting's low bits are its image's id, as an offset from the block's first id.
 MAX_SPAN = 2**OFFSET_BITS  # The most ids that one block can cover.
 OFFSET_MASK = np.uint64(MAX_SPAN - 1)
@@ -72,7 +72,7 @@ class BlockKey(NamedTuple):
 
     def select(self, postings: np.ndarray) -> np.ndarray:
         """Return those of the postings that are in the block's partitions."""
-        parts = postings >> PART_SHIFT
+        parts = postings >> PARTITION_SHIFT
         return postings[(parts >= self.low) & (parts < self.high)]
 
 
@@ -121,7 +121,7 @@ def add_postings(tables: Tables, new_ids: range, terms: Mapping[int, np.ndarray]
     `new_ids` are the ids that the change assigned, and `terms` has the terms of those that are to be posted.
     """
     editor = _BlockEditor(tables)
-    editor.unwritten = {BlockKey(image_id, 1, 0, PARTS): block for image_id, block in terms.items()}
+    editor.unwritten = {BlockKey(image_id, 1, 0, PARTITIONS): block for image_id, block in terms.items()}
     if merges := (new_ids.stop - 1) // _ADDS_PER_MERGE - (new_ids.start - 1) // _ADDS_PER_MERGE:
         keys = {
             *editor.stored(_first_id_of(max(new_ids.start - _UNMERGED_IDS, 1), MAX_SPAN), new_ids.stop),
@@ -157,7 +157,7 @@ def _due_merges(keys: set[BlockKey], last_id: int) -> Iterator[tuple[BlockKey, i
 
     The caller must do each merge, and update `keys`, before it asks for the next.
     """
-    for below, tier in pairwise([_Tier(1, PARTS), *_TIERS]):
+    for below, tier in pairwise([_Tier(1, PARTITIONS), *_TIERS]):
         groups: dict[BlockKey, list[BlockKey]] = defaultdict(list)
         for key in keys if last_id >= tier.start else ():
             first_id = _first_id_of(key.first_id, tier.span)

@@ -15,7 +15,7 @@ from attnindex.errors import DamagedIndexError, StoreError
 from attnindex.store.files import count_numbered_pages
 from attnindex.store.lmdb.commits import decode_free_record, last_freeing_commit, read_tables
 from attnindex.store.lmdb.cursors import Cursor, KeyCursor
-from attnindex.store.lmdb.failures import translated
+from attnindex.store.lmdb.failures import translate_errors
 from attnindex.store.lmdb.locking import OpenFile
 from attnindex.store.lmdb.pages import (
     HEADER_PAGES,
@@ -48,14 +48,14 @@ from attnindex.store.tables import (
 
 
 @contextmanager
-def salvaged(path: str) -> Iterator["Salvage"]:
+def open_salvage(path: str) -> Iterator["Salvage"]:
     """Yield the intact records of a file, and keep writers from overwriting them meanwhile."""
-    with translated(path, OSError):
+    with translate_errors(path, OSError):
         if not Path(path).is_file():
             raise StoreError(f"{path}: there is no such index")
         file = OpenFile(path)
     with file:
-        with translated(path, OSError):
+        with translate_errors(path, OSError):
             salvage = Salvage(file) if file.status().st_size else None
         if not (salvage and salvage.is_index):
             raise StoreError(f"{path}: not an attnindex file: no part of an index is in it")

@@ -30,7 +30,7 @@ from attnindex.store.records import (
 from attnindex.store.tables import ID_BYTES, Meta, Table, Tables, id_key, maps_key
 from attnindex.vision.description import Description, Statistics, region_dtype
 from attnindex.vision.keypoints.detail import detail_of_preview
-from attnindex.vision.keypoints.values import Keypoints
+from attnindex.vision.keypoints.record import Keypoints
 
 Result = TypeVar("Result")
 
@@ -172,7 +172,7 @@ class Snapshot:
     def entry(self, image_id: int) -> Entry:
         return Entry.decode(self.tables.get(Table.ENTRIES, id_key(image_id)))
 
-    def sound_entry(self, image_id: int) -> Entry | None:
+    def intact_entry(self, image_id: int) -> Entry | None:
         """Return an image's entry, or None if it is damaged."""
         try:
             return self.entry(image_id)
@@ -220,7 +220,7 @@ class Snapshot:
             grade=entry.grade,
         )
 
-    def sound_record(self, image_id: int, *, preview: bool = True) -> Record:
+    def intact_record(self, image_id: int, *, preview: bool = True) -> Record:
         """As `record`, but leave out the preview or the detail picture if it is damaged."""
         for with_preview, detail in ((preview, True), (False, True), (preview, False)):
             with suppress(DamagedIndexError):
@@ -285,6 +285,6 @@ class Snapshot:
             [int.from_bytes(key[-ID_BYTES:]) for key, _ in self.tables.scan(Table.DIGESTS, digest)], np.int64
         )
 
-    def having(self, name: object, value: object) -> np.ndarray:
+    def ids_with_field(self, name: object, value: object) -> np.ndarray:
         """Return the sorted ids of the images whose field `name` equals `value`, plus hash collisions."""
         return FIELDS.decode(self.tables.scan(Table.FIELDS, field_hash(name, value)))[0]

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from attnindex.errors import StoreError
 from attnindex.store import files
-from attnindex.store.changes import Change, Remember
+from attnindex.store.changes import Change, RememberFolders
 from attnindex.store.copying import write_copy, write_empty
 from attnindex.store.lmdb.engine import require_engine
 from attnindex.store.lmdb.erasing import is_erase_due
-from attnindex.store.lmdb.failures import deleted_error, translated
+from attnindex.store.lmdb.failures import deleted_error, translate_errors
 from attnindex.store.lmdb.locking import Identity, OpenFile, identity, lock_path
 from attnindex.store.reader import CommitView, Reader
 from attnindex.store.records import Header
@@ -50,13 +50,13 @@ class Store:
     def __init__(
         self, path: str | os.PathLike[str], *, readonly: bool, new_header: Callable[[], Header] | None = None
     ) -> None:
-        self.path = files.resolved(path)
+        self.path = files.canonical_path(path)
         self.readonly = readonly
         self._reader = Reader(self.path)
         self._closed = False
         self._erase_thread: threading.Thread | None = None
         self._can_erase = not readonly
-        with translated(self.path, OSError):
+        with translate_errors(self.path, OSError):
             if identity(self.path) is None:
                 if new_header is None:
                     raise StoreError(f"{self.path}: there is no such index")
@@ -100,7 +100,7 @@ class Store:
         try:
             reading.add(self.path)
             if transaction:
-                with translated(self.path):
+                with translate_errors(self.path):
                     yield transaction.snapshot()
             elif self.path in snapshots:
                 yield snapshots[self.path]
@@ -122,7 +122,7 @@ class Store:
         """Yield the last commit, pinned. With `uncached`, the file is mapped and validated again."""
         if uncached:
             self._reader.forget()
-        with translated(self.path, OSError):
+        with translate_errors(self.path, OSError):
             file, view = self._reader.pinned()
         with file:
             yield view
@@ -218,8 +218,8 @@ class Store:
     ) -> AbstractContextManager[str]:
         """As `new_file`, for a file that is made from this index. `what` names that file in errors."""
         self._check_no_transaction(what)
-        target, own = files.resolved(path), [self.path, lock_path(self.path)]
-        with translated(target, OSError):
+        target, own = files.canonical_path(path), [self.path, lock_path(self.path)]
+        with translate_errors(target, OSError):
             if target in own or (identity(target) and identity(target) in map(identity, own)):
                 raise StoreError(f"{target}: {what} cannot be written over the index itself")
         # An index at the target may be in use. If it is read-only, it has no writers to wait for.
@@ -228,13 +228,13 @@ class Store:
 
     def copy(self, draft: str, target: str) -> None:
         """Write a compact copy of the last commit at `draft`. Errors name the `target`."""
-        with self.last_commit() as view, translated(target, OSError):
+        with self.last_commit() as view, translate_errors(target, OSError):
             write_copy(draft, view.commit)
 
     def compact(self) -> None:
         self._check_no_transaction("compaction")
         # This empty write upgrades an older format, and so drops the postings of removed images.
-        self.write(Remember())
+        self.write(RememberFolders())
         with new_file(self.path, OpenFile.locked) as draft:
             self.copy(draft, self.path)
 
@@ -250,7 +250,7 @@ class Store:
 @contextmanager
 def _locked(path: str, lock: Callable[[str], OpenFile]) -> Iterator[OpenFile]:
     """Hold a file's write lock, and record that this thread holds it."""
-    with translated(path, OSError):
+    with translate_errors(path, OSError):
         try:
             file = lock(path)
         except FileNotFoundError:
@@ -274,7 +274,7 @@ def new_file(target: str, lock: Callable[[str], OpenFile] | None = None) -> Iter
         raise StoreError(f"{target}: an index cannot be replaced from inside a transaction on it")
     with files.draft(target) as draft, _locked(target, lock) if lock else nullcontext() as old:
         yield draft
-        with translated(target, OSError):
+        with translate_errors(target, OSError):
             if old is None:
                 files.publish(draft, target)
             elif old.is_at_path():
@@ -285,7 +285,7 @@ def new_file(target: str, lock: Callable[[str], OpenFile] | None = None) -> Iter
 
 def empty_store(draft: str, header: Header, target: str) -> closing[Store]:
     """Create an index at `draft`, and open it. Errors name the `target` that the draft will become."""
-    with translated(target, OSError):
+    with translate_errors(target, OSError):
         write_empty(draft, header)
     return closing(Store(draft, readonly=False))
 

@@ -14,7 +14,7 @@ from attnindex.store.changes import Change, apply
 from attnindex.store.copying import fit_length
 from attnindex.store.lmdb.connection import Connection, UndoLog
 from attnindex.store.lmdb.erasing import Eraser, Residue, is_erase_due, records_under_stale_separators
-from attnindex.store.lmdb.failures import MAP_FULL, lmdb_code, translated
+from attnindex.store.lmdb.failures import MAP_FULL, lmdb_code, translate_errors
 from attnindex.store.lmdb.locking import OpenFile
 from attnindex.store.postings import drop_postings
 from attnindex.store.reader import Reader, snapshot_versions
@@ -70,7 +70,7 @@ class Transaction:
         self._process = os.getpid()
         self.residue = Residue(ERASE_POLICY)
         self.erase_pending = False
-        with translated(self._path, OSError):
+        with translate_errors(self._path, OSError):
             self._base = reader.locked(file)
             self._guard, self._eraser = self._base.guard, Eraser(file, self._base.commit)
             self._checkpoint = self._eraser.read_checkpoint(self.residue)
@@ -130,7 +130,7 @@ class Transaction:
             self._redo_end, self._version = savepoint.redo_start, next(snapshot_versions)
             if connection and savepoint.undo is not None and savepoint.undo is connection.undo:
                 # If the undo fails, as on a full map, the redo log is replayed.
-                with suppress(StoreError), translated(self._path):
+                with suppress(StoreError), translate_errors(self._path):
                     connection.undo_to(savepoint.undo_start)
                     undone = True
         finally:
@@ -152,7 +152,7 @@ class Transaction:
             return True
         try:
             self._savepoints, self._redo_end, self._removed = [], 0, set()
-            with suppress(StoreError), translated(self._path, OSError):
+            with suppress(StoreError), translate_errors(self._path, OSError):
                 self._erase()
                 while records := records_under_stale_separators(self._base.commit, self.residue.keys):
                     self._guard.begin(self._base.commit, self._file)
@@ -219,7 +219,7 @@ class Transaction:
         """Run `step` in LMDB. If the map is full, enlarge it, replay the redo log, and try again."""
         if self.inherited:
             raise StoreError(f"{self._path}: a transaction cannot be carried into a forked process")
-        with translated(self._path, OSError):
+        with translate_errors(self._path, OSError):
             while True:
                 try:
                     return step(self._connection or self._replay())

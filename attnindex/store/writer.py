@@ -99,7 +99,7 @@ class Writer:
     def link(self, image_id: int, key: str, origin: Origin) -> None:
         """Give a key and an origin to an image that has no key. See `Move` for a key that is taken."""
         entry, resident_id = self._snapshot.entry(image_id), self._find(key)
-        resident = None if resident_id is None else self._snapshot.sound_entry(resident_id)
+        resident = None if resident_id is None else self._snapshot.intact_entry(resident_id)
         if resident_id is not None and resident and resident.digest == origin.digest:
             inherited = self._delete(image_id)
             image_id, entry = resident_id, resident
@@ -147,7 +147,7 @@ class Writer:
 
     def _delete(self, image_id: int) -> Mapping[Any, Any]:
         """Delete an image that has no key, and return its metadata. Any of its records may be damaged."""
-        tables, key, entry = self._tables, id_key(image_id), self._snapshot.sound_entry(image_id)
+        tables, key, entry = self._tables, id_key(image_id), self._snapshot.intact_entry(image_id)
         try:
             self._update_totals(-1, self._snapshot.statistics_of(image_id))
         except DamagedIndexError:

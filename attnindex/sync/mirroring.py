@@ -8,13 +8,13 @@ from itertools import chain
 from pathlib import Path
 
 from attnindex.errors import Error, ImageError
-from attnindex.images import absolute, read
-from attnindex.ingest.describing import Job, origin_of
+from attnindex.images import absolute_path, read
+from attnindex.ingest.describing import DescriptionJob, origin_of
 from attnindex.ingest.disks import Absence
 from attnindex.ingest.folders import images_in, walk
 from attnindex.ingest.pipeline import commit_batches, count_workers, ingest
 from attnindex.ingest.report import Failure, Progress, ProgressCounter, Report, failure
-from attnindex.store import Move, Remember, Remove, Store
+from attnindex.store import Move, RememberFolders, Remove, Store
 from attnindex.sync.moves import move_sources, plan_moves
 from attnindex.sync.survey import FileEntry, FileSurvey, entries_by_path, is_under
 from attnindex.vision.describer import Describer
@@ -32,7 +32,7 @@ def sync(
     executor: Executor | None,
     progress: Progress | None,
 ) -> Report:
-    root, report, workers = absolute(folder), Report(), count_workers(workers)
+    root, report, workers = absolute_path(folder), Report(), count_workers(workers)
     try:
         os.scandir(root).close()
     except OSError as error:
@@ -187,7 +187,7 @@ class _SyncRun:
                         former_paths[path] = former
         return former_paths
 
-    def jobs(self, changed: list[str]) -> Iterator[Job]:
+    def jobs(self, changed: list[str]) -> Iterator[DescriptionJob]:
         """Yield the jobs for new and edited files, and for entries that were described from a preview."""
         for path in changed:
             outdated = self._outdated_entries(path)
@@ -204,7 +204,7 @@ class _SyncRun:
             self._counter.add_to_total(len(outdated) + is_new - 1)  # The file was counted as one job.
             origin = origin_of(source, self._survey.disks)
             for entry in outdated:
-                yield Job(
+                yield DescriptionJob(
                     key=entry.key,
                     metadata=None,
                     origin=origin,
@@ -214,7 +214,7 @@ class _SyncRun:
                     allow_preview=entry.has_preview,
                 )
             if is_new:
-                yield Job(key=path, metadata=None, origin=origin, source=source)
+                yield DescriptionJob(key=path, metadata=None, origin=origin, source=source)
 
     def prune(self) -> None:
         """Remove the entries of deleted files, and report the folders whose absent files may come back."""
@@ -236,4 +236,4 @@ class _SyncRun:
         synced = self._folders.synced
         if not any(self._root == folder or is_under(self._root, folder) for folder in synced):
             subfolders = [folder for folder in synced if is_under(folder, self._root)]
-            self._store.write(Remember(synced=[self._root], forget=subfolders))
+            self._store.write(RememberFolders(synced=[self._root], forget=subfolders))

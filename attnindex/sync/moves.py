@@ -10,7 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from attnindex.ingest.disks import Absence
-from attnindex.store import Origin, Step
+from attnindex.store import MoveStep, Origin
 from attnindex.sync.survey import FileEntry, FileSurvey, is_under
 
 
@@ -42,7 +42,7 @@ class MoveSource(NamedTuple):
 class MovePlan(NamedTuple):
     """The steps of one `Move`. The keys in `pruned` are removed: their steps only pass on user data."""
 
-    steps: list[Step]
+    steps: list[MoveStep]
     pruned: set[str]
 
 

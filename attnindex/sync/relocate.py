@@ -2,14 +2,14 @@
 
 import os
 
-from attnindex.images import absolute
+from attnindex.images import absolute_path
 from attnindex.ingest.report import Report
-from attnindex.store import Move, Remember, Snapshot, Step, Store
+from attnindex.store import Move, MoveStep, RememberFolders, Snapshot, Store
 from attnindex.sync.survey import file_entry, is_under
 
 
 def relocate(store: Store, old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Report:
-    old, new = absolute(old), absolute(new)
+    old, new = absolute_path(old), absolute_path(new)
     with store.transaction():
         with store.reading() as snapshot:
             steps = [] if old == new else _steps(snapshot, old, new)
@@ -17,12 +17,14 @@ def relocate(store: Store, old: str | os.PathLike[str], new: str | os.PathLike[s
         applied = set(store.write(Move(steps)))
         if old != new:
             store.write(
-                Remember(synced=[_replace_prefix(folder, old, new) for folder in synced], forget=synced)
+                RememberFolders(
+                    synced=[_replace_prefix(folder, old, new) for folder in synced], forget=synced
+                )
             )
     return Report(moved=[step.new_key for step in steps if step.key in applied])
 
 
-def _steps(snapshot: Snapshot, old: str, new: str) -> list[Step]:
+def _steps(snapshot: Snapshot, old: str, new: str) -> list[MoveStep]:
     """Return the step for each entry under `old`."""
     # A stamp describes the file on the old disk, so it is dropped. The next sync records a new one.
     steps = [

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from attnindex.images import Box, read
 from attnindex.ingest.describing import origin_of
 from attnindex.ingest.disks import Absence, DiskProbe, is_cloud_placeholder
-from attnindex.store import Entry, Origin, Snapshot, Step
+from attnindex.store import Entry, MoveStep, Origin, Snapshot
 
 
 class FileEntry(NamedTuple):
@@ -31,10 +31,10 @@ class FileEntry(NamedTuple):
         """Whether the key was made from the path. Only such entries are renamed or pruned."""
         return self.key == self.path or (self.box is not None and self.key.startswith(f"{self.path}#"))
 
-    def step_to(self, origin: Origin, *, copy: bool = False) -> Step:
+    def step_to(self, origin: Origin, *, copy: bool = False) -> MoveStep:
         """Return the step that points this entry at another file. A default key follows the path."""
         new_key = f"{origin.path}{self.key[len(self.path) :]}" if self.has_default_key else self.key
-        return Step(self.key, self.origin.digest, new_key, origin, copy=copy and self.has_default_key)
+        return MoveStep(self.key, self.origin.digest, new_key, origin, copy=copy and self.has_default_key)
 
 
 def file_entry(entry: Entry) -> FileEntry:

@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from attnindex.geometry.homography import scaling, square_to
-from attnindex.geometry.windows import WHOLE, Window, pixels_of, placed, window_of, windows_inside
+from attnindex.geometry.windows import WHOLE, Window, box_of_window, pixels_of, window_of, windows_inside
 from attnindex.images import Picture, Source, decode
 from attnindex.matching.thumbnails import QUERY_SHARE, STORED_SHARE
 from attnindex.matching.verdict import Verdict
 from attnindex.search.filters import Filter
 from attnindex.search.verification import Verifier
 from attnindex.vision.describer import Describer
-from attnindex.vision.keypoints.edits import mirrored
-from attnindex.vision.keypoints.extraction import QUERY, find_keypoints
+from attnindex.vision.keypoints.extraction import QUERY_EXTRACTION, find_keypoints
+from attnindex.vision.keypoints.transforms import mirrored
 
 NUM_ALIGNED = 24  # The best candidates by votes, which are aligned with the searched part.
 WHOLE_FRAME_INTERVAL = 4  # The frames between two searches of the whole frame.
@@ -105,10 +105,12 @@ def sightings(
     """
     box = pixels_of(search.window, whole.size)
     picture = whole if search.window == WHOLE else decode(frame, describer.side, box)
-    percept, window = describer.look(picture), window_of(box, (0, 0, *whole.size))
+    segmentation, window = describer.segment(picture), window_of(box, (0, 0, *whole.size))
     ignored = windows_inside(search.ignore, window)
-    found, margins = find_keypoints(picture, percept.pixels, percept.weights, QUERY, None, ignored)
-    found = replace(found, window=placed(found.window, window))
+    found, margins = find_keypoints(
+        picture, segmentation.pixels, segmentation.weights, QUERY_EXTRACTION, None, ignored
+    )
+    found = replace(found, window=box_of_window(found.window, window))
     for mirror in sorted({search.mirrored, *(mirror for _, mirror in known)}):
         verifier = Verifier(allowed, mirrored(found) if mirror else found, margins)
         own = np.array([image_id for image_id, its in known if its == mirror], np.int64)

@@ -8,7 +8,7 @@ import numpy as np
 
 from attnindex.detection import MIN_PROBABLE_CONFIDENCE, lifted_score, scorer_of_part
 from attnindex.errors import PresetError
-from attnindex.geometry.frozen.pictures import grey_at
+from attnindex.geometry.frozen.pictures import resize_to_grey
 from attnindex.geometry.warping import ImagePyramid
 from attnindex.images import ImageInput, Picture, Source, decode, read
 from attnindex.matching.outlines import box_around
@@ -46,7 +46,7 @@ class Tracker:
         source = read(frame)
         with self._reading() as (snapshot, describer):
             picture = decode(source, describer.side)
-            grey = ImagePyramid(grey_at(picture.pixels, max(picture.pixels.shape[:2])))
+            grey = ImagePyramid(resize_to_grey(picture.pixels, max(picture.pixels.shape[:2])))
             self._apply_index_changes(snapshot)
             for each in self._appearances:
                 each.follow(grey)

@@ -6,14 +6,14 @@ import numpy as np
 
 from attnindex.geometry.homography import corners_of, project, square_to
 from attnindex.geometry.warping import ImagePyramid
-from attnindex.geometry.windows import Window, area_of, cells_of, placed, window_of
+from attnindex.geometry.windows import Window, area_of, box_of_window, cells_of, window_of
 from attnindex.matching.outlines import box_around, outlines
 from attnindex.results import Track
 from attnindex.store import Entry, Snapshot
 from attnindex.tracking.belief import MIN_CLEAR_GEOMETRY, Belief
 from attnindex.tracking.pose_tracking import CORNERS, PoseTracker
 from attnindex.tracking.searches import Sighting
-from attnindex.vision.describer import CONTEXT
+from attnindex.vision.describer import CONTEXT_MARGIN
 from attnindex.vision.keypoints.detail import decode_detail
 
 MAX_COASTING_FRAMES = 2  # A lost object keeps its last outline for this long, since a frame may be blurred.
@@ -74,7 +74,7 @@ class Appearance:
         """The window of the frame in which it is judged: all of its stored picture, and a margin."""
         whole = self.pose_tracker.pose @ np.linalg.inv(square_to(self._window))
         corners = np.vstack([self.corners, project(whole, np.array(corners_of(self._judged)))])
-        return _around(corners + (corners - corners.mean(axis=0)) * 2 * CONTEXT)
+        return _around(corners + (corners - corners.mean(axis=0)) * 2 * CONTEXT_MARGIN)
 
     @property
     def mirrored(self) -> bool:
@@ -167,7 +167,7 @@ def _object_in(snapshot: Snapshot, entry: Entry, sighting: Sighting) -> Window:
         regions = snapshot.regions([sighting.image_id])[0]["box"]
         outline, _ = outlines(sighting.verdict, regions, (entry.size, (1, 1)), (False, False))
         box = box_around(outline, entry.size)
-    return placed(window_of(window_of(box, (0, 0, *entry.size)), described), described)
+    return box_of_window(window_of(window_of(box, (0, 0, *entry.size)), described), described)
 
 
 def _around(points: np.ndarray) -> Window:

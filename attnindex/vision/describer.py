@@ -7,21 +7,26 @@ from dataclasses import replace
 import numpy as np
 
 from attnindex.geometry.frozen.pictures import resize_picture
-from attnindex.geometry.windows import ignored_windows, placed, window_of
+from attnindex.geometry.windows import box_of_window, ignored_windows, window_of
 from attnindex.images import Box, Picture, Source, check_box, decode, displayed_size
-from attnindex.vision.description import FIRST_OBJECT, MAP_RANGE, UNIT, Description
-from attnindex.vision.descriptors.sketch import Sketch
+from attnindex.vision.description import FIRST_OBJECT, MAX_MAP_VALUE, UINT16_SCALE, Description
+from attnindex.vision.descriptors.simhash import SimHash
 from attnindex.vision.keypoints.detail import encode_detail
-from attnindex.vision.keypoints.extraction import QUERY, STORED, ExtractionOptions, find_keypoints
-from attnindex.vision.keypoints.values import Keypoints
+from attnindex.vision.keypoints.extraction import (
+    QUERY_EXTRACTION,
+    STORED_EXTRACTION,
+    ExtractionOptions,
+    find_keypoints,
+)
+from attnindex.vision.keypoints.record import Keypoints
 from attnindex.vision.query import Query
-from attnindex.vision.regions.packing import pack
-from attnindex.vision.regions.percept import Percept
-from attnindex.vision.regions.segment import Segment
+from attnindex.vision.regions.masks import RegionMask
+from attnindex.vision.regions.packing import pack_regions
+from attnindex.vision.regions.segmentation import Segmentation
 
 WORKING_SIDE = 320  # The longer side at which attention and regions are computed.
 # A query's box is widened by this share on each side, so that its object can be told from the background.
-CONTEXT = 0.2
+CONTEXT_MARGIN = 0.2
 
 
 class Describer(ABC):
@@ -31,67 +36,70 @@ class Describer(ABC):
     """
 
     model: str | None = None  # The preset's network, under the name that an index records.
-    carried: bytes | None = None  # The network's weights, if the index file stores them.
+    network_weights: bytes | None = None  # The network's weights, if the index file stores them.
     side = WORKING_SIDE  # The longer side at which images are decoded.
     batch = 1  # The batch size at which `batch_descriptors` is fastest.
 
-    def __init__(self, name: str, sketch: Sketch, keypoints: bool) -> None:
-        self.name, self.sketch, self.keypoints = name, sketch, keypoints
+    def __init__(self, name: str, simhash: SimHash, keypoints: bool) -> None:
+        self.name, self.simhash, self.keypoints = name, simhash, keypoints
 
     @property
     def revision(self) -> int:
-        return self.sketch.revision
+        return self.simhash.revision
 
     @abstractmethod
-    def perceive(self, pixels: np.ndarray) -> Percept:
+    def segment_pixels(self, pixels: np.ndarray) -> Segmentation:
         """Return the attention map and regions of RGB pixels that are at working size."""
 
     @abstractmethod
-    def descriptors(self, percept: Percept) -> np.ndarray:
+    def descriptors(self, segmentation: Segmentation) -> np.ndarray:
         """Return a uint8 descriptor for each region."""
 
-    def batch_descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
+    def batch_descriptors(self, segmentations: Sequence[Segmentation]) -> list[np.ndarray]:
         """Return the `descriptors` of several pictures. A preset overrides this if batches are faster."""
-        return [self.descriptors(percept) for percept in percepts]
+        return [self.descriptors(segmentation) for segmentation in segmentations]
 
-    def extra_maps(self, percept: Percept) -> Mapping[str, np.ndarray]:
+    def extra_maps(self, segmentation: Segmentation) -> Mapping[str, np.ndarray]:
         """Return any further arrays that are stored with an image for this preset's matcher."""
         return {}
 
-    def objects(self, percept: Percept) -> Sequence[Segment]:
+    def objects(self, segmentation: Segmentation) -> Sequence[RegionMask]:
         """Return the objects that take part in a match, the most attended first."""
-        return percept.segments[FIRST_OBJECT:]
+        return segmentation.regions[FIRST_OBJECT:]
 
     def describe(self, pictures: Sequence[Picture]) -> list[Description]:
         """Describe whole pictures for storing."""
-        percepts = [self.look(picture) for picture in pictures]
-        descriptions = self.describe_regions(percepts)
+        segmentations = [self.segment(picture) for picture in pictures]
+        descriptions = self.describe_regions(segmentations)
         if not self.keypoints:
             return descriptions
         return [
-            _for_storing(description, find_keypoints(picture, percept.pixels, percept.weights, STORED)[0])
-            for picture, percept, description in zip(pictures, percepts, descriptions, strict=True)
+            _for_storing(
+                description,
+                find_keypoints(picture, segmentation.pixels, segmentation.weights, STORED_EXTRACTION)[0],
+            )
+            for picture, segmentation, description in zip(pictures, segmentations, descriptions, strict=True)
         ]
 
     def describe_box(self, source: Source, box: Box) -> Description:
         """Describe the object in `box` for storing. Its regions' boxes refer to the whole image."""
-        query = self.query(source, box, budget=STORED)
+        query = self.query(source, box, extraction=STORED_EXTRACTION)
         frame = np.array(window_of(query.frame, (0, 0, *query.size)))
         start, extent, regions = frame[:2], frame[2:] - frame[:2], query.description.regions
-        regions["box"] = regions["box"] * np.tile(extent, 2) + np.tile(start, 2) * UNIT + 0.5
+        regions["box"] = regions["box"] * np.tile(extent, 2) + np.tile(start, 2) * UINT16_SCALE + 0.5
         regions["area"] = (regions["area"] * extent.prod() + 0.5).clip(min=1)
         return _for_storing(query.description, query.description.keypoints)
 
-    def look(self, picture: Picture) -> Percept:
+    def segment(self, picture: Picture) -> Segmentation:
         """Reduce or enlarge a picture to working size, and find its attention map and regions."""
-        return self.perceive(at_side(picture.reduced(WORKING_SIDE).pixels, WORKING_SIDE))
+        return self.segment_pixels(resize_longer_side(picture.reduced(WORKING_SIDE).pixels, WORKING_SIDE))
 
     def query(
         self,
         source: Source,
         box: Iterable[float] | None = None,
         ignore: Iterable[Iterable[float]] | None = None,
-        budget: ExtractionOptions = QUERY,
+        extraction: ExtractionOptions = QUERY_EXTRACTION,
     ) -> Query:
         """Describe a query image, or the part of it in `box`, leaving out what is in the `ignore` boxes."""
         if box is None:
@@ -100,34 +108,38 @@ class Describer(ABC):
         else:
             size = displayed_size(source)
             target = check_box(box, size)
-            frame = surroundings(target, size)
+            frame = with_context(target, size)
             picture = decode(source, self.side, frame)
         box_window = target and window_of(target, frame)
         ignored = ignored_windows(ignore, size, frame)
 
         small = picture.reduced(WORKING_SIDE)
-        percept = self.look(small)
-        percept = percept.within(box_window) if box_window else percept
-        percept = percept.without(ignored) if ignored else percept
-        description, margins = self.describe_regions([percept])[0], None
+        segmentation = self.segment(small)
+        segmentation = segmentation.within(box_window) if box_window else segmentation
+        segmentation = segmentation.without(ignored) if ignored else segmentation
+        description, margins = self.describe_regions([segmentation])[0], None
         if self.keypoints:
             found, margins = find_keypoints(
-                picture, percept.pixels, percept.weights, budget, box_window, ignored
+                picture, segmentation.pixels, segmentation.weights, extraction, box_window, ignored
             )
-            window = placed(found.window, window_of(frame, (0, 0, *size)))
+            window = box_of_window(found.window, window_of(frame, (0, 0, *size)))
             description = replace(description, keypoints=replace(found, window=window))
-        return Query(description, size, frame, box=target, margins=margins, picture=small, percept=percept)
+        return Query(
+            description, size, frame, box=target, margins=margins, picture=small, segmentation=segmentation
+        )
 
-    def describe_regions(self, percepts: Sequence[Percept]) -> list[Description]:
+    def describe_regions(self, segmentations: Sequence[Segmentation]) -> list[Description]:
         """Return a description of each segmentation's regions, without keypoints."""
         descriptions = []
-        for percept, descriptors in zip(percepts, self.batch_descriptors(percepts), strict=True):
-            rows = pack(percept.segments, descriptors, percept.attention)
-            maps = percept.attention.maps
-            peaks = np.array([maps.maxima, maps.local_maxima]) * (UNIT / MAP_RANGE) + 0.5
-            maxima, local_maxima = peaks.clip(max=UNIT).astype("<u2")
-            arrays = {"maxima": maxima, "local_maxima": local_maxima, **self.extra_maps(percept)}
-            descriptions.append(Description(regions=rows, maps=arrays, code=self.sketch.encode(rows)))
+        for segmentation, descriptors in zip(
+            segmentations, self.batch_descriptors(segmentations), strict=True
+        ):
+            rows = pack_regions(segmentation.regions, descriptors, segmentation.attention)
+            maps = segmentation.attention.maps
+            peaks = np.array([maps.maxima, maps.local_maxima]) * (UINT16_SCALE / MAX_MAP_VALUE) + 0.5
+            maxima, local_maxima = peaks.clip(max=UINT16_SCALE).astype("<u2")
+            arrays = {"maxima": maxima, "local_maxima": local_maxima, **self.extra_maps(segmentation)}
+            descriptions.append(Description(regions=rows, maps=arrays, code=self.simhash.encode(rows)))
         return descriptions
 
 
@@ -138,7 +150,7 @@ def _for_storing(description: Description, keypoints: Keypoints | None) -> Descr
     return replace(description, keypoints=replace(keypoints, grey=None), detail=encode_detail(keypoints.grey))
 
 
-def at_side(pixels: np.ndarray, side: int) -> np.ndarray:
+def resize_longer_side(pixels: np.ndarray, side: int) -> np.ndarray:
     """Resize so that the longer side is `side`. The shorter side keeps the 8 pixels that a pyramid needs."""
     height, width = pixels.shape[:2]
     new_width, new_height = (max(round(length * side / max(height, width)), 8) for length in (width, height))
@@ -149,8 +161,8 @@ def at_side(pixels: np.ndarray, side: int) -> np.ndarray:
     )
 
 
-def surroundings(box: Box, size: tuple[int, int]) -> Box:
+def with_context(box: Box, size: tuple[int, int]) -> Box:
     """Return `box` with its margin of context, clipped to an image of `size`."""
     x0, y0, x1, y1 = box
-    margin_x, margin_y = CONTEXT * (x1 - x0), CONTEXT * (y1 - y0)
+    margin_x, margin_y = CONTEXT_MARGIN * (x1 - x0), CONTEXT_MARGIN * (y1 - y0)
     return check_box((x0 - margin_x, y0 - margin_y, x1 + margin_x, y1 + margin_y), size)

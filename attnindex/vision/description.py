@@ -6,12 +6,12 @@ from functools import cache
 
 import numpy as np
 
-from attnindex.vision.keypoints.values import Keypoints
+from attnindex.vision.keypoints.record import Keypoints
 
 MAP_COUNT = 42  # Itti-Koch has 6 feature maps of intensity, 12 of colour and 24 of orientation.
 MASK_SIDE = 16  # A stored mask is a grid of 16 x 16 bits laid over the region's box.
-UNIT = 65535  # Boxes, areas and attention values in 0..1 are stored as uint16, times this.
-MAP_RANGE = 2.0  # No feature map exceeds this. The maps' maxima are stored as uint16 fractions of it.
+UINT16_SCALE = 65535  # Boxes, areas and attention values in 0..1 are stored as uint16, times this.
+MAX_MAP_VALUE = 2.0  # No feature map exceeds this. The maps' maxima are stored as uint16 fractions of it.
 
 # These are the positions of the regions in every description.
 SCENE = 0  # The whole picture.
@@ -79,7 +79,7 @@ class Statistics:
     @property
     def maxima(self) -> np.ndarray:
         """The mean over images of each feature map's maximum (Özyer, eq. 3.10)."""
-        return self.sums[1 : 1 + MAP_COUNT] * (MAP_RANGE / UNIT / self.count)
+        return self.sums[1 : 1 + MAP_COUNT] * (MAX_MAP_VALUE / UINT16_SCALE / self.count)
 
     def mean(self, region: int) -> np.ndarray:
         """Return the mean stored descriptor of the `SCENE` or the `ATTENDED` regions."""

@@ -8,13 +8,13 @@ MIN_DIVISOR = f32(1e-30)  # A maximum or an area of 0 is raised to this before i
 SUM_SCALE = f32(2**24)  # Sums are taken in fixed point with this scale, so that their order does not matter.
 
 
-def to_unit(values: np.ndarray) -> np.ndarray:
+def normalise_max(values: np.ndarray) -> np.ndarray:
     """Scale a non-negative map so that its maximum is 1, unless it is all zero."""
     return values / max(values.max(), MIN_DIVISOR)
 
 
 @helper(reorder=True)
-def highest(values: Array2[f32]) -> f32:
+def map_maximum(values: Array2[f32]) -> f32:
     """Return the maximum of a non-negative map."""
     top, flat = f32(0), values.ravel()
     for i in range(len(flat)):
@@ -25,7 +25,7 @@ def highest(values: Array2[f32]) -> f32:
 @helper
 def normalise_max_in_place(values: Out2[f32]) -> None:
     """Scale a non-negative map in place so that its maximum is 1, unless it is all zero."""
-    top, flat = max(highest(values), MIN_DIVISOR), values.ravel()
+    top, flat = max(map_maximum(values), MIN_DIVISOR), values.ravel()
     for i in range(len(flat)):
         flat[i] /= top
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from attnindex.images import Box, Picture
 from attnindex.vision.description import Description
-from attnindex.vision.regions.percept import Percept
+from attnindex.vision.regions.segmentation import Segmentation
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Query:
     box: Box | None = None
     margins: np.ndarray | None = None
     picture: Picture | None = None
-    percept: Percept | None = None
+    segmentation: Segmentation | None = None
 
     @property
     def boxed(self) -> bool:

@@ -12,7 +12,7 @@ from typing import TypeVar
 from flask import Blueprint, Response, request
 
 from attnindex.display.text import MATCHES, printable
-from attnindex.grouping.methods import LINKED, METHODS, PAIRED
+from attnindex.grouping.methods import MAX_HIERARCHICAL_POINTS, MAX_PAIRWISE_POINTS, METHODS
 from attnindex.images import MAX_FILE_BYTES
 from attnindex.index import Index
 from attnindex.results import Group
@@ -54,14 +54,17 @@ def collection_routes(index: Index, name: str) -> Blueprint:
         n = parameters.number("n", minimum=1) if request.args.get("n") else None
         if method not in METHODS:
             raise Refusal(BAD_ADDRESS)
-        if n and n > PAIRED:
-            raise Refusal(f"At most {PAIRED:,} groups can be made.")
+        if n and n > MAX_PAIRWISE_POINTS:
+            raise Refusal(f"At most {MAX_PAIRWISE_POINTS:,} groups can be made.")
         try:
             return tasks.result(("groups", method, n), lambda _: index.cluster(n, method=method), fresh=fresh)
         except ValueError as error:
             if method != "hierarchical" or type(error) is not ValueError:
                 raise
-            limit = f"Hierarchical grouping takes up to {LINKED:,} regions, and this index has more."
+            limit = (
+                "Hierarchical grouping takes up to "
+                f"{MAX_HIERARCHICAL_POINTS:,} regions, and this index has more."
+            )
             raise Refusal(f"{limit} Choose k-means.") from error
 
     @routes.get("/info")

@@ -13,7 +13,7 @@ from attnindex.presets.default.matcher import DefaultMatcher
 from attnindex.presets.table import PRESETS
 from attnindex.search.spaces.greys import GreyAwareSpace
 from attnindex.store import Snapshot
-from attnindex.vision.regions.percept import Percept
+from attnindex.vision.regions.segmentation import Segmentation
 from tools.datasets.indexes import indexed
 from tools.datasets.labelled import Labelled
 
@@ -21,15 +21,15 @@ from tools.datasets.labelled import Labelled
 class WithoutAttention(DefaultDescriber):
     """Describes each picture as one evenly weighted region."""
 
-    def perceive(self, pixels: np.ndarray) -> Percept:
-        seen = super().perceive(pixels)
-        return Percept.of(pixels, seen.attention, np.ones_like(seen.weights), [])
+    def segment_pixels(self, pixels: np.ndarray) -> Segmentation:
+        seen = super().segment_pixels(pixels)
+        return Segmentation.of(pixels, seen.attention, np.ones_like(seen.weights), [])
 
 
 class WithoutStatistics(DefaultMatcher):
     """Centres descriptors on the built-in typical one, not on the collection's mean."""
 
-    centre = DefaultMatcher.sketch.typical
+    centre = DefaultMatcher.simhash.typical
 
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> GreyAwareSpace:
         usual = super().space(snapshot)

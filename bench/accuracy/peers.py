@@ -11,13 +11,13 @@ from attnindex import Hit
 from attnindex.geometry.frozen.pictures import resize_picture
 from attnindex.images import ImageInput, check_box, decode, displayed_size, read
 from attnindex.presets.default.describer import DefaultDescriber
-from attnindex.presets.mobile.features import SIDE, input_size
+from attnindex.presets.mobile.features import INPUT_SIDE, input_size
 from attnindex.presets.mobile.weights import packed_network
 from attnindex.presets.neural.describer import DEFAULT_MODEL
 from attnindex.presets.neural.dinov2 import Dinov2
-from attnindex.vision.describer import WORKING_SIDE, at_side
+from attnindex.vision.describer import WORKING_SIDE, resize_longer_side
 from attnindex.vision.network.mobilenet import MobileNet
-from attnindex.vision.vectors import unit
+from attnindex.vision.vectors import l2_normalise
 from tools.datasets.labelled import Box
 
 Peer = Callable[[np.ndarray], np.ndarray]
@@ -43,7 +43,7 @@ def dinov2(pixels: np.ndarray) -> np.ndarray:
 
 def mobilenet(pixels: np.ndarray) -> np.ndarray:
     """Return the mean of the last map of the network that the mobile preset uses, from the same input."""
-    return _mobilenet()(resize_picture(pixels, input_size(pixels.shape, SIDE))).mean(axis=(0, 1))
+    return _mobilenet()(resize_picture(pixels, input_size(pixels.shape, INPUT_SIDE))).mean(axis=(0, 1))
 
 
 PEERS: dict[str, Peer] = {"phash": phash, "histogram": histogram, "dinov2": dinov2, "mobilenet": mobilenet}
@@ -87,11 +87,11 @@ class Vectors(Ranking):
         super().__init__(files)
         stored = np.array([_vector_of_file(peer, file, None) for file in files.values()])
         self._peer, self._centre = peer, stored.mean(axis=0) * centred
-        self._stored = unit(stored - self._centre)
+        self._stored = l2_normalise(stored - self._centre)
 
     def scores(self, image: ImageInput, box: Box | None) -> np.ndarray:
         vector = (_vector_of_file if isinstance(image, Path) else _vector)(self._peer, image, box)
-        return (self._stored @ unit(vector - self._centre)).round(9)
+        return (self._stored @ l2_normalise(vector - self._centre)).round(9)
 
 
 def _vector(peer: Peer, image: ImageInput, box: Box | None) -> np.ndarray:
@@ -99,7 +99,7 @@ def _vector(peer: Peer, image: ImageInput, box: Box | None) -> np.ndarray:
     source = read(image)
     inside = None if box is None else check_box(box, displayed_size(source))
     picture = decode(source, DefaultDescriber.side, inside).reduced(WORKING_SIDE)
-    return unit(peer(at_side(picture.pixels, WORKING_SIDE)).astype(float))
+    return l2_normalise(peer(resize_longer_side(picture.pixels, WORKING_SIDE)).astype(float))
 
 
 _vector_of_file = cache(_vector)

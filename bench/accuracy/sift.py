@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from attnindex.images import ImageInput, check_box, decode, displayed_size, read
-from attnindex.vision.describer import at_side
+from attnindex.vision.describer import resize_longer_side
 from bench.accuracy.peers import Ranking
 from tools.datasets.labelled import Box
 
@@ -37,7 +37,9 @@ class Sift(Ranking):
 def features(image: ImageInput, box: Box | None = None) -> Features:
     """Return RootSIFT (Arandjelović and Zisserman), whose descriptors have unit length."""
     source = read(image)
-    pixels = at_side(decode(source, SIDE, box and check_box(box, displayed_size(source))).pixels, SIDE)
+    pixels = resize_longer_side(
+        decode(source, SIDE, box and check_box(box, displayed_size(source))).pixels, SIDE
+    )
     points, found = cv2.SIFT_create(POINTS).detectAndCompute(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), None)
     found = np.empty((0, 128), np.float32) if found is None else found
     positions = np.array([point.pt for point in points], np.float32).reshape(-1, 2)

@@ -27,7 +27,7 @@ import numpy as np
 from PIL import ImageOps
 
 from attnindex import Index
-from attnindex.display.video import Video
+from attnindex.display.video import VideoReader
 from tools.datasets.indexes import add_all, temporary_index
 from tools.datasets.labelled import displayed, photos_in, spaced
 from tools.markdown import table
@@ -187,7 +187,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if asked.among and asked.among.is_dir():
             add_all(index, photos_in(asked.among))
         for video, number, text in asked.taught:
-            frames, (x0, y0, x1, y1) = list(Video(video)), map(int, text.split(","))
+            frames, (x0, y0, x1, y1) = list(VideoReader(video)), map(int, text.split(","))
             taught = frames[int(number)]
             index.add(taught, "taught", box=(x0, y0, x1, y1))
             rows += compare(

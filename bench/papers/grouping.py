@@ -21,7 +21,7 @@ from attnindex.papers.marques.stentiford import stentiford
 from attnindex.results import Group, Member
 from attnindex.vision.attention.feature_maps import feature_maps
 from attnindex.vision.attention.itti_koch import attend
-from attnindex.vision.describer import WORKING_SIDE, at_side
+from attnindex.vision.describer import WORKING_SIDE, resize_longer_side
 from bench.measures import FOUND_IOU, matched
 from bench.options import parse_with_folders
 from tools.datasets.indexes import indexed
@@ -76,13 +76,13 @@ def extraction(data: Labelled) -> list[tuple]:
     hits, proposed, objects = np.zeros(len(SEED_THRESHOLDS)), np.zeros(len(SEED_THRESHOLDS)), 0
     for key, labels in data.labels.items():
         picture = decode(read(data.path(key)), WORKING_SIDE)
-        pixels = at_side(picture.pixels, WORKING_SIDE)
+        pixels = resize_longer_side(picture.pixels, WORKING_SIDE)
         saliency, novelty = attend(feature_maps(pixels)).saliency, stentiford(pixels)
         objects += len(labels)
         for step, threshold in enumerate(SEED_THRESHOLDS):
-            segments = seeded_regions(saliency, novelty, threshold=threshold / 255)
-            hits[step] += matched([np.multiply(s.box, picture.size * 2) for s in segments], labels)
-            proposed[step] += len(segments)
+            regions = seeded_regions(saliency, novelty, threshold=threshold / 255)
+            hits[step] += matched([np.multiply(s.box, picture.size * 2) for s in regions], labels)
+            proposed[step] += len(regions)
     false = proposed - hits
     columns = (
         hits / objects,

@@ -16,7 +16,7 @@ from attnindex import Index
 from attnindex.images import decode, read
 from attnindex.papers.ozyer.matcher import AbirMatcher
 from attnindex.papers.ozyer.options import ATTENTIONS
-from attnindex.vision.describer import WORKING_SIDE, at_side
+from attnindex.vision.describer import WORKING_SIDE, resize_longer_side
 from bench.measures import ranking_quality
 from bench.options import parse_with_folders
 from bench.papers import thesis_baselines as baselines
@@ -51,7 +51,8 @@ class Trial:
     def __init__(self, data: Labelled, index: Index) -> None:
         self.data, self.index, self.keys = data, index, list(data.labels)
         self.pictures = [
-            at_side(decode(read(data.path(key)), WORKING_SIDE).pixels, WORKING_SIDE) for key in self.keys
+            resize_longer_side(decode(read(data.path(key)), WORKING_SIDE).pixels, WORKING_SIDE)
+            for key in self.keys
         ]
 
     def abir(self, **options: Any) -> RankFunction:

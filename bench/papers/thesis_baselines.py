@@ -22,8 +22,8 @@ from attnindex.presets.table import load_describer
 from attnindex.search.irm import match
 from attnindex.vision.attention.itti_koch import attend, normalisation_gains
 from attnindex.vision.descriptors.rgb import rgb_histograms
-from attnindex.vision.maps import to_unit
-from attnindex.vision.regions.segment import Segment, from_mask
+from attnindex.vision.maps import normalise_max
+from attnindex.vision.regions.masks import RegionMask, from_mask
 
 ScoreFunction = Callable[[int], np.ndarray]
 Regions = tuple[np.ndarray, np.ndarray]  # The histograms' square roots, and the unnormalised significances.
@@ -34,10 +34,10 @@ NCUT_SPATIAL_SIGMA = 4.0  # Its width in pixels of that copy.
 MAX_DISTANCE_RATIO = 0.8  # In Lowe's ratio test, a match must be this much nearer than the next.
 
 
-def described(pixels: np.ndarray, segments: Sequence[Segment]) -> Regions:
+def described(pixels: np.ndarray, regions: Sequence[RegionMask]) -> Regions:
     """Describe regions as "abir" does. A picture with none is one region."""
-    segments = segments or [Segment((0, 0, 1, 1), np.ones((1, 1), np.float32), 1, (0.5, 0.5))]
-    return np.sqrt(rgb_histograms(pixels, segments, RGB_LEVELS)), np.array([s.attention for s in segments])
+    regions = regions or [RegionMask((0, 0, 1, 1), np.ones((1, 1), np.float32), 1, (0.5, 0.5))]
+    return np.sqrt(rgb_histograms(pixels, regions, RGB_LEVELS)), np.array([s.attention for s in regions])
 
 
 def irm_scores(query: Regions, stored: Sequence[Regions]) -> np.ndarray:
@@ -47,7 +47,7 @@ def irm_scores(query: Regions, stored: Sequence[Regions]) -> np.ndarray:
     return match(similarity, offsets, shares, query[1] / query[1].sum(), math.inf)[0]
 
 
-def cut_segments(pixels: np.ndarray, count: int) -> list[Segment]:
+def cut_segments(pixels: np.ndarray, count: int) -> list[RegionMask]:
     """Partition a picture by multiclass normalised cuts. A segment's attention is its area."""
     width, height = fit(pixels.shape[1::-1], NCUT_SIDE)
     lab = cv2.cvtColor(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA), cv2.COLOR_RGB2Lab)
@@ -70,10 +70,10 @@ def sift_matching(pictures: Sequence[np.ndarray], counts: tuple[int, int] | None
 
     def descriptors(pixels: np.ndarray, count: int | None) -> np.ndarray:
         mask = np.full(pixels.shape[:2], count is None)
-        for segment in (
-            grow_regions(load_describer("abir").perceive(pixels).attention, count) if count else ()
+        for region in (
+            grow_regions(load_describer("abir").segment_pixels(pixels).attention, count) if count else ()
         ):
-            mask |= segment.on_grid(mask.shape) > 0.5
+            mask |= region.on_grid(mask.shape) > 0.5
         grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
         _, found = cv2.SIFT.create().detectAndCompute(grey, mask.view(np.uint8))
         return np.empty((0, 128)) if found is None else found / np.linalg.norm(found, axis=1, keepdims=True)
@@ -101,8 +101,8 @@ def sift_map_regions(pictures: Sequence[np.ndarray], counts: tuple[int, int]) ->
     """Let the SIFT map take the place of the saliency map and of every feature map (section 4.4)."""
 
     def regions(pixels: np.ndarray) -> Regions:
-        attention = load_describer("abir").perceive(pixels).attention
-        values = to_unit(
+        attention = load_describer("abir").segment_pixels(pixels).attention
+        values = normalise_max(
             cv2.resize(sift_map(pixels), attention.saliency.shape[::-1], interpolation=cv2.INTER_AREA)
         )
         stacks = tuple(np.broadcast_to(values, stack.shape) for stack in attention.maps.stacks)
@@ -116,13 +116,13 @@ def sift_map_regions(pictures: Sequence[np.ndarray], counts: tuple[int, int]) ->
 
 def fresh_regions(pictures: Sequence[np.ndarray], attention: str, count: int) -> ScoreFunction:
     """Grow and describe the regions of every stored picture again for each query, as the thesis does."""
-    percepts = [load_describer("abir").perceive(pixels) for pixels in pictures]
-    maps = [percept.attention.maps for percept in percepts]
+    segmentations = [load_describer("abir").segment_pixels(pixels) for pixels in pictures]
+    maps = [segmentation.attention.maps for segmentation in segmentations]
     maxima, local_maxima = np.array([(m.maxima, m.local_maxima) for m in maps]).transpose(1, 0, 2)
 
     def score(query: int) -> np.ndarray:
         if attention == "top-down-weighting":
-            gains = normalisation_gains(maxima, local_maxima) * map_weights(percepts[query], count)
+            gains = normalisation_gains(maxima, local_maxima) * map_weights(segmentations[query], count)
         else:
             reference = maxima.mean(axis=0) if attention == "bottom-up" else maxima[query]
             gains = reference_gains(reference, maxima, local_maxima)
@@ -130,6 +130,8 @@ def fresh_regions(pictures: Sequence[np.ndarray], attention: str, count: int) ->
             described(pixels, grow_regions(attend(own, gain), count))
             for pixels, own, gain in zip(pictures, maps, gains, strict=True)
         ]
-        return irm_scores(described(pictures[query], grow_regions(percepts[query].attention, count)), stored)
+        return irm_scores(
+            described(pictures[query], grow_regions(segmentations[query].attention, count)), stored
+        )
 
     return score

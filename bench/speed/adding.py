@@ -14,10 +14,10 @@ import numpy as np
 from PIL import Image
 
 from attnindex import Index
-from attnindex.geometry.frozen.pictures import grey_at
+from attnindex.geometry.frozen.pictures import resize_to_grey
 from attnindex.images import decode, read
 from attnindex.presets.table import load_describer
-from attnindex.vision.keypoints.extraction import STORED, find_keypoints
+from attnindex.vision.keypoints.extraction import STORED_EXTRACTION, find_keypoints
 from bench.speed.collection import perturbed_copies
 from bench.speed.timing import laps, race, report, seconds
 from tools.datasets.indexes import temporary_index
@@ -38,14 +38,16 @@ def against_phash(scratch: Path, files: Sequence[Path]) -> None:
 
 def against_sift(files: Sequence[Path]) -> None:
     """Give both the same grey picture, and ask for as many keypoints as are stored."""
-    preset, sift = load_describer("default"), cv2.SIFT_create(STORED.points)
+    preset, sift = load_describer("default"), cv2.SIFT_create(STORED_EXTRACTION.points)
     pictures = [decode(read(file), preset.side) for file in files]
     ours, theirs = race(
-        [(picture, preset.look(picture)) for picture in pictures],
-        lambda seen: find_keypoints(seen[0], seen[1].pixels, seen[1].weights, STORED),
-        lambda seen: sift.detectAndCompute(grey_at(seen[0].pixels, STORED.side), None),
+        [(picture, preset.segment(picture)) for picture in pictures],
+        lambda seen: find_keypoints(seen[0], seen[1].pixels, seen[1].weights, STORED_EXTRACTION),
+        lambda seen: sift.detectAndCompute(resize_to_grey(seen[0].pixels, STORED_EXTRACTION.side), None),
     )
-    report(f"{STORED.points} keypoints at {STORED.side} px", ours, "OpenCV's SIFT", theirs)
+    report(
+        f"{STORED_EXTRACTION.points} keypoints at {STORED_EXTRACTION.side} px", ours, "OpenCV's SIFT", theirs
+    )
 
 
 def workers(scratch: Path, files: Sequence[Path]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from attnindex import Index
-from attnindex.presets.default.layout import SKETCH
+from attnindex.presets.default.layout import SIMHASH
 from attnindex.store import Put, Record
 from bench.speed.variations import variation
 
@@ -52,7 +52,7 @@ def _perturbed(record: Record, number: int, random: np.random.Generator) -> Reco
     flips = np.bitwise_and.reduce(random.bit_generator.random_raw((3, len(keypoints.signatures))))
     keypoints = replace(keypoints, signatures=keypoints.signatures ^ flips)
     description = replace(
-        record.description, regions=regions, code=SKETCH.encode(regions), keypoints=keypoints
+        record.description, regions=regions, code=SIMHASH.encode(regions), keypoints=keypoints
     )
     origin = record.origin._replace(digest=number.to_bytes(16))  # In order, which is quicker to store.
     return replace(record, key=str(number), description=description, origin=origin)

@@ -23,11 +23,11 @@ from attnindex import Index
 from attnindex.geometry.frozen.pictures import resize_picture
 from attnindex.images import decode, read
 from attnindex.presets.hub import download
-from attnindex.presets.mobile.features import SIDE
+from attnindex.presets.mobile.features import INPUT_SIDE
 from attnindex.presets.mobile.weights import COMMIT, FILE, REPOSITORY
 from attnindex.vision.network.imagenet import normalised
-from attnindex.vision.network.mobilenet import BLOCKS, MobileNet, folded, quantise
-from attnindex.vision.vectors import unit
+from attnindex.vision.network.mobilenet import BLOCKS, MobileNet, fold_batch_norm, quantise
+from attnindex.vision.vectors import l2_normalise
 from bench.speed.timing import race, report
 from tools.datasets.labelled import photos_in, spaced
 
@@ -53,7 +53,7 @@ def in_onnx_runtime(tensors: Mapping[str, np.ndarray]) -> Callable[[np.ndarray],
     for block in BLOCKS:
         entering = last
         for layer in block.layers:
-            weights, bias = folded(tensors.get, layer)
+            weights, bias = fold_batch_norm(tensors.get, layer)
             for name, values in zip(layer.tensors, (weights.transpose(3, 2, 0, 1), bias), strict=True):
                 constants.append(onnx.numpy_helper.from_array(values.astype(np.float32), name))
             shape = {"strides": [layer.stride] * 2, "pads": [layer.size // 2] * 4}
@@ -62,7 +62,9 @@ def in_onnx_runtime(tensors: Mapping[str, np.ndarray]) -> Callable[[np.ndarray],
             )
             last = append("Relu", last) if layer.relu else last
         last = append("Add", last, entering) if block.residual else last
-    pixels = onnx.helper.make_tensor_value_info("pixels", onnx.TensorProto.FLOAT, [1, 3, SIDE, SIDE])
+    pixels = onnx.helper.make_tensor_value_info(
+        "pixels", onnx.TensorProto.FLOAT, [1, 3, INPUT_SIDE, INPUT_SIDE]
+    )
     features = onnx.helper.make_tensor_value_info(last, onnx.TensorProto.FLOAT, None)
     graph = onnx.helper.make_graph(nodes, "mobile", [pixels], [features], constants)
     model = onnx.helper.make_model_gen_version(graph, opset_imports=[onnx.helper.make_opsetid("", 17)])
@@ -76,11 +78,16 @@ def against_onnx_runtime(files: Sequence[Path]) -> None:
     """The runtime is given its input ready, while our time includes normalising the pixels."""
     tensors = load_file(download(REPOSITORY, FILE, COMMIT, "the network cannot be downloaded"))
     ours, theirs = MobileNet(quantise(tensors.get)), in_onnx_runtime(tensors)
-    squares = [resize_picture(decode(read(file), SIDE).pixels, (SIDE, SIDE)) for file in files]
+    squares = [
+        resize_picture(decode(read(file), INPUT_SIDE).pixels, (INPUT_SIDE, INPUT_SIDE)) for file in files
+    ]
     pairs = [(square, normalised(square).transpose(2, 0, 1)[None].copy()) for square in squares]
-    cosines = [unit(ours(square).ravel() / 1) @ unit(theirs(planes).ravel()) for square, planes in pairs]
+    cosines = [
+        l2_normalise(ours(square).ravel() / 1) @ l2_normalise(theirs(planes).ravel())
+        for square, planes in pairs
+    ]
     times = race(pairs, lambda pair: ours(pair[0]), lambda pair: theirs(pair[1]), clock=time.process_time)
-    report(f"the network at {SIDE} px", times[0], "ONNX Runtime", times[1])
+    report(f"the network at {INPUT_SIDE} px", times[0], "ONNX Runtime", times[1])
     print(f"the least cosine between their feature maps: {min(cosines):.4f}")
 
 

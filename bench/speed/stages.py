@@ -13,7 +13,7 @@ from PIL import Image
 
 from attnindex import Index
 from attnindex.images import decode, encode_preview, read
-from attnindex.ingest.describing import Job, describe_jobs, origin_of, recipe_of
+from attnindex.ingest.describing import DescriptionJob, describe_jobs, origin_of, recipe_of
 from attnindex.presets.default import describer as default
 from attnindex.presets.table import load_describer, load_matcher
 from attnindex.search.batch import Batch
@@ -28,10 +28,10 @@ from attnindex.vision.attention.feature_maps import feature_maps
 from attnindex.vision.attention.itti_koch import attend
 from attnindex.vision.attention.objectness import objectness
 from attnindex.vision.descriptors.appearance import describe_appearance
-from attnindex.vision.keypoints.extraction import STORED, find_keypoints
+from attnindex.vision.keypoints.extraction import STORED_EXTRACTION, find_keypoints
 from attnindex.vision.query import Query
 from attnindex.vision.regions.objects import find_objects
-from attnindex.vision.regions.packing import pack
+from attnindex.vision.regions.packing import pack_regions
 from bench.speed.variations import typical_jpegs
 
 PRESET = load_describer("default")
@@ -50,13 +50,13 @@ def _verifier(snapshot: Snapshot, query: Query) -> Verifier:
 ADD: dict[str, Callable[[Any], object]] = {
     "read and decode": lambda p: decode(read(p.file), PRESET.side),
     "42 maps and Itti-Koch": lambda p: attend(feature_maps(p.pixels)),
-    "border cues": lambda p: objectness(p.pixels, p.percept.attention.saliency),
-    "regions": lambda p: find_objects(p.maps, default.OBJECTS),
-    "descriptors": lambda p: describe_appearance(p.pixels, p.percept.segments),
-    "rows and code": lambda p: PRESET.sketch.encode(
-        pack(p.percept.segments, p.descriptors, p.percept.attention)
+    "border cues": lambda p: objectness(p.pixels, p.segmentation.attention.saliency),
+    "regions": lambda p: find_objects(p.maps, default.MAX_OBJECTS),
+    "descriptors": lambda p: describe_appearance(p.pixels, p.segmentation.regions),
+    "rows and code": lambda p: PRESET.simhash.encode(
+        pack_regions(p.segmentation.regions, p.descriptors, p.segmentation.attention)
     ),
-    "keypoints": lambda p: find_keypoints(p.picture, p.pixels, p.percept.weights, STORED),
+    "keypoints": lambda p: find_keypoints(p.picture, p.pixels, p.segmentation.weights, STORED_EXTRACTION),
     "preview": lambda p: encode_preview(p.picture),
     "durable commit": _commit,
     "all of add": lambda p: p.index.add(p.file, next(KEYS)),
@@ -78,18 +78,18 @@ def photos(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
     def prepared(file: Path) -> SimpleNamespace:
         source = read(file)
         query = PRESET.query(source)
-        percept, search = query.percept, Scorer(snapshot, MATCHER, query)
+        segmentation, search = query.segmentation, Scorer(snapshot, MATCHER, query)
         ids = search.candidates(Filter(snapshot, None), MATCHER.shortlist)
         return SimpleNamespace(
             file=file,
             index=index,
             picture=decode(source, PRESET.side),
             query=query,
-            percept=percept,
-            pixels=percept.pixels,
-            maps=objectness(percept.pixels, percept.attention.saliency),
+            segmentation=segmentation,
+            pixels=segmentation.pixels,
+            maps=objectness(segmentation.pixels, segmentation.attention.saliency),
             descriptors=query.description.regions["descriptor"],
-            record=describe_jobs(PRESET, True, [Job("", None, origin_of(source), source)])[0],
+            record=describe_jobs(PRESET, True, [DescriptionJob("", None, origin_of(source), source)])[0],
             search=search,
             ids=ids,
             voted=_verifier(snapshot, query).top_candidates(LEAST_CHECKED),

@@ -9,7 +9,7 @@ from attnindex.feedback.bags import Bags
 from attnindex.feedback.examples import Examples
 from attnindex.feedback.marks import LEARNERS
 from attnindex.feedback.swarm import leave_one_out_values, minimise, tune_svm
-from attnindex.vision.vectors import unit
+from attnindex.vision.vectors import l2_normalise
 from tests.support.staging import BLUE, GREEN, RED, YELLOW, iou, somewhere, staged
 
 pytestmark = [pytest.mark.prebuilt, pytest.mark.filterwarnings("error")]
@@ -163,13 +163,13 @@ def test_no_marks_make_a_plain_query(index):
 
 def test_attending_agrees_with_a_plain_reference():
     random, offsets = np.random.default_rng(0), np.array([0, 3, 4, 9])
-    vectors, prior = unit(random.normal(size=(9, 7))).astype(np.float32), random.random(9)
-    targets = unit(random.normal(size=(3, 7)))
+    vectors, prior = l2_normalise(random.normal(size=(9, 7))).astype(np.float32), random.random(9)
+    targets = l2_normalise(random.normal(size=(3, 7)))
     significance, pooled = Bags(vectors, offsets, prior).attend(targets, 0.2)
     for image, rows in enumerate(np.split(np.arange(9), offsets[1:-1])):
         weights = prior[rows] * np.exp(vectors[rows] @ targets[image] / 0.2)
         np.testing.assert_allclose(significance[rows], weights / weights.sum(), rtol=1e-4)
-        np.testing.assert_allclose(pooled[image], unit(weights @ vectors[rows]), atol=1e-5)
+        np.testing.assert_allclose(pooled[image], l2_normalise(weights @ vectors[rows]), atol=1e-5)
 
 
 def test_features_on_which_relevant_images_agree_weigh_more():
@@ -196,7 +196,7 @@ def test_the_swarm_nears_a_minimum():
 
 def test_the_swarm_drops_contradicting_marks():
     noise, (here, there) = np.random.default_rng(0).normal(0, 0.03, (60, 16)), np.eye(16)[:2]
-    near, far = unit(here + noise[:10]), unit(there + noise[10:])
+    near, far = l2_normalise(here + noise[:10]), l2_normalise(there + noise[10:])
     kept, _ = tune_svm(Examples(near[:3], np.vstack([near[3:5], far[:6]]), far[6:]))
     assert len(kept.relevant) == 3 and (kept.irrelevant @ here < 0.5).all()
 

@@ -11,7 +11,7 @@ from attnindex.vision.attention.feature_maps import opponent_channels
 from attnindex.vision.attention.objectness import border_cues
 from attnindex.vision.descriptors.patches import PATCH_SIDE, cut_patches
 from attnindex.vision.descriptors.texture import ycrcb_planes
-from attnindex.vision.regions.segment import Segment
+from attnindex.vision.regions.masks import RegionMask
 
 SIZES = [(1, 1), (2, 7), (9, 1), (24, 16), (48, 32), (61, 47)]
 MAX_LEVEL_ERROR = 1  # OpenCV's own 8-bit results differ by this much between processors.
@@ -62,10 +62,12 @@ def test_colour_conversions():
 @pytest.mark.parametrize(("side", "halvings"), [(0.01, 0), (0.2, 0), (0.3, 1), (0.6, 2), (0.95, 3)])
 def test_patches_are_cut_from_the_level_of_their_size(side, halvings):
     pixels = source = picture((320, 301))
-    segment = Segment((0.03, 0.02, 0.03 + side, 0.02 + side), np.float32(pixels[:9, :7, 0] / 255), 1, (0, 0))
+    region = RegionMask(
+        (0.03, 0.02, 0.03 + side, 0.02 + side), np.float32(pixels[:9, :7, 0] / 255), 1, (0, 0)
+    )
     for _ in range(halvings):
         source = halve(source)
-    (patch,), (weights,) = cut_patches(pixels, [segment])
-    expected = cv2.resize(source[cells_of(segment.box, source.shape)], (PATCH_SIDE, PATCH_SIDE))
+    (patch,), (weights,) = cut_patches(pixels, [region])
+    expected = cv2.resize(source[cells_of(region.box, source.shape)], (PATCH_SIDE, PATCH_SIDE))
     np.testing.assert_allclose(patch, expected.astype(int), atol=MAX_LEVEL_ERROR)
-    np.testing.assert_allclose(weights, cv2.resize(segment.weights, (PATCH_SIDE, PATCH_SIDE)), atol=1e-5)
+    np.testing.assert_allclose(weights, cv2.resize(region.weights, (PATCH_SIDE, PATCH_SIDE)), atol=1e-5)

@@ -14,14 +14,14 @@ from attnindex.feedback.examples import Examples
 from attnindex.grouping.methods import silhouette
 from attnindex.grouping.ward import ward_labels
 from attnindex.vision.kmeans import fit_centres, nearest_centres, refine_centres
-from attnindex.vision.vectors import unit
+from attnindex.vision.vectors import l2_normalise
 
 each_seed = pytest.mark.parametrize("seed", range(4))
 
 
 def cloud(seed, count=200):
     random = np.random.default_rng(seed)
-    return unit(random.normal(size=(6, 12))[np.arange(count) % 6] + random.normal(size=(count, 12)))
+    return l2_normalise(random.normal(size=(6, 12))[np.arange(count) % 6] + random.normal(size=(count, 12)))
 
 
 @each_seed

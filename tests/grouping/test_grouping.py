@@ -9,7 +9,7 @@ import pytest
 from attnindex import Index
 from attnindex.grouping import groups, methods, selection
 from attnindex.vision import kmeans
-from attnindex.vision.vectors import unit
+from attnindex.vision.vectors import l2_normalise
 from tests.support.staging import BLUE, GREEN, RED, backdrop, iou, somewhere, staged
 
 pytestmark = [pytest.mark.prebuilt, pytest.mark.filterwarnings("error")]
@@ -80,7 +80,7 @@ def large(tmp_path_factory):
             for names, (left, right) in pairs.items()
             for n in range(350)
         )
-        assert selection.IMAGES_PER_CHUNK < len(index) < methods.PAIRED < 2 * len(index)
+        assert selection.IMAGES_PER_CHUNK < len(index) < methods.MAX_PAIRWISE_POINTS < 2 * len(index)
         yield index
 
 
@@ -137,7 +137,7 @@ def test_too_many_groups_are_refused_once_the_regions_are_counted(large):
 
 def test_too_many_images_are_refused_before_any_is_read():
     with pytest.raises(ValueError, match="at most 10,000 regions"):
-        groups.group(SimpleNamespace(count=10_001), None, None, "hierarchical")
+        groups.group_regions(SimpleNamespace(count=10_001), None, None, "hierarchical")
 
 
 def test_what_cannot_be_served_is_refused(index):
@@ -167,7 +167,7 @@ def test_a_forked_child_can_cluster_after_its_parent(index):
 def blobs(count, each=40):
     random = np.random.default_rng(count)
     labels = np.arange(each * count) % count
-    points = unit(random.normal(size=(count, 32))[labels] + random.normal(0, 0.3, (len(labels), 32)))
+    points = l2_normalise(random.normal(size=(count, 32))[labels] + random.normal(0, 0.3, (len(labels), 32)))
     return points.astype(np.float32), labels
 
 
@@ -180,7 +180,7 @@ def test_clear_groups_are_counted_and_seeded(count):
 
 
 def test_points_with_no_groups_are_split_by_their_number():
-    assert methods.choose_cluster_count(unit(np.random.default_rng(0).normal(size=(200, 32)))) == 10
+    assert methods.choose_cluster_count(l2_normalise(np.random.default_rng(0).normal(size=(200, 32)))) == 10
 
 
 def test_memberships_follow_bezdeks_formula():

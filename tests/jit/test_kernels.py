@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from attnindex.jit import Array1, f32, kernel, popcount, signatures, word
+from attnindex.jit import Array1, f32, kernel, load_word, popcount, signatures
 from attnindex.jit.kernels import Kernel
 from attnindex.jit.prebuilt import Library, UnusableLibraryError
 from attnindex.jit.signatures import checker
@@ -152,7 +152,9 @@ def test_intrinsics_match_their_plain_forms(kernels):
     data = np.random.default_rng(0).integers(0, 256, 64, np.uint8)
     addresses = data.ctypes.data + np.array([0, 3, 17])
     expected = sum(np.unpackbits(data[start + 8 : start + 16]).sum() for start in (0, 3, 17))
-    assert kernels.bits_at(addresses, 1) == expected == sum(popcount(word(each, 1)) for each in addresses)
+    assert (
+        kernels.bits_at(addresses, 1) == expected == sum(popcount(load_word(each, 1)) for each in addresses)
+    )
 
 
 def test_a_failed_allocation_raises(kernels):

@@ -158,7 +158,9 @@ def test_restore_takes_only_a_sound_backup_and_replaces_only_an_index(toy_index,
 def test_a_damaged_detail_picture_or_network_costs_no_image_and_is_named(toy_path, tmp_path):
     network = b"the weights " * 1000
     add_with(
-        replace(toy.load("default"), carried=network), toy_path, {f"k{n}": toy.picture(n) for n in range(3)}
+        replace(toy.load("default"), network_weights=network),
+        toy_path,
+        {f"k{n}": toy.picture(n) for n in range(3)},
     )
     with Index.open(toy_path) as index:
         toy.rewrite(index, b"details", (2).to_bytes(8))

@@ -9,7 +9,7 @@ from skimage import data
 
 from attnindex import Index
 from attnindex.matching.verdict import MIN_VERIFIED_CONFIDENCE, Judge
-from attnindex.vision.keypoints.values import Keypoints, pack_places
+from attnindex.vision.keypoints.record import Keypoints, pack_places
 from tests.support.paths import DATA
 from tests.support.prints import TILTED, UPRIGHT, cover, photo, table
 from tests.support.storage import open_raw

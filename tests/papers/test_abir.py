@@ -21,11 +21,11 @@ from attnindex.papers.ozyer.top_down import attend_by_maps
 from attnindex.presets.table import load_describer
 from attnindex.search.batch import Batch
 from attnindex.search.irm import match
-from attnindex.vision.attention.feature_maps import FEATURE
+from attnindex.vision.attention.feature_maps import FEATURE_OF_MAP
 from attnindex.vision.attention.itti_koch import normalisation_gains
-from attnindex.vision.description import FIRST_OBJECT, UNIT
+from attnindex.vision.description import FIRST_OBJECT, UINT16_SCALE
 from attnindex.vision.descriptors.rgb import rgb_histograms
-from attnindex.vision.regions.segment import Segment
+from attnindex.vision.regions.masks import RegionMask
 from tests.support.thesis_plain import irm_distance, photos
 
 
@@ -78,7 +78,9 @@ def test_unsteered_maps_fixate_the_stored_regions_in_their_order():
     pictures = [Picture(pixels, pixels.shape[1::-1]) for pixels in photos().values()]
     for description in load_describer("abir").describe(pictures):
         found = attend_by_maps(Batch.of(description), normalisation_gains, None)[FIRST_OBJECT:]
-        assert found == pytest.approx(description.regions["attention"][FIRST_OBJECT:] / UNIT, abs=1e-3)
+        assert found == pytest.approx(
+            description.regions["attention"][FIRST_OBJECT:] / UINT16_SCALE, abs=1e-3
+        )
 
 
 def test_top_down_attention_turns_to_the_colour_of_the_query(tmp_path):
@@ -98,14 +100,14 @@ def test_rgb_histograms_count_the_weighted_pixels(levels):
     expected, _ = np.histogramdd(
         pixels[10:, :20].reshape(-1, 3), levels, [(0, 256)] * 3, weights=weights.ravel() / weights.sum()
     )
-    (found,) = rgb_histograms(pixels, [Segment((0, 0.5, 0.5, 1), weights, 1, (0, 0))], levels)
+    (found,) = rgb_histograms(pixels, [RegionMask((0, 0.5, 0.5, 1), weights, 1, (0, 0))], levels)
     np.testing.assert_allclose(found, expected.ravel(), atol=1e-6)
 
 
 def test_mean_colour_intensity_and_entropy():
     pixels = np.zeros((8, 8, 3), np.uint8)
     pixels[:4, :4], pixels[4:, :4], pixels[:, 4:] = (200, 100, 0), (100, 20, 0), 255
-    (row,) = basic_features(pixels, [Segment((0, 0, 0.5, 1), np.ones((2, 2), np.float32), 1, (0, 0))])
+    (row,) = basic_features(pixels, [RegionMask((0, 0, 0.5, 1), np.ones((2, 2), np.float32), 1, (0, 0))])
     assert row[125:].tolist() == [150, 60, 0, 70, round(255 / 8)]  # Two equal greys make one bit of eight.
 
 
@@ -119,7 +121,7 @@ def plain_vector(row, features):
         return alone[features]
     weights = np.zeros(3) if features.endswith("selection") else np.ones(3)
     if features != "concatenation":
-        weights[FEATURE[row["winner"]]] = 1 + saliency_of(row["attention"] / UNIT)
+        weights[FEATURE_OF_MAP[row["winner"]]] = 1 + saliency_of(row["attention"] / UINT16_SCALE)
     parts = intensity, histogram if features.startswith("histogram") else colour, entropy
     return np.concatenate(
         [w * part for w, part in zip(weights / np.linalg.norm(weights), parts, strict=True)]

@@ -20,7 +20,7 @@ from attnindex.presets.table import load_describer, load_matcher
 from attnindex.search.options import Options
 from attnindex.store import Store
 from attnindex.vision.description import ATTENDED
-from attnindex.vision.descriptors.sketch import WORDS
+from attnindex.vision.descriptors.simhash import WORDS_PER_REGION
 from tests.support.staging import RED, backdrop, iou, staged
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -84,7 +84,7 @@ def test_regions_are_weighted_by_area():
     saliency = np.zeros((100, 100), np.float32)
     saliency[:10, :10], saliency[50:60, 50:80] = 1, 0.6
     saliency[90:92, 90:92], saliency[20:40, 20:40] = 1, 0.3  # Too small, and with no focus.
-    assert [segment.attention for segment in regions_by_area(saliency)] == [0.75, 0.25]
+    assert [region.attention for region in regions_by_area(saliency)] == [0.75, 0.25]
     assert regions_by_area(0 * saliency) == []
 
 
@@ -99,7 +99,7 @@ def test_the_codes_alone_would_shortlist_a_turned_thing(name):
         Picture(pixels, (320, 240)) for pixels in (showing(7, (name, (100, 50, 240, 190))), *PHOTOS.values())
     ]
     codes = np.array([each.code.view(np.uint64) for each in load_describer("bof").describe(pictures)])
-    query, *stored = codes[:, ATTENDED * WORDS :][:, :WORDS]
+    query, *stored = codes[:, ATTENDED * WORDS_PER_REGION :][:, :WORDS_PER_REGION]
     nearest = np.bitwise_count(query ^ stored).sum(axis=1).argsort(kind="stable")[:4]
     assert [list(PHOTOS)[at][:-1] for at in nearest].count(name) >= 2
 

@@ -14,7 +14,7 @@ from attnindex.papers.ozyer.variants import keep_most_attended, significance_cri
 from attnindex.search.batch import Batch
 from attnindex.search.options import Options
 from attnindex.search.significance import significances
-from attnindex.vision.description import UNIT, region_dtype
+from attnindex.vision.description import UINT16_SCALE, region_dtype
 from tests.support.thesis_plain import photos
 
 PRESETS = ["default", "abir"]
@@ -23,7 +23,7 @@ PRESETS = ["default", "abir"]
 def batch_of(*areas):
     """One image for each list of its objects' areas."""
     rows = np.zeros(sum(len(image) + 2 for image in areas), region_dtype(1))
-    rows["area"] = [round(area * UNIT) for image in areas for area in (1, 1, *image)]
+    rows["area"] = [round(area * UINT16_SCALE) for image in areas for area in (1, 1, *image)]
     return Batch(rows, np.cumsum([0, *(len(image) + 2 for image in areas)]), None)
 
 

@@ -11,7 +11,7 @@ from attnindex.papers.ozyer.options import ATTENTIONS
 from attnindex.papers.ozyer.top_down import map_gains, map_weights, reference_gains
 from attnindex.presets.table import load_describer
 from attnindex.search.options import Options
-from attnindex.vision.attention.feature_maps import COLOUR, FEATURE
+from attnindex.vision.attention.feature_maps import COLOUR, FEATURE_OF_MAP
 from attnindex.vision.attention.itti_koch import MIN_CONTRAST, attend, fixations, normalisation_gains
 from tests.support.thesis_plain import conspicuity, normalised, normalised_to, photos
 
@@ -19,16 +19,18 @@ pytestmark = pytest.mark.prebuilt
 
 
 @pytest.fixture(scope="module")
-def percepts():
+def segmentations():
     """The equations have no floor, so photos with a map that counts as flat are left out."""
     found = [
-        load_describer("abir").perceive(pixels) for pixels in photos().values() if pixels.shape[0] == 240
+        load_describer("abir").segment_pixels(pixels)
+        for pixels in photos().values()
+        if pixels.shape[0] == 240
     ]
-    return [percept for percept in found if percept.attention.maps.maxima.min() > MIN_CONTRAST]
+    return [segmentation for segmentation in found if segmentation.attention.maps.maxima.min() > MIN_CONTRAST]
 
 
-def stack(percept):
-    return np.concatenate(percept.attention.maps.stacks).astype(float)
+def stack(segmentation):
+    return np.concatenate(segmentation.attention.maps.stacks).astype(float)
 
 
 def plain_weights(query, count):
@@ -37,15 +39,15 @@ def plain_weights(query, count):
     scaled = np.array([normalised(values) for values in maps])
     for x, y in (fixations(query.attention.saliency, count) * maps.shape[:0:-1]).astype(int):
         feature = conspicuity(scaled)[:, y, x].argmax()
-        winner = max(np.flatnonzero(feature == FEATURE), key=lambda index: scaled[index, y, x])
+        winner = max(np.flatnonzero(feature == FEATURE_OF_MAP), key=lambda index: scaled[index, y, x])
         weights[winner] = max(weights[winner], 1 + maps[winner, y, x] / maps[winner].max())
     return weights
 
 
 @pytest.mark.parametrize("attention", ATTENTIONS)
-def test_recomputed_maps_follow_the_equations(percepts, attention):
-    query, *stored = percepts
-    mean_maxima = np.mean([stack(percept).max(axis=(1, 2)) for percept in stored], axis=0)
+def test_recomputed_maps_follow_the_equations(segmentations, attention):
+    query, *stored = segmentations
+    mean_maxima = np.mean([stack(segmentation).max(axis=(1, 2)) for segmentation in stored], axis=0)
     weights = plain_weights(query, 3)
     plain = {
         "itti-koch": lambda values, _: normalised(values),
@@ -53,7 +55,7 @@ def test_recomputed_maps_follow_the_equations(percepts, attention):
         "top-down-normalization": lambda values, index: normalised_to(values, stack(query)[index].max()),
         "top-down-weighting": lambda values, index: weights[index] * normalised(values),
     }[attention]
-    maps = [percept.attention.maps for percept in stored]
+    maps = [segmentation.attention.maps for segmentation in stored]
     maxima, local_maxima = np.array([m.maxima for m in maps]), np.array([m.local_maxima for m in maps])
     gains = map_gains(
         SimpleNamespace(maxima=mean_maxima),
@@ -63,22 +65,26 @@ def test_recomputed_maps_follow_the_equations(percepts, attention):
         local_maxima,
     )
     found = conspicuities(np.array([encode_maps(m) for m in maps]), maxima, gains)
-    for percept, gain, own in zip(stored, gains, found, strict=True):
-        expected = conspicuity([plain(values, index) for index, values in enumerate(stack(percept))])
+    for segmentation, gain, own in zip(stored, gains, found, strict=True):
+        expected = conspicuity([plain(values, index) for index, values in enumerate(stack(segmentation))])
         np.testing.assert_allclose(own, expected, atol=2e-3)
-        np.testing.assert_allclose(attend(percept.attention.maps, gain).saliency, expected.mean(0), atol=2e-3)
+        np.testing.assert_allclose(
+            attend(segmentation.attention.maps, gain).saliency, expected.mean(0), atol=2e-3
+        )
 
 
 @pytest.mark.parametrize("faint", [0.0, 1e-7, 1e-3])
-def test_a_map_that_is_flat_in_the_query_is_not_promoted(percepts, faint):
-    maps = percepts[0].attention.maps
-    gains = reference_gains(np.where(FEATURE == COLOUR, faint, maps.maxima), maps.maxima, maps.local_maxima)
-    assert not gains[FEATURE == COLOUR].any()
-    assert (gains[FEATURE != COLOUR] > 0).all() and np.isfinite(gains).all()
+def test_a_map_that_is_flat_in_the_query_is_not_promoted(segmentations, faint):
+    maps = segmentations[0].attention.maps
+    gains = reference_gains(
+        np.where(FEATURE_OF_MAP == COLOUR, faint, maps.maxima), maps.maxima, maps.local_maxima
+    )
+    assert not gains[FEATURE_OF_MAP == COLOUR].any()
+    assert (gains[FEATURE_OF_MAP != COLOUR] > 0).all() and np.isfinite(gains).all()
 
 
-def test_a_map_that_is_strong_in_the_query_gains_on_its_kind(percepts):
-    maps = percepts[0].attention.maps
+def test_a_map_that_is_strong_in_the_query_gains_on_its_kind(segmentations):
+    maps = segmentations[0].attention.maps
     usual, raised = (
         reference_gains(maps.maxima * np.where(np.arange(42) == 1, factor, 1), maps.maxima, maps.local_maxima)
         for factor in (1, 2)
@@ -86,8 +92,8 @@ def test_a_map_that_is_strong_in_the_query_gains_on_its_kind(percepts):
     assert raised[1] > usual[1] and raised[2] < usual[2]
 
 
-def test_a_blank_query_leaves_attention_as_it_is(percepts):
-    maps = percepts[0].attention.maps
+def test_a_blank_query_leaves_attention_as_it_is(segmentations):
+    maps = segmentations[0].attention.maps
     gains = reference_gains(np.zeros(42), maps.maxima, maps.local_maxima)
     np.testing.assert_array_equal(gains, normalisation_gains(maps.maxima, maps.local_maxima))
 
@@ -95,9 +101,9 @@ def test_a_blank_query_leaves_attention_as_it_is(percepts):
 def test_only_what_is_asked_about_sets_the_weights():
     pixels = np.full((240, 320, 3), 100, np.uint8)
     pixels[100:140, 40:80], pixels[100:140, 240:280] = (220, 40, 40), 255
-    percept, left = load_describer("abir").perceive(pixels), (0, 0, 0.5, 1)
-    assert set(FEATURE[map_weights(percept.within(left), 1) > 1]) == {COLOUR}
-    assert COLOUR not in FEATURE[map_weights(percept.without([left]), 1) > 1]
+    segmentation, left = load_describer("abir").segment_pixels(pixels), (0, 0, 0.5, 1)
+    assert set(FEATURE_OF_MAP[map_weights(segmentation.within(left), 1) > 1]) == {COLOUR}
+    assert COLOUR not in FEATURE_OF_MAP[map_weights(segmentation.without([left]), 1) > 1]
 
 
 @pytest.mark.parametrize("preset", ["default", "abir"])

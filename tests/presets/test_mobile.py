@@ -24,7 +24,7 @@ from attnindex.presets.mobile.describer import pack_descriptors
 from attnindex.presets.mobile.features import input_size, whitened
 from attnindex.presets.table import load_describer
 from attnindex.vision.description import region_dtype
-from attnindex.vision.descriptors.sketch import SLOTS, pack_numbers, unpack_numbers
+from attnindex.vision.descriptors.simhash import MAX_CODED_REGIONS, pack_nibbles, unpack_nibbles
 from attnindex.vision.network import mobilenet
 from attnindex.vision.network.imagenet import normalised
 from tests.support.paths import ROOT
@@ -121,8 +121,8 @@ def test_the_kernels_follow_the_checkpoint_in_pytorch(folder):
 def test_every_machine_and_version_stores_the_same_bytes(folder):
     """If this fails after a change, released indexes need a new revision."""
     describer = load_describer("mobile", folder)
-    features = mobilenet.MobileNet(describer.carried)(CARD)
-    regions = describer.describe_regions([describer.look(decode(read(CARD), describer.side))])[0].regions
+    features = mobilenet.MobileNet(describer.network_weights)(CARD)
+    regions = describer.describe_regions([describer.segment(decode(read(CARD), describer.side))])[0].regions
     stored = features, whitened(features[0].astype(np.float32) / 4096), regions["descriptor"]
     assert [hashlib.sha256(part.tobytes()).hexdigest()[:12] for part in stored] == [
         "92885074e602",
@@ -144,8 +144,8 @@ def test_a_picture_is_seen_in_its_own_shape_unless_it_is_a_strip():
 
 def test_numbers_come_back_from_their_packing():
     numbers = np.random.default_rng(0).integers(0, 16, (3, 10), np.uint8)
-    assert pack_numbers(numbers).shape == (3, 5)
-    assert np.array_equal(unpack_numbers(pack_numbers(numbers)), numbers)
+    assert pack_nibbles(numbers).shape == (3, 5)
+    assert np.array_equal(unpack_nibbles(pack_nibbles(numbers)), numbers)
 
 
 @pytest.mark.slow
@@ -161,16 +161,16 @@ def test_a_projection_is_fitted_to_the_features_of_photos(folder, tmp_path):
 
 
 def test_rows_are_smaller_than_the_defaults():
-    ours, theirs = (region_dtype(each.SKETCH.descriptor_bytes).itemsize for each in (layout, default))
-    assert ours < theirs and SLOTS * ours <= 4096 - 32
+    ours, theirs = (region_dtype(each.SIMHASH.descriptor_bytes).itemsize for each in (layout, default))
+    assert ours < theirs and MAX_CODED_REGIONS * ours <= 4096 - 32
 
 
 @pytest.mark.parametrize("hue", [0, 1])
 def test_a_photo_is_grey_only_if_it_has_no_trace_of_colour(hue):
     appearance = np.zeros((2, len(default.TYPICAL)), np.uint8)
     appearance[0, 7] = hue
-    numbers = unpack_numbers(pack_descriptors(appearance, np.zeros((2, layout.FEATURES)), np.ones(2)))
-    assert layout.SKETCH.greys.is_grey(numbers[0]) == (not hue)
+    numbers = unpack_nibbles(pack_descriptors(appearance, np.zeros((2, layout.FEATURES)), np.ones(2)))
+    assert layout.SIMHASH.greys.is_grey(numbers[0]) == (not hue)
 
 
 # Searching

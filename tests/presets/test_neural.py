@@ -15,7 +15,7 @@ from attnindex.presets.neural.features import region_features
 from attnindex.presets.neural.layout import ZERO_POINT
 from attnindex.presets.neural.network import Features
 from attnindex.vision.description import ATTENDED
-from attnindex.vision.regions.segment import Segment
+from attnindex.vision.regions.masks import RegionMask
 from tests.support.staging import BLUE, GREEN, RED, iou, somewhere, staged
 
 COLOURS = {"red": RED, "green": GREEN, "blue": BLUE}
@@ -197,9 +197,9 @@ def thing_on_ground():
 
 def test_pooling_leaves_out_the_background_within_a_loose_region(thing_on_ground):
     def pooled(grid, box, scene=((1, 1),), summary=(0, 0, 1)):
-        segments = [Segment(WHOLE, np.float32(scene), 1, (0, 0))] * 2
-        segments.append(Segment(box, np.ones((1, 1), np.float32), 1, (0, 0)))
-        vectors, contrasts = region_features(Features(grid, np.float32(summary)), segments)
+        regions = [RegionMask(WHOLE, np.float32(scene), 1, (0, 0))] * 2
+        regions.append(RegionMask(box, np.ones((1, 1), np.float32), 1, (0, 0)))
+        vectors, contrasts = region_features(Features(grid, np.float32(summary)), regions)
         return vectors.astype(int) - ZERO_POINT, contrasts[-1]
 
     tight, fully = pooled(thing_on_ground, (3 / 8, 3 / 8, 5 / 8, 5 / 8))

@@ -8,20 +8,20 @@ from attnindex.search import scan as scanning
 from attnindex.search.batch import Batch
 from attnindex.search.spaces.centred import CentredSpace
 from attnindex.store.codes import Codes
-from attnindex.vision.description import UNIT, region_dtype
-from attnindex.vision.descriptors.sketch import SLOTS, Sketch
+from attnindex.vision.description import UINT16_SCALE, region_dtype
+from attnindex.vision.descriptors.simhash import MAX_CODED_REGIONS, SimHash
 
 pytestmark = pytest.mark.prebuilt
 
 
 WIDTH = 200
-SKETCH = Sketch(np.full(WIDTH, 128, np.float32), *[np.ones(WIDTH, np.float32)] * 2)
+SIMHASH = SimHash(np.full(WIDTH, 128, np.float32), *[np.ones(WIDTH, np.float32)] * 2)
 
 
 def random_image(random):
-    rows = np.zeros(random.integers(2, SLOTS + 1), region_dtype(WIDTH))
+    rows = np.zeros(random.integers(2, MAX_CODED_REGIONS + 1), region_dtype(WIDTH))
     rows["descriptor"] = random.integers(0, 256, (len(rows), WIDTH))
-    rows["attention"] = np.sort(random.uniform(0.05, 1, len(rows)))[::-1] * UNIT
+    rows["attention"] = np.sort(random.uniform(0.05, 1, len(rows)))[::-1] * UINT16_SCALE
     return rows
 
 
@@ -30,7 +30,7 @@ def stored():
     random = np.random.default_rng(0)
     images = [random_image(random) for _ in range(90)]
     words = np.array(
-        [[7 + i, *SKETCH.encode(rows).view(np.uint64)] for i, rows in enumerate(images)], np.uint64
+        [[7 + i, *SIMHASH.encode(rows).view(np.uint64)] for i, rows in enumerate(images)], np.uint64
     )
     blocks = np.split(words, [1, 40])
     starts = np.array([block.ctypes.data for block in blocks])
@@ -39,10 +39,10 @@ def stored():
 
 
 def plain_score(rows, rotated, weights, crop):
-    signs = SKETCH.rotate(rows["descriptor"]) > 0
+    signs = SIMHASH.rotate(rows["descriptor"]) > 0
     largest = abs(rotated) >= np.sort(abs(rotated))[:, -scanning.KEPT, None]
     cosine = 1.07 * (1 - 2 * ((signs[:, None] != (rotated > 0)) & largest).sum(axis=2) / scanning.KEPT)
-    objects = (np.ceil(255 * np.sqrt(rows["attention"][2:] / UNIT)) / 255) ** 2
+    objects = (np.ceil(255 * np.sqrt(rows["attention"][2:] / UINT16_SCALE)) / 255) ** 2
     prior = [0, 0.5, *(0.5 * objects / objects.sum())] if len(objects) else [0, 1]
     score = np.average(cosine, weights=np.outer(prior, weights) * np.exp(cosine / 0.2))
     as_crop = (
@@ -57,7 +57,7 @@ def plain_score(rows, rotated, weights, crop):
 @pytest.mark.parametrize("crop", [False, True])
 def test_the_second_pass_equals_a_plain_computation(stored, crop):
     images, snapshot = stored
-    rotated = SKETCH.rotate(max(images, key=len)["descriptor"])[2:6]
+    rotated = SIMHASH.rotate(max(images, key=len)["descriptor"])[2:6]
     weights = np.array([0, 0.5, 0.3, 0.2])
     ids, costs = scanning.scan(
         snapshot, None, rotated, weights, scene=False, temperature=0.2, shares=(0, 0.5), power=1, crop=crop
@@ -72,12 +72,12 @@ def test_the_first_pass_equals_a_plain_computation(stored, monkeypatch, scene):
     monkeypatch.setattr(scanning, "SECOND_SHARE", 0)
     monkeypatch.setattr(scanning, "CLOSE_COUNT", 1)
     images, snapshot = stored
-    rotated = SKETCH.rotate(images[5]["descriptor"])[0 if scene else -1][None]
+    rotated = SIMHASH.rotate(images[5]["descriptor"])[0 if scene else -1][None]
     costs = scanning.scan(snapshot, None, rotated, np.ones(1), scene=scene)[1]
     assert np.flatnonzero(costs < 2).tolist() == [5]
     for rows, cost in zip(images[6:], costs[6:], strict=True):
-        differing = ((SKETCH.rotate(rows["descriptor"]) > 0) != (rotated > 0))[:, :128].sum(axis=1)
-        faintness = np.round(-2 * np.log(np.ceil(255 * np.sqrt(rows["attention"][2:] / UNIT)) / 255))
+        differing = ((SIMHASH.rotate(rows["descriptor"]) > 0) != (rotated > 0))[:, :128].sum(axis=1)
+        faintness = np.round(-2 * np.log(np.ceil(255 * np.sqrt(rows["attention"][2:] / UINT16_SCALE)) / 255))
         differing[2:] += (faintness - faintness[:1]).astype(int)
         assert cost - 2 == (differing[0] if scene else differing.min())
 
@@ -85,7 +85,7 @@ def test_the_first_pass_equals_a_plain_computation(stored, monkeypatch, scene):
 def test_cosines_equal_a_matrix_product(stored):
     rows = np.concatenate(stored[0])
     batch = Batch(rows, np.array([0, len(rows)]), dict)
-    space = CentredSpace(SKETCH.typical, np.linspace(0, 2, WIDTH, dtype=np.float32))
+    space = CentredSpace(SIMHASH.typical, np.linspace(0, 2, WIDTH, dtype=np.float32))
     vectors = space.vectors(batch)
     np.testing.assert_allclose(
         space.similarities(batch, batch, np.array([3, 8])), vectors @ vectors[[3, 8]].T, atol=1e-5

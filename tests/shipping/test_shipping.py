@@ -82,7 +82,7 @@ def test_an_export_carries_the_network_but_not_its_folder_and_a_patch_neither(
     toy_path, tmp_path, monkeypatch
 ):
     network, name = bytes(range(256)) * 2000, "net@" + "0" * 32
-    describer = replace(toy.load("default", f"/home/someone/{name}"), carried=network)
+    describer = replace(toy.load("default", f"/home/someone/{name}"), network_weights=network)
     add_with(describer, toy_path, [])
     with Index.open(toy_path) as index:
         index.export(tmp_path / "v1")

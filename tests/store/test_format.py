@@ -14,7 +14,7 @@ import xxhash
 from skimage import data
 
 from attnindex import Index
-from attnindex.vision.keypoints.values import Keypoints
+from attnindex.vision.keypoints.record import Keypoints
 from tests.support import toy
 from tests.support.paths import DATA
 

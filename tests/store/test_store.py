@@ -138,7 +138,9 @@ def test_fields_are_found_by_python_equality(toy_index):
         toy_index.add(picture(seed), key=str(seed), metadata={"v": value})
     with reading(toy_index) as snapshot:
         for wanted in [*values, 1, -0.0, False, np.int8(3), np.str_("3"), np.True_, 2.0**60, 4]:
-            found = [snapshot.entry(image_id).metadata["v"] for image_id in snapshot.having("v", wanted)]
+            found = [
+                snapshot.entry(image_id).metadata["v"] for image_id in snapshot.ids_with_field("v", wanted)
+            ]
             assert found == [
                 value for value in values if np.shape(value) == np.shape(wanted) and value == wanted
             ]
@@ -156,7 +158,7 @@ def test_a_snapshot_of_many_blocks_agrees_with_its_images(toy_index):
         assert len(blocks) <= 3, "small blocks are merged"
         assert all(block.flags.aligned and not block.flags.writeable for block in blocks)
         assert [snapshot.entry(image_id).key for image_id in ids] == [f"k{n}" for n in range(0, 700, 10)]
-        assert snapshot.having("toy", True).tolist() == ids.tolist()
+        assert snapshot.ids_with_field("toy", True).tolist() == ids.tolist()
         rows, offsets = snapshot.regions(ids[::-1])
         assert rows[offsets[2] : offsets[3]].tobytes() == snapshot.regions([ids[-3]])[0].tobytes()
         assert snapshot.regions([])[1].tolist() == [0]

@@ -59,7 +59,7 @@ def test_compacting_a_format_2_file_drops_the_terms_of_images_removed_long_ago(t
         meta, blocks = environment.open_db(b"meta"), environment.open_db(b"postings")
         with environment.begin(write=True) as transaction:  # As if one more image had come and gone.
             header = msgpack.unpackb(transaction.get(b"header", db=meta)[:-8])
-            key = postings.BlockKey(header["next_id"], 1, 0, postings.PARTS).encode()
+            key = postings.BlockKey(header["next_id"], 1, 0, postings.PARTITIONS).encode()
             header["next_id"] += 1
             transaction.put(b"header", with_checksum(b"meta", b"header", msgpack.packb(header)), db=meta)
             transaction.put(key, with_checksum(b"postings", key, bytes(2) + term), db=blocks)

@@ -18,6 +18,6 @@ class DescriberWithoutKeypoints(ToyDescriber):
 
 def add_with(describer, path, images, *, previews=True):
     """Add images as `describer` describes them, and create the index for it if there is none."""
-    header = Header(recipe_of(describer), previews, network=describer.carried)
+    header = Header(recipe_of(describer), previews, network=describer.network_weights)
     with closing(Store(path, readonly=False, new_header=lambda: header)) as store:
         return add_many(store, describer, previews, images, workers=1, executor=None, progress=None)

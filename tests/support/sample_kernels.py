@@ -11,11 +11,11 @@ from attnindex.jit import (
     helper,
     i32,
     kernel,
+    load_word,
     popcount,
     prefetch,
     u8,
     u64,
-    word,
 )
 
 STEPS = np.array([3, 5, 7])
@@ -47,7 +47,7 @@ def bits_at(addresses: Array1[np.int64], index: int) -> int:
     total = 0
     for address in addresses:
         prefetch(address)
-        total += int(popcount(word(address, index)))
+        total += int(popcount(load_word(address, index)))
     return total
 
 

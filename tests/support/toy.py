@@ -16,7 +16,7 @@ from attnindex.images import decode
 from attnindex.store import Store
 from attnindex.store.tables import with_checksum
 from attnindex.vision.description import MAP_COUNT, Description, region_dtype
-from attnindex.vision.keypoints.values import STORED_CELLS, STORED_POINTS, Keypoints
+from attnindex.vision.keypoints.record import MAX_STORED_CELLS, MAX_STORED_KEYPOINTS, Keypoints
 
 WIDTHS = {"default": 304, "other": 64}  # The bytes of a descriptor under each toy preset.
 
@@ -28,7 +28,7 @@ class ToyDescriber:
     revision: int = 1
     side: int = 64
     batch: int = 1
-    carried: bytes | None = None
+    network_weights: bytes | None = None
 
     def describe(self, pictures):
         return [self._describe(picture.pixels) for picture in pictures]
@@ -49,12 +49,12 @@ class ToyDescriber:
 
 def keypoints(random):
     """Return random keypoints: mostly as many as fit, and now and then few or none."""
-    count = min(int(random.integers(0, 8 * STORED_POINTS)), STORED_POINTS)
+    count = min(int(random.integers(0, 8 * MAX_STORED_KEYPOINTS)), MAX_STORED_KEYPOINTS)
     signatures, places = (
         random.integers(0, 2**64, count, np.uint64),
         random.integers(0, 2**32, count, np.uint32),
     )
-    colours = random.integers(1, 2**16, (4, STORED_CELLS // 4), np.uint16)
+    colours = random.integers(1, 2**16, (4, MAX_STORED_CELLS // 4), np.uint16)
     return Keypoints((0, 0, 1, 1), (448, 336), signatures, places, colours, colours.astype(np.uint8), 255)
 
 

@@ -56,7 +56,7 @@ def test_the_odd_one_pops_out_by_its_own_feature(picture, feature):
     attention = attend(fm.feature_maps(picture))
     first = fixations(attention.saliency, 1)
     assert np.linalg.norm(first * (320, 256) - ODD) < 16
-    assert fm.FEATURE[attention.responses_at(first)[1][0]] == feature
+    assert fm.FEATURE_OF_MAP[attention.responses_at(first)[1][0]] == feature
 
 
 def test_fixations_weaken_and_do_not_return():
@@ -212,4 +212,4 @@ def test_a_point_is_traced_to_the_strongest_map_of_the_strongest_feature():
         maps = [*(attention.maps[index] for index in range(42)), *attention.conspicuity]
         plain = np.array([values[int(y * len(values)), int(x * len(values.T))] for values in maps])
         np.testing.assert_array_equal(responses, plain[:42])
-        assert winner == np.argmax((plain[42:].argmax() == fm.FEATURE) * responses * attention.gains)
+        assert winner == np.argmax((plain[42:].argmax() == fm.FEATURE_OF_MAP) * responses * attention.gains)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from skimage import data
 
-from attnindex.presets.default.layout import SKETCH
+from attnindex.presets.default.layout import SIMHASH
 from attnindex.vision.descriptors import hsv as colour
 from attnindex.vision.descriptors import shape, texture
 from attnindex.vision.descriptors.appearance import (
@@ -16,8 +16,8 @@ from attnindex.vision.descriptors.appearance import (
 )
 from attnindex.vision.descriptors.parts import CHROMATIC, PARTS, TYPICAL
 from attnindex.vision.descriptors.patches import PATCH_SIDE as SIDE
-from attnindex.vision.descriptors.sketch import ROTATION_STEP, VECTOR_STEP, rotation
-from attnindex.vision.regions.segment import Segment
+from attnindex.vision.descriptors.simhash import ROTATION_STEP, VECTOR_STEP, rotation
+from attnindex.vision.regions.masks import RegionMask
 
 pytestmark = pytest.mark.prebuilt
 
@@ -114,7 +114,7 @@ def test_the_parts_are_quantised_one_by_one():
 def described(pixels):
     return (
         describe_appearance(
-            np.ascontiguousarray(pixels), [Segment((0, 0, 1, 1), np.ones((1, 1), np.float32), 1, (0, 0))]
+            np.ascontiguousarray(pixels), [RegionMask((0, 0, 1, 1), np.ones((1, 1), np.float32), 1, (0, 0))]
         )[0]
         - TYPICAL
     )
@@ -135,10 +135,10 @@ def test_the_rotation_is_orthonormal(width):
 
 def test_rotating_is_exact_so_the_order_of_its_sums_cannot_matter():
     descriptors = RANDOM.integers(0, 256, (4, len(TYPICAL)), np.uint8)
-    steps = np.rint((descriptors - TYPICAL) * SKETCH.weights / VECTOR_STEP).astype(int)
+    steps = np.rint((descriptors - TYPICAL) * SIMHASH.weights / VECTOR_STEP).astype(int)
     exact = steps @ (rotation(len(TYPICAL), 192) / ROTATION_STEP).astype(int)
     expected = (exact * VECTOR_STEP * ROTATION_STEP).astype(np.float32)
-    np.testing.assert_array_equal(SKETCH.rotate(descriptors, scene=False), expected)
+    np.testing.assert_array_equal(SIMHASH.rotate(descriptors, scene=False), expected)
 
 
 def test_white_balance_undoes_a_cast_but_not_a_coloured_background():

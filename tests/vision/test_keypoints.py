@@ -8,18 +8,18 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from attnindex.geometry.frozen.pictures import grey_at
+from attnindex.geometry.frozen.pictures import resize_to_grey
 from attnindex.images import Picture
 from attnindex.matching import agreement
 from attnindex.matching.alignment import HOMOGRAPHY, INLIER_SCORE, MOST_BITS, align
 from attnindex.matching.crop_search import CropSearch
 from attnindex.matching.packed import join
 from attnindex.matching.verdict import Judge
-from attnindex.vision.keypoints import detector, gradients, signatures
-from attnindex.vision.keypoints.edits import mirrored, restricted
-from attnindex.vision.keypoints.extraction import QUERY, STORED, find_keypoints
+from attnindex.vision.keypoints import detector, sift, signatures
+from attnindex.vision.keypoints.extraction import QUERY_EXTRACTION, STORED_EXTRACTION, find_keypoints
+from attnindex.vision.keypoints.record import MAX_STORED_KEYPOINTS, UNKNOWN_COLOUR, Keypoints, pack_places
 from attnindex.vision.keypoints.thumbnail import thumbnail
-from attnindex.vision.keypoints.values import STORED_POINTS, UNKNOWN, Keypoints, pack_places
+from attnindex.vision.keypoints.transforms import mirrored, restricted
 from tests.support.prints import TILTED, cover, frame, homography, photo, table
 
 pytestmark = pytest.mark.prebuilt
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.prebuilt
 GREY = np.asarray(cover(0).convert("L"))
 
 
-def keypoints(image, extraction=STORED, attention=None, **options):
+def keypoints(image, extraction=STORED_EXTRACTION, attention=None, **options):
     pixels = np.asarray(image)
     attention = np.ones((1, 1), np.float32) if attention is None else attention
     return find_keypoints(Picture(pixels, image.size), pixels, attention, extraction, **options)[0]
@@ -68,7 +68,7 @@ def plain_patch(space, level, x, y, step, side):
 
 @pytest.mark.parametrize("side", [200, 320, 500])
 def test_the_grey_picture_is_a_bilinear_sample_of_the_luma(side):
-    actual = grey_at(np.asarray(cover(0)), side)
+    actual = resize_to_grey(np.asarray(cover(0)), side)
     terms = 240 / actual.shape[1], 0, 0, 0, 320 / side, 0
     expected = np.asarray(
         Image.fromarray(GREY).transform(actual.shape[::-1], Image.AFFINE, terms, Image.BILINEAR)
@@ -113,22 +113,22 @@ def test_the_dominant_orientation_is_that_of_the_slope(degrees):
     y, x = np.mgrid[:64, :64] - 32
     slope = 128 + 2.5 * (x * np.cos(np.radians(degrees)) + y * np.sin(np.radians(degrees)))
     space, centre = detector.detect(slope.round().astype(np.uint8))[0], np.full(1, 32, np.float32)
-    ((first, second),) = gradients.dominant_orientations(*space, centre, centre, np.array([6]))
-    assert (first / gradients.ANGLES * 360 - degrees + 180) % 360 == pytest.approx(180, abs=3)
+    ((first, second),) = sift.dominant_orientations(*space, centre, centre, np.array([6]))
+    assert (first / sift.ANGLE_STEPS * 360 - degrees + 180) % 360 == pytest.approx(180, abs=3)
     assert second == -1
 
 
 def test_sift_descriptors_equal_a_plain_computation():
     space, peaks = detector.detect(GREY)
     x, y, scale = (values[:: len(peaks.x) // 20].copy() for values in peaks[:3])
-    angle = np.random.default_rng(0).integers(gradients.ANGLES, size=len(x))
-    for point, actual in enumerate(gradients.sift_descriptors(*space, x, y, scale, angle)):
-        step = detector.SIGMAS[scale[point]] * 15 / 16 * np.exp(2j * np.pi * angle[point] / gradients.ANGLES)
+    angle = np.random.default_rng(0).integers(sift.ANGLE_STEPS, size=len(x))
+    for point, actual in enumerate(sift.sift_descriptors(*space, x, y, scale, angle)):
+        step = detector.SIGMAS[scale[point]] * 15 / 16 * np.exp(2j * np.pi * angle[point] / sift.ANGLE_STEPS)
         patch = plain_patch(space, max((scale[point] + 1) // 3 - 1, 0), x[point], y[point], step, 18)
         slope = patch[1:-1, 2:] - patch[1:-1, :-2] + 1j * (patch[2:, 1:-1] - patch[:-2, 1:-1])
         turned = slope[..., None] * np.exp(-2j * np.pi * np.arange(8) / 8)
         shares = (turned.real - abs(turned) * 0.5**0.5).clip(0) / np.sqrt(abs(turned) + 0.01)
-        sums = np.einsum("rj,ci,jib->rcb", gradients.POOLING, gradients.POOLING, shares).ravel()
+        sums = np.einsum("rj,ci,jib->rcb", sift.POOLING, sift.POOLING, shares).ravel()
         assert actual == pytest.approx((600 * np.sqrt(sums / sums.sum())).clip(max=255), abs=0.6)
 
 
@@ -150,7 +150,7 @@ def test_the_network_equals_a_plain_one_and_cannot_overflow():
 def test_a_record_fills_one_page_and_comes_back():
     found = keypoints(cover(1, (640, 480)))
     back = Keypoints.decode(found.encode())
-    assert len(found.places) == STORED_POINTS and 3900 < len(found.encode()) <= 4072
+    assert len(found.places) == MAX_STORED_KEYPOINTS and 3900 < len(found.encode()) <= 4072
     for name, value in (vars(found) | {"grey": None}).items():  # The grey picture is stored apart.
         assert getattr(back, name) == pytest.approx(value, abs=1e-4), name
 
@@ -181,7 +181,7 @@ def test_a_white_margin_is_no_part_of_the_window():
 @pytest.mark.parametrize("seed", range(4))
 def test_alignment_finds_the_homography_under_a_turn_a_tilt_and_other_light(seed):
     stored = keypoints(cover(seed))
-    query = keypoints(photo(table(seed), (cover(seed), TILTED), light=(0.7, 0.6, 0.5)), QUERY)
+    query = keypoints(photo(table(seed), (cover(seed), TILTED), light=(0.7, 0.6, 0.5)), QUERY_EXTRACTION)
     found, measures = aligned(query, stored)
     expected = homography(frame(stored.size), np.multiply(TILTED, query.size[0] / 640))
     corners = np.column_stack([frame(stored.size), np.ones(4)])
@@ -230,14 +230,14 @@ def test_restricting_keeps_the_keypoints_where_they_were():
     places = part.in_image(part.positions, (1, 1))
     assert places == pytest.approx(whole.positions[kept], abs=0.002) and len(places) > 40
     assert (places > (0.3, 0.2)).all() and (places < (0.8, 0.9)).all()
-    assert (part.colours[:, -1] == UNKNOWN).all() and (part.colours[:, 0] != UNKNOWN).all()
+    assert (part.colours[:, -1] == UNKNOWN_COLOUR).all() and (part.colours[:, 0] != UNKNOWN_COLOUR).all()
 
 
 @pytest.mark.parametrize("box", [(40, 50, 200, 210), (500, 310, 700, 470), (333, 111, 460, 300)])
 def test_a_crop_is_found_by_its_colours(box):
     picture = cover(6, (320, 240)).resize((800, 600))
     crop, stored = picture.crop(box), keypoints(picture)
-    search = CropSearch(keypoints(crop, QUERY), crop.size)
+    search = CropSearch(keypoints(crop, QUERY_EXTRACTION), crop.size)
     assert np.multiply(search.find(stored, (800, 600)), (800, 600) * 2) == pytest.approx(box, abs=16)
     assert search.find(keypoints(cover(7, (320, 240))), (800, 600)) is None
     assert search.may_be_in((800, 600)) and not search.may_be_in((80, 60))

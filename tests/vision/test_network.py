@@ -22,7 +22,7 @@ from attnindex.vision.network.pooling import (
     pool_features,
     region_coverage,
 )
-from attnindex.vision.regions.segment import Segment
+from attnindex.vision.regions.masks import RegionMask
 
 pytestmark = pytest.mark.prebuilt
 
@@ -118,7 +118,7 @@ def test_the_whole_network_follows_its_weights_in_floats(tensors, random):
     for block in mobilenet.BLOCKS:
         entering = values
         for layer in block.layers:
-            weights, bias = mobilenet.folded(tensors.get, layer)
+            weights, bias = mobilenet.fold_batch_norm(tensors.get, layer)
             values = plain_sums(values, weights, layer.stride, layer.depthwise) + bias
             values = values.clip(0) if layer.relu else values
         values = values + entering if block.residual else values
@@ -158,8 +158,8 @@ def test_contrast_is_high_on_an_object_even_if_it_touches_the_frame(thing_on_gro
 
 def test_a_region_pools_the_patches_that_it_covers(thing_on_ground):
     boxes = WHOLE, (3 / 8, 3 / 8, 5 / 8, 5 / 8), (2 / 8, 2 / 8, 6 / 8, 6 / 8)
-    segments = [Segment(box, np.ones((1, 1), np.float32), 1, (0, 0)) for box in boxes]
-    cover, _, contrasts = region_coverage(thing_on_ground, segments)
+    regions = [RegionMask(box, np.ones((1, 1), np.float32), 1, (0, 0)) for box in boxes]
+    cover, _, contrasts = region_coverage(thing_on_ground, regions)
     assert contrasts == pytest.approx([1 / 16, 1, 1 / 4], abs=0.01)
     expected = np.array([[5, 1] / np.sqrt(26), [0, 1], [0.5**0.5] * 2])
     assert pool_features(cover, thing_on_ground.reshape(-1, 2)) == pytest.approx(expected)

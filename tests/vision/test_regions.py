@@ -5,8 +5,8 @@ from scipy import ndimage
 from attnindex import find_regions
 from attnindex.vision.regions import components as c
 from attnindex.vision.regions import objects
-from attnindex.vision.regions.segment import BOX_SIGMAS, from_attention_map
-from attnindex.vision.regions.suppression import suppress
+from attnindex.vision.regions.masks import BOX_SIGMAS, from_attention_map
+from attnindex.vision.regions.suppression import non_max_suppression
 from tests.support.staging import BLUE, GREEN, RED, iou, staged
 
 pytestmark = pytest.mark.prebuilt
@@ -55,7 +55,7 @@ def test_suppression_equals_a_plain_computation(of_smaller):
             kept.append(index)
     assert 3 < len(kept) < 80
     for count in 0, 3, 99:
-        assert suppress(boxes, scores, count, 0.4, of_smaller=of_smaller).tolist() == kept[:count]
+        assert non_max_suppression(boxes, scores, count, 0.4, of_smaller=of_smaller).tolist() == kept[:count]
 
 
 def test_log_odds_favour_a_compact_well_outlined_salient_component():

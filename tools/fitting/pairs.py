@@ -16,8 +16,13 @@ from attnindex.presets.table import load_describer
 from attnindex.search.filters import Filter
 from attnindex.search.verification import Verifier
 from attnindex.vision.keypoints.detail import decode_detail, encode_detail
-from attnindex.vision.keypoints.extraction import DETECTION, QUERY, STORED, find_keypoints
-from attnindex.vision.keypoints.values import Keypoints
+from attnindex.vision.keypoints.extraction import (
+    DETECTION_EXTRACTION,
+    QUERY_EXTRACTION,
+    STORED_EXTRACTION,
+    find_keypoints,
+)
+from attnindex.vision.keypoints.record import Keypoints
 from tools.datasets.camera import photograph, scan
 from tools.datasets.labelled import Label, Labelled, displayed
 from tools.datasets.siblings import KINDS, Studio, in_other_colours, with_patch
@@ -93,10 +98,15 @@ def ask(
 
 def _described(image: Any, route: str, box: Any) -> tuple[Keypoints, np.ndarray | None]:
     if route == "detect":
-        picture = decode(read(image), DETECTION.side)
-        small, attention = picture.reduced(DETECTION.side // 2).pixels, _DESCRIBER.look(picture).weights
-        return find_keypoints(picture, small, attention, DETECTION)
-    query = _DESCRIBER.query(read(image), box, budget=STORED if route == "similar" else QUERY)
+        picture = decode(read(image), DETECTION_EXTRACTION.side)
+        small, attention = (
+            picture.reduced(DETECTION_EXTRACTION.side // 2).pixels,
+            _DESCRIBER.segment(picture).weights,
+        )
+        return find_keypoints(picture, small, attention, DETECTION_EXTRACTION)
+    query = _DESCRIBER.query(
+        read(image), box, extraction=STORED_EXTRACTION if route == "similar" else QUERY_EXTRACTION
+    )
     keypoints = query.description.keypoints
     if route == "similar":
         return replace(keypoints, grey=decode_detail(encode_detail(keypoints.grey))), None

@@ -42,8 +42,8 @@ def kept_variance(vectors: np.ndarray, axes: np.ndarray) -> float:
 def fit_projection(files: Sequence[Path], output: Path, model: Path | None = None) -> str:
     """Write the projection and report the variance that it keeps. With no `model`, one is downloaded."""
     describer, network = load_describer("default"), MobileNet(packed_network(model))
-    percepts = (describer.look(decode(read(file), describer.side)) for file in files)
-    photos = [region_features(network, percept)[0][:REGIONS_PER_PHOTO] for percept in percepts]
+    segmentations = (describer.segment(decode(read(file), describer.side)) for file in files)
+    photos = [region_features(network, segmentation)[0][:REGIONS_PER_PHOTO] for segmentation in segmentations]
     unseen = np.concatenate(photos[::HELD_OUT_STRIDE])
     del photos[::HELD_OUT_STRIDE]
     fitted = fit(seen := np.concatenate(photos))

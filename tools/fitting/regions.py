@@ -11,7 +11,7 @@ from attnindex.images import decode, read
 from attnindex.vision.attention.feature_maps import feature_maps
 from attnindex.vision.attention.itti_koch import attend
 from attnindex.vision.attention.objectness import objectness
-from attnindex.vision.describer import WORKING_SIDE, at_side
+from attnindex.vision.describer import WORKING_SIDE, resize_longer_side
 from attnindex.vision.regions.components import connected_components
 from attnindex.vision.regions.objects import WEIGHTS, component_features
 from tools.datasets.labelled import Labelled, iou
@@ -25,7 +25,7 @@ HELD_OUT_STRIDE = 3  # Every third image is held out of the fit.
 def labelled_components(data: Labelled, key: str) -> tuple[np.ndarray, np.ndarray]:
     """Return the features of each component of an image, and whether it is a labelled object."""
     picture = decode(read(data.path(key)), WORKING_SIDE)
-    pixels = at_side(picture.pixels, WORKING_SIDE)
+    pixels = resize_longer_side(picture.pixels, WORKING_SIDE)
     maps = objectness(pixels, attend(feature_maps(pixels)).saliency)
     rows = connected_components(maps.layers, maps.lab, maps.saliency)
     boxes = rows[:, :4] * np.tile(np.divide(picture.size, maps.saliency.shape[::-1]), 2)

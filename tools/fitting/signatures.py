@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFilter
 
-from attnindex.geometry.frozen.pictures import grey_at
+from attnindex.geometry.frozen.pictures import resize_to_grey
 from attnindex.images import decode, read
 from attnindex.vision.keypoints.detector import SIGMAS
-from attnindex.vision.keypoints.extraction import QUERY, STORED, describe_points
-from attnindex.vision.keypoints.gradients import ANGLES, SIFT_LENGTH
+from attnindex.vision.keypoints.extraction import QUERY_EXTRACTION, STORED_EXTRACTION, describe_points
+from attnindex.vision.keypoints.sift import ANGLE_STEPS, SIFT_LENGTH
 from attnindex.vision.keypoints.signatures import (
     HIDDEN_SHIFT,
     HIDDEN_UNITS,
@@ -41,7 +41,7 @@ def rotation_matrix(angle: float) -> np.ndarray:
 
 
 def first_view(file: Path, random: np.random.Generator) -> np.ndarray:
-    view = Image.fromarray(grey_at(decode(read(file), 640).pixels, STORED.side))
+    view = Image.fromarray(resize_to_grey(decode(read(file), 640).pixels, STORED_EXTRACTION.side))
     for _ in range(4 if random.random() < TEXT_SHARE else 0):
         place, text = random.uniform(0, 0.8, 2) * view.size, "".join(map(chr, random.integers(48, 123, 10)))
         ink, bold = random.integers(2, size=2).tolist()
@@ -68,16 +68,16 @@ def matched_descriptors(grey: np.ndarray, random: np.random.Generator) -> np.nda
     """Return (pairs, 2, LENGTH) descriptors of the points that are found in both views."""
     view, matrix = second_view(grey, random)
     everywhere = np.ones(grey.shape, bool), np.ones((1, 1), np.float32)
-    a = describe_points(grey, STORED._replace(max_keypoints=320), *everywhere)
-    b = describe_points(view, QUERY, *everywhere)
+    a = describe_points(grey, STORED_EXTRACTION._replace(max_keypoints=320), *everywhere)
+    b = describe_points(view, QUERY_EXTRACTION, *everywhere)
     centre = np.array(grey.shape[::-1]) / 2 - 0.5
     places = (np.column_stack([a.x, a.y]) - centre) @ matrix.T + centre
     sizes = SIGMAS[a.scale][:, None] * np.linalg.det(matrix) ** 0.5
-    radians = a.angle * (2 * np.pi / ANGLES)
+    radians = a.angle * (2 * np.pi / ANGLE_STEPS)
     dx, dy = (np.column_stack([np.cos(radians), np.sin(radians)]) @ np.linalg.inv(matrix)).T
     i, j = np.nonzero(np.hypot(places[:, :1] - b.x, places[:, 1:] - b.y) < 1.5 + 0.6 * sizes)
     same = abs(np.log(sizes[i, 0] / SIGMAS[b.scale[j]])) < 0.35
-    same &= np.cos(np.arctan2(dy, dx)[i] - b.angle[j] * (2 * np.pi / ANGLES)) > 0.9
+    same &= np.cos(np.arctan2(dy, dx)[i] - b.angle[j] * (2 * np.pi / ANGLE_STEPS)) > 0.9
     return np.stack([a.descriptors[i[same]], b.descriptors[j[same]]], axis=1)
 
 

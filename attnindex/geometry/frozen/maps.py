@@ -41,7 +41,7 @@ def add_resized(values: Array2[f32], out: Out2[f32]) -> None:
 
 
 @helper
-def sample_between(
+def gather_bilinear(
     pixels: Array1[f32],
     width: int,
     starts: Array1[u32],

@@ -154,7 +154,7 @@ def sample_box(pixels: Array3[u8], x0: int, y0: int, x1: int, y1: int, out: Out3
             row[i] = ((u32(up * first[i]) >> 16) + (u32(down * second[i]) >> 16) + 2) >> 2
 
 
-def grey_at(pixels: np.ndarray, side: int) -> np.ndarray:
+def resize_to_grey(pixels: np.ndarray, side: int) -> np.ndarray:
     """Return the luma of RGB pixels at a long side of `side`, but enlarged by at most `MAX_ENLARGEMENT`.
 
     Sampling is bilinear, so the pixels should be less than twice that size.

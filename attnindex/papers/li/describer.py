@@ -10,7 +10,7 @@ from attnindex.papers.li.layout import SIFT_LENGTH, unpack_features
 from attnindex.papers.li.saliency import li_attention, regions_by_area
 from attnindex.vision.describer import Describer
 from attnindex.vision.description import ATTENDED, SCENE
-from attnindex.vision.regions.percept import Percept
+from attnindex.vision.regions.segmentation import Segmentation
 
 SIFT_CONTRAST_THRESHOLD = 0.01  # This is a quarter of the usual one, so that plain objects have features too.
 MAX_ATTENDED_FEATURES = 160  # The strongest features in the attended regions are kept.
@@ -20,19 +20,19 @@ DILATION_SIDE = 9
 NIBBLE_SCALE = 48  # A unit RootSIFT vector times this fits 4 bits an element.
 
 # A segmentation's features are extracted once, for both its descriptors and its stored arrays.
-_FEATURE_CACHE: WeakKeyDictionary[Percept, Mapping[str, np.ndarray]] = WeakKeyDictionary()
+_FEATURE_CACHE: WeakKeyDictionary[Segmentation, Mapping[str, np.ndarray]] = WeakKeyDictionary()
 
 
-def _extract_features(percept: Percept) -> Mapping[str, np.ndarray]:
+def _extract_features(segmentation: Segmentation) -> Mapping[str, np.ndarray]:
     """Return the packed `features`, and their uint8 `membership`, which has a row for each region."""
-    grey = cv2.cvtColor(percept.pixels, cv2.COLOR_RGB2GRAY)
+    grey = cv2.cvtColor(segmentation.pixels, cv2.COLOR_RGB2GRAY)
     points, vectors = cv2.SIFT.create(contrastThreshold=SIFT_CONTRAST_THRESHOLD).detectAndCompute(grey, None)
     vectors = vectors if points else np.empty((0, SIFT_LENGTH), np.float32)
     x, y, response = np.array([(*p.pt, p.response) for p in points]).reshape(-1, 3).T
     at = y.astype(int).clip(0, len(grey) - 1), x.astype(int).clip(0, grey.shape[1] - 1)
     grids = (
         cv2.dilate(s.on_grid(grey.shape), np.ones((DILATION_SIDE, DILATION_SIDE), np.uint8))
-        for s in percept.segments
+        for s in segmentation.regions
     )
     membership = np.array([grid[at] for grid in grids])
     kept = np.union1d(
@@ -53,20 +53,20 @@ def _strongest(scores: np.ndarray, count: int) -> np.ndarray:
 
 
 class BofDescriber(Describer):
-    def perceive(self, pixels: np.ndarray) -> Percept:
+    def segment_pixels(self, pixels: np.ndarray) -> Segmentation:
         attention = li_attention(pixels)
-        return Percept.of(pixels, attention, attention.saliency, regions_by_area(attention.saliency))
+        return Segmentation.of(pixels, attention, attention.saliency, regions_by_area(attention.saliency))
 
-    def descriptors(self, percept: Percept) -> np.ndarray:
+    def descriptors(self, segmentation: Segmentation) -> np.ndarray:
         """Return each region's mean feature times 16. It is zero for a region with no features."""
-        found = self.extra_maps(percept)
+        found = self.extra_maps(segmentation)
         membership = found["membership"].astype(np.float32)
         means = (
             membership @ unpack_features(found["features"]) / membership.sum(axis=1, keepdims=True).clip(1)
         )
         return (16 * means + 0.5).astype(np.uint8)
 
-    def extra_maps(self, percept: Percept) -> Mapping[str, np.ndarray]:
-        if percept not in _FEATURE_CACHE:
-            _FEATURE_CACHE[percept] = _extract_features(percept)
-        return _FEATURE_CACHE[percept]
+    def extra_maps(self, segmentation: Segmentation) -> Mapping[str, np.ndarray]:
+        if segmentation not in _FEATURE_CACHE:
+            _FEATURE_CACHE[segmentation] = _extract_features(segmentation)
+        return _FEATURE_CACHE[segmentation]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from attnindex.vision.descriptors.sketch import Sketch
+from attnindex.vision.descriptors.simhash import SimHash
 
 SIFT_LENGTH = 128
 
@@ -28,7 +28,7 @@ _UPPER_CELLS = np.array(
 TYPICAL = np.concatenate([_UPPER_CELLS, _UPPER_CELLS[::-1, :, -np.arange(8)]]).ravel()
 
 # The codebook changes with the collection, so the codes are made of each region's mean feature.
-SKETCH = Sketch(typical=TYPICAL, weights=np.ones_like(TYPICAL), scene_weights=np.ones_like(TYPICAL))
+SIMHASH = SimHash(typical=TYPICAL, weights=np.ones_like(TYPICAL), scene_weights=np.ones_like(TYPICAL))
 
 
 def unpack_features(features: np.ndarray) -> np.ndarray:

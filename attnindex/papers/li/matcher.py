@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 
 from attnindex.papers.distances import euclidean_distances
-from attnindex.papers.li.layout import SIFT_LENGTH, SKETCH, unpack_features
+from attnindex.papers.li.layout import SIFT_LENGTH, SIMHASH, unpack_features
 from attnindex.search.batch import Batch
 from attnindex.search.derived import derived
 from attnindex.search.matcher import Matcher
@@ -15,7 +15,7 @@ from attnindex.search.options import Options
 from attnindex.store import Snapshot
 from attnindex.vision.description import Description
 from attnindex.vision.kmeans import nearest_centres, refine_centres
-from attnindex.vision.vectors import unit
+from attnindex.vision.vectors import l2_normalise
 
 VOCABULARY_SIZE = 256  # A visual word then fits a byte.
 SAMPLE_IMAGES = 128  # The vocabulary is learnt from this many images.
@@ -35,7 +35,7 @@ class Codebook:
         self._centre = self._root_histograms(sample).sum(axis=0) / (len(sample.rows) + PRIOR_REGIONS)
 
     def vectors(self, batch: Batch) -> np.ndarray:
-        return unit(self._root_histograms(batch) - self._centre)
+        return l2_normalise(self._root_histograms(batch) - self._centre)
 
     def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
         return 1 - euclidean_distances(self.vectors(batch), self.vectors(query)[used]) ** 2 / 2
@@ -45,7 +45,7 @@ class Codebook:
             [self._word_histograms(batch.maps(image)) for image in range(len(batch))], dtype=np.float32
         )
         counts[:, -1] = ~counts.any(axis=1)  # One more word stands for a region with no features.
-        return unit(np.sqrt(counts))
+        return l2_normalise(np.sqrt(counts))
 
     def _word_histograms(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
         """Return each region's histogram of visual words, given an image's stored arrays."""
@@ -75,7 +75,7 @@ def _learn_vocabulary(features: np.ndarray) -> np.ndarray:
 
 
 class BofMatcher(Matcher):
-    sketch = SKETCH
+    simhash = SIMHASH
     shortlist = 2000  # The codes hold mean features, which say little about the histograms that are scored.
     defaults = Options(significance="ap")
 

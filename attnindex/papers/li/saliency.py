@@ -7,8 +7,8 @@ import numpy as np
 
 from attnindex.vision.attention.feature_maps import CHANNEL_COUNT, centre_surround
 from attnindex.vision.attention.itti_koch import MIN_CONTRAST, Attention, normalisation_gains
-from attnindex.vision.maps import to_unit
-from attnindex.vision.regions.segment import Segment, from_mask
+from attnindex.vision.maps import normalise_max
+from attnindex.vision.regions.masks import RegionMask, from_mask
 
 RECEPTIVE_FIELD_SIGMAS = (0.7, 2.1)  # A receptive field is a difference of Gaussians: centre minus surround.
 SURROUND_WEIGHT = 0.5  # With half of the surround subtracted, a flat colour still responds.
@@ -40,7 +40,7 @@ def li_attention(pixels: np.ndarray) -> Attention:
     conspicuity = np.stack(
         [cv2.resize(values, small.shape[1::-1]) for values in iterative_normalisation(features)]
     )
-    local = to_unit(conspicuity.sum(axis=0))
+    local = normalise_max(conspicuity.sum(axis=0))
     saliency = (1 - GLOBAL_CONTRAST_SHARE) * local + GLOBAL_CONTRAST_SHARE * global_contrast(small)
     return Attention(
         maps, normalisation_gains(maps.maxima, maps.local_maxima), conspicuity=conspicuity, saliency=saliency
@@ -87,12 +87,12 @@ def global_contrast(pixels: np.ndarray) -> np.ndarray:
     lab = cv2.cvtColor(pixels / np.float32(255), cv2.COLOR_RGB2Lab)
     squares = np.square(cv2.GaussianBlur(lab, (3, 3), 0) - lab.mean(axis=(0, 1), dtype=float)).sum(axis=2)
     # A Lab distance below 1 cannot be seen, and is not stretched to full range.
-    return to_unit((squares * (squares.max() > 1)).astype(np.float32))
+    return normalise_max((squares * (squares.max() > 1)).astype(np.float32))
 
 
-def regions_by_area(saliency: np.ndarray) -> list[Segment]:
+def regions_by_area(saliency: np.ndarray) -> list[RegionMask]:
     """Return regions, the largest first. The attention of each is its share of their area (eq. 6)."""
-    saliency = to_unit(saliency)
+    saliency = normalise_max(saliency)
     _, labels, measures, _ = cv2.connectedComponentsWithStats((saliency > REGION_THRESHOLD).view(np.uint8))
     areas = measures[:, cv2.CC_STAT_AREA]
     focused = np.unique(labels[saliency >= MIN_FOCUS_SALIENCY]).astype(int)

@@ -10,26 +10,26 @@ from attnindex.vision.attention.itti_koch import attend
 from attnindex.vision.describer import Describer
 from attnindex.vision.descriptors.appearance import hellinger_bytes
 from attnindex.vision.descriptors.rgb import rgb_histograms
-from attnindex.vision.regions.percept import Percept
+from attnindex.vision.regions.segmentation import Segmentation
 
 OUTSIDE_WEIGHT = 0.05  # Stentiford's map keeps this weight outside the regions, where a user may put a box.
 
 
 class RoiDescriber(Describer):
-    def perceive(self, pixels: np.ndarray) -> Percept:
+    def segment_pixels(self, pixels: np.ndarray) -> Segmentation:
         attention, novelty = attend(feature_maps(pixels)), stentiford(pixels)
         objects = seeded_regions(attention.saliency, novelty)
         weights = np.maximum.reduce(
             [OUTSIDE_WEIGHT * novelty**2, *(s.on_grid(novelty.shape) for s in objects)]
         )
-        return Percept.of(pixels, attention, weights, objects)
+        return Segmentation.of(pixels, attention, weights, objects)
 
-    def descriptors(self, percept: Percept) -> np.ndarray:
+    def descriptors(self, segmentation: Segmentation) -> np.ndarray:
         """Return each region's four histograms, in the order of `layout.HISTOGRAMS`."""
         histograms = (
-            hmmd_histograms(percept.pixels, percept.segments, cells=256),
-            hmmd_histograms(percept.pixels, percept.segments, cells=32),
-            rgb_histograms(percept.pixels, percept.segments, levels=6),
-            rgb_histograms(percept.pixels, percept.segments, levels=3),
+            hmmd_histograms(segmentation.pixels, segmentation.regions, cells=256),
+            hmmd_histograms(segmentation.pixels, segmentation.regions, cells=32),
+            rgb_histograms(segmentation.pixels, segmentation.regions, levels=6),
+            rgb_histograms(segmentation.pixels, segmentation.regions, levels=3),
         )
         return np.hstack([hellinger_bytes(part) for part in histograms])

@@ -6,7 +6,7 @@ import numpy as np
 
 from attnindex.jit import Array2, Array3, i32, i64, kernel, u8
 from attnindex.vision.descriptors.rgb import region_histograms
-from attnindex.vision.regions.segment import Segment
+from attnindex.vision.regions.masks import RegionMask
 
 # A row gives one subspace: its lowest max - min, its levels of hue, and its levels of (max + min) / 2.
 SUBSPACES = {
@@ -15,9 +15,9 @@ SUBSPACES = {
 }
 
 
-def hmmd_histograms(pixels: np.ndarray, segments: Sequence[Segment], cells: int) -> np.ndarray:
+def hmmd_histograms(pixels: np.ndarray, regions: Sequence[RegionMask], cells: int) -> np.ndarray:
     """Return a float32 histogram of 32 or 256 `cells` for each region. It sums to 1."""
-    return region_histograms(hmmd_cells(pixels, SUBSPACES[cells]), segments, cells)
+    return region_histograms(hmmd_cells(pixels, SUBSPACES[cells]), regions, cells)
 
 
 @kernel

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from attnindex.papers.distances import euclidean_distances
-from attnindex.papers.marques.layout import DEFAULT_HISTOGRAM, HISTOGRAMS, SKETCH
+from attnindex.papers.marques.layout import DEFAULT_HISTOGRAM, HISTOGRAMS, SIMHASH
 from attnindex.search.batch import Batch
 from attnindex.search.matcher import Matcher
 from attnindex.search.options import Options
 from attnindex.search.spaces.centred import CentredSpace
 from attnindex.store import Snapshot
-from attnindex.vision.vectors import unit
+from attnindex.vision.vectors import l2_normalise
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,18 +22,18 @@ class HistogramSpace:
     centre: np.ndarray
 
     def vectors(self, batch: Batch) -> np.ndarray:
-        return unit(batch.rows["descriptor"][:, self.part] - self.centre[self.part])
+        return l2_normalise(batch.rows["descriptor"][:, self.part] - self.centre[self.part])
 
     def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
         return 1 - euclidean_distances(self.vectors(batch), self.vectors(query)[used]) ** 2 / 2
 
 
 class RoiMatcher(Matcher):
-    sketch = SKETCH
+    simhash = SIMHASH
     features = tuple(HISTOGRAMS)
     defaults = Options(features=DEFAULT_HISTOGRAM)
     attended_share = 0.0  # The paper describes the regions alone.
 
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> HistogramSpace:
-        centre = CentredSpace.of(snapshot, self.options, SKETCH).centre
+        centre = CentredSpace.of(snapshot, self.options, SIMHASH).centre
         return HistogramSpace(HISTOGRAMS[str(self.options.features)], centre)

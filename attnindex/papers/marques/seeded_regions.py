@@ -6,8 +6,8 @@ from scipy.ndimage import binary_fill_holes
 from skimage.morphology import closing, opening
 
 from attnindex.vision.attention.itti_koch import MIN_CONTRAST
-from attnindex.vision.maps import to_unit
-from attnindex.vision.regions.segment import Segment, from_mask
+from attnindex.vision.maps import normalise_max
+from attnindex.vision.regions.masks import RegionMask, from_mask
 
 SEED_THRESHOLD = 190 / 255  # A seed has this share of the highest saliency. It is the paper's best value.
 NOVELTY_THRESHOLD = 0.8  # A region's bounds have this share of the maximum of Stentiford's map.
@@ -19,25 +19,25 @@ MAX_REGIONS = 8  # This many fit a code.
 
 def seeded_regions(
     saliency: np.ndarray, novelty: np.ndarray, *, threshold: float = SEED_THRESHOLD
-) -> list[Segment]:
+) -> list[RegionMask]:
     """Return regions on the grid of `novelty`, the most salient first. Their attention is their peak."""
     if saliency.max() <= MIN_CONTRAST:
         return []
-    saliency = to_unit(cv2.resize(saliency, novelty.shape[::-1]))
-    bounds = binary_fill_holes(closing(to_unit(novelty) > NOVELTY_THRESHOLD, np.ones((3, 3), bool)))
+    saliency = normalise_max(cv2.resize(saliency, novelty.shape[::-1]))
+    bounds = binary_fill_holes(closing(normalise_max(novelty) > NOVELTY_THRESHOLD, np.ones((3, 3), bool)))
     components = cv2.connectedComponents(opening(bounds, np.ones((5, 5), bool)).view(np.uint8))[1]
     count, blobs, _, centroids = cv2.connectedComponentsWithStats(_remove_spurs(saliency > threshold))
     peaks = np.zeros(count, np.float32)
     np.maximum.at(peaks, blobs.ravel().astype(int), saliency.ravel())
-    segments: list[Segment] = []
+    regions: list[RegionMask] = []
     taken = np.zeros(novelty.shape, bool)
     for blob in (np.argsort(-peaks[1:], kind="stable") + 1).tolist():
         seed = blobs == blob
-        if len(segments) < MAX_REGIONS and not taken[seed].any():  # Peaks on one object make one region.
+        if len(regions) < MAX_REGIONS and not taken[seed].any():  # Peaks on one object make one region.
             mask = _grow_seed(seed, centroids[blob], components, bounds)
-            segments.append(from_mask(mask, saliency, min(float(peaks[blob]), 1)))
+            regions.append(from_mask(mask, saliency, min(float(peaks[blob]), 1)))
             taken |= mask
-    return segments
+    return regions
 
 
 def _remove_spurs(seeds: np.ndarray) -> np.ndarray:

@@ -5,9 +5,9 @@ import numpy as np
 from attnindex.geometry.frozen.maps import average_map
 from attnindex.vision.attention.feature_maps import CHANNEL_COUNT, FeatureMaps, stack_peaks
 from attnindex.vision.attention.itti_koch import normalisation_gains
-from attnindex.vision.description import MAP_RANGE, UNIT
+from attnindex.vision.description import MAX_MAP_VALUE, UINT16_SCALE
 
-MAXIMUM_STEP = MAP_RANGE / UNIT  # A map's maximum is stored as a multiple of this.
+MAXIMUM_STEP = MAX_MAP_VALUE / UINT16_SCALE  # A map's maximum is stored as a multiple of this.
 
 
 def coarsen(maps: FeatureMaps) -> FeatureMaps:

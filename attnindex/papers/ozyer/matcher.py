@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from attnindex.papers.distances import euclidean_distances
-from attnindex.papers.ozyer.layout import ENTROPY, HISTOGRAM, MEAN_COLOUR, MEAN_INTENSITY, SKETCH
+from attnindex.papers.ozyer.layout import ENTROPY, HISTOGRAM, MEAN_COLOUR, MEAN_INTENSITY, SIMHASH
 from attnindex.papers.ozyer.region_growing import is_past_scan_path, saliency_of
 from attnindex.search.batch import Batch
 from attnindex.search.matcher import Matcher
 from attnindex.search.options import Options
 from attnindex.store import Snapshot
-from attnindex.vision.attention.feature_maps import FEATURE
-from attnindex.vision.description import UNIT
+from attnindex.vision.attention.feature_maps import FEATURE_OF_MAP
+from attnindex.vision.description import UINT16_SCALE
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ class FeatureSpace:
     def vectors(self, batch: Batch) -> np.ndarray:
         rows, weights = batch.rows, np.ones((len(batch.rows), len(self.parts)))
         if self.fusion != "concatenation":
-            weights = np.eye(3)[FEATURE[rows["winner"]]]
+            weights = np.eye(3)[FEATURE_OF_MAP[rows["winner"]]]
         if self.fusion == "integration":
-            weights = 1 + weights * saliency_of(rows["attention"] / UNIT)[:, None]
+            weights = 1 + weights * saliency_of(rows["attention"] / UINT16_SCALE)[:, None]
         weights /= 255 * np.linalg.norm(weights, axis=1, keepdims=True)
         scaled = [
             rows["descriptor"][:, part] * (weight / (3**0.5 if part == MEAN_COLOUR else 1))[:, None]
@@ -67,7 +67,7 @@ SPACES = {
 
 
 class AbirMatcher(Matcher):
-    sketch = SKETCH
+    simhash = SIMHASH
     features = tuple(SPACES)
     defaults = Options(attention="itti-koch", significance="av", features="histogram")
     attended_share = 0.0  # The thesis matches the grown regions alone.

@@ -8,8 +8,8 @@ import numpy as np
 from attnindex.geometry.frozen.maps import resize_map
 from attnindex.jit import Array1, Array2, Array3, Out2, bool_, f32, f64, i64, kernel
 from attnindex.vision.attention.itti_koch import FOCUS_RADIUS, MIN_CONTRAST, Attention
+from attnindex.vision.regions.masks import RegionMask, from_mask
 from attnindex.vision.regions.objects import flood_fill
-from attnindex.vision.regions.segment import Segment, from_mask
 
 # A region takes in the cells that have this share of the response at its fixation. At 0.1 it floods the
 # picture.
@@ -18,12 +18,12 @@ INHIBITION_DECAY = 0.15  # This share of inhibition fades at each fixation, for 
 SALIENCY_UNIT = 0.1  # Eq. 3.45 measures saliency in units of this.
 
 
-def grow_regions(attention: Attention, count: int) -> list[Segment]:
+def grow_regions(attention: Attention, count: int) -> list[RegionMask]:
     """Return the regions of up to `count` fixations. Each is inhibited before the next is chosen."""
     remaining = attention.saliency.copy()
     height, width = remaining.shape
-    segments: list[Segment] = []
-    while len(segments) < count:
+    regions: list[RegionMask] = []
+    while len(regions) < count:
         y, x = divmod(int(remaining.argmax()), width)
         if remaining[y, x] <= MIN_CONTRAST:
             break
@@ -31,9 +31,9 @@ def grow_regions(attention: Attention, count: int) -> list[Segment]:
         winner = attention.responses_at(np.array([point]))[1][0]
         mask = grow(resize_map(attention.maps[winner], (width, height)), x, y)
         found = from_mask(mask, remaining, float(attention_value(remaining[y, x])))
-        segments.append(replace(found, fixation=point))
+        regions.append(replace(found, fixation=point))
         _inhibit(remaining, mask, x, y)
-    return segments
+    return regions
 
 
 def grow(values: np.ndarray, x: int, y: int) -> np.ndarray:

@@ -11,24 +11,31 @@ from attnindex.papers.ozyer.coarse_maps import conspicuities
 from attnindex.papers.ozyer.region_growing import attention_value, refixate
 from attnindex.search.batch import Batch
 from attnindex.search.options import Options
-from attnindex.vision.attention.feature_maps import FEATURE
+from attnindex.vision.attention.feature_maps import FEATURE_OF_MAP
 from attnindex.vision.attention.itti_koch import MIN_CONTRAST, fixations, normalisation_gains
-from attnindex.vision.description import FIRST_OBJECT, MAP_COUNT, MAP_RANGE, SCENE, UNIT, Statistics
-from attnindex.vision.regions.percept import Percept
+from attnindex.vision.description import (
+    FIRST_OBJECT,
+    MAP_COUNT,
+    MAX_MAP_VALUE,
+    SCENE,
+    UINT16_SCALE,
+    Statistics,
+)
+from attnindex.vision.regions.segmentation import Segmentation
 
 # A gain function maps the maxima and the local maxima of feature maps to a factor for each map.
 Gains = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 QUERY_FIXATIONS = 5  # This is the thesis' usual number. Each fixation raises the weight of its winning map.
 
-_SAME_FEATURE = (FEATURE[:, None] == FEATURE).astype(float)
+_SAME_FEATURE = (FEATURE_OF_MAP[:, None] == FEATURE_OF_MAP).astype(float)
 _MAP_SHARES = 1 / _SAME_FEATURE.sum(axis=1)  # Intensity, colour and orientation count alike, as in eq. 3.8.
 
 
 def map_gains(
     statistics: Statistics,
     options: Options,
-    percept: Percept | None,
+    segmentation: Segmentation | None,
     maxima: np.ndarray,
     local_maxima: np.ndarray,
 ) -> np.ndarray:
@@ -37,11 +44,11 @@ def map_gains(
         return normalisation_gains(maxima, local_maxima)
     if options.attention == "bottom-up":  # Algorithm 1
         return reference_gains(statistics.maxima, maxima, local_maxima)
-    if percept is None:
+    if segmentation is None:
         raise ValueError(f"attention={options.attention!r} needs the picture of the query")
     if options.attention == "top-down-normalization":  # Algorithm 2
-        return reference_gains(percept.attention.maps.maxima, maxima, local_maxima)
-    weights = map_weights(percept, options.query_regions or QUERY_FIXATIONS)  # Algorithm 3
+        return reference_gains(segmentation.attention.maps.maxima, maxima, local_maxima)
+    weights = map_weights(segmentation, options.query_regions or QUERY_FIXATIONS)  # Algorithm 3
     return normalisation_gains(maxima, local_maxima) * weights
 
 
@@ -61,13 +68,13 @@ def reference_gains(reference: np.ndarray, maxima: np.ndarray, local_maxima: np.
     return np.where(gains.any(axis=-1, keepdims=True), gains * before / np.maximum(after, 1e-30), plain)
 
 
-def map_weights(percept: Percept, count: int) -> np.ndarray:
+def map_weights(segmentation: Segmentation, count: int) -> np.ndarray:
     """Return eq. 3.26: 1, plus the response in 0..1 of each map that won one of `count` fixations.
 
     Only what the user asks about is fixated: the inside of a box, and nothing that is ignored.
     """
-    attention = percept.attention
-    saliency = attention.saliency * percept.segments[SCENE].on_grid(attention.saliency.shape)
+    attention = segmentation.attention
+    saliency = attention.saliency * segmentation.regions[SCENE].on_grid(attention.saliency.shape)
     responses, winners = attention.responses_at(fixations(saliency, count))
     weights = np.ones(MAP_COUNT)
     for winner, response in zip(
@@ -80,7 +87,7 @@ def map_weights(percept: Percept, count: int) -> np.ndarray:
 def stored_peaks(stored: Sequence[Mapping[str, np.ndarray]]) -> np.ndarray:
     """Return the maxima and the mean local maxima of the feature maps, each with a row for each image."""
     peaks = np.array([[maps[name] for maps in stored] for name in ("maxima", "local_maxima")])
-    return peaks * (MAP_RANGE / UNIT)
+    return peaks * (MAX_MAP_VALUE / UINT16_SCALE)
 
 
 def attend_by_responses(batch: Batch, attention: np.ndarray, gains_of: Gains) -> np.ndarray:
@@ -100,7 +107,7 @@ def attend_by_maps(batch: Batch, gains_of: Gains, max_regions: int | None) -> np
     stored = [batch.maps(image) for image in range(len(batch))]
     maxima, local_maxima = stored_peaks(stored)
     gains = gains_of(maxima, local_maxima)
-    saliency, features = np.zeros(len(batch.rows)), FEATURE[batch.rows["winner"]]
+    saliency, features = np.zeros(len(batch.rows)), FEATURE_OF_MAP[batch.rows["winner"]]
     for shape in {arrays["levels"].shape[1:] for arrays in stored}:
         images = [image for image, arrays in enumerate(stored) if arrays["levels"].shape[1:] == shape]
         levels = np.stack([stored[image]["levels"] for image in images])

@@ -13,7 +13,7 @@ from attnindex.search.filters import Filter
 from attnindex.search.matcher import Matcher
 from attnindex.search.scoring import Scorer, score_in_chunks
 from attnindex.store import Snapshot
-from attnindex.vision.description import FIRST_OBJECT, UNIT
+from attnindex.vision.description import FIRST_OBJECT, UINT16_SCALE
 from attnindex.vision.kmeans import fit_centres, nearest_centres
 
 IPF_CLUSTERS = 30  # This is the thesis' choice of k for the inverse picture frequency (IPF).
@@ -37,7 +37,7 @@ class VariantScorer(Scorer):
         options = self.matcher.options
         if options.attention in (None, "itti-koch"):  # This is the map that the regions came from.
             return super()._attention(batch)
-        gains = partial(map_gains, self.snapshot.statistics, options, self.query.percept)
+        gains = partial(map_gains, self.snapshot.statistics, options, self.query.segmentation)
         if "levels" in self.query.description.maps:  # The preset stores its feature maps.
             return attend_by_maps(batch, gains, options.stored_regions)
         return attend_by_responses(batch, super()._attention(batch), gains)
@@ -74,7 +74,7 @@ def significance_criterion(name: str | None, batch: Batch, attention: np.ndarray
     """Return each region's attention value, area or region frequency, or 0 if it is not attended."""
     if name in (None, "av", "av-ipf"):
         return attention
-    area = batch.rows["area"] / UNIT * (attention > 0)
+    area = batch.rows["area"] / UINT16_SCALE * (attention > 0)
     # Eq. 3.43 is log(area * N) + 1, which is negative for small regions. This form agrees for large ones.
     return area if name == "ap" else np.log1p(np.e * area * images)
 

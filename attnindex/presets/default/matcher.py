@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from attnindex.presets.default.layout import SKETCH
+from attnindex.presets.default.layout import SIMHASH
 from attnindex.search.batch import Batch
 from attnindex.search.matcher import Matcher
 from attnindex.search.spaces.centred import CentredSpace
@@ -28,15 +28,15 @@ class AppearanceMatcher(Matcher):
     box_weights: np.ndarray | int = 1  # They apply to a query with a box.
 
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> GreyAwareSpace:
-        space = CentredSpace.of(snapshot, self.options, self.sketch)
+        space = CentredSpace.of(snapshot, self.options, self.simhash)
         weights = space.weights * (self.object_weights if self.options.focus == "object" else 1)
         weights = weights * (self.box_weights if boxed else 1)
-        assert self.sketch.greys
-        return GreyAwareSpace(replace(space, weights=weights), self.sketch.greys)
+        assert self.simhash.greys
+        return GreyAwareSpace(replace(space, weights=weights), self.simhash.greys)
 
 
 class DefaultMatcher(AppearanceMatcher):
-    sketch = SKETCH
+    simhash = SIMHASH
     shortlist = 200
     # Among thousands of other photos, the leading object says more than the blend of all that is attended.
     attended_share = 0.35
@@ -49,6 +49,6 @@ class NetworkMatcher(AppearanceMatcher):
     """Compares descriptors whose last element is the region's contrast with the border, under a network."""
 
     def attention(self, batch: Batch) -> np.ndarray:
-        last = self.sketch.numbers(batch.rows["descriptor"][:, -1:])[:, -1]
-        contrast = last / (15 if self.sketch.packed else 255)
+        last = self.simhash.numbers(batch.rows["descriptor"][:, -1:])[:, -1]
+        contrast = last / (15 if self.simhash.packed else 255)
         return super().attention(batch) * contrast**REGION_CONTRAST_POWER

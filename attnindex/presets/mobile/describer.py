@@ -10,9 +10,9 @@ from attnindex.presets.mobile.layout import APPEARANCE_STEPS, FEATURE_STEP, MAX_
 from attnindex.presets.mobile.weights import MODEL, packed_network
 from attnindex.vision.description import SCENE
 from attnindex.vision.descriptors.parts import CHROMATIC
-from attnindex.vision.descriptors.sketch import Sketch, pack_numbers
+from attnindex.vision.descriptors.simhash import SimHash, pack_nibbles
 from attnindex.vision.network.mobilenet import MobileNet
-from attnindex.vision.regions.percept import Percept
+from attnindex.vision.regions.segmentation import Segmentation
 
 # A worker process gets a new describer with each task, so the loaded network is cached outside it.
 _load_network = lru_cache(maxsize=1)(MobileNet)
@@ -22,15 +22,15 @@ class MobileDescriber(DefaultDescriber):
     """Adds MobileNet's features to the default's descriptors. `model` is what `packed_network` takes."""
 
     model = MODEL
-    carried: bytes
+    network_weights: bytes
 
-    def __init__(self, name: str, sketch: Sketch, keypoints: bool, model: object) -> None:
-        super().__init__(name, sketch, keypoints)
-        self.carried = packed_network(model)
+    def __init__(self, name: str, simhash: SimHash, keypoints: bool, model: object) -> None:
+        super().__init__(name, simhash, keypoints)
+        self.network_weights = packed_network(model)
 
-    def descriptors(self, percept: Percept) -> np.ndarray:
-        vectors, contrasts = region_features(_load_network(self.carried), percept)
-        return pack_descriptors(super().descriptors(percept), whitened(vectors), contrasts)
+    def descriptors(self, segmentation: Segmentation) -> np.ndarray:
+        vectors, contrasts = region_features(_load_network(self.network_weights), segmentation)
+        return pack_descriptors(super().descriptors(segmentation), whitened(vectors), contrasts)
 
 
 def pack_descriptors(appearance: np.ndarray, features: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
@@ -39,4 +39,4 @@ def pack_descriptors(appearance: np.ndarray, features: np.ndarray, contrasts: np
     if hues.any():  # A trace of colour must not round to a grey photo.
         coarse[SCENE, hues.argmax()] = max(coarse[SCENE, hues.argmax()], 1)
     parts = coarse, features / FEATURE_STEP + MAX_NIBBLE / 2, np.maximum(MAX_NIBBLE * contrasts, 1)
-    return pack_numbers(np.rint(np.column_stack(parts)).clip(0, MAX_NIBBLE).astype(np.uint8))
+    return pack_nibbles(np.rint(np.column_stack(parts)).clip(0, MAX_NIBBLE).astype(np.uint8))

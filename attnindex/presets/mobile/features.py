@@ -12,9 +12,9 @@ from attnindex.geometry.windows import WHOLE
 from attnindex.vision.description import ATTENDED, SCENE
 from attnindex.vision.network.mobilenet import OUTPUT_CHANNELS, OUTPUT_STRIDE, MobileNet
 from attnindex.vision.network.pooling import l2_normalise_rows, ordered_matmul, pool_features, region_coverage
-from attnindex.vision.regions.percept import Percept
+from attnindex.vision.regions.segmentation import Segmentation
 
-SIDE = 320  # The input keeps its shape, with the area of this square. At 256, small things are lost.
+INPUT_SIDE = 320  # The input keeps its shape, with the area of this square. At 256, small things are lost.
 BOX_INPUT_SIDE = 192  # A box with its context is run smaller, so its object is as large as in a whole photo.
 MAX_ASPECT_RATIO = 3  # A more elongated picture is squeezed.
 # The scene's features are added to the attended region's with this weight, since an object such as a building
@@ -30,11 +30,13 @@ def input_size(shape: tuple[int, ...], side: int) -> tuple[int, int]:
     )
 
 
-def region_features(network: MobileNet, percept: Percept) -> tuple[np.ndarray, np.ndarray]:
+def region_features(network: MobileNet, segmentation: Segmentation) -> tuple[np.ndarray, np.ndarray]:
     """Return each region's unit feature vector, and its contrast with the border in 0..1."""
-    side = SIDE if percept.segments[SCENE].box == WHOLE else BOX_INPUT_SIDE
-    grid = network(resize_picture(percept.pixels, input_size(percept.pixels.shape, side))).astype(np.float32)
-    cover, _, contrasts = region_coverage(grid, percept.segments)
+    side = INPUT_SIDE if segmentation.regions[SCENE].box == WHOLE else BOX_INPUT_SIDE
+    grid = network(resize_picture(segmentation.pixels, input_size(segmentation.pixels.shape, side))).astype(
+        np.float32
+    )
+    cover, _, contrasts = region_coverage(grid, segmentation.regions)
     # The root spreads attention, which peaks on only a part of an object.
     cover[ATTENDED] = np.sqrt(cover[ATTENDED])
     # Patches are not normalised, since this network responds far more strongly to objects than to

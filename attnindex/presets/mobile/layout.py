@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from attnindex.presets.default import layout as default
 from attnindex.vision.descriptors.parts import with_features
-from attnindex.vision.descriptors.sketch import Sketch
+from attnindex.vision.descriptors.simhash import SimHash
 
 MAX_NIBBLE = 15
 # This many features fit the page while the rows still differ in size from the default's. `repair` tells
@@ -26,15 +26,15 @@ SCENE_APPEARANCE_WEIGHT = 0.2
 # Shape and texture count less than under the default preset, since the network sees them too.
 _PART_WEIGHTS = default.part_weights(colour=1, grid=1.4, rings=0.9, texture=1.2, tint=1, aspect=0.22)
 
-SKETCH = Sketch(
+SIMHASH = SimHash(
     typical=with_features(default.TYPICAL / APPEARANCE_STEPS, FEATURES, MAX_NIBBLE / 2),
     weights=with_features(APPEARANCE_WEIGHT * _PART_WEIGHTS * APPEARANCE_STEPS, FEATURES, 255 * FEATURE_STEP),
     scene_weights=with_features(
-        SCENE_APPEARANCE_WEIGHT * default.SKETCH.scene_weights * APPEARANCE_STEPS,
+        SCENE_APPEARANCE_WEIGHT * default.SIMHASH.scene_weights * APPEARANCE_STEPS,
         FEATURES,
         255 * FEATURE_STEP,
     ),
     greys=replace(default.GREYS, weights=with_features(default.GREYS.weights, FEATURES, 1)),
-    revision=default.SKETCH.revision,  # The regions and half of each descriptor are the default's.
+    revision=default.SIMHASH.revision,  # The regions and half of each descriptor are the default's.
     packed=True,
 )

@@ -3,12 +3,12 @@
 import numpy as np
 
 from attnindex.presets.default.matcher import NetworkMatcher
-from attnindex.presets.mobile.layout import FEATURES, SKETCH
+from attnindex.presets.mobile.layout import FEATURES, SIMHASH
 from attnindex.vision.descriptors.parts import TYPICAL, with_features
 
 
 class MobileMatcher(NetworkMatcher):
-    sketch = SKETCH
+    simhash = SIMHASH
     shortlist = 300
     attended_share = 0.35  # As under the default preset, the leading object says more than the blend.
     # With a lower lift, prints lose to their siblings. With a higher one, objects lose to shared backgrounds.

@@ -9,9 +9,9 @@ from attnindex.presets.default.describer import DefaultDescriber
 from attnindex.presets.neural.dinov2 import Dinov2
 from attnindex.presets.neural.features import region_features
 from attnindex.presets.neural.network import FUNCTION_PREFIX, UserFunction
-from attnindex.vision.descriptors.sketch import Sketch
+from attnindex.vision.descriptors.simhash import SimHash
 from attnindex.vision.fingerprints import split_model
-from attnindex.vision.regions.percept import Percept
+from attnindex.vision.regions.segmentation import Segmentation
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 
@@ -24,17 +24,19 @@ class NeuralDescriber(DefaultDescriber):
 
     batch = 4  # On a CPU, this is a tenth faster than single pictures. Larger batches gain nothing more.
 
-    def __init__(self, name: str, sketch: Sketch, keypoints: bool, model: object) -> None:
-        super().__init__(name, sketch, keypoints)
+    def __init__(self, name: str, simhash: SimHash, keypoints: bool, model: object) -> None:
+        super().__init__(name, simhash, keypoints)
         self._backbone = _load_backbone(DEFAULT_MODEL if model is None else model)
         self.model = f"{self._backbone.name}@{self._backbone.fingerprint}"
 
-    def batch_descriptors(self, percepts: Sequence[Percept]) -> list[np.ndarray]:
+    def batch_descriptors(self, segmentations: Sequence[Segmentation]) -> list[np.ndarray]:
         """Append the network's features to each picture's default `descriptors`."""
-        outputs = self._backbone([percept.pixels for percept in percepts])
+        outputs = self._backbone([segmentation.pixels for segmentation in segmentations])
         return [
-            np.column_stack([self.descriptors(percept), *region_features(features, percept.segments)])
-            for percept, features in zip(percepts, outputs, strict=True)
+            np.column_stack(
+                [self.descriptors(segmentation), *region_features(features, segmentation.regions)]
+            )
+            for segmentation, features in zip(segmentations, outputs, strict=True)
         ]
 
 

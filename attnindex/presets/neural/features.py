@@ -7,10 +7,10 @@ import numpy as np
 from attnindex.presets.neural.layout import FEATURE_SCALE, FEATURES, ZERO_POINT
 from attnindex.presets.neural.network import Features
 from attnindex.vision.description import ATTENDED, FIRST_OBJECT, SCENE
-from attnindex.vision.descriptors.sketch import rotation
+from attnindex.vision.descriptors.simhash import rotation
 from attnindex.vision.network.pooling import l2_normalise_rows, pool_features, region_coverage
-from attnindex.vision.regions.segment import Segment
-from attnindex.vision.vectors import unit
+from attnindex.vision.regions.masks import RegionMask
+from attnindex.vision.vectors import l2_normalise
 
 PATCH_CONTRAST_POWER = 2.5  # A patch is weighted by its contrast to this power. From 2 to 3 is about as good.
 COVER_POWER = 2  # A patch that an object only partly covers mostly describes what is around it.
@@ -19,14 +19,16 @@ COVER_POWER = 2  # A patch that an object only partly covers mostly describes wh
 SUMMARY_WEIGHT = 0.8
 
 
-def region_features(features: Features, segments: Sequence[Segment]) -> tuple[np.ndarray, np.ndarray]:
+def region_features(features: Features, regions: Sequence[RegionMask]) -> tuple[np.ndarray, np.ndarray]:
     """Return each region's `FEATURES` bytes, and one more byte for its contrast with the border."""
     depth = features.grid.shape[2]
-    cover, patch_contrasts, region_contrasts = region_coverage(features.grid, segments)
+    cover, patch_contrasts, region_contrasts = region_coverage(features.grid, regions)
     cover[FIRST_OBJECT:] **= COVER_POWER
     cover[ATTENDED:] *= patch_contrasts**PATCH_CONTRAST_POWER
     vectors = pool_features(cover, l2_normalise_rows(features.grid.reshape(-1, depth)))
-    if segments[SCENE].weights.all():  # Otherwise the summary covers a part that the user ignores.
+    if regions[SCENE].weights.all():  # Otherwise the summary covers a part that the user ignores.
         vectors[:FIRST_OBJECT] += SUMMARY_WEIGHT * l2_normalise_rows(features.summary[None])
-    stored = np.rint(ZERO_POINT + FEATURE_SCALE * unit(vectors @ rotation(depth, FEATURES))).clip(0, 255)
+    stored = np.rint(ZERO_POINT + FEATURE_SCALE * l2_normalise(vectors @ rotation(depth, FEATURES))).clip(
+        0, 255
+    )
     return stored.astype(np.uint8), np.rint(255 * region_contrasts).clip(1, 255).astype(np.uint8)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from attnindex.presets.default import layout as default
 from attnindex.vision.descriptors.parts import with_features
-from attnindex.vision.descriptors.sketch import Sketch
+from attnindex.vision.descriptors.simhash import SimHash
 
 # A random projection takes features of any width to this many. From DINOv2's 384, that loses no accuracy.
 FEATURES = 320
@@ -18,12 +18,12 @@ FEATURE_SCALE = 400
 APPEARANCE_WEIGHT = 0.55
 SCENE_APPEARANCE_WEIGHT = 0.2
 
-SKETCH = Sketch(
-    typical=with_features(default.SKETCH.typical, FEATURES, ZERO_POINT),
-    weights=with_features(APPEARANCE_WEIGHT * default.SKETCH.weights, FEATURES, 255 / FEATURE_SCALE),
+SIMHASH = SimHash(
+    typical=with_features(default.SIMHASH.typical, FEATURES, ZERO_POINT),
+    weights=with_features(APPEARANCE_WEIGHT * default.SIMHASH.weights, FEATURES, 255 / FEATURE_SCALE),
     scene_weights=with_features(
-        SCENE_APPEARANCE_WEIGHT * default.SKETCH.scene_weights, FEATURES, 255 / FEATURE_SCALE
+        SCENE_APPEARANCE_WEIGHT * default.SIMHASH.scene_weights, FEATURES, 255 / FEATURE_SCALE
     ),
     greys=replace(default.GREYS, weights=with_features(default.GREYS.weights, FEATURES, 1)),
-    revision=default.SKETCH.revision,  # The regions and half of each descriptor are the default's.
+    revision=default.SIMHASH.revision,  # The regions and half of each descriptor are the default's.
 )

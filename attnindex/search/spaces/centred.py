@@ -14,8 +14,8 @@ from attnindex.search.derived import derived
 from attnindex.search.options import Options
 from attnindex.store import Snapshot
 from attnindex.vision.description import ATTENDED, SCENE
-from attnindex.vision.descriptors.sketch import Sketch, unpack_numbers
-from attnindex.vision.vectors import unit
+from attnindex.vision.descriptors.simhash import SimHash, unpack_nibbles
+from attnindex.vision.vectors import l2_normalise
 
 PRIOR_IMAGES = 10  # The mean starts at the typical descriptor, as if this many such images were stored.
 SAMPLE = 256  # Images that give the mean of packed descriptors. Its error is a sixteenth of their spread.
@@ -33,19 +33,19 @@ class CentredSpace:
     packed: bool = False
 
     @classmethod
-    def of(cls, snapshot: Snapshot, options: Options, sketch: Sketch) -> Self:
+    def of(cls, snapshot: Snapshot, options: Options, simhash: SimHash) -> Self:
         region, weights = (
-            (SCENE, sketch.scene_weights) if options.focus == "scene" else (ATTENDED, sketch.weights)
+            (SCENE, simhash.scene_weights) if options.focus == "scene" else (ATTENDED, simhash.weights)
         )
         trust = snapshot.count / (snapshot.count + PRIOR_IMAGES)
-        centre = trust * _mean(snapshot, region, sketch) + (1 - trust) * sketch.typical
-        return cls(centre.astype(f32), weights, sketch.packed)
+        centre = trust * _mean(snapshot, region, simhash) + (1 - trust) * simhash.typical
+        return cls(centre.astype(f32), weights, simhash.packed)
 
     def numbers(self, rows: np.ndarray) -> np.ndarray:
-        return unpack_numbers(rows["descriptor"]) if self.packed else rows["descriptor"]
+        return unpack_nibbles(rows["descriptor"]) if self.packed else rows["descriptor"]
 
     def vectors(self, batch: Batch) -> np.ndarray:
-        return unit((self.numbers(batch.rows) - self.centre) * self.weights)
+        return l2_normalise((self.numbers(batch.rows) - self.centre) * self.weights)
 
     def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
         return self.cosines(batch.rows, self.vectors(query)[used])
@@ -56,14 +56,14 @@ class CentredSpace:
         return _cosines(table, self.centre, self.weights, vectors)
 
 
-def _mean(snapshot: Snapshot, region: int, sketch: Sketch) -> np.ndarray:
+def _mean(snapshot: Snapshot, region: int, simhash: SimHash) -> np.ndarray:
     """Return the mean numbers of the collection's `SCENE` or `ATTENDED` regions."""
-    if not sketch.packed:
+    if not simhash.packed:
         return snapshot.statistics.mean(region)
 
     def of_sample() -> np.ndarray:  # The statistics sum whole bytes, which mixes the two numbers of each.
         rows, offsets = snapshot.regions(snapshot.sample(SAMPLE))
-        return sketch.numbers(rows["descriptor"][offsets[:-1] + region]).mean(axis=0)
+        return simhash.numbers(rows["descriptor"][offsets[:-1] + region]).mean(axis=0)
 
     return derived(snapshot, ("mean", region), of_sample)
 

@@ -7,7 +7,7 @@ import numpy as np
 from attnindex.search.batch import Batch
 from attnindex.search.spaces.centred import CentredSpace
 from attnindex.vision.description import SCENE
-from attnindex.vision.descriptors.sketch import Greys
+from attnindex.vision.descriptors.simhash import GreyWeighting
 
 # With colour left out, unrelated regions look more alike. So that grey photos do not crowd out the colour
 # ones, their similarities to a colour query are multiplied by this.
@@ -24,7 +24,7 @@ class GreyAwareSpace:
     """The space `full`, but with colour left out where the query or the stored photo is grey."""
 
     full: CentredSpace
-    greys: Greys
+    greys: GreyWeighting
 
     def vectors(self, batch: Batch) -> np.ndarray:
         return self.full.vectors(batch)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from attnindex.vision.vectors import unit
+from attnindex.vision.vectors import l2_normalise
 
 LIFT = 0.3  # A constant coordinate, so that scaling to length 1 loses nothing of a short descriptor.
 LEAST_SPREAD = 0.05  # Regions that differ by less are copies, and their noise is not stretched.
@@ -27,4 +27,4 @@ class Sphere:
         lifted = np.empty((len(vectors), len(self.centre) + 1), np.float32)
         np.subtract(vectors, self.centre, out=lifted[:, :-1])
         lifted[:, -1] = LIFT * self.spread
-        return unit(lifted)
+        return l2_normalise(lifted)

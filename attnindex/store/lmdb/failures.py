@@ -39,7 +39,7 @@ def deleted_error(path: str) -> StoreError:
 
 
 @contextmanager
-def translated(path: str, *others: type[OSError]) -> Iterator[None]:
+def translate_errors(path: str, *others: type[OSError]) -> Iterator[None]:
     """Re-raise LMDB's errors, and those of the classes `others`, as a `StoreError` that names the file."""
     try:
         yield

@@ -12,7 +12,7 @@ from attnindex.geometry.frozen.maps import add_resized, pyramid_step
 from attnindex.geometry.frozen.pictures import halve
 from attnindex.jit import Array2, Array3, Out3, f32, helper, i32, kernel, u8, u64
 from attnindex.vision.description import MAP_COUNT
-from attnindex.vision.maps import MIN_DIVISOR, SUM_SCALE, highest
+from attnindex.vision.maps import MIN_DIVISOR, SUM_SCALE, map_maximum
 
 CHANNEL_COUNT = 7
 
@@ -20,7 +20,7 @@ CHANNEL_COUNT = 7
 INTENSITY = 0
 COLOUR = 1
 ORIENTATION = 2
-FEATURE = np.repeat([INTENSITY, COLOUR, ORIENTATION], [1, 2, 4])[np.arange(MAP_COUNT) % CHANNEL_COUNT]
+FEATURE_OF_MAP = np.repeat([INTENSITY, COLOUR, ORIENTATION], [1, 2, 4])[np.arange(MAP_COUNT) % CHANNEL_COUNT]
 
 GABOR_SIGMA = 2.0  # The standard deviation of a Gabor filter's envelope, in pixels.
 GABOR_RADIUS = 4  # The filters are cut off at two standard deviations.
@@ -178,7 +178,7 @@ def _differences(centre: Array3[f32], near: Array3[f32], far: Array3[f32]) -> Ou
 def peaks(values: Array2[f32]) -> tuple[f32, f32]:
     """Return the maximum of a non-negative map, and the mean of its other local maxima."""
     height, width = values.shape
-    maximum = highest(values)
+    maximum = map_maximum(values)
     threshold, scale = f32(MIN_PEAK_RATIO) * maximum, SUM_SCALE / max(maximum, MIN_DIVISOR)
     fixed_sum, count = 0, 0
     for y in range(1, height - 1):

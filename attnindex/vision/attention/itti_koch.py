@@ -6,7 +6,7 @@ import numpy as np
 
 from attnindex.geometry.frozen.maps import add_resized
 from attnindex.jit import Array1, Array2, Array3, Out2, f32, f64, helper, i64, kernel
-from attnindex.vision.attention.feature_maps import CHANNEL_COUNT, FEATURE, FeatureMaps, peaks
+from attnindex.vision.attention.feature_maps import CHANNEL_COUNT, FEATURE_OF_MAP, FeatureMaps, peaks
 from attnindex.vision.description import MAP_COUNT
 
 MIN_CONTRAST = 2e-3  # Contrast below half a grey level is rounding error, and is not stretched to full range.
@@ -139,6 +139,6 @@ def _responses_at(
             response = responses[point, index] = _sample_nearest(
                 (fine, middle, coarse)[index // 14], index % 14, x, y
             )
-            if FEATURE[index] == feature and response * gains[index] > best:
+            if FEATURE_OF_MAP[index] == feature and response * gains[index] > best:
                 winners[point], best = index, response * gains[index]
     return responses, winners

@@ -15,9 +15,9 @@ from attnindex.geometry.frozen.pictures import halve, resize_picture
 from attnindex.jit import Array2, Array3, Out2, bool_, f32, helper, i64, kernel, u8, u64
 from attnindex.vision.attention.barrier import barrier_distance
 from attnindex.vision.attention.lab import lab_planes
-from attnindex.vision.maps import MIN_DIVISOR, highest, normalise_max_in_place
+from attnindex.vision.maps import MIN_DIVISOR, map_maximum, normalise_max_in_place
 
-GRID_SIDE = 128  # The longer side of the maps in which regions are found. A side of 160 finds no more.
+OBJECTNESS_SIDE = 128  # The longer side of the maps in which regions are found. A side of 160 finds no more.
 CHROMA_WEIGHT = 4.0  # Colour outweighs lightness, which shadows and highlights change far more.
 BORDER_STRIP_DIVISOR = 12  # The border strips that model the background are 1/12 of the longer side deep.
 NOISE_VARIANCE = (60.0, 10.0, 10.0)  # This is added to a strip's L, a and b, so a flat one tolerates noise.
@@ -52,7 +52,9 @@ class Objectness:
 
 def objectness(pixels: np.ndarray, saliency: np.ndarray, half: np.ndarray | None = None) -> Objectness:
     """Combine an RGB picture's Itti-Koch `saliency` with the border cues. `half` is `halve(pixels)`."""
-    width, height = (max(round(side * GRID_SIDE / max(pixels.shape[:2])), 1) for side in pixels.shape[1::-1])
+    width, height = (
+        max(round(side * OBJECTNESS_SIDE / max(pixels.shape[:2])), 1) for side in pixels.shape[1::-1]
+    )
     small = resize_picture(halve(pixels) if half is None else half, (width, height))
     lab, distance, contrasts = border_cues(small)
     maps = _combine(distance, contrasts, saliency)
@@ -71,8 +73,8 @@ def _combine(distance: Array3[u8], contrasts: Array3[f32], saliency: Array2[f32]
         for i in range(length):
             offset = i / max(length - 1, 1) - 0.5
             centre_prior[axis, i] = math.exp(-CENTRE_BIAS * offset * offset)
-    max_nearest = max(highest(contrasts[0]), MIN_DIVISOR)
-    max_typical = max(highest(contrasts[1]), MIN_DIVISOR)
+    max_nearest = max(map_maximum(contrasts[0]), MIN_DIVISOR)
+    max_typical = max(map_maximum(contrasts[1]), MIN_DIVISOR)
     for y in range(height):
         for x in range(width):
             colour = out[1, y, x] = f32(distance[1, y, x]) + f32(distance[2, y, x])
@@ -104,7 +106,7 @@ def border_cues(pixels: Array3[u8]) -> tuple[Array3[u8], Array3[u8], Array3[f32]
         x0, x1 = (width - strip_width) * (strip == 3), strip_width if strip == 2 else width
         y0, y1 = (height - strip_height) * (strip == 1), strip_height if strip == 0 else height
         _mahalanobis(lab, x0, y0, x1, y1, distances[strip])
-        maxima[strip] = max(highest(distances[strip]), MIN_DIVISOR)
+        maxima[strip] = max(map_maximum(distances[strip]), MIN_DIVISOR)
     contrasts, seeds = np.empty((2, height, width), f32), np.empty((height, width), bool_)
     for y in range(height):
         for x in range(width):

@@ -14,7 +14,7 @@ from attnindex.vision.descriptors.parts import PARTS
 from attnindex.vision.descriptors.patches import cut_patches
 from attnindex.vision.descriptors.shape import gradient_histograms
 from attnindex.vision.descriptors.texture import texture_histograms, ycrcb_planes
-from attnindex.vision.regions.segment import Segment
+from attnindex.vision.regions.masks import RegionMask
 
 # Resampling to a square loses a box's aspect ratio, so its logarithm is kept in soft bins of this width.
 ASPECT_BIN_WIDTH = 0.62
@@ -26,12 +26,12 @@ _PART_POWERS = np.array([COLOUR_POWER if name == "colour" else 0.5 for name in P
 
 
 def describe_appearance(
-    pixels: np.ndarray, segments: Sequence[Segment], half: np.ndarray | None = None
+    pixels: np.ndarray, regions: Sequence[RegionMask], half: np.ndarray | None = None
 ) -> np.ndarray:
     """Return one uint8 descriptor for each region. `parts.py` lists the parts of a descriptor."""
-    patches, weights = cut_patches(pixels, segments, half)
+    patches, weights = cut_patches(pixels, regions, half)
     height, width, _ = pixels.shape
-    aspects = [(x1 - x0) * width / ((y1 - y0) * height) for x0, y0, x1, y1 in (s.box for s in segments)]
+    aspects = [(x1 - x0) * width / ((y1 - y0) * height) for x0, y0, x1, y1 in (s.box for s in regions)]
     return describe_patches(
         patches, weights, colour_weights=weights, gains=white_balance(pixels), aspects=aspects
     )

@@ -8,18 +8,18 @@ import numpy as np
 from attnindex.geometry.frozen.pictures import halve, sample_box
 from attnindex.geometry.windows import cells_between
 from attnindex.jit import Array2, Array3, Array4, f64, i64, kernel, u8
-from attnindex.vision.regions.segment import Segment, square_weights
+from attnindex.vision.regions.masks import RegionMask, square_weights
 
 PATCH_SIDE = 48  # Sides of 64 and 96 are slower, and no more accurate.
 
 
 def cut_patches(
-    pixels: np.ndarray, segments: Sequence[Segment], half: np.ndarray | None = None
+    pixels: np.ndarray, regions: Sequence[RegionMask], half: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each region's RGB pixels and its weights, resampled to squares of `PATCH_SIDE`."""
-    boxes = np.array([segment.box for segment in segments], f64)
+    boxes = np.array([region.box for region in regions], f64)
     patches = _sample_patches(pixels, halve(pixels) if half is None else half, boxes)
-    return patches, square_weights(segments, PATCH_SIDE)[0]
+    return patches, square_weights(regions, PATCH_SIDE)[0]
 
 
 @kernel

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from attnindex.geometry.frozen.maps import average_map
-from attnindex.geometry.frozen.pictures import grey_at
+from attnindex.geometry.frozen.pictures import resize_to_grey
 from attnindex.geometry.windows import Window, cells_of
 from attnindex.images import PREVIEW_SIDE, decode, read
 from attnindex.jit import Array2, Array3, f32, helper, i8, kernel, u8
@@ -54,7 +54,7 @@ def encode_detail(grey: np.ndarray) -> bytes:
 
 def detail_of_preview(preview: bytes, window: Window) -> bytes:
     """Return the detail picture of an image that was stored without one."""
-    grey = grey_at(decode(read(preview), PREVIEW_SIDE).pixels, PREVIEW_SIDE)
+    grey = resize_to_grey(decode(read(preview), PREVIEW_SIDE).pixels, PREVIEW_SIDE)
     return encode_detail(grey[cells_of(window, grey.shape)])
 
 

@@ -5,23 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.geometry.frozen.pictures import grey_at
-from attnindex.geometry.windows import WHOLE, Window, cells_of, snapped
+from attnindex.geometry.frozen.pictures import resize_to_grey
+from attnindex.geometry.windows import WHOLE, Window, cells_of, snap_to_cells
 from attnindex.images import Picture
 from attnindex.jit import Array1, Array2, bool_, f32, i64, kernel, u32, u64
 from attnindex.vision.keypoints.detector import SIGMAS, detect
-from attnindex.vision.keypoints.gradients import ANGLES, dominant_orientations, sift_descriptors
-from attnindex.vision.keypoints.signatures import binarise
-from attnindex.vision.keypoints.thumbnail import thumbnail
-from attnindex.vision.keypoints.values import (
+from attnindex.vision.keypoints.record import (
+    MAX_STORED_CELLS,
+    MAX_STORED_KEYPOINTS,
     PLACE_ANGLES,
     PLACE_SCALES,
-    STORED_CELLS,
-    STORED_POINTS,
-    UNKNOWN,
+    UNKNOWN_COLOUR,
     Keypoints,
     pack_places,
 )
+from attnindex.vision.keypoints.sift import ANGLE_STEPS, dominant_orientations, sift_descriptors
+from attnindex.vision.keypoints.signatures import binarise
+from attnindex.vision.keypoints.thumbnail import thumbnail
 
 SIZE_POWER = 0.55  # Large keypoints survive blur and distance, so a peak's score grows with its scale.
 ATTENTION_GAIN = 1.0  # A fully attended peak gains this share of its score, so a small object keeps some.
@@ -56,12 +56,16 @@ class ExtractionOptions(NamedTuple):
 
 
 # Only stored keypoints have to fit a page. A query takes more, since its object may be a small part of it.
-STORED = ExtractionOptions(
-    side=448, max_keypoints=STORED_POINTS, max_cells=STORED_CELLS, second_orientations=False
+STORED_EXTRACTION = ExtractionOptions(
+    side=448, max_keypoints=MAX_STORED_KEYPOINTS, max_cells=MAX_STORED_CELLS, second_orientations=False
 )
-QUERY = ExtractionOptions(side=576, max_keypoints=760, max_cells=112 * 84, second_orientations=True)
-DETECTION = ExtractionOptions(side=1280, max_keypoints=4000, max_cells=320 * 240, second_orientations=True)
-_MAX_BUCKETS_PER_SIDE = DETECTION.side // BUCKET_SIDE + 1
+QUERY_EXTRACTION = ExtractionOptions(
+    side=576, max_keypoints=760, max_cells=112 * 84, second_orientations=True
+)
+DETECTION_EXTRACTION = ExtractionOptions(
+    side=1280, max_keypoints=4000, max_cells=320 * 240, second_orientations=True
+)
+_MAX_BUCKETS_PER_SIDE = DETECTION_EXTRACTION.side // BUCKET_SIDE + 1
 
 
 class DescribedPoints(NamedTuple):
@@ -86,8 +90,8 @@ def find_keypoints(
 
     `small` is the same picture as RGB pixels at working size, and `attention` is its attention map in 0..1.
     """
-    grey = grey_at(picture.pixels, options.side)
-    window = snapped(box or _without_white_margins(grey), grey.shape)
+    grey = resize_to_grey(picture.pixels, options.side)
+    window = snap_to_cells(box or _without_white_margins(grey), grey.shape)
     rows, columns = cells_of(window, grey.shape)
     size = columns.stop - columns.start, rows.stop - rows.start
 
@@ -99,11 +103,11 @@ def find_keypoints(
     signatures, margins = binarise(points.descriptors)
 
     positions = (np.column_stack([points.x, points.y]) + 0.5 - (columns.start, rows.start)) / size
-    angles = (points.angle * PLACE_ANGLES + ANGLES // 2) // ANGLES % PLACE_ANGLES
+    angles = (points.angle * PLACE_ANGLES + ANGLE_STEPS // 2) // ANGLE_STEPS % PLACE_ANGLES
     places = pack_places(positions, points.scale.clip(max=PLACE_SCALES - 1), angles)
     colours, weights, brightest = thumbnail(small, attention, window, size, options.max_cells)
     if ignore:
-        colours[~_resize_nearest(allowed[rows, columns], colours.shape)] = UNKNOWN
+        colours[~_resize_nearest(allowed[rows, columns], colours.shape)] = UNKNOWN_COLOUR
     keypoints = Keypoints(
         window=window,
         size=size,

@@ -24,7 +24,7 @@ from attnindex.jit import (
     u8,
     u64,
 )
-from attnindex.vision.keypoints.gradients import SIFT_BINS, SIFT_CELLS, SIFT_LENGTH
+from attnindex.vision.keypoints.sift import SIFT_BINS, SIFT_CELLS, SIFT_LENGTH
 
 SIGNATURE_BITS = 64
 WORD_BITS = 16

@@ -7,7 +7,7 @@ import numpy as np
 from attnindex.geometry.frozen.pictures import cell_means
 from attnindex.geometry.windows import Window
 from attnindex.jit import u8
-from attnindex.vision.keypoints.values import UNKNOWN
+from attnindex.vision.keypoints.record import UNKNOWN_COLOUR
 
 
 def thumbnail(
@@ -22,6 +22,8 @@ def thumbnail(
     rgb = cell_means(pixels, *window, *grid)
     brightest = max(int(rgb.max()), 1)
     rgb = rgb * 255 // brightest
-    colours = np.maximum(rgb[..., 0] >> 3 << 11 | rgb[..., 1] >> 2 << 5 | rgb[..., 2] >> 3, UNKNOWN + 1)
+    colours = np.maximum(
+        rgb[..., 0] >> 3 << 11 | rgb[..., 1] >> 2 << 5 | rgb[..., 2] >> 3, UNKNOWN_COLOUR + 1
+    )
     weights = cell_means((attention[..., None] * 255 + 0.5).astype(u8), *window, *grid)[..., 0]
     return colours.astype("<u2"), (weights * 255 // max(int(weights.max()), 1)).astype(u8), brightest

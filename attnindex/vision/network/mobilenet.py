@@ -109,7 +109,7 @@ PACKED_DTYPE = np.dtype(
 _INPUT_TABLE = np.rint(normalised(np.arange(256, dtype=u8)[:, None]) * ACTIVATION_SCALE).astype(i16)
 
 
-def folded(tensor: Callable[[str], np.ndarray], layer: Layer) -> tuple[np.ndarray, np.ndarray]:
+def fold_batch_norm(tensor: Callable[[str], np.ndarray], layer: Layer) -> tuple[np.ndarray, np.ndarray]:
     """Fold a layer's batch normalisation into its convolution, and return the float64 weights and biases."""
     convolution, normalisation = layer.tensors
     gain, bias, mean, variance = (
@@ -126,7 +126,7 @@ def quantise(tensor: Callable[[str], np.ndarray]) -> bytes:
     for layer, input_scale in zip(
         LAYERS, [ACTIVATION_SCALE, *(layer.scale for layer in LAYERS)], strict=False
     ):
-        weights, bias = folded(tensor, layer)
+        weights, bias = fold_batch_norm(tensor, layer)
         outputs = abs(weights).reshape(-1, layer.outputs).T
         step = np.array(
             [max(math.fsum(each) / MAX_WEIGHT_SUM, each.max() / MAX_INT16, 1e-30) for each in outputs]

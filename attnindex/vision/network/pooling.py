@@ -10,9 +10,9 @@ import numpy as np
 
 from attnindex.geometry.frozen.maps import average_map
 from attnindex.jit import Array2, f32, f64, kernel
-from attnindex.vision.attention.objectness import GRID_SIDE
-from attnindex.vision.maps import MIN_DIVISOR, to_unit
-from attnindex.vision.regions.segment import Segment
+from attnindex.vision.attention.objectness import OBJECTNESS_SIDE
+from attnindex.vision.maps import MIN_DIVISOR, normalise_max
+from attnindex.vision.regions.masks import RegionMask
 
 MAX_BORDER_PATCHES = 64  # At most this many patches of the border model the background.
 # A patch is compared only with this share of them, the most similar, so that an object may touch the frame.
@@ -21,7 +21,7 @@ MIN_PATCH_CONTRAST = 0.01  # A region that lies wholly on the background still g
 
 
 def region_coverage(
-    grid: np.ndarray, segments: Sequence[Segment]
+    grid: np.ndarray, regions: Sequence[RegionMask]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Lay regions over an (h, w, d) float32 grid of patch features that spans their picture.
 
@@ -34,7 +34,7 @@ def region_coverage(
     region_contrasts
         The mean of those contrasts under each region.
     """
-    fine = [segment.on_grid((GRID_SIDE, GRID_SIDE)) for segment in segments]
+    fine = [region.on_grid((OBJECTNESS_SIDE, OBJECTNESS_SIDE)) for region in regions]
     cover = np.array([average_map(weights, grid.shape[1::-1]).ravel() for weights in fine])
     contrast = patch_contrast(grid).ravel()
     weighted, areas = ordered_matmul(cover, np.column_stack([contrast, np.ones_like(contrast)])).T
@@ -52,7 +52,7 @@ def patch_contrast(grid: np.ndarray) -> np.ndarray:
         np.sort(ordered_matmul(patches, border.T))[:, -count:], np.full((count, 1), 1 / count, f32)
     )
     # The floor is above rounding error, which must not pick out patches in a plain picture.
-    return to_unit((1 - nearest).clip(1e-4)).clip(MIN_PATCH_CONTRAST).reshape(grid.shape[:2])
+    return normalise_max((1 - nearest).clip(1e-4)).clip(MIN_PATCH_CONTRAST).reshape(grid.shape[:2])
 
 
 def pool_features(weights: np.ndarray, patches: np.ndarray) -> np.ndarray:

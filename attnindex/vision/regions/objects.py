@@ -24,8 +24,8 @@ from attnindex.vision.regions.components import (
     Y1,
     connected_components,
 )
-from attnindex.vision.regions.segment import Segment
-from attnindex.vision.regions.suppression import suppress
+from attnindex.vision.regions.masks import RegionMask
+from attnindex.vision.regions.suppression import non_max_suppression
 
 # The weights of the logistic model on `component_features`. `tools/fit.py regions` fits them.
 WEIGHTS = np.array(list(json.loads((files(__package__) / "weights.json").read_bytes()).values()))
@@ -34,26 +34,26 @@ MAX_IOU = 0.5  # Non-maximum suppression drops a box that overlaps a better one 
 MAX_LOG_ODDS_GAP = 6.0  # A component whose log-odds are further below the best one's is dropped.
 
 
-def find_objects(maps: Objectness, count: int) -> list[Segment]:
+def find_objects(maps: Objectness, count: int) -> list[RegionMask]:
     """Return up to `count` regions, the most probable object first. Their attention is that probability."""
     rows = connected_components(maps.layers, maps.lab, maps.saliency)
     log_odds = object_log_odds(rows, maps.saliency)
     likely = np.flatnonzero(log_odds >= log_odds.max(initial=-np.inf) - MAX_LOG_ODDS_GAP)
-    kept = likely[suppress(rows[likely, :4], log_odds[likely], count, MAX_IOU)]
+    kept = likely[non_max_suppression(rows[likely, :4], log_odds[likely], count, MAX_IOU)]
     return [
         _region(maps, row, probability=1 / (1 + math.exp(-odds)))
         for row, odds in zip(rows[kept].tolist(), log_odds[kept].tolist(), strict=True)
     ]
 
 
-def _region(maps: Objectness, row: list[float], probability: float) -> Segment:
+def _region(maps: Objectness, row: list[float], probability: float) -> RegionMask:
     """Recover the mask of the component that `row` measures."""
     height, width = maps.saliency.shape
     x0, y0, x1, y1 = map(int, row[:4])
     mask, layer = np.zeros((y1 - y0, x1 - x0), f32), maps.layers[int(row[LAYER])]
     x, y = flood_fill(layer, row[LEVEL] / THRESHOLD_LEVELS, int(row[SEED]), maps.saliency, x0, y0, mask)
     box = x0 / width, y0 / height, x1 / width, y1 / height
-    return Segment(box, mask, attention=probability, fixation=((x + 0.5) / width, (y + 0.5) / height))
+    return RegionMask(box, mask, attention=probability, fixation=((x + 0.5) / width, (y + 0.5) / height))
 
 
 @kernel

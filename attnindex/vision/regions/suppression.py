@@ -5,7 +5,7 @@ import numpy as np
 from attnindex.jit import Array1, Array2, bool_, f64, i64, kernel
 
 
-def suppress(
+def non_max_suppression(
     boxes: np.ndarray, scores: np.ndarray, count: int, overlap: float, *, of_smaller: bool = False
 ) -> np.ndarray:
     """Return the indices of up to `count` (x0, y0, x1, y1) boxes, the highest score first.

@@ -16,7 +16,7 @@ from attnindex.extras import needs
 from attnindex.images import ImageInput, decode, displayed_size, fit, read
 from attnindex.papers.ozyer.locating.areas import REDUCED_SIDE, salient_areas
 from attnindex.results import Match
-from attnindex.vision.regions.suppression import suppress
+from attnindex.vision.regions.suppression import non_max_suppression
 
 EXAMPLE_SIDE = 256  # The longer side at which the example is decoded.
 SEARCH_MASK_SIDE = 4096  # The longer side at which a mask is decoded.
@@ -85,11 +85,11 @@ def locate(
     scores = np.concatenate(
         [scorer.scores(poses[at : at + POSES_PER_BATCH]) for at in range(0, len(poses), POSES_PER_BATCH)]
     )
-    best = suppress(scorer.boxes(poses), scores, REFINED_POSES, MAX_OVERLAP, of_smaller=True)
+    best = non_max_suppression(scorer.boxes(poses), scores, REFINED_POSES, MAX_OVERLAP, of_smaller=True)
     refined = np.array([scorer.refine(pose, allowed) for pose in poses[best]])
     poses, scores = np.vstack([poses, refined]), np.concatenate([scores, scorer.scores(refined)])
     boxes = scorer.boxes(poses)
-    best = suppress(boxes, scores, k, MAX_OVERLAP, of_smaller=True)
+    best = non_max_suppression(boxes, scores, k, MAX_OVERLAP, of_smaller=True)
     return [Match(tuple(boxes[i].tolist()), round(float(scores[i]), 6)) for i in best]
 
 

@@ -10,7 +10,7 @@ from attnindex.papers.ozyer.locating.template import Template, ellipse_patch
 from attnindex.vision.descriptors.appearance import describe_patches
 from attnindex.vision.descriptors.parts import PARTS, TYPICAL
 from attnindex.vision.descriptors.patches import PATCH_SIDE
-from attnindex.vision.vectors import unit
+from attnindex.vision.vectors import l2_normalise
 
 # A score weights the normalised cross-correlation and the descriptor's parts. These were tuned on labelled
 # boxes.
@@ -78,4 +78,4 @@ class PoseScorer:
             aspects=[1] * len(poses),
         )
         parts = np.split(described - TYPICAL, np.cumsum(list(PARTS.values())), axis=1)
-        return {name: unit(part) for name, part in zip(PART_WEIGHTS, parts, strict=False)}
+        return {name: l2_normalise(part) for name, part in zip(PART_WEIGHTS, parts, strict=False)}

@@ -16,7 +16,7 @@ BOX_SIGMAS = 1.9  # The box of an attention map reaches this many standard devia
 
 
 @dataclass(frozen=True, eq=False)
-class Segment:
+class RegionMask:
     """A region of a picture.
 
     Attributes
@@ -53,32 +53,32 @@ class Segment:
 
 def from_cells(
     weights: np.ndarray, cells: tuple[int, ...], saliency: np.ndarray, attention: float = 1.0
-) -> Segment:
+) -> RegionMask:
     """Return the region whose `weights` cover `cells`, an (x0, y0, x1, y1) on the grid of `saliency`."""
     height, width = saliency.shape
     x0, y0, x1, y1 = cells
     y, x = divmod(int((saliency[y0:y1, x0:x1] * weights).argmax()), x1 - x0)
     box = x0 / width, y0 / height, x1 / width, y1 / height
-    return Segment(box, weights, attention, fixation=((x0 + x + 0.5) / width, (y0 + y + 0.5) / height))
+    return RegionMask(box, weights, attention, fixation=((x0 + x + 0.5) / width, (y0 + y + 0.5) / height))
 
 
-def from_mask(mask: np.ndarray, saliency: np.ndarray, attention: float) -> Segment:
+def from_mask(mask: np.ndarray, saliency: np.ndarray, attention: float) -> RegionMask:
     """Return the region of a non-empty boolean mask on the grid of `saliency`."""
     rows, columns = (np.flatnonzero(mask.any(axis)).tolist() for axis in (1, 0))
     x0, y0, x1, y1 = columns[0], rows[0], columns[-1] + 1, rows[-1] + 1
     return from_cells(mask[y0:y1, x0:x1].astype(f32), (x0, y0, x1, y1), saliency, attention)
 
 
-def from_attention_map(weights: np.ndarray, saliency: np.ndarray) -> Segment:
+def from_attention_map(weights: np.ndarray, saliency: np.ndarray) -> RegionMask:
     """Return the region of a float32 attention map whose maximum is 1. Its box comes from its moments."""
     x0, y0, x1, y1 = _moment_box(weights)
     return from_cells(weights[y0:y1, x0:x1], (x0, y0, x1, y1), saliency)
 
 
-def square_weights(segments: Sequence[Segment], side: int) -> tuple[np.ndarray, np.ndarray]:
+def square_weights(regions: Sequence[RegionMask], side: int) -> tuple[np.ndarray, np.ndarray]:
     """Return each region's weights resampled to a square of `side`, and their mean before resampling."""
-    joined = np.frombuffer(b"".join([np.asarray(s.weights, f32).tobytes() for s in segments]), f32)
-    return _resize_all(joined, np.array([segment.weights.shape for segment in segments], i64), side)
+    joined = np.frombuffer(b"".join([np.asarray(s.weights, f32).tobytes() for s in regions]), f32)
+    return _resize_all(joined, np.array([region.weights.shape for region in regions], i64), side)
 
 
 @kernel

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from attnindex.geometry.windows import Window, cells_of, placed, snapped, window_of
-from attnindex.vision.keypoints.signatures import MIRRORED_BITS
-from attnindex.vision.keypoints.values import (
+from attnindex.geometry.windows import Window, box_of_window, cells_of, snap_to_cells, window_of
+from attnindex.vision.keypoints.record import (
     ANGLE_SHIFT,
     PLACE_ANGLES,
     PLACE_SCALES,
     SCALE_SHIFT,
-    UNKNOWN,
+    UNKNOWN_COLOUR,
     Keypoints,
     pack_places,
 )
+from attnindex.vision.keypoints.signatures import MIRRORED_BITS
 
 
 def mirrored(keypoints: Keypoints) -> Keypoints:
@@ -42,16 +42,16 @@ def restricted(keypoints: Keypoints, box: Window | None, ignore: Sequence[Window
     for ignored in (window_of(window, keypoints.window) for window in ignore):
         kept &= ~_inside(positions, ignored)
         if ignored[0] < ignored[2] and ignored[1] < ignored[3]:
-            colours[cells_of(ignored, colours.shape)] = UNKNOWN
+            colours[cells_of(ignored, colours.shape)] = UNKNOWN_COLOUR
 
-    part = snapped(wanted, colours.shape)  # The thumbnail can be cut only between its cells.
+    part = snap_to_cells(wanted, colours.shape)  # The thumbnail can be cut only between its cells.
     kept &= _inside(positions, part)
     cells, extent = cells_of(part, colours.shape), np.subtract(part[2:], part[:2])
     width, height = np.rint(extent * keypoints.size).clip(1).astype(int).tolist()
     scale, angle = _scale_and_angle(keypoints)
     return replace(
         keypoints,
-        window=placed(part, keypoints.window),
+        window=box_of_window(part, keypoints.window),
         size=(width, height),
         signatures=keypoints.signatures[kept],
         places=pack_places((positions - part[:2]) / extent, scale, angle)[kept],

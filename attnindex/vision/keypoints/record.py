@@ -11,17 +11,17 @@ import numpy as np
 from attnindex.geometry.windows import Window
 
 # With this many keypoints and thumbnail cells, a record fills one 4 KiB page of the store.
-STORED_POINTS = 240
-STORED_CELLS = 388
+MAX_STORED_KEYPOINTS = 240
+MAX_STORED_CELLS = 388
 TERM_MASK = np.uint64(0xFFFF_FFFF_FFFF_F000)  # The inverted file keeps an id in the low 12 bits.
 
 # A record's header is made of uint16 words, and kernels read those at the positions below. After them come
 # the window's four edges, `brightest` and two zeros.
-COUNT = 0
-WIDTH = 1
-HEIGHT = 2
-COLUMNS = 3
-ROWS = 4
+HEADER_COUNT = 0
+HEADER_WIDTH = 1
+HEADER_HEIGHT = 2
+HEADER_COLUMNS = 3
+HEADER_ROWS = 4
 HEADER_WORDS = 12
 WINDOW_SCALE = 65535  # The window's edges are multiplied by this.
 
@@ -30,11 +30,11 @@ WINDOW_SCALE = 65535  # The window's edges are multiplied by this.
 Y_SHIFT = 10
 SCALE_SHIFT = 20
 ANGLE_SHIFT = 26
-POSITIONS = 1024
+PLACE_POSITIONS = 1024
 PLACE_SCALES = 64
 PLACE_ANGLES = 64
 
-UNKNOWN = 0  # This is the colour of a cell that the user ignores. Black is stored as 1.
+UNKNOWN_COLOUR = 0  # This is the colour of a cell that the user ignores. Black is stored as 1.
 _RGB565_SHIFTS = np.array([11, 5, 0], np.int32)
 _RGB565_BITS = np.array([5, 6, 5], np.int32)
 
@@ -79,7 +79,9 @@ class Keypoints:
     @property
     def positions(self) -> np.ndarray:
         """Each keypoint's (x, y), in fractions of the window."""
-        return (np.column_stack([self.places, self.places >> Y_SHIFT]) % POSITIONS + 0.5) / POSITIONS
+        return (
+            np.column_stack([self.places, self.places >> Y_SHIFT]) % PLACE_POSITIONS + 0.5
+        ) / PLACE_POSITIONS
 
     def in_image(self, positions: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Convert (x, y) in fractions of the window to pixels of the whole image, which has `size`."""
@@ -120,5 +122,5 @@ class Keypoints:
 
 def pack_places(positions: np.ndarray, scale: np.ndarray, angle: np.ndarray) -> np.ndarray:
     """Pack (x, y) in fractions of the window with scales and angles, which are already in their 64 steps."""
-    x, y = (positions * POSITIONS).astype(np.int64).clip(0, POSITIONS - 1).T
+    x, y = (positions * PLACE_POSITIONS).astype(np.int64).clip(0, PLACE_POSITIONS - 1).T
     return (x | y << Y_SHIFT | scale << SCALE_SHIFT | angle << ANGLE_SHIFT).astype("<u4")

@@ -7,12 +7,12 @@ direction, minus a constant. That needs no arctangent, and it vectorises.
 
 import numpy as np
 
-from attnindex.geometry.frozen.maps import sample_between
+from attnindex.geometry.frozen.maps import gather_bilinear
 from attnindex.jit import Array1, Array2, Out1, Out2, f32, helper, i64, kernel, u8, u32, u64
 from attnindex.vision.keypoints.detector import LEVELS_PER_OCTAVE, SIGMAS, STEPS_PER_LEVEL, parabola_peak
 
-ANGLES = 256  # A full turn has this many steps.
-_RADIANS = np.arange(ANGLES) * (2 * np.pi / ANGLES)
+ANGLE_STEPS = 256  # A full turn has this many steps.
+_RADIANS = np.arange(ANGLE_STEPS) * (2 * np.pi / ANGLE_STEPS)
 COSINES = np.round(np.cos(_RADIANS), 7).astype(f32)
 SINES = np.round(np.sin(_RADIANS), 7).astype(f32)
 
@@ -22,8 +22,8 @@ _ORIENTATION_SAMPLES = 11  # The window is this many gradients wide.
 _ORIENTATION_SPACING = 0.8  # The distance between those gradients, in units of the keypoint's sigma.
 _MIN_VOTE_COSINE = 0.85  # A gradient votes only for the directions with which its cosine is higher.
 MIN_SECOND_PEAK_RATIO = 0.75  # A peak with this share of the highest one's votes is a second orientation.
-_BIN_COSINES = COSINES[:: ANGLES // _ORIENTATION_BINS].copy()
-_BIN_SINES = SINES[:: ANGLES // _ORIENTATION_BINS].copy()
+_BIN_COSINES = COSINES[:: ANGLE_STEPS // _ORIENTATION_BINS].copy()
+_BIN_SINES = SINES[:: ANGLE_STEPS // _ORIENTATION_BINS].copy()
 _SQUARED_RADII = np.square(np.indices((_ORIENTATION_SAMPLES,) * 2) - _ORIENTATION_SAMPLES // 2).sum(axis=0)
 _ORIENTATION_WINDOW = (np.exp(-_SQUARED_RADII / (2 * 2.2**2)) * (_SQUARED_RADII <= 27)).astype(f32)
 _ROW_INSETS = (_ORIENTATION_WINDOW > 0).argmax(axis=1)  # The window skips these samples at each row's ends.
@@ -83,7 +83,7 @@ def _sample_patch(
         at_y = min(max(y + grid[0, i] * step_y + grid[1, i] * step_x, f32(0)), bottom)
         left, top = np.int32(at_x), np.int32(at_y)
         starts[i], across[i], down[i] = top * width + left, at_x - f32(left), at_y - f32(top)
-    sample_between(pixels[layout[level, 0] :], int(width), starts, across, down, spare, samples)
+    gather_bilinear(pixels[layout[level, 0] :], int(width), starts, across, down, spare, samples)
     for i in range(len(starts)):
         patch[u64(i * stride)] = samples[i]
 
@@ -127,8 +127,10 @@ def dominant_orientations(
         for b in range(_ORIENTATION_BINS):
             before, after = votes[(b - 1) % _ORIENTATION_BINS], votes[(b + 1) % _ORIENTATION_BINS]
             if votes[b] > before and votes[b] >= after and votes[b] > second_votes:
-                peak = (f32(b) + parabola_peak(before, votes[b], after)) * f32(ANGLES // _ORIENTATION_BINS)
-                second, second_votes = int(peak + f32(ANGLES + 0.5)) % ANGLES, votes[b]
+                peak = (f32(b) + parabola_peak(before, votes[b], after)) * f32(
+                    ANGLE_STEPS // _ORIENTATION_BINS
+                )
+                second, second_votes = int(peak + f32(ANGLE_STEPS + 0.5)) % ANGLE_STEPS, votes[b]
                 if second_votes > first_votes:
                     first, second, first_votes, second_votes = second, first, second_votes, first_votes
         out[point, 0] = first
@@ -191,11 +193,11 @@ def _pool_gradients(patches: Array1[f32], count: int) -> Array2[f32]:
             magnitude = np.sqrt(u * u + v * v)
             damping = f32(1) / np.sqrt(magnitude + f32(_MAGNITUDE_KNEE))
             dx[i], dy[i] = u * damping, v * damping
-            thresholds[i] = magnitude * damping * COSINES[ANGLES // SIFT_BINS]
+            thresholds[i] = magnitude * damping * COSINES[ANGLE_STEPS // SIFT_BINS]
         row = _FIRST_CELL_OF_SAMPLE[j]
         upper, lower = POOLING[row, j], POOLING[row + 1, j]
         for b in range(SIFT_BINS):
-            cosine, sine = COSINES[b * (ANGLES // SIFT_BINS)], SINES[b * (ANGLES // SIFT_BINS)]
+            cosine, sine = COSINES[b * (ANGLE_STEPS // SIFT_BINS)], SINES[b * (ANGLE_STEPS // SIFT_BINS)]
             for i in range(inner):
                 vote = dx[i] * cosine + dy[i] * sine - thresholds[i]
                 vote = vote if vote > 0 else f32(0)

@@ -11,12 +11,12 @@ from functools import cache
 
 import numpy as np
 
-from attnindex.vision.description import FIRST_OBJECT, SCENE, UNIT
-from attnindex.vision.vectors import unit
+from attnindex.vision.description import FIRST_OBJECT, SCENE, UINT16_SCALE
+from attnindex.vision.vectors import l2_normalise
 
-WORDS = 3  # Each word holds 64 bits. With three, a row of the scan and its id take 256 bytes.
-SLOTS = FIRST_OBJECT + 8  # A code holds the scene, the attended region and up to 8 objects.
-CODE_WORDS = SLOTS * WORDS + 1  # The last word holds the objects' attention.
+WORDS_PER_REGION = 3  # Each word holds 64 bits. With three, a row of the scan and its id take 256 bytes.
+MAX_CODED_REGIONS = FIRST_OBJECT + 8  # A code holds the scene, the attended region and up to 8 objects.
+CODE_WORDS = MAX_CODED_REGIONS * WORDS_PER_REGION + 1  # The last word holds the objects' attention.
 # In format 1, rounding may have given either sign to a projection below this share of the vector's length.
 SIGN_TOLERANCE = 1e-4
 
@@ -27,18 +27,18 @@ VECTOR_STEP = 2.0**-14
 ROTATION_STEP = 2.0**-22
 
 
-def pack_numbers(numbers: np.ndarray) -> np.ndarray:
+def pack_nibbles(numbers: np.ndarray) -> np.ndarray:
     """Pack rows of 4-bit values into half as many bytes. The first half of a row takes the low nibbles."""
     low, high = np.split(numbers, 2, axis=-1)
     return low | high << 4
 
 
-def unpack_numbers(descriptors: np.ndarray) -> np.ndarray:
+def unpack_nibbles(descriptors: np.ndarray) -> np.ndarray:
     return np.concatenate([descriptors & 15, descriptors >> 4], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
-class Greys:
+class GreyWeighting:
     """How to recognise a greyscale photo, and leave colour out when it is compared.
 
     Attributes
@@ -57,7 +57,7 @@ class Greys:
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch:
+class SimHash:
     """How a preset's descriptors are centred, weighted and hashed into a binary code.
 
     Attributes
@@ -77,7 +77,7 @@ class Sketch:
     typical: np.ndarray
     weights: np.ndarray
     scene_weights: np.ndarray
-    greys: Greys | None = None
+    greys: GreyWeighting | None = None
     revision: int = 1
     packed: bool = False
 
@@ -87,7 +87,7 @@ class Sketch:
 
     def numbers(self, descriptors: np.ndarray) -> np.ndarray:
         """Return the elements of stored descriptors as uint8, unpacking them if they are `packed`."""
-        return unpack_numbers(descriptors) if self.packed else descriptors
+        return unpack_nibbles(descriptors) if self.packed else descriptors
 
     def rotate(
         self, descriptors: np.ndarray, *, scene: bool = True, centre: np.ndarray | None = None
@@ -104,23 +104,28 @@ class Sketch:
         if self.greys and self.greys.is_grey(numbers[SCENE]):
             vectors *= self.greys.weights
         fixed_point = np.rint(vectors / VECTOR_STEP)
-        return (fixed_point @ rotation(numbers.shape[1], 64 * WORDS)).astype(np.float32) * VECTOR_STEP
+        return (fixed_point @ rotation(numbers.shape[1], 64 * WORDS_PER_REGION)).astype(
+            np.float32
+        ) * VECTOR_STEP
 
     def encode(self, regions: np.ndarray) -> np.ndarray:
         """Return the code of an image's region rows, as uint8."""
-        regions = regions[:SLOTS]
+        regions = regions[:MAX_CODED_REGIONS]
         code = np.zeros(CODE_WORDS * 8, np.uint8)
         signs = np.packbits(self.rotate(regions["descriptor"]) > 0)
         code[: len(signs)] = signs
         attention = regions["attention"][FIRST_OBJECT:]
-        code[-8:][: len(attention)] = np.ceil(np.sqrt(attention / UNIT) * 255)
+        code[-8:][: len(attention)] = np.ceil(np.sqrt(attention / UINT16_SCALE) * 255)
         return code
 
     def is_code_of(self, code: np.ndarray, regions: np.ndarray) -> bool:
         """Return whether `code` is what `encode` gives, apart from bits that rounding error could flip."""
         differing = np.unpackbits(code ^ self.encode(regions))
         if differing.any():
-            unsure = abs(unit(self.rotate(regions["descriptor"][:SLOTS]))).ravel() < SIGN_TOLERANCE
+            unsure = (
+                abs(l2_normalise(self.rotate(regions["descriptor"][:MAX_CODED_REGIONS]))).ravel()
+                < SIGN_TOLERANCE
+            )
             differing[np.flatnonzero(unsure)] = 0
         return not differing.any()
 
