@@ -20,12 +20,13 @@ from attnindex.matching.verdict import Verdict
 from attnindex.presets.table import load_matcher
 from attnindex.results import Explanation, Hit
 from attnindex.search.batch import Batch
-from attnindex.search.candidates import find_candidates
+from attnindex.search.budget import DEFAULT_OPTIONS
 from attnindex.search.explain import explain_hit
 from attnindex.search.filters import Filter
-from attnindex.search.hits import Selection, aligned_hit
-from attnindex.search.options import Options
-from attnindex.search.scoring import Scorer, rounded
+from attnindex.search.hits import aligned_hit
+from attnindex.search.lift import rounded
+from attnindex.search.options import CompareOptions, Selection
+from attnindex.search.scoring import Scorer, shortlist
 from attnindex.search.verification import Verifier
 from attnindex.store import Snapshot
 from attnindex.vision.describer import Describer, with_context
@@ -66,7 +67,7 @@ class Detection:
         self._allowed, self._snapshot, self._describer = allowed, allowed.snapshot, describer
         self._picture, self._matcher = (
             decode(source, DETECTION_EXTRACTION.side),
-            load_matcher(describer.name, Options()),
+            load_matcher(describer.name, CompareOptions()),
         )
         self._verifiers: list[Verifier] = []
         if self._snapshot.header.with_keypoints:
@@ -84,11 +85,9 @@ class Detection:
 
     def find(self, wanted: Selection) -> list[Hit]:
         """Return a hit for each appearance of an object, the best first."""
-        if not self._allowed.most:
+        if not self._allowed.max_count:
             return []
-        found = [
-            each for v in self._verifiers for each in self._appearances(v, v.top_candidates(NUM_ALIGNED))
-        ]
+        found = [each for v in self._verifiers for each in self._appearances(v, v.candidates(NUM_ALIGNED))]
         found = [each for each in found if each.hit.verified or not wanted.verified]
         kept = _one_for_each_place([each.hit for each in found], [each.verdict.log_odds for each in found])
         hits = [self._scored(found[at], self._scorer(found[at].hit.query_box)) for at in kept]
@@ -139,12 +138,13 @@ class Detection:
     def _by_regions(self, known: list[Hit]) -> Iterator[Hit]:
         """Search for each likely object of the picture, unless it is one of the `known` hits."""
         allowed, matcher = self._allowed, self._matcher
+        budget = DEFAULT_OPTIONS.budget(self._snapshot.count, allowed.max_count, 1, matcher.shortlist)
         for window, objectness in _proposals(self._describer, self._picture):
             query_box = pixels_of(window, self._picture.size)
             if any(fraction_inside(query_box, hit.query_box) > MAX_HIT_OVERLAP for hit in known):
                 continue
             scorer = self._scorer(query_box)
-            ids = find_candidates(allowed, matcher.shortlist, scorer.candidates)
+            ids = shortlist(scorer, allowed, budget)
             if not len(ids):
                 return
             batch = Batch.load(self._snapshot, ids)
@@ -154,7 +154,7 @@ class Detection:
             scores *= batch.positions[comparison.matches] <= FIRST_OBJECT
             scores *= matcher.share_colours(rows, scorer.query.description.regions[ATTENDED])
             for at in np.flatnonzero(
-                scores >= max(scores.max(), matcher.sure_score(allowed.most, objectness))
+                scores >= max(scores.max(), matcher.min_detect_score(allowed.max_count, objectness))
             ):
                 yield self._look_alike(int(ids[at]), scores[at], rows["box"][at], query_box)
 
@@ -172,7 +172,7 @@ def scorer_of_part(snapshot: Snapshot, describer: Describer, picture: Picture, b
     query = Query(
         describer.describe_regions([segmentation])[0], picture.size, frame, box, None, seen, segmentation
     )
-    return Scorer(snapshot, load_matcher(describer.name, Options()), query)
+    return Scorer(snapshot, load_matcher(describer.name, CompareOptions()), query)
 
 
 def lifted_score(scorer: Scorer, image_id: int, verdict: Verdict, verifier: Verifier) -> float:

@@ -22,7 +22,7 @@ from attnindex.maintenance.rebuild import rebuild
 from attnindex.presets.table import PRESETS, load_describer, load_matcher, model_of
 from attnindex.search.filters import Filter, Where
 from attnindex.search.matcher import Matcher
-from attnindex.search.options import Options
+from attnindex.search.options import CompareOptions, Selection
 from attnindex.shipping.merge import merge
 from attnindex.store import Entry, Header, Recipe, Remove, Snapshot, Store, Update, pack_metadata
 from attnindex.sync.mirroring import sync
@@ -31,9 +31,6 @@ from attnindex.vision.describer import Describer
 from attnindex.vision.fingerprints import is_name_of
 
 if TYPE_CHECKING:
-    from attnindex.feedback.marks import Marks
-    from attnindex.results import Hit
-    from attnindex.search.hits import Selection
     from attnindex.tracking.tracker import Tracker
     from attnindex.vision.query import Query
 
@@ -254,17 +251,15 @@ class Index:
         attention, significance, features, query_regions, stored_regions
             The variants of Özyer's thesis. One that the preset cannot serve raises ValueError.
         """
-        from attnindex.feedback.marks import Marks
-        from attnindex.search.hits import Selection
 
-        options = Options(focus, attention, significance, features, query_regions, stored_regions)
+        options = CompareOptions(focus, attention, significance, features, query_regions, stored_regions)
         wanted, source = Selection(k, verified, min_score, group_by), read(image)
         with self._reading() as (snapshot, describer):
             matcher = load_matcher(describer.name, options)
             query = describer.query(source, box, ignore)
-            marks = Marks.read(snapshot, relevant, irrelevant, feedback)
-            hits = _search(Filter(snapshot, where), matcher, query, wanted, exact=exact, marks=marks)
-            return Hits(hits, preview=self.preview)
+            return self._search(
+                Filter(snapshot, where), matcher, query, wanted, exact, relevant, irrelevant, feedback
+            )
 
     def similar(
         self,
@@ -287,17 +282,15 @@ class Index:
 
         It needs no original, preview or model. `box` and `ignore` choose among what is stored of the image.
         """
-        from attnindex.feedback.marks import Marks
-        from attnindex.search.hits import Selection
         from attnindex.search.stored_query import stored_query
 
         wanted = Selection(k, verified, min_score, group_by)
         with self._store.reading() as snapshot:
             matcher = self._stored_matcher(snapshot, options)
             query = stored_query(snapshot, matcher, snapshot.id_of(key), box, ignore)
-            marks = Marks.read(snapshot, relevant, irrelevant, feedback)
-            hits = _search(Filter(snapshot, where, key), matcher, query, wanted, exact=exact, marks=marks)
-            return Hits(hits, preview=self.preview)
+            return self._search(
+                Filter(snapshot, where, key), matcher, query, wanted, exact, relevant, irrelevant, feedback
+            )
 
     def detect(
         self,
@@ -314,7 +307,7 @@ class Index:
         The options are those of `query`. With `group_by`, each value gives only its best appearance.
         If `image` is itself stored, name its key as `without`, or it hides the objects in it.
         """
-        from attnindex.detection import Detection, Selection
+        from attnindex.detection import Detection
 
         wanted, source = Selection(1, verified, min_score, group_by), read(image)
         with self._reading() as (snapshot, describer):
@@ -383,7 +376,7 @@ class Index:
         pass the hit's `query_box` as `detected`.
         """
         from attnindex.detection import Detection
-        from attnindex.presets.scorers import make_scorer
+        from attnindex.papers.ozyer.variants import make_scorer
         from attnindex.search.explain import explain
         from attnindex.search.stored_query import stored_query, with_preview
 
@@ -400,7 +393,7 @@ class Index:
         source = read(image)
         with self._reading() as (snapshot, describer):
             if detected is None:
-                matcher = load_matcher(describer.name, Options(**options))
+                matcher = load_matcher(describer.name, CompareOptions(**options))
                 query, image_id = describer.query(source, box, ignore), snapshot.id_of(key)
                 why = explain(make_scorer(snapshot, matcher, query), image_id)
             else:
@@ -427,7 +420,7 @@ class Index:
         from attnindex.grouping.groups import group_regions
 
         with self._reading() as (snapshot, describer):
-            matcher = load_matcher(describer.name, Options(features=features))
+            matcher = load_matcher(describer.name, CompareOptions(features=features))
             return Groups(group_regions(snapshot, matcher, n, method), preview=self.preview)
 
     # Looking up
@@ -581,10 +574,33 @@ class Index:
                 raise _mismatch(self._store, stored, recipe_of(describer))
             yield snapshot, describer
 
+    def _search(
+        self,
+        allowed: Filter,
+        matcher: Matcher,
+        query: Query,
+        wanted: Selection,
+        exact: bool,
+        relevant: Iterable[str] | None,
+        irrelevant: Iterable[str] | None,
+        feedback: str | None,
+    ) -> Hits:
+        from attnindex.feedback.marks import Marks
+        from attnindex.feedback.reranking import FeedbackRanker
+        from attnindex.papers.ozyer.variants import make_scorer
+        from attnindex.search.retrieval import Search
+
+        marks = Marks.read(allowed.snapshot, relevant, irrelevant, feedback)
+        if not allowed.max_count:
+            return Hits(preview=self.preview)
+        scorer = make_scorer(allowed.snapshot, matcher, query)
+        search = Search(FeedbackRanker(scorer, marks) if marks else scorer, allowed, exact=exact)
+        return Hits(search.find(wanted), preview=self.preview)
+
     def _stored_matcher(self, snapshot: Snapshot, options: Mapping[str, Any]) -> Matcher:
         """Return the matcher for a query that is a stored image, which needs no describer."""
         stored = snapshot.header.recipe
-        matcher = load_matcher(stored.preset, Options(**options))
+        matcher = load_matcher(stored.preset, CompareOptions(**options))
         if stored.revision != matcher.simhash.revision:
             raise _mismatch(self._store, stored, stored._replace(revision=matcher.simhash.revision))
         return matcher
@@ -598,19 +614,6 @@ class Index:
         self._store.check_writable()
         with self._reading() as (_, describer):
             return describer, self._keeps_previews()
-
-
-def _search(
-    allowed: Filter, matcher: Matcher, query: Query, wanted: Selection, *, exact: bool, marks: Marks | None
-) -> list[Hit]:
-    from attnindex.feedback.reranking import FeedbackRanker
-    from attnindex.presets.scorers import make_scorer
-    from attnindex.search.retrieval import Search
-
-    if not allowed.most:
-        return []
-    scorer = make_scorer(allowed.snapshot, matcher, query)
-    return Search(FeedbackRanker(scorer, marks) if marks else scorer, allowed, exact=exact).find(wanted)
 
 
 def _load_like(snapshot: Snapshot, preset: str | None, model: object) -> Describer:

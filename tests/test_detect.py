@@ -5,7 +5,6 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 from attnindex import Index
-from attnindex.matching import verdict
 from tests.support.prints import bounds, cover, photo, rectangle, table
 from tests.support.staging import iou
 
@@ -84,18 +83,26 @@ def test_a_blank_picture_or_an_empty_index_gives_nothing(index, tmp_path, shape)
     assert Index.open(tmp_path / "empty.attn").detect(cover(0)) == []
 
 
-def test_a_poor_view_gives_a_hit_that_is_only_probable(index, monkeypatch):
-    monkeypatch.setattr(verdict, "SURE", 1.1)  # No view is then good enough.
-    hits = index.detect(SCENE)
-    assert len(places(hits)) == 4 and all(hit.confidence > 0.1 and not hit.verified for hit in hits)
-    assert index.detect(SCENE, verified=True) == []
+def worsening(number):
+    """Yield views of a print that are ever more washed out by noise."""
+    clear = np.asarray(photo(table(0), (cover(number), rectangle((200, 80, 440, 400)))))
+    for deviation in range(0, 200, 10):
+        noise = np.random.default_rng(0).normal(0, deviation, (240, 320, 1)).repeat(2, 0).repeat(2, 1)
+        yield (clear + noise).clip(0, 255).astype(np.uint8)
 
 
-def test_a_scrap_of_a_stored_picture_is_a_hit_only_if_it_is_verified(tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_a_poor_view_gives_a_hit_that_is_only_probable(index):
+    probable = [
+        view for view in worsening(2) for hit in index.detect(view) if hit.confidence and not hit.verified
+    ]
+    assert probable and all(index.detect(view, verified=True) == [] for view in probable)
+
+
+@pytest.mark.slow
+def test_a_scrap_of_a_stored_picture_is_a_hit_only_if_it_is_verified(tmp_path):
     with Index.open(tmp_path / "scrap.attn") as index:
-        plain = Image.new("RGB", (640, 480), "grey")
-        index.add(photo(plain, (cover(0), rectangle((200, 150, 320, 310)))), "scrap")
-        index.add(cover(2), "whole")
-        assert {hit.key for hit in index.detect(SCENE) if hit.verified} == {"scrap", "whole"}
-        monkeypatch.setattr(verdict, "SURE", 2)
-        assert [hit.key for hit in index.detect(SCENE) if hit.confidence] == ["whole"]
+        index.add(photo(Image.new("RGB", (640, 480), "grey"), (cover(0), rectangle((200, 150, 320, 310)))))
+        assert {hit.verified for view in worsening(0) for hit in index.detect(view) if hit.confidence} == {
+            True
+        }

@@ -108,7 +108,7 @@ def test_boxes_and_dates_are_kept_and_todays_signatures_are_the_stored_ones(tmp_
 def test_the_stored_postings_lead_to_the_verified_images(tmp_path, scenes):
     with opened("scenes", tmp_path, 2) as index, reading(index) as snapshot:
         query = load_describer("default").query(read(scenes["cup-on-grass"][0]))
-        voted = Verifier(Filter(snapshot, None), query.description.keypoints, query.margins).likeliest(10)
+        voted = Verifier(Filter(snapshot, None), query.description.keypoints, query.margins).candidates(10)
         assert index.check() == [] and len(voted) == 10
         assert all(
             "cup" in snapshot.entry(image_id).key or "grass" in snapshot.entry(image_id).key

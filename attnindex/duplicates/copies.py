@@ -26,7 +26,7 @@ from attnindex.duplicates.registration import (
 from attnindex.duplicates.versions import Rendition, Version
 from attnindex.geometry.windows import Window, fraction_inside
 from attnindex.images import Grade
-from attnindex.matching.agreement import QUERY_SHARE, STORED_SHARE
+from attnindex.matching.thumbnails import QUERY_SHARE, STORED_SHARE
 from attnindex.matching.verdict import Judge, Verdict
 from attnindex.matching.weights import FEATURES
 from attnindex.vision.keypoints.detail import decode_detail

@@ -21,7 +21,7 @@ from attnindex.duplicates.versions import FileState, FileStatus, Version
 from attnindex.ingest.pipeline import count_workers
 from attnindex.ingest.report import Progress, ProgressCounter
 from attnindex.search.filters import Filter
-from attnindex.search.scoring import FEATURELESS, structure
+from attnindex.search.scoring import FEATURELESS_RAMP, strongest_edge
 from attnindex.store import Entry, Snapshot
 
 PAIRS_PER_CHUNK = 64  # The records of this many pairs are read at a time, which bounds the memory.
@@ -173,7 +173,7 @@ def _keys_and_reasons(group: Sequence[tuple[IdenticalImages, str]]) -> dict[str,
     """List a group by key. Blank pages are left out, since equal bytes may stand for different pages."""
     keeper = group[0][0]
     is_alone = len(group) == len(keeper.images) == 1
-    if is_alone or structure(keeper.snapshot.maps(keeper.best_id)) <= FEATURELESS[0]:
+    if is_alone or strongest_edge(keeper.snapshot.maps(keeper.best_id)) <= FEATURELESS_RAMP[0]:
         return {}
     found = [(entry, reason or SAME_BYTES) for content, reason in group for entry in content.files[1]]
     # The keeper's exact copies come first, and then the others from the largest down.

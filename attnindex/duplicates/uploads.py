@@ -11,8 +11,8 @@ from attnindex.presets.table import load_matcher
 from attnindex.results import Hit
 from attnindex.search.filters import Filter
 from attnindex.search.hits import aligned_hit
-from attnindex.search.options import Options
-from attnindex.search.scoring import FEATURELESS, Scorer, structure
+from attnindex.search.options import CompareOptions
+from attnindex.search.scoring import FEATURELESS_RAMP, Scorer, strongest_edge
 from attnindex.search.verification import Verifier
 from attnindex.store import Entry, Snapshot
 from attnindex.vision.describer import Describer
@@ -26,7 +26,7 @@ def find_copies(allowed: Filter, describer: Describer, source: Source, level: Ma
     """Return a hit for each allowed image that is a version of `source`, the best first."""
     snapshot, picture = allowed.snapshot, decode(source, describer.side)
     (description,) = describer.describe([picture])
-    if not allowed.most or structure(description.maps) <= FEATURELESS[0]:
+    if not allowed.max_count or strongest_edge(description.maps) <= FEATURELESS_RAMP[0]:
         return []
     entry = Entry(
         key="",
@@ -52,7 +52,7 @@ def find_copies(allowed: Filter, describer: Describer, source: Source, level: Ma
     related = _related_images(snapshot, upload, verifiers if keypoints else [], same_bytes, level)
     found = {id: related[id] for id in sorted(related) if is_listed(snapshot.entry(id))}
     query = Query(description, picture.size, (0, 0, *picture.size))
-    scorer = Scorer(snapshot, load_matcher(describer.name, Options()), query)
+    scorer = Scorer(snapshot, load_matcher(describer.name, CompareOptions()), query)
     aligned = {image_id: verdict for image_id, verdict in found.items() if verdict}
     scores = scorer.lift(scorer.score(np.array(list(found), np.int64)), aligned, verifiers[0])
     hits = []
@@ -89,7 +89,7 @@ def _related_images(
     for verifier in verifiers:
         count, found_before = INITIAL_CANDIDATES, -1
         while len(found) > found_before:
-            ids, found_before = set(verifier.likeliest(count).tolist()) - judged, len(found)
+            ids, found_before = set(verifier.candidates(count).tolist()) - judged, len(found)
             aligned = [image_id for image_id, _ in verifier.verdicts(np.array(sorted(ids), np.int64))]
             for image_id in dict.fromkeys(aligned):
                 if relation := relate(upload, Version.load(snapshot, image_id), level):

@@ -7,7 +7,6 @@ import numpy as np
 
 from attnindex.feedback.bags import Bags
 from attnindex.search.batch import Batch
-from attnindex.search.derived import derived
 from attnindex.search.matcher import Space
 from attnindex.search.scoring import Scorer
 from attnindex.search.spaces.sphere import Sphere
@@ -38,8 +37,7 @@ class CollectionSample:
     @classmethod
     def of(cls, scorer: Scorer) -> Self:
         options = scorer.matcher.options
-        return derived(
-            scorer.snapshot,
+        return scorer.snapshot.derived(
             ("collection sample", options.focus, options.features),
             lambda: cls._learn(scorer),
         )

@@ -10,7 +10,8 @@ from attnindex.feedback.examples import Examples
 from attnindex.feedback.marks import Marks
 from attnindex.matching.verdict import Verdict
 from attnindex.search.batch import Batch
-from attnindex.search.candidates import cheapest
+from attnindex.search.budget import Budget
+from attnindex.search.candidates import lowest_cost
 from attnindex.search.filters import Filter
 from attnindex.search.scan import scan
 from attnindex.search.scoring import Comparison, Scorer, Scores, score_in_chunks
@@ -39,6 +40,8 @@ SCORE_MARGIN = 1e-6  # Unmarked images score strictly between the marked ones.
 class FeedbackRanker:
     """A ranker that learns from a query and its marks. Nothing is kept from one round to the next."""
 
+    trusts_verdicts = False
+
     def __init__(self, scorer: Scorer, marks: Marks) -> None:
         self._scorer, self._marks = scorer, marks
         self.matcher, self.query = scorer.matcher, scorer.query
@@ -62,8 +65,8 @@ class FeedbackRanker:
         self._weights = examples.feature_weights()
         self._decision = marks.learner(examples.weighted(self._weights))
 
-    def candidates(self, allowed: Filter, size: int) -> np.ndarray:
-        """Return the relevant images, and about `size` more whose codes lie in the direction of the marks."""
+    def candidates(self, allowed: Filter, budget: Budget) -> np.ndarray:
+        """Return the relevant images, and a shortlist whose codes lie in the direction of the marks."""
         scorer, marked = self._scorer, self._marked
         if not scorer.matcher.coded:
             return allowed.ids()
@@ -82,11 +85,12 @@ class FeedbackRanker:
             allowed.pool,
             direction[None],
             np.ones(1),
+            num_rescanned=budget.num_rescanned,
             scene=scorer.scene,
             temperature=self._temperature,
         )
         costs[np.isin(ids, self._marks.relevant)] = costs.min()
-        return cheapest(ids, costs, allowed, size + len(self._marks.ids))
+        return lowest_cost(ids, costs, allowed, budget.shortlist + len(self._marks.ids))
 
     def score(self, ids: np.ndarray) -> Scores:
         """Score the relevant images 1, the irrelevant ones 0, and the others by what was learnt."""

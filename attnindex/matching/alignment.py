@@ -173,8 +173,8 @@ def _row(signature: u64, piece: int) -> u64:
 def _nearest_neighbours(tables: Array2[u8], stored: Array1[u64]) -> tuple[Out1[u8], Out1[u8]]:
     """Return, for each query signature, the least Hamming distance to a stored one, and its index.
 
-    Adding rows of `_distance_tables` is twice as quick as a popcount. Indices are bytes, so that a vector holds
-    many. That limits the stored keypoints to 256, which is more than an index keeps.
+    Adding rows of `_distance_tables` is twice as quick as a popcount. Indices are bytes, so that a vector
+    holds many. That limits the stored keypoints to 256, which is more than an index keeps.
     """
     half = tables.shape[1]
     distances, nearest, bits = np.full(2 * half, 255, u8), np.zeros(2 * half, u8), np.empty(2 * half, u8)

@@ -131,7 +131,7 @@ class Judge:
     def align(
         self, stored: Sequence[bytes], min_geometry: float = MIN_GEOMETRY_LOG_ODDS
     ) -> list[list[Verdict]]:
-        """Return the verdicts with more `geometry` than `min_geometry`, going by keypoints and thumbnails alone.
+        """Return the verdicts that pass `min_geometry`, going by keypoints and thumbnails alone.
 
         There is a list for each of the `stored` encoded keypoints. An unrelated picture's is mostly empty,
         and an object that appears twice has several.

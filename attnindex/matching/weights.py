@@ -31,7 +31,7 @@ AGREEMENT_ODDS = 2.8
 
 
 def thumbnail_features(inlier_scores: np.ndarray, measures: np.ndarray) -> np.ndarray:
-    """Return a row of `FEATURES["thumbnail"]` for each alignment, given its row of `thumbnails.compare_thumbnails`.
+    """Return a row of `FEATURES["thumbnail"]` for each alignment, given its `compare_thumbnails`.
 
     All but the coverage are logarithms, since ratios matter: of counts, of errors, and of what a
     correlation lacks from 1.

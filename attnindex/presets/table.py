@@ -13,7 +13,7 @@ from attnindex.presets.default.matcher import DefaultMatcher
 from attnindex.presets.mobile.matcher import MobileMatcher
 from attnindex.presets.neural.matcher import NeuralMatcher
 from attnindex.search.matcher import Matcher
-from attnindex.search.options import Options
+from attnindex.search.options import CompareOptions
 from attnindex.store import Header, Snapshot
 from attnindex.vision.describer import Describer
 from attnindex.vision.descriptors.simhash import SimHash
@@ -116,7 +116,7 @@ def model_of(snapshot: Snapshot) -> bytes | str | None:
     return network or recipe.model
 
 
-def load_matcher(name: str, options: Options) -> Matcher:
+def load_matcher(name: str, options: CompareOptions) -> Matcher:
     """Return the named preset's matcher for these `options`. Raise ValueError if it cannot serve them."""
     matcher = preset_named(name).matcher(options)
     check_variants(options, name, matcher.features)

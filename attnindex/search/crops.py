@@ -8,9 +8,13 @@ import numpy as np
 from attnindex.search.batch import Batch
 from attnindex.vision.description import FIRST_OBJECT
 
-CROP_PENALTY = 0.1  # Taken off the similarity, since most queries are not crops.
-SCENE_PENALTY = 0.5  # Times the similarity to the stored scene: such a query shares its background.
-FAINT_PENALTY = 0.03  # Taken off for each factor of e by which a stored object's attention is below 1.
+CROP_PENALTY = 0.1  # This is taken off the similarity, since most queries are not crops.
+SCENE_PENALTY = (
+    0.5  # This share of the similarity to the stored scene is too, as it means a shared background.
+)
+FAINT_PENALTY = (
+    0.03  # This is taken off for each factor of e by which a stored object's attention is below 1.
+)
 
 
 def as_crop(batch: Batch, similarity: np.ndarray, attention: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

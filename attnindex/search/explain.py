@@ -9,7 +9,8 @@ from attnindex.results import Explanation, Hit, Pair
 from attnindex.search.batch import Batch
 from attnindex.search.filters import Filter
 from attnindex.search.hits import make_hits
-from attnindex.search.scoring import Scorer, rounded
+from attnindex.search.lift import rounded
+from attnindex.search.scoring import Scorer
 from attnindex.search.verification import Verifier
 from attnindex.vision.attention.objectness import OBJECTNESS_SIDE
 from attnindex.vision.description import UINT16_SCALE
@@ -17,7 +18,7 @@ from attnindex.vision.maps import normalise_max
 from attnindex.vision.regions.masks import RegionMask
 from attnindex.vision.regions.packing import mask_of, region_of
 
-LEAST_CREDIT = 1e-9  # Less is rounding error.
+MIN_CREDIT = 1e-9  # A smaller credit is rounding error.
 
 
 def explain(scorer: Scorer, image_id: int) -> Explanation:
@@ -26,7 +27,7 @@ def explain(scorer: Scorer, image_id: int) -> Explanation:
     verifier = Verifier(Filter(snapshot, None), query.description.keypoints)
     aligned = verifier.best(ids)
     scores = scorer.lift(scorer.score(ids), aligned, verifier)
-    (hit,) = make_hits(verifier, query, scores, aligned, {0: snapshot.entry(image_id)})
+    (hit,) = make_hits(snapshot, query, scores, aligned, {0: snapshot.entry(image_id)})
     return explain_hit(scorer, image_id, hit, aligned.get(image_id))
 
 
@@ -59,7 +60,7 @@ def explain_hit(scorer: Scorer, image_id: int, hit: Hit, verdict: Verdict | None
         stored_regions=[region_of(row, size) for row in rows],
         pairs=[
             Pair(j, i, float(credit[i, j]), float(rounded((1 + similarity[i, j : j + 1]) / 2)[0]))
-            for i, j in np.argwhere(credit > LEAST_CREDIT).tolist()
+            for i, j in np.argwhere(credit > MIN_CREDIT).tolist()
         ],
         query_frame=query.frame,
         query_box=hit.query_box,

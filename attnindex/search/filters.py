@@ -35,7 +35,7 @@ class Filter:
     ----------
     pool
         The sorted ids of the images that pass, but for the test of a function; or None for all.
-    most
+    max_count
         No more images than this pass.
     """
 
@@ -52,10 +52,10 @@ class Filter:
         left_out = snapshot.find(without)
         self._left_out = _NO_IDS if left_out is None else np.array([left_out])
         self.pool = _without(_passing(snapshot, conditions), self._left_out) if conditions else None
-        self.most = snapshot.count - len(self._left_out) if self.pool is None else len(self.pool)
+        self.max_count = snapshot.count - len(self._left_out) if self.pool is None else len(self.pool)
 
     def possible(self) -> np.ndarray:
-        """Return the sorted ids of the `most` images that may pass. It calls no function."""
+        """Return the sorted ids of the `max_count` images that may pass. It calls no function."""
         if self.pool is not None:
             return self.pool
         ids = self.snapshot.ids()
@@ -82,7 +82,7 @@ class Filter:
                 ids if exact else _tested(snapshot, ids, lambda m: name in m and m[name] in values)
             )
         narrower.pool = _without(self.possible(), _union(left_out))
-        narrower.most = len(narrower.pool)
+        narrower.max_count = len(narrower.pool)
         return narrower
 
 

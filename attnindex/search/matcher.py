@@ -8,14 +8,14 @@ from typing import Protocol
 import numpy as np
 
 from attnindex.search.batch import Batch
-from attnindex.search.options import Options
+from attnindex.search.options import CompareOptions
 from attnindex.search.significance import significances
 from attnindex.store import Snapshot
 from attnindex.vision.description import FIRST_OBJECT, UINT16_SCALE, Description
 from attnindex.vision.descriptors.simhash import SimHash
 
-SAME_COLOURS = 0.65  # The least cosine between the colour histograms of two views of one object.
-FEW = 30  # Among more images than this, the best stranger scores higher.
+MIN_COLOUR_COSINE = 0.65  # The least cosine between the colour histograms of two views of one object.
+MAX_SMALL_INDEX = 30  # Among more images than this, the best stranger scores higher.
 
 
 class Space(Protocol):
@@ -43,9 +43,9 @@ class Matcher(ABC):
         Infinity leaves it as it is.
     lift
         The share of the way to 1 that a perfect alignment moves a score. Better regions need less.
-    sure, sure_per_decade, sure_per_faintness
-        `detect` takes a region for a stored object at a score of `sure`. The others are added for each
-        tenfold growth past `FEW` images, and for each factor of e by which it is less likely to be an object.
+    detect_score, sure_per_decade, sure_per_faintness
+        `detect` takes a region for a stored object at this score. The other two are added for each tenfold
+        growth past `MAX_SMALL_INDEX` images, and for each factor of e by which its objectness is below 1.
     crops
         Whether a query with no box is also compared as a tight crop of an object.
     colours
@@ -59,17 +59,21 @@ class Matcher(ABC):
 
     simhash: SimHash
     shortlist = 600
-    attended_share, attention_power = 0.5, 1.0
-    temperature, box_temperature = 0.18, 0.07  # Gentle with no box, where scraps of background match too.
+    attended_share = 0.5
+    attention_power = 1.0
+    temperature = 0.18  # It is gentle with no box, where scraps of background match too.
+    box_temperature = 0.07
     lift = 0.8
-    sure, sure_per_decade, sure_per_faintness = 0.85, 0.025, 0.01
+    detect_score = 0.85
+    detect_score_per_decade = 0.025
+    detect_score_per_faintness = 0.01
     crops = False
     colours = slice(0)
     featureless_score = 1.0
-    defaults = Options()
+    defaults = CompareOptions()
     features: tuple[str, ...] = ()
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: CompareOptions) -> None:
         unset = {name: value for name, value in vars(self.defaults).items() if getattr(options, name) is None}
         self.options = replace(options, **unset)
         if options.focus == "scene":  # Geometry speaks of objects.
@@ -96,12 +100,16 @@ class Matcher(ABC):
         """Return which regions could be the `other` by their colours. A like shape alone also scores high."""
         ours = self.simhash.numbers(rows["descriptor"])[:, self.colours].astype(float)
         theirs = self.simhash.numbers(other["descriptor"])[self.colours].astype(float)
-        return ours @ theirs >= SAME_COLOURS * np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs)
+        return ours @ theirs >= MIN_COLOUR_COSINE * np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs)
 
-    def sure_score(self, images: int, objectness: float) -> float:
-        """Return the least score at which a region of this `objectness` is one of so many stored objects."""
-        decades = math.log10(max(images / FEW, 1))
-        return self.sure + self.sure_per_decade * decades - self.sure_per_faintness * math.log(objectness)
+    def min_detect_score(self, images: int, objectness: float) -> float:
+        """Return the least score at which a region of this `objectness` is taken for one of `images`."""
+        decades = math.log10(max(images / MAX_SMALL_INDEX, 1))
+        return (
+            self.detect_score
+            + self.detect_score_per_decade * decades
+            - self.detect_score_per_faintness * math.log(objectness)
+        )
 
     def with_regions(self, description: Description, rows: np.ndarray) -> Description:
         """Return a stored description with only these of its regions."""

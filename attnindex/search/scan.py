@@ -28,21 +28,23 @@ from attnindex.vision.descriptors.simhash import CODE_WORDS, MAX_CODED_REGIONS, 
 
 # A row is read in place, by its address in the map. These are positions in it, in 64-bit words: after the
 # image's id come each region's signs, and then one word with a byte for each object's attention.
-SIGNS_AT, ATTENTION_AT, ROW_BYTES = 1, 1 + MAX_CODED_REGIONS * WORDS_PER_REGION, 8 * (1 + CODE_WORDS)
-WHOLE_AT = 256  # Tables by attention byte go on here, with the entries of `SCENE` and `ATTENDED`.
+SIGNS_AT = 1
+ATTENTION_AT = SIGNS_AT + MAX_CODED_REGIONS * WORDS_PER_REGION
+ROW_BYTES = 8 * (1 + CODE_WORDS)
+WHOLE_AT = 256  # The tables by attention byte have the entries of `SCENE` and `ATTENDED` from here on.
 
-PROBES = 6  # The first pass compares only this many of the query's regions, the most significant.
+MAX_QUERY_REGIONS = 6  # The first pass compares only this many of the query's regions, the most significant.
 SIGNS_PER_NAT = 2.0  # It adds this to a distance for each factor of e that a region is less significant.
-CROP_SIGNIFICANCE = 0.05  # The significance that it gives to the whole query as a tight crop.
+CROP_SIGNIFICANCE = 0.05  # It gives this significance to the whole query as a tight crop.
 
-SECOND_SHARE, SECOND_LEAST, SECOND_MOST = 0.04, 2000, 12_000  # How many images the second pass reads.
-WIDER = 4  # It reads this many times as many,
-CLOSE_COUNT, CLOSE = 10, 0.7  # unless this many of them come out at this similarity or more.
-KEPT = 120  # It compares only the signs of the query's largest numbers; the others are mostly noise.
+NUM_COMPARED_SIGNS = 120  # The second pass compares the signs of the query's largest numbers alone.
 MAX_TEMPERATURE = 0.25  # It uses no gentler top-down attention than this, whatever the preset's.
 
+MIN_CLOSE_MATCHES = 10  # The codes rank well if this many images
+MIN_CLOSE_SIMILARITY = 0.7  # come out at this similarity or more.
+
 # The cosine that a number of differing signs stands for; the slope is that of Gaussian vectors.
-_COSINE = (1.07 * (1 - 2 * np.arange(KEPT + 1) / KEPT)).astype(np.float32)
+_COSINE = (1.07 * (1 - 2 * np.arange(NUM_COMPARED_SIGNS + 1) / NUM_COMPARED_SIGNS)).astype(np.float32)
 _ATTENTION = ((np.arange(256) / 255) ** 2).astype(np.float32)  # What each stored attention byte stands for.
 _NATS = -np.log(_ATTENTION.clip(1e-9))
 _EXCLUDED = 127  # A penalty that rules a region out. Added to a distance of up to 128, it still fits a byte.
@@ -54,18 +56,21 @@ def scan(
     rotated: np.ndarray,
     weights: np.ndarray,
     *,
+    num_rescanned: int,
     scene: bool,
     temperature: float = 0.1,
     shares: tuple[float, float] = (BOX_SCENE_SHARE, BOX_ATTENDED_SHARE),
     power: float = BOX_POWER,
     crop: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sorted ids in `pool`, or else all, and for each a cost that is lower for a likelier match.
+    """Return the sorted ids in `pool`, or else all, and for each a cost that is lower for a better match.
 
     Parameters
     ----------
     rotated, weights
         The query's regions as `SimHash.rotate` gives them, and their significances.
+    num_rescanned
+        The second pass reads this many images, and those that tie with the last.
     scene
         Compare with stored scenes alone.
     shares, power
@@ -74,14 +79,14 @@ def scan(
     crop
         The first region is the whole query, and is also compared as a tight crop.
     """
-    largest = np.argsort(np.argsort(-abs(rotated))) < KEPT
+    largest = np.argsort(np.argsort(-abs(rotated))) < NUM_COMPARED_SIGNS
     signs, masks = (np.packbits(bits, axis=1).view(np.uint64) for bits in (rotated > 0, largest))
     shares = (1.0, 0.0) if scene else shares
     codes = snapshot.codes
     assert codes.row_bytes == ROW_BYTES, "the codes are not those of a SimHash"
 
     priority = np.where((np.arange(len(weights)) == 0) & crop, CROP_SIGNIFICANCE, weights)
-    leading = np.resize(np.argsort(-priority, kind="stable"), PROBES)
+    leading = np.resize(np.argsort(-priority, kind="stable"), MAX_QUERY_REGIONS)
     faint = -SIGNS_PER_NAT * np.log(priority[leading].clip(1e-9) / priority.max())
     probes = np.column_stack([signs[leading, :2], faint.round().astype(np.uint64)]).ravel()
     # A penalty for each attention byte, then for the scene and the attended region.
@@ -98,21 +103,16 @@ def scan(
 
     boost = np.exp((_COSINE - 1) / np.float32(min(temperature, MAX_TEMPERATURE)))
     priors = np.concatenate([_ATTENTION**power, shares], dtype=np.float32)
-    costs, read = np.add(rough, 2, dtype=np.float32), -1  # Higher than any cost from the second pass.
-    second = min(max(SECOND_SHARE * len(ids), SECOND_LEAST), SECOND_MOST)
-    for count in second, second * WIDER:
-        limit = int(np.searchsorted(tally.cumsum(), count))
-        chosen, read = np.flatnonzero((rough <= limit) & (rough > read)), limit
-        rows = codes.rows(chosen) if pool is None else starts[chosen]
-        costs[chosen] = -_approximate_irm(rows, signs, masks, weights.astype(np.float32), boost, priors, crop)
-        if has_close_matches(costs):
-            break
+    costs = np.add(rough, 2, dtype=np.float32)  # These are higher than any cost from the second pass.
+    chosen = np.flatnonzero(rough <= int(np.searchsorted(tally.cumsum(), num_rescanned)))
+    rows = codes.rows(chosen) if pool is None else starts[chosen]
+    costs[chosen] = -_approximate_irm(rows, signs, masks, weights.astype(np.float32), boost, priors, crop)
     return ids, costs
 
 
 def has_close_matches(costs: np.ndarray) -> bool:
     """Whether some images stand well clear of the rest. Among many weak matches, the codes rank poorly."""
-    return int(np.count_nonzero(costs < -CLOSE)) >= CLOSE_COUNT
+    return int(np.count_nonzero(costs < -MIN_CLOSE_SIMILARITY)) >= MIN_CLOSE_MATCHES
 
 
 @helper
@@ -121,7 +121,7 @@ def _attention_byte(attention: np.uint64, slot: int) -> np.uint64:
 
 
 @helper
-def _nearest(row: int, slot: int, probes: Array1[u64], count: int) -> np.int64:
+def _min_distance(row: int, slot: int, probes: Array1[u64], count: int) -> np.int64:
     """Return the least penalised distance from one stored region to the first `count` probes."""
     signs, best = SIGNS_AT + slot * WORDS_PER_REGION, np.uint64(255)
     a, b = load_word(row, signs), load_word(row, signs + 1)
@@ -156,20 +156,22 @@ def _min_hamming(
             # A pair of two faint regions seldom decides, so fainter objects are compared with fewer probes.
             for slot in range(FIRST_OBJECT, 4):
                 objects = min(
-                    objects, _nearest(row, slot, probes, PROBES) + penalties[_attention_byte(attention, slot)]
+                    objects,
+                    _min_distance(row, slot, probes, MAX_QUERY_REGIONS)
+                    + penalties[_attention_byte(attention, slot)],
                 )
             for slot in range(4, 6):
                 objects = min(
-                    objects, _nearest(row, slot, probes, 3) + penalties[_attention_byte(attention, slot)]
+                    objects, _min_distance(row, slot, probes, 3) + penalties[_attention_byte(attention, slot)]
                 )
             for slot in range(6, MAX_CODED_REGIONS):
                 objects = min(
-                    objects, _nearest(row, slot, probes, 1) + penalties[_attention_byte(attention, slot)]
+                    objects, _min_distance(row, slot, probes, 1) + penalties[_attention_byte(attention, slot)]
                 )
             strongest = attention & np.uint64(255)
             nearest = max(objects - penalties[strongest] * (relative & (strongest > 0)), 0)
-            nearest = min(nearest, _nearest(row, SCENE, probes, 1) + penalties[WHOLE_AT + SCENE])
-            nearest = min(nearest, _nearest(row, ATTENDED, probes, 3) + penalties[WHOLE_AT + ATTENDED])
+            nearest = min(nearest, _min_distance(row, SCENE, probes, 1) + penalties[WHOLE_AT + SCENE])
+            nearest = min(nearest, _min_distance(row, ATTENDED, probes, 3) + penalties[WHOLE_AT + ATTENDED])
             rough[np.uint64(image)] = nearest
             tally[np.uint64(nearest)] += 1
 

@@ -8,10 +8,12 @@ import numpy as np
 
 from attnindex.matching.verdict import Verdict
 from attnindex.search.batch import Batch
-from attnindex.search.candidates import cheapest
+from attnindex.search.budget import Budget
+from attnindex.search.candidates import lowest_cost
 from attnindex.search.crops import as_crop
 from attnindex.search.filters import Filter
 from attnindex.search.irm import match
+from attnindex.search.lift import lift_of, lifted, rounded
 from attnindex.search.matcher import Matcher
 from attnindex.search.scan import has_close_matches, scan
 from attnindex.search.significance import BOX_ATTENDED_SHARE, BOX_POWER, BOX_SCENE_SHARE, significances
@@ -22,12 +24,9 @@ from attnindex.vision.attention.feature_maps import FEATURE_OF_MAP, ORIENTATION
 from attnindex.vision.description import ATTENDED, FIRST_OBJECT, MAX_MAP_VALUE, SCENE, UINT16_SCALE
 from attnindex.vision.query import Query
 
-CHUNK = 1024  # Images compared at once, which bounds the memory of an exact search.
-AMPLE_SHARE = 0.02  # A shortlist of this share of the images holds the best ones, even if none is close.
+IMAGES_PER_BATCH = 1024  # This many images are compared at once, which bounds the memory of an exact search.
 BOX_CHOICE_TEMPERATURE = 0.1  # Picks the matching region under a preset that has no top-down attention.
-MOST_LIFTED = 0.999  # The image itself scores 1, and so stays ahead of other views of its object.
-# A query is featureless if no edge in its orientation maps reaches the first, and not if one tops the second.
-FEATURELESS = 0.001, 0.004
+FEATURELESS_RAMP = 0.001, 0.004  # As its strongest edge rises over this range, a query ceases to be blank.
 
 
 class Scores(NamedTuple):
@@ -49,8 +48,9 @@ class Ranker(Protocol):
 
     matcher: Matcher
     query: Query
+    trusts_verdicts: bool  # Whether a verified image is sure to be lifted. Marks may speak against it.
 
-    def candidates(self, allowed: Filter, size: int) -> np.ndarray: ...
+    def candidates(self, allowed: Filter, budget: Budget) -> np.ndarray: ...
 
     def score(self, ids: np.ndarray) -> Scores: ...
 
@@ -90,6 +90,8 @@ class Scorer:
         The positions of those that take part, and the significance of each.
     """
 
+    trusts_verdicts = True
+
     def __init__(self, snapshot: Snapshot, matcher: Matcher, query: Query) -> None:
         self.snapshot, self.matcher, self.query = snapshot, matcher, query
         self.space = matcher.space(snapshot, boxed=query.boxed)
@@ -101,11 +103,11 @@ class Scorer:
         weights = self._significances(asked, matcher.attention(asked), stored=False)
         self.used = np.flatnonzero((weights > 0) | (asked.positions == SCENE) & self._crops)
         self.significance = weights[self.used]
-        edges = structure(query.description.maps)
-        self._trust = float(np.interp(edges, FEATURELESS, (matcher.featureless_score, 1)))
+        edges = strongest_edge(query.description.maps)
+        self._trust = float(np.interp(edges, FEATURELESS_RAMP, (matcher.featureless_score, 1)))
 
-    def candidates(self, allowed: Filter, size: int) -> np.ndarray:
-        """Return about `size` allowed images whose codes match best, or twice that if those rank poorly."""
+    def candidates(self, allowed: Filter, budget: Budget) -> np.ndarray:
+        """Return the shortlist: the allowed images whose codes match best."""
         centre = self.space.full.centre if isinstance(self.space, GreyAwareSpace) else None
         rotated = self.matcher.simhash.rotate(self.asked.rows["descriptor"], scene=self.scene, centre=centre)
         shares = (BOX_SCENE_SHARE, BOX_ATTENDED_SHARE)
@@ -114,14 +116,15 @@ class Scorer:
             allowed.pool,
             rotated[self.used],
             self.significance,
+            num_rescanned=budget.num_rescanned,
             scene=self.scene,
             temperature=self._temperature,
             shares=shares if self._one_object else (0, self.matcher.attended_share),
             power=BOX_POWER if self._one_object else self.matcher.attention_power,
             crop=self._crops,
         )
-        ample = size >= AMPLE_SHARE * len(ids)
-        return cheapest(ids, costs, allowed, size if ample or has_close_matches(costs) else 2 * size)
+        size = budget.shortlist if has_close_matches(costs) else budget.wide_shortlist
+        return lowest_cost(ids, costs, allowed, size)
 
     def score(self, ids: np.ndarray) -> Scores:
         return score_in_chunks(self.snapshot, ids, self.compare)
@@ -130,7 +133,8 @@ class Scorer:
         """Raise the aligned images' scores, each by its verdict."""
         at, values = np.searchsorted(scores.ids, list(aligned)), scores.values.copy()
         values[at] = lifted(
-            values[at], self.matcher.lift * np.array(list(map(verifier.lift, aligned.values())))
+            values[at],
+            self.matcher.lift * np.array([lift_of(each, self.snapshot.count) for each in aligned.values()]),
         )
         return scores._replace(values=values)
 
@@ -194,11 +198,22 @@ class Scorer:
         return values
 
 
+def shortlist(ranker: Ranker, allowed: Filter, budget: Budget) -> np.ndarray:
+    """Return the ids that a ranker proposes, or all that are allowed if they fit the shortlist."""
+    return allowed.ids() if allowed.max_count <= budget.shortlist else ranker.candidates(allowed, budget)
+
+
 def score_in_chunks(snapshot: Snapshot, ids: np.ndarray, compare: Callable[[Batch], Comparison]) -> Scores:
     """Load these images a batch at a time, and score them."""
-    scores = Scores(ids, np.empty(len(ids)), [], *np.empty((2, len(ids)), int))
-    for start in range(0, len(ids), CHUNK):
-        chunk = slice(start, start + CHUNK)
+    scores = Scores(
+        ids,
+        np.empty(len(ids)),
+        boxes=[],
+        regions=np.empty(len(ids), int),
+        query_regions=np.empty(len(ids), int),
+    )
+    for start in range(0, len(ids), IMAGES_PER_BATCH):
+        chunk = slice(start, start + IMAGES_PER_BATCH)
         batch = Batch.load(snapshot, ids[chunk])
         comparison = compare(batch)
         scores.values[chunk] = rounded(comparison.scores)
@@ -208,16 +223,6 @@ def score_in_chunks(snapshot: Snapshot, ids: np.ndarray, compare: Callable[[Batc
     return scores
 
 
-def structure(maps: Mapping[str, np.ndarray]) -> float:
+def strongest_edge(maps: Mapping[str, np.ndarray]) -> float:
     """Return the strength of an image's strongest edge, given its stored maps."""
     return float(maps["maxima"][FEATURE_OF_MAP == ORIENTATION].max()) * (MAX_MAP_VALUE / UINT16_SCALE)
-
-
-def lifted(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Move scores by these shares of the way to `MOST_LIFTED`."""
-    return rounded(scores + (MOST_LIFTED - scores).clip(0) * shares)
-
-
-def rounded(scores: np.ndarray) -> np.ndarray:
-    """Drop the digits that are rounding error, so that an image's score against itself is 1."""
-    return scores.clip(0, 1).round(6)

@@ -6,8 +6,9 @@ from attnindex.search.batch import Batch
 from attnindex.vision.description import ATTENDED
 
 # When the user points at one object, any stored region may be it, however little it stands out.
-BOX_POWER = 0.5  # On the attention values of stored objects.
-BOX_ATTENDED_SHARE, BOX_SCENE_SHARE = 0.2, 0.02  # The scene is the object in a tightly cropped photo.
+BOX_POWER = 0.5  # The attention values of stored objects are raised to this power.
+BOX_ATTENDED_SHARE = 0.2
+BOX_SCENE_SHARE = 0.02  # The scene is the object in a tightly cropped photo.
 
 
 def significances(batch: Batch, objects: np.ndarray, attended_share: float) -> np.ndarray:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -98,6 +98,17 @@ class Snapshot:
             return Column.of(COLUMNS.records(values).items())
 
         return self._cached_read((Table.COLUMNS, prefix), read)
+
+    def derived(self, name: Hashable, build: Callable[[], Result], *, basis: Hashable = None) -> Result:
+        """Return what `build` learns from the collection. It is never stored, so it cannot go stale.
+
+        `build` is called again only when `basis`, or else the content, has changed.
+        """
+        basis = self.version if basis is None else basis
+        known = self.cache.get(name)
+        if known is None or known[0] != basis:
+            known = self.cache[name] = basis, build()
+        return cast(Result, known[1])
 
     def _cached_read(self, name: Hashable, read: Callable[[], Result]) -> Result:
         """Return the result of `read`, which is cached under `name` for this version of the file."""

@@ -114,5 +114,5 @@ def sightings(
     for mirror in sorted({search.mirrored, *(mirror for _, mirror in known)}):
         verifier = Verifier(allowed, mirrored(found) if mirror else found, margins)
         own = np.array([image_id for image_id, its in known if its == mirror], np.int64)
-        for image_id, verdict in verifier.verdicts(np.union1d(verifier.top_candidates(NUM_ALIGNED), own)):
+        for image_id, verdict in verifier.verdicts(np.union1d(verifier.candidates(NUM_ALIGNED), own)):
             yield Sighting(image_id, verdict, verifier)

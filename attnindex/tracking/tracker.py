@@ -54,7 +54,7 @@ class Tracker:
                     each.belief.hide()
             self._size = picture.size
             search, wanted = self._next_search()
-            if search and (allowed := Filter(snapshot, self._where)).most:
+            if search and (allowed := Filter(snapshot, self._where)).max_count:
                 self._search(allowed, describer, (source, picture, grey), search, wanted)
         self._drop_finished()
         found = (each.track(picture.size) for each in self._appearances if each.belief.sure)
@@ -173,7 +173,7 @@ def _own(appearance: Appearance, found: list[Sighting]) -> Sighting | None:
 
 
 def _gives_way(holder: Appearance, own: Sighting | None, rival: Sighting, *, judged: bool) -> bool:
-    """Whether the appearance at a place leaves it to a `rival`, given its `own` sighting in the same search."""
+    """Whether the appearance at a place yields to a `rival`, given its `own` sighting in that search."""
     if holder.image_id == rival.image_id and not holder.lost:
         return False
     if holder.lost or not holder.belief.sure:

@@ -14,8 +14,7 @@ from attnindex import Index
 from attnindex.images import ImageInput, displayed_size, read
 from attnindex.presets.table import load_describer, load_matcher
 from attnindex.search.filters import Filter, Where
-from attnindex.search.hits import Selection
-from attnindex.search.options import Options
+from attnindex.search.options import CompareOptions, Selection
 from attnindex.search.retrieval import Search
 from attnindex.search.scoring import Scorer
 from attnindex.vision.query import Query
@@ -24,7 +23,7 @@ from bench.speed.variations import variation
 from tools.datasets.indexes import add_all, indexed
 from tools.datasets.labelled import Labelled, photos_in, spaced
 
-Asked = tuple[Query, Options]
+Asked = tuple[Query, CompareOptions]
 
 WIDTH = 384  # Of a DINOv2-S vector.
 K = 10
@@ -46,7 +45,7 @@ def queries(photos: Sequence[np.ndarray], unrelated: Sequence[Path], count: int)
     def described(image: ImageInput, focus: str = "object", *, boxed: bool = False) -> Asked:
         source = read(image)
         box = np.tile(displayed_size(source), 2) * [0.25, 0.25, 0.7, 0.75] if boxed else None
-        return preset.query(source, box), Options(focus)
+        return preset.query(source, box), CompareOptions(focus)
 
     return {
         "source photo": [described(photo) for photo in picked],

@@ -17,10 +17,10 @@ from attnindex.ingest.describing import DescriptionJob, describe_jobs, origin_of
 from attnindex.presets.default import describer as default
 from attnindex.presets.table import load_describer, load_matcher
 from attnindex.search.batch import Batch
+from attnindex.search.budget import DEFAULT_OPTIONS
 from attnindex.search.filters import Filter
-from attnindex.search.hits import Selection
-from attnindex.search.options import Options
-from attnindex.search.retrieval import LEAST_CHECKED, Search
+from attnindex.search.options import CompareOptions, Selection
+from attnindex.search.retrieval import Search
 from attnindex.search.scoring import Scorer
 from attnindex.search.verification import Verifier
 from attnindex.store import Put, Snapshot
@@ -35,7 +35,7 @@ from attnindex.vision.regions.packing import pack_regions
 from bench.speed.variations import typical_jpegs
 
 PRESET = load_describer("default")
-MATCHER = load_matcher("default", Options())
+MATCHER = load_matcher("default", CompareOptions())
 KEYS = map(str, count())
 
 
@@ -45,6 +45,13 @@ def _commit(photo: Any) -> None:
 
 def _verifier(snapshot: Snapshot, query: Query) -> Verifier:
     return Verifier(Filter(snapshot, None), query.description.keypoints, query.margins)
+
+
+def _shortlist(scorer: Scorer) -> Any:
+    size = scorer.snapshot.count
+    return scorer.candidates(
+        Filter(scorer.snapshot, None), DEFAULT_OPTIONS.budget(size, size, 10, MATCHER.shortlist)
+    )
 
 
 ADD: dict[str, Callable[[Any], object]] = {
@@ -64,10 +71,10 @@ ADD: dict[str, Callable[[Any], object]] = {
 }
 QUERY: dict[str, Callable[[Any], object]] = {
     "decode and describe": lambda p: PRESET.query(read(p.file)),
-    "scan": lambda p: p.search.candidates(Filter(p.search.snapshot, None), MATCHER.shortlist),
+    "scan": lambda p: _shortlist(p.search),
     "fetch the shortlist": lambda p: Batch.load(p.search.snapshot, p.ids),
     "top-down and IRM": lambda p: p.search.compare(p.batch),
-    "votes": lambda p: _verifier(p.search.snapshot, p.query).top_candidates(LEAST_CHECKED),
+    "votes": lambda p: _verifier(p.search.snapshot, p.query).candidates(DEFAULT_OPTIONS.min_aligned),
     "verification": lambda p: _verifier(p.search.snapshot, p.query).best(p.voted),
     "all of the search": lambda p: Search(p.search, Filter(p.search.snapshot, None)).find(Selection(10)),
 }
@@ -79,7 +86,7 @@ def photos(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
         source = read(file)
         query = PRESET.query(source)
         segmentation, search = query.segmentation, Scorer(snapshot, MATCHER, query)
-        ids = search.candidates(Filter(snapshot, None), MATCHER.shortlist)
+        ids = _shortlist(search)
         return SimpleNamespace(
             file=file,
             index=index,
@@ -92,7 +99,7 @@ def photos(pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
             record=describe_jobs(PRESET, True, [DescriptionJob("", None, origin_of(source), source)])[0],
             search=search,
             ids=ids,
-            voted=_verifier(snapshot, query).top_candidates(LEAST_CHECKED),
+            voted=_verifier(snapshot, query).candidates(DEFAULT_OPTIONS.min_aligned),
             batch=Batch.load(snapshot, ids),
         )
 

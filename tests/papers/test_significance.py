@@ -12,7 +12,7 @@ from attnindex.papers.ozyer.options import ATTENTIONS, SIGNIFICANCES
 from attnindex.papers.ozyer.region_growing import SALIENCY_UNIT, attention_value, saliency_of
 from attnindex.papers.ozyer.variants import keep_most_attended, significance_criterion
 from attnindex.search.batch import Batch
-from attnindex.search.options import Options
+from attnindex.search.options import CompareOptions
 from attnindex.search.significance import significances
 from attnindex.vision.description import UINT16_SCALE, region_dtype
 from tests.support.thesis_plain import photos
@@ -56,7 +56,7 @@ def test_significances_sum_to_one_and_counts_keep_the_strongest():
 def test_the_automatic_count_ends_when_the_first_fixation_wins_again():
     batch = batch_of([0.1] * 4, [0.1] * 3)
     attention = attention_value(np.array([1, 1, 0.1, 0.8, 0.7, 0.3, 1, 1, 0.5, 0.01, 0.005]))
-    assert np.flatnonzero(AbirMatcher(Options()).objects(batch, attention)).tolist() == [3, 4, 5, 8]
+    assert np.flatnonzero(AbirMatcher(CompareOptions()).objects(batch, attention)).tolist() == [3, 4, 5, 8]
 
 
 def credits(explanation):

@@ -10,7 +10,7 @@ from attnindex.papers.ozyer.coarse_maps import conspicuities, encode_maps
 from attnindex.papers.ozyer.options import ATTENTIONS
 from attnindex.papers.ozyer.top_down import map_gains, map_weights, reference_gains
 from attnindex.presets.table import load_describer
-from attnindex.search.options import Options
+from attnindex.search.options import CompareOptions
 from attnindex.vision.attention.feature_maps import COLOUR, FEATURE_OF_MAP
 from attnindex.vision.attention.itti_koch import MIN_CONTRAST, attend, fixations, normalisation_gains
 from tests.support.thesis_plain import conspicuity, normalised, normalised_to, photos
@@ -59,7 +59,7 @@ def test_recomputed_maps_follow_the_equations(segmentations, attention):
     maxima, local_maxima = np.array([m.maxima for m in maps]), np.array([m.local_maxima for m in maps])
     gains = map_gains(
         SimpleNamespace(maxima=mean_maxima),
-        Options(attention=attention, query_regions=3),
+        CompareOptions(attention=attention, query_regions=3),
         query,
         maxima,
         local_maxima,

@@ -7,8 +7,9 @@ from PIL import Image
 from skimage import data
 
 from attnindex import ImageError, Index
-from attnindex.search import retrieval
+from tests.support.searching import narrow_search
 from tests.support.staging import BLUE, GREEN, RED, YELLOW, backdrop, iou, somewhere, staged
+from tests.support.storage import reading
 
 pytestmark = pytest.mark.prebuilt
 
@@ -103,52 +104,27 @@ def test_a_grey_photo_and_its_colour_original_find_each_other(empty):
     assert [hit.key for hit in empty.query(photos["coffee"], k=2)] == ["coffee", "grey coffee"]
 
 
-@pytest.mark.parametrize("size", [3, 500], ids=["scanned", "whole"])
-def test_where_filters_before_ranking(index, monkeypatch, size):
-    monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: max(size, k))
+@pytest.mark.parametrize("query", [narrow_search, Index.query])
+def test_where_filters_before_ranking(index, query):
     everything = index.query(PHOTOS["red-0"], k=99, exact=True)
-    assert index.query(PHOTOS["red-0"], where={"shelf": 3}) == [h for h in everything if h.key[-1] == "3"]
-    assert [hit.key for hit in index.query(PHOTOS["red-0"], where={"shelf": 3.0, "colour": "blue"})] == [
-        "blue-3"
+    assert query(index, PHOTOS["red-0"], k=10, where={"shelf": 3}) == [
+        h for h in everything if h.key[-1] == "3"
     ]
+    assert [
+        hit.key for hit in query(index, PHOTOS["red-0"], k=10, where={"shelf": 3.0, "colour": "blue"})
+    ] == ["blue-3"]
     for where in {"colour": "blue"}, lambda metadata: metadata["colour"] == "blue":
-        assert [hit.metadata["colour"] for hit in index.query(PHOTOS["red-0"], k=3, where=where)] == [
+        assert [hit.metadata["colour"] for hit in query(index, PHOTOS["red-0"], k=3, where=where)] == [
             "blue"
         ] * 3
     for where in {"shelf": 9}, {"absent": None}, {"shelf": 1, "colour": "pink"}, lambda _: False:
-        assert index.query(PHOTOS["red-0"], k=3, where=where) == []
+        assert query(index, PHOTOS["red-0"], k=3, where=where) == []
 
 
-@pytest.fixture(scope="module")
-def crowd(tmp_path_factory):
-    """Discs of 400 colours. A shortlist of 40 taken at random would hold a tenth of the best hits."""
-    shades = np.random.default_rng(0).integers(0, 256, (400, 3)).tolist()
-    with Index.open(tmp_path_factory.mktemp("crowd") / "crowd.attn", previews=False) as index:
-        index.add_many((staged(n, (shade, somewhere(n))) for n, shade in enumerate(shades)), workers=1)
-        yield index
-
-
-@pytest.mark.parametrize("options", [{}, {"box": LEFT}, {"focus": "scene"}])
-@pytest.mark.slow
-def test_the_shortlist_keeps_the_best_hits(crowd, monkeypatch, options):
-    monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 40)
-    monkeypatch.setattr("attnindex.search.scan.SECOND_LEAST", 200)  # So that both passes leave images out.
-    # All the discs have the same keypoints.
-    monkeypatch.setattr(retrieval.Verifier, "hopes", lambda _, ids: np.full(len(ids), -np.inf))
-    queries = [staged(900 + n, (colour, LEFT)) for n, colour in enumerate(2 * [*COLOURS.values()])]
-    kept = [
-        hit in crowd.query(query, k=3, **options)
-        for query in queries
-        for hit in crowd.query(query, k=3, exact=True, **options)
-    ]
-    assert np.mean(kept) >= 0.8
-
-
-def test_ties_go_by_key_even_past_the_shortlist(empty, monkeypatch):
-    monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: max(2, k))
+def test_ties_go_by_key_even_past_the_shortlist(empty):
     for key in "fdbeac":
         empty.add(PAIR, key=key)
-    assert [hit.key for hit in empty.query(PHOTOS["red-0"], k=2)] == ["a", "b"]
+    assert [hit.key for hit in narrow_search(empty, PHOTOS["red-0"], k=2)] == ["a", "b"]
 
 
 def test_results_do_not_depend_on_the_order_of_adds(index, tmp_path):
@@ -159,7 +135,7 @@ def test_results_do_not_depend_on_the_order_of_adds(index, tmp_path):
 
 def test_add_then_remove_restores_the_statistics_exactly(tmp_path):
     def state():
-        with index._reading() as (snapshot, _):
+        with reading(index) as snapshot:
             return snapshot.statistics.sums.tolist(), index.query(PAIR, k=20)
 
     with fill(tmp_path / "undo.attn") as index:

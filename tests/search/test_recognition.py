@@ -9,11 +9,12 @@ from PIL import Image, ImageDraw
 from attnindex import Index, PresetError
 from attnindex.matching.verdict import Judge
 from attnindex.presets.default.describer import DefaultDescriber
-from attnindex.search import retrieval
-from attnindex.search.hits import Selection
+from attnindex.search.options import Selection
 from attnindex.search.scoring import Scorer
 from tests.support.prints import SIZE, TILTED, UPRIGHT, bounds, cover, photo, rectangle, table
+from tests.support.searching import narrow_search
 from tests.support.staging import iou
+from tests.support.storage import watching
 
 pytestmark = pytest.mark.prebuilt
 
@@ -67,15 +68,14 @@ def test_a_stranger_is_turned_away(index):
 
 
 @pytest.mark.slow
-def test_keypoints_bring_candidates_that_regions_do_not(index, monkeypatch):
-    monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 1)
-    monkeypatch.setattr(retrieval, "MOST_CHECKED", 3)
-    monkeypatch.setattr(retrieval, "LEAST_CHECKED", 3)
+def test_keypoints_bring_candidates_that_regions_do_not(index):
     for n in range(0, 40, 8):
         view = photo(table(n), (cover(n), TILTED)).convert("L")
-        assert keys(index.query(view, k=1, verified=True)) == [f"cover-{n}"]
-        assert index.query(view, k=1, verified=True, where={"n": {"$ne": n}}) == []
-        assert keys(index.query(view, k=1, where=lambda metadata: metadata["n"] % 8 == 0)) == [f"cover-{n}"]
+        assert keys(narrow_search(index, view, k=1, verified=True)) == [f"cover-{n}"]
+        assert narrow_search(index, view, k=1, verified=True, where={"n": {"$ne": n}}) == []
+        assert keys(narrow_search(index, view, k=1, where=lambda metadata: metadata["n"] % 8 == 0)) == [
+            f"cover-{n}"
+        ]
 
 
 @pytest.mark.slow
@@ -198,16 +198,23 @@ def test_group_by_looks_past_a_crowd_of_one_value(new):
 
 @pytest.mark.parametrize("values", [(0, 1, 2), (float("nan"), None, True), ("a", ["a"], date(2020, 1, 1))])
 @pytest.mark.slow
-def test_group_by_with_few_values_gives_each_one_best_without_ranking_all(new, monkeypatch, values):
-    index, scored, score = new({}), [], Scorer.score
+def test_group_by_with_few_values_gives_each_one_best_without_ranking_all(new, values):
+    class Counting(Scorer):
+        def score(self, ids):
+            scored.extend(ids)
+            return super().score(ids)
+
+    index, scored = new({}), []
     index.add_many(
         [(f"{n}", cover(n, (60, 80)), {"shelf": values[n % 2 if n else 2], "n": n}) for n in range(30)]
     )
     every = Selection(1, group_by="shelf").first_of_each_group(index.query(cover(3), k=30))
     for where in None, lambda metadata: metadata["n"] < 99:
         assert keys(index.query(cover(3), k=5, group_by="shelf", where=where)) == keys(every[:5])
-    monkeypatch.setattr(Scorer, "score", lambda self, ids: scored.extend(ids) or score(self, ids))
-    assert len(index.query(cover(3), k=5, group_by="shelf")) == min(len(every), 5) and len(scored) < 50
+    assert (
+        len(narrow_search(index, cover(3), k=5, group_by="shelf", scorer=Counting)) == min(len(every), 5)
+        and len(scored) < 50
+    )
 
 
 @pytest.mark.parametrize(
@@ -236,16 +243,15 @@ def test_similar_needs_no_picture_and_leaves_the_image_out(new):
         index.similar("absent")
 
 
-def test_similar_finds_by_keypoints_what_regions_miss(new, monkeypatch):
+def test_similar_finds_by_keypoints_what_regions_miss(new):
     index = new({"view": VIEW.convert("L"), **{f"cover-{n}": cover(n) for n in range(40)}})
-    monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 1)
-    assert keys(index.similar("view", k=1, verified=True)) == ["cover-7"]
-    assert index.similar("cover-2", k=1, verified=True) == []
+    assert keys(narrow_search(index, "view", k=1, verified=True)) == ["cover-7"]
+    assert narrow_search(index, "cover-2", k=1, verified=True) == []
 
 
 @pytest.mark.parametrize("where", [None, {"sku": 0}, lambda metadata: metadata["sku"] == 0])
-def test_the_image_itself_is_left_out_under_any_filter_and_marks(index, where, monkeypatch):
-    monkeypatch.setattr(retrieval, "shortlist_size", lambda _, k: k)
+def test_the_image_itself_is_left_out_under_any_filter_and_marks(index, where):
+    assert "cover-2" not in keys(narrow_search(index, "cover-2", k=5, where=where))
     for options in {}, {"exact": True}, {"relevant": ["cover-2"]}, {"group_by": "n"}:
         found = keys(index.similar("cover-2", k=5, where=where, **options))
         assert len(found) == 5 and "cover-2" not in found
@@ -292,26 +298,27 @@ def test_a_picture_of_any_shape_is_stored_and_searched_for(new, shape):
 
 
 @pytest.mark.parametrize("options", [{}, {"verified": True}, {"min_score": 0.9}, {"exact": True}])
-def test_detail_is_compared_only_where_it_can_change_the_hits(new, monkeypatch, options):
+def test_detail_is_compared_only_where_it_can_change_the_hits(new, options):
     index = new(
         {f"view-{n}": photo(table(n), (cover(7 + n // 12), (UPRIGHT, TILTED)[n % 2])) for n in range(16)}
     )
-    compared, with_detail = [], Judge.with_detail
-    monkeypatch.setattr(Judge, "with_detail", lambda *given: compared.append(1) or with_detail(*given))
-    all_hits, for_all = index.query(VIEW, k=16, **options), len(compared)
-    assert index.query(VIEW, k=3, **options) == all_hits[:3] and all_hits[2].verified
-    assert len(compared) - for_all < for_all
+    for_all, for_three = [], []
+    with watching(Judge, "with_detail", lambda *_: for_all.append(1)):
+        all_hits = index.query(VIEW, k=16, **options)
+    with watching(Judge, "with_detail", lambda *_: for_three.append(1)):
+        assert index.query(VIEW, k=3, **options) == all_hits[:3] and all_hits[2].verified
+    assert len(for_three) < len(for_all)
 
 
 @pytest.mark.slow
-def test_an_object_is_found_among_more_copies_of_it_than_a_keypoint_votes_for(new, monkeypatch):
+def test_an_object_is_found_among_more_copies_of_it_than_a_keypoint_votes_for(new):
     index = new({**COVERS, **{f"copy-{n:03}": cover(7) for n in range(300)}})
-    monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 1)
-    assert keys(index.query(VIEW.convert("L"), k=2, verified=True)) == ["copy-000", "copy-001"]
+    assert keys(narrow_search(index, VIEW.convert("L"), k=2, verified=True)) == ["copy-000", "copy-001"]
 
 
-def test_one_verified_hit_needs_no_scan_of_the_codes(index, monkeypatch):
-    expected = index.query(VIEW)[:1]
-    monkeypatch.setattr(retrieval, "shortlist_size", lambda *_: 1)
-    monkeypatch.setattr(Scorer, "candidates", lambda *_: pytest.fail("the codes were scanned"))
-    assert index.query(VIEW, k=1, verified=True) == expected
+def test_one_verified_hit_needs_no_scan_of_the_codes(index):
+    class Unscanned(Scorer):
+        def candidates(self, allowed, budget):
+            pytest.fail("the codes were scanned")
+
+    assert narrow_search(index, VIEW, k=1, verified=True, scorer=Unscanned) == index.query(VIEW)[:1]

@@ -40,8 +40,10 @@ def stored():
 
 def plain_score(rows, rotated, weights, crop):
     signs = SIMHASH.rotate(rows["descriptor"]) > 0
-    largest = abs(rotated) >= np.sort(abs(rotated))[:, -scanning.KEPT, None]
-    cosine = 1.07 * (1 - 2 * ((signs[:, None] != (rotated > 0)) & largest).sum(axis=2) / scanning.KEPT)
+    largest = abs(rotated) >= np.sort(abs(rotated))[:, -scanning.NUM_COMPARED_SIGNS, None]
+    cosine = 1.07 * (
+        1 - 2 * ((signs[:, None] != (rotated > 0)) & largest).sum(axis=2) / scanning.NUM_COMPARED_SIGNS
+    )
     objects = (np.ceil(255 * np.sqrt(rows["attention"][2:] / UINT16_SCALE)) / 255) ** 2
     prior = [0, 0.5, *(0.5 * objects / objects.sum())] if len(objects) else [0, 1]
     score = np.average(cosine, weights=np.outer(prior, weights) * np.exp(cosine / 0.2))
@@ -60,20 +62,26 @@ def test_the_second_pass_equals_a_plain_computation(stored, crop):
     rotated = SIMHASH.rotate(max(images, key=len)["descriptor"])[2:6]
     weights = np.array([0, 0.5, 0.3, 0.2])
     ids, costs = scanning.scan(
-        snapshot, None, rotated, weights, scene=False, temperature=0.2, shares=(0, 0.5), power=1, crop=crop
+        snapshot,
+        None,
+        rotated,
+        weights,
+        num_rescanned=90,
+        scene=False,
+        temperature=0.2,
+        shares=(0, 0.5),
+        power=1,
+        crop=crop,
     )
     assert ids.tolist() == list(range(7, 97))
     assert -costs == pytest.approx([plain_score(rows, rotated, weights, crop) for rows in images], abs=1e-4)
 
 
 @pytest.mark.parametrize("scene", [False, True])
-def test_the_first_pass_equals_a_plain_computation(stored, monkeypatch, scene):
-    monkeypatch.setattr(scanning, "SECOND_LEAST", 1)
-    monkeypatch.setattr(scanning, "SECOND_SHARE", 0)
-    monkeypatch.setattr(scanning, "CLOSE_COUNT", 1)
+def test_the_first_pass_equals_a_plain_computation(stored, scene):
     images, snapshot = stored
     rotated = SIMHASH.rotate(images[5]["descriptor"])[0 if scene else -1][None]
-    costs = scanning.scan(snapshot, None, rotated, np.ones(1), scene=scene)[1]
+    costs = scanning.scan(snapshot, None, rotated, np.ones(1), num_rescanned=1, scene=scene)[1]
     assert np.flatnonzero(costs < 2).tolist() == [5]
     for rows, cost in zip(images[6:], costs[6:], strict=True):
         differing = ((SIMHASH.rotate(rows["descriptor"]) > 0) != (rotated > 0))[:, :128].sum(axis=1)

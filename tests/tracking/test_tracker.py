@@ -17,6 +17,7 @@ from attnindex.geometry.warping import warp
 from attnindex.tracking import correlation, tracker
 from tests.support.paths import DATA
 from tests.support.prints import cover, photo, rectangle, table, write_clip
+from tests.support.storage import watching
 
 pytestmark = pytest.mark.prebuilt
 
@@ -183,11 +184,11 @@ def test_a_small_thing_in_a_large_frame_and_a_mirrored_one_are_found_in_time(sto
         assert names(run(stored.tracker(), [np.asarray(picture)] * 44)[-4:]) == [[("cover-1", 1)]] * 4
 
 
-def test_most_frames_need_no_search_even_before_a_look_alike(stored, monkeypatch):
-    looks, search = [], tracker.sightings
-    monkeypatch.setattr(tracker, "sightings", lambda *arguments: looks.append(1) or search(*arguments))
-    run(stored.tracker(), [frame((COVERS[0], place(0)), (sibling(COVERS[1]), place(0, 470)))] * 24)
-    assert 0 < len(looks) < 12
+def test_most_frames_need_no_search_even_before_a_look_alike(stored):
+    searches = []
+    with watching(tracker, "sightings", lambda *_: searches.append(1)):
+        run(stored.tracker(), [frame((COVERS[0], place(0)), (sibling(COVERS[1]), place(0, 470)))] * 24)
+    assert 0 < len(searches) < 12
 
 
 @pytest.mark.slow

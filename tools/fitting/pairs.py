@@ -30,7 +30,7 @@ from tools.datasets.siblings import KINDS, Studio, in_other_colours, with_patch
 ROUTES = "query", "query", "query", "similar", "detect"  # Synthetic queries take one at random.
 MEMBERS = 5  # Of a synthetic series.
 VOTED = 200  # The distractors with the most votes are aligned, as in a search.
-HARDEST = 14  # Detail is compared for this many of a query's alignments of each kind: the likeliest.
+HARDEST = 14  # Detail is compared for this many of a query's alignments of each kind, best first.
 ON_OBJECT = 0.6  # An alignment is of a boxed object if this share of its inliers lie in the box.
 WRONG, RIGHT, DISTRACTOR = range(3)
 
@@ -90,7 +90,7 @@ def ask(
     if others is None:
         return _example(family, labels[0].name, judge, found)
     with others._store.reading() as snapshot:
-        ids = Verifier(Filter(snapshot, None), keypoints, margins).top_candidates(VOTED).tolist()
+        ids = Verifier(Filter(snapshot, None), keypoints, margins).candidates(VOTED).tolist()
         for image_id, verdicts in zip(ids, judge.align(snapshot.packed_keypoints(ids), -np.inf), strict=True):
             found[DISTRACTOR] += [(verdict, partial(snapshot.detail, image_id)) for verdict in verdicts]
         return _example(family, labels[0].name, judge, found)

@@ -9,9 +9,8 @@ import xxhash
 from attnindex.papers.distances import euclidean_distances
 from attnindex.papers.li.layout import SIFT_LENGTH, SIMHASH, unpack_features
 from attnindex.search.batch import Batch
-from attnindex.search.derived import derived
 from attnindex.search.matcher import Matcher
-from attnindex.search.options import Options
+from attnindex.search.options import CompareOptions
 from attnindex.store import Snapshot
 from attnindex.vision.description import Description
 from attnindex.vision.kmeans import nearest_centres, refine_centres
@@ -77,7 +76,7 @@ def _learn_vocabulary(features: np.ndarray) -> np.ndarray:
 class BofMatcher(Matcher):
     simhash = SIMHASH
     shortlist = 2000  # The codes hold mean features, which say little about the histograms that are scored.
-    defaults = Options(significance="ap")
+    defaults = CompareOptions(significance="ap")
 
     def with_regions(self, description: Description, rows: np.ndarray) -> Description:
         maps = {**description.maps, "membership": description.maps["membership"][rows]}
@@ -87,4 +86,4 @@ class BofMatcher(Matcher):
         """Return the codebook. It is learnt again if the sample changes, which is rare in a large index."""
         sample = Batch.load(snapshot, snapshot.sample(SAMPLE_IMAGES))
         basis = xxhash.xxh3_128_digest(sample.rows.tobytes())
-        return derived(snapshot, "codebook", lambda: Codebook(sample), basis=basis)
+        return snapshot.derived("codebook", lambda: Codebook(sample), basis=basis)

@@ -8,7 +8,7 @@ from attnindex.papers.distances import euclidean_distances
 from attnindex.papers.marques.layout import DEFAULT_HISTOGRAM, HISTOGRAMS, SIMHASH
 from attnindex.search.batch import Batch
 from attnindex.search.matcher import Matcher
-from attnindex.search.options import Options
+from attnindex.search.options import CompareOptions
 from attnindex.search.spaces.centred import CentredSpace
 from attnindex.store import Snapshot
 from attnindex.vision.vectors import l2_normalise
@@ -31,7 +31,7 @@ class HistogramSpace:
 class RoiMatcher(Matcher):
     simhash = SIMHASH
     features = tuple(HISTOGRAMS)
-    defaults = Options(features=DEFAULT_HISTOGRAM)
+    defaults = CompareOptions(features=DEFAULT_HISTOGRAM)
     attended_share = 0.0  # The paper describes the regions alone.
 
     def space(self, snapshot: Snapshot, *, boxed: bool = False) -> HistogramSpace:

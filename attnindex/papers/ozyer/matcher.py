@@ -9,7 +9,7 @@ from attnindex.papers.ozyer.layout import ENTROPY, HISTOGRAM, MEAN_COLOUR, MEAN_
 from attnindex.papers.ozyer.region_growing import is_past_scan_path, saliency_of
 from attnindex.search.batch import Batch
 from attnindex.search.matcher import Matcher
-from attnindex.search.options import Options
+from attnindex.search.options import CompareOptions
 from attnindex.store import Snapshot
 from attnindex.vision.attention.feature_maps import FEATURE_OF_MAP
 from attnindex.vision.description import UINT16_SCALE
@@ -69,7 +69,7 @@ SPACES = {
 class AbirMatcher(Matcher):
     simhash = SIMHASH
     features = tuple(SPACES)
-    defaults = Options(attention="itti-koch", significance="av", features="histogram")
+    defaults = CompareOptions(attention="itti-koch", significance="av", features="histogram")
     attended_share = 0.0  # The thesis matches the grown regions alone.
     temperature = np.inf  # The thesis steers only the saliency maps, and never the significances.
     box_temperature = np.inf

@@ -2,13 +2,13 @@
 
 import operator
 
-from attnindex.search.options import Options
+from attnindex.search.options import CompareOptions
 
 ATTENTIONS = ("itti-koch", "bottom-up", "top-down-normalization", "top-down-weighting")
 SIGNIFICANCES = ("av", "ap", "rf-ipf", "av-ipf")  # These are eq. 3.41 to 3.46.
 
 
-def check_variants(options: Options, preset: str, features: tuple[str, ...]) -> None:
+def check_variants(options: CompareOptions, preset: str, features: tuple[str, ...]) -> None:
     """Raise ValueError for an option that a preset with these `features` cannot serve."""
     for name, choices in ("attention", ATTENTIONS), ("significance", SIGNIFICANCES), ("features", features):
         if (value := getattr(options, name)) not in (None, *choices):

@@ -10,7 +10,7 @@ import numpy as np
 from attnindex.papers.ozyer.coarse_maps import conspicuities
 from attnindex.papers.ozyer.region_growing import attention_value, refixate
 from attnindex.search.batch import Batch
-from attnindex.search.options import Options
+from attnindex.search.options import CompareOptions
 from attnindex.vision.attention.feature_maps import FEATURE_OF_MAP
 from attnindex.vision.attention.itti_koch import MIN_CONTRAST, fixations, normalisation_gains
 from attnindex.vision.description import (
@@ -34,7 +34,7 @@ _MAP_SHARES = 1 / _SAME_FEATURE.sum(axis=1)  # Intensity, colour and orientation
 
 def map_gains(
     statistics: Statistics,
-    options: Options,
+    options: CompareOptions,
     segmentation: Segmentation | None,
     maxima: np.ndarray,
     local_maxima: np.ndarray,

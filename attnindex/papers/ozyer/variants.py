@@ -7,14 +7,15 @@ import numpy as np
 
 from attnindex.papers.ozyer.top_down import attend_by_maps, attend_by_responses, map_gains
 from attnindex.search.batch import Batch
-from attnindex.search.candidates import cheapest
-from attnindex.search.derived import derived
+from attnindex.search.budget import Budget
+from attnindex.search.candidates import lowest_cost
 from attnindex.search.filters import Filter
 from attnindex.search.matcher import Matcher
 from attnindex.search.scoring import Scorer, score_in_chunks
 from attnindex.store import Snapshot
 from attnindex.vision.description import FIRST_OBJECT, UINT16_SCALE
 from attnindex.vision.kmeans import fit_centres, nearest_centres
+from attnindex.vision.query import Query
 
 IPF_CLUSTERS = 30  # This is the thesis' choice of k for the inverse picture frequency (IPF).
 IPF_SAMPLE_IMAGES = 1000  # Picture frequencies are counted in this many images, or in all if there are fewer.
@@ -23,15 +24,15 @@ IPF_SAMPLE_IMAGES = 1000  # Picture frequencies are counted in this many images,
 class VariantScorer(Scorer):
     """The scorer for a query that uses any of the thesis' options."""
 
-    def candidates(self, allowed: Filter, size: int) -> np.ndarray:
+    def candidates(self, allowed: Filter, budget: Budget) -> np.ndarray:
         """If the codes do not cover the chosen features, score every image under its stored attention."""
         if self.matcher.coded:
-            return super().candidates(allowed, size)
+            return super().candidates(allowed, budget)
         ids = allowed.possible()
         scores = score_in_chunks(
             self.snapshot, ids, lambda batch: self.compare(batch, self.matcher.attention(batch))
         )
-        return cheapest(ids, -scores.values, allowed, size)
+        return lowest_cost(ids, -scores.values, allowed, budget.shortlist)
 
     def _attention(self, batch: Batch) -> np.ndarray:
         options = self.matcher.options
@@ -52,7 +53,7 @@ class VariantScorer(Scorer):
         )
         values = significance_criterion(options.significance, batch, objects, snapshot.count)
         if options.significance in ("rf-ipf", "av-ipf"):
-            ipf = derived(snapshot, ("ipf", options.features), lambda: _learn_ipf(snapshot, matcher))
+            ipf = snapshot.derived(("ipf", options.features), lambda: _learn_ipf(snapshot, matcher))
             values = values * ipf(batch)
         return values
 
@@ -84,3 +85,8 @@ def keep_most_attended(batch: Batch, attention: np.ndarray, count: int) -> np.nd
     attention = attention * (batch.positions >= FIRST_OBJECT)
     attention[np.lexsort((-attention, batch.owners))[batch.positions >= count]] = 0
     return attention
+
+
+def make_scorer(snapshot: Snapshot, matcher: Matcher, query: Query) -> Scorer:
+    """Return the scorer that a query's options call for."""
+    return (VariantScorer if matcher.options.has_variants else Scorer)(snapshot, matcher, query)

@@ -14,8 +14,8 @@ class MobileMatcher(NetworkMatcher):
     # With a lower lift, prints lose to their siblings. With a higher one, objects lose to shared backgrounds.
     lift = 0.6
     # Whitened features score lower than the default's, and unrelated images more so than views of one object.
-    sure = 0.765
-    sure_per_decade = 0.006
-    sure_per_faintness = 0.02
+    detect_score = 0.765
+    detect_score_per_decade = 0.006
+    detect_score_per_faintness = 0.02
     # A box is cropped and scaled, unlike stored objects, so the network's features count less.
     box_weights = with_features(np.ones_like(TYPICAL), FEATURES, 0.7)

@@ -10,15 +10,14 @@ import numpy as np
 
 from attnindex.jit import Array1, Array2, f32, kernel, u8
 from attnindex.search.batch import Batch
-from attnindex.search.derived import derived
-from attnindex.search.options import Options
+from attnindex.search.options import CompareOptions
 from attnindex.store import Snapshot
 from attnindex.vision.description import ATTENDED, SCENE
 from attnindex.vision.descriptors.simhash import SimHash, unpack_nibbles
 from attnindex.vision.vectors import l2_normalise
 
 PRIOR_IMAGES = 10  # The mean starts at the typical descriptor, as if this many such images were stored.
-SAMPLE = 256  # Images that give the mean of packed descriptors. Its error is a sixteenth of their spread.
+MEAN_SAMPLE_SIZE = 256  # This many images give the mean of packed descriptors, to 1/16 of their spread.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +32,7 @@ class CentredSpace:
     packed: bool = False
 
     @classmethod
-    def of(cls, snapshot: Snapshot, options: Options, simhash: SimHash) -> Self:
+    def of(cls, snapshot: Snapshot, options: CompareOptions, simhash: SimHash) -> Self:
         region, weights = (
             (SCENE, simhash.scene_weights) if options.focus == "scene" else (ATTENDED, simhash.weights)
         )
@@ -62,10 +61,10 @@ def _mean(snapshot: Snapshot, region: int, simhash: SimHash) -> np.ndarray:
         return snapshot.statistics.mean(region)
 
     def of_sample() -> np.ndarray:  # The statistics sum whole bytes, which mixes the two numbers of each.
-        rows, offsets = snapshot.regions(snapshot.sample(SAMPLE))
+        rows, offsets = snapshot.regions(snapshot.sample(MEAN_SAMPLE_SIZE))
         return simhash.numbers(rows["descriptor"][offsets[:-1] + region]).mean(axis=0)
 
-    return derived(snapshot, ("mean", region), of_sample)
+    return snapshot.derived(("mean", region), of_sample)
 
 
 @kernel(reorder=True)

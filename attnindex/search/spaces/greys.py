@@ -16,7 +16,7 @@ GREY_DISCOUNT = 0.8
 # Regions are found largely by colour, so a grey copy of a photo gets other regions than the photo, and only
 # their whole scenes match. As the scenes' similarity rises from 0.96 to 0.99, the similarity of every pair
 # of regions is therefore moved from 0% to 80% of the way to 1.
-COPY_SIMILARITY, COPY_BOOST = (0.96, 0.99), (0.0, 0.8)
+COPY_BOOST_RAMP = (0.96, 0.99), (0.0, 0.8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class GreyAwareSpace:
                 else GREY_DISCOUNT * colourless.cosines(batch.rows[rows], vectors[used])
             )
             scenes = colourless.cosines(batch.rows[batch.offsets[:-1] + SCENE], vectors[[SCENE]])
-            boosts = np.interp(scenes, COPY_SIMILARITY, COPY_BOOST)[batch.owners[rows]]
+            boosts = np.interp(scenes, *COPY_BOOST_RAMP)[batch.owners[rows]]
             result[rows] = pairs + (1 - pairs) * boosts
         return result
 

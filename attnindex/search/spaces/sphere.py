@@ -7,8 +7,8 @@ import numpy as np
 
 from attnindex.vision.vectors import l2_normalise
 
-LIFT = 0.3  # A constant coordinate, so that scaling to length 1 loses nothing of a short descriptor.
-LEAST_SPREAD = 0.05  # Regions that differ by less are copies, and their noise is not stretched.
+EXTRA_COORDINATE = 0.3  # With this constant coordinate, scaling to length 1 keeps a vector's length.
+MIN_SPREAD = 0.05  # Regions that differ by less are copies, and their noise is not stretched.
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,11 +20,11 @@ class Sphere:
 
     @classmethod
     def around(cls, sample: np.ndarray) -> Self:
-        return cls(sample.mean(axis=0), max(float(sample.var(axis=0).sum()) ** 0.5, LEAST_SPREAD))
+        return cls(sample.mean(axis=0), max(float(sample.var(axis=0).sum()) ** 0.5, MIN_SPREAD))
 
     def place(self, vectors: np.ndarray) -> np.ndarray:
         """Return float32 unit vectors, one number longer. Unrelated ones have a cosine near 0."""
         lifted = np.empty((len(vectors), len(self.centre) + 1), np.float32)
         np.subtract(vectors, self.centre, out=lifted[:, :-1])
-        lifted[:, -1] = LIFT * self.spread
+        lifted[:, -1] = EXTRA_COORDINATE * self.spread
         return l2_normalise(lifted)

@@ -26,23 +26,35 @@ from attnindex.jit import (
     u16,
     u64,
 )
-from attnindex.search.derived import derived
 from attnindex.store import Snapshot
 from attnindex.store.postings import OFFSET_BITS, OFFSET_MASK, PARTITION_BITS, PARTITION_SHIFT, PARTITIONS
 from attnindex.vision.keypoints.signatures import WORD_BITS
 
-PER_SLOT = 4  # A small block's directory has fewer slots than words: about one for so many postings.
-AHEAD, FETCHED = 6, 4  # Lists between the one that is fetched and the one that is read; and its cache lines.
-BATCH = 512  # Lists that are looked up in the directories before any is read, so that the waits overlap.
-MOST_BITS = 10  # A posting that differs in more of a term's 52 bits is no match.
-IMAGE_SHIFT, ASKER_SHIFT = 8, 48  # A match is its asker, above its image, above the bits that differ.
-BITS_MASK = 2**IMAGE_SHIFT - 1
+POSTINGS_PER_SLOT = 4  # A small block's directory has fewer slots than words: one for this many postings.
+PREFETCH_DISTANCE = 6  # The list this far ahead of the one that is read is prefetched,
+PREFETCH_LINES = 4  # for this many cache lines.
+LISTS_PER_BATCH = 512  # This many are looked up in the directories before any is read, so the waits overlap.
+MAX_HAMMING_DISTANCE = 10  # A posting that differs in more of a term's 52 bits is no match.
+
+# A match is packed as query keypoint, image id and Hamming distance, from the highest bits down.
+KEYPOINT_SHIFT = 48
+IMAGE_SHIFT = 8
+DISTANCE_MASK = 2**IMAGE_SHIFT - 1
 
 # The columns of `blocks`. A slot is a word less the block's first, without its last `SHIFT` bits. The
 # directory gives each slot's first posting in `UNIT`s, so that it fits 16 bits however long the block is.
-START, LENGTH, FIRST_ID, LOW, HIGH, DIRECTORY, SHIFT, UNIT = range(8)
+START = 0
+LENGTH = 1
+FIRST_ID = 2
+LOW = 3
+HIGH = 4
+DIRECTORY = 5
+SHIFT = 6
+UNIT = 7
 _PROBE = 3  # A span is one list in one block: the first three of those columns, and its probe.
-WORD_SHIFT, _PART_WORDS = u64(64 - WORD_BITS), 2 ** (WORD_BITS - PARTITION_BITS)
+
+WORD_SHIFT = u64(64 - WORD_BITS)
+_PART_WORDS = 2 ** (WORD_BITS - PARTITION_BITS)
 
 
 class Probes(NamedTuple):
@@ -51,40 +63,40 @@ class Probes(NamedTuple):
     Attributes
     ----------
     keys
-        The signature of the keypoint that asks, with the list's word in place of its own.
+        The signature of the query keypoint, with the list's word in place of its own.
     flipped, askers
-        In how many bits those two words differ, and that keypoint's number.
+        The Hamming distance between those two words, and that keypoint's number.
     """
 
     keys: np.ndarray
     flipped: np.ndarray
-    askers: np.ndarray
+    keypoints: np.ndarray
 
     def where(self, kept: np.ndarray) -> "Probes":
         return Probes(*(column[kept] for column in self))
 
 
-class Lists(NamedTuple):
+class InvertedLists(NamedTuple):
     """A row for each block of postings, and the directories whose addresses those hold."""
 
     blocks: np.ndarray
     directories: dict[bytes, np.ndarray]
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> "Lists":
+    def of(cls, snapshot: Snapshot) -> "InvertedLists":
         """Return the lists of a snapshot. Only the blocks that have changed get new directories."""
         _, earlier = snapshot.cache.get("lists", (None, None))
-        return derived(snapshot, "lists", lambda: cls._read(snapshot, earlier.directories if earlier else {}))
+        return snapshot.derived("lists", lambda: cls._read(snapshot, earlier.directories if earlier else {}))
 
     @classmethod
-    def _read(cls, snapshot: Snapshot, known: dict[bytes, np.ndarray]) -> "Lists":
+    def _read(cls, snapshot: Snapshot, known: dict[bytes, np.ndarray]) -> "InvertedLists":
         postings = snapshot.postings
         lows = postings.lows.clip(
             max=PARTITIONS - 1
         )  # Kernels check no index, and a file may come from anyone.
         highs = postings.highs.clip(lows + 1, PARTITIONS)
         words = (highs - lows) * _PART_WORDS
-        shifts = np.log2(words * PER_SLOT / postings.lengths.clip(1)).clip(0, 10).astype(i64)
+        shifts = np.log2(words * POSTINGS_PER_SLOT / postings.lengths.clip(1)).clip(0, 10).astype(i64)
         units, directories = postings.lengths // 2**16 + 1, dict[bytes, np.ndarray]()
         for at, name in enumerate(postings.checksums):
             if (directory := known.get(name)) is None:
@@ -96,15 +108,15 @@ class Lists(NamedTuple):
         return cls(np.column_stack([*places, np.array(addresses, i64), shifts, units]), directories)
 
     def nearest(self, probes: Probes, voting: np.ndarray, count: int, room: int) -> np.ndarray | None:
-        """Return each asker's `count` nearest postings, and those that tie with the last, asker by asker.
+        """Return each keypoint's `count` nearest postings, with their ties, keypoint by keypoint.
 
         Only those of the images that have a 1 in `voting` count. Returns None if `room` may not hold them.
         """
         ends = np.searchsorted(probes.keys >> PARTITION_SHIFT, np.arange(PARTITIONS + 1, dtype=u64))
-        askers = int(probes.askers.max(initial=0)) + 1
-        found, limits = np.empty(room, i64), np.full(askers, MOST_BITS, i32)
+        keypoints = int(probes.keypoints.max(initial=0)) + 1
+        found, limits = np.empty(room, i64), np.full(keypoints, MAX_HAMMING_DISTANCE, i32)
         length = _matches(self.blocks, ends, *probes, voting, count, limits, found)
-        return _by_asker(found[:length], limits) if length >= 0 else None
+        return _group_by_keypoint(found[:length], limits) if length >= 0 else None
 
 
 @kernel
@@ -128,29 +140,29 @@ def _matches(
     ends: Array1[i64],
     keys: Array1[u64],
     flipped: Array1[u8],
-    askers: Array1[i64],
+    keypoints: Array1[i64],
     voting: Array1[u8],
     wanted: int,
     limits: Out1[i32],
     found: Out1[i64],
 ) -> int:
-    """Write the matches within their askers' `limits`, and return their number, or -1 if they do not fit.
+    """Write the matches within their keypoints' `limits`, and return their number, or -1 if they do not fit.
 
     A limit falls as soon as the `wanted` number of matches are nearer. So it ends the same in any order of
     reading, and most postings fail one test. The probes of part p are those from `ends[p]` to `ends[p + 1]`.
     """
-    count, block, spans = u64(0), 0, np.zeros((BATCH + len(keys) + AHEAD, 4), i64)
-    by_bits, within = np.zeros((len(limits), MOST_BITS + 1), i32), np.zeros(len(limits), i32)
+    count, block, spans = u64(0), 0, np.zeros((LISTS_PER_BATCH + len(keys) + PREFETCH_DISTANCE, 4), i64)
+    by_bits, within = np.zeros((len(limits), MAX_HAMMING_DISTANCE + 1), i32), np.zeros(len(limits), i32)
     while block < len(blocks):
         block, lists = _find_spans(blocks, block, ends, keys, spans)
         for at in range(lists):
-            for line in range(FETCHED):
-                prefetch(spans[at + AHEAD, START] + 64 * line)
+            for line in range(PREFETCH_LINES):
+                prefetch(spans[at + PREFETCH_DISTANCE, START] + 64 * line)
             start, length, probe = spans[at, START], spans[at, LENGTH], u64(spans[at, _PROBE])
             if count + u64(length) > len(found):
                 return -1
-            key, asker = keys[probe], u64(askers[probe])
-            allowed = i64(limits[asker]) - i64(flipped[probe])
+            key, keypoint = keys[probe], u64(keypoints[probe])
+            allowed = i64(limits[keypoint]) - i64(flipped[probe])
             for position in range(length):
                 difference = load_word(start, position) ^ key
                 if i64(popcount(difference >> u64(OFFSET_BITS))) > allowed:
@@ -160,13 +172,13 @@ def _matches(
                 if difference >> WORD_SHIFT or image >= len(voting) or not voting[image]:
                     continue
                 bits = popcount(difference >> u64(OFFSET_BITS)) + u64(flipped[probe])
-                found[count] = asker << u64(ASKER_SHIFT) | image << u64(IMAGE_SHIFT) | bits
+                found[count] = keypoint << u64(KEYPOINT_SHIFT) | image << u64(IMAGE_SHIFT) | bits
                 count += u64(1)
-                by_bits[asker, bits] += 1
-                within[asker] += 1
-                while within[asker] - by_bits[asker, u64(limits[asker])] >= wanted:
-                    within[asker] -= by_bits[asker, u64(limits[asker])]
-                    limits[asker] -= 1
+                by_bits[keypoint, bits] += 1
+                within[keypoint] += 1
+                while within[keypoint] - by_bits[keypoint, u64(limits[keypoint])] >= wanted:
+                    within[keypoint] -= by_bits[keypoint, u64(limits[keypoint])]
+                    limits[keypoint] -= 1
                     allowed -= 1
     return int(i64(count))
 
@@ -175,12 +187,12 @@ def _matches(
 def _find_spans(
     blocks: Array2[i64], at: int, ends: Array1[i64], keys: Array1[u64], spans: Out2[i64]
 ) -> tuple[int, int]:
-    """Write a row of `spans` for each list that is not empty, from block `at` on, until there is a `BATCH`.
+    """Write a row of `spans` for each list that is not empty, from block `at` on, until a batch is full.
 
     Returns the next block, and the number of rows.
     """
     count = u64(0)
-    while at < len(blocks) and count < BATCH:
+    while at < len(blocks) and count < LISTS_PER_BATCH:
         start, length, first_id = blocks[at, START], blocks[at, LENGTH], blocks[at, FIRST_ID]
         directory, shift, unit = blocks[at, DIRECTORY], blocks[at, SHIFT], blocks[at, UNIT]
         first_word = blocks[at, LOW] * _PART_WORDS
@@ -196,19 +208,19 @@ def _find_spans(
 
 
 @kernel
-def _by_asker(matches: Array1[i64], limits: Array1[i32]) -> Array1[i64]:
-    """Return the matches that are within their askers' last limits, in the order of the askers."""
+def _group_by_keypoint(matches: Array1[i64], limits: Array1[i32]) -> Array1[i64]:
+    """Return the matches that are within their keypoints' last limits, in the order of the keypoints."""
     starts = np.zeros(len(limits) + 1, u64)
     for match in matches:
-        asker = u64(match >> ASKER_SHIFT)
-        starts[asker + u64(1)] += u64(match & BITS_MASK <= limits[asker])
+        keypoint = u64(match >> KEYPOINT_SHIFT)
+        starts[keypoint + u64(1)] += u64(match & DISTANCE_MASK <= limits[keypoint])
     for at in range(len(limits)):
         starts[at + 1] += starts[at]
     kept = starts[len(limits)]
     out = np.empty(kept + u64(1), i64)  # The others are written to its last place, which needs no branch.
     for match in matches:
-        asker = u64(match >> ASKER_SHIFT)
-        keep = match & BITS_MASK <= limits[asker]
-        out[starts[asker] if keep else kept] = match
-        starts[asker] += u64(keep)
+        keypoint = u64(match >> KEYPOINT_SHIFT)
+        keep = match & DISTANCE_MASK <= limits[keypoint]
+        out[starts[keypoint] if keep else kept] = match
+        starts[keypoint] += u64(keep)
     return out[:kept]

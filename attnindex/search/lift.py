@@ -1,0 +1,43 @@
+"""How far a verdict raises the score that an image has by its regions.
+
+The lift is the product of three ramps, which were tuned for ranking. Each is a pair of inputs and outputs.
+"""
+
+import math
+
+import numpy as np
+
+from attnindex.matching.thumbnails import QUERY_ATTENTION, STORED_ATTENTION
+from attnindex.matching.verdict import MIN_GEOMETRY_LOG_ODDS, Verdict
+
+LOG_ODDS_RAMP = (-9, -6, -4, -2, 0, 1, 5), (0.03, 0.1, 0.25, 0.46, 0.85, 0.95, 1)
+GEOMETRY_RAMP = (MIN_GEOMETRY_LOG_ODDS, -2.5), (0, 1)
+ATTENTION_RAMP = (0, 0.8), (0, 1)  # The inliers' attention is low on a shared background.
+USUAL_SIZE = 5000  # Among more images chance gives more alignments, so the odds of their geometry fall.
+MAX_LIFTED_SCORE = 0.999  # The image itself scores 1, and so stays ahead of other views of its object.
+
+
+def max_lift(log_odds: np.ndarray | float) -> np.ndarray:
+    """Return the lift of verdicts with these log-odds, if nothing else holds it back."""
+    return np.asarray(np.interp(log_odds, *LOG_ODDS_RAMP))
+
+
+def lift_of(verdict: Verdict, size: int) -> float:
+    """Return a verdict's lift, in 0..1, in an index of `size` images."""
+    lift = float(max_lift(verdict.log_odds))
+    if verdict.verified:
+        return lift
+    attention = verdict.measures[[QUERY_ATTENTION, STORED_ATTENTION]].max()
+    # Where the detail agrees the alignment is no chance, so the log-odds stand in if they are higher.
+    geometry = max(verdict.geometry - math.log(max(size / USUAL_SIZE, 1)), verdict.log_odds)
+    return lift * float(np.interp(geometry, *GEOMETRY_RAMP) * np.interp(attention, *ATTENTION_RAMP))
+
+
+def lifted(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Move scores by these shares of the way to `MAX_LIFTED_SCORE`."""
+    return rounded(scores + (MAX_LIFTED_SCORE - scores).clip(0) * shares)
+
+
+def rounded(scores: np.ndarray) -> np.ndarray:
+    """Drop the digits that are rounding error, so that an image's score against itself is 1."""
+    return scores.clip(0, 1).round(6)
