@@ -9,6 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from attnindex.geometry.frozen.pictures import resize_to_grey
+from attnindex.matching.verdict import Judge
 from attnindex.vision.keypoints import detector, sift, signatures
 from attnindex.vision.keypoints.record import MAX_STORED_KEYPOINTS, UNKNOWN_COLOUR, Keypoints
 from attnindex.vision.keypoints.thumbnail import thumbnail
@@ -139,7 +140,7 @@ def test_a_record_fills_one_page_and_comes_back():
 def test_pictures_of_any_shape_give_a_record(size):
     found = keypoints(Image.fromarray(np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)))
     assert len(found.encode()) <= 4072 and found.colours.size
-    assert len(aligned(found, found)[0]) <= 4
+    assert len(Judge(found).align([found.encode()])[0]) <= 4
 
 
 def test_a_plain_picture_has_no_keypoints():
