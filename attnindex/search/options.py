@@ -1,12 +1,15 @@
 """A query's options: how it is compared, and which hits are wanted."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from attnindex.results import Hit
+if TYPE_CHECKING:  # The command line's help imports this module, and loads no NumPy.
+    from attnindex.results import Hit
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Short runs of tools/stress."""
 
+import os
 import subprocess
 import sys
 
@@ -26,7 +27,7 @@ def test_stress(arguments):
         pytest.importorskip("ziglang", reason="needs the wheels extra")
     run = subprocess.run(
         [sys.executable, "-m", "tools.stress", *arguments.split()],
-        cwd=ROOT,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])},
         capture_output=True,
         text=True,
         timeout=600,
