@@ -1,6 +1,6 @@
 """Finding every stored object in one picture: printed things by keypoints, and the rest by regions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ from attnindex.store import Snapshot
 from attnindex.vision.describer import Describer, with_context
 from attnindex.vision.description import ATTENDED, FIRST_OBJECT
 from attnindex.vision.keypoints.extraction import DETECTION_EXTRACTION, find_keypoints
+from attnindex.vision.keypoints.record import Keypoints
 from attnindex.vision.keypoints.transforms import mirrored
 from attnindex.vision.query import Query
 from attnindex.vision.regions.packing import box_of
@@ -63,7 +64,9 @@ class Detection:
     A hit scores what a query scores that has the hit's place as its box.
     """
 
-    def __init__(self, allowed: Filter, describer: Describer, source: Source) -> None:
+    def __init__(
+        self, allowed: Filter, describer: Describer, source: Source, group_by: Hashable | None
+    ) -> None:
         self._allowed, self._snapshot, self._describer = allowed, allowed.snapshot, describer
         self._picture, self._matcher = (
             decode(source, DETECTION_EXTRACTION.side),
@@ -71,16 +74,11 @@ class Detection:
         )
         self._verifiers: list[Verifier] = []
         if self._snapshot.header.with_keypoints:
-            picture, attention = self._picture, describer.segment(self._picture).weights
-            found, margins = find_keypoints(
-                picture,
-                picture.reduced(DETECTION_EXTRACTION.side // 2).pixels,
-                attention,
-                DETECTION_EXTRACTION,
-            )
+            found, margins = detection_keypoints(describer, self._picture)
             # A front camera gives the mirrored picture.
             self._verifiers = [
-                Verifier(allowed, each, margins, MAX_APPEARANCES) for each in (found, mirrored(found))
+                Verifier(allowed, each, margins, tries=MAX_APPEARANCES, group_by=group_by)
+                for each in (found, mirrored(found))
             ]
 
     def find(self, wanted: Selection) -> list[Hit]:
@@ -88,14 +86,14 @@ class Detection:
         if not self._allowed.max_count:
             return []
         found = [each for v in self._verifiers for each in self._appearances(v, v.candidates(NUM_ALIGNED))]
-        found = [each for each in found if each.hit.verified or not wanted.verified]
+        found = [each for each in found if each.hit.confidence >= wanted.lowest_confidence]
         kept = _one_for_each_place([each.hit for each in found], [each.verdict.log_odds for each in found])
         hits = [self._scored(found[at], self._scorer(found[at].hit.query_box)) for at in kept]
-        if not wanted.verified:
+        if not wanted.lowest_confidence:
             hits += self._by_regions(list(hits))
             # Any verified hit beats any look-alike.
             hits = [hits[at] for at in _one_for_each_place(hits, [hit.verified + hit.score for hit in hits])]
-        hits = [hit for hit in hits if hit.score >= (wanted.min_score or 0)]
+        hits = [hit for hit in hits if wanted.admits(hit)]
         hits.sort(key=lambda hit: (-hit.score, hit.key, hit.query_box))
         return hits if wanted.group_by is None else wanted.first_of_each_group(hits)
 
@@ -103,6 +101,8 @@ class Detection:
         """Explain the hit that `find` gives for one image at this place, or would if it scored enough."""
         ids, query_box = np.array([image_id]), check_box(place, self._picture.size)
         scorer = self._scorer(query_box)
+        for verifier in self._verifiers:  # The other candidates may be its rivals.
+            verifier.aligning(verifier.candidates(NUM_ALIGNED))
         found = [
             each
             for v in self._verifiers
@@ -162,6 +162,15 @@ class Detection:
         entry = self._snapshot.entry(image_id)
         box = entry.box or box_of(region, entry.size)
         return Hit(entry.key, float(score), box, entry.metadata, entry.size, query_box)
+
+
+def detection_keypoints(describer: Describer, picture: Picture) -> tuple[Keypoints, np.ndarray]:
+    """Return the keypoints of a picture that may hold many objects, and their margins."""
+    small, attention = (
+        picture.reduced(DETECTION_EXTRACTION.side // 2).pixels,
+        describer.segment(picture).weights,
+    )
+    return find_keypoints(picture, small, attention, DETECTION_EXTRACTION)
 
 
 def scorer_of_part(snapshot: Snapshot, describer: Describer, picture: Picture, box: Box) -> Scorer:

@@ -214,6 +214,7 @@ class Index:
         where: Where | None = None,
         verified: bool = False,
         min_score: float | None = None,
+        min_confidence: float | None = None,
         group_by: Hashable | None = None,
         exact: bool = False,
         relevant: Iterable[str] | None = None,
@@ -236,8 +237,8 @@ class Index:
             "scene" matches the whole picture, not its objects.
         where
             Rank only images whose metadata has these values, or for which this function is true.
-        verified, min_score
-            Return only hits that surely show the very object, or that score at least this.
+        verified, min_score, min_confidence
+            Return only hits that surely show the very object, or that have at least this score or confidence.
         group_by
             Return the best hit for each value of this metadata field, and `k` values in all.
         exact
@@ -253,7 +254,7 @@ class Index:
         """
 
         options = CompareOptions(focus, attention, significance, features, query_regions, stored_regions)
-        wanted, source = Selection(k, verified, min_score, group_by), read(image)
+        wanted, source = Selection(k, verified, min_score, group_by, min_confidence), read(image)
         with self._reading() as (snapshot, describer):
             matcher = load_matcher(describer.name, options)
             query = describer.query(source, box, ignore)
@@ -270,6 +271,7 @@ class Index:
         where: Where | None = None,
         verified: bool = False,
         min_score: float | None = None,
+        min_confidence: float | None = None,
         group_by: Hashable | None = None,
         exact: bool = False,
         relevant: Iterable[str] | None = None,
@@ -284,7 +286,7 @@ class Index:
         """
         from attnindex.search.stored_query import stored_query
 
-        wanted = Selection(k, verified, min_score, group_by)
+        wanted = Selection(k, verified, min_score, group_by, min_confidence)
         with self._store.reading() as snapshot:
             matcher = self._stored_matcher(snapshot, options)
             query = stored_query(snapshot, matcher, snapshot.id_of(key), box, ignore)
@@ -299,6 +301,7 @@ class Index:
         where: Where | None = None,
         verified: bool = False,
         min_score: float | None = None,
+        min_confidence: float | None = None,
         group_by: Hashable | None = None,
         without: str | None = None,
     ) -> Detections:
@@ -309,9 +312,9 @@ class Index:
         """
         from attnindex.detection import Detection
 
-        wanted, source = Selection(1, verified, min_score, group_by), read(image)
+        wanted, source = Selection(1, verified, min_score, group_by, min_confidence), read(image)
         with self._reading() as (snapshot, describer):
-            hits = Detection(Filter(snapshot, where, without), describer, source).find(wanted)
+            hits = Detection(Filter(snapshot, where, without), describer, source, group_by).find(wanted)
         return Detections(hits, preview=self.preview, scene=Scene(source), named_by=group_by)
 
     def tracker(self, *, where: Where | None = None) -> Tracker:
@@ -368,12 +371,14 @@ class Index:
         box: Iterable[float] | None = None,
         ignore: Iterable[Iterable[float]] | None = None,
         detected: Iterable[float] | None = None,
+        where: Where | None = None,
+        group_by: Hashable | None = None,
         **options: Any,
     ) -> DrawnExplanation:
         """Show why `query` gives its hit for the image under `key`. The options are its own that compare.
 
         For a hit of `similar`, pass the `Entry` that was searched with as `image`. For one of `detect`,
-        pass the hit's `query_box` as `detected`.
+        pass the hit's `query_box` as `detected`. `where` and `group_by` decide which images are its rivals.
         """
         from attnindex.detection import Detection
         from attnindex.papers.ozyer.variants import make_scorer
@@ -388,16 +393,23 @@ class Index:
                 query = with_preview(
                     stored_query(snapshot, matcher, asked, box, ignore), snapshot.preview(asked)
                 )
-                why = explain(make_scorer(snapshot, matcher, query), snapshot.id_of(key))
+                why = explain(
+                    make_scorer(snapshot, matcher, query),
+                    Filter(snapshot, where, image.key),
+                    snapshot.id_of(key),
+                    group_by,
+                )
                 return DrawnExplanation.of(why, self._store.path, None)
         source = read(image)
         with self._reading() as (snapshot, describer):
             if detected is None:
                 matcher = load_matcher(describer.name, CompareOptions(**options))
                 query, image_id = describer.query(source, box, ignore), snapshot.id_of(key)
-                why = explain(make_scorer(snapshot, matcher, query), image_id)
+                why = explain(
+                    make_scorer(snapshot, matcher, query), Filter(snapshot, where), image_id, group_by
+                )
             else:
-                why = Detection(Filter(snapshot, None), describer, source).explain(
+                why = Detection(Filter(snapshot, where), describer, source, group_by).explain(
                     snapshot.id_of(key), detected
                 )
             return DrawnExplanation.of(why, self._store.path, source)
@@ -594,7 +606,9 @@ class Index:
         if not allowed.max_count:
             return Hits(preview=self.preview)
         scorer = make_scorer(allowed.snapshot, matcher, query)
-        search = Search(FeedbackRanker(scorer, marks) if marks else scorer, allowed, exact=exact)
+        search = Search(
+            FeedbackRanker(scorer, marks) if marks else scorer, allowed, group_by=wanted.group_by, exact=exact
+        )
         return Hits(search.find(wanted), preview=self.preview)
 
     def _stored_matcher(self, snapshot: Snapshot, options: Mapping[str, Any]) -> Matcher:

@@ -28,7 +28,7 @@ class Hit:
     outline, query_outline
         The object's four corners in each, as the camera saw them; None unless it is verified.
     confidence
-        The fitted chance of that, from the two images alone. It is 0 if their keypoints do not align.
+        The fitted chance of that, allowing for rivals. It is 0 if their keypoints do not align.
     """
 
     key: str
@@ -169,7 +169,10 @@ class Explanation:
     points
         The keypoints that agree in geometry, as rows of query x, y and stored x, y in full-size pixels.
     differences
-        Where the aligned pictures' detail differs: a map in 0..1 over the stored image, or None.
+        Where the aligned pictures' print differs: a map in 0..1 over the stored image, or None.
+    rival, contested
+        The key of the stored image that this one was weighed against, and a map of where those two differ,
+        which is where the query was looked at most closely. Both are None if it has no rival.
     """
 
     key: str
@@ -192,3 +195,5 @@ class Explanation:
     points: np.ndarray = field(repr=False)
     confidence: float
     differences: np.ndarray | None = field(repr=False)
+    rival: str | None
+    contested: np.ndarray | None = field(repr=False)

@@ -1,6 +1,7 @@
 """Fit the package's weights again. docs/contributing.md lists the data that each fit needs.
 
-python -m tools.fit matches OUTPUT.json --data DIR... --among DIR --photos DIR...
+python -m tools.fit change OUTPUT.npz --photos DIR... --fonts DIR...
+python -m tools.fit verdict OUTPUT.json --data DIR... --among DIR --photos DIR...
 python -m tools.fit regions OUTPUT.json --data DIR...
 python -m tools.fit signatures OUTPUT.npz --photos DIR...
 python -m tools.fit projection OUTPUT.npz --photos DIR...
@@ -9,50 +10,62 @@ python -m tools.fit projection OUTPUT.npz --photos DIR...
 import argparse
 import pickle
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from attnindex import Index
-from tools.datasets.indexes import add_all
 from tools.datasets.labelled import Labelled, photos_in
 from tools.datasets.siblings import KINDS, Studio
-from tools.fitting import matches, pairs
 
 
-def collect(asked: argparse.Namespace, work: Path) -> list[pairs.Example]:
-    """Return all examples. Each source's are kept in `work`, and taken from there the next time."""
-    photos = [photo for folder in asked.photos for photo in photos_in(folder)]
-    fonts = [font for folder in asked.fonts for font in sorted(folder.rglob("*.ttf"))]
-    studio, grounds = Studio(photos[::2], fonts), Studio(photos[1::2], [])
-    with Index.open(work / "distractors.attn", previews=False) as others:
+def _photos(folders: Sequence[Path]) -> list[Path]:
+    return [photo for folder in folders for photo in photos_in(folder)]
+
+
+def _fonts(folders: Sequence[Path]) -> list[Path]:
+    return [font for folder in folders for font in sorted(folder.rglob("*.[ot]tf"))]
+
+
+def collect_trials(asked: argparse.Namespace) -> Iterator[Any]:
+    """Yield all trials. Each source's are kept in the work folder, and taken from there the next time."""
+    from attnindex import Index
+    from tools.datasets.indexes import add_all
+    from tools.fitting import trials
+
+    photos = _photos(asked.photos)
+    studio, grounds = Studio(photos[::2], _fonts(asked.fonts)), Studio(photos[1::2], [])
+    with Index.open(asked.work / "distractors.attn", previews=False) as others:
         add_all(others, photos_in(asked.among))
-        sources: dict[str, Callable[[], Iterable[pairs.Example]]] = {
-            **{data.name: partial(pairs.real, data, others) for data in asked.data},
-            **{
-                f"{d.name} {make.__name__}": partial(make, d, grounds, 4 * asked.series)
-                for d in asked.flat
-                for make in (pairs.reprinted, pairs.recoloured)
-            },
-            **{kind: partial(pairs.synthetic, kind, studio, grounds, asked.series) for kind in KINDS},
-            **{
-                f"{f.resolve().name} strangers": partial(pairs.strangers, photos_in(f), others)
-                for f in asked.strangers
-            },
-        }
+        sources: dict[str, Callable[[], Iterable[trials.Trial]]] = {}
+        for data in asked.data:
+            sources[data.name] = partial(trials.real, data, others)
+        for data in asked.flat:
+            sources[f"{data.name} reprinted"] = partial(trials.reprinted, data, grounds, 2 * asked.series)
+        for kind in KINDS:
+            sources[kind] = partial(trials.synthetic, kind, studio, grounds, asked.series)
+        for folder in asked.strangers:
+            sources[f"{folder.resolve().name} strangers"] = partial(
+                trials.strangers, photos_in(folder), others
+            )
         for name, source in sources.items():
-            if not (work / name).exists():
+            if not (kept := asked.work / name).exists():
                 print(f"collecting {name}", flush=True)
-                (work / name).write_bytes(pickle.dumps(list(source())))
-    return [example for name in sources for example in pickle.loads((work / name).read_bytes())]
+                kept.write_bytes(pickle.dumps(list(source())))
+            yield from pickle.loads(kept.read_bytes())
 
 
-def fit_matches(asked: argparse.Namespace) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        (work := asked.work or Path(scratch)).mkdir(parents=True, exist_ok=True)
-        found = matches.Alignments(collect(asked, work))
-    matches.write(matches.fit(found, found.folds >= 0), asked.output)
-    print(matches.report(found))
+def fit_change(asked: argparse.Namespace) -> None:
+    from tools.fitting import change
+
+    studio = Studio(_photos(asked.photos), _fonts(asked.fonts))
+    change.fit_change(studio, asked.output, asked.work, asked.pairs, asked.steps)
+
+
+def fit_verdict(asked: argparse.Namespace) -> None:
+    from tools.fitting import verdict
+
+    print(verdict.fit_verdict(partial(collect_trials, asked), asked.output))
 
 
 def fit_regions(asked: argparse.Namespace) -> None:
@@ -70,39 +83,50 @@ def fit_signatures(asked: argparse.Namespace) -> None:
 def fit_projection(asked: argparse.Namespace) -> None:
     from tools.fitting import projection
 
-    photos = [photo for folder in asked.photos for photo in photos_in(folder)]
-    print(projection.fit_projection(photos, asked.output, asked.model))
+    print(projection.fit_projection(_photos(asked.photos), asked.output, asked.model))
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     commands, adders = parser.add_subparsers(required=True), {}
-    for run in fit_matches, fit_regions, fit_signatures, fit_projection:
+    for run in fit_change, fit_verdict, fit_regions, fit_signatures, fit_projection:
         name = run.__name__.removeprefix("fit_")
         command = commands.add_parser(name)
         command.set_defaults(run=run)
         command.add_argument("output", type=Path)
         adders[name] = command.add_argument
-    labelled, folders = {"type": Labelled.read, "nargs": "+"}, {"type": Path, "nargs": "+"}
+    labelled, folders = (
+        {"type": partial(Labelled.read, mode=None), "nargs": "+"},
+        {"type": Path, "nargs": "+"},
+    )
+    for name in "change", "verdict", "signatures", "projection":
+        adders[name]("--photos", **folders, required=True, help="folders of any photos")
+    for name in "change", "verdict":
+        adders[name]("--fonts", **folders, default=[], required=name == "change", help="folders of fonts")
+        adders[name]("--work", type=Path, help="keeps what is generated, for the next run")
+    adders["change"]("--pairs", type=int, default=160_000, help="how many synthetic pairs; each takes 85 KB")
+    adders["change"]("--steps", type=int, default=36_000, help="how many batches to train on")
     adders["regions"](
         "--data", **labelled, required=True, help="labelled folders with a box for every object"
     )
-    for name in "signatures", "projection":
-        adders[name]("--photos", **folders, required=True, help="folders of any photos")
     adders["projection"]("--model", type=Path, help="a folder with the network, if it is not to be fetched")
-    add = adders["matches"]
+    add = adders["verdict"]
     add("--data", **labelled, required=True, help="labelled folders, in which a label is one very object")
     add("--flat", **labelled, default=[], help="those whose references are flat, to photograph synthetically")
     add("--among", type=Path, required=True, help="a folder of a few thousand distractors")
     add("--strangers", **folders, default=[], help="folders of photos that hold none of the distractors")
-    add("--photos", **folders, required=True, help="folders of photos for synthetic things and their grounds")
-    add("--fonts", **folders, default=[], help="folders of TrueType fonts for them")
-    add("--series", type=int, default=50, help="how many synthetic series of each kind")
-    add("--work", type=Path, help="keeps the collected pairs; empty it when features change")
-    asked = parser.parse_args(arguments)
-    asked.run(asked)
+    add("--series", type=int, default=60, help="how many synthetic series of each kind")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    asked = parser().parse_args(arguments)
+    with tempfile.TemporaryDirectory() as scratch:
+        asked.work = getattr(asked, "work", None) or Path(scratch)
+        asked.work.mkdir(parents=True, exist_ok=True)
+        asked.run(asked)
 
 
 if __name__ == "__main__":

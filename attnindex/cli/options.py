@@ -131,6 +131,9 @@ group_by = click.option("--group-by", metavar="NAME", help="Give one answer for 
 thresholds = together(
     click.option("--verified", is_flag=True, help="Only hits that are surely the very object."),
     click.option("--min-score", type=click.FloatRange(0, 1), help="Only hits that score at least this."),
+    click.option(
+        "--min-confidence", type=click.FloatRange(0, 1), help="Only hits with at least this confidence."
+    ),
 )
 creation = together(
     click.option("--preset", type=click.Choice(PRESETS), help="How a new index describes images."),

@@ -131,6 +131,8 @@ def _why_no_hits(index: attnindex.Index, settings: dict[str, Any]) -> str:
         return (
             f"no {'verified ' if settings['verified'] else ''}image scores {settings['min_score']:g} or more"
         )
+    if settings["min_confidence"]:
+        return f"no image has a confidence of {settings['min_confidence']:g} or more"
     return "no sure match" if settings["verified"] else "there is no other image"
 
 

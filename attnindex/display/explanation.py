@@ -8,6 +8,7 @@ from PIL import Image, ImageColor
 from attnindex.display.drawing import KEYPOINT_COLOUR, MARGIN, MUTED_COLOUR, Canvas, Placement, scale_to_fit
 from attnindex.display.text import counted
 from attnindex.geometry.frozen.maps import resize_map
+from attnindex.geometry.smoothing import soften
 from attnindex.images import Picture, blank_preview
 from attnindex.results import Explanation, Pair, Region
 
@@ -24,6 +25,8 @@ MAX_PAIRS = 10  # More pairs of regions would only crowd the picture.
 MIN_PAIR_WEIGHT = 0.005  # A lighter pair's weight would print as 0.00.
 MAX_LINES = 24  # Every matched keypoint gets a dot, but more lines would hide the pictures.
 DIFFERENCE_COLOUR = 255, 20, 20  # The stored image is tinted red where the query differs.
+CONTESTED_COLOUR = 0, 229, 255  # The places where it differs from its rival are outlined in cyan.
+MIN_CONTESTED = 0.08  # The outline runs along this level of that map.
 MAX_TINT = 0.7  # The tint is never opaque, so the picture shows through.
 BLANK_COLOUR = "#e4e7ec"  # The surroundings of a region, and the empty part of a bar, are this light grey.
 # These follow Okabe and Ito, so that colour-blind readers can tell them apart. Green is kept for the match.
@@ -54,6 +57,11 @@ def draw_explanation(explanation: Explanation) -> Image.Image:
         size=22,
     )
     canvas.text((RIGHT_COLUMN, 22), explanation.key, size=16, colour=MUTED_COLOUR, width=PICTURE_SIZE[0])
+
+    if explanation.rival is not None:
+        named = "Rival, which differs in the cyan outline" if explanation.contested is not None else "Rival"
+        place = RIGHT_COLUMN, PICTURES_TOP + large_height + 36
+        canvas.text(place, f"{named}: {explanation.rival}", width=PICTURE_SIZE[0])
 
     _draw_match(canvas, explanation, query, stored)
     canvas.legend((MARGIN + 4, PICTURES_TOP + large_height + 16), points=len(explanation.points) > 0)
@@ -97,6 +105,8 @@ def _draw_match(canvas: Canvas, explanation: Explanation, query: Picture, stored
     missing = "" if explanation.stored_picture else " (no preview is stored)"
     if explanation.differences is not None:
         stored, missing = _tinted(stored, explanation.differences), f"{missing}: red where the query differs"
+    if explanation.contested is not None:
+        stored = _outlined(stored, explanation.contested)
     canvas.text((RIGHT_COLUMN, PICTURES_TOP - 24), f"Stored image{missing}")
     left, right = (
         canvas.place(query, (MARGIN, PICTURES_TOP), PICTURE_SIZE),
@@ -121,6 +131,14 @@ def _tinted(picture: Picture, differences: np.ndarray) -> Picture:
     return Picture(
         (picture.pixels * (1 - alpha) + np.multiply(DIFFERENCE_COLOUR, alpha)).astype(np.uint8), picture.size
     )
+
+
+def _outlined(picture: Picture, contested: np.ndarray) -> Picture:
+    """Draw a line round the places where the stored image and its rival differ, clear of their print."""
+    inside = resize_map(soften(contested, 2), picture.pixels.shape[1::-1]) > MIN_CONTESTED
+    pixels = picture.pixels.copy()
+    pixels[_inner_boundary(inside, 2)] = CONTESTED_COLOUR
+    return Picture(pixels, picture.size)
 
 
 def _heat_map(picture: Picture, attention: np.ndarray) -> Picture:

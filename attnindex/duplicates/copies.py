@@ -46,7 +46,7 @@ MAX_SHARPNESS_SIDE = 768  # Sharpness is measured on a central crop of at most t
 MIN_SHOT_OVERLAP = 0.6  # Two shots of a scene share at least this fraction of each frame.
 MIN_SHOT_AGREEMENT = 0.76  # Two shots that are not verified must agree in this fraction of their overlap.
 
-_AGREEING = FEATURES["detail"].index("middle_agreeing_all")
+_AGREEING = FEATURES["detail"].index("same_of_seen")
 
 
 class MatchLevel(IntEnum):
@@ -99,7 +99,10 @@ def _align(first: Version, second: Version) -> Verdict | None:
     """Return the best alignment of the two pictures' keypoints, with the first as it is or mirrored."""
     if not (first.keypoints and second.keypoints and first.detail and second.detail):
         return None
-    keypoints, payload = replace(first.keypoints, grey=decode_detail(first.detail)), second.keypoints.encode()
+    keypoints, payload = (
+        replace(first.keypoints, grey=decode_detail(first.detail).levels),
+        second.keypoints.encode(),
+    )
     judges = Judge(keypoints, MAX_HYPOTHESES), Judge(mirrored(keypoints), MAX_HYPOTHESES)
     found = [(verdict, judge) for judge in judges for verdict in judge.align([payload])[0]]
     verdict, judge = max(found, key=lambda each: each[0].inlier_score, default=(None, judges[0]))

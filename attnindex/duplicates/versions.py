@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import numpy as np
 from PIL import Image
 
 from attnindex.errors import ImageError
@@ -114,7 +113,7 @@ class Version:
     def coarse(self) -> Rendition:
         """The detail picture, which is too coarse and grey to prove a copy."""
         assert self.detail and self.keypoints
-        grey = decode_detail(self.detail).clip(0, 255).astype(np.uint8)
+        grey = decode_detail(self.detail).levels
         return Rendition(
             to_pil(grey).convert("RGB"), box_of_window(self.keypoints.window, (0, 0, *self.entry.size))
         )

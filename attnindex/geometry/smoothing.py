@@ -29,3 +29,14 @@ def smoothed(values: Array2[f32], step: int) -> Out2[f32]:
         for x in range(columns):
             out[y, x] = (left[x] + f32(2) * middle[x] + right[x]) * f32(1 / 16)
     return out
+
+
+@kernel
+def halved(grey: Array2[f32]) -> Array2[f32]:
+    """Return the means of blocks of 2 x 2. An odd last row or column is dropped."""
+    out = np.empty((grey.shape[0] // 2, grey.shape[1] // 2), f32)
+    for y in range(out.shape[0]):
+        upper, lower = grey[2 * y], grey[2 * y + 1]
+        for x in range(out.shape[1]):
+            out[y, x] = (upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1]) * f32(0.25)
+    return out

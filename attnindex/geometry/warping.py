@@ -1,22 +1,28 @@
-"""Sampling a grey picture through a homography, from the level of its pyramid that avoids aliasing."""
+"""Sampling a grey picture through a homography and a flow, from the level of its pyramid that avoids aliasing."""
 
 import math
 
 import numpy as np
 
-from attnindex.geometry.frozen.pictures import reduce
-from attnindex.geometry.homography import area_scale, scaling
-from attnindex.jit import Array2, f32, f64, kernel, u8, u64
+from attnindex.geometry.frozen.maps import gather_bilinear
+from attnindex.geometry.frozen.pictures import reduce, shrink
+from attnindex.geometry.homography import area_scale, project_point, scaling
+from attnindex.jit import Array1, Array2, Array3, Out2, f32, f64, helper, i32, kernel, u8, u32, u64
 
 OUTSIDE = f32(-1)  # The grey level of what lies beyond a picture.
-MAX_LEVEL = 6
+MAX_LEVEL = 12
 
 
 class ImagePyramid:
-    """A uint8 grey picture and its halvings, each of which is made when it is first needed."""
+    """A uint8 grey picture at sizes half an octave apart, each of which is made when it is first needed."""
 
     def __init__(self, grey: np.ndarray) -> None:
-        self._levels, self.size = [grey], grey.shape[::-1]
+        self.size = grey.shape[::-1]
+        self._levels = {0: (grey, np.array(self.size, float))}
+
+    def level_for(self, area: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the level for samples that each cover `area` pixels, and the picture's extent in its pixels."""
+        return self._level(min(max(round(math.log2(area + 1e-9)), 0), MAX_LEVEL))
 
     def view(self, pose: np.ndarray, shape: tuple[int, ...], border: int = 0) -> np.ndarray:
         """Return a quadrilateral of the picture as `shape` pixels, with a `border` of more around them.
@@ -24,13 +30,25 @@ class ImagePyramid:
         `pose` takes the unit square to that quadrilateral, in fractions of the picture.
         """
         rows, columns = shape
-        area = area_scale(pose, (0.5, 0.5)) * self._levels[0].size / (rows * columns)
-        level = min(max(round(math.log2(area + 1e-9) / 2), 0), MAX_LEVEL)
-        while len(self._levels) <= level:
-            self._levels.append(reduce(self._levels[-1], 2))
+        grey, extent = self.level_for(area_scale(pose, (0.5, 0.5)) * math.prod(self.size) / (rows * columns))
         from_view = scaling((1 / columns, 1 / rows), ((0.5 - border) / columns, (0.5 - border) / rows))
-        to_level = scaling(np.divide(self.size, 2**level), (-0.5, -0.5))
-        return warp(self._levels[level], to_level @ pose @ from_view, rows + 2 * border, columns + 2 * border)
+        return warp(
+            grey, scaling(extent, (-0.5, -0.5)) @ pose @ from_view, rows + 2 * border, columns + 2 * border
+        )
+
+    def _level(self, level: int) -> tuple[np.ndarray, np.ndarray]:
+        if level not in self._levels:
+            if level == 1:
+                width, height = (max(round(length / math.sqrt(2)), 2) for length in self.size)
+                self._levels[1] = (
+                    shrink(self._levels[0][0], (width, height)),
+                    np.array([width, height], float),
+                )
+            else:
+                grey, extent = self._level(level - 2)
+                # Bilinear sampling needs two pixels a side.
+                self._levels[level] = (reduce(grey, 2), extent / 2) if min(grey.shape) > 2 else (grey, extent)
+        return self._levels[level]
 
 
 @kernel
@@ -56,4 +74,43 @@ def warp(grey: Array2[u8], homography: Array2[f64], rows: int, columns: int) -> 
             c, d = f32(flat[at + below]), f32(flat[at + below + beside])
             upper, lower = a + (b - a) * (x - f32(left)), c + (d - c) * (x - f32(left))
             out[row, i] = upper + (lower - upper) * (y - f32(top))
+    return out
+
+
+@kernel
+def warp_mesh(grey: Array2[u8], homography: Array1[f64], flow: Array3[f32], cell: int) -> Array2[f32]:
+    """Sample a picture with `cell` pixels a cell, where a flow and then a homography from cells take each."""
+    return warp_by_flow(grey, homography, flow, cell, 1.0)
+
+
+@helper
+def warp_by_flow(source: np.ndarray, h: Array1[f64], flow: Array3[f32], cell: int, zoom: float) -> Out2[f32]:
+    """As `warp_mesh`, for a map of any type, whose positions are `zoom` times those that `h` gives."""
+    (height, width), rows, columns = source.shape, flow.shape[1] - 1, flow.shape[2] - 1
+    length = columns * cell
+    # Only the cells' corners are projected. The positions between them are interpolated.
+    xs, ys = np.empty((rows + 1, length), f32), np.empty((rows + 1, length), f32)
+    for row in range(rows + 1):
+        x0, y0, _ = project_point(h, f64(flow[0, row, 0]), row + flow[1, row, 0])
+        for column in range(1, columns + 1):
+            x1, y1, _ = project_point(h, column + flow[0, row, column], row + flow[1, row, column])
+            for i in range(cell):
+                share, at = (i + 0.5) / cell, u64((column - 1) * cell + i)
+                xs[row, at] = (x0 + (x1 - x0) * share) * zoom - 0.5
+                ys[row, at] = (y0 + (y1 - y0) * share) * zoom - 0.5
+            x0, y0 = x1, y1
+    out, pixels, scratch = (
+        np.empty((rows * cell, length), f32),
+        source.ravel(),
+        np.empty((2, 2 * length), f32),
+    )
+    right, bottom = f32(width - 1.01), f32(height - 1.01)
+    starts, across, down = np.empty(length, u32), np.empty(length, f32), np.empty(length, f32)
+    for y in range(len(out)):
+        row, part = y // cell, f32((y % cell + 0.5) / cell)
+        for x in range(length):
+            u = min(max(xs[row, x] + (xs[row + 1, x] - xs[row, x]) * part, f32(0)), right)
+            v = min(max(ys[row, x] + (ys[row + 1, x] - ys[row, x]) * part, f32(0)), bottom)
+            starts[x], across[x], down[x] = i32(v) * width + i32(u), u - f32(i32(u)), v - f32(i32(v))
+        gather_bilinear(pixels, width, starts, across, down, scratch, out[y])
     return out

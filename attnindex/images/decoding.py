@@ -14,17 +14,22 @@ from attnindex.images.colour import to_srgb
 from attnindex.images.formats import decoder_errors, read_header
 from attnindex.images.grades import Grade
 from attnindex.images.limits import MAX_EXACT_PIXELS
-from attnindex.images.pixels import ImageHeader, Pixels
+from attnindex.images.pixels import ImageHeader
 from attnindex.images.source import Raster, Source
 
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """Upright sRGB `pixels` (uint8, height x width x 3) of an image whose full `size` is (width, height)."""
+    """Upright sRGB `pixels` (uint8, height x width x 3) of an image whose full `size` is (width, height).
+
+    A picture that was partly transparent has its uint8 `alpha` too, and lies on the grey level `background`.
+    """
 
     pixels: np.ndarray = field(repr=False)
     size: tuple[int, int]
     grade: Grade = field(default_factory=Grade, kw_only=True)
+    alpha: np.ndarray | None = field(default=None, kw_only=True, repr=False)
+    background: int = field(default=255, kw_only=True)
 
     def reduced(self, side: int) -> "Picture":
         """Return the picture with a long side of at most `side`.
@@ -79,10 +84,13 @@ def decode(source: Source, side: int, box: Iterable[float] | None = None) -> Pic
     if header.size[0] * header.size[1] > MAX_EXACT_PIXELS:
         stored_box = _align_to_blocks(stored_box, factor, header.size)
     with decoder_errors(source.name):
-        loaded = header.load(factor)
-        raster = Raster(loaded.read(stored_box, factor), orientation, loaded.space)
-    del header, loaded  # Free the full-size pixels.
-    return replace(_to_picture(raster, orientation.size(size), side), grade=grade)
+        raster = Raster.read(header.load(factor), stored_box, orientation, factor)
+    del header  # Free the full-size pixels.
+    picture = replace(_to_picture(raster, orientation.size(size), side), grade=grade)
+    if raster.alpha is None:
+        return picture
+    alpha = orientation.apply(shrink(reduce_towards(raster.alpha, side), fit(size, side)))
+    return replace(picture, alpha=np.ascontiguousarray(alpha), background=raster.background)
 
 
 def _header(source: Source) -> ImageHeader:
@@ -96,7 +104,7 @@ def _header(source: Source) -> ImageHeader:
     return ImageHeader(
         size=(width, height),
         orientation=content.orientation,
-        load=lambda _: Pixels(content.strip, content.space),
+        load=lambda _: content.wrapped(),
     )
 
 
@@ -108,7 +116,7 @@ def _align_to_blocks(box: Box, block: int, size: tuple[int, int]) -> Box:
 
 def _to_picture(stored: Raster, size: tuple[int, int], side: int) -> Picture:
     """Resample, convert and orient stored pixels, which may be halved already. `size` is as displayed."""
-    halved = replace(stored, pixels=reduce_towards(stored.pixels, side))
+    halved = replace(stored, pixels=reduce_towards(stored.pixels, side), alpha=None)
     sampled = shrink(halved.pixels, fit(stored.orientation.size(size), side))
     upright = stored.orientation.apply(to_srgb(sampled, stored.space))
     return _Decoded(np.require(upright, requirements=["C", "W"]), size, halved)

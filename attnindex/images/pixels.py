@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 SAMPLE_SIDE = 256  # Decisions about a whole image are made on a subsample of about this many pixels a side.
 MAX_INK_FRACTION = 0.05  # White artwork may have this fraction of other colours.
+MIN_TRANSPARENT_FRACTION = 0.05  # With less, as from rounded corners, a picture counts as opaque.
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,15 @@ class Pixels:
         Their colour space.
     scale
         The factor by which the decoder has already reduced them.
+    alpha, background
+        For a picture that is partly transparent: its opacity, and the grey level that it is laid on.
     """
 
     strip: Callable[[Box, int], np.ndarray]
     space: ColourSpace
     scale: int = 1
+    alpha: "Pixels | None" = None
+    background: int = 255
 
     def read(self, box: Box, factor: int = 1) -> np.ndarray:
         """Return a new array of the pixels in `box` of the full-size image, reduced by `factor`."""
@@ -140,8 +145,12 @@ def _squeeze_channel(pixels: np.ndarray) -> np.ndarray:
 def _flatten_alpha(crop: Callable[[Box], np.ndarray], sample: np.ndarray, space: ColourSpace) -> Pixels:
     """Composite grey or RGB pixels with alpha over white, as on a page. White artwork goes over black."""
     background = 0 if _is_white_artwork(sample) else 255
+    alpha = Pixels(lambda box, factor: reduce(np.ascontiguousarray(crop(box)[..., -1]), factor), b"")
     return Pixels(
-        lambda box, factor: reduce(_squeeze_channel(_composite(crop(box), background)), factor), space
+        lambda box, factor: reduce(_squeeze_channel(_composite(crop(box), background)), factor),
+        space,
+        alpha=alpha if sample[..., -1].mean() < 255 * (1 - MIN_TRANSPARENT_FRACTION) else None,
+        background=background,
     )
 
 

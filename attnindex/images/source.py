@@ -20,6 +20,7 @@ from attnindex.images.colour import ColourSpace
 from attnindex.images.formats import decoder_errors
 from attnindex.images.limits import MAX_JPEG_PIXELS, check_file_size, check_size
 from attnindex.images.orientation import Orientation, orientation_of
+from attnindex.images.pixels import Pixels
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -29,15 +30,33 @@ DIGEST_BYTES = 16  # A digest is this much of a SHA-256, as the file format requ
 
 @dataclass(frozen=True, eq=False)
 class Raster:
-    """Opaque 8-bit grey, RGB or CMYK pixels, with their orientation and colour space still to be applied."""
+    """Opaque 8-bit grey, RGB or CMYK pixels, with their orientation and colour space still to be applied.
+
+    If the image was partly transparent, `alpha` has its opacity, and `background` the level that it lies on.
+    """
 
     pixels: np.ndarray
     orientation: Orientation
     space: ColourSpace
+    alpha: np.ndarray | None = None
+    background: int = 255
 
-    def strip(self, box: Box, factor: int) -> np.ndarray:
-        """Return the pixels in `box`, reduced by `factor`."""
-        return reduce(self.pixels[box[1] : box[3], box[0] : box[2]], factor)
+    @classmethod
+    def read(cls, loaded: Pixels, box: Box, orientation: Orientation, factor: int = 1) -> "Raster":
+        """Copy what is in `box`, reduced by `factor`."""
+        alpha = loaded.alpha.read(box, factor) if loaded.alpha else None
+        return cls(loaded.read(box, factor), orientation, loaded.space, alpha, loaded.background)
+
+    def wrapped(self) -> Pixels:
+        """Return the pixels in the form in which a decoder gives them."""
+
+        def wrap(plane: np.ndarray) -> Pixels:
+            return Pixels(
+                lambda box, factor: reduce(plane[box[1] : box[3], box[0] : box[2]], factor), self.space
+            )
+
+        alpha = None if self.alpha is None else wrap(self.alpha)
+        return replace(wrap(self.pixels), alpha=alpha, background=self.background)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,20 +179,19 @@ def _from_array(array: np.ndarray) -> Source:
         )
     size = array.shape[1], array.shape[0]
     check_size(name, size, MAX_JPEG_PIXELS)
-    copy = pixels.from_array(array, partial(depth.scale_array, name), b"").read((0, 0, *size))
-    return _from_raster(name, Raster(copy, Orientation(), b""))
+    loaded = pixels.from_array(array, partial(depth.scale_array, name), b"")
+    return _from_raster(name, Raster.read(loaded, (0, 0, *size), Orientation()))
 
 
 def _from_pil(image: "Image.Image") -> Source:
     name = os.fsdecode(getattr(image, "filename", None) or "<PIL image>")
     check_size(name, image.size, MAX_JPEG_PIXELS)
     with decoder_errors(name):
-        loaded = pixels.from_pil(image)
-        copy = loaded.read((0, 0, *image.size))
+        raster = Raster.read(pixels.from_pil(image), (0, 0, *image.size), Orientation())
     # The decoders of these formats turn a picture upright, unless it is a JPEG packed into JPEG XL.
     is_upright = image.format in ("TIFF", "JXL") and not getattr(image, "jpeg", False)
     orientation = Orientation() if is_upright else orientation_of(image.info)
-    return _from_raster(name, Raster(copy, orientation, loaded.space))
+    return _from_raster(name, replace(raster, orientation=orientation))
 
 
 def _from_raster(name: str, raster: Raster) -> Source:

@@ -1,241 +1,181 @@
-"""Where two overlaid pictures agree and differ, as the features by which an alignment is judged.
+"""Where two stored pictures differ from each other, and which of them a query agrees with there.
 
-A cell *conflicts* if both show detail there and it is not the same: another word, another picture. Detail
-that is *missing* from the query may lie under glare or a thumb, and *extra* detail may be a sticker or the
-background. Where a difference lies matters as much. One that agreement encloses is in the object, while one
-outside it may be another face of a box, or another background.
+One other word is a small part of a picture, and a camera causes many differences that are as large. But
+where the catalogue's own pictures differ, a difference is known to matter. That is top-down attention.
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.geometry.smoothing import smoothed
-from attnindex.jit import Array1, Array2, Array3, Out1, Out2, Out3, f32, f64, helper, kernel
-from attnindex.matching.overlay import (
-    ACROSS,
-    ATTENTION,
-    COARSE,
-    DOWN,
-    FLOW,
-    JOINT,
-    MIDDLE,
-    QUERY,
-    SEEN,
-    STORED,
-)
-from attnindex.vision.maps import map_maximum
+from attnindex.geometry.homography import project, scaling
+from attnindex.geometry.smoothing import soften
+from attnindex.geometry.warping import warp_mesh
+from attnindex.jit import Array2, Array3, f32, f64, i16, kernel
+from attnindex.matching.change import CHANGED, INPUT_SCALE, SAME, network_inputs
+from attnindex.matching.overlay import CELL_SIDE, resized
+from attnindex.matching.verdict import Judge, Verdict
+from attnindex.matching.weights import fitted
+from attnindex.vision.keypoints.detail import Detail
 
-KINDS = "agreeing", "conflicting", "missing", "extra"
-AGREEING, CONFLICTING, MISSING, EXTRA, DETAILED, SHARED, IN_STORED = range(
-    7
-)  # The last three: in either, both, one.
-# Zones weigh the cells: all in view; those with agreement on two opposite sides, and on all four; and so on.
-ZONES = "all", "flanked", "enclosed", "central", "attended", "rim"
-ALL, FLANKED, ENCLOSED, CENTRAL, ATTENDED, RIM = range(6)
+MAX_DISAGREEMENT = 0.08  # Two ways to lay one picture on another are the same within this share of its side.
+MASK_POWER = 3  # A cell counts by this power of the chance that it has changed.
+MIN_MASK_WEIGHT = 0.02  # Cells that count for less than this share of the most changed are skipped.
+RIDGE = 0.02  # Regularises the regression, as this much noise on each regressor would.
 
-_WHOLE = "best_correlation", "correlation", "gain", "energy", "area", "solid", "remaining", "remaining_peak"
-_IN_ZONE = *KINDS, "detailed", "shared", "stored", "peak"
-_OF_BAND = *_WHOLE, *(f"{kind}_{zone}" for zone in ZONES for kind in _IN_ZONE)
-NAMES = (
-    *(f"{band}_{name}" for band in ("fine", "middle", "coarse") for name in _OF_BAND),
-    "cells",
-    "enclosed",
-    "flow",
-)
-_PER_BAND, _PER_ZONE, _FIRST_ZONE, _COUNT = len(_OF_BAND), len(_IN_ZONE), len(_WHOLE), len(NAMES)
 
-NOISE = f32(1e-5)  # Added to energies, so that flat cells correlate with nothing.
-FAINT = 0.12  # A cell with this share of the agreeing cells' energy counts as half detailed.
-SLACK = f32(0.15)  # Correlation and detail may fall short by this much before that is a difference.
-CROSSTALK = f32(0.02)  # Of both directions, added to each, so that a straight edge agrees along itself.
-BLOT = 1 / 3  # The side of the one patch that may be a sticker or a thumb, as a share of the picture's.
+class Difference(NamedTuple):
+    """How a second stored picture differs from a first.
+
+    Attributes
+    ----------
+    log_odds, features
+        The log-odds that they show two things, and the row of `FEATURES["detail"]` that they follow from.
+    mask
+        How much each cell of the first has changed in the second.
+    second
+        The second's uint8 pixels, laid on the first.
+    pose
+        The homography from fractions of the first's window to fractions of the second's.
+    """
+
+    log_odds: float
+    features: np.ndarray
+    mask: np.ndarray
+    second: np.ndarray
+    pose: np.ndarray
+
+
+class StoredPair:
+    """Two stored pictures. What it learns of them depends on no query, so it can serve many."""
+
+    def __init__(self, first: Verdict, second: Verdict) -> None:
+        self._aligned = Judge(second.stored).align([first.payload])[0]
+        self._differences: dict[int, Difference] = {}
+
+    def difference(
+        self, first: Verdict, second: Verdict, details: Callable[[], tuple[Detail | None, Detail | None]]
+    ) -> Difference | None:
+        """Return how the pictures differ, when they lie on each other as both lie on one query.
+
+        `first` and `second` are their verdicts for that query. Returns None if they do not align in that way.
+        """
+        points = first.stored.positions[first.inliers[:, 1]]
+        expected = project(np.linalg.inv(second.pose), project(first.pose, points))
+        gaps = [np.median(np.hypot(*(project(each.pose, points) - expected).T)) for each in self._aligned]
+        if not gaps or min(gaps) > MAX_DISAGREEMENT:
+            return None
+        if (at := int(np.argmin(gaps))) not in self._differences:
+            ours, theirs = details()
+            if not (ours and theirs):  # An image of format 2 with no preview has no picture.
+                return None
+            found = Judge(replace(second.stored, grey=theirs.levels)).with_detail(self._aligned[at], ours)
+            assert found.overlay and found.change is not None
+            self._differences[at] = Difference(
+                log_odds=float(fitted("rivals")(found.features)),
+                features=found.features,
+                mask=found.change[CHANGED] ** MASK_POWER + f32(1e-9),
+                second=Detail(found.overlay.query).levels,
+                pose=found.pose,
+            )
+        return self._differences[at]
+
+
+def contest_features(first: Verdict, second: Verdict, difference: Difference) -> np.ndarray:
+    """Return a row of `FEATURES["contest"]` for each of two rivals, whose detail has been compared."""
+    laid = first.overlay
+    assert laid and second.overlay and first.change is not None and second.change is not None
+    mask = resized(difference.mask, laid.seen.shape)
+    ours = network_inputs(laid.stored, laid.query, laid.seen)
+    theirs = network_inputs(resized(difference.second.astype(f32), laid.stored.shape), laid.query, laid.seen)
+    lead, significance, fits = _regress(_normal_equations(ours, theirs, mask * laid.seen / mask.max()))
+    sides = _under(mask, first.change), _under(mask_on_second(second, difference), second.change)
+    shared = [
+        difference.log_odds,
+        math.log(difference.mask.sum() + 0.1),
+        math.log(laid.stored.size / difference.second.size),
+    ]
+    shared.append(float((mask * laid.seen).sum() / mask.sum()))
+    rows = [
+        [
+            sign * lead,
+            sign * significance,
+            fits[own],
+            fits[1 - own],
+            *sides[own],
+            *sides[1 - own],
+            *odds,
+            *shared,
+        ]
+        for own, sign, odds in (
+            (0, 1, (first.log_odds, second.log_odds)),
+            (1, -1, (second.log_odds, first.log_odds)),
+        )
+    ]
+    return np.array(rows)
+
+
+def mask_on_second(second: Verdict, difference: Difference) -> np.ndarray:
+    """Return the mask on the cells of the second picture's overlay."""
+    assert second.overlay
+    (rows, columns), mask = second.overlay.seen.shape, difference.mask
+    to_first = scaling(mask.shape[::-1]) @ np.linalg.inv(difference.pose) @ scaling((1 / columns, 1 / rows))
+    levels = (mask * (255 / mask.max())).astype(np.uint8)
+    return warp_mesh(levels, to_first.ravel(), np.zeros((2, rows + 1, columns + 1), f32), 1) + f32(1e-3)
+
+
+def _under(mask: np.ndarray, change: np.ndarray) -> list[float]:
+    """Return the log-odds that a masked cell is the same, that it has changed, and that the worst one has."""
+    same, changed = (float((mask * change[plane]).sum() / mask.sum()) for plane in (SAME, CHANGED))
+    worst = float(soften(mask * change[CHANGED], 1).max() / soften(mask, 1).max())
+    return [math.log((share + 0.005) / (1.005 - share)) for share in (same, changed, min(worst, 1))]
+
+
+def _regress(normal: np.ndarray) -> tuple[float, float, tuple[float, float]]:
+    """Return how far the query lies toward the first picture, that lead's t-statistic, and how well each fits.
+
+    The lead is 1 for the first picture itself and -1 for the second. Blur brings it nearer to 0.
+    """
+    pixels, energy = normal[0, 0] + 1e-6, normal[-1, -1] + 1e-6
+    inverse = np.linalg.inv(normal[:-1, :-1] + np.eye(len(normal) - 1) * (RIDGE * pixels + 1e-3))
+    slopes = inverse @ normal[:-1, -1]
+    (_, mean, half, *_), residual = slopes.tolist(), max(energy - slopes @ normal[:-1, -1], 0.01 * energy)
+    gain = max(mean, abs(half), 0.05)
+    fits = [
+        -math.log(min((residual + (half - sign * gain) ** 2 / inverse[2, 2]) / energy, 2)) for sign in (1, -1)
+    ]
+    return half / gain, math.asinh(half / math.sqrt(inverse[2, 2] * residual / pixels)), (fits[0], fits[1])
 
 
 @kernel
-def differences(cells: Array3[f32]) -> tuple[Array1[f64], Array2[f32]]:
-    """Return the features `NAMES` of an overlay, and how much each cell's fine detail differs, in 0..1."""
-    out, zones = np.empty(_COUNT), _zones(cells)
-    fine = _classify(_fine_band(cells), cells[SEEN], out)
-    _enclose(fine[AGREEING], zones)
-    _summarise(fine, zones, out)
-    for band, first in ((1, MIDDLE), (2, COARSE)):
-        part = out[band * _PER_BAND :]
-        _summarise(_classify(_coarser_band(cells[first:]), cells[SEEN], part), zones, part)
-    out[-3] = math.log(_dot(cells[SEEN], cells[SEEN]) + 4)
-    out[-2], out[-1] = _mean(zones[ENCLOSED], cells[SEEN]), math.log(_mean(cells[FLOW], fine[AGREEING]) + 0.1)
-    return out, _unlike(fine)
+def _normal_equations(first: Array3[i16], second: Array3[i16], weights: Array2[f32]) -> Array2[f64]:
+    """Return the weighted sums of products of six regressors and the query, from two sets of network inputs.
 
-
-@helper
-def _dot(a: Array2[f32], b: Array2[f32]) -> float:
-    """Sum the products column by column, which vectorises without reordering."""
-    columns, total = np.zeros(a.shape[1], f32), 0.0
-    for y in range(a.shape[0]):
-        for x in range(a.shape[1]):
-            columns[x] += a[y, x] * b[y, x]
-    for value in columns:
-        total += value
-    return total
-
-
-@helper
-def _mean(values: Array2[f32], weights: Array2[f32]) -> float:
-    return _dot(values, weights) / (_dot(weights, np.ones(weights.shape, f32)) + 1e-3)
-
-
-@helper
-def _peak(values: Array2[f32], weights: Array2[f32]) -> float:
-    """Return the highest mean of the weighted values over a few cells."""
-    weighted = np.empty(values.shape, f32)
-    for y in range(values.shape[0]):
-        for x in range(values.shape[1]):
-            weighted[y, x] = values[y, x] * weights[y, x]
-    return float(map_maximum(smoothed(smoothed(weighted, 1), 2)))
-
-
-@helper
-def _coarser_band(planes: Array3[f32]) -> Out3[f32]:
-    """Return a band's two energies, with their correlation in place of `JOINT`."""
-    out = np.empty((3, planes.shape[1], planes.shape[2]), f32)
-    for y in range(out.shape[1]):
-        for x in range(out.shape[2]):
-            a = out[STORED, y, x] = planes[STORED, y, x] + NOISE
-            b = out[QUERY, y, x] = planes[QUERY, y, x] + NOISE
-            out[JOINT, y, x] = planes[JOINT, y, x] / np.sqrt(a * b)
-    return out
-
-
-@helper
-def _fine_band(cells: Array3[f32]) -> Out3[f32]:
-    """As `_coarser_band`, with the lower of two directions' correlations: text lines all agree down."""
-    out = np.empty((3, cells.shape[1], cells.shape[2]), f32)
-    for y in range(out.shape[1]):
-        for x in range(out.shape[2]):
-            a, b = (
-                cells[ACROSS + STORED, y, x] + cells[DOWN + STORED, y, x],
-                cells[ACROSS + QUERY, y, x] + cells[DOWN + QUERY, y, x],
-            )
-            joint, lowest = cells[ACROSS + JOINT, y, x] + cells[DOWN + JOINT, y, x], f32(1)
-            for way in (ACROSS, DOWN):
-                ours = cells[way + STORED, y, x] + CROSSTALK * a + NOISE / f32(3)
-                theirs = cells[way + QUERY, y, x] + CROSSTALK * b + NOISE / f32(3)
-                lowest = min(lowest, (cells[way + JOINT, y, x] + CROSSTALK * joint) / np.sqrt(ours * theirs))
-            out[STORED, y, x], out[QUERY, y, x], out[JOINT, y, x] = a + NOISE, b + NOISE, lowest
-    return out
-
-
-@helper
-def _classify(band: Array3[f32], seen: Array2[f32], out: Out1[f64]) -> Out3[f32]:
-    """Return how much each cell is of each kind, and write the band's first four features.
-
-    All is measured against the cells that agree best, which takes out blur and the camera's contrast.
+    The regressors are 1, the mean of the two pictures, half their difference, and the mean's two gradients
+    and its Laplacian. The last three take up what is left of a shift and a blur.
     """
-    (rows, columns), correlation = seen.shape, band[JOINT]
-    best, ours = np.empty((rows, columns), f32), np.empty((rows, columns), f32)
-    for y in range(rows):
-        for x in range(columns):
-            a, cubed = band[STORED, y, x], max(correlation[y, x], f32(0)) ** 3
-            best[y, x] = seen[y, x] * cubed * cubed * a / (a + f32(20) * NOISE)
-            ours[y, x] = a / (a + band[QUERY, y, x])
-    usual, share = f32(_mean(correlation, best)), _mean(ours, best)
-    gain, faint = f32((share + 1e-3) / (1.001 - share)), f32(FAINT * _mean(band[STORED], best) + 4 * NOISE)
-    kinds = np.zeros((7, rows, columns), f32)
-    for y in range(rows):
-        for x in range(columns):
-            a, b = band[STORED, y, x], band[QUERY, y, x] * gain
-            a, b = seen[y, x] * a / (a + faint), seen[y, x] * b / (b + faint)
-            kinds[DETAILED, y, x], kinds[SHARED, y, x], kinds[IN_STORED, y, x] = max(a, b), min(a, b), a
-            kinds[AGREEING, y, x] = min(a, b) * _unit(f32(2.5) * (correlation[y, x] - f32(0.5)))
-            if (
-                0 < y < rows - 1 and 0 < x < columns - 1
-            ):  # The outermost cells see the query's background too.
-                kinds[CONFLICTING, y, x] = min(a, b) * _unit(f32(2) * (usual - correlation[y, x] - SLACK))
-                kinds[MISSING, y, x], kinds[EXTRA, y, x] = _unit(a - b - SLACK), _unit(b - a - SLACK)
-    out[0], out[1] = -math.log(1.01 - usual), -math.log(1.01 - _mean(correlation, kinds[SHARED]))
-    out[2], out[3] = math.log(gain), math.log(faint)
-    return kinds
-
-
-@helper
-def _unit(value: f32) -> f32:
-    return min(max(value, f32(0)), f32(1))
-
-
-@helper
-def _zones(cells: Array3[f32]) -> Out3[f32]:
-    """Return the weights of each zone, but for the two that `_enclose` writes."""
-    _, rows, columns = cells.shape
-    zones = np.ones((len(ZONES), rows, columns), f32)
-    for y in range(rows):
-        for x in range(columns):
-            u, v = (x + 0.5) / columns, (y + 0.5) / rows
-            zones[CENTRAL, y, x] = 16 * u * (1 - u) * v * (1 - v)
-            zones[ATTENDED, y, x] = cells[ATTENTION, y, x] + f32(0.02)
-            zones[RIM, y, x] = min(x, y, columns - 1 - x, rows - 1 - y) < 2
-    return zones
-
-
-@helper
-def _enclose(agreeing: Array2[f32], zones: Out3[f32]) -> None:
-    (rows, columns), near = agreeing.shape, smoothed(smoothed(agreeing, 1), 1)
-    # The most agreement that lies to the left of each cell, to its right, above it and below it.
-    left, right, above, below = near.copy(), near.copy(), near.copy(), near.copy()
-    for y in range(rows):
-        for x in range(1, columns):
-            left[y, x] = max(left[y, x], left[y, x - 1])
-            right[y, columns - 1 - x] = max(right[y, columns - 1 - x], right[y, columns - x])
-    for y in range(1, rows):
-        for x in range(columns):
-            above[y, x] = max(above[y, x], above[y - 1, x])
-            below[rows - 1 - y, x] = max(below[rows - 1 - y, x], below[rows - y, x])
-    scale = f32(1.5) / (map_maximum(near) + f32(1e-3))
-    for y in range(rows):
-        for x in range(columns):
-            across, down = min(left[y, x], right[y, x]), min(above[y, x], below[y, x])
-            zones[FLANKED, y, x], zones[ENCLOSED, y, x] = (
-                _unit(scale * max(across, down)),
-                _unit(scale * min(across, down)),
+    (height, width, _), normal, terms = first.shape, np.zeros((7, 7)), np.ones(7)
+    for y in range(1, height - 1):
+        for x in range(1, width - 1):
+            weight = weights[y // CELL_SIDE, x // CELL_SIDE]
+            if weight < MIN_MASK_WEIGHT:
+                continue
+            centre = float(first[y, x, 0] + second[y, x, 0])
+            left, right = first[y, x - 1, 0] + second[y, x - 1, 0], first[y, x + 1, 0] + second[y, x + 1, 0]
+            above, below = first[y - 1, x, 0] + second[y - 1, x, 0], first[y + 1, x, 0] + second[y + 1, x, 0]
+            terms[1], terms[2], terms[3], terms[4] = (
+                centre,
+                first[y, x, 0] - second[y, x, 0],
+                right - left,
+                below - above,
             )
-
-
-@helper
-def _unlike(kinds: Array3[f32]) -> Out2[f32]:
-    """Return one number for each cell's differences. What is missing or extra has more innocent causes."""
-    out = np.empty((kinds.shape[1], kinds.shape[2]), f32)
-    for y in range(out.shape[0]):
-        for x in range(out.shape[1]):
-            out[y, x] = _unit(
-                kinds[CONFLICTING, y, x] + f32(0.5) * kinds[EXTRA, y, x] + f32(0.3) * kinds[MISSING, y, x]
-            )
-    return out
-
-
-@helper
-def _without_worst_patch(values: Array2[f32]) -> Out2[f32]:
-    (rows, columns), near, worst = values.shape, smoothed(smoothed(values, 1), 3), (0, 0)
-    for y in range(rows):
-        for x in range(columns):
-            worst = (y, x) if near[y, x] > near[worst] else worst
-    out, reach = values.copy(), max(int(BLOT / 2 * math.sqrt(rows * columns) + 0.5), 1)
-    for y in range(max(worst[0] - reach, 0), min(worst[0] + reach + 1, rows)):
-        for x in range(max(worst[1] - reach, 0), min(worst[1] + reach + 1, columns)):
-            out[y, x] = 0
-    return out
-
-
-@helper
-def _summarise(kinds: Array3[f32], zones: Array3[f32], out: Out1[f64]) -> None:
-    """Write a band's features, from the fifth on."""
-    everywhere, remaining = zones[ALL], _without_worst_patch(_unlike(kinds))
-    out[4], out[5] = math.log(_dot(kinds[AGREEING], everywhere) + 1), _peak(kinds[AGREEING], everywhere)
-    out[6] = math.log(_dot(remaining, everywhere) / (_dot(kinds[DETAILED], everywhere) + 1e-3) + 0.01)
-    out[7] = _peak(remaining, everywhere)
-    for number in range(len(zones)):
-        zone, part = zones[number], out[_FIRST_ZONE + number * _PER_ZONE :]
-        detailed = _dot(kinds[DETAILED], zone) + 1e-3
-        for kind in range(len(kinds)):
-            part[kind] = _dot(kinds[kind], zone) / detailed
-        for kind in (CONFLICTING, MISSING, EXTRA):  # Small shares of these already matter.
-            part[kind] = math.log(part[kind] + 0.01)
-        part[DETAILED], part[len(kinds)] = _mean(kinds[DETAILED], zone), _peak(kinds[CONFLICTING], zone)
+            terms[5], terms[6] = (left + right + above + below) / 2 - 2 * centre, 2 * first[y, x, 1]
+            for i in range(1, 7):
+                terms[i] /= 2 * INPUT_SCALE
+            for i in range(7):
+                for j in range(7):
+                    normal[i, j] += weight * terms[i] * terms[j]
+    return normal

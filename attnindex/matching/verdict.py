@@ -1,12 +1,15 @@
 """Whether two pictures show the very same object. The answer depends on nothing but those two."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from attnindex.geometry.homography import scaling
+from attnindex.geometry.warping import ImagePyramid
 from attnindex.matching import thumbnails
 from attnindex.matching.alignment import (
     ALIGNMENT,
@@ -17,23 +20,28 @@ from attnindex.matching.alignment import (
     align,
     hypothesis_scores,
 )
-from attnindex.matching.differences import differences
-from attnindex.matching.overlay import Pyramid
+from attnindex.matching.change import detect_change, network_inputs
+from attnindex.matching.colours import ground_level, object_colour_features
+from attnindex.matching.confidence import MIN_VERIFIED_CONFIDENCE, confidence_of
+from attnindex.matching.deformation import fit_deformation
+from attnindex.matching.evidence import change_features
+from attnindex.matching.overlay import Overlay, overlay, overlay_grid
 from attnindex.matching.packed import join
-from attnindex.matching.weights import AGREEMENT_ODDS, fitted, thumbnail_features, unless_by_chance
-from attnindex.vision.keypoints.detail import decode_detail
-from attnindex.vision.keypoints.record import Keypoints
+from attnindex.matching.weights import fitted, thumbnail_features, unless_by_chance, upper_bound
+from attnindex.vision.keypoints.detail import Detail
+from attnindex.vision.keypoints.record import UNKNOWN_COLOUR, Keypoints
 
 MAX_ALIGNMENTS = 4  # Hypotheses refined for each picture. A book needs one, but buildings repeat themselves.
 MIN_GEOMETRY_LOG_ODDS = -4.0  # Alignments with no more `geometry` than this are dropped.
 MIN_DETAIL_LOG_ODDS = -5.0  # Detail almost never rescues a pair with lower log-odds.
-MIN_VERIFIED_CONFIDENCE = 0.7  # The confidence at which a pair is verified.
-MIN_VERIFIED_LOG_ODDS = math.log(MIN_VERIFIED_CONFIDENCE / (1 - MIN_VERIFIED_CONFIDENCE))
 MAX_TOUCHING_GAP = 0.03  # Boxes with a smaller gap than this share of the query's side count as meeting.
 
 
-def confidence_of(log_odds: float) -> float:
-    return round((1 + math.tanh(log_odds / 2)) / 2, 6)
+class Rival(NamedTuple):
+    """The stored picture that a verdict was weighed against, and the cells of the overlay where they differ."""
+
+    name: Hashable
+    mask: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +56,13 @@ class Verdict:
         The log-odds that this is no chance; and that it is the very object, and no sibling or background.
     features
         What those follow from: a row of `weights.FEATURES`.
-    differences
-        How much the detail differs, in 0..1, on a grid over the stored window. None if it was not compared.
+    overlay, change
+        The query laid on the stored detail picture, and the planes of `detect_change` for it. Both are None
+        if the detail was not compared.
+    rival
+        The picture on the same place that bears most on its log-odds, if it has one.
+    max_confidence
+        What a likelier picture on the same place leaves to it. This does not bear on its rank.
     homography
         From pixels of the stored keypoints' window to those of the query's.
     measures
@@ -69,11 +82,14 @@ class Verdict:
     inliers: np.ndarray
     query: Keypoints
     payload: bytes
-    differences: np.ndarray | None = None
+    overlay: Overlay | None = None
+    change: np.ndarray | None = None
+    rival: Rival | None = None
+    max_confidence: float = 1.0
 
     @property
     def confidence(self) -> float:
-        return confidence_of(self.log_odds)
+        return min(confidence_of(self.log_odds), self.max_confidence)
 
     @property
     def verified(self) -> bool:
@@ -82,6 +98,11 @@ class Verdict:
     @cached_property
     def stored(self) -> Keypoints:
         return Keypoints.decode(self.payload)
+
+    @property
+    def pose(self) -> np.ndarray:
+        """The homography from fractions of the stored window to fractions of the query's."""
+        return scaling(np.divide(1, self.query.size)) @ self.homography @ scaling(self.stored.size)
 
     def shares_place_with(self, other: "Verdict") -> bool:
         """Whether both rest on one part of the query: the boxes of their inliers there meet."""
@@ -96,30 +117,17 @@ class Judge:
 
     def __init__(self, query: Keypoints, tries: int = MAX_ALIGNMENTS) -> None:
         self._query, self._tries, self._packed = query, tries, np.frombuffer(query.encode(), np.uint64)
-        self._pyramid = None if query.grey is None else Pyramid(query)
+        self._pyramid = None if query.grey is None else ImagePyramid(np.ascontiguousarray(query.grey))
 
-    def check_detail(self, aligned: list[Verdict], detail: Callable[[], bytes | None]) -> list[Verdict]:
-        """Judge one picture's verdicts from `align` again by its detail, which takes twenty times as long.
-
-        `detail` fetches the picture's detail, and is called only when that is needed.
-        """
-        if any(map(self._needs_detail_check, aligned)) and (data := detail()):
-            decoded = decode_detail(data)
-            return [
-                self.with_detail(each, decoded) if self._needs_detail_check(each) else each
-                for each in aligned
-            ]
-        return aligned
-
-    def log_odds_upper_bound(self, aligned: list[Verdict]) -> float:
-        """Return log-odds that none of these will pass after `check_detail`."""
-        log_odds_upper_bounds = (
-            each.geometry + AGREEMENT_ODDS if self._needs_detail_check(each) else each.log_odds
-            for each in aligned
+    def log_odds_upper_bound(self, verdict: Verdict) -> float:
+        """Return log-odds that a verdict from `align` will not pass, whatever its detail shows."""
+        return (
+            float(upper_bound(verdict.geometry, verdict.log_odds))
+            if self.needs_detail_check(verdict)
+            else verdict.log_odds
         )
-        return max(log_odds_upper_bounds, default=-math.inf)
 
-    def _needs_detail_check(self, verdict: Verdict) -> bool:
+    def needs_detail_check(self, verdict: Verdict) -> bool:
         return self._pyramid is not None and verdict.log_odds > MIN_DETAIL_LOG_ODDS
 
     def hypothesis_scores(
@@ -162,10 +170,25 @@ class Judge:
             verdicts[record].append(verdict)
         return verdicts
 
-    def with_detail(self, verdict: Verdict, detail: np.ndarray) -> Verdict:
-        """Judge an alignment again, by the stored picture's decoded `detail` too."""
+    def with_detail(self, verdict: Verdict, detail: Detail) -> Verdict:
+        """Judge an alignment again, by the stored picture's `detail` too."""
         assert self._pyramid
-        more, unlike = differences(self._pyramid.overlay(detail, verdict.stored, verdict.homography))
-        features = np.concatenate([verdict.features, more])
-        log_odds = float(unless_by_chance(fitted("detail")(features), verdict.geometry))
-        return replace(verdict, log_odds=log_odds, features=features, differences=unlike)
+        records = self._packed, np.frombuffer(verdict.payload, np.uint64)
+        forward, pose = verdict.homography.ravel(), verdict.pose
+        grey = detail.grey if detail.alpha is None else detail.over(ground_level(*records, forward))
+        centre = verdict.stored.positions[verdict.inliers[:, 1]].mean(axis=0)
+        grid, covered = overlay_grid(grey.shape, self._pyramid, pose, centre)
+        flow, matches = fit_deformation(*records, np.linalg.inv(verdict.homography).ravel(), *grid)
+        laid = overlay(grey, self._pyramid, pose, flow, covered, self._query.colours != UNKNOWN_COLOUR)
+        inputs = network_inputs(laid.stored, laid.query, laid.seen)
+        change = detect_change(inputs, laid.seen)
+        features = np.concatenate(
+            [
+                verdict.features,
+                [math.log(matches + 1)],
+                change_features(inputs, change, laid.seen, verdict.stored.attention),
+                object_colour_features(*records, forward, laid.flow, change),
+            ]
+        )
+        log_odds = float(min(fitted("detail")(features), upper_bound(verdict.geometry, verdict.log_odds)))
+        return replace(verdict, log_odds=log_odds, features=features, overlay=laid, change=change)

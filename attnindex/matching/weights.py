@@ -1,11 +1,13 @@
 """The fitted weights by which an alignment is judged, and the features that they multiply.
 
-`tools/fit.py matches` writes weights.json. It holds the log-odds of three questions, each as a network with
+`tools/fit.py verdict` writes weights.json. It holds the log-odds of five questions, each as a network with
 one hidden layer:
 
 geometry   Is the alignment more than chance would give among a few thousand images?
 thumbnail  Is this the very object, going by keypoints and thumbnails?
-detail     The same, going by the detail picture too.
+detail     The same, going by the change map too.
+rivals     Do two stored pictures show two different things?
+contest    Is this one of two rivals the very object, going by the cells in which they differ?
 """
 
 import json
@@ -15,7 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.matching import differences, thumbnails
+from attnindex.matching import thumbnails
+from attnindex.matching.colours import OBJECT_COLOUR_FEATURES
+from attnindex.matching.evidence import CHANGE_FEATURES
 
 _OF_THUMBNAILS = (
     *("inliers", "correlation", "hue_correlation", "stored_share", "query_share", "coverage", "attention"),
@@ -24,10 +28,18 @@ _OF_THUMBNAILS = (
 FEATURES = {
     "geometry": _OF_THUMBNAILS[:5],
     "thumbnail": _OF_THUMBNAILS,
-    "detail": _OF_THUMBNAILS + differences.NAMES,
+    "detail": (*_OF_THUMBNAILS, "guided_matches", *CHANGE_FEATURES, *OBJECT_COLOUR_FEATURES),
 }
+FEATURES["rivals"] = FEATURES["detail"]
+FEATURES["contest"] = (
+    *("lead", "lead_significance", "own_fit", "rival_fit"),
+    *(f"{side}_{name}" for side in ("own", "rival") for name in ("same", "changed", "worst")),
+    *("own_log_odds", "rival_log_odds", "rivalry", "mask_area", "resolution", "mask_in_view"),
+)
 # Agreeing in detail tells against chance by this much. More would verify strangers that look right by luck.
 AGREEMENT_ODDS = 2.8
+# Detail raises the thumbnails' log-odds by at most this, so a search knows which pairs it can skip.
+MAX_DETAIL_GAIN = 5.0
 
 
 def thumbnail_features(inlier_scores: np.ndarray, measures: np.ndarray) -> np.ndarray:
@@ -69,14 +81,30 @@ class Network(NamedTuple):
         return units.clip(0) @ self.output + self.output_bias
 
 
-@cache
 def fitted(question: str) -> Network:
-    """Return the network for a question. A feature that the file does not name has no weight."""
-    saved = json.loads((files(__package__) / "weights.json").read_bytes())[question]
-    hidden = [saved["hidden"].get(name, [0.0] * len(saved["output"])) for name in FEATURES[question]]
-    return Network(
-        np.array(hidden), np.array(saved["hidden_bias"]), np.array(saved["output"]), saved["output_bias"]
-    )
+    """Return the network for a question."""
+    return saved_networks()[question]
+
+
+@cache
+def saved_networks() -> dict[str, Network]:
+    """Read weights.json. A feature that it does not name has no weight."""
+    return {
+        question: Network(
+            hidden=np.array(
+                [saved["hidden"].get(name, [0.0] * len(saved["output"])) for name in FEATURES[question]]
+            ),
+            hidden_bias=np.array(saved["hidden_bias"]),
+            output=np.array(saved["output"]),
+            output_bias=saved["output_bias"],
+        )
+        for question, saved in json.loads((files(__package__) / "weights.json").read_bytes()).items()
+    }
+
+
+def upper_bound(geometry: np.ndarray | float, log_odds: np.ndarray | float) -> np.ndarray:
+    """Return the most that detail can make of the two log-odds that keypoints and thumbnails give."""
+    return np.asarray(np.minimum(geometry + AGREEMENT_ODDS, log_odds + MAX_DETAIL_GAIN))
 
 
 def unless_by_chance(log_odds: np.ndarray, geometry: np.ndarray | float) -> np.ndarray:

@@ -43,6 +43,8 @@ class Budget(NamedTuple):
         The images that the scan's second pass chooses the shortlist from.
     num_aligned_by_regions
         The best images by regions, which are aligned whether or not they have votes.
+    num_spare_checks
+        The images whose detail is still compared once there are `k` verified hits, in case they agree better.
     exact
         Whether every image is scored and aligned.
     """
@@ -53,6 +55,7 @@ class Budget(NamedTuple):
     wide_shortlist: int
     num_rescanned: int
     num_aligned_by_regions: int
+    num_spare_checks: int
     exact: bool
 
 
@@ -81,6 +84,9 @@ class SearchOptions:
     votes_per_aligned: int = 2  # A long list of candidates needs this many votes a keypoint for each.
     min_aligned: int = 32  # At least this many of the best candidates are aligned with the query.
     aligned_per_hit: int = 3  # This many are aligned for each hit, by votes and again by regions.
+
+    # Verifying.
+    spare_checks: int = 2  # Once there are enough verified hits, this many more images are checked.
 
     # The scan of the codes, and scoring by regions.
     shortlist_per_hit: int = 8  # A long list of hits needs a longer shortlist than the preset's.
@@ -119,6 +125,7 @@ class SearchOptions:
                 min(max(self.rescanned_share * num_allowed, self.min_rescanned), self.max_rescanned)
             ),
             num_aligned_by_regions=max(self.aligned_per_hit * k, by_size),
+            num_spare_checks=size if exact else self.spare_checks,
             exact=exact,
         )
 

@@ -1,17 +1,21 @@
 """The regions, attention maps, pairs and keypoints behind one hit's score."""
 
+from collections.abc import Hashable
+from typing import cast
+
 import numpy as np
 
 from attnindex.geometry.smoothing import soften
 from attnindex.images import decode_preview, fit
+from attnindex.matching.change import CHANGED
 from attnindex.matching.verdict import Verdict
 from attnindex.results import Explanation, Hit, Pair
 from attnindex.search.batch import Batch
 from attnindex.search.filters import Filter
 from attnindex.search.hits import make_hits
 from attnindex.search.lift import rounded
+from attnindex.search.retrieval import Search
 from attnindex.search.scoring import Scorer
-from attnindex.search.verification import Verifier
 from attnindex.vision.attention.objectness import OBJECTNESS_SIDE
 from attnindex.vision.description import UINT16_SCALE
 from attnindex.vision.maps import normalise_max
@@ -21,14 +25,14 @@ from attnindex.vision.regions.packing import mask_of, region_of
 MIN_CREDIT = 1e-9  # A smaller credit is rounding error.
 
 
-def explain(scorer: Scorer, image_id: int) -> Explanation:
-    """Explain the hit that a search gives for one stored image."""
-    snapshot, query, ids = scorer.snapshot, scorer.query, np.array([image_id])
-    verifier = Verifier(Filter(snapshot, None), query.description.keypoints)
-    aligned = verifier.best(ids)
-    scores = scorer.lift(scorer.score(ids), aligned, verifier)
-    (hit,) = make_hits(snapshot, query, scores, aligned, {0: snapshot.entry(image_id)})
-    return explain_hit(scorer, image_id, hit, aligned.get(image_id))
+def explain(scorer: Scorer, allowed: Filter, image_id: int, group_by: Hashable | None) -> Explanation:
+    """Explain the hit that a search among the `allowed` images gives for one stored image."""
+    snapshot, search = scorer.snapshot, Search(scorer, allowed, group_by=group_by)
+    verdict = search.verdict_on(image_id)
+    aligned = {image_id: verdict} if verdict else {}
+    scores = scorer.lift(scorer.score(np.array([image_id])), aligned, search.verifier)
+    (hit,) = make_hits(snapshot, scorer.query, scores, aligned, {0: snapshot.entry(image_id)})
+    return explain_hit(scorer, image_id, hit, verdict)
 
 
 def explain_hit(scorer: Scorer, image_id: int, hit: Hit, verdict: Verdict | None) -> Explanation:
@@ -44,6 +48,7 @@ def explain_hit(scorer: Scorer, image_id: int, hit: Hit, verdict: Verdict | None
     comparison = scorer.compare(batch)
     used = np.flatnonzero(comparison.prior)
     rows, credit, similarity = batch.rows[used], comparison.credit[used], comparison.similarity[used]
+    change, rival = (verdict.change, verdict.rival) if verdict else (None, None)
     return Explanation(
         key=hit.key,
         score=hit.score,
@@ -69,7 +74,11 @@ def explain_hit(scorer: Scorer, image_id: int, hit: Hit, verdict: Verdict | None
         query_outline=hit.query_outline,
         points=_points(verdict, query.size, size),
         confidence=hit.confidence,
-        differences=_differences(verdict, size),
+        differences=_on_image(verdict, None if change is None else change[CHANGED], size),
+        rival=snapshot.entry(cast(int, rival.name)).key if rival else None,
+        contested=_on_image(
+            verdict, normalise_max(rival.mask) if rival and rival.mask is not None else None, size
+        ),
     )
 
 
@@ -81,13 +90,11 @@ def _points(verdict: Verdict | None, query_size: tuple[int, int], size: tuple[in
     return np.hstack([found.in_image(found.positions[rows], full) for found, rows, full in sides])
 
 
-def _differences(verdict: Verdict | None, size: tuple[int, int]) -> np.ndarray | None:
-    """Return a verdict's differences on a grid over the whole stored image."""
-    if verdict is None or verdict.differences is None:
+def _on_image(verdict: Verdict | None, cells: np.ndarray | None, size: tuple[int, int]) -> np.ndarray | None:
+    """Return a map over a verdict's stored window on a grid over the whole stored image."""
+    if verdict is None or cells is None:
         return None
-    return RegionMask(verdict.stored.window, verdict.differences, 1, (0, 0)).on_grid(
-        fit(size, OBJECTNESS_SIDE)[::-1]
-    )
+    return RegionMask(verdict.stored.window, cells, 1, (0, 0)).on_grid(fit(size, OBJECTNESS_SIDE)[::-1])
 
 
 def _painted(rows: np.ndarray, significance: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -1,12 +1,14 @@
 """How far a verdict raises the score that an image has by its regions.
 
-The lift is the product of three ramps, which were tuned for ranking. Each is a pair of inputs and outputs.
+A verified image scores by its log-odds alone, so the one that agrees best comes first. Any other is lifted by
+the product of three ramps, which were tuned for ranking. Each is a pair of inputs and outputs.
 """
 
 import math
 
 import numpy as np
 
+from attnindex.matching.confidence import MIN_VERIFIED_LOG_ODDS
 from attnindex.matching.thumbnails import QUERY_ATTENTION, STORED_ATTENTION
 from attnindex.matching.verdict import MIN_GEOMETRY_LOG_ODDS, Verdict
 
@@ -14,7 +16,9 @@ LOG_ODDS_RAMP = (-9, -6, -4, -2, 0, 1, 5), (0.03, 0.1, 0.25, 0.46, 0.85, 0.95, 1
 GEOMETRY_RAMP = (MIN_GEOMETRY_LOG_ODDS, -2.5), (0, 1)
 ATTENTION_RAMP = (0, 0.8), (0, 1)  # The inliers' attention is low on a shared background.
 USUAL_SIZE = 5000  # Among more images chance gives more alignments, so the odds of their geometry fall.
-MAX_LIFTED_SCORE = 0.999  # The image itself scores 1, and so stays ahead of other views of its object.
+MIN_VERIFIED_SCORE = 0.99
+# The image itself scores 1, and so stays ahead of other views of its object.
+VERIFIED_SCORE_RAMP = (MIN_VERIFIED_LOG_ODDS, 15), (MIN_VERIFIED_SCORE, 0.999)
 
 
 def max_lift(log_odds: np.ndarray | float) -> np.ndarray:
@@ -33,9 +37,11 @@ def lift_of(verdict: Verdict, size: int) -> float:
     return lift * float(np.interp(geometry, *GEOMETRY_RAMP) * np.interp(attention, *ATTENTION_RAMP))
 
 
-def lifted(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Move scores by these shares of the way to `MAX_LIFTED_SCORE`."""
-    return rounded(scores + (MAX_LIFTED_SCORE - scores).clip(0) * shares)
+def lifted(scores: np.ndarray, log_odds: np.ndarray, lifts: np.ndarray, strength: float) -> np.ndarray:
+    """Return the scores after verdicts with these `log_odds` and `lifts`, given the preset's `strength`."""
+    raised = scores + (MIN_VERIFIED_SCORE - scores).clip(0) * lifts * strength
+    by_odds = (log_odds >= MIN_VERIFIED_LOG_ODDS) & (scores < 1) & (strength > 0)
+    return rounded(np.where(by_odds, np.interp(log_odds, *VERIFIED_SCORE_RAMP), raised))
 
 
 def rounded(scores: np.ndarray) -> np.ndarray:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any
+
+from attnindex.matching.confidence import MIN_VERIFIED_CONFIDENCE
 
 if TYPE_CHECKING:  # The command line's help imports this module, and loads no NumPy.
     from attnindex.results import Hit
@@ -40,28 +42,48 @@ class Selection:
     verified: bool = False
     min_score: float | None = None
     group_by: Hashable | None = None
+    min_confidence: float | None = None
 
     def __post_init__(self) -> None:
         if operator.index(self.k) < 1:
             raise ValueError(f"k must be at least 1, not {self.k}")
-        if not (self.min_score is None or isinstance(self.min_score, Real)):
-            raise TypeError(f"min_score takes a number, not {type(self.min_score).__name__}")
-        if self.min_score is not None and not 0 <= self.min_score <= 1:
-            raise ValueError(f"min_score must be between 0 and 1, as scores are, not {self.min_score}")
+        check_flag("verified", self.verified, "; for a higher chance than its own, pass min_confidence")
+        for option, value in ("min_score", self.min_score), ("min_confidence", self.min_confidence):
+            if isinstance(value, bool) or not (value is None or isinstance(value, Real)):
+                raise TypeError(f"{option} takes a number, not {type(value).__name__}")
+            if value is not None and not 0 <= value <= 1:
+                raise ValueError(f"{option} must be between 0 and 1, not {value}")
         name = self.group_by
         if isinstance(name, tuple) or not isinstance(name, Hashable) or callable(name):
             raise TypeError(f"group_by takes the name of one metadata field, not {type(name).__name__}")
 
+    @property
+    def lowest_confidence(self) -> float:
+        return max(self.min_confidence or 0, MIN_VERIFIED_CONFIDENCE * self.verified)
+
+    def admits(self, hit: Hit) -> bool:
+        return hit.score >= (self.min_score or 0) and hit.confidence >= self.lowest_confidence
+
     def group_of(self, hit: Hit) -> Hashable:
         """Return what a group's hits have in common. An image without the field is a group by itself."""
-        grouped = self.group_by is not None and self.group_by in hit.metadata
-        return (True, _hashable(hit.metadata[self.group_by])) if grouped else (False, hit.key)
+        return group_of(hit.metadata, self.group_by) or hit.key
 
     def first_of_each_group(self, hits: Iterable[Hit]) -> list[Hit]:
         firsts: dict[Hashable, Hit] = {}
         for hit in hits:
             firsts.setdefault(self.group_of(hit), hit)
         return list(firsts.values())
+
+
+def check_flag(name: str, value: object, advice: str = "") -> None:
+    """Refuse anything but a bool, of Python or of NumPy."""
+    if type(value).__name__ != "bool":
+        raise TypeError(f"{name} takes True or False, not {value!r}{advice}")
+
+
+def group_of(metadata: Mapping[Any, Any], name: Hashable | None) -> Hashable:
+    """Return what the images with this value of the field `name` have in common; None without the field."""
+    return (_hashable(metadata[name]),) if name is not None and name in metadata else None
 
 
 def _hashable(value: Any) -> Hashable:

@@ -3,35 +3,42 @@
 There is no query expansion: it would gain at most 0.03 mAP, and make a score depend on the other hits.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from attnindex.matching.verdict import MIN_VERIFIED_LOG_ODDS, Verdict
+from attnindex.matching.confidence import MIN_VERIFIED_CONFIDENCE
+from attnindex.matching.verdict import Verdict
 from attnindex.results import Hit
 from attnindex.search.budget import DEFAULT_OPTIONS, Budget, SearchOptions
 from attnindex.search.candidates import top_k_mask
 from attnindex.search.filters import Filter
 from attnindex.search.hits import make_hits
-from attnindex.search.lift import lifted, max_lift
+from attnindex.search.lift import MIN_VERIFIED_SCORE, lifted, max_lift
 from attnindex.search.options import Selection
 from attnindex.search.scoring import Ranker, Scores, shortlist
 from attnindex.search.verification import Verifier
 
 
 class Search:
-    """One query among the `allowed` images. With `exact`, all of them are scored and aligned."""
+    """One query among the `allowed` images. With `exact`, all of them are scored and aligned.
+
+    Images that share the field `group_by` show one thing.
+    """
 
     def __init__(
         self,
         ranker: Ranker,
         allowed: Filter,
         *,
+        group_by: Hashable | None = None,
         exact: bool = False,
         options: SearchOptions = DEFAULT_OPTIONS,
     ) -> None:
         self._ranker, self._allowed, self._exact, self._options = ranker, allowed, exact, options
-        self.verifier = Verifier(allowed, ranker.query.description.keypoints, ranker.query.margins)
+        self.verifier = Verifier(
+            allowed, ranker.query.description.keypoints, ranker.query.margins, group_by=group_by
+        )
 
     def find(self, wanted: Selection) -> list[Hit]:
         """Return the `wanted` hits, best first."""
@@ -48,19 +55,23 @@ class Search:
             allowed = allowed.without_groups(wanted.group_by, wanted.first_of_each_group(hits))
         return sorted(chosen, key=lambda hit: (-hit.score, hit.key))[: wanted.k]
 
-    def _find(self, allowed: Filter, wanted: Selection, k: int) -> list[Hit]:
-        ranker = self._ranker
-        budget = self._options.budget(
-            allowed.snapshot.count,
-            allowed.max_count,
-            k,
-            ranker.matcher.shortlist,
-            boxed=ranker.query.boxed,
-            exact=self._exact,
+    def verdict_on(self, image_id: int) -> Verdict | None:
+        """Return the verdict that a search for ten hits gives one image, among the rivals that it finds."""
+        budget = self._budget(self._allowed, 10)
+        self._align(*self._propose(self._allowed, Selection(budget.k), budget), budget)
+        return self.verifier.best(np.array([image_id])).get(image_id)
+
+    def _budget(self, allowed: Filter, k: int) -> Budget:
+        size, matcher, boxed = allowed.snapshot.count, self._ranker.matcher, self._ranker.query.boxed
+        return self._options.budget(
+            size, allowed.max_count, k, matcher.shortlist, boxed=boxed, exact=self._exact
         )
+
+    def _find(self, allowed: Filter, wanted: Selection, k: int) -> list[Hit]:
+        budget = self._budget(allowed, k)
         scores, voted = self._propose(allowed, wanted, budget)
         upper_bounds = self._align(scores, voted, budget)
-        scores, verdicts, leading = self._verify(scores, upper_bounds, wanted, k)
+        scores, verdicts, leading = self._verify(scores, upper_bounds, wanted, budget)
         return self._rank(scores, verdicts, leading, k)
 
     def _propose(self, allowed: Filter, wanted: Selection, budget: Budget) -> tuple[Scores, np.ndarray]:
@@ -74,7 +85,11 @@ class Search:
             if vote_pass is not budget.vote_passes[-1] and self.verifier.verifies_any(voted):
                 break
         # One verified hit needs no scan of the codes. More would lose the weak views that only regions find.
-        wants_one = budget.k == 1 and wanted.verified and not (wanted.min_score or budget.exact)
+        wants_one = (
+            budget.k == 1
+            and wanted.lowest_confidence >= MIN_VERIFIED_CONFIDENCE
+            and not (wanted.min_score or budget.exact)
+        )
         if wants_one and self._ranker.trusts_verdicts and self.verifier.verifies_any(voted):
             return self._ranker.score(voted), voted
         return self._ranker.score(np.union1d(shortlist(self._ranker, allowed, budget), voted)), voted
@@ -87,27 +102,30 @@ class Search:
         return upper_bounds
 
     def _verify(
-        self, scores: Scores, upper_bounds: np.ndarray, wanted: Selection, k: int
+        self, scores: Scores, upper_bounds: np.ndarray, wanted: Selection, budget: Budget
     ) -> tuple[Scores, dict[int, Verdict], np.ndarray]:
         """Raise the aligned images' scores by their verdicts, as far as that bears on the hits.
 
         Comparing detail is the most expensive step. So each image is taken at the best score that it may get,
         and only those that then lead are checked, until all the leaders have been. Returns the scores, the
-        verdicts, and which images lead: the `k` best that pass `wanted`, and their ties.
+        verdicts, and which images lead: the best that pass `wanted`, and their ties.
         """
-        verdicts = dict[int, Verdict]()
-        unchecked, may_be_verified = upper_bounds > -np.inf, upper_bounds >= MIN_VERIFIED_LOG_ODDS
-        best_case = lifted(scores.values, self._ranker.matcher.lift * max_lift(upper_bounds))
+        verdicts, spare_checks = dict[int, Verdict](), budget.num_spare_checks
+        unchecked, confidences = upper_bounds > -np.inf, (1 + np.tanh(upper_bounds / 2)) / 2
+        best_case = lifted(scores.values, upper_bounds, max_lift(upper_bounds), self._ranker.matcher.lift)
         while True:
             values = np.where(unchecked, best_case, scores.values)
-            passing = (values >= (wanted.min_score or 0)) & (may_be_verified | (not wanted.verified))
-            leading = passing & top_k_mask(np.where(passing, values, -1), k)
+            passing = (values >= (wanted.min_score or 0)) & (confidences >= wanted.lowest_confidence)
+            is_full = np.count_nonzero(passing & ~unchecked & (values >= MIN_VERIFIED_SCORE)) >= budget.k
+            if is_full and spare_checks <= 0:
+                passing &= ~unchecked
+            leading = passing & top_k_mask(np.where(passing, values, -1), budget.k)
             if not (due := unchecked & leading).any():
                 return scores, verdicts, leading
             found = self.verifier.best(scores.ids[due])
-            may_be_verified[due] = [found[image_id].verified for image_id in scores.ids[due].tolist()]
+            confidences[due] = [found[image_id].confidence for image_id in scores.ids[due].tolist()]
             scores, unchecked = self._ranker.lift(scores, found, self.verifier), unchecked & ~due
-            verdicts |= found
+            verdicts, spare_checks = verdicts | found, spare_checks - int(is_full) * len(found)
 
     def _rank(
         self, scores: Scores, verdicts: Mapping[int, Verdict], leading: np.ndarray, k: int

@@ -132,10 +132,9 @@ class Scorer:
     def lift(self, scores: Scores, aligned: Mapping[int, Verdict], verifier: Verifier) -> Scores:
         """Raise the aligned images' scores, each by its verdict."""
         at, values = np.searchsorted(scores.ids, list(aligned)), scores.values.copy()
-        values[at] = lifted(
-            values[at],
-            self.matcher.lift * np.array([lift_of(each, self.snapshot.count) for each in aligned.values()]),
-        )
+        log_odds = np.array([each.log_odds for each in aligned.values()])
+        lifts = np.array([lift_of(each, self.snapshot.count) for each in aligned.values()])
+        values[at] = lifted(values[at], log_odds, lifts, self.matcher.lift)
         return scores._replace(values=values)
 
     def compare(self, batch: Batch, attention: np.ndarray | None = None) -> Comparison:

@@ -29,7 +29,7 @@ def stored_query(
     target = None if box is None else check_box(box, entry.size)
     wanted, ignored = target and window_of(target, frame), ignored_windows(ignore, entry.size, frame)
     if description.keypoints and description.detail:
-        grey = decode_detail(description.detail)
+        grey = decode_detail(description.detail).levels
         description = replace(description, keypoints=replace(description.keypoints, grey=grey))
     if wanted or ignored:
         keypoints = description.keypoints and restricted(description.keypoints, wanted, ignored)

@@ -1,15 +1,21 @@
 """One picture's keypoints against an index: the images that they vote for, and the verdict on each."""
 
-from functools import partial
+from collections.abc import Hashable
+from functools import cache, partial
 
 import numpy as np
 
-from attnindex.matching.verdict import MAX_ALIGNMENTS, MIN_VERIFIED_LOG_ODDS, Judge, Verdict
+from attnindex.matching.confidence import MIN_VERIFIED_LOG_ODDS
+from attnindex.matching.rivals import Contender, Rivals
+from attnindex.matching.verdict import MAX_ALIGNMENTS, Judge, Verdict
 from attnindex.search.budget import DEFAULT_OPTIONS, VotePass
 from attnindex.search.candidates import lowest_cost, top_k_mask
 from attnindex.search.filters import Filter
 from attnindex.search.lift import lift_of
+from attnindex.search.options import group_of
 from attnindex.search.votes import MultiProbe
+from attnindex.store import Snapshot
+from attnindex.vision.keypoints.detail import Detail, decode_detail
 from attnindex.vision.keypoints.record import Keypoints
 
 VOTE_WEIGHT = 2.0  # Candidates rank by their best hypothesis' score, plus this many times their votes.
@@ -17,20 +23,27 @@ IMAGES_PER_READ = 128  # The keypoints of this many images stay in the processor
 
 
 class Verifier:
-    """Aligns and judges each image once, however often it is asked for."""
+    """Aligns and judges each image once, however often it is asked for.
+
+    A verdict allows for the rivals among the images that have been aligned. Images that share the field
+    `group_by` are no rivals.
+    """
 
     def __init__(
         self,
         allowed: Filter,
         keypoints: Keypoints | None,
         margins: np.ndarray | None = None,
+        *,
         tries: int = MAX_ALIGNMENTS,
+        group_by: Hashable | None = None,
     ) -> None:
         self.snapshot, self._allowed = allowed.snapshot, allowed
         keypoints = keypoints if self.snapshot.header.with_keypoints else None
         self._judge = Judge(keypoints, tries) if keypoints else None
         self._probing = MultiProbe(keypoints.signatures, margins) if keypoints else None
-        self._aligned, self._checked = dict[int, list[Verdict]](), dict[int, list[Verdict]]()
+        self._group_by, self._aligned = group_by, dict[int, list[Contender]]()
+        self._rivals = Rivals(self.snapshot.derived("stored pairs", dict))
 
     def candidates(self, count: int) -> np.ndarray:
         """Return the ids of about `count` allowed images that a thorough pass finds worth aligning."""
@@ -62,8 +75,13 @@ class Verifier:
         new = [image_id for image_id in ids.tolist() if image_id not in self._aligned]
         for chunk in (new[start : start + IMAGES_PER_READ] for start in range(0, len(new), IMAGES_PER_READ)):
             found = self._judge.align(self.snapshot.packed_keypoints(chunk))
-            self._aligned.update(zip(chunk, found, strict=True))
-        return np.array([self._judge.log_odds_upper_bound(self._aligned[each]) for each in ids.tolist()])
+            for image_id, verdicts in zip(chunk, found, strict=True):
+                self._aligned[image_id] = self._contenders(image_id, verdicts) if verdicts else []
+        self._rivals.add([each for image_id in new for each in self._aligned[image_id]])
+        bound = self._judge.log_odds_upper_bound
+        return np.array(
+            [max((bound(each.aligned) for each in self._aligned[at]), default=-np.inf) for at in ids.tolist()]
+        )
 
     def aligning(self, ids: np.ndarray) -> np.ndarray:
         """Return those of these images that have any alignment."""
@@ -89,8 +107,19 @@ class Verifier:
         return dict(sorted(self.verdicts(ids), key=rank))
 
     def _with_detail(self, image_id: int) -> list[Verdict]:
+        return list(map(self._rivals.settled, self._aligned[image_id]))
+
+    def _contenders(self, image_id: int, verdicts: list[Verdict]) -> list[Contender]:
         assert self._judge
-        if image_id not in self._checked:
-            detail = partial(self.snapshot.detail_or_preview, image_id)
-            self._checked[image_id] = self._judge.check_detail(self._aligned[image_id], detail)
-        return self._checked[image_id]
+        detail = cache(partial(_detail_of, self.snapshot, image_id))
+        group = cache(partial(_group_of, self.snapshot, image_id, self._group_by))
+        return [Contender(image_id, verdict, self._judge, detail, group) for verdict in verdicts]
+
+
+def _detail_of(snapshot: Snapshot, image_id: int) -> Detail | None:
+    data = snapshot.detail_or_preview(image_id)
+    return decode_detail(data) if data else None
+
+
+def _group_of(snapshot: Snapshot, image_id: int, name: Hashable | None) -> Hashable:
+    return None if name is None else group_of(snapshot.entry(image_id).metadata, name)

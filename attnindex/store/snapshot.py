@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from attnindex.errors import DamagedIndexError
+from attnindex.errors import DamagedIndexError, ImageError
 from attnindex.store.blocks import Verified
 from attnindex.store.codes import Codes, read_code, read_codes
 from attnindex.store.columns import COLUMNS, Column
@@ -29,7 +29,7 @@ from attnindex.store.records import (
 )
 from attnindex.store.tables import ID_BYTES, Meta, Table, Tables, id_key, maps_key
 from attnindex.vision.description import Description, Statistics, region_dtype
-from attnindex.vision.keypoints.detail import detail_of_preview
+from attnindex.vision.keypoints.detail import finest_detail, is_coarse
 from attnindex.vision.keypoints.record import Keypoints
 
 Result = TypeVar("Result")
@@ -154,13 +154,13 @@ class Snapshot:
         return None if payload is None else bytes(payload)
 
     def detail_or_preview(self, image_id: int) -> bytes | None:
-        """As `detail`, but an image from format 2 gets one made from its preview, if that is intact."""
-        if (detail := self.detail(image_id)) or (keypoints := self.keypoints(image_id)) is None:
-            return detail
-        with suppress(DamagedIndexError):
-            if preview := self.preview(image_id):
-                return detail_of_preview(preview, keypoints.window)
-        return None
+        """As `detail`, but an image from format 2 or 3 gets a finer one from its preview, if that is intact."""
+        detail = self.detail(image_id)
+        if (detail is None or is_coarse(detail)) and (keypoints := self.keypoints(image_id)):
+            with suppress(DamagedIndexError, ImageError):  # A browser may have no Pillow to decode it.
+                if preview := self.preview(image_id):
+                    return finest_detail(detail, preview, keypoints.window)
+        return detail
 
     def network(self) -> bytes | None:
         """Return the network that the file carries, if its preset has one."""

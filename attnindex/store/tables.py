@@ -15,7 +15,7 @@ from attnindex.store.lmdb.cursors import Cursor
 from attnindex.store.lmdb.erasing import ErasePolicy
 from attnindex.store.lmdb.pages import damage_error, foreign_file_error
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 FORMAT_NAME = b"attnindex "
 FORMAT_STAMP = FORMAT_NAME + b"%d" % FORMAT_VERSION  # The record `Meta.FORMAT`, which has no checksum.
 
@@ -53,6 +53,7 @@ FORMAT_TABLES = {
     1: set(TABLES) - {Table.KEYPOINTS, Table.POSTINGS, Table.COLUMNS, Table.DETAILS},
     2: set(TABLES) - {Table.DETAILS},
     3: set(TABLES),
+    4: set(TABLES),
 }
 ERASE_POLICY = ErasePolicy(
     sensitive_values=(Table.KEYS, Table.ENTRIES, Table.PREVIEWS, Table.DETAILS),

@@ -2,7 +2,8 @@
 
 from statistics import fmean
 
-from attnindex.matching.verdict import MIN_VERIFIED_CONFIDENCE, Verdict, confidence_of
+from attnindex.matching.confidence import MIN_VERIFIED_CONFIDENCE, confidence_of
+from attnindex.matching.verdict import Verdict
 
 # A thing becomes sure when the mean log-odds of its last searches say so. Frames in a row are much alike,
 # so their sum would claim too much. A thing that fails is still followed, or else a look-alike would be tried

@@ -53,7 +53,7 @@ class Appearance:
         aspect = (window[2] - window[0]) * self.entry.size[0] / ((window[3] - window[1]) * self.entry.size[1])
         attention = stored.attention[cells_of(part, stored.attention.shape)]
         if detail := snapshot.detail_or_preview(self.image_id):
-            grey = decode_detail(detail).clip(0, 255).astype(np.uint8)
+            grey = decode_detail(detail).levels
             self.pose_tracker = PoseTracker(ImagePyramid(grey), square_to(part), aspect, attention)
         else:  # An image of format 2 with no preview has no picture, so this view stands in for it.
             self.pose_tracker = PoseTracker(frame, pose, aspect, attention)

@@ -11,14 +11,7 @@ from attnindex.geometry.windows import box_of_window, ignored_windows, window_of
 from attnindex.images import Box, Picture, Source, check_box, decode, displayed_size
 from attnindex.vision.description import FIRST_OBJECT, MAX_MAP_VALUE, UINT16_SCALE, Description
 from attnindex.vision.descriptors.simhash import SimHash
-from attnindex.vision.keypoints.detail import encode_detail
-from attnindex.vision.keypoints.extraction import (
-    QUERY_EXTRACTION,
-    STORED_EXTRACTION,
-    ExtractionOptions,
-    find_keypoints,
-)
-from attnindex.vision.keypoints.record import Keypoints
+from attnindex.vision.keypoints.extraction import QUERY_EXTRACTION, find_keypoints, find_stored_keypoints
 from attnindex.vision.query import Query
 from attnindex.vision.regions.masks import RegionMask
 from attnindex.vision.regions.packing import pack_regions
@@ -73,22 +66,31 @@ class Describer(ABC):
         descriptions = self.describe_regions(segmentations)
         if not self.keypoints:
             return descriptions
+        found = (
+            find_stored_keypoints(picture, each.pixels, each.weights)
+            for picture, each in zip(pictures, segmentations, strict=True)
+        )
         return [
-            _for_storing(
-                description,
-                find_keypoints(picture, segmentation.pixels, segmentation.weights, STORED_EXTRACTION)[0],
-            )
-            for picture, segmentation, description in zip(pictures, segmentations, descriptions, strict=True)
+            replace(description, keypoints=keypoints, detail=detail)
+            for description, (keypoints, detail) in zip(descriptions, found, strict=True)
         ]
 
     def describe_box(self, source: Source, box: Box) -> Description:
         """Describe the object in `box` for storing. Its regions' boxes refer to the whole image."""
-        query = self.query(source, box, extraction=STORED_EXTRACTION)
-        frame = np.array(window_of(query.frame, (0, 0, *query.size)))
-        start, extent, regions = frame[:2], frame[2:] - frame[:2], query.description.regions
+        size = displayed_size(source)
+        frame = with_context(box := check_box(box, size), size)
+        picture, box_window = decode(source, self.side, frame), window_of(box, frame)
+        segmentation = self.segment(picture).within(box_window)
+        (description,), seen = self.describe_regions([segmentation]), window_of(frame, (0, 0, *size))
+        start, extent, regions = np.array(seen[:2]), np.subtract(seen[2:], seen[:2]), description.regions
         regions["box"] = regions["box"] * np.tile(extent, 2) + np.tile(start, 2) * UINT16_SCALE + 0.5
         regions["area"] = (regions["area"] * extent.prod() + 0.5).clip(min=1)
-        return _for_storing(query.description, query.description.keypoints)
+        if not self.keypoints:
+            return description
+        found, detail = find_stored_keypoints(picture, segmentation.pixels, segmentation.weights, box_window)
+        return replace(
+            description, keypoints=replace(found, window=box_of_window(found.window, seen)), detail=detail
+        )
 
     def segment(self, picture: Picture) -> Segmentation:
         """Reduce or enlarge a picture to working size, and find its attention map and regions."""
@@ -99,7 +101,6 @@ class Describer(ABC):
         source: Source,
         box: Iterable[float] | None = None,
         ignore: Iterable[Iterable[float]] | None = None,
-        extraction: ExtractionOptions = QUERY_EXTRACTION,
     ) -> Query:
         """Describe a query image, or the part of it in `box`, leaving out what is in the `ignore` boxes."""
         if box is None:
@@ -120,7 +121,7 @@ class Describer(ABC):
         description, margins = self.describe_regions([segmentation])[0], None
         if self.keypoints:
             found, margins = find_keypoints(
-                picture, segmentation.pixels, segmentation.weights, extraction, box_window, ignored
+                picture, segmentation.pixels, segmentation.weights, QUERY_EXTRACTION, box_window, ignored
             )
             window = box_of_window(found.window, window_of(frame, (0, 0, *size)))
             description = replace(description, keypoints=replace(found, window=window))
@@ -141,13 +142,6 @@ class Describer(ABC):
             arrays = {"maxima": maxima, "local_maxima": local_maxima, **self.extra_maps(segmentation)}
             descriptions.append(Description(regions=rows, maps=arrays, code=self.simhash.encode(rows)))
         return descriptions
-
-
-def _for_storing(description: Description, keypoints: Keypoints | None) -> Description:
-    """Add the keypoints to a description, replacing their grey pixels by the encoded detail picture."""
-    if keypoints is None or keypoints.grey is None:
-        return description
-    return replace(description, keypoints=replace(keypoints, grey=None), detail=encode_detail(keypoints.grey))
 
 
 def resize_longer_side(pixels: np.ndarray, side: int) -> np.ndarray:

@@ -26,7 +26,7 @@ from attnindex.presets.hub import download
 from attnindex.presets.mobile.features import INPUT_SIDE
 from attnindex.presets.mobile.weights import COMMIT, FILE, REPOSITORY
 from attnindex.vision.network.imagenet import normalised
-from attnindex.vision.network.mobilenet import BLOCKS, MobileNet, fold_batch_norm, quantise
+from attnindex.vision.network.mobilenet import BLOCKS, MobileNet, fold_batch_norm, quantise, tensor_names
 from attnindex.vision.vectors import l2_normalise
 from bench.speed.timing import race, report
 from tools.datasets.labelled import photos_in, spaced
@@ -54,11 +54,11 @@ def in_onnx_runtime(tensors: Mapping[str, np.ndarray]) -> Callable[[np.ndarray],
         entering = last
         for layer in block.layers:
             weights, bias = fold_batch_norm(tensors.get, layer)
-            for name, values in zip(layer.tensors, (weights.transpose(3, 2, 0, 1), bias), strict=True):
+            for name, values in zip(tensor_names(layer), (weights.transpose(3, 2, 0, 1), bias), strict=True):
                 constants.append(onnx.numpy_helper.from_array(values.astype(np.float32), name))
             shape = {"strides": [layer.stride] * 2, "pads": [layer.size // 2] * 4}
             last = append(
-                "Conv", last, *layer.tensors, group=layer.outputs if layer.depthwise else 1, **shape
+                "Conv", last, *tensor_names(layer), group=layer.outputs if layer.depthwise else 1, **shape
             )
             last = append("Relu", last) if layer.relu else last
         last = append("Add", last, entering) if block.residual else last

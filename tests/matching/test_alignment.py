@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import ImageOps
 
-from attnindex.matching import thumbnails
+from attnindex.matching import colours, thumbnails
 from attnindex.matching.alignment import HOMOGRAPHY, INLIER_SCORE, MAX_MATCH_DISTANCE, align
 from attnindex.matching.crop_search import CropSearch
 from attnindex.matching.packed import join
@@ -53,12 +53,11 @@ def test_the_measures_equal_a_plain_computation_for_pictures_that_lie_on_each_ot
     query = replace(stored, colours=changed.clip(1))
     measures = aligned(query, stored)[1][0]
     a, b = (
-        np.log(k.rgb() + thumbnails.SHADOW_OFFSET * k.rgb().mean() + 4).reshape(-1, 3)
-        for k in (stored, query)
+        np.log(k.rgb() + colours.SHADOW_OFFSET * k.rgb().mean() + 4).reshape(-1, 3) for k in (stored, query)
     )
     hues = [(logs - logs.mean(axis=1, keepdims=True)) for logs in (a, b)]
     x, y = (hue - hue.mean(axis=0) for hue in hues)
-    (aa, ab), (_, bb), flat = *np.cov(a.mean(axis=1), b.mean(axis=1)), thumbnails.ROUNDING_VARIANCE
+    (aa, ab), (_, bb), flat = *np.cov(a.mean(axis=1), b.mean(axis=1)), colours.ROUNDING_VARIANCE
     assert measures[thumbnails.CORRELATION] == pytest.approx(
         ab / np.sqrt((aa + flat) * (bb + flat)), abs=0.005
     )

@@ -8,7 +8,8 @@ from PIL import Image, ImageDraw, ImageFilter
 from skimage import data
 
 from attnindex import Index
-from attnindex.matching.verdict import MIN_VERIFIED_CONFIDENCE, Judge
+from attnindex.matching.confidence import MIN_VERIFIED_CONFIDENCE
+from attnindex.matching.verdict import Judge
 from attnindex.vision.keypoints.record import Keypoints, pack_places
 from tests.support.paths import DATA
 from tests.support.prints import TILTED, UPRIGHT, cover, photo, table

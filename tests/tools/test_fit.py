@@ -4,13 +4,18 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFont
 
-from attnindex.matching.weights import FEATURES, fitted
+from attnindex.matching.change import CHANGED, LAYERS, SAME, UNRELATED, forward
+from attnindex.matching.weights import FEATURES
+from attnindex.vision.network.convolution import add_upsampled
+from attnindex.vision.network.layers import ACTIVATION_SCALE, Convolution
 from tests.support.prints import TILTED, cover, photo, table
 from tests.support.staging import BLUE, RED, somewhere, staged
 from tools import fit
+from tools.datasets.siblings import Studio
 from tools.fitting import projection
+from tools.fitting.change_pairs import IGNORED, batch
 from tools.fitting.networks import fit_network
 
 
@@ -43,18 +48,42 @@ def test_a_projection_whitens_all_axes_but_the_weakest(monkeypatch):
 
 
 @pytest.mark.slow
-def test_fitting_matches_writes_weights_that_the_package_reads(tmp_path, capsys, monkeypatch):
+def test_fitting_the_verdict_writes_weights_that_the_package_reads(tmp_path, capsys):
     covers = labelled(tmp_path / "covers", [(cover(n), n, None) for n in range(8)])
     labelled(tmp_path / "covers/queries", [(photo(table(n), (cover(n), TILTED)), n, None) for n in range(8)])
     others = labelled(tmp_path / "others", [(cover(n), n, None) for n in range(20, 40)])
-    options = f"--data {covers} --flat {covers} --among {others} --photos {others} --series 1"
-    fit.main(["matches", str(tmp_path / "weights.json"), *options.split()])
+    options = f"--data {covers} --flat {covers} --among {others} --photos {others} --series 2"
+    fit.main(["verdict", str(tmp_path / "weights.json"), *options.split()])
     (row,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| covers |")]
     assert float(row.split("|")[3]) >= 0.7
 
-    monkeypatch.setattr("attnindex.matching.weights.files", lambda _: tmp_path)
-    for question, names in FEATURES.items():
-        assert np.isfinite(fitted.__wrapped__(question)(np.ones((2, len(names))))).all()
+    saved = json.loads((tmp_path / "weights.json").read_text())
+    assert saved.keys() == FEATURES.keys()
+    assert all(set(saved[question]["hidden"]) <= set(names) for question, names in FEATURES.items())
+
+
+@pytest.mark.slow
+def test_the_trained_change_network_runs_in_the_kernels_as_it_does_in_pytorch(tmp_path):
+    torch = pytest.importorskip("torch", reason="needs the neural extra")
+    from tools.fitting import change
+
+    for number in range(3):
+        cover(number).save(tmp_path / f"{number}.png")
+    (tmp_path / "font.ttf").write_bytes(ImageFont.load_default(10).font_bytes)
+    studio = Studio(sorted(tmp_path.glob("*.png")), [tmp_path / "font.ttf"])
+    inputs, classes = batch(studio, (64, 80), 0, 60)
+    assert set(np.unique(classes)) == {IGNORED, SAME, CHANGED, UNRELATED}
+
+    def loss(network):
+        return change.loss_of(network(torch.from_numpy(inputs)), torch.from_numpy(classes).long()).item()
+
+    network = change.train([(inputs, classes)], steps=25)
+    assert loss(network) < 0.7 * loss(change.Trainee())
+    packed = network.packed()
+    layers = {layer.name: Convolution(layer, *packed[layer.name].item()) for layer in LAYERS}
+    ours = forward(inputs[0].astype(np.int16), layers, add_upsampled)[..., :3] / ACTIVATION_SCALE
+    theirs = network.eval()(torch.from_numpy(inputs[:1]))[0].permute(1, 2, 0).detach().numpy()
+    np.testing.assert_allclose(ours, theirs, atol=0.05)
 
 
 def test_fitting_regions_favours_clear_outlines(tmp_path, capsys):

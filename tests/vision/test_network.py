@@ -103,7 +103,7 @@ def tensors():
     """A checkpoint of random weights, whose activations stay near 1."""
     random, made = np.random.default_rng(1), {}
     for layer in mobilenet.LAYERS:
-        convolution, normalisation = layer.tensors
+        convolution, normalisation = mobilenet.tensor_names(layer)
         shape, spread = (layer.outputs, layer.inputs, layer.size, layer.size), layer.inputs**-0.5 / layer.size
         made[f"{convolution}.weight"] = random.normal(0, spread * (1.4 if layer.relu else 0.9), shape)
         for part, middle in ("weight", 1), ("bias", 0), ("running_mean", 0), ("running_var", 1):

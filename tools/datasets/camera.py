@@ -1,4 +1,7 @@
-"""A synthetic camera: flat things photographed with tilt, curl, uneven light, glare, a thumb and blur."""
+"""A synthetic camera: flat things photographed with tilt, curl, uneven light, glare, a thumb and blur.
+
+Some are wrapped round a bottle or printed on foil. A transparent one is printed on a plain ground.
+"""
 
 import io
 from typing import Any
@@ -13,15 +16,18 @@ Random = np.random.Generator
 def photograph(thing: Image.Image, ground: Image.Image, random: Random) -> Image.Image:
     """Return a photo of `thing` lying on, or held before, `ground`."""
     size = (960, 720) if random.random() < 0.5 + 0.3 * np.sign(thing.width - thing.height) else (720, 960)
-    span = min(size[0] / thing.width, size[1] / thing.height) * random.uniform(0.45, 1.05)
-    thing = thing.convert("RGBA").resize(
+    span = min(size[0] / thing.width, size[1] / thing.height) * random.uniform(0.35, 1.05)
+    thing = _on_plain_ground(thing, random).resize(
         (round(thing.width * span), round(thing.height * span)), Image.LANCZOS
     )
-    if random.random() < 0.2:
+    if random.random() < 0.12:
+        thing = _on_foil(thing, random)
+    if random.random() < 0.12:
         _add_sticker(thing, random)
     if random.random() < 0.25:
         _cover_with_thumb(thing, random)
-    layer = _laid(np.asarray(thing, np.float32), size, random)
+    flat = np.asarray(thing, np.float32)
+    layer = _laid(_on_bottle(flat, random) if random.random() < 0.2 else flat, size, random)
     alpha = layer[..., 3:] / 255
     pixels = layer[..., :3] * alpha + np.asarray(ImageOps.fit(ground.convert("RGB"), size)) * (1 - alpha)
     small = cv2.resize(pixels, None, fx=2 / 3, fy=2 / 3, interpolation=cv2.INTER_AREA)
@@ -39,6 +45,43 @@ def scan(thing: Image.Image, random: Random) -> Image.Image:
 def recompressed(picture: Image.Image, random: Random) -> Image.Image:
     picture.convert("RGB").save(file := io.BytesIO(), "JPEG", quality=int(random.integers(55, 95)))
     return Image.open(file).convert("RGB")
+
+
+def _on_plain_ground(thing: Image.Image, random: Random) -> Image.Image:
+    """Return a thing in RGBA, with any transparent parts in a colour that its ink stands out from."""
+    if thing.mode != "RGBA":
+        return thing.convert("RGBA")
+    ink = np.asarray(thing.convert("L"))[np.asarray(thing)[..., 3] > 128].mean()
+    colours = random.integers(0, 256, (64, 3))
+    ground = colours[(abs(colours @ (0.3, 0.59, 0.11) - ink) > 60).argmax()]
+    return Image.alpha_composite(Image.new("RGBA", thing.size, tuple(ground.tolist())), thing)
+
+
+def _on_foil(thing: Image.Image, random: Random) -> Image.Image:
+    """Give a thing the smooth rainbow of a foil printing."""
+    y, x = np.mgrid[: thing.height, : thing.width]
+    phase = (
+        random.uniform(0, 7) + random.normal(0, 5) * x / thing.width + random.normal(0, 5) * y / thing.height
+    )
+    rainbow = (0.5 + 0.8 * np.sin(phase[..., None] + np.arange(3) * 2 * np.pi / 3)).clip(0, 1)
+    strength, pixels = random.uniform(0.1, 0.45), np.asarray(thing.convert("RGB"))
+    sheen = pixels * (1 + strength * (rainbow - 0.6)) + 45 * strength * rainbow
+    return Image.fromarray(sheen.clip(0, 255).astype(np.uint8)).convert("RGBA")
+
+
+def _on_bottle(flat: np.ndarray, random: Random) -> np.ndarray:
+    """Wrap RGBA pixels round a cylinder, which is turned, and seen from a little above or below."""
+    (height, width), turn = flat.shape[:2], random.uniform(-0.5, 0.5)
+    radius = width / random.uniform(1, 2.8)
+    x = np.arange(width, dtype=np.float32) - width / 2
+    angle = np.arcsin((x / radius).clip(-1, 1))
+    across = np.where(abs(x) < radius, (angle - turn) * radius + width / 2, -9)
+    down = np.arange(height)[:, None] + random.normal(0, 0.15) * radius * (1 - np.cos(angle))
+    wrapped = cv2.remap(
+        flat, np.float32(np.broadcast_to(across, down.shape)), np.float32(down), cv2.INTER_LINEAR
+    )
+    wrapped[..., :3] *= (1 - random.uniform(0, 0.6) * (1 - np.cos(angle)))[:, None]
+    return wrapped
 
 
 def _add_sticker(thing: Image.Image, random: Random) -> None:

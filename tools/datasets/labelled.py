@@ -55,15 +55,16 @@ class Labelled:
     apart: "Labelled | None" = None
 
     @classmethod
-    def read(cls, folder: str | Path, *, mode: str = "data") -> Self:
-        """Read a folder in either layout. `mode` is one of `MODES`, and says how it is queried."""
+    def read(cls, folder: str | Path, *, mode: str | None = "data") -> Self:
+        """Read a folder in either layout. `mode` is one of `MODES`, or None if it need not have queries."""
+        needs_questions, mode = mode is not None, mode or "data"
         folder = Path(folder).expanduser().resolve()
         if (folder / "labels.csv").is_file():
             apart = cls._listed(folder / "queries", mode) if (folder / "queries").is_dir() else None
             data = replace(cls._listed(folder, mode), apart=apart)
         else:
             data = cls(folder.name, folder, _read_subfolders(folder), mode)
-        if not data.questions:
+        if needs_questions and not data.questions:
             raise ValueError(f"{folder}: found no label that some images share and others lack")
         if mode == "boxed" and not all(question.hint["box"] for question in data.questions):
             raise ValueError(f"{folder}: box queries need a box for each image's first object")

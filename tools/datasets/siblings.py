@@ -1,4 +1,4 @@
-"""Synthetic series of things that share a design: cards, documents, signs, packets and watermarked photos.
+"""Synthetic series of things that share a design: cards, documents, signs, packets, editions and logos.
 
 Each kind is a function of a `Studio` and two generators. `style` starts alike for a whole series, and decides
 what its members share. `own` decides what tells one from the next.
@@ -155,6 +155,66 @@ def watermarked(studio: Studio, style: Random, own: Random) -> Image.Image:
     return Image.alpha_composite(photo, mark).convert("RGB")
 
 
+def edition(studio: Studio, style: Random, own: Random) -> Image.Image:
+    """One design, in which a single line differs: a title, a flavour or a value."""
+    return _with_own_line(studio, style, own, 0.06, 0.13)
+
+
+def numbered(studio: Studio, style: Random, own: Random) -> Image.Image:
+    """One design, in which only some fine print differs, such as a collector number."""
+    return _with_own_line(studio, style, own, 0.022, 0.055)
+
+
+def _with_own_line(studio: Studio, style: Random, own: Random, low: float, high: float) -> Image.Image:
+    """Return a design with a line whose letters are between these shares of its size."""
+    face = (card, packet)[style.integers(2)](studio, style, style)
+    size = np.exp(style.uniform(np.log(low), np.log(high))) * np.sqrt(face.width * face.height)
+    place, font = style.uniform(0.15, 0.85, 2) * face.size, studio.font(style, size)
+    stem, length = words(style, 1)[: style.integers(0, 5)], style.integers(2, 9)
+    text = (
+        "".join(map(str, own.integers(0, 10, length)))
+        if style.random() < 0.4
+        else words(own, 3)[: length + 2]
+    )
+    ink, ground = (colour(style, 0, 90), colour(style, 170))[:: style.choice([1, -1])]
+    draw, reach = ImageDraw.Draw(face), np.array([0.33 * (len(stem) + length + 2), 0.7]) * size
+    draw.rectangle([*(place - reach), *(place + reach)], ground)
+    draw.text(place.tolist(), (stem + text).title(), ink, font, "mm")
+    return face
+
+
+def logo(studio: Studio, style: Random, own: Random) -> Image.Image:
+    """An emblem and a name, in one ink on a transparent ground."""
+    sheet, ink = Image.new("RGBA", (600, int(style.integers(380, 640)))), colour(style)
+    draw, middle = ImageDraw.Draw(sheet), sheet.height / 2
+    if style.random() < 0.6:
+        draw.rounded_rectangle(
+            (15, 15, 585, sheet.height - 15),
+            style.integers(300),
+            outline=ink,
+            width=int(style.integers(8, 30)),
+        )
+    draw.regular_polygon((300, middle - 90, style.uniform(40, 80)), int(style.integers(3, 7)), fill=ink)
+    draw.text((300, middle + 40), words(own, 1).upper(), ink, studio.font(style, 95), "mm", stroke_width=2)
+    draw.text((300, middle + 125), words(style, 2), ink, studio.font(style, 44), "mm", stroke_width=1)
+    return sheet
+
+
+def with_other_word(picture: Image.Image, random: Random) -> Image.Image | None:
+    """Return a real picture with a strip of busy print turned upside down; None if that hardly shows."""
+    grey = np.asarray(picture.convert("L"), np.float32)
+    extent = (random.uniform((0.25, 0.08), (0.5, 0.14)) * np.sqrt(grey.size)).clip(
+        2, np.multiply(picture.size, 0.6)
+    )
+    starts = random.uniform(0.2, 0.8, (12, 2)) * (picture.size - extent)
+    boxes = np.hstack([starts, starts + extent]).astype(int).tolist()
+    box = max(boxes, key=lambda box: abs(np.diff(grey[box[1] : box[3], box[0] : box[2]])).mean())
+    sibling = picture.copy()
+    sibling.paste(picture.crop(box).rotate(180), box)
+    strip = np.asarray(picture.convert("L").crop(box).resize((24, 6), Image.BOX), np.float32)
+    return sibling if abs(strip - strip[::-1, ::-1]).mean() > 18 else None
+
+
 def in_other_colours(picture: Image.Image, random: np.random.Generator) -> Image.Image | None:
     """Return a picture with its hues turned, as another flavour has them; None if it is too grey to tell."""
     turn = int(random.integers(64, 192))  # From a quarter to three quarters of the way round.
@@ -176,5 +236,5 @@ def with_patch(picture: Image.Image, other: Image.Image, random: Random) -> Imag
 
 
 KINDS: dict[str, Callable[[Studio, Random, Random], Image.Image]] = {
-    kind.__name__: kind for kind in (card, document, sign, packet, watermarked)
+    kind.__name__: kind for kind in (card, document, sign, packet, watermarked, edition, logo, numbered)
 }

@@ -6,8 +6,10 @@ the detail in the shadows. docs/format.md gives the layout.
 """
 
 import math
+import struct
 import zlib
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,11 +19,16 @@ from attnindex.geometry.windows import Window, cells_of
 from attnindex.images import PREVIEW_SIDE, decode, read
 from attnindex.jit import Array2, Array3, f32, helper, i8, kernel, u8
 
-PIXELS = 160 * 120  # Whatever the shape, so that a long receipt keeps its lines apart.
-MOST_BYTES = 2000  # Two such records share a page of the store.
-BLOCK, MOST_BLOCKS = 8, 255  # The latter along one side.
-FINEST_STEP = 8  # With this, every coefficient fits a byte.
+MAX_PIXELS = 240 * 180  # The area is limited and not the sides, so that a long receipt keeps its lines apart.
+MAX_BYTES = 4072  # A record fills one page of the store.
+BLOCK = 8  # The side of a block of the cosine transform.
+MAX_BLOCKS = 255  # A side has at most this many blocks.
+MIN_STEP = 8  # With this quantisation step, every coefficient fits a byte.
 ROUNDING = 0.36  # Less than a half leaves more zeros, which saves more bytes than it costs in quality.
+
+# A record begins with a zero, the background's grey level, and the length of the alpha plane. A record of
+# format 3 is a grey plane alone, of 19,200 pixels, and never begins with a zero.
+_HEADER = struct.Struct("<xBH")
 
 _ANGLES = np.outer(np.arange(BLOCK), np.arange(BLOCK) + 0.5) * (np.pi / BLOCK)
 _COSINES = ((np.cos(_ANGLES) * np.sqrt([1, *[2] * 7])[:, None] / BLOCK**0.5 * 4096).round() / 4096).astype(
@@ -32,34 +39,76 @@ _ORDER = np.argsort(np.add.outer(np.arange(BLOCK), np.arange(BLOCK)).ravel(), ki
 _BANDS = 0, 1, 6, 21, BLOCK**2  # Places in that order. Each band gets a Huffman code of its own.
 
 
-def encode_detail(grey: np.ndarray) -> bytes:
-    """Return the detail picture of a window's grey pixels, in at most `MOST_BYTES`."""
-    zoom = min(math.sqrt(PIXELS / grey.size), 1)
-    rows, columns = (min(max(round(length * zoom / BLOCK), 1), MOST_BLOCKS) for length in grey.shape)
-    small = average_map(grey.T, (BLOCK * rows, BLOCK * columns)).T  # Rows first, which copies less.
+class Detail(NamedTuple):
+    """A decoded detail picture: float32 `grey` levels, over a `background` level where `alpha` is below 1."""
+
+    grey: np.ndarray
+    alpha: np.ndarray | None = None
+    background: int = 0
+
+    @property
+    def levels(self) -> np.ndarray:
+        """The grey levels as uint8."""
+        return (self.grey.clip(max=255) + f32(0.5)).astype(u8)
+
+    def over(self, level: float) -> np.ndarray:
+        """Return the grey levels with another background."""
+        return (
+            self.grey if self.alpha is None else self.grey + (1 - self.alpha) * f32(level - self.background)
+        )
+
+
+def encode_detail(
+    grey: np.ndarray, alpha: np.ndarray | None = None, background: int = 0, *, max_bytes: int = MAX_BYTES
+) -> bytes:
+    """Return the detail picture of a window's `grey` pixels, and of their uint8 `alpha` if they have any."""
+    zoom = min(math.sqrt(MAX_PIXELS / grey.size), 1)
+    rows, columns = (min(max(round(length * zoom / BLOCK), 1), MAX_BLOCKS) for length in grey.shape)
+    opacity = b"" if alpha is None else _encode_plane(alpha, rows, columns, max_bytes // 2)
+    room = max_bytes - _HEADER.size - len(opacity)
+    return _HEADER.pack(background, len(opacity)) + opacity + _encode_plane(grey, rows, columns, room)
+
+
+def decode_detail(data: bytes) -> Detail:
+    if is_coarse(data):
+        return Detail(_decode_plane(data))
+    background, length = _HEADER.unpack_from(data)
+    start = _HEADER.size + length
+    alpha = (_decode_plane(data[_HEADER.size : start]) / f32(255)).clip(max=1) if length else None
+    return Detail(_decode_plane(data[start:]), alpha, background)
+
+
+def is_coarse(data: bytes) -> bool:
+    """Whether a record is of format 3."""
+    return data[0] != 0
+
+
+def finest_detail(coarse: bytes | None, preview: bytes, window: Window) -> bytes:
+    """Return the detail picture of an image from format 2 or 3: from its preview, if that shows more."""
+    grey = resize_to_grey(decode(read(preview), PREVIEW_SIDE).pixels, PREVIEW_SIDE)
+    grey = grey[cells_of(window, grey.shape)]
+    return coarse if coarse and coarse[0] * coarse[1] * BLOCK**2 >= grey.size else encode_detail(grey)
+
+
+def _encode_plane(values: np.ndarray, rows: int, columns: int, max_bytes: int) -> bytes:
+    """Reduce a plane to this many blocks, and code it with the finest step that fits `max_bytes`."""
+    small = average_map(values.T, (BLOCK * rows, BLOCK * columns)).T  # Rows first, which copies less.
     planes = _forward(np.sqrt(small.clip(0) * f32(255)))
     means = np.diff(np.rint(planes[0].ravel() / BLOCK).clip(0, 255).astype(u8), prepend=u8(0))
     # Bytes grow about as the coefficients that are kept do, which gives the first step to try.
-    sizes, kept = abs(planes[1:]).ravel(), MOST_BYTES * 3 // 2
+    sizes, kept = abs(planes[1:]).ravel(), max_bytes * 4 // 3
     step = np.partition(sizes, -kept)[-kept] / (1 - ROUNDING) if len(sizes) > kept else 0
     while True:
-        step = min(max(math.ceil(step), FINEST_STEP), 255)
+        step = min(max(math.ceil(step), MIN_STEP), 255)
         levels = (planes / f32(step) + np.copysign(f32(ROUNDING), planes)).clip(-127, 127).astype(i8)
         levels[0].flat = means.view(i8)
         data = bytes([columns, rows, step]) + _compressed(levels)
-        if len(data) <= MOST_BYTES or step == 255:
+        if len(data) <= max_bytes or step == 255:
             return data
-        step *= len(data) / MOST_BYTES * 1.03
+        step *= len(data) / max_bytes * 1.03
 
 
-def detail_of_preview(preview: bytes, window: Window) -> bytes:
-    """Return the detail picture of an image that was stored without one."""
-    grey = resize_to_grey(decode(read(preview), PREVIEW_SIDE).pixels, PREVIEW_SIDE)
-    return encode_detail(grey[cells_of(window, grey.shape)])
-
-
-def decode_detail(data: bytes) -> np.ndarray:
-    """Return the float32 grey levels of a detail picture."""
+def _decode_plane(data: bytes) -> np.ndarray:
     columns, rows, step = data[:3]
     levels = np.frombuffer(zlib.decompress(data[3:], -15), i8).reshape(BLOCK**2, rows, columns)
     planes = levels * f32(step)

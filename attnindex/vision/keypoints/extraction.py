@@ -1,14 +1,16 @@
 """Keypoint extraction: detecting, selecting, describing and binarising keypoints, and adding a thumbnail."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.geometry.frozen.pictures import resize_to_grey
+from attnindex.geometry.frozen.pictures import cell_means, resize_to_grey
 from attnindex.geometry.windows import WHOLE, Window, cells_of, snap_to_cells
 from attnindex.images import Picture
 from attnindex.jit import Array1, Array2, bool_, f32, i64, kernel, u32, u64
+from attnindex.vision.keypoints.detail import MAX_PIXELS, encode_detail
 from attnindex.vision.keypoints.detector import SIGMAS, detect
 from attnindex.vision.keypoints.record import (
     MAX_STORED_CELLS,
@@ -30,6 +32,8 @@ ATTENTION_GAIN = 1.0  # A fully attended peak gains this share of its score, so 
 CROWDING_POWER = 0.35
 BUCKET_SIDE = 56  # The side of a bucket, in pixels.
 MIN_BACKDROP_GREY = 240  # A margin that is all this light is a studio backdrop, and no part of the object.
+MAX_DETAIL_ENLARGEMENT = 1.25  # A detail picture gains little from more pixels than the image has.
+MAX_REPEAT_DISTANCE = 8  # A keypoint within this Hamming distance of one on the first ground is the same.
 
 _SIZE_WEIGHTS = (SIGMAS.astype(float) ** SIZE_POWER).astype(np.float32)
 _CROWDING_WEIGHTS = (np.arange(1, 1025) ** -CROWDING_POWER).astype(np.float32)
@@ -119,6 +123,45 @@ def find_keypoints(
         grey=grey[rows, columns],
     )
     return keypoints, margins
+
+
+def find_stored_keypoints(
+    picture: Picture, small: np.ndarray, attention: np.ndarray, box: Window | None = None
+) -> tuple[Keypoints, bytes]:
+    """Return the keypoints to store, as `find_keypoints` does, and the encoded detail picture of their window."""
+    found = find_keypoints(picture, small, attention, STORED_EXTRACTION, box)[0]
+    grey, alpha = found.grey, picture.alpha
+    assert grey is not None
+    shown = picture.pixels[cells_of(found.window, picture.pixels.shape)]
+    # A small window is taken again at the picture's full size, but is not stored much enlarged.
+    if grey.size < MAX_PIXELS or grey.size > MAX_DETAIL_ENLARGEMENT**2 * shown[..., 0].size:
+        grey = resize_to_grey(shown, round(MAX_DETAIL_ENLARGEMENT * max(shown.shape[:2])))
+    if alpha is None:
+        return replace(found, grey=None), encode_detail(grey)
+    found = _with_other_ground(found, picture, small, attention)
+    return found, encode_detail(grey, alpha[cells_of(found.window, alpha.shape)], picture.background)
+
+
+def _with_other_ground(
+    found: Keypoints, picture: Picture, small: np.ndarray, attention: np.ndarray
+) -> Keypoints:
+    """Give a transparent picture keypoints for dark and for light grounds, on which its edges are reversed."""
+    assert picture.alpha is not None
+    shift = (255 - picture.alpha[..., None]) * np.float32((255 - 2 * picture.background) / 255)
+    relaid = Picture((picture.pixels + shift).clip(0, 255).astype(np.uint8), picture.size)
+    other = find_keypoints(relaid, small, attention, STORED_EXTRACTION, found.window)[0]
+    distances = np.bitwise_count(other.signatures[:, None] ^ found.signatures)
+    new = np.flatnonzero(distances.min(axis=1, initial=64) > MAX_REPEAT_DISTANCE)
+    order = np.argsort(np.append(np.arange(len(found.places)), new), kind="stable")[:MAX_STORED_KEYPOINTS]
+    alpha = cell_means(picture.alpha[..., None], *found.window, *found.attention.shape[::-1])[..., 0]
+    return replace(
+        found,
+        signatures=np.append(found.signatures, other.signatures[new])[order],
+        places=np.append(found.places, other.places[new])[order],
+        attention=alpha.astype(np.uint8),
+        background=picture.background,
+        grey=None,
+    )
 
 
 def describe_points(

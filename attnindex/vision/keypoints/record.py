@@ -15,13 +15,14 @@ MAX_STORED_KEYPOINTS = 240
 MAX_STORED_CELLS = 388
 TERM_MASK = np.uint64(0xFFFF_FFFF_FFFF_F000)  # The inverted file keeps an id in the low 12 bits.
 
-# A record's header is made of uint16 words, and kernels read those at the positions below. After them come
-# the window's four edges, `brightest` and two zeros.
+# A record's header is made of uint16 words, at these positions. The window's four edges follow the rows.
 HEADER_COUNT = 0
 HEADER_WIDTH = 1
 HEADER_HEIGHT = 2
 HEADER_COLUMNS = 3
 HEADER_ROWS = 4
+HEADER_BRIGHTEST = 9
+HEADER_BACKGROUND = 10  # It is 0 for an opaque picture, and otherwise 1 more than its `background`.
 HEADER_WORDS = 12
 WINDOW_SCALE = 65535  # The window's edges are multiplied by this.
 
@@ -58,6 +59,9 @@ class Keypoints:
     brightest
         The value, out of 255, that a channel's highest level stands for. A dark picture's colours are
         stretched.
+    background
+        For a picture that is partly transparent, the grey level that it was laid on. Its `attention` is then
+        its alpha.
     grey
         The part's grey pixels, at any size, for comparing detail. They are not encoded.
     """
@@ -69,6 +73,7 @@ class Keypoints:
     colours: np.ndarray
     attention: np.ndarray
     brightest: int
+    background: int | None = None
     grey: np.ndarray | None = None
 
     @property
@@ -95,8 +100,10 @@ class Keypoints:
 
     def encode(self) -> bytes:
         window = [round(value * WINDOW_SCALE) for value in self.window]
+        background = 0 if self.background is None else self.background + 1
         header = np.array(
-            [len(self.places), *self.size, *self.colours.shape[::-1], *window, self.brightest, 0, 0], "<u2"
+            [len(self.places), *self.size, *self.colours.shape[::-1], *window, self.brightest, background, 0],
+            "<u2",
         )
         parts = header, self.signatures, self.places, self.colours, self.attention
         data = b"".join(part.tobytes() for part in parts)
@@ -105,8 +112,8 @@ class Keypoints:
     @classmethod
     def decode(cls, payload: bytes | memoryview) -> Self:
         data = bytes(payload)
-        header = np.frombuffer(data, "<u2", HEADER_WORDS - 2).tolist()
-        count, width, height, columns, rows, *window, brightest = header
+        header = np.frombuffer(data, "<u2", HEADER_WORDS - 1).tolist()
+        count, width, height, columns, rows, *window, brightest, background = header
         x0, y0, x1, y1 = (value / WINDOW_SCALE for value in window)
         start, grids = 2 * HEADER_WORDS, 2 * HEADER_WORDS + 12 * count
         return cls(
@@ -117,6 +124,7 @@ class Keypoints:
             colours=np.ndarray((rows, columns), "<u2", data, grids),
             attention=np.ndarray((rows, columns), "u1", data, grids + 2 * rows * columns),
             brightest=brightest,
+            background=background - 1 if background else None,
         )
 
 

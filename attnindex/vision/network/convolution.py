@@ -103,6 +103,18 @@ def add_saturating(first: Array3[i16], second: Array3[i16]) -> Array3[i16]:
     return out
 
 
+@kernel
+def add_upsampled(fine: Array3[i16], coarse: Array3[i16]) -> Array3[i16]:
+    """Return the saturating sum of a map and one of half its size, whose cells are repeated."""
+    out = np.empty(fine.shape, i16)
+    for y in range(fine.shape[0]):
+        for x in range(fine.shape[1]):
+            a, b, target = fine[y, x], coarse[y // 2, x // 2], out[y, x]
+            for i in range(len(target)):
+                target[i] = min(max(i32(a[i]) + i32(b[i]), -MAX_INT16), MAX_INT16)
+    return out
+
+
 @helper
 def _row_sum(source: Array1[i16], start: u64, taps: Array1[i16], tap: u64, step: u64, length: int) -> i32:
     total = i32(0)

@@ -4,57 +4,27 @@ The architecture is from Qin et al., "MobileNetV4: Universal Models for the Mobi
 named as in timm.
 """
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.jit import as_panels, f32, i16, u8
-from attnindex.vision.network.convolution import (
-    MAX_INT16,
-    add_saturating,
-    apply_lookup_table,
-    convolve,
-    convolve_depthwise,
-)
+from attnindex.jit import i16, u8
+from attnindex.vision.network.convolution import add_saturating, apply_lookup_table
 from attnindex.vision.network.imagenet import normalised
+from attnindex.vision.network.layers import ACTIVATION_SCALE, Convolution, Layer
 
 OUTPUT_STRIDE = 32  # The last feature map has one cell for each 32 x 32 pixels.
 OUTPUT_CHANNELS = 960
-ACTIVATION_SCALE = 256  # At this fixed-point scale, activations saturate at 128. Photos reach about 50.
 RESIDUAL_SCALE = 64  # The outputs of bottlenecks are added up and reach about 350, so they need more range.
-# An output's absolute weights sum to at most this. After rounding the sum is still below 2**16, so no int32
-# overflows.
-MAX_WEIGHT_SUM = 65_000
 BATCH_NORM_EPSILON = 1e-5
 
 
-class Layer(NamedTuple):
-    """A convolution with its batch normalisation. A depthwise one has one input channel for each output."""
-
-    name: str
-    size: int
-    inputs: int
-    outputs: int
-    stride: int = 1
-    relu: bool = True
-    scale: int = ACTIVATION_SCALE  # The fixed-point scale of its outputs.
-
-    @property
-    def depthwise(self) -> bool:
-        return self.inputs == 1
-
-    @property
-    def shape(self) -> tuple[int, int, int, int]:
-        return self.size, self.size, self.inputs, self.outputs
-
-    @property
-    def tensors(self) -> tuple[str, str]:
-        """The names of its convolution and of its normalisation in a checkpoint."""
-        if not self.name:
-            return "conv_stem", "bn1"
-        return f"blocks.{self.name}.conv", f"blocks.{self.name}.{'bn1' if self.name[-1].isdigit() else 'bn'}"
+def tensor_names(layer: Layer) -> tuple[str, str]:
+    """Return the names of a layer's convolution and of its normalisation in a checkpoint."""
+    if not layer.name:
+        return "conv_stem", "bn1"
+    return f"blocks.{layer.name}.conv", f"blocks.{layer.name}.{'bn1' if layer.name[-1].isdigit() else 'bn'}"
 
 
 class Block(NamedTuple):
@@ -98,20 +68,14 @@ BLOCKS = (
 )
 LAYERS = tuple(layer for block in BLOCKS for layer in block.layers)
 
-# For each layer, the packed network holds the outputs' gains, then their biases, and then the weights.
-PACKED_DTYPE = np.dtype(
-    [
-        (layer.tensors[0], [("scaling", "<f4", (2, layer.outputs)), ("weights", "<i2", layer.shape)])
-        for layer in LAYERS
-    ]
-)
+PACKED_DTYPE = np.dtype([(tensor_names(layer)[0], layer.packed_dtype) for layer in LAYERS])
 # This table gives the first layer's input for each value of red, green and blue.
 _INPUT_TABLE = np.rint(normalised(np.arange(256, dtype=u8)[:, None]) * ACTIVATION_SCALE).astype(i16)
 
 
 def fold_batch_norm(tensor: Callable[[str], np.ndarray], layer: Layer) -> tuple[np.ndarray, np.ndarray]:
     """Fold a layer's batch normalisation into its convolution, and return the float64 weights and biases."""
-    convolution, normalisation = layer.tensors
+    convolution, normalisation = tensor_names(layer)
     gain, bias, mean, variance = (
         tensor(f"{normalisation}.{part}").astype(float)
         for part in ("weight", "bias", "running_mean", "running_var")
@@ -126,15 +90,7 @@ def quantise(tensor: Callable[[str], np.ndarray]) -> bytes:
     for layer, input_scale in zip(
         LAYERS, [ACTIVATION_SCALE, *(layer.scale for layer in LAYERS)], strict=False
     ):
-        weights, bias = fold_batch_norm(tensor, layer)
-        outputs = abs(weights).reshape(-1, layer.outputs).T
-        step = np.array(
-            [max(math.fsum(each) / MAX_WEIGHT_SUM, each.max() / MAX_INT16, 1e-30) for each in outputs]
-        )
-        packed[layer.tensors[0]] = (
-            (step * (layer.scale / input_scale), bias * layer.scale),
-            np.rint(weights / step),
-        )
+        packed[tensor_names(layer)[0]] = layer.quantise(*fold_batch_norm(tensor, layer), input_scale)
     return packed.tobytes()
 
 
@@ -142,12 +98,8 @@ class MobileNet:
     """The network, ready to run. Threads may share it."""
 
     def __init__(self, packed: bytes) -> None:
-        self._parameters = {}
-        for layer, (scaling, weights) in zip(
-            LAYERS, np.frombuffer(packed, PACKED_DTYPE)[0].item(), strict=True
-        ):
-            laid_out = weights[:, :, 0].astype(i16) if layer.depthwise else as_panels(weights)
-            self._parameters[layer] = laid_out, scaling.astype(f32)
+        saved = zip(LAYERS, np.frombuffer(packed, PACKED_DTYPE)[0].item(), strict=True)
+        self._convolutions = {layer: Convolution(layer, *parameters) for layer, parameters in saved}
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         """Return the last feature map of RGB pixels, as int16 multiples of 1 / `ACTIVATION_SCALE`."""
@@ -155,11 +107,7 @@ class MobileNet:
         for block in BLOCKS:
             shortcut = values
             for layer in block.layers:
-                weights, scaling = self._parameters[layer]
-                if layer.depthwise:
-                    values = convolve_depthwise(values, weights, scaling, layer.stride, layer.relu)
-                else:
-                    values = convolve(values, weights, scaling, layer.size, layer.stride, layer.relu)
+                values = self._convolutions[layer](values)
             if block.residual:
                 values = add_saturating(values, shortcut)
         return values

@@ -1,0 +1,166 @@
+"""Labelled trials for fitting the verdict: real and synthetic queries, with the pictures that each may be.
+
+Making them takes most of a fit's time, and they depend on no fitted weight, so they can be kept.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from attnindex import Index
+from attnindex.detection import detection_keypoints
+from attnindex.images import decode, displayed_size, read
+from attnindex.presets.table import load_describer
+from attnindex.search.filters import Filter
+from attnindex.search.verification import Verifier
+from attnindex.vision.keypoints.detail import decode_detail
+from attnindex.vision.keypoints.extraction import DETECTION_EXTRACTION
+from attnindex.vision.keypoints.record import Keypoints
+from tools.datasets.camera import photograph, scan
+from tools.datasets.labelled import Label, Labelled, displayed
+from tools.datasets.siblings import KINDS, Studio, in_other_colours, with_other_word, with_patch
+
+ROUTES = "query", "query", "query", "query", "similar", "detect"  # A synthetic query takes one at random.
+SERIES_LENGTH = 4
+NUM_DISTRACTORS = 60  # The distractors with the most votes are aligned, as in a search.
+
+_DESCRIBER = load_describer("default")
+
+
+class Stored(NamedTuple):
+    """A stored picture's records. A distractor has no labels."""
+
+    keypoints: bytes
+    detail: bytes
+    labels: Sequence[Label] | None
+    size: tuple[int, int]
+
+
+class Trial(NamedTuple):
+    """One query, with the `stored` pictures to try. All trials of a `subject` are left out of a fit together."""
+
+    family: str
+    subject: str
+    query: Keypoints
+    size: tuple[int, int]
+    labels: Sequence[Label]
+    stored: Sequence[Stored]
+
+
+def store(image: Any, *labels: Label) -> Stored:
+    picture = decode(read(image), _DESCRIBER.side)
+    (description,) = _DESCRIBER.describe([picture])
+    return Stored(description.keypoints.encode(), description.detail, labels, picture.size)
+
+
+def ask(
+    family: str,
+    image: Any,
+    labels: Sequence[Label],
+    stored: Sequence[Stored],
+    *,
+    route: str = "query",
+    box: Any = None,
+    others: Index | None = None,
+) -> Trial:
+    """Describe a query as the call `route` does. The distractors that it votes for join the `stored`."""
+    keypoints, margins = _described(image, route, box)
+    if others:
+        with others._store.reading() as snapshot:
+            ids = Verifier(Filter(snapshot, None), keypoints, margins).candidates(NUM_DISTRACTORS).tolist()
+            records = zip(snapshot.packed_keypoints(ids), map(snapshot.detail, ids), strict=True)
+            stored = [*stored, *(Stored(*record, labels=None, size=(1, 1)) for record in records)]
+    return Trial(family, labels[0].name, keypoints, displayed_size(read(image)), labels, stored)
+
+
+def _described(image: Any, route: str, box: Any) -> tuple[Keypoints, np.ndarray | None]:
+    if route == "detect":
+        return detection_keypoints(_DESCRIBER, decode(read(image), DETECTION_EXTRACTION.side))
+    if route == "similar":
+        stored = store(image)
+        return replace(Keypoints.decode(stored.keypoints), grey=decode_detail(stored.detail).levels), None
+    query = _DESCRIBER.query(read(image), box)
+    return query.description.keypoints, query.margins
+
+
+def _references(data: Labelled) -> dict[str, Stored]:
+    return {key: store(data.path(key), *labels) for key, labels in data.labels.items()}
+
+
+def real(data: Labelled, others: Index) -> Iterator[Trial]:
+    """Ask a folder's queries by each route, or else each of its images against the rest."""
+    stored = _references(data)
+    if data.apart:
+        references = list(stored.values())
+        for key, labels in data.apart.labels.items():
+            yield ask(data.name, data.apart.path(key), labels, references, others=others)
+            for route in "similar", "detect":
+                yield ask(f"{data.name}, {route}", data.apart.path(key), labels, references, route=route)
+        return
+    for number, (key, labels) in enumerate(data.labels.items()):
+        rest, photo = [each for name, each in stored.items() if name != key], data.path(key)
+        box = labels[0].box if number % 2 else None
+        route = "query" if number % 4 else "detect"
+        yield ask(data.name, photo, labels[:1] if box else labels, rest, route=route, box=box, others=others)
+        if not data.queries:  # Nothing is there twice, as in a drawer of receipts.
+            yield ask(f"{data.name}, similar", photo, labels, rest, route="similar")
+
+
+def strangers(photos: Sequence[Path], others: Index) -> Iterator[Trial]:
+    """Ask `detect`, which tries the most alignments, about photos that hold none of the distractors."""
+    for photo in photos:
+        yield ask("strangers", photo, [Label(str(photo), None)], [], route="detect", others=others)
+
+
+def reprinted(data: Labelled, grounds: Studio, count: int) -> Iterator[Trial]:
+    """Ask for flat references among synthetic siblings of theirs, in a real photo and in a synthetic one."""
+    photos = {data.apart.wanted(key): data.apart.path(key) for key in data.apart.labels} if data.apart else {}
+    keys = list(data.labels)
+    for number in range(count):
+        random, key = np.random.default_rng(number), keys[number * max(len(keys) // count, 1) % len(keys)]
+        labels, picture = data.labels[key], displayed(data.path(key))
+        other = displayed(data.path(random.choice([each for each in keys if each != key])))
+        edits = (
+            with_patch(picture, other, random),
+            in_other_colours(picture, random),
+            with_other_word(picture, random),
+        )
+        own, siblings = store(picture, *labels), [store(edit) for edit in edits if edit]
+        photo = photograph(picture, grounds.photo(random), random)
+        yield ask(f"{data.name}, synthetic", photo, labels, [own, *siblings], route=random.choice(ROUTES))
+        if labels[0].name in photos and (len(keys) >= count or number < 2 * len(keys)):
+            yield ask(f"{data.name}, edited", photos[labels[0].name], labels, [own, *siblings])
+
+
+def synthetic(kind: str, studio: Studio, grounds: Studio, count: int) -> Iterator[Trial]:
+    """Make `count` series of one kind, stored flat, scanned or photographed, and photograph each member."""
+    for series in range(count):
+        seed, name = [list(KINDS).index(kind), series], f"{kind} {series}"
+        random, style = np.random.default_rng(seed), partial(np.random.default_rng, [*seed, 1])
+        things = [
+            KINDS[kind](studio, style(), np.random.default_rng([*seed, 2, n])) for n in range(SERIES_LENGTH)
+        ]
+
+        def photographed(thing: Image.Image, random: Any = random) -> Image.Image:
+            return photograph(thing, grounds.photo(random), random)
+
+        scanned: Callable[[Image.Image], Image.Image] = partial(scan, random=random)
+        labels = [Label(f"{name} {n}", None) for n in range(SERIES_LENGTH)]
+        form = random.choice([None, None, scanned, photographed]) if things[0].mode == "RGB" else None
+        stored = [
+            store(form(thing) if form else thing, label) for thing, label in zip(things, labels, strict=True)
+        ]
+        if random.random() < 0.3:  # One thing is stored twice, and is not its own rival.
+            stored.append(store(photographed(things[0]), labels[0]))
+        for thing, label in zip(things, labels, strict=True):
+            is_scan = thing.mode == "RGB" and random.random() < (
+                0.5 if kind in ("document", "watermarked") else 0.15
+            )
+            photo = scanned(thing) if is_scan else photographed(thing)
+            trial = ask(f"{kind}, synthetic", photo, [label], stored, route=random.choice(ROUTES))
+            yield trial._replace(subject=name)
