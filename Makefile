@@ -22,11 +22,11 @@ lint: $(VENV)/.has-dev
 
 # The attnindex-edge wheels, in dist/. For one platform alone: ARGS="--target android-arm64".
 wheels: $(VENV)/.has-wheels
-	$(BIN)/python -m tools.edge $(ARGS)
+	$(BIN)/python -m tools.wheels $(ARGS)
 
 # A static page that recognises an index's objects with the camera: ARGS="shop.attn site".
 scanner: $(VENV)/.has-wheels
-	$(BIN)/python -m tools.edge --target pyodide
+	$(BIN)/python -m tools.wheels --target pyodide
 	$(BIN)/python examples/scanner/build.py $(ARGS)
 
 $(VENV)/.created:

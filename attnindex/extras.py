@@ -14,7 +14,7 @@ class MissingExtraError(Error, ImportError):
     """A feature needs a library that is not installed."""
 
 
-def is_edge() -> bool:
+def is_prebuilt() -> bool:
     spec = find_spec(PREBUILT)
     return spec is not None and spec.origin is not None  # An uninstall can leave an empty folder.
 
@@ -27,7 +27,7 @@ def has_pillow() -> bool:
 
 def advice(extra: str, feature: str) -> str:
     """Return the line that tells a user how to install what `feature` needs."""
-    if is_edge():
+    if is_prebuilt():
         requirement = f"attnindex-edge[{extra}]"
     else:  # Here the libraries of "full" are plain dependencies.
         requirement = "attnindex" if extra == "full" else f"attnindex[{extra}]"

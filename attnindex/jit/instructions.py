@@ -12,7 +12,7 @@ from attnindex.jit.intrinsics import PANEL_COLUMNS, STRIP_ROWS
 _LANES = 8  # A vector holds this many sums. LLVM splits it where registers are narrower.
 _INT16 = ir.IntType(16)
 _INT32 = ir.IntType(32)
-_PAIR_PRODUCTS = "attn_pair_products"  # tools/edge/machine_code.py has another form of it, for WebAssembly.
+_PAIR_PRODUCTS = "attn_pair_products"  # tools/wheels/machine_code.py has another form of it, for WebAssembly.
 
 
 @intrinsic

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
-from attnindex.extras import PREBUILT, is_edge, needs
+from attnindex.extras import PREBUILT, is_prebuilt, needs
 from attnindex.jit.functions import Helper, compile_lock
 from attnindex.jit.prebuilt import Library, UnusableLibraryError
 from attnindex.jit.signatures import checker, declared_parameters
@@ -48,7 +48,7 @@ class Kernel(Helper):
 @functools.cache
 def prebuilt_library() -> Library | None:
     """Return the edge wheel's kernels, or None if numba is to compile them."""
-    if not is_edge():
+    if not is_prebuilt():
         return None
     try:
         return Library(PREBUILT, PACKAGE)

@@ -1,4 +1,4 @@
-"""Calling the kernels that were compiled ahead of time, in the edge wheel. tools/edge/ builds them.
+"""Calling the kernels that were compiled ahead of time, in the edge wheel. tools/wheels/ builds them.
 
 The library is plain C code that does not use Python's API, so one library serves every version of Python. A
 kernel is the function `int32 NAME(int64 *results, int64 header, ARGUMENTS...)`. An integer is passed as an
@@ -20,7 +20,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from attnindex.errors import Error
-from attnindex.extras import PREBUILT, is_edge
+from attnindex.extras import PREBUILT, is_prebuilt
 from attnindex.jit.signatures import Parameter
 
 _OBJECT_HEADER_BYTES = object.__basicsize__  # The size of `PyObject`, which depends on the build of Python.
@@ -120,7 +120,7 @@ def _load(package: str) -> ctypes.CDLL:
 @cache
 def bundled_code() -> ctypes.CDLL | None:
     """Load the edge wheel's library for its LMDB, which is usable even if the kernels are outdated."""
-    return _load(PREBUILT) if is_edge() else None
+    return _load(PREBUILT) if is_prebuilt() else None
 
 
 def digest(path: Path) -> int:

@@ -17,11 +17,11 @@ from attnindex.jit.kernels import Kernel
 from attnindex.jit.prebuilt import Library, UnusableLibraryError
 from attnindex.jit.signatures import checker
 from tests.support import sample_kernels
-from tools.edge import link, pack
-from tools.edge.export import export
-from tools.edge.machine_code import object_file
-from tools.edge.targets import TARGETS
-from tools.edge.verify import faults
+from tools.wheels import link, pack
+from tools.wheels.export import export
+from tools.wheels.machine_code import object_file
+from tools.wheels.targets import TARGETS
+from tools.wheels.verify import faults
 
 HOST = {
     ("linux", "x86_64"): "linux-x86_64",
@@ -281,7 +281,7 @@ def test_the_numbers_given_to_lmdb_are_those_of_the_systems_headers(tmp_path, sy
     pytest.importorskip("ziglang", reason="needs the wheels extra")
     compiler, ours = (
         [sys.executable, "-m", "ziglang", "cc", "-target", system],
-        pack.CHECKOUT / "tools/edge/system.h",
+        pack.CHECKOUT / "tools/wheels/system.h",
     )
     macros = subprocess.check_output([*compiler, "-E", "-dM", "-xc", ours], text=True)
     numbers = re.findall(r"^#define ((?:E|O_|F_|FD_|SEEK_|PROT_|MAP_)\w+) (\d\w*)$", macros, re.MULTILINE)

@@ -207,7 +207,7 @@ def test_a_forked_child_uses_the_inherited_index(spawn):
             if not (pid := os.fork()):
                 assert "uncommitted" not in index
                 if not writes:
-                    if attnindex.extras.is_edge():  # Its LMDB has no such limit: it waits for its turn.
+                    if attnindex.extras.is_prebuilt():  # Its LMDB has no such limit: it waits for its turn.
                         os._exit(len(toy.fill(index, [0]).unchanged) != 1 or index.update("k0", {}) or 0)
                     try:
                         toy.fill(index, [seed])

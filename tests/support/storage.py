@@ -8,11 +8,11 @@ from unittest.mock import patch
 
 import lmdb
 
-from attnindex.extras import is_edge
+from attnindex.extras import is_prebuilt
 from attnindex.store import Store
 from tests.support.toy import content, picture, store_of
 
-BUNDLED = is_edge()  # Whether the edge wheel's own LMDB writes, which makes no lock file.
+BUNDLED = is_prebuilt()  # Whether the edge wheel's own LMDB writes, which makes no lock file.
 
 
 class Undo(Exception):

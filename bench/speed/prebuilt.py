@@ -1,6 +1,6 @@
 """What the edge wheel costs, against a bare Python and against numba's JIT. For Linux, after `make wheels`.
 
-python -m bench.speed.edge --data PHOTOS
+python -m bench.speed.prebuilt --data PHOTOS
 
 The wheel is installed in a new environment. Nothing else should be running.
 """
@@ -15,7 +15,7 @@ from attnindex import Index
 from bench.speed.collection import DESCRIBED, collection
 from bench.speed.timing import race, report, seconds
 from bench.speed.variations import load_photos, typical_jpegs
-from tools.edge.environments import JIT, Environment, find_wheel, native
+from tools.wheels.environments import JIT, Environment, find_wheel, native
 
 PHOTOS = 140  # Three quarters make the small index, and the rest are added or asked for.
 ROUNDS = 5
@@ -74,7 +74,7 @@ def in_little_memory(edge: Environment, index: Path, files: list[Path]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.speed.edge", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m bench.speed.prebuilt", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder of photos")
     parser.add_argument("--wheels", type=Path, default=Path("dist"))
     parser.add_argument("--work", type=Path, default=Path("build/bench"), help="as for bench.speed")

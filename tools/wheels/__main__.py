@@ -6,12 +6,12 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from tools.edge import pack
-from tools.edge.export import export
-from tools.edge.link import link
-from tools.edge.machine_code import object_file
-from tools.edge.targets import TARGETS
-from tools.edge.verify import faults
+from tools.wheels import pack
+from tools.wheels.export import export
+from tools.wheels.link import link
+from tools.wheels.machine_code import object_file
+from tools.wheels.targets import TARGETS
+from tools.wheels.verify import faults
 
 
 def build(names: list[str], output: Path, scratch: Path, jobs: int | None) -> None:
@@ -35,7 +35,7 @@ def build(names: list[str], output: Path, scratch: Path, jobs: int | None) -> No
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m tools.edge", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tools.wheels", description=__doc__)
     parser.add_argument("--target", action="append", choices=TARGETS, help="default: all")
     parser.add_argument("--output", type=Path, default=Path("dist"))
     parser.add_argument("--jobs", type=int, help="default: one a core")

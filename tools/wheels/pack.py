@@ -14,9 +14,9 @@ from wheel.wheelfile import WheelFile
 from xxhash import xxh3_64_intdigest
 
 from attnindex.jit.prebuilt import digest
-from tools.edge.export import Exported
-from tools.edge.lmdb_source import licence
-from tools.edge.targets import Target
+from tools.wheels.export import Exported
+from tools.wheels.lmdb_source import licence
+from tools.wheels.targets import Target
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 NAME = "attnindex-edge"

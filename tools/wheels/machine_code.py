@@ -5,8 +5,8 @@ from contextlib import contextmanager, nullcontext
 
 import llvmlite.binding as llvm
 
-from tools.edge.export import Exported
-from tools.edge.targets import Processor
+from tools.wheels.export import Exported
+from tools.wheels.targets import Processor
 
 # This replaces the portable function in jit/instructions.py, in which LLVM misses WebAssembly's instruction.
 _WASM_PAIR_PRODUCTS = """

@@ -1,6 +1,6 @@
 """Write kernels as one module of LLVM IR, with the C signatures that `attnindex.jit.prebuilt` calls.
 
-python -m tools.edge.export FOLDER [MODULE]
+python -m tools.wheels.export FOLDER [MODULE]
 
 It runs in a process of its own with `ENVIRONMENT` set, so that numba only simplifies each function, and
 leaves the IR fit for any processor. It relies on numba's internals, so the `wheels` extra pins numba.

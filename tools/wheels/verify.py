@@ -9,9 +9,9 @@ from typing import Any
 
 import lief
 
-from tools.edge.link import ANDROID_PAGE, exports, system_symbols
-from tools.edge.targets import GLIBC, IOS, MACOS, Target
-from tools.edge.wasm import read_side_module
+from tools.wheels.link import ANDROID_PAGE, exports, system_symbols
+from tools.wheels.targets import GLIBC, IOS, MACOS, Target
+from tools.wheels.wasm import read_side_module
 
 _APPLE_PAGE = {"aarch64": 16384, "x86_64": 4096}
 _APPLE_HEADER_ROOM = 512  # The header needs this many spare bytes for a longer install name and a signature.

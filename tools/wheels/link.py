@@ -12,8 +12,8 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from tools.edge.lmdb_source import lmdb_source, system_headers
-from tools.edge.targets import ANDROID_API, GLIBC, IOS, MACOS, TARGETS, Target
+from tools.wheels.lmdb_source import lmdb_source, system_headers
+from tools.wheels.targets import ANDROID_API, GLIBC, IOS, MACOS, TARGETS, Target
 
 _MEMORY = ["free", "malloc", "memcpy", "memmove", "memset"]
 # Only LMDB needs the other functions here, and those of the next three lists.

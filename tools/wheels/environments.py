@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Self
 
 from examples.scanner import runtime
-from tools.edge.link import android_stand_in
-from tools.edge.targets import TARGETS
+from tools.wheels.link import android_stand_in
+from tools.wheels.targets import TARGETS
 
 _PIP = [sys.executable, "-I", "-m", "pip", "--disable-pip-version-check", "--quiet"]
 

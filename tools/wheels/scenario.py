@@ -1,4 +1,4 @@
-"""What `tools.check_edge` does with each build. It runs in that build's environment, by its path.
+"""What `tools.check_wheels` does with each build. It runs in that build's environment, by its path.
 
 python scenario.py add FOLDER INDEX        # index FOLDER/stored
 python scenario.py ask FOLDER INDEX...     # print, as JSON, each index's answers to FOLDER/queries
