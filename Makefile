@@ -5,7 +5,7 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
 .PHONY: demo test quick lint wheels scanner
 
-demo: $(VENV)/.has-base
+demo: $(VENV)/.has-full
 	$(BIN)/python -m attnindex demo
 
 test: $(VENV)/.has-test
@@ -20,7 +20,7 @@ lint: $(VENV)/.has-dev
 	$(BIN)/python -m mypy
 	$(BIN)/lint-imports
 
-# The attnindex-edge wheels, in dist/. For one platform alone: ARGS="--target android-arm64".
+# Wheels with compiled kernels, in dist/. For one platform alone: ARGS="--target android-arm64".
 wheels: $(VENV)/.has-wheels
 	$(BIN)/python -m tools.wheels $(ARGS)
 
@@ -33,7 +33,7 @@ $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)
 	touch $@
 
-# A stamp for each extra, such as .venv/.has-neural; "base" is the package alone.
+# A stamp for each extra, such as .venv/.has-neural. The install is editable, so numba compiles the kernels.
 $(VENV)/.has-%: pyproject.toml | $(VENV)/.created
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".$(if $(filter base,$*),,[$*])"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
 	touch $@

@@ -1,22 +1,39 @@
-"""Telling the user which extra to install when a feature's library is missing."""
+"""What is installed: the compiled library, and the extras. A feature whose extra is missing names it."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from importlib.util import find_spec
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
+from pathlib import Path
 
 from attnindex.errors import Error
 
-PREBUILT = "attnindex._prebuilt"  # Only the edge wheel has this package, which holds its compiled kernels.
+PREBUILT = (
+    "attnindex._prebuilt"  # The package that holds the compiled kernels and LMDB, in a wheel with them.
+)
 
 
 class MissingExtraError(Error, ImportError):
     """A feature needs a library that is not installed."""
 
 
+@cache
 def is_prebuilt() -> bool:
+    """Return whether the package `PREBUILT` can be imported.
+
+    Python that is started in a checkout imports the source there, and not the copy that pip installed from
+    it. That source is then given the installed library, since it has no numba to compile with.
+    """
     spec = find_spec(PREBUILT)
-    return spec is not None and spec.origin is not None  # An uninstall can leave an empty folder.
+    if spec is not None and spec.origin is not None:  # An uninstall can leave an empty folder.
+        return True
+    spec = PathFinder.find_spec(PREBUILT, [str(Path(folder, "attnindex")) for folder in sys.path])
+    if spec is None or spec.origin is None:
+        return False
+    sys.modules[PREBUILT] = module_from_spec(spec)  # Its __init__.py holds no code.
+    return True
 
 
 @cache
@@ -27,11 +44,8 @@ def has_pillow() -> bool:
 
 def advice(extra: str, feature: str) -> str:
     """Return the line that tells a user how to install what `feature` needs."""
-    if is_prebuilt():
-        requirement = f"attnindex-edge[{extra}]"
-    else:  # Here the libraries of "full" are plain dependencies.
-        requirement = "attnindex" if extra == "full" else f"attnindex[{extra}]"
-    return f"{feature} needs an extra: pip install '{requirement}'"
+    quote = '"' if sys.platform == "win32" else "'"  # cmd.exe would pass single quotes on to pip.
+    return f"{feature} needs an extra: pip install {quote}attnindex[{extra}]{quote}"
 
 
 @contextmanager

@@ -18,7 +18,6 @@ from attnindex.cli import (
 )
 from attnindex.cli.output import FAILED, INTERRUPTED, MISUSED, note
 from attnindex.errors import Error
-from attnindex.extras import is_prebuilt
 
 
 class _CommandGroup(click.Group):
@@ -89,7 +88,7 @@ def _fail(message: str, code: int) -> NoReturn:
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(package_name="attnindex-edge" if is_prebuilt() else "attnindex")
+@click.version_option(package_name="attnindex")
 def main() -> None:
     """Find the same object in other photos, whatever its background. An index is one file.
 

@@ -220,7 +220,7 @@ def rebuild(
 def warmup(as_json: bool) -> None:
     """Compile every kernel now, so that no later command waits.
 
-    Run it when building a container image. The edge package has nothing to compile.
+    Run it when building a container image. A package with prebuilt kernels has nothing to compile.
 
     \b
     Example:

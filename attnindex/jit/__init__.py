@@ -1,4 +1,4 @@
-"""Compiling loops to machine code: by numba on first use, or ahead of time in the edge wheel.
+"""Compiling loops to machine code: ahead of time when a wheel is built, or else by numba on first use.
 
 A kernel's annotations are its signature::
 

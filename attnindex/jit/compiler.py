@@ -1,4 +1,4 @@
-"""Compiling kernels with numba. The edge wheel imports this only if its own library is unusable."""
+"""Compiling kernels with numba. This is imported only where there is no usable prebuilt library."""
 
 import functools
 import pickle

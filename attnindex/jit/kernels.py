@@ -40,14 +40,14 @@ class Kernel(Helper):
         library = prebuilt_library()
         if library and self.name in library.kernels:
             return library.bind(self.name, self.parameters)
-        with needs("full", f"the kernel {self.name}"):
+        with needs("jit", f"compiling the kernel {self.name}"):
             from attnindex.jit.compiler import compile_kernel
         return compile_kernel(self, self.parameters)
 
 
 @functools.cache
 def prebuilt_library() -> Library | None:
-    """Return the edge wheel's kernels, or None if numba is to compile them."""
+    """Return the kernels that were compiled ahead of time, or None if numba is to compile them."""
     if not is_prebuilt():
         return None
     try:

@@ -1,4 +1,4 @@
-"""Calling the kernels that were compiled ahead of time, in the edge wheel. tools/wheels/ builds them.
+"""Calling the kernels that were compiled ahead of time. tools/wheels/ builds them.
 
 The library is plain C code that does not use Python's API, so one library serves every version of Python. A
 kernel is the function `int32 NAME(int64 *results, int64 header, ARGUMENTS...)`. An integer is passed as an
@@ -20,7 +20,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from attnindex.errors import Error
-from attnindex.extras import PREBUILT, is_prebuilt
+from attnindex.extras import PREBUILT, advice, is_prebuilt
 from attnindex.jit.signatures import Parameter
 
 _OBJECT_HEADER_BYTES = object.__basicsize__  # The size of `PyObject`, which depends on the build of Python.
@@ -119,7 +119,7 @@ def _load(package: str) -> ctypes.CDLL:
 
 @cache
 def bundled_code() -> ctypes.CDLL | None:
-    """Load the edge wheel's library for its LMDB, which is usable even if the kernels are outdated."""
+    """Load the prebuilt library for its LMDB, which is usable even if the kernels are outdated."""
     return _load(PREBUILT) if is_prebuilt() else None
 
 
@@ -138,8 +138,8 @@ def _changed_files(root: Path, digests: dict[str, int]) -> Iterator[str]:
 
 def _unusable(reason: str) -> UnusableLibraryError:
     return UnusableLibraryError(
-        f"the prebuilt kernels cannot be used: {reason}. Reinstall attnindex-edge, "
-        "or compile them here: pip install 'attnindex-edge[full]'"
+        f"the prebuilt kernels cannot be used: {reason}. Reinstall attnindex; "
+        + advice("jit", "compiling them on first use")
     )
 
 

@@ -1,6 +1,6 @@
 """The types that a kernel declares, and the check of each call against them.
 
-Compiled code trusts its arguments, so both builds pass every call through the same check.
+Compiled code trusts its arguments, so every call, prebuilt or not, passes through the same check.
 """
 
 import operator

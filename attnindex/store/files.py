@@ -51,7 +51,7 @@ def may_be_index(path: str | os.PathLike[str]) -> bool:
     is_free = not (Path(name).is_file() and Path(name).stat().st_size)
     if is_free or is_index_file(name) or Path(lock_path(name)).exists():
         return True
-    with translate_errors(name, OSError), OpenFile(name) as file:  # The edge wheels leave no lock file.
+    with translate_errors(name, OSError), OpenFile(name) as file:  # The bundled LMDB leaves no lock file.
         return any(count_numbered_pages(file, size) > 1 for size in PAGE_SIZES)
 
 

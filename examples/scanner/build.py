@@ -68,7 +68,7 @@ def integrity(path: Path) -> str:
 
 
 def newest_wheel(folder: Path) -> Path:
-    wheels = list(folder.glob(f"attnindex_edge-*-{runtime.PLATFORM}.whl"))
+    wheels = list(folder.glob(f"attnindex-*-{runtime.PLATFORM}.whl"))
     if not wheels:
         raise FileNotFoundError(f'{folder} has no wheel for Pyodide: run make wheels ARGS="--target pyodide"')
     return max(wheels, key=os.path.getmtime).resolve()

@@ -1,4 +1,4 @@
-"""Without the lmdb package the edge wheel does everything, and the ordinary build reads."""
+"""Without the lmdb package a prebuilt wheel does everything, and any other install reads."""
 
 import json
 import subprocess

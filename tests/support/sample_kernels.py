@@ -1,4 +1,4 @@
-"""Small kernels that between them use all that a kernel may, for the tests of both builds."""
+"""Small kernels that between them use all that a kernel may, to test numba and a prebuilt library."""
 
 import numpy as np
 

@@ -12,7 +12,7 @@ from attnindex.extras import is_prebuilt
 from attnindex.store import Store
 from tests.support.toy import content, picture, store_of
 
-BUNDLED = is_prebuilt()  # Whether the edge wheel's own LMDB writes, which makes no lock file.
+BUNDLED = is_prebuilt()  # Whether the prebuilt library's LMDB writes, which makes no lock file.
 
 
 class Undo(Exception):

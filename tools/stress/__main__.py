@@ -6,7 +6,7 @@
     python -m tools.stress crowd --writers 2 --readers 4 --images 1500
 
 The seed fixes the images, the operations, the damage and the delays. The operating system decides the rest.
-The writer is that of the installed attnindex, so run it in an edge wheel's environment too.
+The writer is that of the installed attnindex, so run it in an environment with a prebuilt wheel too.
 All commands except `crowd` use the tests' toy preset, whose records are realistic and cost nothing to make.
 """
 

@@ -1,4 +1,4 @@
-"""New environments that hold an edge wheel: for this machine, for aarch64 under qemu, and for Pyodide."""
+"""New environments that hold a wheel: for this machine, for aarch64 under qemu, and for Pyodide."""
 
 import os
 import platform
@@ -65,7 +65,7 @@ JIT = Environment((sys.executable,), _CHECKOUT, (("PYTHONPATH", str(_CHECKOUT)),
 
 def find_wheel(wheels: Path, target: str = f"linux-{platform.machine()}") -> Path:
     """Return a folder's newest wheel for a target."""
-    found = list(wheels.resolve().glob(f"attnindex_edge-*-{TARGETS[target].tag}.whl"))
+    found = list(wheels.resolve().glob(f"attnindex-*-{TARGETS[target].tag}.whl"))
     if not found:
         sys.exit(f"{wheels} has no wheel for {target}: run `make wheels`")
     return max(found, key=os.path.getmtime)

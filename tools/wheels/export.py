@@ -1,6 +1,6 @@
 """Write kernels as one module of LLVM IR, with the C signatures that `attnindex.jit.prebuilt` calls.
 
-python -m tools.wheels.export FOLDER [MODULE]
+python -m tools.wheels.export FOLDER PART PARTS [MODULE]
 
 It runs in a process of its own with `ENVIRONMENT` set, so that numba only simplifies each function, and
 leaves the IR fit for any processor. It relies on numba's internals, so the `wheels` extra pins numba.
@@ -12,6 +12,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
@@ -49,15 +50,18 @@ class Exported:
         return [symbol for symbol, _ in self.kernels.values()]
 
 
-def export(tree: Path, folder: Path, module: str | None = None) -> Exported:
-    """Export the kernels of the attnindex that lies in `tree`, or else those of one `module` there."""
+def export(tree: Path, module: str | None = None, *, part: int = 0, parts: int = 1) -> Exported:
+    """Export a part of the kernels of the attnindex that lies in `tree`, or of one `module` there."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    environment |= ENVIRONMENT | {"PYTHONPATH": os.pathsep.join([str(tree), str(Path(__file__).parents[2])])}
-    command = [sys.executable, "-P", "-m", __name__, str(folder), *filter(None, [module])]
-    subprocess.run(command, env=environment, check=True)
-    return Exported(
-        (folder / "kernels.ll").read_text(), ast.literal_eval((folder / "kernels.txt").read_text())
-    )
+    # pip passes its isolated build environment in PYTHONPATH.
+    search_path = [str(tree), str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]
+    environment |= ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(filter(None, search_path))}
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = [folder, str(part), str(parts), *filter(None, [module])]
+        subprocess.run([sys.executable, "-P", "-m", __name__, *arguments], env=environment, check=True)
+        return Exported(
+            Path(folder, "kernels.ll").read_text(), ast.literal_eval(Path(folder, "kernels.txt").read_text())
+        )
 
 
 def _add_entry(module: ir.Module, symbol: str, compiled: Any) -> None:
@@ -170,7 +174,7 @@ def _holds_addresses(library: Any) -> bool:
     )
 
 
-def main(folder: str, module_name: str | None = None) -> None:
+def main(folder: str, part: str, parts: str, module_name: str | None = None) -> None:
     from numba.core.compiler_lock import global_compiler_lock
     from numba.core.registry import cpu_target
 
@@ -183,7 +187,9 @@ def main(folder: str, module_name: str | None = None) -> None:
         kernels = all_kernels()
     library = compiler.Unoptimised(cpu_target.target_context.codegen(), "kernels")
     module, manifest = library.create_ir_module("entries"), {}
-    for kernel in kernels:
+    # Kernels that share helpers have similar names, so each part is a run of the sorted list.
+    start, stop = (len(kernels) * edge // int(parts) for edge in (int(part), int(part) + 1))
+    for kernel in kernels[start:stop]:
         dispatcher, signature = compiler.callee(kernel), compiler.signature(kernel.parameters)
         dispatcher.compile(signature)
         compiled = dispatcher.overloads[signature]

@@ -77,15 +77,15 @@ def exports(target: Target, symbols: list[str]) -> list[str]:
 
 
 def link(target: Target, objects: list[bytes], symbols: list[str], build: int, folder: Path) -> Path:
-    """Return the library, made in the empty `folder` from one object file a level."""
-    files = [f"level{level}.o" for level in range(len(objects))]
+    """Return the library, made in the empty `folder` from the object files of all its levels."""
+    files = [f"kernels{number}.o" for number in range(len(objects))]
     for name, content in zip(files, objects, strict=True):
         (folder / name).write_bytes(content)
     source = Path(__file__).with_name("runtime.c")
-    _compile(target, folder, source, "runtime.o", f"-DBUILD={build}ull", f"-DLEVELS={len(objects)}")
+    _compile(target, folder, source, "runtime.o", f"-DBUILD={build}ull", f"-DLEVELS={len(target.levels)}")
     files.append("runtime.o")
     if not target.is_browser:
-        (folder / "writer.o").write_bytes(_writer_object(target))
+        (folder / "writer.o").write_bytes(lmdb_object(target))
         files.append("writer.o")
     if target.is_browser:
         _link_browser(target, folder, files, symbols)
@@ -101,7 +101,7 @@ def link(target: Target, objects: list[bytes], symbols: list[str], build: int, f
 
 
 @cache
-def _writer_object(target: Target) -> bytes:
+def lmdb_object(target: Target) -> bytes:
     """Compile LMDB. Zig comes with MinGW's headers for Windows; elsewhere system.h stands in for all."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -32,10 +32,14 @@ def lmdb_source() -> Path:
 
 def _download(folder: Path) -> Path:
     (folder / "wanted.txt").write_text(f"lmdb=={VERSION} --hash=sha256:{SHA256}\n")
-    command = [sys.executable, "-I", "-m", "pip", "--disable-pip-version-check", "--quiet", "download"]
+    command = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet", "download"]
     command += ["--no-deps", "--no-binary=lmdb", "--no-build-isolation", "--requirement=wanted.txt"]
     # pip runs the package's setup.py, which would otherwise need the program `patch`.
-    subprocess.run(command, cwd=folder, env=os.environ | {"LMDB_PURE": "1"}, check=True)
+    if subprocess.run(command, cwd=folder, env=os.environ | {"LMDB_PURE": "1"}).returncode:
+        sys.exit(
+            f"attnindex needs the source package of lmdb {VERSION}, which pip could not fetch; "
+            "name its place in PIP_INDEX_URL or PIP_FIND_LINKS"
+        )
     return folder / f"lmdb-{VERSION}.tar.gz"
 
 

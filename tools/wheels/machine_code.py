@@ -60,10 +60,12 @@ def _fitted_to_wasm(module: llvm.ModuleRef) -> Iterator[None]:
     replacement.triple, replacement.data_layout = module.triple, module.data_layout
     module.link_in(replacement)
     # WebAssembly's popcount is scalar, so vectorising slows its loops. Renaming the intrinsic prevents that.
-    popcount = module.get_function(_POPCOUNT)
-    popcount.name = "attn_scalar_popcount"
+    popcount = next((function for function in module.functions if function.name == _POPCOUNT), None)
+    if popcount is not None:
+        popcount.name = "attn_scalar_popcount"
     yield
-    popcount.name = _POPCOUNT
+    if popcount is not None:
+        popcount.name = _POPCOUNT
 
 
 def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:

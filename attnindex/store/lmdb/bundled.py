@@ -1,4 +1,4 @@
-"""The LMDB that is compiled into the edge wheel's library, called through tools/wheels/writer.c.
+"""The LMDB that is compiled into the prebuilt library, called through tools/wheels/writer.c.
 
 It takes no lock and creates no lock file, so it runs in the sandbox of a phone app.
 """

@@ -27,7 +27,7 @@ EngineFactory = Callable[[str, int, Pins | None], Engine]
 
 
 def require_engine(path: str) -> EngineFactory:
-    """Return the edge wheel's bundled LMDB if there is one, and otherwise that of the lmdb package."""
+    """Return the prebuilt library's LMDB if there is one, and otherwise that of the lmdb package."""
     if sys.platform == "emscripten":  # A 32-bit LMDB would write files that no other build can read.
         raise StoreError(f"{path}: a browser cannot write an index; make it elsewhere, and open it read-only")
     if hasattr(bundled_code(), "attn_lmdb_open"):
