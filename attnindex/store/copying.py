@@ -33,7 +33,7 @@ def _write(
 ) -> None:
     """Write the records of each table, which are given in key order and take about `length` bytes in all."""
     map_size = 2 * length + _SPARE_MAP_BYTES  # The new file may have larger pages than the old one.
-    engine, size = open_engine(path, map_size, None), 0
+    engine, size = open_engine(path, map_size, None, sync=False), 0  # A draft is synced when it is published.
     try:
         for table, records in tables.items():
             engine.size(table)  # This creates the table, even if it stays empty.
@@ -42,7 +42,7 @@ def _write(
                 if (size := size + len(value)) > _MAX_BATCH_BYTES:
                     engine.commit()
                     engine.close()
-                    engine, size = open_engine(path, map_size, None), 0
+                    engine, size = open_engine(path, map_size, None, sync=False), 0
         engine.commit()
     finally:
         engine.close()

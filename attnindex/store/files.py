@@ -16,13 +16,14 @@ from xxhash import xxh3_64_hexdigest
 from attnindex.store.lmdb.failures import translate_errors
 from attnindex.store.lmdb.locking import LOCK_SUFFIX, OpenFile, copy_access, flush, lock_path
 from attnindex.store.lmdb.pages import HEADER_PAGES, MAGIC, PAGE_SIZES, U64, find_headers
+from attnindex.store.read_gate import reads_paused
 from attnindex.store.reader import forget_all
 
 _DRAFT_PREFIX = ".attnindex-"  # A draft's name is this, a hash of the target's name, and the suffix.
 _DRAFT_SUFFIX = ".tmp"
 _CLAIM_SUFFIX = "-claim"  # A claim's name is that of its draft, followed by this.
 _SAMPLED_PAGES = 4096  # This many pages are examined to recognise a file that has lost both header pages.
-_WINDOWS_REPLACE_SECONDS = 5.0  # Windows replaces no file that is open, so wait this long for reads to end.
+_WINDOWS_REPLACE_SECONDS = 5.0  # Windows replaces no open file, so other processes get this long to close it.
 
 
 def canonical_path(path: str | os.PathLike[str]) -> str:
@@ -89,10 +90,12 @@ def write_lock(path: str, *, wait: bool = True) -> OpenFile:
     Windows cannot rename over an open file. So `replace` releases the lock first, and only the draft's claim
     then keeps writers out.
     """
-    file, draft_path = OpenFile.locked(path, wait=wait), _draft_path(path)
+    draft_path = _draft_path(path)
     if not os.path.lexists(draft_path + _CLAIM_SUFFIX):
-        return file
-    file.close()
+        file = OpenFile.locked(path, wait=wait)
+        if not os.path.lexists(draft_path + _CLAIM_SUFFIX):  # A replacement may have begun meanwhile.
+            return file
+        file.close()
     try:
         with _claimed(draft_path, wait=wait):
             return OpenFile.locked(path, wait=wait)
@@ -147,20 +150,27 @@ def replace(finished: str, old: OpenFile) -> None:
     """
     _sync_file(finished)
     copy_access(old.path, finished)
-    deadline = time.monotonic()
     if sys.platform == "win32":
-        deadline += _WINDOWS_REPLACE_SECONDS
         old.close()
+        with reads_paused(old.path):
+            _rename_over(finished, old.path, patience=_WINDOWS_REPLACE_SECONDS)
+    else:
+        _rename_over(finished, old.path, patience=0)
+    _sync_folder(old.path)
+
+
+def _rename_over(finished: str, path: str, *, patience: float) -> None:
+    """Unmap the file at `path` and replace it. If that is denied, keep trying for `patience` seconds."""
+    deadline = time.monotonic() + patience
     while True:
-        forget_all(old.path)
+        forget_all(path)
         try:
-            Path(finished).replace(old.path)
-            break
+            Path(finished).replace(path)
+            return
         except PermissionError:
             if time.monotonic() >= deadline:
                 raise
             time.sleep(0.01)
-    _sync_folder(old.path)
 
 
 def _sync_file(path: str) -> None:

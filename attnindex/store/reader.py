@@ -12,6 +12,7 @@ from attnindex.store.lmdb.failures import deleted_error
 from attnindex.store.lmdb.locking import Identity, OpenFile
 from attnindex.store.lmdb.pages import HeaderPage, Pages, damage_error, read_headers
 from attnindex.store.lmdb.structure import PageGuard
+from attnindex.store.read_gate import open_to_read
 from attnindex.store.snapshot import SharedCaches, Snapshot
 from attnindex.store.tables import Tables, format_of
 
@@ -63,7 +64,7 @@ class Reader:
         """Return the last commit, and the open file that pins it, which the caller must close."""
         while True:
             try:
-                file = OpenFile(self.path)
+                file = open_to_read(self.path)
             except FileNotFoundError:
                 raise deleted_error(self.path) from None
             with file.closed_on_error():

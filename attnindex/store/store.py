@@ -1,6 +1,7 @@
 """One handle on an index file: reads, writes, transactions, and operations on the whole file."""
 
 import os
+import sys
 import threading
 import time
 import weakref
@@ -11,12 +12,12 @@ from pathlib import Path
 from attnindex.errors import StoreError
 from attnindex.store import files
 from attnindex.store.changes import Change, RememberFolders
-from attnindex.store.copying import write_copy, write_empty
+from attnindex.store.copying import fit_length, write_copy, write_empty
 from attnindex.store.lmdb.engine import require_engine
 from attnindex.store.lmdb.erasing import is_erase_due
 from attnindex.store.lmdb.failures import deleted_error, translate_errors
 from attnindex.store.lmdb.locking import Identity, OpenFile, identity, lock_path
-from attnindex.store.reader import CommitView, Reader
+from attnindex.store.reader import CommitView, Reader, forget_all
 from attnindex.store.records import Header
 from attnindex.store.snapshot import Snapshot
 from attnindex.store.transaction import Transaction
@@ -56,6 +57,7 @@ class Store:
         self._closed = False
         self._erase_thread: threading.Thread | None = None
         self._can_erase = not readonly
+        self._has_written = False
         with translate_errors(self.path, OSError):
             if identity(self.path) is None:
                 if new_header is None:
@@ -78,6 +80,14 @@ class Store:
             self._erase_thread.join(_MAX_ERASE_WAIT_SECONDS)
         self._closed = True
         self._reader.forget()
+        if sys.platform == "win32" and self._has_written:
+            self._trim()
+
+    def _trim(self) -> None:
+        """Cut off the room that LMDB's map left in the file. Windows allows that only if nobody maps it."""
+        forget_all(self.path)
+        with suppress(OSError, StoreError), files.write_lock(self.path, wait=False) as file:
+            fit_length(file)
 
     def check_open(self) -> None:
         if self._closed:
@@ -148,6 +158,7 @@ class Store:
     def _new_transaction(self) -> Iterator[Transaction]:
         with _locked(self.path, files.write_lock) as file:
             transaction = Transaction(file, self._reader)
+            self._has_written = True
             try:
                 yield transaction
             finally:

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -33,7 +34,9 @@ from attnindex.store.tables import (
 Result = TypeVar("Result")
 
 _MAX_REDO_MEMORY_BYTES = 2**25  # A longer redo log moves from memory to an unnamed file beside the index.
-_MAP_HEADROOM_BYTES = 2**24  # A new map has this much room to grow into, plus a quarter of the file's length.
+# A new map has this much room to grow into, plus a quarter of the file's length. On Windows the file is as
+# long as its map until the index is closed, so there the room is small.
+_MAP_HEADROOM_BYTES = 2**18 if sys.platform == "win32" else 2**24
 
 
 class _Savepoint(NamedTuple):
@@ -213,7 +216,7 @@ class Transaction:
             raise StoreError(f"{self._path}: the file was deleted or replaced during a transaction")
         removed = [each for each in self._removed if connection.get(Table.ENTRIES, id_key(each)) is None]
         drop_postings(Tables(connection), removed)
-        connection.engine.commit()
+        connection.commit()
 
     def _attempt(self, step: Callable[[Connection], Result]) -> Result:
         """Run `step` in LMDB. If the map is full, enlarge it, replay the redo log, and try again."""

@@ -127,10 +127,10 @@ def test_a_slow_read_holds_up_nobody_and_sees_no_change(toy_index, toy_path):
 def test_readers_follow_a_file_that_writers_stretch_and_cannot_shorten(toy_index, toy_path, monkeypatch):
     """This simulates Windows, where a file grows to the size of LMDB's map, and cannot be cut if mapped."""
 
-    def stretching(path, map_size, pins):
+    def stretching(path, map_size, pins, *, sync):
         assert map_size >= toy_path.stat().st_size
         os.truncate(path, map_size)
-        return open_engine(path, map_size, pins)
+        return open_engine(path, map_size, pins, sync=sync)
 
     def refuse(*_):
         raise PermissionError

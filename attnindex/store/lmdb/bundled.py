@@ -39,11 +39,11 @@ def _check(code: int, tolerated: int = 0) -> bool:
 class BundledEngine:
     """An `Engine` that returns copies, so that nothing points into LMDB's memory after it is freed."""
 
-    def __init__(self, path: str, map_size: int, pins: Pins | None) -> None:
+    def __init__(self, path: str, map_size: int, pins: Pins | None, sync: bool) -> None:
         self._session = c_void_p()
         name = path.encode(errors="surrogatepass") if sys.platform == "win32" else os.fsencode(path)
         oldest = c_size_t(pins.oldest if pins else -1)
-        _check(_library.attn_lmdb_open(byref(self._session), name, c_size_t(map_size), bool(pins), oldest))
+        _check(_library.attn_lmdb_open(byref(self._session), name, c_size_t(map_size), sync, oldest))
 
     def _call(self, function: Any, table: bytes | None, key: bytes, *arguments: object) -> int:
         return function(self._session, table, key, c_size_t(len(key)), *arguments)

@@ -1,12 +1,14 @@
 """Access to the records of a write transaction. LMDB has the file open only while one lasts."""
 
+import mmap
+
 from attnindex.store.lmdb.commits import Commit
 from attnindex.store.lmdb.cursors import Cursor, KeyCursor
 from attnindex.store.lmdb.engine import open_engine
 from attnindex.store.lmdb.erasing import Residue
 from attnindex.store.lmdb.failures import INCOMPATIBLE, deleted_error, lmdb_code
 from attnindex.store.lmdb.locking import OpenFile, Pins
-from attnindex.store.lmdb.pages import NODE_HEADER, PAGE_HEADER
+from attnindex.store.lmdb.pages import HEADER_PAGES, NODE_HEADER, PAGE_HEADER
 from attnindex.store.lmdb.structure import PageGuard
 
 MAX_DIRTY_BYTES = 2**27  # Dirty pages are spilled to the file once they may take this much memory.
@@ -34,7 +36,10 @@ class Connection:
         self._dirty_bytes = self._undo_bytes = 0
         if not file.is_at_path():  # LMDB would create a missing file.
             raise deleted_error(self.path)
-        self.engine = open_engine(self.path, map_size, Pins(commit.id, file.oldest_pin(commit.id)))
+        # On Apple's systems LMDB syncs with F_FULLFSYNC alone, and fails every commit if that is refused.
+        self._file, self._lmdb_syncs = file, not file.refuses_full_sync()
+        pins = Pins(commit.id, file.oldest_pin(commit.id))
+        self.engine = open_engine(self.path, map_size, pins, sync=self._lmdb_syncs)
         if not file.is_at_path():  # It was replaced while LMDB was opening it.
             self.engine.close()
             raise deleted_error(self.path)
@@ -89,6 +94,19 @@ class Connection:
             if self._undo_bytes > _MAX_UNDO_BYTES:
                 self.undo.clear()
                 self.undo = None
+
+    def commit(self) -> None:
+        """Make the transaction durable."""
+        self.engine.commit()
+        if self._lmdb_syncs:
+            return
+        # The other pages go to the drive before the header page that refers to them.
+        start = HEADER_PAGES * self._page_size
+        start += -start % mmap.PAGESIZE
+        with mmap.mmap(self._file.fileno(), 0) as mapped:
+            if start < len(mapped):
+                mapped.flush(start, len(mapped) - start)
+        self._file.sync()
 
     def undo_to(self, length: int) -> None:
         """Revert the newest writes in the `undo` log, until it has this length."""

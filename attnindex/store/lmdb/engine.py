@@ -21,9 +21,9 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
-# Opens an engine, given a path, the size of the memory map, and the pins. A draft is opened with no pins,
-# which turns off locking and syncing: nobody reads it yet, and it is synced when it is finished.
-EngineFactory = Callable[[str, int, Pins | None], Engine]
+# Opens an engine, given a path, the size of the memory map, the pins, and whether a commit syncs the file.
+# A draft is opened with no pins, which turns off locking, since nobody reads it yet.
+EngineFactory = Callable[[str, int, Pins | None, bool], Engine]
 
 
 def require_engine(path: str) -> EngineFactory:
@@ -41,6 +41,6 @@ def require_engine(path: str) -> EngineFactory:
     return PackagedEngine
 
 
-def open_engine(path: str, map_size: int, pins: Pins | None) -> Engine:
+def open_engine(path: str, map_size: int, pins: Pins | None, *, sync: bool) -> Engine:
     """Begin a write transaction. The map size is rounded up to a multiple of every system's page size."""
-    return require_engine(path)(path, map_size + -map_size % 2**16, pins)
+    return require_engine(path)(path, map_size + -map_size % 2**16, pins, sync)

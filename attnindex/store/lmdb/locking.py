@@ -30,7 +30,11 @@ _WRITE_LOCK_BYTE = 2**43
 _FIRST_PIN_BYTE = 2**44  # A reader locks this byte plus the id of its commit.
 _PIN_BYTES = 2**44  # Ids are taken modulo this, so that a damaged one still gives a valid offset.
 
+# File systems give these errors for a command that they lack, such as network drives for F_FULLFSYNC.
+_UNSUPPORTED_CODES = {errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.ENODEV}
+
 _open_files: WeakSet[io.FileIO] = WeakSet()
+_refuses_full_sync: dict[Identity, bool] = {}
 
 
 class Pins(NamedTuple):
@@ -146,6 +150,20 @@ class OpenFile(AbstractContextManager["OpenFile"]):
 
     def sync(self) -> None:
         flush(self._file.fileno())
+
+    def refuses_full_sync(self) -> bool:
+        """Return whether the file is on a drive that lacks F_FULLFSYNC, on a system where LMDB needs that."""
+        if sys.platform == "win32" or not hasattr(fcntl, "F_FULLFSYNC"):
+            return False
+        if (key := self.identity) not in _refuses_full_sync:  # Asking flushes the drive, so it is done once.
+            try:
+                fcntl.fcntl(self.fileno(), fcntl.F_FULLFSYNC)
+                _refuses_full_sync[key] = False
+            except OSError as error:
+                if error.errno not in _UNSUPPORTED_CODES:
+                    raise
+                _refuses_full_sync[key] = True
+        return _refuses_full_sync[key]
 
     @property
     def closed(self) -> bool:

@@ -54,7 +54,7 @@ def open_lock_file(path: str) -> OpenFile:
 class PackagedEngine:
     """An `Engine` whose `get` returns views that are valid until the next write."""
 
-    def __init__(self, path: str, map_size: int, pins: Pins | None) -> None:
+    def __init__(self, path: str, map_size: int, pins: Pins | None, sync: bool) -> None:
         self._identity, self._process = identity(path), os.getpid()
         self._tables: dict[bytes | None, Any] = {None: None}
         if other := _open_engines.get(self._identity):
@@ -66,15 +66,15 @@ class PackagedEngine:
             other.close()  # We hold the write lock, so Ctrl-C must have interrupted its `close`.
         try:
             if pins is None:
-                self._environment = lmdb.open(path, map_size, lock=False, sync=False, **_OPTIONS)
+                self._environment = lmdb.open(path, map_size, lock=False, sync=sync, **_OPTIONS)
             else:
-                self._open_shared(path, map_size, pins)
+                self._open_shared(path, map_size, pins, sync)
             self._transaction = self._environment.begin(write=True, buffers=True)
         except BaseException:
             self.close()
             raise
 
-    def _open_shared(self, path: str, map_size: int, pins: Pins) -> None:
+    def _open_shared(self, path: str, map_size: int, pins: Pins, sync: bool) -> None:
         """Open the file so that LMDB does not reuse the pages of pinned commits.
 
         This begins a read transaction, and overwrites its commit id in LMDB's reader table with that of the
@@ -84,7 +84,7 @@ class PackagedEngine:
         for _ in range(2):
             _open_engines[self._identity] = self
             self._lock_file = open_lock_file(path)
-            self._environment = lmdb.open(path, map_size, lock=True, sync=True, **_OPTIONS)
+            self._environment = lmdb.open(path, map_size, lock=True, sync=sync, **_OPTIONS)
             self._reader = self._environment.begin()
             if self._reader.id() == pins.last:
                 break
