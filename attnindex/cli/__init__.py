@@ -28,7 +28,8 @@ class _CommandGroup(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may not be able to encode a key.
             sys.stdout.reconfigure(errors="backslashreplace")
         warnings.filterwarnings("ignore", module="PIL")  # We report a damaged file ourselves, by name.
-        kwargs["standalone_mode"] = False
+        # On Windows, click would expand patterns and variables in every argument, even in metadata.
+        kwargs |= {"standalone_mode": False, "windows_expand_args": False}
         try:
             sys.exit(super().main(*args, **kwargs))
         except click.exceptions.NoArgsIsHelpError as error:

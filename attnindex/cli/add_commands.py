@@ -5,7 +5,7 @@ import os
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import click
 
@@ -24,7 +24,7 @@ _bulk = options.together(options.creation, options.workers, options.as_json, opt
 @options.metadata("Metadata for every image")
 @click.option(
     "--files-from",
-    type=click.File("rb"),
+    metavar="FILE",
     help="Also add the paths in this file (- is stdin), one a line or each ended by NUL.",
 )
 @_bulk
@@ -34,7 +34,7 @@ def add(
     key: str | None,
     box: tuple | None,
     metadata: dict[str, Any] | None,
-    files_from: IO[bytes] | None,
+    files_from: str | None,
     workers: int | None,
     as_json: bool,
     quiet: bool,
@@ -54,7 +54,7 @@ def add(
 
     if not images and not files_from:
         raise click.UsageError("name an image or a folder to add")
-    names = [*images, *(_read_file_list(files_from) if files_from else [])]
+    names = [*options.expand_wildcards(images), *(_read_file_list(files_from) if files_from else [])]
     files, unreadable = expand_paths(name for name in names if name != "-")
     sources = [*files, sys.stdin.buffer] if "-" in names else files
     if key is not None and len(sources) != 1:
@@ -67,9 +67,10 @@ def add(
     print_report(report, as_json=as_json, quiet=quiet)
 
 
-def _read_file_list(file: IO[bytes]) -> list[str]:
+def _read_file_list(path: str) -> list[str]:
     """Return the paths in a file, which has one a line or each ended by NUL."""
-    data = file.read().removeprefix(codecs.BOM_UTF8)
+    with click.open_file(os.path.expanduser(path), "rb") as file:  # noqa: PTH111
+        data = file.read().removeprefix(codecs.BOM_UTF8)
     # The zero bytes of UTF-16 would end a name after each letter, and the name "/" would add the whole disk.
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise click.ClickException("the list of files is in UTF-16; save it as UTF-8")
@@ -154,7 +155,10 @@ def remove(path: str, keys: tuple[str, ...], as_json: bool) -> None:
     """
     index = options.open_index(path, create=False)
     with index.transaction():
-        found = list(dict.fromkeys(options.stored_key(index, key) for key in keys))
+        names = [
+            name for key in keys for name in ([key] if key in index else options.expand_wildcards([key]))
+        ]
+        found = list(dict.fromkeys(options.stored_key(index, name) for name in names))
         for key in found:
             index.remove(key)
     if as_json:
@@ -182,9 +186,10 @@ def merge(path: str, others: tuple[str, ...], as_json: bool, quiet: bool) -> Non
     from attnindex.shipping.patches import is_patch
     from attnindex.store import Store
 
-    shards = [other if is_patch(other) else options.open_index(other, readonly=True) for other in others]
-    if not (Path(path).expanduser().exists() or is_patch(others[0])):  # A new index copies these settings.
-        with closing(Store(others[0], readonly=True)) as first, first.reading() as snapshot:
+    names = options.expand_wildcards(others)
+    shards = [name if is_patch(name) else options.open_index(name, readonly=True) for name in names]
+    if not (Path(path).expanduser().exists() or is_patch(names[0])):  # A new index copies these settings.
+        with closing(Store(names[0], readonly=True)) as first, first.reading() as snapshot:
             header, network = snapshot.header, snapshot.network()
         model = network or header.recipe.model  # A network that the file carries needs no download.
         index = options.open_index(path, preset=header.recipe.preset, model=model, previews=header.previews)

@@ -1,6 +1,7 @@
 """Commands for looking around: the browser page and the demo."""
 
 import logging
+import os
 import threading
 from pathlib import Path
 
@@ -58,6 +59,7 @@ def demo(folder: Path) -> None:
 
     from attnindex.demo import run
 
+    folder = Path(os.path.expanduser(folder))  # noqa: PTH111
     note("The scenes are synthetic: parts of scikit-image's photos, pasted on other backgrounds.")
     announce_compiling()
     for search in run(folder):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import glob
 import json
+import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -177,6 +179,21 @@ def open_to_search(
     return index
 
 
+def expand_wildcards(names: Iterable[str]) -> list[str]:
+    """On Windows, whose shells leave this to each program, replace a name with * or ? by its matches.
+
+    No file there can have either sign in its name. Brackets are common in names, and stay as they are.
+    """
+    expanded = []
+    for name in names:
+        matches = []
+        if sys.platform == "win32" and {"*", "?"} & set(name):
+            drive, rest = os.path.splitdrive(os.path.expanduser(name))  # noqa: PTH111
+            matches = sorted(glob.glob(drive + rest.replace("[", "[[]"), recursive=True))  # noqa: PTH207
+        expanded += matches or [name]
+    return expanded
+
+
 def read_image(argument: str) -> Source:
     """Read a file, or standard input for "-"."""
     from attnindex.images import read
@@ -187,8 +204,9 @@ def read_image(argument: str) -> Source:
 def stored_key(index: attnindex.Index, argument: str) -> str:
     """Return `argument` if it is a stored key, or else its absolute path if that is. Or raise KeyError."""
     from attnindex.images import absolute_path
+    from attnindex.ingest.spelling import listed_path
 
-    for key in argument, absolute_path(argument):
+    for key in argument, absolute_path(argument), listed_path(argument):
         if key in index:
             return key
     raise KeyError(argument)

@@ -1,13 +1,13 @@
 """The command that follows stored objects through a video."""
 
-import os
+import sys
 from contextlib import ExitStack, closing
 from typing import Any
 
 import click
 
 from attnindex.cli import options
-from attnindex.cli.output import note, print_json, print_table, progress_bar
+from attnindex.cli.output import PARTLY_FAILED, note, print_json, print_table, progress_bar
 from attnindex.display.text import metadata_text
 
 
@@ -31,24 +31,24 @@ def track(
 ) -> None:
     """List the stored objects that VIDEO shows, each with its first and last frame.
 
-    Frames count from 0. The JSON has the outline in each frame too.
+    Frames count from 0. The JSON has the outline in each frame too. Needs the video extra.
 
     \b
     Example:
       attnindex track books.attn shelf.mp4 -o outlined.mp4
     """
-    from attnindex.display.video import VideoReader, VideoWriter
+    from attnindex.display.outlined_video import new_video
+    from attnindex.display.video import VideoReader
 
-    if output and os.path.lexists(output):
-        raise click.ClickException(f"{output}: this exists, so it is not overwritten; choose another name")
     tracker = options.open_to_search(path, model=model).tracker(where=where)
     tracks: dict[int, dict[str, Any]] = {}  # This has each track's summary so far, by its id.
     with ExitStack() as stack:
         clip = stack.enter_context(closing(VideoReader(video)))
-        writer = stack.enter_context(closing(VideoWriter(output, clip))) if output else None
+        writer = stack.enter_context(new_video(output, clip)) if output else None
         progress = stack.enter_context(progress_bar("Tracking", quiet=quiet))
-        for number, frame in enumerate(clip):
-            for each in (found := tracker.update(frame)):
+        for frame in clip:
+            number = frame.number
+            for each in (found := tracker.update(frame.pixels)):
                 new = {"track_id": each.track_id, "key": each.key, "metadata": each.metadata, "first": number}
                 summary = tracks.setdefault(each.track_id, new | {"confidence": 0.0, "frames": []})
                 summary.update(last=number, confidence=max(summary["confidence"], each.confidence))
@@ -79,3 +79,6 @@ def track(
             rows,
             empty=None if quiet else "no stored object was found",
         )
+    if clip.fault:
+        note(f"failed: {video}: {clip.fault}; the rest was tracked")
+        sys.exit(PARTLY_FAILED)

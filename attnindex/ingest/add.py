@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +23,7 @@ from attnindex.images import (
 from attnindex.ingest.describing import DescriptionJob, origin_of, recipe_of
 from attnindex.ingest.pipeline import count_workers, ingest
 from attnindex.ingest.report import Progress, ProgressCounter, Report, failure
+from attnindex.ingest.spelling import listed_path
 from attnindex.store import Put, Record, Store, check_key, pack_metadata
 from attnindex.vision.describer import Describer
 from attnindex.vision.grading import measure_grade
@@ -69,6 +71,8 @@ def _read_item(
     key = None if key is None else check_key(key)
     packed = pack_metadata(metadata)
     source = read(image)
+    if source.path:
+        source = replace(source, path=listed_path(source.path))
     pixel_box = None if box is None else check_box(box, displayed_size(source))
     if key is None:
         key = source.path or source.digest.hex()

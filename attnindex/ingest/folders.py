@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from attnindex.images import SUFFIXES, absolute_path
+from attnindex.images import SUFFIXES
 from attnindex.ingest.report import Failure, failure
+from attnindex.ingest.spelling import listed_path
 
 # The lower-case names of recycle bins, snapshots and thumbnail caches that do not start with a dot.
 _SYSTEM_FOLDERS = frozenset(
@@ -36,7 +37,7 @@ def walk(
     on_error
         Called for each folder that cannot be read, and for each dangling link to an image.
     """
-    root = absolute_path(folder)
+    root = listed_path(folder)
     real_root = Path(os.path.realpath(root))
     visited: set[str] = set()
     # Real folders go to the front of the queue and linked ones to the back, so real names are found first.
@@ -88,7 +89,7 @@ def expand_paths(names: Iterable[str]) -> tuple[list[str], list[Failure]]:
     failures: list[Failure] = []
     for name in names:
         is_folder = os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112 (these never raise)
-        files.extend(walk(name, on_error=failures.append) if is_folder else [absolute_path(name)])
+        files.extend(walk(name, on_error=failures.append) if is_folder else [listed_path(name)])
     return list(dict.fromkeys(files)), list(dict.fromkeys(failures))
 
 

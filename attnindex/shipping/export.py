@@ -5,16 +5,17 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path, PurePath
+from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
 from attnindex.errors import PresetError, StoreError
 from attnindex.images import absolute_path
 from attnindex.ingest.pipeline import commit_batches
 from attnindex.ingest.report import Progress, ProgressCounter, Report
+from attnindex.ingest.spelling import listed_path
 from attnindex.search.filters import Filter, Where
 from attnindex.shipping.patches import Patch, PriorImage, is_patch, prior_image, write_patch
 from attnindex.store import Editions, Header, Put, Recipe, Record, Store, empty_store
@@ -26,6 +27,12 @@ from attnindex.vision.fingerprints import split_model
 
 _HASH_BYTES = 16  # Fingerprints, editions and patch ids have this length.
 _ROOT_SAMPLE_SIZE = 1000  # This many of the oldest images vote on the root folder of an earlier export.
+# This matches a user's home folder on any system, also as it is seen from WSL or on another drive.
+_HOME_FOLDER = re.compile(
+    r"([a-z]:|/mnt/[a-z]|/Volumes/[^/]+|/var|/usr|//wsl[^/]*/[^/]+|//[^/]+(/[a-z]\$)?)?"
+    r"/(homes?|Users|Documents and Settings)/[^/]+",
+    re.IGNORECASE,
+)
 
 
 class _ExportedImage(NamedTuple):
@@ -129,9 +136,15 @@ def _hash(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()[:_HASH_BYTES]
 
 
+def _as_absolute(text: str) -> PurePath | None:
+    """Parse an absolute path of either Windows or POSIX, since the index may come from another system."""
+    path = PurePosixPath(text) if text.startswith("/") else PureWindowsPath(text)
+    return path if path.is_absolute() else None
+
+
 def _without_model_folder(recipe: Recipe) -> Recipe:
     """Keep only the last component of a model's path. A model is identified by its fingerprint."""
-    if recipe.model and PurePath(split_model(recipe.model)[0]).is_absolute():
+    if recipe.model and _as_absolute(split_model(recipe.model)[0]):
         return recipe._replace(model=re.split(r"[/\\]", recipe.model)[-1])
     return recipe
 
@@ -143,18 +156,20 @@ def _relative_keys(
     synced: list[str],
 ) -> dict[str, str]:
     """Map each key of `digests` to its exported key. Absolute paths become relative, and others stay."""
-    paths = {key: PurePath(key) for key in digests if PurePath(key).is_absolute()}
+    paths = {key: path for key in digests if (path := _as_absolute(key))}
     if root is None:
         roots = [*_earlier_root(paths, digests, earlier), *_common_folder(paths.values(), synced)]
     else:
-        roots = [PurePath(absolute_path(root))]
+        # The root may be a folder of the system that made the index.
+        spellings = [absolute_path(root), listed_path(root), os.fsdecode(root)]
+        roots = [folder for folder in map(_as_absolute, spellings) if folder]
     names, owners = {}, dict[str, str]()
     for key in digests:
         name = key
         if path := paths.get(key):
             folder = next((folder for folder in roots if folder in path.parents), None)
             if folder is None and root is not None:
-                raise ValueError(f"the key {key!r} is a path outside the root {str(roots[0])!r}")
+                raise ValueError(f"the key {key!r} is a path outside the root {os.fsdecode(root)!r}")
             name = path.relative_to(folder).as_posix() if folder else path.name
         if owners.setdefault(name, key) != key:
             raise ValueError(
@@ -184,9 +199,19 @@ def _common_folder(paths: Iterable[PurePath], synced: list[str]) -> list[PurePat
     A synced folder counts as a whole, so that the keys stay the same when one of its subfolders is emptied.
     """
     folders = {path.parent for path in paths}
-    folders |= {top for top in map(PurePath, synced) if any(folder.is_relative_to(top) for folder in folders)}
-    with suppress(ValueError):  # There are no paths, or they are on several drives.
-        common = PurePath(os.path.commonpath(list(folders)))
-        if common != common.parent and common not in Path(os.path.expanduser("~")).parents:  # noqa: PTH111
-            return [common]
+    tops = (top for top in map(_as_absolute, synced) if top)
+    folders |= {top for top in tops if any(folder == top or top in folder.parents for folder in folders)}
+    if not folders:
+        return []
+    first = next(iter(folders))
+    for common in [first, *first.parents][:-1]:  # The last is the top of a disk.
+        if all(folder == common or common in folder.parents for folder in folders):
+            return [] if any(_lies_above_home(common, folder) for folder in folders) else [common]
     return []
+
+
+def _lies_above_home(common: PurePath, folder: PurePath) -> bool:
+    """Return whether `common` lies above this user's home folder, or above anyone's that holds `folder`."""
+    home = _HOME_FOLDER.match(folder.as_posix())
+    homes = [Path(os.path.expanduser("~")), *([type(folder)(home[0])] if home else [])]  # noqa: PTH111
+    return any(common in each.parents for each in homes)

@@ -39,7 +39,9 @@ def reads_paused(path: str) -> Iterator[None]:
     while True:
         with _gate(path):
             with _registry_lock:
-                others = [file for file, thread in _reading_threads.items() if thread != threading.get_ident()]
+                others = [
+                    file for file, thread in _reading_threads.items() if thread != threading.get_ident()
+                ]
             reads = [file for file in others if file.path == path]
             if _wait_until_closed(reads, _MAX_DRAIN_SECONDS):
                 yield

@@ -8,12 +8,13 @@ from itertools import chain
 from pathlib import Path
 
 from attnindex.errors import Error, ImageError
-from attnindex.images import absolute_path, read
+from attnindex.images import read
 from attnindex.ingest.describing import DescriptionJob, origin_of
 from attnindex.ingest.disks import Absence
 from attnindex.ingest.folders import images_in, walk
 from attnindex.ingest.pipeline import commit_batches, count_workers, ingest
 from attnindex.ingest.report import Failure, Progress, ProgressCounter, Report, failure
+from attnindex.ingest.spelling import folded, forget_listings, listed_path
 from attnindex.store import Move, RememberFolders, Remove, Store
 from attnindex.sync.moves import move_sources, plan_moves
 from attnindex.sync.survey import FileEntry, FileSurvey, entries_by_path, is_under
@@ -32,7 +33,8 @@ def sync(
     executor: Executor | None,
     progress: Progress | None,
 ) -> Report:
-    root, report, workers = absolute_path(folder), Report(), count_workers(workers)
+    forget_listings()
+    root, report, workers = listed_path(folder), Report(), count_workers(workers)
     try:
         os.scandir(root).close()
     except OSError as error:
@@ -43,6 +45,7 @@ def sync(
     counter = ProgressCounter(progress, len(paths))
     run = _SyncRun(store, root, report, counter)
 
+    run.follow_spellings(paths)
     changed = run.find_changed_files(paths)
     run.find_absent_files()
     if prune:
@@ -61,13 +64,34 @@ class _SyncRun:
 
     def __init__(self, store: Store, root: str, report: Report, counter: ProgressCounter) -> None:
         self._store, self._root, self._report, self._counter = store, root, report, counter
-        with store.reading() as snapshot:
+        self._start_survey()
+
+    def _start_survey(self) -> None:
+        with self._store.reading() as snapshot:
             self._survey, self._folders = FileSurvey(snapshot), snapshot.folders()
         self._indexed = self._survey.indexed  # Unlike the survey's entries, these are reloaded after moves.
 
+    def follow_spellings(self, paths: list[str]) -> None:
+        """Move the entries whose paths are another spelling of what the folders now list.
+
+        Such a path still leads to its file, so the later stages would keep its entry, and add a second.
+        """
+        walked, folded_root, steps = set(paths), folded(self._root), []
+        for path, entries in self._indexed.items():
+            if path not in walked and is_under(folded(path), folded_root):
+                # No folder lists a network drive's name, so that is spelt as in the root.
+                listed = listed_path(Path(Path(self._root).anchor, *Path(path).parts[1:]))
+                if listed != path:
+                    steps += [entry.step_to(entry.origin._replace(path=listed)) for entry in entries]
+        for batch in commit_batches(steps):
+            applied = set(self._store.write(Move(batch)))
+            self._report.moved.extend(step.new_key for step in batch if step.key in applied)
+        if steps:
+            self._start_survey()
+
     def find_changed_files(self, paths: list[str]) -> list[str]:
         """Report the files that are unchanged or unreadable, and return the others."""
-        changed = []
+        changed, moved = [], set(self._report.moved)
         for path in paths:
             try:
                 self._survey.inspect(path)
@@ -77,7 +101,7 @@ class _SyncRun:
                 if not (current := self._survey.current_entries(path)) or self._outdated_entries(path):
                     changed.append(path)
                     continue
-                self._report.unchanged.extend(entry.key for entry in current)
+                self._report.unchanged.extend(entry.key for entry in current if entry.key not in moved)
             self._counter.step()
         return changed
 

@@ -187,7 +187,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if asked.among and asked.among.is_dir():
             add_all(index, photos_in(asked.among))
         for video, number, text in asked.taught:
-            frames, (x0, y0, x1, y1) = list(VideoReader(video)), map(int, text.split(","))
+            frames = [frame.pixels for frame in VideoReader(video)]
+            x0, y0, x1, y1 = map(int, text.split(","))
             taught = frames[int(number)]
             index.add(taught, "taught", box=(x0, y0, x1, y1))
             rows += compare(

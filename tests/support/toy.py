@@ -14,6 +14,7 @@ from PIL import Image
 import attnindex.index
 from attnindex.images import decode
 from attnindex.store import Store
+from attnindex.store.reader import forget_all
 from attnindex.store.tables import with_checksum
 from attnindex.vision.description import MAP_COUNT, Description, region_dtype
 from attnindex.vision.keypoints.record import MAX_STORED_CELLS, MAX_STORED_KEYPOINTS, Keypoints
@@ -117,4 +118,5 @@ def rewrite(index, table, key, change=lambda value: bytes([value[0] ^ 1]) + valu
             transaction.put(key, value)
         environment.copy(f"{path}.compact", compact=True)
     Path(f"{path}.damaged").unlink()
+    forget_all(path)  # Windows replaces no file that is mapped.
     Path(f"{path}.compact").replace(path)

@@ -12,12 +12,13 @@ from typing import Self
 
 from examples.scanner import runtime
 from tools.wheels.link import android_stand_in
+from tools.wheels.project import CHECKOUT
 from tools.wheels.targets import TARGETS
 
-_PIP = [sys.executable, "-I", "-m", "pip", "--disable-pip-version-check", "--quiet"]
+PIP = [sys.executable, "-I", "-m", "pip", "--disable-pip-version-check", "--quiet"]
 
 
-def _clean_variables() -> dict[str, str]:
+def clean_variables() -> dict[str, str]:
     """Leave out what would show Python this checkout, or hold OpenBLAS to this machine's processor."""
     dropped = ("PYTHON", "OPENBLAS_CORETYPE")
     return {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
@@ -32,18 +33,21 @@ class Environment:
     variables: tuple[tuple[str, str], ...] = ()
 
     def run(
-        self, *arguments: object, folder: Path | None = None, check: bool = True, capture: bool = True
+        self, *arguments: object, folder: Path | None = None, check: bool = True
     ) -> subprocess.CompletedProcess[str]:
         """Run Python with these arguments, and return the finished process."""
-        variables = _clean_variables() | {
+        variables = clean_variables() | {
             "OPENBLAS_NUM_THREADS": "1",
             "PYTHONSAFEPATH": "1",
             **dict(self.variables),
         }
         command = [*self.python, *map(str, arguments)]
-        done = subprocess.run(command, cwd=folder, env=variables, capture_output=capture, text=True)
+        # All three streams are pipes, since Python under Wine cannot start with files for them.
+        done = subprocess.run(
+            command, cwd=folder, env=variables, input="", capture_output=True, text=True, errors="replace"
+        )
         if check and done.returncode:
-            sys.exit(f"{' '.join(command)} failed with code {done.returncode}\n{done.stderr or ''}")
+            sys.exit(f"{' '.join(command)} failed with code {done.returncode}\n{done.stdout}{done.stderr}")
         return done
 
     def under(self, *launcher: str) -> Self:
@@ -51,16 +55,15 @@ class Environment:
         return replace(self, python=(*launcher, *self.python))
 
     def install(self, *requirements: object) -> None:
-        command = [*_PIP, "--python", self.python[-1], "install", *map(str, requirements)]
-        subprocess.run(command, env=_clean_variables(), check=True)
+        command = [*PIP, "--python", self.python[-1], "install", *map(str, requirements)]
+        subprocess.run(command, env=clean_variables(), check=True)
 
     def megabytes(self) -> float:
         return sum(path.stat().st_size for path in self.packages.rglob("*") if path.is_file()) / 1e6
 
 
-_CHECKOUT = Path(__file__).resolve().parents[2]
 # This Python and this checkout, whose kernels numba compiles.
-JIT = Environment((sys.executable,), _CHECKOUT, (("PYTHONPATH", str(_CHECKOUT)),))
+JIT = Environment((sys.executable,), CHECKOUT, (("PYTHONPATH", str(CHECKOUT)),))
 
 
 def find_wheel(wheels: Path, target: str = f"linux-{platform.machine()}") -> Path:
@@ -102,7 +105,7 @@ def install_emulated(packages: Path, *requirements: object) -> None:
     wanted = [f"--platform=manylinux_2_{minor}_aarch64" for minor in range(17, 37)]
     wanted += ["--platform=manylinux2014_aarch64", f"--python-version={version}"]
     install = ["install", "--only-binary=:all:", f"--target={packages}", *wanted, *map(str, requirements)]
-    subprocess.run([*_PIP, *install], check=True)
+    subprocess.run([*PIP, *install], check=True)
 
 
 def android(arm: Environment, wheel: Path, folder: Path) -> Environment:

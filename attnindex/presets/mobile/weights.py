@@ -43,21 +43,22 @@ def _from_checkpoint(folder: str | os.PathLike[str] | None) -> bytes:
         if folder is None or (folder in _MODEL_NAMES and not Path(folder).is_dir()):
             failure = f"{REPOSITORY} cannot be downloaded, and no folder with its {FILE} was given"
             file = download(REPOSITORY, FILE, COMMIT, failure)
+            if not _is_checkpoint(file):
+                file = download(REPOSITORY, FILE, COMMIT, f"{file} is damaged; {failure}", again=True)
         else:
             file = Path(folder).expanduser() / FILE
-    _verify_checksum(file)
+    if not _is_checkpoint(file):
+        raise PresetError(f"{file} is damaged, or is not the {FILE} of {REPOSITORY} at commit {COMMIT[:7]}")
     with safe_open(file, "numpy") as checkpoint:  # The classifier, two thirds of the file, is not loaded.
         return quantise(checkpoint.get_tensor)
 
 
-def _verify_checksum(file: Path) -> None:
-    """Refuse any file but the pinned checkpoint, before anything parses it."""
+def _is_checkpoint(file: Path) -> bool:
+    """Return whether a file is the pinned checkpoint. No other file may be parsed."""
     try:
         with file.open("rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()
+            return hashlib.file_digest(stream, "sha256").hexdigest() == SHA256
     except OSError as error:
         raise PresetError(
             f"{file} cannot be read ({error.strerror}); the model is a folder with the {FILE} of {REPOSITORY}"
         ) from error
-    if digest != SHA256:
-        raise PresetError(f"{file} is damaged, or is not the {FILE} of {REPOSITORY} at commit {COMMIT[:7]}")

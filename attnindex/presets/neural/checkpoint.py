@@ -1,5 +1,6 @@
 """Finding, downloading and fingerprinting the checkpoint of a pretrained network."""
 
+import json
 import re
 from contextlib import suppress
 from importlib.util import find_spec
@@ -58,16 +59,33 @@ def fingerprint(folder: Path) -> str:
 
 
 def _cached(name: str, wanted: str | None) -> Path:
-    """Return the model's folder in the Hugging Face cache, downloading it only if it is not there."""
+    """Return the model's folder in the Hugging Face cache. Download it only if it is missing or damaged."""
     repository, _, revision = name.partition("@")
     for folder in _snapshots(repository):
-        if folder.name == revision or (not revision and (wanted is None or fingerprint(folder) == wanted)):
+        if revision and folder.name != revision:
+            continue
+        found = _intact_fingerprint(folder)
+        if found and wanted in (None, found):
             return folder
+        # A commit has one content, so other weights there are damaged too. A snapshot is named by its commit.
+        if revision or not found:
+            failure = f"{folder} is damaged, and cannot be downloaded again from Hugging Face"
+            for file in CONFIG_FILE, WEIGHTS_FILE:
+                download(repository, file, folder.name, failure, again=True)
+            if revision or wanted in (None, fingerprint(folder)):
+                return folder
     failure = f"the model {name!r} is not a folder, and cannot be downloaded from Hugging Face"
-    # A snapshot's folder is named after its commit.
     folder = download(repository, CONFIG_FILE, revision or None, failure).parent
     download(repository, WEIGHTS_FILE, folder.name, failure)
     return folder
+
+
+def _intact_fingerprint(folder: Path) -> str | None:
+    """Return a checkpoint's fingerprint, or None if either of its files cannot be parsed."""
+    with suppress(OSError, ValueError):  # A PresetError is a ValueError.
+        json.loads((folder / CONFIG_FILE).read_bytes())
+        return fingerprint(folder)
+    return None
 
 
 def _snapshots(repository: str) -> list[Path]:

@@ -87,8 +87,12 @@ async function followCamera(signal) {
 
 async function searchPhoto(chosen, signal) {
   URL.revokeObjectURL(photo.src);
-  photo.src = URL.createObjectURL(chosen);
-  await photo.decode().catch((error) => Promise.reject(new ScannerError("picture", error)));
+  // In Firefox, photo.decode() can resolve before a new source has loaded.
+  await new Promise((resolve, reject) => {
+    photo.onload = resolve;
+    photo.onerror = (error) => reject(new ScannerError("picture", error));
+    photo.src = URL.createObjectURL(chosen);
+  });
   signal.throwIfAborted();
   [video.hidden, photo.hidden] = [true, false];
   showPicture(photo.naturalWidth, photo.naturalHeight);
