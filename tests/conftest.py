@@ -11,6 +11,8 @@ from attnindex import Index
 from tests.support import toy
 from tests.support.paths import ROOT
 
+collect_ignore = [] if os.name == "nt" else ["test_windows.py"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--require-all", action="store_true", help="fail if any test is skipped")

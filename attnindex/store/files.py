@@ -13,6 +13,7 @@ from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
 
+from attnindex.errors import StoreError
 from attnindex.store.lmdb.failures import translate_errors
 from attnindex.store.lmdb.locking import LOCK_SUFFIX, OpenFile, copy_access, flush, lock_path
 from attnindex.store.lmdb.pages import HEADER_PAGES, MAGIC, PAGE_SIZES, U64, find_headers
@@ -152,8 +153,13 @@ def replace(finished: str, old: OpenFile) -> None:
     copy_access(old.path, finished)
     if sys.platform == "win32":
         old.close()
-        with reads_paused(old.path):
-            _rename_over(finished, old.path, patience=_WINDOWS_REPLACE_SECONDS)
+        try:
+            with reads_paused(old.path):
+                _rename_over(finished, old.path, patience=_WINDOWS_REPLACE_SECONDS)
+        except PermissionError as error:
+            raise StoreError(
+                f"{old.path}: it cannot be replaced, as another program has the index open or it is read-only"
+            ) from error
     else:
         _rename_over(finished, old.path, patience=0)
     _sync_folder(old.path)

@@ -1,10 +1,11 @@
-"""The scanner in Chromium, at a phone's width, with a video file as its camera.
+"""The scanner in Chromium, at a phone's width, with a video file as its camera; and in Firefox and WebKit.
 
 It needs the wheel for Pyodide in dist/, and so is not among the package's own tests.
 """
 
 import io
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -268,6 +269,40 @@ def test_another_app_can_use_the_calls(folder, site, host, visit):
     )
     assert np.array(last["outline"]) == pytest.approx(np.array(TABLE["motorcycle"]), abs=6)
     assert answers["codes"] == ["option", "option", "option", "picture", "closed", "closed"]
+
+
+@pytest.mark.parametrize("browser", ["firefox", "webkit"])
+def test_other_engines_take_photos_follow_a_camera_work_offline_and_give_the_native_hits(
+    folder, site, browser
+):
+    def assert_shows(shown, outlines):
+        assert not shown["problem"] and set(shown["outlines"]) == {NAMES[name] for name in outlines}
+        for name, corners in outlines.items():
+            assert np.multiply(shown["outlines"][NAMES[name]], VIEW_SIZE) == pytest.approx(
+                np.array(corners), abs=8
+            )
+
+    for name in "table.jpg", "tilted.jpg", "stranger.jpg", "shop.attn":
+        shutil.copy(folder / name, site.parent)
+    Image.open(folder / "table.jpg").save(site.parent / "table.png")  # Every decoder gives the same pixels.
+    alone = ["unshare", "--net", *["--map-root-user"] * (os.geteuid() != 0)]
+    alone += ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    command = [*alone, sys.executable, HERE / "tour/run.py", browser, site.parent]
+    report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    assert "error" not in report, report["error"]
+
+    table, tilted, no_picture, stranger, table_again = report["photos"]
+    for shown in table, table_again, report["camera"]:
+        assert_shows(shown, {name: TABLE[name] for name in NAMES})
+    for shown in tilted, report["offline"]:
+        assert_shows(shown, {"motorcycle": TILTED})
+    assert_shows(stranger, {})
+    assert no_picture["problem"] == "This picture cannot be read."
+    with Index.open(site / "scanner/index.attn", readonly=True) as index:
+        pixels = np.asarray(Image.open(folder / "table.jpg"))
+        for call, hits in ("query", index.query(pixels, 2)), ("detect", index.detect(pixels)):
+            given = [(hit["key"], hit["verified"], hit["score"]) for hit in report[call]]
+            assert given == [(hit.key, hit.verified, pytest.approx(hit.score, abs=0.001)) for hit in hits]
 
 
 def test_the_site_is_small_and_tells_nothing_of_this_machine(folder, built):

@@ -135,15 +135,24 @@ def test_the_default_preset_imports_no_heavy_library():
     assert done.returncode == 0, done.stderr.decode()
 
 
-@pytest.mark.parametrize(("line", "missing"), [("demo", "skimage"), ("browse i.attn --no-open", "flask")])
-def test_a_missing_extra_is_named_in_one_line(line, missing):
+@pytest.mark.parametrize(
+    ("line", "missing", "extra"),
+    [
+        ("demo", "skimage", "full"),
+        ("browse i.attn --no-open", "flask", "web"),
+        ("track i.attn a.mp4", "av", "video"),
+    ],
+)
+def test_a_missing_extra_is_named_in_one_line(line, missing, extra):
     done = python(
         "-c",
         f"import sys; sys.modules[{missing!r}] = None; from attnindex.cli import main; main()",
         *line.split(),
     )
     (message,) = done.stderr.decode().splitlines()
-    assert done.returncode == 1 and "needs an extra: pip install 'attnindex" in message
+    assert done.returncode == 1 and re.search(
+        rf"needs an extra: pip install .attnindex\[{extra}\].$", message
+    )
     assert not Path("attnindex-demo").exists()
 
 
@@ -186,6 +195,18 @@ def test_add_reads_images_and_lists_from_stdin():
     info = run_json("info new.attn")
     assert (info["images"], info["previews"], info["preset"]) == (4, False, "abir")
     assert run_json("query new.attn - -k 1", input=Path("cup.jpg").read_bytes())[0]["key"] == "piped"
+
+
+def test_a_tilde_that_no_shell_expanded_is_the_home_folder(tmp_path, monkeypatch):
+    for variable in "HOME", "USERPROFILE":
+        monkeypatch.setenv(variable, str(tmp_path))
+    Path("list.txt").write_text("~/cup.jpg")
+    assert run_json("add ~/new.attn --files-from=~/list.txt")["added"] == [str(tmp_path / "cup.jpg")]
+    for line in (
+        "query ~/new.attn cup.jpg --html=~/cup.jpg",
+        "explain new.attn cup.jpg cup.jpg --output=~/cup.jpg",
+    ):
+        assert "not overwritten" in run(line, code=1).stderr
 
 
 def test_a_file_that_is_named_in_several_ways_counts_once():

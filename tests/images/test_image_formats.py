@@ -408,5 +408,5 @@ def test_a_raw_file_is_never_taken_for_its_thumbnail(tmp_path):
 def test_without_its_extra_a_format_names_it(module, extra, suffix, content, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     assert suffix in SUFFIXES
-    with pytest.raises(ImageError, match=rf"pip install 'attnindex(-edge)?\[{extra}\]'"):
+    with pytest.raises(ImageError, match=rf"pip install 'attnindex\[{extra}\]'"):
         pixels(content + bytes(100))

@@ -17,9 +17,11 @@ from attnindex.jit.kernels import Kernel
 from attnindex.jit.prebuilt import Library, UnusableLibraryError
 from attnindex.jit.signatures import checker
 from tests.support import sample_kernels
-from tools.wheels import link, pack
+from tools.wheels import link
 from tools.wheels.export import export
 from tools.wheels.machine_code import object_file
+from tools.wheels.manifest import manifest
+from tools.wheels.project import CHECKOUT
 from tools.wheels.targets import TARGETS
 from tools.wheels.verify import faults
 
@@ -40,11 +42,9 @@ class Builder:
         self.folder, self.source, self.objects = folder, folder / "source", {}
         self.source.mkdir()
         shutil.copy(sample_kernels.__file__, self.source)
-        shutil.copytree(
-            Path(pack.CHECKOUT, "attnindex"), folder / "attnindex", ignore=lambda *_: ["__pycache__"]
-        )
+        shutil.copytree(CHECKOUT / "attnindex", folder / "attnindex", ignore=lambda *_: ["__pycache__"])
         shutil.copy(sample_kernels.__file__, folder)
-        self.exported = export(folder, folder, "sample_kernels")
+        self.exported = export(folder, "sample_kernels")
 
     def build(self, name, number=None):
         target, package = TARGETS[name], self.folder / f"prebuilt{next(NUMBERS)}"
@@ -52,8 +52,8 @@ class Builder:
         for level, processor in enumerate(target.levels):
             if processor not in self.objects:
                 self.objects[processor] = object_file(self.exported, processor, level)
-        build, manifest = pack.manifest(self.source, self.exported)
-        (package / "manifest.py").write_text(manifest)
+        build, source = manifest(self.source, self.exported.kernels)
+        (package / "manifest.py").write_text(source)
         code = [self.objects[processor] for processor in target.levels]
         return link.link(target, code, self.exported.symbols, number or build, package)
 
@@ -255,18 +255,6 @@ def test_a_library_from_another_build_or_a_damaged_one_is_refused(builder):
         builder.load(path)
 
 
-def test_the_edge_wheel_leaves_the_heavy_libraries_to_an_extra():
-    dependencies, extras = pack.requirements(TARGETS[HOST])
-    for heavy in ("numba", "opencv", "scipy", "scikit-image"):
-        assert heavy not in str(dependencies) and heavy in str(extras["full"])
-    assert "lmdb" not in str([dependencies, extras])
-
-
-def test_the_wheel_for_browsers_needs_only_what_they_can_have():
-    dependencies, extras = pack.requirements(TARGETS["pyodide"])
-    assert [line.partition(">")[0] for line in dependencies] == ["msgpack", "numpy", "xxhash"] and not extras
-
-
 @pytest.mark.slow
 def test_an_ios_library_without_encryption_info_is_refused(builder, monkeypatch):
     monkeypatch.setattr(link, "_add_encryption_info", lambda _: None)
@@ -281,7 +269,7 @@ def test_the_numbers_given_to_lmdb_are_those_of_the_systems_headers(tmp_path, sy
     pytest.importorskip("ziglang", reason="needs the wheels extra")
     compiler, ours = (
         [sys.executable, "-m", "ziglang", "cc", "-target", system],
-        pack.CHECKOUT / "tools/wheels/system.h",
+        CHECKOUT / "tools/wheels/system.h",
     )
     macros = subprocess.check_output([*compiler, "-E", "-dM", "-xc", ours], text=True)
     numbers = re.findall(r"^#define ((?:E|O_|F_|FD_|SEEK_|PROT_|MAP_)\w+) (\d\w*)$", macros, re.MULTILINE)

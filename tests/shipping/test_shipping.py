@@ -78,11 +78,12 @@ def test_an_export_takes_a_filter_and_previews(shop):
     assert shop.get("k7").digest not in Path("some").read_bytes()
 
 
+@pytest.mark.parametrize("folder", ["/home/someone/", "C:\\Users\\someone\\"])
 def test_an_export_carries_the_network_but_not_its_folder_and_a_patch_neither(
-    toy_path, tmp_path, monkeypatch
+    toy_path, tmp_path, monkeypatch, folder
 ):
     network, name = bytes(range(256)) * 2000, "net@" + "0" * 32
-    describer = replace(toy.load("default", f"/home/someone/{name}"), network_weights=network)
+    describer = replace(toy.load("default", folder + name), network_weights=network)
     add_with(describer, toy_path, [])
     with Index.open(toy_path) as index:
         index.export(tmp_path / "v1")
@@ -276,6 +277,31 @@ def test_files_with_no_folder_in_common_but_one_above_the_users_keep_only_their_
         monkeypatch.setenv(variable, str(tmp_path / "alice"))
     toy_index.add_many([save(tmp_path / "alice" / "a.png", 0), save(tmp_path / "disk" / "b.png", 1)])
     assert sorted(toy_index.export(tmp_path / "v1").added) == ["a.png", "b.png"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "root", "exported"),
+    [
+        (
+            [r"C:\Users\alice\Pictures\a.jpg", r"c:\users\alice\Pictures\sub\b.jpg"],
+            None,
+            ["a.jpg", "sub/b.jpg"],
+        ),
+        ([r"\\nas\alice\shop\a.jpg", r"\\nas\alice\shop\sub\b.jpg"], None, ["a.jpg", "sub/b.jpg"]),
+        (["/home/alice/shop/home/a.jpg", "/home/alice/shop/b.jpg"], None, ["b.jpg", "home/a.jpg"]),
+        ([r"C:\Users\alice\shop\a.jpg"], r"C:\Users\alice", ["shop/a.jpg"]),
+        (["/Users/alice/shop/a.jpg"], "/Users/alice", ["shop/a.jpg"]),
+        # No folder holds both of these without showing a user's name.
+        ([r"C:\Users\alice\a.jpg", r"C:\Users\Public\b.jpg"], None, ["a.jpg", "b.jpg"]),
+        (["/Users/alice/a.jpg", "/Users/Shared/b.jpg"], None, ["a.jpg", "b.jpg"]),
+        (["/mnt/c/Users/alice/a.jpg", "/mnt/d/b.jpg"], None, ["a.jpg", "b.jpg"]),
+        ([r"C:\Users\alice\a.jpg", "/home/alice/b.jpg"], None, ["a.jpg", "b.jpg"]),
+    ],
+)
+def test_the_paths_of_any_system_show_no_users_folder(toy_index, tmp_path, keys, root, exported):
+    toy_index.add_many((key, picture(seed)) for seed, key in enumerate(keys))
+    assert sorted(toy_index.export(tmp_path / "v1", root=root).added) == exported
+    assert b"alice" not in (tmp_path / "v1").read_bytes()
 
 
 def test_the_commands_export_and_apply_a_patch(shop, device, toy_path, tmp_path):

@@ -1,5 +1,6 @@
 """Whole index files: their permissions, their drafts, and how they are told apart from other files."""
 
+import errno
 import os
 import sys
 import threading
@@ -11,7 +12,7 @@ import pytest
 
 from attnindex import Index, repair, restore
 from attnindex.store import files, is_index_file
-from attnindex.store.lmdb import locking
+from attnindex.store.lmdb import connection, locking
 from tests.support.storage import watching
 from tests.support.toy import content, fill
 
@@ -93,6 +94,37 @@ def test_a_copy_is_flushed_to_the_drive_before_and_after_its_rename(toy_path, re
     with watching(Path, "replace", lambda *_: calls.append("rename")):
         replace_file()
     assert calls[-3:] == [toy_path.stat().st_ino, "rename", toy_path.parent.stat().st_ino]
+
+
+@pytest.mark.parametrize("refused", [False, True])
+def test_a_drive_that_refuses_a_full_flush_gets_a_plain_one(toy_index, monkeypatch, refused):
+    """This simulates Apple's systems, where LMDB's own sync would fail on such a drive."""
+
+    def control(descriptor, command, *arguments):
+        if command != fcntl.F_FULLFSYNC:
+            return real_control(descriptor, command, *arguments)
+        if refused:
+            raise OSError(errno.ENOTSUP, "Operation not supported")
+
+    def note_sync(_):
+        synced.append(len(reader))
+
+    fcntl, lmdb_syncs, synced, reader = (
+        locking.fcntl,
+        [],
+        [],
+        Index.open(toy_index.info()["path"], readonly=True),
+    )
+    real_control = fcntl.fcntl
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", control)
+    monkeypatch.setattr(locking, "_refuses_full_sync", {})  # Another test's file may have had this inode.
+    with (
+        watching(connection, "open_engine", lambda *_, sync: lmdb_syncs.append(sync)),
+        watching(os, "fdatasync", note_sync),
+    ):
+        fill(toy_index, [1])
+    assert set(lmdb_syncs) == {not refused} and (1 in synced) == refused and toy_index.check() == []
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")

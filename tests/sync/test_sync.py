@@ -52,6 +52,13 @@ def test_unchanged_files_are_not_read(toy_index, root, monkeypatch):
     assert counts(toy_index.sync(root)) == {"unchanged": 3, "failed": 1}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems ignore case")
+def test_where_case_counts_two_names_that_differ_in_it_are_two_files(toy_index, root):
+    shutil.copy2(root / "a.png", root / "A.png")  # It has the same size and time.
+    assert toy_index.add(root / "A.png") == str(root / "A.png")
+    assert counts(toy_index.sync(root, prune=True)) == {"unchanged": 5}
+
+
 def test_new_edited_and_broken_files(toy_index, root):
     save(root / "NEW.PNG", 10)
     save(root / "a.png", 11)

@@ -39,7 +39,9 @@ def windows(folder: Path, *requirements: str) -> Iterator[Environment]:
         "LC_ALL": "C.UTF-8",
     }
     try:
-        yield Environment((str(_WINE / "wine64"), str(python / "python.exe")), packages, tuple(variables.items()))
+        yield Environment(
+            (str(_WINE / "wine64"), str(python / "python.exe")), packages, tuple(variables.items())
+        )
     finally:
         subprocess.run([_WINE / "wineserver", "--kill"], env=clean_variables() | variables)
 
@@ -52,4 +54,6 @@ def with_wheel(python: Environment, wheel: Path, folder: Path) -> Environment:
 
 def _install(folder: Path, *requirements: str) -> None:
     wanted = ["--platform=win_amd64", f"--python-version={PYTHON}", "--only-binary=:all:", "--no-compile"]
-    subprocess.run([*PIP, "install", *wanted, f"--target={folder}", *requirements], env=clean_variables(), check=True)
+    subprocess.run(
+        [*PIP, "install", *wanted, f"--target={folder}", *requirements], env=clean_variables(), check=True
+    )
