@@ -1,58 +1,75 @@
-"""Install attnindex in a new environment outside the checkout, and run the demo there.
+"""Install attnindex as a newcomer does, in a new environment on Linux, and use it there.
 
-python tools/check_install.py wheel    # the wheel built from the working tree
-python tools/check_install.py git      # pip install git+file://..., so the last commit
+python -m tools.check_install checkout  # pip install of this folder
+python -m tools.check_install sdist     # of an sdist that is built from it
+python -m tools.check_install git       # of git+file://..., so the last commit
 """
 
 import argparse
-import os
-import subprocess
+import shlex
 import sys
 import tempfile
-import venv
+import time
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[1]
+from tools.wheels import backend, project
+from tools.wheels.environments import Environment, native
+from tools.wheels.project import CHECKOUT
+
+MAX_MEGABYTES = 120
+FIRST_USE = """
+import sys, attnindex
+index = attnindex.Index.open(sys.argv[1])
+index.add(sys.argv[2])
+assert index.query(sys.argv[2], verified=True) and "numba" not in sys.modules
+print(attnindex.__file__)
+"""
 
 
-def run(*command: str | Path, folder: Path) -> None:
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    subprocess.run(command, cwd=folder, env=environment, check=True)
+def requirement(source: str, folder: Path) -> Path | str:
+    if source == "sdist":
+        return folder / backend.build_sdist(str(folder))
+    return f"git+{CHECKOUT.as_uri()}" if source == "git" else CHECKOUT
 
 
-def requirement(source: str, folder: Path) -> str:
-    if source == "git":
-        return f"git+{CHECKOUT.as_uri()}"
-    run(sys.executable, "-m", "build", "--quiet", "--outdir", folder / "dist", CHECKOUT, folder=folder)
-    return str(next((folder / "dist").glob("*.whl")))
+def check_first_use(installed: Environment, folder: Path, *, in_checkout: bool) -> None:
+    """Python imports the checkout's source if it starts there, and must then find the installed library."""
+    code = "import os, sys; sys.path.insert(0, os.getcwd())" + FIRST_USE
+    index, start = folder / f"{in_checkout}.attn", CHECKOUT if in_checkout else folder
+    imported = installed.run("-c", code, index, CHECKOUT / "docs/hits.jpg", folder=start).stdout
+    if not Path(imported.strip()).is_relative_to(CHECKOUT if in_checkout else installed.packages):
+        sys.exit(f"another copy was imported: {imported}")
 
 
-def megabytes(folder: Path) -> float:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
+def check_demo(installed: Environment, folder: Path) -> None:
+    """The demo names the command that installs its extra, and runs after that command."""
+    refusal = installed.run("-m", "attnindex", "demo", folder=folder, check=False).stderr
+    installed.install(*shlex.split(refusal.partition("pip install")[2]))
+    script = Path(installed.python[-1]).with_name("attnindex")
+    installed.run(script, "demo", folder=folder)
+    installed.run(script, "check", "attnindex-demo/demo.attn", folder=folder)
+    if not (folder / "attnindex-demo/hits.png").is_file():
+        sys.exit("the demo saved no picture")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", choices=["wheel", "git"])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("source", choices=["checkout", "sdist", "git"])
     source = parser.parse_args().source
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        venv.create(folder / "env", with_pip=True)
-        scripts = folder / "env" / ("Scripts" if os.name == "nt" else "bin")
-        packages = next((folder / "env").rglob("site-packages"))
-        empty = megabytes(packages)
-        install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-        run(scripts / "python", *install, requirement(source, folder), folder=folder)
-        own, total = megabytes(packages / "attnindex"), megabytes(packages) - empty
-
-        data = [CHECKOUT / "attnindex/py.typed", *(CHECKOUT / "attnindex/web/static").iterdir()]
-        if missing := [str(path) for path in data if not (packages / path.relative_to(CHECKOUT)).is_file()]:
+        folder, start = Path(name), time.monotonic()
+        installed = native(requirement(source, folder), folder / "environment")
+        seconds, megabytes = time.monotonic() - start, installed.megabytes()
+        if megabytes > MAX_MEGABYTES:
+            sys.exit(f"the install takes {megabytes:.0f} MB, and may take {MAX_MEGABYTES}")
+        if missing := [
+            name for name in project.files("attnindex") if not (installed.packages / name).is_file()
+        ]:
             sys.exit(f"not in the package: {', '.join(missing)}")
-        run(scripts / "attnindex", "demo", folder=folder)
-        run(scripts / "attnindex", "check", "attnindex-demo/demo.attn", folder=folder)
-        if not (folder / "attnindex-demo/hits.png").is_file():
-            sys.exit("the demo saved no picture")
-    print(f"{source}: the demo ran; attnindex takes {own:.1f} MB, and {total:.0f} MB with its dependencies")
+        check_first_use(installed, folder, in_checkout=False)
+        check_first_use(installed, folder, in_checkout=True)
+        check_demo(installed, folder)
+    print(f"{source}: installed in {seconds:.0f} s, and takes {megabytes:.0f} MB with its dependencies")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,16 @@
-"""Test the edge wheels in new environments, against this Python's attnindex, which uses numba.
+"""Test the wheels of `make wheels` in new environments, against this Python's attnindex, which uses numba.
 
 python -m tools.check_wheels [--wheels dist] [--only PART...]
 
-It needs an x86-64 Debian with qemu-user-static, and Node with npm. The parts are:
-  commands    the command line, with nothing installed but the wheel's dependencies
-  answers     JIT and prebuilt give the same hits, in 512 MB and on old processors; both write one file
-  arm         the same under qemu for aarch64, with indexes exchanged both ways, and for Android's wheel
-  browser     Pyodide under Node gives the JIT's hits and tracks, for the default and mobile presets
-  tests       the tests marked `prebuilt`, with no numba, through the wheel's own LMDB
-  arm-tests   the tests marked `arm`, with kills and several processes, under qemu for aarch64
+It needs an x86-64 Debian with qemu-user-static and wine64, Node with npm, and micromamba. The parts are:
+  commands     the command line, with nothing installed but the wheel's dependencies
+  answers      JIT and prebuilt give the same hits, in 512 MB and on old processors; both write one file
+  arm          the same under qemu for aarch64, with indexes exchanged both ways, and for Android's wheel
+  browser      Pyodide under Node gives the JIT's hits and tracks, for the default and mobile presets
+  tests        the tests marked `prebuilt`, with no numba, through the wheel's own LMDB
+  arm-tests    the tests marked `arm`, with kills and several processes, under qemu for aarch64
+  windows      under Wine, the Windows wheel gives the same hits, and passes the tests that touch files
+  windows-jit  the same for what pip builds on Windows, with numba and lmdb, but without the slow tests
 """
 
 import argparse
@@ -36,10 +38,11 @@ from tools.wheels.environments import (
     native,
     pyodide,
 )
+from tools.wheels.project import CHECKOUT, build_requirements, extra
+from tools.wheels.wine import windows, with_wheel
 
-CHECKOUT = Path(__file__).resolve().parents[1]
 SCENARIO = CHECKOUT / "tools/wheels/scenario.py"
-PARTS = ("commands", "answers", "arm", "browser", "tests", "arm-tests")
+PARTS = ("commands", "answers", "arm", "browser", "tests", "arm-tests", "windows", "windows-jit")
 TOLERANCE = 0.001
 # Beside the photos. The default preset gets more than its shortlist, so that the browser scans the codes too.
 SPARE_IMAGES = {"default": 220, "mobile": 20}
@@ -48,11 +51,15 @@ HEAVY = ("numba", "llvmlite", "cv2", "scipy", "skimage", "sklearn", "lmdb")
 OLD_PROCESSORS = {"Nehalem": 0, "Haswell": 1}
 
 ARM_STRESS = ["kills --rounds 8", "crowd --images 6 --readers 1"]
-# The tests take their photos and their references from these.
-TEST_REQUIREMENTS = ["hypothesis", "opencv-python-headless", "pytest", "scikit-image", "scikit-learn"]
-TEST_REQUIREMENTS += ["huggingface-hub", "safetensors"]  # To make an index of the mobile preset.
-TEST_REQUIREMENTS += ["flask", "waitress"]  # For `attnindex browse`.
-TEST_REQUIREMENTS += ["lmdb", f"ziglang=={version('ziglang')}"]  # To look into files, and to record writes.
+TEST_REQUIREMENTS = ["hypothesis", "pytest", *extra("full"), *extra("video"), *extra("web")]
+TEST_REQUIREMENTS += ["lmdb"]  # To look into files.
+LINUX_TEST_REQUIREMENTS = [*TEST_REQUIREMENTS, *extra("mobile"), "scikit-learn"]
+LINUX_TEST_REQUIREMENTS += [f"ziglang=={version('ziglang')}"]  # To record writes.
+WINDOWS_TESTS = [f"tests/{name}" for name in ("cli", "ingest", "maintenance", "shipping", "store", "sync")]
+WINDOWS_TESTS += ["tests/test_released.py", "tests/test_windows.py"]
+# Dask is not installed there, and the library that reads the mobile network's file does not load in Wine 8.
+WINDOWS_KEYWORDS = "not dask and not mobile"
+BUILD_WHEEL = "import sys; from tools.wheels import backend; print(backend.build_wheel(sys.argv[1]))"
 
 
 def make_pictures(folder: Path) -> None:
@@ -126,8 +133,8 @@ def check_turns(builds: dict[str, Environment], path: Path) -> None:
     print(f"{', '.join(builds)}: wrote one file in turn", flush=True)
 
 
-def check_commands(edge: Environment, folder: Path) -> None:
-    if present := [name for name in HEAVY if (edge.packages / name).exists()]:
+def check_commands(prebuilt: Environment, folder: Path) -> None:
+    if present := [name for name in HEAVY if (prebuilt.packages / name).exists()]:
         sys.exit(f"the wheel brought in {', '.join(present)}")
     lines = [
         "--version",
@@ -149,42 +156,42 @@ def check_commands(edge: Environment, folder: Path) -> None:
         "check repaired.attn",
     ]
     for line in lines:
-        if "Compiling" in edge.run("-m", "attnindex", *line.split(), folder=folder).stderr:
+        if "Compiling" in prebuilt.run("-m", "attnindex", *line.split(), folder=folder).stderr:
             sys.exit(f"`attnindex {line}` compiled a kernel")
 
     def expect_one_line(line: str, message: str) -> None:
-        done = edge.run("-m", "attnindex", *line.split(), folder=folder, check=False)
+        done = prebuilt.run("-m", "attnindex", *line.split(), folder=folder, check=False)
         if not done.returncode or message not in done.stderr or len(done.stderr.splitlines()) != 1:
             sys.exit(f"`attnindex {line}` should say `{message}` in one line, and said:\n{done.stderr}")
 
     for line in ("add roi.attn scene.png --preset roi", "demo"):
-        expect_one_line(line, "pip install 'attnindex-edge[full]'")
-    source = edge.packages / "attnindex/errors.py"
+        expect_one_line(line, "pip install 'attnindex[full]'")
+    source = prebuilt.packages / "attnindex/errors.py"
     original = source.read_bytes()
     source.write_bytes(original + b"# Changed.\n")
     expect_one_line("query cli.attn scene.png", "is not the file that they were built from")
     source.write_bytes(original)
-    print(f"commands: {len(lines)} ran, in {edge.megabytes():.0f} MB of packages", flush=True)
+    print(f"commands: {len(lines)} ran, in {prebuilt.megabytes():.0f} MB of packages", flush=True)
 
 
-def check_answers(edge: Environment, comparison: Comparison) -> None:
-    small = edge.under("prlimit", f"--as={512 << 20}")
+def check_answers(prebuilt: Environment, comparison: Comparison) -> None:
+    small = prebuilt.under("prlimit", f"--as={512 << 20}")
     index = comparison.add(small, "x86-64")
     comparison.ask("x86-64 in 512 MB", small, comparison.index, index)
     comparison.ask("the JIT", JIT, index)
-    check_turns({"x86-64": edge, "the JIT": JIT}, comparison.folder / "turns.attn")
+    check_turns({"x86-64": prebuilt, "the JIT": JIT}, comparison.folder / "turns.attn")
     level = "from attnindex.jit.kernels import prebuilt_library; print(prebuilt_library().level)"
     for name, expected in OLD_PROCESSORS.items():
-        old = edge.under("qemu-x86_64-static", "-cpu", name)
+        old = prebuilt.under("qemu-x86_64-static", "-cpu", name)
         if (chosen := int(old.run("-c", level).stdout)) != expected:
             sys.exit(f"{name} was given level {chosen}, not {expected}")
         comparison.ask(f"{name} under qemu", old, comparison.add(old, name))
 
 
-def check_arm(arm: Environment, phone: Environment, edge: Environment, comparison: Comparison) -> None:
+def check_arm(arm: Environment, phone: Environment, prebuilt: Environment, comparison: Comparison) -> None:
     index = comparison.add(arm, "aarch64")
     comparison.ask("aarch64", arm, comparison.index, index)
-    comparison.ask("x86-64", edge, index)
+    comparison.ask("x86-64", prebuilt, index)
     comparison.ask("the JIT", JIT, index)
     comparison.ask("the Android wheel on glibc", phone, comparison.index)
     check_turns({"aarch64": arm, "Android": phone, "the JIT": JIT}, comparison.folder / "arm-turns.attn")
@@ -218,11 +225,17 @@ def copy_tests(folder: Path) -> None:
     shutil.copy(CHECKOUT / "pyproject.toml", folder)
 
 
+def run_tests(environment: Environment, arguments: list[str], folder: Path) -> None:
+    """Run pytest and print its summary. If a test fails, exit with all of the output."""
+    output = environment.run("-m", "pytest", "-q", *arguments, folder=folder).stdout
+    print(output.splitlines()[-1], flush=True)
+
+
 def run_marked(environment: Environment, marks: str, folder: Path) -> None:
     """Run the tests with these marks. This Python finds their files, since it can import all the others."""
     listed = JIT.run("-m", "pytest", "--collect-only", "-q", "-m", marks, folder=CHECKOUT).stdout
     files = sorted({line.partition("::")[0] for line in listed.splitlines() if "::" in line})
-    environment.run("-m", "pytest", "-q", "--require-all", "-m", marks, *files, folder=folder, capture=False)
+    run_tests(environment, ["--require-all", "-m", marks, *files], folder)
 
 
 def check_arm_tests(arm: Environment, folder: Path) -> None:
@@ -234,15 +247,23 @@ def check_arm_tests(arm: Environment, folder: Path) -> None:
     launcher.chmod(0o755)
     arm = replace(arm, python=(str(launcher),))
     run_marked(arm, "arm", folder)
+    arm = arm.with_variables(PYTHONPATH=f"{arm.packages}:{folder}")  # This adds the copy of tools/.
     for line in ARM_STRESS:
-        arm.run("-m", "tools.stress", *line.split(), folder=folder, capture=False)
+        print(arm.run("-m", "tools.stress", *line.split(), folder=folder).stdout, end="", flush=True)
 
 
-def check_tests(edge: Environment, folder: Path) -> None:
-    edge.install(*TEST_REQUIREMENTS)
-    if (edge.packages / "numba").exists():
+def check_tests(prebuilt: Environment, folder: Path) -> None:
+    prebuilt.install(*LINUX_TEST_REQUIREMENTS)
+    if (prebuilt.packages / "numba").exists():
         sys.exit("the tests' requirements brought in numba")
-    run_marked(edge, "prebuilt and not jit", folder)
+    run_marked(prebuilt, "prebuilt and not jit", folder)
+
+
+def check_windows(label: str, build: Environment, marks: str, comparison: Comparison) -> None:
+    index = comparison.add(build, label)
+    comparison.ask(label, build, comparison.index, index)
+    comparison.ask("the JIT", JIT, index)
+    run_tests(build, ["-m", marks, "-k", WINDOWS_KEYWORDS, *WINDOWS_TESTS], comparison.folder)
 
 
 def main() -> None:
@@ -257,23 +278,39 @@ def main() -> None:
         if "browser" in parts:
             check_browser(pyodide(find_wheel(arguments.wheels, "pyodide"), folder / "pyodide"), folder)
         if parts & {"commands", "answers", "arm", "tests"}:
-            edge = native(find_wheel(arguments.wheels), folder / "x86-64")
+            prebuilt = native(find_wheel(arguments.wheels), folder / "x86-64")
         if "commands" in parts:
-            check_commands(edge, folder)
-        if parts & {"answers", "arm"}:
+            check_commands(prebuilt, folder)
+        if parts & {"answers", "arm", "windows", "windows-jit"}:
             comparison = Comparison(folder)
         if "answers" in parts:
-            check_answers(edge, comparison)
+            check_answers(prebuilt, comparison)
         if parts & {"arm", "arm-tests"}:
             arm = emulated(find_wheel(arguments.wheels, "linux-aarch64"), folder / "aarch64")
         if "arm" in parts:
             phone = android(arm, find_wheel(arguments.wheels, "android-arm64"), folder / "android")
-            check_arm(arm, phone, edge, comparison)
+            check_arm(arm, phone, prebuilt, comparison)
         copy_tests(folder)
         if "tests" in parts:
-            check_tests(edge, folder)
+            check_tests(prebuilt, folder)
         if "arm-tests" in parts:
             check_arm_tests(arm, folder)
+        if parts & {"windows", "windows-jit"}:
+            with windows(folder / "wine", *TEST_REQUIREMENTS, *build_requirements()) as python:
+                if "windows" in parts:
+                    build = with_wheel(
+                        python, find_wheel(arguments.wheels, "windows-x86_64"), folder / "windows"
+                    )
+                    check_windows("Windows", build, "not jit", comparison)
+                if "windows-jit" in parts:
+                    wheel = (
+                        folder
+                        / python.with_variables(PYTHONPATH=CHECKOUT)
+                        .run("-c", BUILD_WHEEL, folder)
+                        .stdout.strip()
+                    )
+                    build = with_wheel(python, wheel, folder / "windows-jit")
+                    check_windows("Windows with numba", build, "not slow", comparison)
 
 
 if __name__ == "__main__":

@@ -186,7 +186,7 @@ def expand_wildcards(names: Iterable[str]) -> list[str]:
     """
     expanded = []
     for name in names:
-        matches = []
+        matches: list[str] = []
         if sys.platform == "win32" and {"*", "?"} & set(name):
             drive, rest = os.path.splitdrive(os.path.expanduser(name))  # noqa: PTH111
             matches = sorted(glob.glob(drive + rest.replace("[", "[[]"), recursive=True))  # noqa: PTH207

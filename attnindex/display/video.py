@@ -50,7 +50,7 @@ class VideoReader:
         self._damaged, self._count, self._is_cut = 0, 0, False
         try:
             # The list of protocols keeps a playlist from fetching anything over the network.
-            self._container = av.open(
+            self._container: Any = av.open(
                 f"file:{absolute_path(path)}",
                 container_options={"protocol_whitelist": "file"},
                 metadata_errors="replace",
@@ -59,7 +59,7 @@ class VideoReader:
             raise Error(f"{path}: this cannot be read as a video ({error.strerror})") from error
         # The times that FFmpeg makes up for an AVI's frames are out of order if it has B-frames.
         self._container.flags &= ~av.container.Flags.gen_pts.value
-        self._stream: Any = self._container.streams.best("video")
+        self._stream = self._container.streams.best("video")
         self._decoded = self._decode() if self._stream and self._stream.codec_context else iter(())
         if (first := next(self._decoded, None)) is None:
             self.close()

@@ -1,4 +1,4 @@
-"""What the edge wheel costs, against a bare Python and against numba's JIT. For Linux, after `make wheels`.
+"""What the prebuilt kernels cost, against a bare Python and numba's JIT. For Linux, after `make wheels`.
 
 python -m bench.speed.prebuilt --data PHOTOS
 
@@ -6,6 +6,7 @@ The wheel is installed in a new environment. Nothing else should be running.
 """
 
 import argparse
+import os
 import shutil
 import statistics
 import tempfile
@@ -23,6 +24,12 @@ ADDRESS_SPACE = 512 << 20
 
 _IMPORTS = "import numpy, PIL.Image"
 _QUERY = "import sys, attnindex; assert attnindex.Index.open(sys.argv[1], readonly=True).query(sys.argv[2])"
+_FIRST_USE = """
+import sys, attnindex
+index = attnindex.Index.open(sys.argv[1])
+index.add(sys.argv[2])
+assert index.query(sys.argv[2])
+"""
 _PEAK = "; print(next(line for line in open('/proc/self/status') if 'VmHWM' in line).split()[1])"
 # Prints the median processor time of a call, in milliseconds. The first calls, which load code, fall out.
 _REPEAT = """
@@ -38,24 +45,33 @@ print(1e3 * statistics.median(times))
 """
 
 
-def starting(edge: Environment, index: Path, photo: Path) -> None:
+def first_use(prebuilt: Environment, folder: Path, photo: Path) -> None:
+    """Time the very first process after the install, which makes an index, adds a photo and finds it."""
+    os.sync()  # Otherwise the commit would wait for the drive to take the whole install.
+    first = 1e3 * seconds(prebuilt.run, "-c", _FIRST_USE, folder / "first.attn", photo)
+    bare = statistics.median(1e3 * seconds(prebuilt.run, "-c", _IMPORTS) for _ in range(ROUNDS))
+    report("first add and query ever", first, _IMPORTS, bare)
+
+
+def starting(prebuilt: Environment, index: Path, photo: Path) -> None:
     def query(environment: Environment, more: str = "") -> str:
         return environment.run("-c", _QUERY + more, index, photo).stdout
 
-    first = 1e3 * seconds(query, edge)
     query(JIT)  # It may have to compile.
     ours, bare, jit = race(
-        range(3 * ROUNDS), lambda _: query(edge), lambda _: edge.run("-c", _IMPORTS), lambda _: query(JIT)
+        range(3 * ROUNDS),
+        lambda _: query(prebuilt),
+        lambda _: prebuilt.run("-c", _IMPORTS),
+        lambda _: query(JIT),
     )
-    report("first query ever", first, "any later process", ours)
     report("a new process to its first hit", ours, _IMPORTS, bare)
     report("the same with the JIT", jit, _IMPORTS, bare)
-    ours, jit = (int(query(environment, _PEAK)) * 1024 / 1e6 for environment in (edge, JIT))
+    ours, jit = (int(query(environment, _PEAK)) * 1024 / 1e6 for environment in (prebuilt, JIT))
     report("peak memory of one query", ours, "the JIT", jit, "MB")
 
 
-def against_jit(edge: Environment, method: str, index: Path, files: list[Path]) -> None:
-    times: dict[Environment, list[float]] = {edge: [], JIT: []}
+def against_jit(prebuilt: Environment, method: str, index: Path, files: list[Path]) -> None:
+    times: dict[Environment, list[float]] = {prebuilt: [], JIT: []}
     for _ in range(ROUNDS):
         for environment, taken in times.items():
             if method == "add":
@@ -65,9 +81,9 @@ def against_jit(edge: Environment, method: str, index: Path, files: list[Path]) 
     report(f"{method}, {index.stem} index", ours, "the JIT", jit)
 
 
-def in_little_memory(edge: Environment, index: Path, files: list[Path]) -> None:
+def in_little_memory(prebuilt: Environment, index: Path, files: list[Path]) -> None:
     """Add with the default number of workers, and query, as under `ulimit -v`. A failure ends the run."""
-    limited = edge.under("prlimit", f"--as={ADDRESS_SPACE}")
+    limited = prebuilt.under("prlimit", f"--as={ADDRESS_SPACE}")
     limited.run("-m", "attnindex", "add", index, *files)
     limited.run("-c", _QUERY, index, files[0])
     print(f"in {ADDRESS_SPACE >> 20} MB of address space: added {len(files)} photos, and answered")
@@ -87,15 +103,18 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        edge = native(find_wheel(args.wheels), scratch / "environment")
-        print(f"installed, with dependencies and bytecode: {edge.megabytes():.0f} MB", flush=True)
+        prebuilt = native(find_wheel(args.wheels), scratch / "environment")
+        print(f"installed, with dependencies and bytecode: {prebuilt.megabytes():.0f} MB", flush=True)
+        first_use(prebuilt, scratch, others[0])
         with Index.open(scratch / "small.attn") as index:
             index.add_many(stored)
-        starting(edge, scratch / "small.attn", others[0])
-        against_jit(edge, "add", scratch / "new.attn", others)
-        against_jit(edge, "query", scratch / "small.attn", others)
-        against_jit(edge, "query", large, others)
-        in_little_memory(edge, Path(shutil.copy(scratch / "small.attn", scratch / "limited.attn")), others)
+        starting(prebuilt, scratch / "small.attn", others[0])
+        against_jit(prebuilt, "add", scratch / "new.attn", others)
+        against_jit(prebuilt, "query", scratch / "small.attn", others)
+        against_jit(prebuilt, "query", large, others)
+        in_little_memory(
+            prebuilt, Path(shutil.copy(scratch / "small.attn", scratch / "limited.attn")), others
+        )
 
 
 if __name__ == "__main__":

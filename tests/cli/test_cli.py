@@ -433,6 +433,11 @@ def test_restore_and_repair():
     assert run("check good.attn").stdout == "ok\n" and run_json("info good.attn")["images"] == 12
 
 
+def link(name, target):
+    """Make a symbolic link. Windows keeps those for administrators, so there it is a hard one."""
+    (os.link if os.name == "nt" else os.symlink)(target, name)
+
+
 def contents():
     return {
         path: path.read_bytes()
@@ -460,7 +465,7 @@ def test_no_output_replaces_an_index_or_an_image(line):
     shutil.copy("stranger.jpg", "photos/sky.JPG")
     run("add i.attn photos/moon.JPG")
     Path("photos/moon.JPG").rename("moved.jpg")
-    Path("soft.png").symlink_to("i.attn")
+    link("soft.png", "i.attn")
     Path("hard.png").hardlink_to("i.attn")
     Path("original.jpg").hardlink_to("photos/sky.JPG")
     targets = ["i.attn", "photos/../i.attn", "soft.png", "hard.png", "i.attn-lock", "prints.attn-lock"]
@@ -474,7 +479,7 @@ def test_no_output_replaces_an_index_or_an_image(line):
 
 @pytest.mark.slow
 def test_an_input_is_known_under_any_name_and_an_output_can_be_written_again():
-    Path("link.html").symlink_to("table.jpg")
+    link("link.html", "table.jpg")
     before = contents()
     run("query i.attn - --html table.jpg", input=Path("table.jpg").read_bytes(), code=1)
     run("locate cup.jpg table.jpg --html link.html", code=1)

@@ -12,6 +12,7 @@ import pytest
 import attnindex
 from attnindex import Index, check_file, repair, restore
 from attnindex.store import Store
+from attnindex.store.reader import forget_all
 from tests.support import toy
 from tests.support.describers import add_with
 from tests.support.paths import DATA
@@ -29,7 +30,9 @@ def source(toy_index, toy_path):
     toy_index.remove("k5")
     fill(toy_index, [40])
     fill(toy_index, [41])
-    return toy_path, content(toy_index)
+    before = content(toy_index)
+    forget_all(str(toy_path))  # Windows does not cut or empty a file that is mapped.
+    return toy_path, before
 
 
 def wipe(path, *numbers):

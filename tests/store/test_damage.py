@@ -125,9 +125,9 @@ def test_a_link_to_an_outdated_copy_of_a_page_is_damage(toy_index, toy_path):
     fill(toy_index, [3])
     with last_commit(toy_index) as commit:
         new = commit.tables[b"keys"]
-    toy_path.write_bytes(
-        toy_path.read_bytes().replace(TREE_INFO.pack(*new), TREE_INFO.pack(*new._replace(root=old.root)))
-    )
+    data = toy_path.read_bytes().replace(TREE_INFO.pack(*new), TREE_INFO.pack(*new._replace(root=old.root)))
+    with toy_path.open("r+b") as file:  # Windows does not empty a file that is mapped.
+        file.write(data)
     with pytest.raises(attnindex.DamagedIndexError):
         _ = "k3" in Index.open(toy_path)
 

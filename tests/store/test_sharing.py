@@ -105,6 +105,7 @@ def test_a_dead_reader_does_not_make_the_file_grow(toy_index, toy_path, spawn):
     reader.wait()
     for _ in range(60):
         toy_index.add(picture(0), key="again")
+    toy_index.close()  # Until then, a file on Windows has spare room.
     assert toy_path.stat().st_size < 100 * mmap.PAGESIZE
 
 

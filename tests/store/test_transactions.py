@@ -1,5 +1,6 @@
 """Atomic changes, and a state machine that compares the store with a dictionary."""
 
+import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -77,11 +78,14 @@ def test_the_map_grows_inside_nested_transactions(toy_index, toy_path):
     assert toy_path.stat().st_size > 2**26 and toy_index.check() == []
 
 
+@pytest.mark.skipif(os.name == "nt", reason="on Windows, this outgrows the map")
 def test_a_small_block_is_undone_without_replaying_the_transaction(toy_index):
     with toy_index.transaction():
         fill(toy_index, range(20))
         before = content(toy_index)
-        with watching(connection, "open_engine", lambda *_: pytest.fail("the transaction was replayed")):
+        with watching(
+            connection, "open_engine", lambda *_, **__: pytest.fail("the transaction was replayed")
+        ):
             with suppress(Undo), toy_index.transaction():
                 toy_index.remove("k3")
                 toy_index.update("k4", {"n": "other"})

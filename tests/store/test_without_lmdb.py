@@ -50,6 +50,7 @@ def test_it_answers_alike_and_a_write_works_or_says_what_to_install(tmp_path):
         for seed in range(3):
             index.add(staged(seed, (RED, (30, 70, 120, 160))), key=str(seed), metadata={"seed": seed})
         hits = [[hit.key, hit.score, hit.metadata] for hit in index.query(index.preview("1"))]
+    with Index.open(tmp_path / "photos.attn") as index:  # On Windows, closing has changed the file's size.
         info = index.info()
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     output = subprocess.check_output([sys.executable, "-c", PROGRAM, tmp_path / "photos.attn"])

@@ -54,6 +54,10 @@ class Environment:
         """Return the same environment, started through a program such as an emulator."""
         return replace(self, python=(*launcher, *self.python))
 
+    def with_variables(self, **variables: object) -> Self:
+        changed = dict(self.variables) | {name: str(value) for name, value in variables.items()}
+        return replace(self, variables=tuple(changed.items()))
+
     def install(self, *requirements: object) -> None:
         command = [*PIP, "--python", self.python[-1], "install", *map(str, requirements)]
         subprocess.run(command, env=clean_variables(), check=True)
@@ -115,8 +119,8 @@ def android(arm: Environment, wheel: Path, folder: Path) -> Environment:
     glibc = next(arm.packages.with_name("root").rglob("libc.so.6"))
     (folder / "libm.so").symlink_to(glibc.with_name("libm.so.6"))
     android_stand_in(glibc, folder)
-    variables = {"PYTHONPATH": f"{folder}:{arm.packages}", "LD_LIBRARY_PATH": str(folder)}
-    return Environment(arm.python, folder, tuple((dict(arm.variables) | variables).items()))
+    phone = replace(arm, packages=folder)
+    return phone.with_variables(PYTHONPATH=f"{folder}:{arm.packages}", LD_LIBRARY_PATH=folder)
 
 
 def _unpack_debian(names: list[str], state: Path, root: Path) -> None:

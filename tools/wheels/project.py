@@ -35,6 +35,10 @@ def stem() -> str:
     return "{name}-{version}".format_map(_settings()["project"])
 
 
+def build_requirements() -> list[str]:
+    return _settings()["build-system"]["requires"]
+
+
 def dependencies() -> list[str]:
     return _settings()["tool"]["attnindex"]["dependencies"]
 

@@ -49,7 +49,7 @@ def windows(folder: Path, *requirements: str) -> Iterator[Environment]:
 def with_wheel(python: Environment, wheel: Path, folder: Path) -> Environment:
     """Install a wheel and its dependencies in `folder`, and put that first on the Python's path."""
     _install(folder, str(wheel))
-    return replace(python, packages=folder, variables=(*python.variables, ("PYTHONPATH", f"Z:{folder}")))
+    return replace(python, packages=folder).with_variables(PYTHONPATH=f"Z:{folder}")
 
 
 def _install(folder: Path, *requirements: str) -> None:

@@ -2,8 +2,8 @@
 
 python run.py firefox|webkit FOLDER
 
-FOLDER holds the site in shop/, and the photos that the tour names. No WebDriver is needed. Run it in a network
-namespace of its own, so that the browser reaches nothing but this server.
+FOLDER holds the site in shop/, and the photos that the tour names. No WebDriver is needed. Run it in a
+network namespace of its own, so that the browser reaches nothing but this server.
 """
 
 import os
