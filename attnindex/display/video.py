@@ -45,20 +45,9 @@ class VideoReader:
     """
 
     def __init__(self, path: str) -> None:
-        if not Path(absolute_path(path)).is_file():
-            raise Error(f"{path}: there is no such file")
-        self._damaged, self._count, self._is_cut = 0, 0, False
-        try:
-            # The list of protocols keeps a playlist from fetching anything over the network.
-            self._container: Any = av.open(
-                f"file:{absolute_path(path)}",
-                container_options={"protocol_whitelist": "file"},
-                metadata_errors="replace",
-            )
-        except av.FFmpegError as error:
-            raise Error(f"{path}: this cannot be read as a video ({error.strerror})") from error
-        # The times that FFmpeg makes up for an AVI's frames are out of order if it has B-frames.
-        self._container.flags &= ~av.container.Flags.gen_pts.value
+        self._damaged = self._count = 0
+        self._is_cut = False
+        self._container = _open(path)
         self._stream = self._container.streams.best("video")
         self._decoded = self._decode() if self._stream and self._stream.codec_context else iter(())
         if (first := next(self._decoded, None)) is None:
@@ -128,6 +117,23 @@ class VideoReader:
 
     def close(self) -> None:
         self._container.close()
+
+
+def _open(path: str) -> Any:
+    if not Path(absolute_path(path)).is_file():
+        raise Error(f"{path}: there is no such file")
+    try:
+        # The list of protocols keeps a playlist from fetching anything over the network.
+        container = av.open(
+            f"file:{absolute_path(path)}",
+            container_options={"protocol_whitelist": "file"},
+            metadata_errors="replace",
+        )
+    except av.FFmpegError as error:
+        raise Error(f"{path}: this cannot be read as a video ({error.strerror})") from error
+    # The times that FFmpeg makes up for an AVI's frames are out of order if it has B-frames.
+    container.flags &= ~av.container.Flags.gen_pts.value  # type: ignore[operator]
+    return container
 
 
 def _time_of(item: av.VideoFrame | av.Packet) -> int | None:

@@ -71,8 +71,8 @@ def _read_item(
     key = None if key is None else check_key(key)
     packed = pack_metadata(metadata)
     source = read(image)
-    if source.path:
-        source = replace(source, path=listed_path(source.path))
+    if source.path and (listed := listed_path(source.path)) != source.path:
+        source = replace(source, path=listed)
     pixel_box = None if box is None else check_box(box, displayed_size(source))
     if key is None:
         key = source.path or source.digest.hex()
