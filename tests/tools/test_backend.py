@@ -81,9 +81,15 @@ def test_any_other_host_gets_one_line_before_anything_is_fetched(host, platforms
         backend.get_requires_for_build_wheel()
 
 
-def test_an_editable_install_points_at_the_checkout_and_keeps_numba(tmp_path):
+def test_an_editable_install_finds_only_the_package_in_the_checkout_and_keeps_numba(tmp_path):
     files, metadata = read_wheel(tmp_path / backend.build_editable(str(tmp_path)))
-    assert files["attnindex.pth"].decode().strip() == str(ROOT.resolve())
+    for name in (name for name in files if "/" not in name):
+        (tmp_path / name).write_bytes(files[name])
+    (tmp_path / "attnindex").mkdir()  # An uninstall can leave this behind.
+    script = "import site; site.addsitedir('.'); from importlib.util import find_spec\n"
+    script += "print(find_spec('attnindex').origin, find_spec('tools'))"
+    found = subprocess.check_output([sys.executable, "-I", "-S", "-c", script], cwd=tmp_path, text=True)
+    assert found.strip() == f"{ROOT.resolve() / 'attnindex' / '__init__.py'} None"
     assert needed(metadata.get_all("Requires-Dist"), "linux") == JIT
 
 

@@ -5,7 +5,6 @@ install, it holds only Python, and depends on numba and the lmdb package instead
 """
 
 import io
-import locale
 import os
 import subprocess
 import sys
@@ -26,6 +25,21 @@ _COMPILED_HOSTS = ("linux-x86_64", "linux-aarch64")
 _JIT_HOSTS = ("macosx_11_0_arm64", "win_amd64", "win_arm64")
 # An sdist holds these, and the package.
 _BUILD_FILES = ["pyproject.toml", "README.md", "CHANGELOG.md", "LICENSE", "tools/__init__.py", "tools/wheels"]
+# Putting the checkout on the path would also give the user's programs our `tests`, `tools` and `bench`.
+_EDITABLE_FINDER = '''"""Finds attnindex in its checkout, as if that came last on the path."""
+
+import sys
+from importlib.machinery import PathFinder
+
+
+class Finder:
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        return PathFinder.find_spec(name, [*sys.path, {checkout!a}]) if name == "attnindex" else None
+
+
+sys.meta_path.insert(0, Finder)
+'''
 
 
 def _host() -> str | None:
@@ -78,8 +92,10 @@ def prepare_metadata_for_build_editable(metadata_directory: str, config_settings
 def build_editable(
     wheel_directory: str, config_settings: object = None, metadata_directory: object = None
 ) -> str:
-    encoding = "utf-8" if sys.version_info >= (3, 13) else locale.getencoding()  # As `site` reads the file.
-    files = {"attnindex.pth": f"{CHECKOUT}\n".encode(encoding)}
+    files = {
+        "_attnindex_editable.py": _EDITABLE_FINDER.format(checkout=str(CHECKOUT)).encode(),
+        "_attnindex_editable.pth": b"import _attnindex_editable\n",
+    }
     return pack.write_wheel(None, files, Path(wheel_directory)).name
 
 
