@@ -10,9 +10,7 @@ from pathlib import Path
 
 from attnindex.errors import Error
 
-PREBUILT = (
-    "attnindex._prebuilt"  # The package that holds the compiled kernels and LMDB, in a wheel with them.
-)
+PREBUILT = "attnindex._prebuilt"  # Where a wheel has compiled kernels, this package holds their library.
 
 
 class MissingExtraError(Error, ImportError):

@@ -39,10 +39,8 @@ def reads_paused(path: str) -> Iterator[None]:
     while True:
         with _gate(path):
             with _registry_lock:
-                others = [
-                    file for file, thread in _reading_threads.items() if thread != threading.get_ident()
-                ]
-            reads = [file for file in others if file.path == path]
+                threads = dict(_reading_threads.items())
+            reads = [file for file in threads if file.path == path and threads[file] != threading.get_ident()]
             if _wait_until_closed(reads, _MAX_DRAIN_SECONDS):
                 yield
                 return
