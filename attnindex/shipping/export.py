@@ -27,7 +27,7 @@ from attnindex.vision.fingerprints import split_model
 
 _HASH_BYTES = 16  # Fingerprints, editions and patch ids have this length.
 _ROOT_SAMPLE_SIZE = 1000  # This many of the oldest images vote on the root folder of an earlier export.
-# This matches a user's home folder on any system, also as it is seen from WSL, on another drive or in a share.
+# This matches a user's home folder on any system, also as seen from WSL, on another drive or in a share.
 _HOME_FOLDER = re.compile(
     r"([a-z]:|/mnt/[a-z]|/Volumes/[^/]+|//[^/]+/[^/]+|/var)?/(home|Users|Documents and Settings)/[^/]+",
     re.IGNORECASE,
