@@ -8,7 +8,7 @@ python scenario.py turn NAME INDEX         # take one turn at writing an index t
 
 import json
 import sys
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
@@ -38,8 +38,13 @@ def turn(name: str, path: str) -> None:
         print(json.dumps(index.keys()))
 
 
+def name_of(key: str) -> str:
+    """Return a key's file name. The index may come from Windows, whose paths take either kind of slash."""
+    return PureWindowsPath(key).name
+
+
 def listed(hits: list) -> list:
-    return [([Path(hit.key).name, hit.verified], hit.score) for hit in hits]
+    return [([name_of(hit.key), hit.verified], hit.score) for hit in hits]
 
 
 def answers(folder: Path, path: str) -> dict[str, list]:
@@ -55,7 +60,7 @@ def answers(folder: Path, path: str) -> dict[str, list]:
         found["box"] = listed(index.query(frame, k=5, box=(0, 0, 300, 300)))
         found["detect"] = listed(index.detect(frame))
         found["similar"] = listed(index.similar(min(index.keys()), k=5))
-        found["duplicates"] = [([Path(key).name for key in group], 0) for group in index.duplicates()]
+        found["duplicates"] = [([name_of(key) for key in group], 0) for group in index.duplicates()]
     return found
 
 
@@ -80,7 +85,7 @@ def answers_to_arrays(folder: Path, path: str) -> dict[str, list]:
         tracker = index.tracker()
         for step in range(10):
             found[f"frame {step}"] = [
-                ([Path(track.key).name, track.track_id], value / len(scene))
+                ([name_of(track.key), track.track_id], value / len(scene))
                 for track in tracker.update(np.roll(scene, (step, 2 * step), (0, 1)))
                 for value in np.ravel(track.query_outline).tolist()
             ]
