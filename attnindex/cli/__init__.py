@@ -18,7 +18,6 @@ from attnindex.cli import (
 )
 from attnindex.cli.output import FAILED, INTERRUPTED, MISUSED, note
 from attnindex.errors import Error
-from attnindex.extras import is_edge
 
 
 class _CommandGroup(click.Group):
@@ -29,7 +28,8 @@ class _CommandGroup(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may not be able to encode a key.
             sys.stdout.reconfigure(errors="backslashreplace")
         warnings.filterwarnings("ignore", module="PIL")  # We report a damaged file ourselves, by name.
-        kwargs["standalone_mode"] = False
+        # On Windows, click would expand patterns and variables in every argument, even in metadata.
+        kwargs |= {"standalone_mode": False, "windows_expand_args": False}
         try:
             sys.exit(super().main(*args, **kwargs))
         except click.exceptions.NoArgsIsHelpError as error:
@@ -89,7 +89,7 @@ def _fail(message: str, code: int) -> NoReturn:
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(package_name="attnindex-edge" if is_edge() else "attnindex")
+@click.version_option(package_name="attnindex")
 def main() -> None:
     """Find the same object in other photos, whatever its background. An index is one file.
 

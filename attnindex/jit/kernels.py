@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
-from attnindex.extras import PREBUILT, is_edge, needs
+from attnindex.extras import PREBUILT, is_prebuilt, needs
 from attnindex.jit.functions import Helper, compile_lock
 from attnindex.jit.prebuilt import Library, UnusableLibraryError
 from attnindex.jit.signatures import checker, declared_parameters
@@ -40,15 +40,15 @@ class Kernel(Helper):
         library = prebuilt_library()
         if library and self.name in library.kernels:
             return library.bind(self.name, self.parameters)
-        with needs("full", f"the kernel {self.name}"):
+        with needs("jit", f"compiling the kernel {self.name}"):
             from attnindex.jit.compiler import compile_kernel
         return compile_kernel(self, self.parameters)
 
 
 @functools.cache
 def prebuilt_library() -> Library | None:
-    """Return the edge wheel's kernels, or None if numba is to compile them."""
-    if not is_edge():
+    """Return the kernels that were compiled ahead of time, or None if numba is to compile them."""
+    if not is_prebuilt():
         return None
     try:
         return Library(PREBUILT, PACKAGE)

@@ -135,15 +135,24 @@ def test_the_default_preset_imports_no_heavy_library():
     assert done.returncode == 0, done.stderr.decode()
 
 
-@pytest.mark.parametrize(("line", "missing"), [("demo", "skimage"), ("browse i.attn --no-open", "flask")])
-def test_a_missing_extra_is_named_in_one_line(line, missing):
+@pytest.mark.parametrize(
+    ("line", "missing", "extra"),
+    [
+        ("demo", "skimage", "full"),
+        ("browse i.attn --no-open", "flask", "web"),
+        ("track i.attn a.mp4", "av", "video"),
+    ],
+)
+def test_a_missing_extra_is_named_in_one_line(line, missing, extra):
     done = python(
         "-c",
         f"import sys; sys.modules[{missing!r}] = None; from attnindex.cli import main; main()",
         *line.split(),
     )
     (message,) = done.stderr.decode().splitlines()
-    assert done.returncode == 1 and "needs an extra: pip install 'attnindex" in message
+    assert done.returncode == 1 and re.search(
+        rf"needs an extra: pip install .attnindex\[{extra}\].$", message
+    )
     assert not Path("attnindex-demo").exists()
 
 
@@ -186,6 +195,18 @@ def test_add_reads_images_and_lists_from_stdin():
     info = run_json("info new.attn")
     assert (info["images"], info["previews"], info["preset"]) == (4, False, "abir")
     assert run_json("query new.attn - -k 1", input=Path("cup.jpg").read_bytes())[0]["key"] == "piped"
+
+
+def test_a_tilde_that_no_shell_expanded_is_the_home_folder(tmp_path, monkeypatch):
+    for variable in "HOME", "USERPROFILE":
+        monkeypatch.setenv(variable, str(tmp_path))
+    Path("list.txt").write_text("~/cup.jpg")
+    assert run_json("add ~/new.attn --files-from=~/list.txt")["added"] == [str(tmp_path / "cup.jpg")]
+    for line in (
+        "query ~/new.attn cup.jpg --html=~/cup.jpg",
+        "explain new.attn cup.jpg cup.jpg --output=~/cup.jpg",
+    ):
+        assert "not overwritten" in run(line, code=1).stderr
 
 
 def test_a_file_that_is_named_in_several_ways_counts_once():
@@ -412,6 +433,11 @@ def test_restore_and_repair():
     assert run("check good.attn").stdout == "ok\n" and run_json("info good.attn")["images"] == 12
 
 
+def link(name, target):
+    """Make a symbolic link. Windows keeps those for administrators, so there it is a hard one."""
+    (os.link if os.name == "nt" else os.symlink)(target, name)
+
+
 def contents():
     return {
         path: path.read_bytes()
@@ -439,7 +465,7 @@ def test_no_output_replaces_an_index_or_an_image(line):
     shutil.copy("stranger.jpg", "photos/sky.JPG")
     run("add i.attn photos/moon.JPG")
     Path("photos/moon.JPG").rename("moved.jpg")
-    Path("soft.png").symlink_to("i.attn")
+    link("soft.png", "i.attn")
     Path("hard.png").hardlink_to("i.attn")
     Path("original.jpg").hardlink_to("photos/sky.JPG")
     targets = ["i.attn", "photos/../i.attn", "soft.png", "hard.png", "i.attn-lock", "prints.attn-lock"]
@@ -453,7 +479,7 @@ def test_no_output_replaces_an_index_or_an_image(line):
 
 @pytest.mark.slow
 def test_an_input_is_known_under_any_name_and_an_output_can_be_written_again():
-    Path("link.html").symlink_to("table.jpg")
+    link("link.html", "table.jpg")
     before = contents()
     run("query i.attn - --html table.jpg", input=Path("table.jpg").read_bytes(), code=1)
     run("locate cup.jpg table.jpg --html link.html", code=1)

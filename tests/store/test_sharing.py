@@ -105,6 +105,7 @@ def test_a_dead_reader_does_not_make_the_file_grow(toy_index, toy_path, spawn):
     reader.wait()
     for _ in range(60):
         toy_index.add(picture(0), key="again")
+    toy_index.close()  # Until then, a file on Windows has spare room.
     assert toy_path.stat().st_size < 100 * mmap.PAGESIZE
 
 
@@ -127,10 +128,10 @@ def test_a_slow_read_holds_up_nobody_and_sees_no_change(toy_index, toy_path):
 def test_readers_follow_a_file_that_writers_stretch_and_cannot_shorten(toy_index, toy_path, monkeypatch):
     """This simulates Windows, where a file grows to the size of LMDB's map, and cannot be cut if mapped."""
 
-    def stretching(path, map_size, pins):
+    def stretching(path, map_size, pins, *, sync):
         assert map_size >= toy_path.stat().st_size
         os.truncate(path, map_size)
-        return open_engine(path, map_size, pins)
+        return open_engine(path, map_size, pins, sync=sync)
 
     def refuse(*_):
         raise PermissionError
@@ -207,7 +208,7 @@ def test_a_forked_child_uses_the_inherited_index(spawn):
             if not (pid := os.fork()):
                 assert "uncommitted" not in index
                 if not writes:
-                    if attnindex.extras.is_edge():  # Its LMDB has no such limit: it waits for its turn.
+                    if attnindex.extras.is_prebuilt():  # Its LMDB has no such limit: it waits for its turn.
                         os._exit(len(toy.fill(index, [0]).unchanged) != 1 or index.update("k0", {}) or 0)
                     try:
                         toy.fill(index, [seed])
