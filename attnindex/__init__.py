@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     from attnindex.maintenance.integrity import check_file, restore
     from attnindex.maintenance.repair import repair
     from attnindex.papers.ozyer.locating import locate
-    from attnindex.results import Hit, Track
+    from attnindex.results import Answer, Hit, Track
     from attnindex.store import Entry
     from attnindex.tracking.tracker import Tracker
 
 __all__ = [
+    "Answer",
     "DamagedIndexError",
     "Entry",
     "Error",
@@ -65,7 +66,7 @@ if not TYPE_CHECKING:  # Type checkers would accept any misspelt name of a modul
                 import attnindex.papers.ozyer.locating as home
             case "Tracker":
                 import attnindex.tracking.tracker as home
-            case "Hit" | "Track":
+            case "Answer" | "Hit" | "Track":
                 import attnindex.results as home
             case "Entry":
                 import attnindex.store as home

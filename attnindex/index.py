@@ -7,6 +7,7 @@ import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -19,10 +20,11 @@ from attnindex.ingest.describing import recipe_of
 from attnindex.ingest.report import Progress, Report
 from attnindex.maintenance.integrity import check_index
 from attnindex.maintenance.rebuild import rebuild
-from attnindex.presets.table import PRESETS, load_describer, load_matcher, model_of
+from attnindex.presets.table import PRESETS, load_describer, load_matcher, model_of, require_keypoints
+from attnindex.results import Answer
 from attnindex.search.filters import Filter, Where
 from attnindex.search.matcher import Matcher
-from attnindex.search.options import CompareOptions, Selection
+from attnindex.search.options import CompareOptions, Selection, check_field_name
 from attnindex.shipping.merge import merge
 from attnindex.store import Entry, Header, Recipe, Remove, Snapshot, Store, Update, pack_metadata
 from attnindex.sync.mirroring import sync
@@ -204,6 +206,32 @@ class Index:
 
     # Searching
 
+    def identify(
+        self,
+        image: ImageInput,
+        *,
+        group_by: Hashable | None = None,
+        where: Where | None = None,
+        box: Iterable[float] | None = None,
+    ) -> Answer:
+        """Say which stored thing `image` shows: surely, likely, as one of several, or not at all.
+
+        Images that share the metadata field `group_by` are one thing. `where` and `box` are as in `query`.
+        """
+        from attnindex.search.identification import Identification
+        from attnindex.search.scoring import Scorer
+
+        check_field_name(group_by)
+        source = read(image)
+        with self._reading() as (snapshot, describer):
+            require_keypoints(snapshot, "identify")
+            allowed, query = Filter(snapshot, where), describer.query(source, box)
+            if not allowed.max_count:
+                return Answer()
+            scorer = Scorer(snapshot, load_matcher(describer.name, CompareOptions()), query)
+            answer = Identification(scorer, allowed, group_by).answer()
+        return replace(answer, candidates=Hits(answer.candidates, preview=self.preview))
+
     def query(
         self,
         image: ImageInput,
@@ -317,14 +345,17 @@ class Index:
             hits = Detection(Filter(snapshot, where, without), describer, source, group_by).find(wanted)
         return Detections(hits, preview=self.preview, scene=Scene(source), named_by=group_by)
 
-    def tracker(self, *, where: Where | None = None) -> Tracker:
+    def tracker(
+        self, *, where: Where | None = None, group_by: Hashable | None = None, verified: bool = True
+    ) -> Tracker:
         """Return an object whose `update(frame)` gives the stored objects in a camera's next frame.
 
-        `where` is a filter as in `query`. Images that are added or removed meanwhile count at once.
+        `where` and `group_by` are as in `identify`. With `verified=False`, likely things get tracks too.
+        Images that are added or removed meanwhile count at once.
         """
         from attnindex.tracking.tracker import Tracker
 
-        return Tracker(self._reading, where)
+        return Tracker(self._reading, where=where, group_by=group_by, verified=verified)
 
     def duplicates(
         self,

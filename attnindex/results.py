@@ -1,16 +1,24 @@
 """What searches return: plain values. `display/views.py` adds the ways to show them."""
 
+import math
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, SupportsIndex, TypeVar, overload
+from typing import Any, Literal, Self, SupportsIndex, TypeVar, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from attnindex.errors import Error
-from attnindex.geometry.homography import Outline
-from attnindex.images import Box, Picture
+from attnindex.geometry.homography import Outline, corners_of
+from attnindex.geometry.planar import homography_between, planar_pose
+from attnindex.geometry.warping import ImagePyramid
+from attnindex.images import Box, ImageInput, Picture, decode, displayed_size, read
+
+MAX_RECTIFIED_SIDE = 8192
 
 Item = TypeVar("Item")
+Status = Literal["sure", "likely", "ambiguous", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -42,10 +50,61 @@ class Hit:
     query_outline: Outline | None = field(default=None, repr=False)
     confidence: float = 0.0
 
+    @property
+    def homography(self) -> np.ndarray | None:
+        """The 3 x 3 matrix from the stored image's full-size pixels to the query's, if it is verified."""
+        if not (self.outline and self.query_outline):
+            return None
+        homography = homography_between(self.outline, self.query_outline)
+        return homography / (abs(homography[2, 2]) or 1)
+
+    def rectify(self, image: ImageInput, width: int | None = None) -> np.ndarray:
+        """Return the object cut out of the query `image` and straightened, as an RGB array.
+
+        It is `width` pixels wide, or else as wide as in the stored image. What is out of view is black.
+        """
+        (size, query_outline), source = self._flat_object(), read(image)
+        if width is not None and not 0 < operator.index(width) <= MAX_RECTIFIED_SIDE:
+            raise ValueError(f"width must be from 1 to {MAX_RECTIFIED_SIDE:,} pixels, not {width}")
+        zoom = min((width or size[0]) / size[0], MAX_RECTIFIED_SIDE / size.max())
+        columns, rows = (size * zoom).round().clip(1).astype(int).tolist()
+        full, sides = displayed_size(source), _side_lengths(query_outline)
+        # A large photo is decoded at no more than twice the resolution that the result needs.
+        picture = decode(source, math.ceil(max(full) * min(2 * max(columns, rows) / sides.max(), 1)))
+        pose = homography_between(corners_of((0, 0, 1, 1)), query_outline / full)
+        planes = [ImagePyramid(picture.pixels[..., at].copy()).view(pose, (rows, columns)) for at in range(3)]
+        return np.dstack([(plane.clip(0) + 0.5).astype(np.uint8) for plane in planes])
+
+    def pose(self, camera_matrix: ArrayLike, width: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rotation matrix and the translation of a flat object that is `width` wide.
+
+        As in OpenCV, they take the object's points to the camera's, with x right, y down and z ahead.
+        The object has those axes in its stored picture, and its origin at its centre. The translation is in
+        the unit of `width`. `camera_matrix` is for the query at full size, with no lens distortion.
+        """
+        (size, query_outline), camera = self._flat_object(), np.asarray(camera_matrix, float)
+        if camera.shape != (3, 3) or not (np.isfinite(camera).all() and camera.diagonal().min() > 0):
+            raise ValueError("camera_matrix must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], in pixels")
+        if not 0 < width < math.inf:
+            raise ValueError(f"width must be a positive length, not {width}")
+        points = np.array(corners_of((-0.5, -0.5, 0.5, 0.5))) * size * (width / size[0])
+        # OpenCV counts from the centre of the first pixel, and an outline from its corner.
+        return planar_pose(points, query_outline - 0.5, camera)
+
+    def _flat_object(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the object's width and height in the stored image, and its corners in the query."""
+        if not (self.outline and self.query_outline):
+            raise ValueError(f"the hit for {self.key!r} is not verified, so its corners are not known")
+        return _side_lengths(np.array(self.outline)).reshape(2, 2).mean(axis=0), np.array(self.query_outline)
+
+
+def _side_lengths(corners: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.norm(corners - np.roll(corners, -1, axis=0), axis=1))
+
 
 @dataclass(frozen=True)
 class Track(Hit):
-    """A stored object in a camera's frame. It is always verified.
+    """A stored object in a camera's frame. It is verified, unless the tracker takes likely things too.
 
     Attributes
     ----------
@@ -56,6 +115,34 @@ class Track(Hit):
     """
 
     track_id: int = field(kw_only=True)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a photo shows.
+
+    Attributes
+    ----------
+    status
+        "sure" if a hit is verified; "likely" if one is probably right, by a poor view or by its look;
+        "ambiguous" if it is one of several that this view cannot tell apart; or else "unknown".
+    candidates, chances
+        The hits that are still possible, best first and one for each thing; and the fitted chance of each.
+    """
+
+    status: Status = "unknown"
+    candidates: Sequence[Hit] = field(default_factory=list)
+    chances: Sequence[float] = field(default_factory=list)
+
+    @property
+    def hit(self) -> Hit | None:
+        """The first candidate if it is sure or likely, and otherwise None."""
+        return self.candidates[0] if self.status in ("sure", "likely") else None
+
+    @property
+    def confidence(self) -> float:
+        """The chance that the first candidate is right, or 0 if there is none."""
+        return self.chances[0] if self.chances else 0.0
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Fit the package's weights again. docs/contributing.md lists the data that each fit needs.
 
-python -m tools.fit change OUTPUT.npz --photos DIR... --fonts DIR...
+python -m tools.fit change OUTPUT.npz --data DIR... --photos DIR... --fonts DIR...
 python -m tools.fit verdict OUTPUT.json --data DIR... --among DIR --photos DIR...
+python -m tools.fit chances OUTPUT.json --preset NAME --data DIR... --among DIR --photos DIR...
 python -m tools.fit regions OUTPUT.json --data DIR...
 python -m tools.fit signatures OUTPUT.npz --photos DIR...
 python -m tools.fit projection OUTPUT.npz --photos DIR...
@@ -15,7 +16,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tools.datasets.labelled import Labelled, photos_in
+import numpy as np
+
+from tools.datasets.labelled import Labelled, photos_in, spaced
 from tools.datasets.siblings import KINDS, Studio
 
 
@@ -56,16 +59,37 @@ def collect_trials(asked: argparse.Namespace) -> Iterator[Any]:
 
 
 def fit_change(asked: argparse.Namespace) -> None:
-    from tools.fitting import change
+    from tools.fitting import change, trials
 
     studio = Studio(_photos(asked.photos), _fonts(asked.fonts))
-    change.fit_change(studio, asked.output, asked.work, asked.pairs, asked.steps)
+    real = (trial for data in asked.data for trial in trials.real(data, None))
+    layers = change.fit_change(studio, real, asked.work, asked.pairs, asked.steps)
+    np.savez_compressed(asked.output, layers=layers)
 
 
 def fit_verdict(asked: argparse.Namespace) -> None:
     from tools.fitting import verdict
 
     print(verdict.fit_verdict(partial(collect_trials, asked), asked.output))
+
+
+def fit_chances(asked: argparse.Namespace) -> None:
+    from attnindex.search.identification import CHANCE_FEATURES, saved_chances
+    from tools.datasets.indexes import add_all, temporary_index
+    from tools.fitting import chances, networks
+
+    if not (kept := asked.work / f"{asked.preset} answers").exists():
+        editions = chances.of_editions(Studio(_photos(asked.photos), _fonts(asked.fonts)), asked.series)
+        with temporary_index(preset=asked.preset, model=asked.model) as index:
+            add_all(index, spaced(photos_in(asked.among), asked.distractors))
+            families, distractors = [*map(chances.of_folder, asked.data), editions], index.keys()
+            kept.write_bytes(
+                pickle.dumps([a for each in families for a in chances.ask(index, each, distractors)])
+            )
+    answers = pickle.loads(kept.read_bytes())
+    fitted = saved_chances() | {asked.preset: chances.fit(answers)}
+    networks.write_networks(fitted, dict.fromkeys(fitted, CHANCE_FEATURES), asked.output)
+    print(chances.report(answers))
 
 
 def fit_regions(asked: argparse.Namespace) -> None:
@@ -91,7 +115,7 @@ def parser() -> argparse.ArgumentParser:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     commands, adders = parser.add_subparsers(required=True), {}
-    for run in fit_change, fit_verdict, fit_regions, fit_signatures, fit_projection:
+    for run in fit_change, fit_verdict, fit_chances, fit_regions, fit_signatures, fit_projection:
         name = run.__name__.removeprefix("fit_")
         command = commands.add_parser(name)
         command.set_defaults(run=run)
@@ -101,23 +125,27 @@ def parser() -> argparse.ArgumentParser:
         {"type": partial(Labelled.read, mode=None), "nargs": "+"},
         {"type": Path, "nargs": "+"},
     )
-    for name in "change", "verdict", "signatures", "projection":
+    for name in "change", "verdict", "chances", "signatures", "projection":
         adders[name]("--photos", **folders, required=True, help="folders of any photos")
-    for name in "change", "verdict":
+    for name in "change", "verdict", "chances":
         adders[name]("--fonts", **folders, default=[], required=name == "change", help="folders of fonts")
+        adders[name]("--data", **labelled, required=True, help="labelled folders; a label is one very object")
         adders[name]("--work", type=Path, help="keeps what is generated, for the next run")
-    adders["change"]("--pairs", type=int, default=160_000, help="how many synthetic pairs; each takes 85 KB")
-    adders["change"]("--steps", type=int, default=36_000, help="how many batches to train on")
+    adders["change"]("--pairs", type=int, default=60_000, help="how many synthetic pairs; each takes 85 KB")
+    adders["change"]("--steps", type=int, default=10_000, help="how many batches to train on")
     adders["regions"](
         "--data", **labelled, required=True, help="labelled folders with a box for every object"
     )
-    adders["projection"]("--model", type=Path, help="a folder with the network, if it is not to be fetched")
+    for name in "chances", "projection":
+        adders[name]("--model", type=Path, help="a folder with the network, if it is not to be fetched")
+    for name, series in ("verdict", 60), ("chances", 30):
+        adders[name]("--among", type=Path, required=True, help="a folder of a few thousand distractors")
+        adders[name]("--series", type=int, default=series, help="how many synthetic series of each kind")
+    adders["chances"]("--preset", default="default", help="the other presets' networks are written unchanged")
+    adders["chances"]("--distractors", type=int, default=4000, help="how many of those to use")
     add = adders["verdict"]
-    add("--data", **labelled, required=True, help="labelled folders, in which a label is one very object")
     add("--flat", **labelled, default=[], help="those whose references are flat, to photograph synthetically")
-    add("--among", type=Path, required=True, help="a folder of a few thousand distractors")
     add("--strangers", **folders, default=[], help="folders of photos that hold none of the distractors")
-    add("--series", type=int, default=60, help="how many synthetic series of each kind")
     return parser
 
 

@@ -12,6 +12,7 @@ from attnindex.cli import (
     add_commands,
     browse_commands,
     group_commands,
+    identify_commands,
     search_commands,
     track_commands,
     upkeep_commands,
@@ -80,6 +81,7 @@ def _fail(message: str, code: int) -> NoReturn:
             add_commands,
             browse_commands,
             group_commands,
+            identify_commands,
             search_commands,
             track_commands,
             upkeep_commands,
@@ -96,5 +98,6 @@ def main() -> None:
     \b
     Example:
       attnindex add photos.attn ~/Pictures
+      attnindex identify photos.attn cat.jpg
       attnindex query photos.attn cat.jpg -k 5
     """

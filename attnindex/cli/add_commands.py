@@ -1,7 +1,5 @@
 """Commands that change what an index holds."""
 
-import codecs
-import os
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Any
 import click
 
 from attnindex.cli import options
+from attnindex.cli.file_lists import read_file_list
 from attnindex.cli.output import print_entry, print_json, print_report, progress_bar
 from attnindex.display.text import counted, printable
 
@@ -54,7 +53,7 @@ def add(
 
     if not images and not files_from:
         raise click.UsageError("name an image or a folder to add")
-    names = [*options.expand_wildcards(images), *(_read_file_list(files_from) if files_from else [])]
+    names = [*options.expand_wildcards(images), *(read_file_list(files_from) if files_from else [])]
     files, unreadable = expand_paths(name for name in names if name != "-")
     sources = [*files, sys.stdin.buffer] if "-" in names else files
     if key is not None and len(sources) != 1:
@@ -65,17 +64,6 @@ def add(
         report = index.add_many(items, workers=workers, progress=progress)
     report.failed.extend(unreadable)
     print_report(report, as_json=as_json, quiet=quiet)
-
-
-def _read_file_list(path: str) -> list[str]:
-    """Return the paths in a file, which has one a line or each ended by NUL."""
-    with click.open_file(os.path.expanduser(path), "rb") as file:  # noqa: PTH111
-        data = file.read().removeprefix(codecs.BOM_UTF8)
-    # The zero bytes of UTF-16 would end a name after each letter, and the name "/" would add the whole disk.
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise click.ClickException("the list of files is in UTF-16; save it as UTF-8")
-    names = data.split(b"\0") if b"\0" in data else data.splitlines()
-    return [os.fsdecode(name) for name in names if name.strip()]
 
 
 @click.command()

@@ -35,6 +35,11 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(jsonable(value)))
 
 
+def plain_hit(hit: Hit) -> dict[str, Any]:
+    """Return a hit's fields and its homography, for `print_json`."""
+    return vars(hit) | {"homography": None if (matrix := hit.homography) is None else matrix.tolist()}
+
+
 def print_table(header: Sequence[str], rows: Sequence[Sequence[object]], *, empty: str | None = None) -> None:
     """Print aligned columns, leaving out those that are blank in every row. With no rows, note `empty`."""
     if empty and not rows:

@@ -14,6 +14,7 @@ from attnindex.cli.output import (
     announce_compiling,
     box_text,
     note,
+    plain_hit,
     print_hits,
     print_json,
     print_names,
@@ -91,7 +92,7 @@ def _pop_format(settings: dict[str, Any]) -> str:
 
 def _print_hits(index: attnindex.Index, hits: Hits, output_format: str, empty: str | None = None) -> None:
     if output_format == "json":
-        print_json([vars(hit) for hit in hits])
+        print_json(list(map(plain_hit, hits)))
     elif output_format == "table":
         print_hits(hits, empty=empty)
     else:
@@ -212,7 +213,7 @@ def detect(
         shown = detections_fragment(decode(source, SCENE_SIDE), hits, settings["group_by"], len(hits))
         write_page(html, f"Objects of {Path(path).name} in {Path(image).name}", shown)
     if as_json:
-        print_json([vars(hit) for hit in hits])
+        print_json(list(map(plain_hit, hits)))
     else:
         print_hits(hits, in_query=True, empty="no stored object was found")
 

@@ -18,12 +18,13 @@ from attnindex.display.text import metadata_text
     "-o", "--output", metavar="FILE", help="Also write the video with outlines, to a new .mp4 file."
 )
 @click.option("--name", metavar="FIELD", help="Label the outlines by this metadata field, and not by key.")
-@options.together(options.where, options.model, options.as_json, options.quiet)
+@options.together(options.group_by, options.where, options.model, options.as_json, options.quiet)
 def track(
     path: str,
     video: str,
     output: str | None,
     name: str | None,
+    group_by: str | None,
     where: dict[str, Any] | None,
     model: str | None,
     as_json: bool,
@@ -40,7 +41,7 @@ def track(
     from attnindex.display.outlined_video import new_video
     from attnindex.display.video import VideoReader
 
-    tracker = options.open_to_search(path, model=model).tracker(where=where)
+    tracker = options.open_to_search(path, model=model).tracker(where=where, group_by=group_by)
     tracks: dict[int, dict[str, Any]] = {}  # This has each track's summary so far, by its id.
     with ExitStack() as stack:
         clip = stack.enter_context(closing(VideoReader(video)))

@@ -1,4 +1,4 @@
-"""Sampling a grey picture through a homography and a flow, from the level of its pyramid that avoids aliasing."""
+"""Sampling a grey picture through a homography and a flow, from a pyramid, which avoids aliasing."""
 
 import math
 
@@ -21,7 +21,7 @@ class ImagePyramid:
         self._levels = {0: (grey, np.array(self.size, float))}
 
     def level_for(self, area: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return the level for samples that each cover `area` pixels, and the picture's extent in its pixels."""
+        """Return the level for samples that each cover `area` pixels, and the picture's extent in it."""
         return self._level(min(max(round(math.log2(area + 1e-9)), 0), MAX_LEVEL))
 
     def view(self, pose: np.ndarray, shape: tuple[int, ...], border: int = 0) -> np.ndarray:

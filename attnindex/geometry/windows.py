@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from attnindex.geometry.boxes import Box, check_box
 from attnindex.jit import helper
 
@@ -40,6 +42,12 @@ def windows_inside(boxes: Iterable[Sequence[float]], frame: Sequence[float]) -> 
     """Return `window_of` each box that overlaps `frame`."""
     windows = [window_of(box, frame) for box in boxes]
     return [(x0, y0, x1, y1) for x0, y0, x1, y1 in windows if x0 < x1 and y0 < y1]
+
+
+def window_around(points: np.ndarray) -> Window:
+    """Return the window around rows of (x, y) in fractions of a picture, clipped to that."""
+    x0, y0, x1, y1 = np.append(points.min(axis=0), points.max(axis=0)).clip(0, 1).tolist()
+    return x0, y0, x1, y1
 
 
 def area_of(box: Sequence[float]) -> float:

@@ -118,7 +118,7 @@ def _set_colour(cells: Out2[f64], row: int, cell: int, red: int, green: int, blu
 
 @helper
 def _ground(stored: Array1[u64], cells: Array2[f64]) -> Array1[f64]:
-    """Return the query's mean colour where a stored picture is most transparent. Its attention is its alpha."""
+    """Return the query's mean colour where a stored picture is most transparent, by its alpha."""
     alpha, weights, ground = packed.thumbnail(stored)[1], np.empty(cells.shape[1]), np.empty(3)
     for cell in range(len(weights)):
         weights[cell] = cells[SEEN, cell] * (1.01 - alpha[cell] / 255) ** 8

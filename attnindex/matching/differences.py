@@ -135,7 +135,7 @@ def _under(mask: np.ndarray, change: np.ndarray) -> list[float]:
 
 
 def _regress(normal: np.ndarray) -> tuple[float, float, tuple[float, float]]:
-    """Return how far the query lies toward the first picture, that lead's t-statistic, and how well each fits.
+    """Return the first picture's lead in explaining the query, its t-statistic, and how well each fits.
 
     The lead is 1 for the first picture itself and -1 for the second. Blur brings it nearer to 0.
     """

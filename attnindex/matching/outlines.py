@@ -9,9 +9,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attnindex.geometry.homography import MIN_PROJECTIVE_DEPTH, Outline, corners_of, depths, project
+from attnindex.geometry.homography import (
+    MIN_PROJECTIVE_DEPTH,
+    Outline,
+    corners_of,
+    depths,
+    project,
+    scaling,
+    square_to,
+)
 from attnindex.geometry.windows import area_of
 from attnindex.images import Box
+from attnindex.matching.refinement import UNIT_CORNERS, refined_homography
 from attnindex.matching.thumbnails import COVERAGE, INLIER_BOX, OVERALL_ERROR, QUERY_SHARE, STORED_SHARE
 from attnindex.matching.verdict import Verdict
 from attnindex.vision.description import FIRST_OBJECT, UINT16_SCALE
@@ -23,7 +32,9 @@ MIN_INLIER_AREA = 0.45  # Such a picture is all object if the inliers' box cover
 # A picture that is plain outside its print is all object too, if it passes these three limits.
 MIN_PLAIN_COVERAGE = 0.55  # This share of its keypoints lie near inliers.
 MAX_PLAIN_ERROR = 0.55  # The thumbnails' colours differ by no more than this.
-MIN_PLAIN_EDGE = 24  # The other picture has a step of this many levels along its frame.
+MIN_PLAIN_EDGE = 10  # The other picture has a step of this many levels along its frame.
+# A white margin is part of the object if the query shows that step too, and most of the margin has
+MIN_MARGIN_LIGHTNESS = 0.7  # this share of the lightness of the object's lightest parts.
 MIN_HELD_SHARE = 0.5  # A region stands for the inliers if it holds this share of their box,
 MIN_REGION_IOU = 0.15  # with this intersection over union.
 MAX_SIZELESS_INLIERS = 5  # This few inliers say nothing of an object's size, so any such region will do.
@@ -34,6 +45,7 @@ _RIM = np.concatenate(
 )
 # Points just inside a frame, then just outside, in fractions of it.
 _ACROSS_RIM = 0.5 + np.concatenate([0.9 * _RIM, 1.15 * _RIM])
+_INTERIOR = 0.5 + np.dstack(np.meshgrid(_ALONG, _ALONG)).reshape(-1, 2)
 
 
 def outlines(
@@ -44,7 +56,8 @@ def outlines(
     `regions` has the boxes of the stored image's. `sizes` and `boxed` say, of that image and of the query,
     how large it is and whether the user has marked the object in it.
     """
-    stored, query, forward = verdict.stored, verdict.query, verdict.homography
+    stored, query = verdict.stored, verdict.query
+    forward = refined_homography(verdict) if verdict.verified else verdict.homography
     backward, measures = np.linalg.inv(forward), verdict.measures.tolist()
     inliers = _intersection(measures[INLIER_BOX : INLIER_BOX + 4], (0, 0, *stored.size))
 
@@ -65,12 +78,17 @@ def outlines(
             shares[1] <= shares[0] - MIN_SHARE_MARGIN
             and (
                 marked >= MIN_INLIER_AREA
-                or (plain and _edge_contrast(homography, own, other) >= MIN_PLAIN_EDGE)
+                or (
+                    plain
+                    and _edge_contrast(*_across_rim(homography @ scaling(own.size), other)) >= MIN_PLAIN_EDGE
+                )
             )
         )
 
     shares = measures[STORED_SHARE], measures[QUERY_SHARE]
-    if is_object(stored, query, forward, shares, boxed[0]):
+    if not boxed[0] and _shows_white_margins(forward, stored, query):
+        corners = project(_whole_picture(stored), UNIT_CORNERS)
+    elif is_object(stored, query, forward, shares, boxed[0]):
         corners = np.array(corners_of((0, 0, *stored.size)))
     elif is_object(query, stored, backward, shares[::-1], boxed[1]):
         corners = project(backward, corners_of((0, 0, *query.size)), MIN_PROJECTIVE_DEPTH)
@@ -106,20 +124,48 @@ def _nearest_region(
     return best
 
 
-def _edge_contrast(homography: np.ndarray, inner: Keypoints, outer: Keypoints) -> float:
-    """Return the usual step in colour that `outer` has across the frame of `inner`."""
-    positions = (project(homography, _ACROSS_RIM * inner.size, MIN_PROJECTIVE_DEPTH) / outer.size).reshape(
-        2, -1, 2
+def _whole_picture(keypoints: Keypoints) -> np.ndarray:
+    """Return the homography from fractions of the whole image to pixels of the keypoints' window."""
+    return np.asarray(scaling(keypoints.size) @ np.linalg.inv(square_to(keypoints.window)))
+
+
+def _shows_white_margins(forward: np.ndarray, stored: Keypoints, query: Keypoints) -> bool:
+    """Whether the margins that were left out of the stored window are paper, and not a studio's backdrop."""
+    to_query, rim = forward @ _whole_picture(stored), _ACROSS_RIM[: len(_RIM)]
+    in_margin = ((rim < stored.window[:2]) | (rim > stored.window[2:])).any(axis=1)
+    if not in_margin.any() or depths(to_query, UNIT_CORNERS).min() < MIN_PROJECTIVE_DEPTH:
+        return False
+    inside, outside = _across_rim(to_query, query)
+    margin, lightest = (
+        inside[in_margin].min(axis=1),
+        _colours_at(forward @ scaling(stored.size), _INTERIOR, query),
     )
-    seen = positions[:, ((positions >= 0) & (positions < 1)).all(axis=(0, 2))]
-    cells = (seen * outer.colours.shape[::-1]).astype(int)
-    steps = sorted(abs(np.subtract(*outer.rgb((cells[..., 1], cells[..., 0])))).max(axis=1).tolist())
-    return steps[len(steps) // 2] if steps else 0.0
+    is_light = margin >= MIN_MARGIN_LIGHTNESS * np.nan_to_num(lightest.min(axis=1)).max()
+    return bool(is_light.mean() >= MIN_SHARE_IN_VIEW and _edge_contrast(inside, outside) >= MIN_PLAIN_EDGE)
+
+
+def _colours_at(homography: np.ndarray, points: np.ndarray, keypoints: Keypoints) -> np.ndarray:
+    """Return the thumbnail's RGB where a homography takes `points` in its window, or NaN outside that."""
+    positions = project(homography, points, MIN_PROJECTIVE_DEPTH) / keypoints.size
+    seen = ((positions >= 0) & (positions < 1)).all(axis=1, keepdims=True)
+    columns, rows = (positions * seen * keypoints.colours.shape[::-1]).astype(int).T
+    return np.where(seen, keypoints.rgb((rows, columns)), np.nan)
+
+
+def _across_rim(homography: np.ndarray, outer: Keypoints) -> list[np.ndarray]:
+    """Return the colours that `outer` has just inside and just outside the mapped unit square."""
+    return np.split(_colours_at(homography, _ACROSS_RIM, outer), 2)
+
+
+def _edge_contrast(inside: np.ndarray, outside: np.ndarray) -> float:
+    """Return the usual step in colour across a frame."""
+    steps = abs(inside - outside).max(axis=1)
+    return float(np.median(steps[steps >= 0])) if (steps >= 0).any() else 0.0
 
 
 def _outline(corners: np.ndarray, keypoints: Keypoints, size: tuple[int, int]) -> Outline:
     points = keypoints.in_image(np.divide(corners, keypoints.size), size)
-    return tuple((x, y) for x, y in points.round(1).tolist())
+    return tuple((x, y) for x, y in points.round(2).tolist())
 
 
 def _intersection(a: Sequence[float], b: Sequence[float]) -> Sequence[float]:

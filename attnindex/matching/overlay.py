@@ -27,7 +27,7 @@ class Overlay(NamedTuple):
     seen
         For each cell, 1 if the query shows it, and otherwise 0.
     homography, flow
-        The flow moves each corner of a cell, in cells. The homography then takes it to fractions of the query.
+        The flow moves each corner of a cell, in cells. The homography takes it on to fractions of the query.
     """
 
     stored: np.ndarray

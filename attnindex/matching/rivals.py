@@ -91,7 +91,7 @@ class Contest(NamedTuple):
 
 @dataclass
 class _Place:
-    """A leader, its contest with each rival, and what their confidences are divided by to sum to at most 1."""
+    """A leader, its contest with each rival, and the `total` of their confidences."""
 
     leader: Contender
     contests: dict[Contender, Contest] = field(default_factory=dict)
@@ -110,7 +110,7 @@ def _rivalry(difference: Difference | None) -> float:
 
 
 class Rivals:
-    """Settles one query's verdicts. `pairs` keeps what is learnt of the stored pictures, for other queries."""
+    """Settles one query's verdicts. `pairs` keeps what is learnt of stored pictures, for other queries."""
 
     def __init__(self, pairs: MutableMapping[Hashable, StoredPair]) -> None:
         self._pairs = pairs

@@ -27,7 +27,7 @@ from attnindex.matching.deformation import fit_deformation
 from attnindex.matching.evidence import change_features
 from attnindex.matching.overlay import Overlay, overlay, overlay_grid
 from attnindex.matching.packed import join
-from attnindex.matching.weights import fitted, thumbnail_features, unless_by_chance, upper_bound
+from attnindex.matching.weights import FEATURES, fitted, thumbnail_features, unless_by_chance, upper_bound
 from attnindex.vision.keypoints.detail import Detail
 from attnindex.vision.keypoints.record import UNKNOWN_COLOUR, Keypoints
 
@@ -36,9 +36,11 @@ MIN_GEOMETRY_LOG_ODDS = -4.0  # Alignments with no more `geometry` than this are
 MIN_DETAIL_LOG_ODDS = -5.0  # Detail almost never rescues a pair with lower log-odds.
 MAX_TOUCHING_GAP = 0.03  # Boxes with a smaller gap than this share of the query's side count as meeting.
 
+_CHANGED_WORD = FEATURES["detail"].index("changed_word")
+
 
 class Rival(NamedTuple):
-    """The stored picture that a verdict was weighed against, and the cells of the overlay where they differ."""
+    """The stored picture that a verdict was weighed against, and the overlay's cells where they differ."""
 
     name: Hashable
     mask: np.ndarray | None
@@ -94,6 +96,11 @@ class Verdict:
     @property
     def verified(self) -> bool:
         return self.confidence >= MIN_VERIFIED_CONFIDENCE
+
+    @property
+    def shows_other_print(self) -> bool:
+        """Whether what speaks against it is a rival or a changed word, and not merely a poor view."""
+        return self.rival is not None or (self.change is not None and self.features[_CHANGED_WORD] > 0)
 
     @cached_property
     def stored(self) -> Keypoints:

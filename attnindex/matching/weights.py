@@ -11,8 +11,10 @@ contest    Is this one of two rivals the very object, going by the cells in whic
 """
 
 import json
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import NamedTuple
 
 import numpy as np
@@ -88,17 +90,21 @@ def fitted(question: str) -> Network:
 
 @cache
 def saved_networks() -> dict[str, Network]:
-    """Read weights.json. A feature that it does not name has no weight."""
+    return read_networks(files(__package__) / "weights.json", FEATURES)
+
+
+def read_networks(file: Traversable, features: Mapping[str, Sequence[str]]) -> dict[str, Network]:
+    """Read networks by their names, given the `features` of each. One that is left out has no weight."""
     return {
         question: Network(
             hidden=np.array(
-                [saved["hidden"].get(name, [0.0] * len(saved["output"])) for name in FEATURES[question]]
+                [saved["hidden"].get(name, [0.0] * len(saved["output"])) for name in features[question]]
             ),
             hidden_bias=np.array(saved["hidden_bias"]),
             output=np.array(saved["output"]),
             output_bias=saved["output_bias"],
         )
-        for question, saved in json.loads((files(__package__) / "weights.json").read_bytes()).items()
+        for question, saved in json.loads(file.read_bytes()).items()
     }
 
 

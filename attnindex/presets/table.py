@@ -116,6 +116,16 @@ def model_of(snapshot: Snapshot) -> bytes | str | None:
     return network or recipe.model
 
 
+def require_keypoints(snapshot: Snapshot, what: str) -> None:
+    """Raise `PresetError` if none of an index's images, now or later, can be verified."""
+    header = snapshot.header
+    if not preset_named(header.recipe.preset).keypoints or (snapshot.count and not header.with_keypoints):
+        raise PresetError(
+            f"{what} needs keypoints, which this index lacks; "
+            'rebuild it with the preset "default" or "mobile"'
+        )
+
+
 def load_matcher(name: str, options: CompareOptions) -> Matcher:
     """Return the named preset's matcher for these `options`. Raise ValueError if it cannot serve them."""
     matcher = preset_named(name).matcher(options)

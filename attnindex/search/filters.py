@@ -70,6 +70,12 @@ class Filter:
         ids = _without(ids, self._left_out) if self.pool is None else ids[_is_in(ids, self.pool)]
         return ids if self._function is None else _tested(self.snapshot, ids, self._function)
 
+    def in_snapshot(self, snapshot: Snapshot) -> "Filter":
+        """Return this filter for a later snapshot of the same `version`, with no look-up repeated."""
+        same = copy(self)
+        same.snapshot = snapshot
+        return same
+
     def without_groups(self, name: Hashable, hits: Sequence[Hit]) -> "Filter":
         """Return the filter that also leaves out these hits, and the images with their values of a field."""
         snapshot, narrower = self.snapshot, copy(self)

@@ -53,9 +53,7 @@ class Selection:
                 raise TypeError(f"{option} takes a number, not {type(value).__name__}")
             if value is not None and not 0 <= value <= 1:
                 raise ValueError(f"{option} must be between 0 and 1, not {value}")
-        name = self.group_by
-        if isinstance(name, tuple) or not isinstance(name, Hashable) or callable(name):
-            raise TypeError(f"group_by takes the name of one metadata field, not {type(name).__name__}")
+        check_field_name(self.group_by)
 
     @property
     def lowest_confidence(self) -> float:
@@ -64,14 +62,10 @@ class Selection:
     def admits(self, hit: Hit) -> bool:
         return hit.score >= (self.min_score or 0) and hit.confidence >= self.lowest_confidence
 
-    def group_of(self, hit: Hit) -> Hashable:
-        """Return what a group's hits have in common. An image without the field is a group by itself."""
-        return group_of(hit.metadata, self.group_by) or hit.key
-
     def first_of_each_group(self, hits: Iterable[Hit]) -> list[Hit]:
         firsts: dict[Hashable, Hit] = {}
         for hit in hits:
-            firsts.setdefault(self.group_of(hit), hit)
+            firsts.setdefault(thing_of(hit.key, hit.metadata, self.group_by), hit)
         return list(firsts.values())
 
 
@@ -81,9 +75,20 @@ def check_flag(name: str, value: object, advice: str = "") -> None:
         raise TypeError(f"{name} takes True or False, not {value!r}{advice}")
 
 
+def check_field_name(group_by: object) -> None:
+    """Refuse a `group_by` that cannot name one metadata field."""
+    if isinstance(group_by, tuple) or not isinstance(group_by, Hashable) or callable(group_by):
+        raise TypeError(f"group_by takes the name of one metadata field, not {type(group_by).__name__}")
+
+
 def group_of(metadata: Mapping[Any, Any], name: Hashable | None) -> Hashable:
     """Return what the images with this value of the field `name` have in common; None without the field."""
     return (_hashable(metadata[name]),) if name is not None and name in metadata else None
+
+
+def thing_of(key: str, metadata: Mapping[Any, Any], group_by: Hashable | None) -> Hashable:
+    """Return what the images of one thing have in common. An image with no group is a thing by itself."""
+    return group_of(metadata, group_by) or key
 
 
 def _hashable(value: Any) -> Hashable:

@@ -1,8 +1,10 @@
 """Scoring stored images against a query by their regions: similarity, top-down attention, then IRM."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -105,6 +107,15 @@ class Scorer:
         self.significance = weights[self.used]
         edges = strongest_edge(query.description.maps)
         self._trust = float(np.interp(edges, FEATURELESS_RAMP, (matcher.featureless_score, 1)))
+
+    def with_fixed_centre(self) -> Self:
+        """Return a scorer that centres on a typical descriptor, and so does not depend on the collection."""
+        scorer, space = copy(self), self.space
+        assert isinstance(space, GreyAwareSpace)
+        scorer.space = replace(
+            space, full=replace(space.full, centre=self.matcher.simhash.typical.astype(np.float32))
+        )
+        return scorer
 
     def candidates(self, allowed: Filter, budget: Budget) -> np.ndarray:
         """Return the shortlist: the allowed images whose codes match best."""

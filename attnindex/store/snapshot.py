@@ -154,7 +154,7 @@ class Snapshot:
         return None if payload is None else bytes(payload)
 
     def detail_or_preview(self, image_id: int) -> bytes | None:
-        """As `detail`, but an image from format 2 or 3 gets a finer one from its preview, if that is intact."""
+        """As `detail`, but an image from format 2 or 3 gets a finer one from any intact preview."""
         detail = self.detail(image_id)
         if (detail is None or is_coarse(detail)) and (keypoints := self.keypoints(image_id)):
             with suppress(DamagedIndexError, ImageError):  # A browser may have no Pillow to decode it.

@@ -17,6 +17,7 @@ MIN_CLEAR_GEOMETRY = 2.0  # With this much `geometry`, low log-odds mean a diffe
 MIN_SURE_MEAN = -1.25  # A thing stops being sure when the running mean of its log-odds falls to this.
 MIN_PROVING_SEARCHES = 4  # A thing that was verified this often may come to differ, as it turns or reflects.
 SETTLING_FRAMES = 8  # Its differences then count only for this many frames after a sudden change.
+MAX_CONTRADICTED_LOG_ODDS = -1.5  # Other print counts at any time, if it brings the log-odds this low.
 MAX_UNJUDGED_FRAMES = 30  # After this many frames with no informative search, it gets one of its own.
 
 
@@ -37,10 +38,8 @@ class Belief:
         self._history: list[float] = []  # The log-odds of the last, while it is not sure.
         self._mean_log_odds = 0.0  # Their running mean, while it is.
         self._times_verified = 0  # The searches that have verified it.
-        self._unjudged_frames, self._steady_frames = (
-            0,
-            SETTLING_FRAMES,
-        )  # Frames since an informative search, and since a sudden change.
+        self._unjudged_frames = 0  # The frames since an informative search,
+        self._steady_frames = SETTLING_FRAMES  # and since a sudden change.
 
     @property
     def needs_search(self) -> bool:
@@ -83,9 +82,16 @@ class Belief:
             verdict is not None and verdict.verified,
         )
         recently_changed = not (self.sure and proven) or self._steady_frames < SETTLING_FRAMES
-        informative = verdict is not None and (
-            odds > 0 or (recently_changed and verdict.geometry > MIN_CLEAR_GEOMETRY)
+        is_clear = verdict is not None and verdict.geometry > MIN_CLEAR_GEOMETRY
+        contradicted = (
+            verdict is not None
+            and is_clear
+            and odds < MAX_CONTRADICTED_LOG_ODDS
+            and verdict.shows_other_print
         )
+        informative = odds > 0 or contradicted or (is_clear and recently_changed)
+        if contradicted:  # A sibling that takes its place may differ too little to count as a sudden change.
+            self._mean_log_odds = min(self._mean_log_odds, 0)
         if informative or close:
             self._unjudged_frames = 0
         if verdict and verified:

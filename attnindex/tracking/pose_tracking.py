@@ -13,15 +13,14 @@ import numpy as np
 from attnindex.geometry.frozen.maps import average_map
 from attnindex.geometry.homography import MIN_PROJECTIVE_DEPTH, depths, project, scaling
 from attnindex.geometry.warping import OUTSIDE, ImagePyramid
-from attnindex.tracking.correlation import CELL_SIDE, CONTRAST, CORRELATION, MOTIONS, best_shift, ecc_step
+from attnindex.matching.correlation import CELL_SIDE, CONTRAST, CORRELATION, best_shift
+from attnindex.matching.refinement import UNIT_CORNERS, Aligner
 
 COARSE_CELLS = 12  # The coarsest level has about this many cells. Each of the other two is twice as wide.
 MIN_SIDE_CELLS = 2  # The coarsest level has at least this many cells along a side,
 MAX_SIDE_CELLS = 8  # and at most this many.
 MAX_STEPS = 5, 3, 2  # The Gauss-Newton steps at each level.
 MIN_STEP = 0.15  # A step of fewer pixels ends the iteration.
-# Holds back each of the `MOTIONS` where the cells say little. Things move more than they shear or tilt.
-DAMPING = np.diag([1, 1, 4, 4, 30, 30, 100, 100.0])
 SEARCH_RADIUS = 12  # A lost object is looked for within this many coarse pixels, about 0.4 of its size.
 AGREEMENT_RAMP = 0.4, 0.7  # Over these correlations a cell goes from differing to agreeing.
 MIN_UPDATE_CORRELATION = 0.7  # A cell that correlates less, as under a hand, does not update the template.
@@ -30,8 +29,6 @@ MIN_AGREEMENT = 0.4  # With a smaller share, the object is lost.
 MIN_VISIBLE_SHARE = 0.2  # This share of the object must be in the frame.
 MAX_FORESHORTENING = 6.0  # No side of the object is shortened this many times more than another.
 MAX_GROWTH = 1.6  # No side grows or shrinks by this factor in one frame.
-
-CORNERS = np.array([[0.0, 0.0], [1, 0], [1, 1], [0, 1]])
 
 # The references.
 _STORED = 0
@@ -55,31 +52,15 @@ class Agreement(NamedTuple):
         return max(self.stored, self.template) * (self.seen >= MIN_VISIBLE_SHARE)
 
 
-class _Level:
+class _Level(Aligner):
     """The references at one level of the pyramid."""
 
     def __init__(self, stored: np.ndarray, attention: np.ndarray) -> None:
-        self.shape, self.references = stored.shape, np.stack([stored, stored])
         rows, columns = stored.shape[0] // CELL_SIDE, stored.shape[1] // CELL_SIDE
         down, across = (np.sin((np.arange(count) + 0.5) * (np.pi / count)) for count in (rows, columns))
         # The corners of a box, and what drew no attention in it, may be background.
         weights = np.sqrt(np.outer(down, across) * (average_map(attention, (columns, rows)) / 255 + 0.1))
-        self._weights = (weights / weights.mean()).astype(np.float32)
-        self._found = np.empty((2, 2, rows, columns), np.float32)
-        self._unit = math.sqrt(stored.size) / 2
-        extent = np.divide(self.shape[::-1], self._unit)
-        self._centred = scaling(extent, -extent / 2)  # From the unit square to the units of `MOTIONS`.
-        self._uncentred = np.linalg.inv(self._centred)
-
-    def align(self, frame: ImagePyramid, pose: np.ndarray, steps: int) -> np.ndarray:
-        """Improve a pose by Gauss-Newton steps."""
-        for _ in range(steps):
-            normal = self._compare(frame, pose)
-            step = np.linalg.solve(normal[:, :8] + DAMPING, normal[:, 8])
-            pose = pose + pose @ self._uncentred @ (MOTIONS.T @ step).T @ self._centred
-            if abs(step).max() * self._unit < MIN_STEP:
-                break
-        return pose / (pose[2] @ (0.5, 0.5, 1))
+        super().__init__(np.stack([stored, stored]), weights)
 
     def agreement(self, frame: ImagePyramid, pose: np.ndarray) -> Agreement:
         self._compare(frame, pose)
@@ -106,12 +87,6 @@ class _Level:
         """Return the pose moved to where the template fits best."""
         x, y = best_shift(frame.view(pose, self.shape, SEARCH_RADIUS), self.references[_TEMPLATE])
         return pose @ scaling((1, 1), (x / self.shape[1], y / self.shape[0]))
-
-    def _compare(self, frame: ImagePyramid, pose: np.ndarray) -> np.ndarray:
-        self._view = frame.view(pose, self.shape, 1)
-        return ecc_step(
-            self._view, self.references, self._weights, self._found.reshape(4, *self._weights.shape)
-        )
 
 
 class PoseTracker:
@@ -155,7 +130,9 @@ class PoseTracker:
 
     def follow(self, frame: ImagePyramid) -> bool:
         """Move on to the next frame, and return whether the object is there. If not, the pose stays."""
-        moved = project(self.pose, CORNERS).mean(axis=0) - project(self._before, CORNERS).mean(axis=0)
+        moved = project(self.pose, UNIT_CORNERS).mean(axis=0) - project(self._before, UNIT_CORNERS).mean(
+            axis=0
+        )
         expected, self._before = scaling((1, 1), moved) @ self.pose, self.pose
         pose, agreement = self._converged(frame, expected)
         if agreement.best < MIN_EASY_AGREEMENT:
@@ -163,24 +140,27 @@ class PoseTracker:
             pose, agreement = max((pose, agreement), other, key=lambda found: found[1].best)
         if agreement.best < MIN_AGREEMENT:
             return False
-        self.pose, self.agreement = self._levels[_FINE].align(frame, pose, MAX_STEPS[_FINE]), agreement
+        self.pose, self.agreement = (
+            self._levels[_FINE].align(frame, pose, MAX_STEPS[_FINE], MIN_STEP),
+            agreement,
+        )
         for size in self._levels:
             size.update_template(frame, self.pose, wholly=False)
         return True
 
     def _converged(self, frame: ImagePyramid, pose: np.ndarray) -> tuple[np.ndarray, Agreement]:
         for size in _COARSE, _MIDDLE:
-            pose = self._levels[size].align(frame, pose, MAX_STEPS[size])
+            pose = self._levels[size].align(frame, pose, MAX_STEPS[size], MIN_STEP)
         possible = self._is_possible(frame, pose)
         return pose, self._levels[_MIDDLE].agreement(frame, pose) if possible else Agreement(0, 0, 0)
 
     def _is_possible(self, frame: ImagePyramid, pose: np.ndarray) -> bool:
         """Whether a rigid thing could have come to this pose from the last."""
-        corners = np.array([project(each, CORNERS) for each in (pose, self.pose)]) * frame.size
+        corners = np.array([project(each, UNIT_CORNERS) for each in (pose, self.pose)]) * frame.size
         now, before = (
             np.linalg.norm(corners - corners[:, [1, 2, 3, 0]], axis=2) / ([self._aspect, 1] * 2) + 1e-9
         )
-        in_front = depths(pose, CORNERS).min() > MIN_PROJECTIVE_DEPTH
+        in_front = depths(pose, UNIT_CORNERS).min() > MIN_PROJECTIVE_DEPTH
         return (
             in_front
             and now.max() < MAX_FORESHORTENING * now.min()

@@ -1,6 +1,6 @@
 """One search of a part of a frame for stored objects, and the order in which the parts are searched."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,7 +12,9 @@ from attnindex.images import Picture, Source, decode
 from attnindex.matching.thumbnails import QUERY_SHARE, STORED_SHARE
 from attnindex.matching.verdict import Verdict
 from attnindex.search.filters import Filter
+from attnindex.search.options import thing_of
 from attnindex.search.verification import Verifier
+from attnindex.store import Entry
 from attnindex.vision.describer import Describer
 from attnindex.vision.keypoints.extraction import QUERY_EXTRACTION, find_keypoints
 from attnindex.vision.keypoints.transforms import mirrored
@@ -56,6 +58,11 @@ def scheduled(frame: int, followed: Sequence[Window]) -> FrameSearch | None:
     return None
 
 
+def is_turn_to_identify(frame: int) -> bool:
+    """Whether a search for likely things is due at a frame's number. Those frames have no other search."""
+    return frame % WHOLE_FRAME_INTERVAL == WHOLE_FRAME_INTERVAL - 1
+
+
 @dataclass(frozen=True)
 class Sighting:
     """An alignment of a stored image with the frame, and the `verifier` that judged it."""
@@ -63,6 +70,15 @@ class Sighting:
     image_id: int
     verdict: Verdict
     verifier: Verifier
+    group_by: Hashable | None
+
+    @cached_property
+    def entry(self) -> Entry:
+        return self.verifier.snapshot.entry(self.image_id)
+
+    @cached_property
+    def thing(self) -> Hashable:
+        return thing_of(self.entry.key, self.entry.metadata, self.group_by)
 
     @cached_property
     def homography(self) -> np.ndarray:
@@ -98,6 +114,7 @@ def sightings(
     whole: Picture,
     search: FrameSearch,
     known: Sequence[tuple[int, bool]],
+    group_by: Hashable | None,
 ) -> Iterator[Sighting]:
     """Yield the alignments of the best candidates, and of the `known` pairs of (id, whether mirrored).
 
@@ -112,7 +129,7 @@ def sightings(
     )
     found = replace(found, window=box_of_window(found.window, window))
     for mirror in sorted({search.mirrored, *(mirror for _, mirror in known)}):
-        verifier = Verifier(allowed, mirrored(found) if mirror else found, margins)
+        verifier = Verifier(allowed, mirrored(found) if mirror else found, margins, group_by=group_by)
         own = np.array([image_id for image_id, its in known if its == mirror], np.int64)
         for image_id, verdict in verifier.verdicts(np.union1d(verifier.candidates(NUM_ALIGNED), own)):
-            yield Sighting(image_id, verdict, verifier)
+            yield Sighting(image_id, verdict, verifier, group_by)

@@ -6,12 +6,13 @@ import numpy as np
 
 from attnindex.geometry.homography import corners_of, project, square_to
 from attnindex.geometry.warping import ImagePyramid
-from attnindex.geometry.windows import Window, area_of, box_of_window, cells_of, window_of
+from attnindex.geometry.windows import Window, area_of, box_of_window, cells_of, window_around, window_of
 from attnindex.matching.outlines import box_around, outlines
+from attnindex.matching.refinement import UNIT_CORNERS
 from attnindex.results import Track
-from attnindex.store import Entry, Snapshot
+from attnindex.store import Snapshot
 from attnindex.tracking.belief import MIN_CLEAR_GEOMETRY, Belief
-from attnindex.tracking.pose_tracking import CORNERS, PoseTracker
+from attnindex.tracking.pose_tracking import PoseTracker
 from attnindex.tracking.searches import Sighting
 from attnindex.vision.describer import CONTEXT_MARGIN
 from attnindex.vision.keypoints.detail import decode_detail
@@ -25,6 +26,8 @@ MIN_STORED_AGREEMENT = 0.3  # an unverified object stays only while this share a
 MIN_POSE_GAIN = 0.05  # A search's pose replaces the tracked one if this much more of the picture then agrees.
 MIN_INLIERS_INSIDE = 0.3  # A sighting with this share of its inliers inside the outline is at its place.
 MAX_CORNER_DISTANCE = 0.2  # Two outlines are one if their corners are within this share of their size.
+# The outline follows a move of this share of the frame at once. A smaller one may be noise, and is averaged.
+MIN_MOTION = 0.001
 MIN_OUTLINE_GROWTH = 1.25  # A search's outline replaces one this much smaller, as when more comes into view.
 
 
@@ -33,6 +36,8 @@ class Appearance:
 
     Attributes
     ----------
+    image_id, entry, thing
+        The stored image that it is followed by, and what that has in common with the others of its thing.
     track_id, score
         The tracker gives them when it is first sure.
     lost
@@ -40,13 +45,13 @@ class Appearance:
     """
 
     def __init__(self, snapshot: Snapshot, sighting: Sighting, frame: ImagePyramid) -> None:
-        self.image_id, self.entry = sighting.image_id, snapshot.entry(sighting.image_id)
         self.track_id: int | None = None
         self.score, self.lost, self.belief = 0.0, 0, Belief()
-        self._take(snapshot, sighting, frame, _object_in(snapshot, self.entry, sighting))
+        self._take(snapshot, sighting, frame, _object_in(snapshot, sighting))
 
     def _take(self, snapshot: Snapshot, sighting: Sighting, frame: ImagePyramid, window: Window) -> None:
-        """Follow this `window` of the stored image from now on."""
+        """Follow this `window` of the sighted image from now on."""
+        self.image_id, self.entry, self.thing = sighting.image_id, sighting.entry, sighting.thing
         stored = sighting.verdict.stored
         self._window, self._judged = window, stored.window
         pose, part = sighting.homography @ square_to(window), window_of(window, stored.window)
@@ -58,23 +63,24 @@ class Appearance:
         else:  # An image of format 2 with no preview has no picture, so this view stands in for it.
             self.pose_tracker = PoseTracker(frame, pose, aspect, attention)
         self.pose_tracker.start(frame, pose)
+        self._steadied = self.corners
 
     @property
     def corners(self) -> np.ndarray:
         """In fractions of the frame."""
-        return project(self.pose_tracker.pose, CORNERS)
+        return project(self.pose_tracker.pose, UNIT_CORNERS)
 
     @property
     def bounds(self) -> Window:
         """The window around its part of the frame."""
-        return _around(self.corners)
+        return window_around(self.corners)
 
     @property
     def surroundings(self) -> Window:
         """The window of the frame in which it is judged: all of its stored picture, and a margin."""
         whole = self.pose_tracker.pose @ np.linalg.inv(square_to(self._window))
         corners = np.vstack([self.corners, project(whole, np.array(corners_of(self._judged)))])
-        return _around(corners + (corners - corners.mean(axis=0)) * 2 * CONTEXT_MARGIN)
+        return window_around(corners + (corners - corners.mean(axis=0)) * 2 * CONTEXT_MARGIN)
 
     @property
     def mirrored(self) -> bool:
@@ -114,7 +120,7 @@ class Appearance:
     def judge(self, own: Sighting | None, here: Sequence[Sighting], *, close: bool) -> None:
         """Count a search, which gave these sightings at its place. A `close` one was made for it."""
         siblings = any(
-            each.image_id != self.image_id and each.verdict.geometry > MIN_CLEAR_GEOMETRY for each in here
+            each.thing != self.thing and each.verdict.geometry > MIN_CLEAR_GEOMETRY for each in here
         )
         if own and own.is_cut and siblings and own.verdict.verified:
             own = None  # What tells it from them may be out of view.
@@ -123,9 +129,10 @@ class Appearance:
 
     def anchor(self, snapshot: Snapshot, sighting: Sighting, frame: ImagePyramid) -> None:
         """Take from a verified sighting how the object looks now, and where it is if that is better."""
-        window, pose_tracker = _object_in(snapshot, self.entry, sighting), self.pose_tracker
+        window, pose_tracker = _object_in(snapshot, sighting), self.pose_tracker
         pose = sighting.homography @ square_to(self._window)
-        if area_of(window) > MIN_OUTLINE_GROWTH * area_of(self._window) or self.lost > MAX_COASTING_FRAMES:
+        has_grown = area_of(window) > MIN_OUTLINE_GROWTH * area_of(self._window)
+        if has_grown or sighting.image_id != self.image_id or self.lost > MAX_COASTING_FRAMES:
             self._take(snapshot, sighting, frame, window)
         elif (
             self.lost
@@ -138,11 +145,14 @@ class Appearance:
         self.lost = 0
 
     def track(self, size: tuple[int, int]) -> Track:
-        """Return what the user is told of it, in a frame of this `size`."""
+        """Return what the user is told of it, in a frame of this `size`. Call it once a frame."""
         assert self.track_id is not None
-        entry, seen = self.entry, tuple((x, y) for x, y in (self.corners * size).round(1).tolist())
+        moved = self.corners - self._steadied
+        share = min(abs(moved * size).max() / (MIN_MOTION * max(size)), 1) ** 2
+        self._steadied = self._steadied + share * moved
+        entry, seen = self.entry, tuple((x, y) for x, y in (self._steadied * size).round(2).tolist())
         outline = corners_of(
-            [round(value, 1) for value in np.multiply(self._window, entry.size * 2).tolist()]
+            [round(value, 2) for value in np.multiply(self._window, entry.size * 2).tolist()]
         )
         box, query_box = entry.box or box_around(outline, entry.size), box_around(seen, size)
         return Track(
@@ -160,16 +170,12 @@ class Appearance:
         )
 
 
-def _object_in(snapshot: Snapshot, entry: Entry, sighting: Sighting) -> Window:
+def _object_in(snapshot: Snapshot, sighting: Sighting) -> Window:
     """Return the window of the stored image that is the object: a user's box, or what the alignment says."""
+    entry = sighting.entry
     box, described = entry.box, sighting.verdict.stored.window
     if box is None:
         regions = snapshot.regions([sighting.image_id])[0]["box"]
         outline, _ = outlines(sighting.verdict, regions, (entry.size, (1, 1)), (False, False))
         box = box_around(outline, entry.size)
     return box_of_window(window_of(window_of(box, (0, 0, *entry.size)), described), described)
-
-
-def _around(points: np.ndarray) -> Window:
-    x0, y0, x1, y1 = np.append(points.min(axis=0), points.max(axis=0)).clip(0, 1).tolist()
-    return x0, y0, x1, y1

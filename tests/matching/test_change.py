@@ -1,4 +1,4 @@
-"""Registering two pictures and finding what has changed: each step against a plain reference or a known answer."""
+"""Registering two pictures and finding what has changed: against plain references and known answers."""
 
 import cv2
 import numpy as np

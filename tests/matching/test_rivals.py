@@ -1,4 +1,4 @@
-"""Stored editions that differ in one word are rivals, and only the one in view is verified. All are synthetic."""
+"""Synthetic editions that differ in one word are rivals, and only the one in view is verified."""
 
 import numpy as np
 import pytest

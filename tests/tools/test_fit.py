@@ -77,7 +77,7 @@ def test_the_trained_change_network_runs_in_the_kernels_as_it_does_in_pytorch(tm
     def loss(network):
         return change.loss_of(network(torch.from_numpy(inputs)), torch.from_numpy(classes).long()).item()
 
-    network = change.train([(inputs, classes)], steps=25)
+    change.train(network := change.Trainee(), [(inputs, classes)], 25, change.LEARNING_RATE)
     assert loss(network) < 0.7 * loss(change.Trainee())
     packed = network.packed()
     layers = {layer.name: Convolution(layer, *packed[layer.name].item()) for layer in LAYERS}

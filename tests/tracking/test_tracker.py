@@ -14,7 +14,8 @@ from PIL import Image, ImageDraw, ImageOps
 from attnindex import ImageError, Index, PresetError, Track
 from attnindex.cli import main
 from attnindex.geometry.warping import warp
-from attnindex.tracking import correlation, tracker
+from attnindex.matching import correlation
+from attnindex.tracking import tracker
 from tests.support.paths import DATA
 from tests.support.prints import cover, photo, rectangle, table, write_clip
 from tests.support.storage import watching

@@ -148,7 +148,7 @@ def _ink(random: Random, ground: int) -> int:
 def _text(
     studio: Studio, random: Random, place: tuple[float, float], size: float, width: float, level: int
 ) -> Text:
-    """Return a line that is up to about `width` pixels long. Sizes are rounded, so that few fonts are loaded."""
+    """Return a line of up to about `width` pixels. Sizes are rounded, so that few fonts are loaded."""
     font, kind = pick(studio.fonts, random), pick(["upper", "upper", "title", "lower", "digits"], random)
     length = int(random.integers(1, max(min(width / size * 1.8, 40), 3) + 1))
     return Text(
@@ -254,7 +254,7 @@ def _photo(studio: Studio, random: Random, size: tuple[int, int], ground: int) -
 def sibling_prints(
     studio: Studio, random: Random, size: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Return a print and its sibling as uint8 pixels of `size`, and whether they are photos and not prints."""
+    """Return a print and its sibling as uint8 pixels of `size`, and whether they are photos."""
     design = pick([_label] * 5 + [_form] * 2 + [_photo] * 2, random)
     light = design is _form or random.random() < 0.35
     ground = int(random.integers(200, 256) if light else random.integers(10, 230))

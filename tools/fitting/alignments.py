@@ -21,6 +21,7 @@ MIN_ON_OBJECT = 0.6  # An alignment is of a boxed object if this share of its in
 FAMILY_SIZE = 150  # Each family counts as this many queries, but as at most three times its own.
 REPEATED = ", similar", ", detect", ", edited"  # These families use photos again, and count half.
 
+
 # The kinds of alignment.
 WRONG = 0
 RIGHT = 1
@@ -39,7 +40,7 @@ class Labelled(NamedTuple):
 
 
 def labelled_alignments(trial: Trial, judge: Judge, min_geometry: float) -> list[Labelled]:
-    """Align a trial's query with its pictures. A right picture gives only its best alignment on the object."""
+    """Align a trial's query with its pictures. A right picture gives only its best one on the object."""
     found = []
     for stored, verdicts in zip(
         trial.stored, judge.align([each.keypoints for each in trial.stored], min_geometry), strict=True
@@ -105,14 +106,24 @@ class Rows:
         self.right = self.kinds == RIGHT
         return self
 
-    def weights(self, wrong_weight: float, used: np.ndarray | None = None) -> np.ndarray:
-        """Weigh a query's right rows as one, and its wrong ones as the root of their number."""
+    @property
+    def needs_rival(self) -> np.ndarray:
+        """Which rows are of a sibling that differs in fine print alone. Only a contest can tell those."""
+        return (self.families == "numbered, synthetic")[self.queries] & ~self.right
+
+    def weights(self, used: np.ndarray, synthetic: float = 1.0) -> np.ndarray:
+        """Weigh a query's right rows as one, and its wrong ones as the root of their number.
+
+        The wrong rows of generated siblings are multiplied by `synthetic`.
+        """
         sizes, groups = Counter(self._families), 2 * self.queries + self.right
         family = np.array(
             [min(FAMILY_SIZE / sizes[name], 3.0) / (1 + name.endswith(REPEATED)) for name in self._families]
         )
+        is_made = np.array([name.endswith((", synthetic", ", edited")) for name in self._families])
+        wrong = np.where(is_made, synthetic, 1)[self.queries]
         counts = np.bincount(groups, used)[groups].clip(1)
-        return family[self.queries] * np.where(self.right, 1 / counts, wrong_weight / np.sqrt(counts))
+        return family[self.queries] * np.where(self.right, 1 / counts, wrong / np.sqrt(counts))
 
 
 def thumbnail_rows(trials: Iterable[Trial]) -> Rows:

@@ -185,7 +185,7 @@ def _lit(
 
 
 def _photographed(stage: Stage, picture: np.ndarray, strength: float, resolution: float) -> np.ndarray:
-    """Return uint8 pixels through a lens, a sensor of `resolution` times the overlay's, sharpening and JPEG."""
+    """Pass pixels through a lens, a sensor of `resolution` times the overlay's, sharpening and JPEG."""
     random = stage.random
     softness = SUPERSAMPLING * (0.15 + random.uniform(0, 0.35) + strength * 2.2 * random.random() ** 4)
     picture = cv2.GaussianBlur(

@@ -26,7 +26,9 @@ MIN_CORRELATION = 0.6  # A cell is the same if its neighbourhood has this normal
 MIN_SAME_CELLS = 16  # A pair with fewer is not registered.
 FOLDER_POWER = 0.3  # A folder is drawn from by this power of its size, so that no large one dominates.
 
-Stack = np.ndarray  # The planes of an overlay as uint8: the stored picture, the query, and 255 where it is seen.
+Stack = (
+    np.ndarray
+)  # The planes of an overlay as uint8: the stored picture, the query, and 255 where it is seen.
 
 
 def real_overlays(trials: Iterable[Trial]) -> dict[str, list[Stack]]:
@@ -35,7 +37,11 @@ def real_overlays(trials: Iterable[Trial]) -> dict[str, list[Stack]]:
     for trial in trials:
         if fold_of(trial) in TRAINING_FOLDS:
             judge = Judge(trial.query)
-            right = [each for each in labelled_alignments(trial, judge, MIN_GEOMETRY_LOG_ODDS) if each.kind == RIGHT]
+            right = [
+                each
+                for each in labelled_alignments(trial, judge, MIN_GEOMETRY_LOG_ODDS)
+                if each.kind == RIGHT
+            ]
             for laid in (each.verdict.overlay for each in with_detail(judge, right)):
                 seen = 255 * laid.seen.repeat(CELL_SIDE, 0).repeat(CELL_SIDE, 1)
                 stack = Detail(np.dstack([laid.stored, laid.query, seen])).levels
@@ -45,7 +51,9 @@ def real_overlays(trials: Iterable[Trial]) -> dict[str, list[Stack]]:
 
 
 def _cells(values: np.ndarray) -> np.ndarray:
-    return cv2.resize(values.astype(np.float32), None, fx=1 / CELL_SIDE, fy=1 / CELL_SIDE, interpolation=cv2.INTER_AREA)
+    return cv2.resize(
+        values.astype(np.float32), None, fx=1 / CELL_SIDE, fy=1 / CELL_SIDE, interpolation=cv2.INTER_AREA
+    )
 
 
 def _seen(stack: Stack) -> np.ndarray:
@@ -69,13 +77,23 @@ def _view(stack: Stack, shape: tuple[int, int], random: Random) -> Stack:
     turned = random.random() < 0.6
     zoom = random.uniform(min(max(size / extent), 0.7), 1.1) if turned else 1
     matrix = cv2.getRotationMatrix2D((extent / 2).tolist(), random.normal(0, 5) * turned, zoom)
-    matrix[:, 2] += np.rint((size - extent) / 2 + random.uniform(-0.5, 0.5, 2) * (abs(size - zoom * extent) + CELL_SIDE))
+    matrix[:, 2] += np.rint(
+        (size - extent) / 2 + random.uniform(-0.5, 0.5, 2) * (abs(size - zoom * extent) + CELL_SIDE)
+    )
     planes = [
-        cv2.warpAffine(stack[..., at], matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT if at < 2 else cv2.BORDER_CONSTANT)
+        cv2.warpAffine(
+            stack[..., at],
+            matrix,
+            size,
+            flags=cv2.INTER_CUBIC,
+            borderMode=cv2.BORDER_REFLECT if at < 2 else cv2.BORDER_CONSTANT,
+        )
         for at in range(3)
     ]
     for at in range(2):
-        planes[at] = cv2.LUT(planes[at], np.uint8(255 * np.linspace(0, 1, 256) ** np.exp(random.normal(0, 0.2))))
+        planes[at] = cv2.LUT(
+            planes[at], np.uint8(255 * np.linspace(0, 1, 256) ** np.exp(random.normal(0, 0.2)))
+        )
     return np.dstack(planes)
 
 
@@ -84,9 +102,14 @@ def _with_other_strip(stack: Stack, same: np.ndarray, random: Random) -> Stack:
     height = log_uniform(random, 6, 36)
     extent = np.array([height, height * log_uniform(random, 1, 6)])[:: 1 if random.random() < 0.8 else -1]
     centre = (pick(np.argwhere(same), random) + random.random(2)) * CELL_SIDE
-    (top, left), (bottom, right) = np.clip([centre - extent / 2, centre + extent / 2], 0, stack.shape[:2]).astype(int)
+    (top, left), (bottom, right) = np.clip(
+        [centre - extent / 2, centre + extent / 2], 0, stack.shape[:2]
+    ).astype(int)
     edited, axes = stack.astype(np.float32), pick([(0, 1), (0, 1), (0,), (1,)], random)
-    share = cv2.blur(np.ones((bottom - top, right - left), np.float32), (3, 3), borderType=cv2.BORDER_CONSTANT) ** 2
+    share = (
+        cv2.blur(np.ones((bottom - top, right - left), np.float32), (3, 3), borderType=cv2.BORDER_CONSTANT)
+        ** 2
+    )
     for plane in pick([[0], [0], [1], [1], [0, 1]], random):
         strip = edited[top:bottom, left:right, plane]
         # The strip keeps its own shading, so that no seam gives it away.
@@ -103,7 +126,9 @@ def _pair(stack: Stack, random: Random) -> tuple[np.ndarray, np.ndarray]:
         ours, theirs = (cv2.absdiff(stack[..., at], edited[..., at]) for at in range(2))
         if not (ours.any() and theirs.any()):
             touched = _cells(np.maximum(ours, theirs) > 0) > 0
-            changed = _cells(np.maximum(ours, theirs) > MIN_CHANGED_LEVELS) * CELL_SIDE**2 >= 2 * MIN_CHANGED_PIXELS
+            changed = (
+                _cells(np.maximum(ours, theirs) > MIN_CHANGED_LEVELS) * CELL_SIDE**2 >= 2 * MIN_CHANGED_PIXELS
+            )
             if not (changed & same).any():
                 return _pair(stack, random)
             classes[cv2.dilate(touched.astype(np.uint8), np.ones((3, 3))) > 0] = IGNORED
@@ -113,7 +138,9 @@ def _pair(stack: Stack, random: Random) -> tuple[np.ndarray, np.ndarray]:
     return _inputs(stack), classes
 
 
-def batch(overlays: Mapping[str, Sequence[Stack]], shape: tuple[int, int], seed: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+def batch(
+    overlays: Mapping[str, Sequence[Stack]], shape: tuple[int, int], seed: int, count: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the network's int8 inputs for `count` pairs, and their cells' classes."""
     random, folders = np.random.default_rng([seed, *shape]), list(overlays.values())
     shares = np.array([len(stacks) ** FOLDER_POWER for stacks in folders])

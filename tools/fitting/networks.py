@@ -1,5 +1,9 @@
 """Fitting the small networks of `matching/weights.py`."""
 
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
@@ -13,13 +17,16 @@ STEPS = 200
 
 
 def fit_network(
-    features: np.ndarray, right: np.ndarray, weights: np.ndarray, units: int, seeds: int
+    features: np.ndarray, right: np.ndarray, weights: np.ndarray, units: int, seeds: int, penalty: float = 1.0
 ) -> Network:
-    """Return the mean of `seeds` networks of `units` hidden units each, which is steadier than any one."""
+    """Return the mean of `seeds` networks of `units` hidden units each, which is steadier than any one.
+
+    `penalty` multiplies the regularisation.
+    """
     mean, deviation = features.mean(axis=0), features.std(axis=0) + 1e-6
     scaled, shares = (
         ((features - mean) / deviation).astype(np.float32),
-        (weights / weights.sum()).astype(np.float32),
+        (weights / weights.sum() / penalty).astype(np.float32),
     )
     hidden, biases, outputs, offsets = zip(
         *(_fit(scaled, right, shares, units, seed) for seed in range(seeds)), strict=True
@@ -51,3 +58,25 @@ def _fit(features: np.ndarray, right: np.ndarray, shares: np.ndarray, units: int
 
     start = np.random.default_rng(seed).normal(0, 0.12, (features.shape[1] + 2) * units + 1)
     return network(minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": STEPS}).x)
+
+
+def write_networks(
+    networks: Mapping[str, Network], features: Mapping[str, Sequence[str]], path: Path
+) -> None:
+    """Write networks as `read_networks` takes them, with a line for each feature that is used."""
+
+    def short(values: np.ndarray) -> str:
+        return json.dumps([float(f"{value:.5g}") for value in values])
+
+    parts = []
+    for question, (hidden, hidden_bias, output, output_bias) in networks.items():
+        rows = [
+            f'  "{name}": {short(row)}'
+            for name, row in zip(features[question], hidden, strict=True)
+            if row.any()
+        ]
+        rest = f'"hidden_bias": {short(hidden_bias)},\n "output": {short(output)},\n "output_bias": '
+        parts.append(
+            f'"{question}": {{"hidden": {{\n' + ",\n".join(rows) + f"}},\n {rest}{output_bias:.5g}}}"
+        )
+    path.write_text("{" + ",\n".join(parts) + "}\n")

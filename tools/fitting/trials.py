@@ -42,7 +42,7 @@ class Stored(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """One query, with the `stored` pictures to try. All trials of a `subject` are left out of a fit together."""
+    """One query, with the `stored` pictures to try. A `subject`'s trials are left out of a fit together."""
 
     family: str
     subject: str
@@ -92,7 +92,7 @@ def _references(data: Labelled) -> dict[str, Stored]:
     return {key: store(data.path(key), *labels) for key, labels in data.labels.items()}
 
 
-def real(data: Labelled, others: Index) -> Iterator[Trial]:
+def real(data: Labelled, others: Index | None) -> Iterator[Trial]:
     """Ask a folder's queries by each route, or else each of its images against the rest."""
     stored = _references(data)
     if data.apart:

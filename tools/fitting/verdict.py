@@ -1,9 +1,8 @@
 """From labelled trials to matching/weights.json, with a report on subjects that were left out of the fit.
 
-The questions are fitted in turn, since each is asked only of the alignments that the earlier ones let through.
+The questions are fitted in turn, since each is asked only of what the earlier ones let through.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
@@ -32,11 +31,12 @@ from tools.fitting.alignments import (
     labelled_alignments,
     thumbnail_rows,
 )
-from tools.fitting.networks import fit_network
+from tools.fitting.networks import fit_network, write_networks
 from tools.fitting.trials import Trial
 from tools.markdown import table
 
-WRONG_WEIGHT = 1.0  # The weight of a wrong row, beside a right one's.
+# With no rival, some synthetic siblings cannot be told apart in their photos. Their rows count this much.
+SYNTHETIC_WEIGHT = 0.5
 CLAIMED = 0.9  # The report says how often a confidence of this much is right.
 # Each question's network is the mean of several small ones: their hidden units, and their number.
 SIZES = {"geometry": (4, 2), "thumbnail": (8, 2), "detail": (10, 4), "rivals": (6, 4), "contest": (6, 4)}
@@ -63,20 +63,21 @@ def fit_thumbnails(rows: Rows, used: np.ndarray) -> Networks:
     searched = np.isin(rows.queries, rows.queries[rows.kinds == DISTRACTOR]) & (rows.kinds != WRONG)
     rights = np.bincount(rows.queries, rows.right)[rows.queries].clip(1)
     geometry = _fit("geometry", rows, used & searched, np.where(rows.right, 1 / rights, 1))
-    aligned = geometry(rows.features) > MIN_GEOMETRY_LOG_ODDS
+    aligned = (geometry(rows.features) > MIN_GEOMETRY_LOG_ODDS) & ~rows.needs_rival
     return {
         "geometry": geometry,
-        "thumbnail": _fit("thumbnail", rows, used & aligned, rows.weights(WRONG_WEIGHT, aligned)),
+        "thumbnail": _fit("thumbnail", rows, used & aligned, rows.weights(aligned, SYNTHETIC_WEIGHT)),
     }
 
 
 def fit_details(found: Compared, left_out: int) -> Networks:
     """Fit the three questions about detail to all folds but one."""
     pairs, stored, contests = found.pairs, found.stored_pairs, found.contests
-    detail = _fit("detail", pairs, pairs.folds != left_out, pairs.weights(WRONG_WEIGHT))
+    alone = ~pairs.needs_rival
+    detail = _fit("detail", pairs, alone & (pairs.folds != left_out), pairs.weights(alone, SYNTHETIC_WEIGHT))
     log_odds = detail(pairs.features)
     led = log_odds[found.leaders] >= MIN_CONTESTED_LOG_ODDS
-    rivals = _fit("rivals", stored, led & (stored.folds != left_out), stored.weights(1, led))
+    rivals = _fit("rivals", stored, led & (stored.folds != left_out), stored.weights(led))
     rivalry = rivals(stored.features)[found.differences]
     columns = [FEATURES["contest"].index(name) for name in ("own_log_odds", "rival_log_odds", "rivalry")]
     contests.features[:, columns] = np.column_stack([log_odds[found.sides], rivalry])
@@ -86,9 +87,7 @@ def fit_details(found: Compared, left_out: int) -> Networks:
         & (rivalry > RIVALRY_RAMP[0][0])
         & (log_odds[found.sides[:, 0]] >= MIN_CONTESTED_LOG_ODDS)
     )
-    contest = _fit(
-        "contest", contests, fought & (contests.folds != left_out), contests.weights(WRONG_WEIGHT, fought)
-    )
+    contest = _fit("contest", contests, fought & (contests.folds != left_out), contests.weights(fought))
     return {"detail": detail, "rivals": rivals, "contest": contest}
 
 
@@ -151,24 +150,6 @@ def report(trials: Trials, by_fold: list[Networks]) -> str:
     )
 
 
-def write(networks: Networks, path: Path) -> None:
-    def short(values: np.ndarray) -> str:
-        return json.dumps([float(f"{value:.5g}") for value in values])
-
-    parts = []
-    for question, (hidden, hidden_bias, output, output_bias) in networks.items():
-        rows = [
-            f'  "{name}": {short(row)}'
-            for name, row in zip(FEATURES[question], hidden, strict=True)
-            if row.any()
-        ]
-        rest = f'"hidden_bias": {short(hidden_bias)},\n "output": {short(output)},\n "output_bias": '
-        parts.append(
-            f'"{question}": {{"hidden": {{\n' + ",\n".join(rows) + f"}},\n {rest}{output_bias:.5g}}}"
-        )
-    path.write_text("{" + ",\n".join(parts) + "}\n")
-
-
 def fit_verdict(trials: Trials, output: Path) -> str:
     """Write the fit to all trials, and return the report."""
     with using({}):
@@ -176,7 +157,7 @@ def fit_verdict(trials: Trials, output: Path) -> str:
     gates = fit_thumbnails(rows, rows.folds >= 0)
     with using(gates):
         found = compare(trials())
-    write({**gates, **fit_details(found, -1)}, output)
+    write_networks({**gates, **fit_details(found, -1)}, FEATURES, output)
     by_fold = [
         {**fit_thumbnails(rows, rows.folds != fold), **fit_details(found, fold)} for fold in range(FOLDS)
     ]

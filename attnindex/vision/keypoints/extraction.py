@@ -128,7 +128,7 @@ def find_keypoints(
 def find_stored_keypoints(
     picture: Picture, small: np.ndarray, attention: np.ndarray, box: Window | None = None
 ) -> tuple[Keypoints, bytes]:
-    """Return the keypoints to store, as `find_keypoints` does, and the encoded detail picture of their window."""
+    """Return the keypoints to store, as `find_keypoints` does, and their window's encoded detail."""
     found = find_keypoints(picture, small, attention, STORED_EXTRACTION, box)[0]
     grey, alpha = found.grey, picture.alpha
     assert grey is not None
@@ -145,7 +145,7 @@ def find_stored_keypoints(
 def _with_other_ground(
     found: Keypoints, picture: Picture, small: np.ndarray, attention: np.ndarray
 ) -> Keypoints:
-    """Give a transparent picture keypoints for dark and for light grounds, on which its edges are reversed."""
+    """Give a transparent picture keypoints for dark and light grounds, which reverse its edges."""
     assert picture.alpha is not None
     shift = (255 - picture.alpha[..., None]) * np.float32((255 - 2 * picture.background) / 255)
     relaid = Picture((picture.pixels + shift).clip(0, 255).astype(np.uint8), picture.size)
