@@ -34,11 +34,11 @@ class Sift(Ranking):
         return np.array([inliers(asked, stored) for stored in self._stored])
 
 
-def features(image: ImageInput, box: Box | None = None) -> Features:
+def features(image: ImageInput, box: Box | None = None, *, side: int = SIDE) -> Features:
     """Return RootSIFT (Arandjelović and Zisserman), whose descriptors have unit length."""
     source = read(image)
     pixels = resize_longer_side(
-        decode(source, SIDE, box and check_box(box, displayed_size(source))).pixels, SIDE
+        decode(source, side, box and check_box(box, displayed_size(source))).pixels, side
     )
     points, found = cv2.SIFT_create(POINTS).detectAndCompute(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), None)
     found = np.empty((0, 128), np.float32) if found is None else found
@@ -46,18 +46,20 @@ def features(image: ImageInput, box: Box | None = None) -> Features:
     return Features(positions, np.sqrt(found / found.sum(axis=1, keepdims=True).clip(1)))
 
 
-def inliers(asked: Features, stored: Features) -> int:
-    if min(len(asked.positions), len(stored.positions)) < 4:
-        return 0
+def matches(asked: Features, stored: Features) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions, in each picture, of the mutual nearest neighbours that pass the ratio test."""
+    if min(len(asked.positions), len(stored.positions)) < 2:
+        return asked.positions[:0], stored.positions[:0]
     cosines = asked.descriptors @ stored.descriptors.T  # Several times faster than OpenCV's matcher.
     rows, nearest = np.arange(len(cosines)), cosines.argmax(axis=1)
     best = cosines[rows, nearest]
     mutual = best >= cosines.max(axis=0)[nearest]  # Or a map that collapses to a point has many inliers.
     cosines[rows, nearest] = -1
     kept = mutual & (1 - best < RATIO**2 * (1 - cosines.max(axis=1)))
-    if kept.sum() < 4:
-        return 0
-    _, mask = cv2.findHomography(
-        stored.positions[nearest[kept]], asked.positions[kept], cv2.RANSAC, TOLERANCE
-    )
+    return asked.positions[kept], stored.positions[nearest[kept]]
+
+
+def inliers(asked: Features, stored: Features) -> int:
+    ours, theirs = matches(asked, stored)
+    mask = cv2.findHomography(theirs, ours, cv2.RANSAC, TOLERANCE)[1] if len(ours) > 3 else None
     return 0 if mask is None else int(mask.sum())

@@ -5,19 +5,9 @@ import pytest
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from attnindex import Index
-from tests.support.prints import TILTED, UPRIGHT, cover, photo, table
+from tests.support.prints import NUMBERS, PLATE, TILTED, UPRIGHT, cover, edition, photo, table
 
 pytestmark = [pytest.mark.prebuilt, pytest.mark.slow]
-
-NUMBERS = "025/102", "387/130", "914/765"
-PLATE = (20, 270, 110, 300)
-
-
-def edition(number, design=7, size=17):
-    face = cover(design)
-    ImageDraw.Draw(face).rectangle(PLATE, "black")
-    ImageDraw.Draw(face).text((65, 285), number, "white", anchor="mm", font_size=size)
-    return face
 
 
 def view(face, ground=0, corners=TILTED):

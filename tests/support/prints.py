@@ -7,6 +7,8 @@ from PIL import Image, ImageDraw, ImageFilter
 SIZE = (240, 320)
 UPRIGHT = ((200, 80), (440, 80), (440, 400), (200, 400))
 TILTED = ((420, 70), (560, 260), (300, 430), (150, 250))
+NUMBERS = "025/102", "387/130", "914/765"
+PLATE = (20, 270, 110, 300)
 
 
 def cover(seed, size=SIZE):
@@ -26,6 +28,14 @@ def cover(seed, size=SIZE):
         place = (random.uniform(0, 0.8, 2) * size).tolist()
         draw.text(place, word, colour(), font_size=random.uniform(18, 36), stroke_width=1)
     return picture
+
+
+def edition(number, design=7, size=17):
+    """A cover with a number on its `PLATE`."""
+    face = cover(design)
+    ImageDraw.Draw(face).rectangle(PLATE, "black")
+    ImageDraw.Draw(face).text((65, 285), number, "white", anchor="mm", font_size=size)
+    return face
 
 
 def table(seed, size=(640, 480)):

@@ -29,6 +29,12 @@ def somewhere(seed):
     return x, y, x + side, y + side
 
 
+def plain_thing(seed, colour):
+    """A disc with no print, at a place and on a backdrop of its own."""
+    picture, (x0, y0, x1, y1) = backdrop(seed), somewhere(seed)
+    return cv2.circle(picture, ((x0 + x1) // 2, (y0 + y1) // 2), (x1 - x0) // 2, colour, cv2.FILLED)
+
+
 def iou(a, b):
     both = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
     return both / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - both)

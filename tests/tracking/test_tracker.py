@@ -17,7 +17,8 @@ from attnindex.geometry.warping import warp
 from attnindex.matching import correlation
 from attnindex.tracking import tracker
 from tests.support.paths import DATA
-from tests.support.prints import cover, photo, rectangle, table, write_clip
+from tests.support.prints import cover, edition, photo, rectangle, table, write_clip
+from tests.support.staging import BLUE, RED, YELLOW, backdrop, iou, plain_thing
 from tests.support.storage import watching
 
 pytestmark = pytest.mark.prebuilt
@@ -124,15 +125,78 @@ def test_a_sibling_that_takes_its_place_does_not_inherit_the_track(index, known)
     assert answers[-1] == [("sibling", 2)] * known
 
 
+@pytest.mark.parametrize("known", [False, True])
+@pytest.mark.slow
+def test_the_name_follows_the_print_when_only_a_word_changes(index, known):
+    old, new = edition("PINOT", size=26), edition("SYRAH", size=26)
+    index.add_many({"old": old, "new": new} if known else {"old": old})
+    answers = names(
+        run(index.tracker(), [frame((each, place(0, size=1.3))) for each in [old] * 21 + [new] * 14])
+    )
+    assert answers[20] == [("old", 1)] and answers[-4:] == [[("new", 2)] * known] * 4
+
+
+@pytest.mark.parametrize("group_by", [None, "sku"])
+@pytest.mark.slow
+def test_a_thing_with_several_stored_views_has_one_track(index, group_by):
+    index.add_many(
+        (f"view-{n}", COVERS[0].rotate(n).crop((12, 12, 228, 308)), {"sku": 0}) for n in range(-3, 4)
+    )
+    answers = run(index.tracker(group_by=group_by), [frame((COVERS[0], place(t))) for t in range(30)])
+    assert [[(track.metadata["sku"], track.track_id) for track in tracks] for tracks in answers[4:]] == [
+        [(0, 1)]
+    ] * 26
+
+
+@pytest.mark.slow
+def test_a_thing_keeps_its_id_when_it_is_turned_over(index):
+    index.update("cover-1", {"sku": 0})
+    frames = [frame((COVERS[t >= 12], place(t))) for t in range(24)]
+    assert names(run(index.tracker(group_by="sku"), frames))[11::12] == [[("cover-0", 1)], [("cover-1", 1)]]
+
+
+@pytest.mark.slow
+def test_a_likely_thing_is_followed_only_on_request_and_dropped_when_it_leaves(index):
+    for name, colour in {"red": RED, "blue": BLUE}.items():
+        index.add_many((f"{name}-{n}", plain_thing(n, colour), {"sku": name}) for n in range(3))
+
+    def shot(time, colour=RED):
+        return (
+            cv2.circle(backdrop(9), (90 + 4 * time, 120), 40, colour, cv2.FILLED)
+            if time < 24
+            else backdrop(9)
+        )
+
+    frames = list(map(shot, range(30)))
+    assert run(index.tracker(group_by="sku"), frames) == [[]] * 30
+    assert (
+        run(index.tracker(group_by="sku", verified=False), [shot(t, YELLOW) for t in range(16)]) == [[]] * 16
+    )
+    answers = run(index.tracker(group_by="sku", verified=False), frames)
+    for time, (track,) in enumerate(answers[5:24], 5):
+        assert (track.metadata["sku"], track.track_id, track.verified, track.homography) == (
+            "red",
+            1,
+            False,
+            None,
+        )
+        assert iou(track.query_box, (50 + 4 * time, 80, 130 + 4 * time, 160)) > 0.6
+    assert answers[27:] == [[]] * 3
+    printed = run(
+        index.tracker(group_by="sku", verified=False), [frame((COVERS[0], place(t))) for t in range(12)]
+    )
+    assert names(printed[4:]) == [[("cover-0", 1)]] * 8 and printed[-1][0].verified
+
+
 @pytest.mark.slow
 def test_a_stranger_is_not_named_by_the_part_that_it_shares_while_the_rest_is_out_of_view(index):
-    def edition(number):
+    def variant(number):
         picture = cover(50)
         picture.paste(cover(60 + number, (240, 110)))
         return picture
 
-    index.add_many({f"edition-{number}": edition(number) for number in range(2)})
-    sliding_in = [frame((edition(5), place(0, y=min(30 + 8 * t, 300)))) for t in range(44)]
+    index.add_many({f"edition-{number}": variant(number) for number in range(2)})
+    sliding_in = [frame((variant(5), place(0, y=min(30 + 8 * t, 300)))) for t in range(44)]
     assert run(index.tracker(), sliding_in) == [[]] * 44
 
 
@@ -226,6 +290,8 @@ def test_an_index_without_keypoints_and_a_malformed_filter_are_refused_at_once(s
         old.tracker()
     with pytest.raises(ValueError, match="not an operator"):
         stored.tracker(where={"sku": {"$like": 1}})
+    with pytest.raises(TypeError, match="verified"):
+        stored.tracker(verified=0.9)
 
 
 @pytest.mark.slow

@@ -20,6 +20,8 @@ FOLDS = 4
 MIN_ON_OBJECT = 0.6  # An alignment is of a boxed object if this share of its inliers lie in the box.
 FAMILY_SIZE = 150  # Each family counts as this many queries, but as at most three times its own.
 REPEATED = ", similar", ", detect", ", edited"  # These families use photos again, and count half.
+GENERATED = ", synthetic", ", edited"  # These families have generated siblings,
+GENERATED_WEIGHT = 0.6  # and count this much.
 
 
 # The kinds of alignment.
@@ -117,10 +119,10 @@ class Rows:
         The wrong rows of generated siblings are multiplied by `synthetic`.
         """
         sizes, groups = Counter(self._families), 2 * self.queries + self.right
-        family = np.array(
-            [min(FAMILY_SIZE / sizes[name], 3.0) / (1 + name.endswith(REPEATED)) for name in self._families]
-        )
-        is_made = np.array([name.endswith((", synthetic", ", edited")) for name in self._families])
+        is_made = np.array([name.endswith(GENERATED) for name in self._families])
+        family = np.where(is_made, GENERATED_WEIGHT, 1) * [
+            min(FAMILY_SIZE / sizes[name], 3.0) / (1 + name.endswith(REPEATED)) for name in self._families
+        ]
         wrong = np.where(is_made, synthetic, 1)[self.queries]
         counts = np.bincount(groups, used)[groups].clip(1)
         return family[self.queries] * np.where(self.right, 1 / counts, wrong / np.sqrt(counts))

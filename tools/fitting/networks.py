@@ -13,7 +13,7 @@ from attnindex.matching.weights import Network
 DECAY = 1.5e-3  # On the squared weights, of features that are scaled to a deviation of 1.
 SPARSITY = 1.2e-3  # On the length of each feature's weights, which leaves the useless ones next to none.
 UNUSED = 0.01  # A feature whose weights are shorter than this is dropped.
-STEPS = 200
+STEPS = 300
 
 
 def fit_network(

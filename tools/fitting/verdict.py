@@ -38,8 +38,14 @@ from tools.markdown import table
 # With no rival, some synthetic siblings cannot be told apart in their photos. Their rows count this much.
 SYNTHETIC_WEIGHT = 0.5
 CLAIMED = 0.9  # The report says how often a confidence of this much is right.
-# Each question's network is the mean of several small ones: their hidden units, and their number.
-SIZES = {"geometry": (4, 2), "thumbnail": (8, 2), "detail": (10, 4), "rivals": (6, 4), "contest": (6, 4)}
+# Each question's network is the mean of several small ones: their hidden units, number and penalty.
+SIZES = {
+    "geometry": (4, 2, 1),
+    "thumbnail": (8, 2, 1),
+    "detail": (12, 4, 0.3),
+    "rivals": (6, 4, 0.5),
+    "contest": (6, 4, 0.5),
+}
 
 Networks = Mapping[str, Network]
 Trials = Callable[[], Iterable[Trial]]
