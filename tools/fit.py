@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from tools.datasets.labelled import Labelled, photos_in, spaced
-from tools.datasets.siblings import KINDS, Studio
+from tools.datasets.siblings import Studio
 
 
 def _photos(folders: Sequence[Path]) -> list[Path]:
@@ -43,12 +43,17 @@ def collect_trials(asked: argparse.Namespace) -> Iterator[Any]:
         sources: dict[str, Callable[[], Iterable[trials.Trial]]] = {}
         for data in asked.data:
             sources[data.name] = partial(trials.real, data, others)
-        for data in asked.flat:
-            sources[f"{data.name} reprinted"] = partial(trials.reprinted, data, grounds, 2 * asked.series)
-        for kind in KINDS:
-            sources[kind] = partial(trials.synthetic, kind, studio, grounds, asked.series)
+            sources[f"{data.name} small"] = partial(trials.small, data)
+        for shot, kinds in trials.SHOTS.items():
+            for data in asked.flat:
+                count = asked.series * (2 if shot is trials.CASUAL else 1)
+                sources[f"{data.name}, {shot.name}"] = partial(trials.reprinted, data, grounds, count, shot)
+            for kind in kinds:
+                sources[f"{kind}, {shot.name}"] = partial(
+                    trials.synthetic, kind, studio, grounds, asked.series, shot
+                )
         for folder in asked.strangers:
-            sources[f"{folder.resolve().name} strangers"] = partial(
+            sources[f"{folder.resolve().parent.name} {folder.name} strangers"] = partial(
                 trials.strangers, photos_in(folder), others
             )
         for name, source in sources.items():

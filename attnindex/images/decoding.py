@@ -9,6 +9,7 @@ from attnindex.errors import ImageError
 from attnindex.extras import has_pillow
 from attnindex.geometry.boxes import Box, check_box, fit
 from attnindex.geometry.frozen.pictures import reduce_towards, shrink
+from attnindex.geometry.windows import Window, cells_of, pixels_of
 from attnindex.images.arrays import to_pil
 from attnindex.images.colour import to_srgb
 from attnindex.images.formats import decoder_errors, read_header
@@ -41,6 +42,13 @@ class Picture:
             return self
         size = fit((self.pixels.shape[1], self.pixels.shape[0]), side)
         return Picture(shrink(reduce_towards(self.pixels, side), size).copy(), self.size)
+
+    def part(self, window: Window) -> "Picture":
+        """Return the pixels in a window, as a picture of their own."""
+        x0, y0, x1, y1 = pixels_of(window, self.size)
+        return Picture(
+            np.ascontiguousarray(self.pixels[cells_of(window, self.pixels.shape)]), (x1 - x0, y1 - y0)
+        )
 
     def grey(self) -> np.ndarray:
         """Return the luma (uint8, height x width), as Pillow's mode "L"."""

@@ -28,7 +28,8 @@ from attnindex.vision.keypoints.record import Keypoints
 
 MIN_SHARE_IN_VIEW = 0.7  # A picture lies inside the other if this share of it is in view there,
 MIN_SHARE_MARGIN = 0.1  # and the share of the other that it shows is smaller by this much.
-MIN_INLIER_AREA = 0.45  # Such a picture is all object if the inliers' box covers this share of it.
+MAX_CUT_SIZE = 0.2  # One with this share of the other's area may be cut by the frame, as on a shelf.
+MIN_INLIER_AREA = 0.45  # Such a picture is all object if the inliers' box covers this share of what is seen.
 # A picture that is plain outside its print is all object too, if it passes these three limits.
 MIN_PLAIN_COVERAGE = 0.55  # This share of its keypoints lie near inliers.
 MAX_PLAIN_ERROR = 0.55  # The thumbnails' colours differ by no more than this.
@@ -66,14 +67,10 @@ def outlines(
     def is_object(
         own: Keypoints, other: Keypoints, homography: np.ndarray, shares: Sequence[float], boxed: bool
     ) -> bool:
-        if (
-            shares[0] < MIN_SHARE_IN_VIEW
-            or depths(homography, corners_of((0, 0, *own.size))).min() < MIN_PROJECTIVE_DEPTH
-        ):
+        is_in_view = shares[0] >= MIN_SHARE_IN_VIEW or shares[1] <= MAX_CUT_SIZE * shares[0]
+        if not is_in_view or depths(homography, corners_of((0, 0, *own.size))).min() < MIN_PROJECTIVE_DEPTH:
             return False
-        marked = (
-            area_of(inliers) / area_of((0, 0, *stored.size)) * shares[0] / max(measures[STORED_SHARE], 1e-9)
-        )
+        marked = area_of(inliers) / area_of((0, 0, *stored.size)) / max(measures[STORED_SHARE], 1e-9)
         return boxed or (
             shares[1] <= shares[0] - MIN_SHARE_MARGIN
             and (

@@ -13,7 +13,6 @@ MAX_SEARCHES = 3
 MIN_LOG_ODDS = -6.0  # One search counts for no less than this,
 MAX_LOG_ODDS = 4.0  # and for no more than this.
 UNALIGNED_LOG_ODDS = -3.0  # A search that finds no alignment counts for this.
-MIN_CLEAR_GEOMETRY = 2.0  # With this much `geometry`, low log-odds mean a difference, and not a poor view.
 MIN_SURE_MEAN = -1.25  # A thing stops being sure when the running mean of its log-odds falls to this.
 MIN_PROVING_SEARCHES = 4  # A thing that was verified this often may come to differ, as it turns or reflects.
 SETTLING_FRAMES = 8  # Its differences then count only for this many frames after a sudden change.
@@ -71,10 +70,11 @@ class Belief:
         self.hide()
         self._times_verified = 0
 
-    def count(self, verdict: Verdict | None, *, close: bool, unchanged: bool) -> None:
+    def count(self, verdict: Verdict | None, *, clear: bool, close: bool, unchanged: bool) -> None:
         """Count a search, which gave this verdict at its place, or none.
 
-        A `close` search was made for it. It is `unchanged` if it looks as it did when it was last followed.
+        A `clear` verdict rests on a sound alignment, and a `close` search was made for it. It is `unchanged`
+        if it looks as it did when it was last followed.
         """
         odds = min(max(verdict.log_odds, MIN_LOG_ODDS), MAX_LOG_ODDS) if verdict else UNALIGNED_LOG_ODDS
         proven, verified = (
@@ -82,14 +82,9 @@ class Belief:
             verdict is not None and verdict.verified,
         )
         recently_changed = not (self.sure and proven) or self._steady_frames < SETTLING_FRAMES
-        is_clear = verdict is not None and verdict.geometry > MIN_CLEAR_GEOMETRY
-        contradicted = (
-            verdict is not None
-            and is_clear
-            and odds < MAX_CONTRADICTED_LOG_ODDS
-            and verdict.shows_other_print
-        )
-        informative = odds > 0 or contradicted or (is_clear and recently_changed)
+        differs = verdict is not None and verdict.shows_other_print and odds < MAX_CONTRADICTED_LOG_ODDS
+        contradicted = clear and differs
+        informative = odds > 0 or contradicted or (clear and recently_changed)
         if contradicted:  # A sibling that takes its place may differ too little to count as a sudden change.
             self._mean_log_odds = min(self._mean_log_odds, 0)
         if informative or close:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.detection import MAX_HIT_OVERLAP, MIN_PROBABLE_CONFIDENCE, lifted_score, scorer_of_part
+from attnindex.detection import lifted_score, scorer_of_part
 from attnindex.geometry.frozen.pictures import resize_to_grey
 from attnindex.geometry.warping import ImagePyramid
 from attnindex.geometry.windows import fraction_inside, pixels_of
@@ -15,6 +15,7 @@ from attnindex.images import ImageInput, Picture, Source, decode, read
 from attnindex.matching.outlines import box_around
 from attnindex.presets.table import load_matcher, require_keypoints
 from attnindex.results import Track
+from attnindex.search.appearances import MAX_HIT_OVERLAP, MIN_PROBABLE_CONFIDENCE
 from attnindex.search.filters import Filter, Where
 from attnindex.search.identification import Identification
 from attnindex.search.options import CompareOptions, check_field_name, check_flag, thing_of

@@ -34,6 +34,22 @@ def photograph(thing: Image.Image, ground: Image.Image, random: Random) -> Image
     return _exposed(small, random, glare=random.random() < 0.3)
 
 
+def photograph_well(thing: Image.Image, ground: Image.Image, random: Random) -> Image.Image:
+    """Return a careful photo of a flat `thing`: near, whole, in focus and in even light."""
+    size = (960, 720) if random.random() < 0.5 + 0.4 * np.sign(thing.width - thing.height) else (720, 960)
+    span = min(size[0] / thing.width, size[1] / thing.height) * random.uniform(0.55, 0.95)
+    thing = _on_plain_ground(thing, random).resize(
+        (round(thing.width * span), round(thing.height * span)), Image.LANCZOS
+    )
+    layer = _laid(np.asarray(thing, np.float32), size, random, care=random.uniform(0.5, 1))
+    alpha = layer[..., 3:] / 255
+    pixels = layer[..., :3] * alpha + np.asarray(ImageOps.fit(ground.convert("RGB"), size)) * (1 - alpha)
+    light = np.exp(random.random() * (0.1 * _smooth_noise(size, 1, random) + random.normal(-0.1, 0.06, 3)))
+    pixels = cv2.GaussianBlur(np.float32(pixels * light), (0, 0), random.uniform(0.3, 1.2))
+    pixels += random.normal(0, random.uniform(0, 4), (*pixels.shape[:2], 1))
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
 def scan(thing: Image.Image, random: Random) -> Image.Image:
     """Return another scan or download of `thing`: a little askew, trimmed and relit."""
     turned = thing.convert("RGB").rotate(random.normal(0, 1), Image.BICUBIC, fillcolor="white")
@@ -107,18 +123,18 @@ def _cover_with_thumb(thing: Image.Image, random: Random) -> None:
     thing.paste((*skin.astype(int).tolist(), 255), mask=mask.filter(ImageFilter.GaussianBlur(2)))
 
 
-def _laid(thing: np.ndarray, size: tuple[int, int], random: Random) -> np.ndarray:
-    """Return RGBA pixels of `size` in which the thing is turned, tilted and a little bent."""
+def _laid(thing: np.ndarray, size: tuple[int, int], random: Random, *, care: float = 0) -> np.ndarray:
+    """Return RGBA pixels of `size` in which the thing is turned, tilted and bent, the less for `care`."""
     height, width = thing.shape[:2]
     corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32)
-    flat = (corners - (width / 2, height / 2)) * random.uniform(0.82, 1, 2)
-    flat /= 1 + flat @ random.normal(0, 0.15, (2, 1)) / max(width, height)
+    flat = (corners - (width / 2, height / 2)) * random.uniform(0.82, 1, 2) ** (1 - care)
+    flat /= 1 + flat @ random.normal(0, 0.15 * (1 - care), (2, 1)) / max(width, height)
     angle = random.normal(0, 0.2)
     turned = flat @ [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]
     placed = turned + np.multiply(size, random.normal(0.5, 0.04, 2))
     backward = cv2.getPerspectiveTransform(placed.astype(np.float32), corners)
     grid = np.dstack(np.meshgrid(*(np.arange(length, dtype=np.float32) for length in size)))
-    bend = _smooth_noise(size, 2, random) * random.choice([0, 0.003, 0.008]) * max(width, height)
+    bend = _smooth_noise(size, 2, random) * random.choice([0, 0.003, 0.008]) * (1 - care) * max(width, height)
     return cv2.remap(
         thing, cv2.perspectiveTransform(grid, backward) + bend.astype(np.float32), None, cv2.INTER_LINEAR
     )

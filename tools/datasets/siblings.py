@@ -162,14 +162,14 @@ def edition(studio: Studio, style: Random, own: Random) -> Image.Image:
 
 def numbered(studio: Studio, style: Random, own: Random) -> Image.Image:
     """One design, in which only some fine print differs, such as a collector number."""
-    return _with_own_line(studio, style, own, 0.022, 0.055)
+    return _with_own_line(studio, style, own, 0.02, 0.055)
 
 
 def _with_own_line(studio: Studio, style: Random, own: Random, low: float, high: float) -> Image.Image:
     """Return a design with a line whose letters are between these shares of its size."""
     face = (card, packet)[style.integers(2)](studio, style, style)
     size = np.exp(style.uniform(np.log(low), np.log(high))) * np.sqrt(face.width * face.height)
-    place, font = style.uniform(0.15, 0.85, 2) * face.size, studio.font(style, size)
+    place, font = style.uniform((0.15, 0.05), (0.85, 0.95)) * face.size, studio.font(style, size)
     stem, length = words(style, 1)[: style.integers(0, 5)], style.integers(2, 9)
     text = (
         "".join(map(str, own.integers(0, 10, length)))

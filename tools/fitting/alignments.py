@@ -111,7 +111,7 @@ class Rows:
     @property
     def needs_rival(self) -> np.ndarray:
         """Which rows are of a sibling that differs in fine print alone. Only a contest can tell those."""
-        return (self.families == "numbered, synthetic")[self.queries] & ~self.right
+        return np.char.startswith(self.families, "numbered")[self.queries] & ~self.right
 
     def weights(self, used: np.ndarray, synthetic: float = 1.0) -> np.ndarray:
         """Weigh a query's right rows as one, and its wrong ones as the root of their number.

@@ -6,6 +6,7 @@ Making them takes most of a fit's time, and they depend on no fitted weight, so 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,23 +14,43 @@ import numpy as np
 from PIL import Image
 
 from attnindex import Index
-from attnindex.detection import detection_keypoints
+from attnindex.geometry.windows import WHOLE, window_of
 from attnindex.images import decode, displayed_size, read
+from attnindex.matching.verdict import Judge
 from attnindex.presets.table import load_describer
+from attnindex.search.appearances import close_up_keypoints, detection_keypoints, place_of
 from attnindex.search.filters import Filter
 from attnindex.search.verification import Verifier
 from attnindex.vision.keypoints.detail import decode_detail
 from attnindex.vision.keypoints.extraction import DETECTION_EXTRACTION
 from attnindex.vision.keypoints.record import Keypoints
-from tools.datasets.camera import photograph, scan
+from tools.datasets.camera import photograph, photograph_well, recompressed, scan
 from tools.datasets.labelled import Label, Labelled, displayed
+from tools.datasets.layouts import log_uniform
 from tools.datasets.siblings import KINDS, Studio, in_other_colours, with_other_word, with_patch
 
-ROUTES = "query", "query", "query", "query", "similar", "detect"  # A synthetic query takes one at random.
+ROUTES = "query", "query", "query", "query", "similar", "detect"
+CLOSE_UP = "close-up"  # This route shows the object small, as one of many on a shelf.
+SMALL_SIDES = 55, 200  # Its longer side is then between these numbers of pixels.
 SERIES_LENGTH = 4
 NUM_DISTRACTORS = 60  # The distractors with the most votes are aligned, as in a search.
 
 _DESCRIBER = load_describer("default")
+
+
+class Shot(NamedTuple):
+    """A way to take synthetic queries: the `camera`, and the `routes` of which each takes one at random."""
+
+    name: str
+    camera: Callable[[Image.Image, Image.Image, np.random.Generator], Image.Image]
+    routes: Sequence[str]
+
+
+CASUAL = Shot("synthetic", photograph, ROUTES)
+CAREFUL = Shot("careful, synthetic", photograph_well, ROUTES)  # In such a photo, any change tells.
+SMALL = Shot("small, synthetic", photograph, (CLOSE_UP,))
+# The kinds of synthetic series that are taken in each way.
+SHOTS = {CASUAL: KINDS, CAREFUL: ("edition", "numbered", "document"), SMALL: ("card", "packet")}
 
 
 class Stored(NamedTuple):
@@ -69,6 +90,8 @@ def ask(
     others: Index | None = None,
 ) -> Trial:
     """Describe a query as the call `route` does. The distractors that it votes for join the `stored`."""
+    if route == CLOSE_UP:
+        return _ask_close_up(family, image, labels, stored)
     keypoints, margins = _described(image, route, box)
     if others:
         with others._store.reading() as snapshot:
@@ -78,9 +101,31 @@ def ask(
     return Trial(family, labels[0].name, keypoints, displayed_size(read(image)), labels, stored)
 
 
+def _ask_close_up(family: str, image: Any, labels: Sequence[Label], stored: Sequence[Stored]) -> Trial:
+    """Reduce a photo until its first object is small, and describe that. A box or an alignment locates it."""
+    (name, box), picture = labels[0], decode(read(image), DETECTION_EXTRACTION.side)
+    place, random = box and window_of(box, (0, 0, *picture.size)), np.random.default_rng(picture.pixels.sum())
+    if place is None:
+        right = [each.keypoints for each in stored if name in [label.name for label in each.labels or ()]]
+        found = chain(*Judge(_described(image, "query", None)[0]).align(right))
+        place = (
+            place_of(best) if (best := max(found, key=lambda each: each.geometry, default=None)) else WHOLE
+        )
+    size = np.array(picture.pixels.shape[1::-1])
+    zoom = log_uniform(random, *SMALL_SIDES) / max(np.subtract(place[2:], place[:2]) * size)
+    if zoom < 1:
+        small = Image.fromarray(picture.pixels).resize(
+            (size * zoom).round().astype(int).tolist(), Image.BICUBIC
+        )
+        picture = decode(read(recompressed(small, random)), DETECTION_EXTRACTION.side)
+    keypoints = close_up_keypoints(picture, _DESCRIBER.segment(picture).weights, place)[0]
+    return Trial(family, name, keypoints, displayed_size(read(image)), labels, stored)
+
+
 def _described(image: Any, route: str, box: Any) -> tuple[Keypoints, np.ndarray | None]:
     if route == "detect":
-        return detection_keypoints(_DESCRIBER, decode(read(image), DETECTION_EXTRACTION.side))
+        picture = decode(read(image), DETECTION_EXTRACTION.side)
+        return detection_keypoints(picture, _DESCRIBER.segment(picture).weights)
     if route == "similar":
         stored = store(image)
         return replace(Keypoints.decode(stored.keypoints), grey=decode_detail(stored.detail).levels), None
@@ -111,13 +156,25 @@ def real(data: Labelled, others: Index | None) -> Iterator[Trial]:
             yield ask(f"{data.name}, similar", photo, labels, rest, route="similar")
 
 
+def small(data: Labelled) -> Iterator[Trial]:
+    """Ask for each object of a folder's queries in a close-up."""
+    if not data.apart:
+        return
+    references = list(_references(data).values())
+    for key, labels in data.apart.labels.items():
+        for label in labels:
+            # Its neighbours are in view too, but cut.
+            trial = ask(f"{data.name}, small", data.apart.path(key), [label], references, route=CLOSE_UP)
+            yield trial if label.box else trial._replace(labels=labels)
+
+
 def strangers(photos: Sequence[Path], others: Index) -> Iterator[Trial]:
     """Ask `detect`, which tries the most alignments, about photos that hold none of the distractors."""
     for photo in photos:
         yield ask("strangers", photo, [Label(str(photo), None)], [], route="detect", others=others)
 
 
-def reprinted(data: Labelled, grounds: Studio, count: int) -> Iterator[Trial]:
+def reprinted(data: Labelled, grounds: Studio, count: int, shot: Shot) -> Iterator[Trial]:
     """Ask for flat references among synthetic siblings of theirs, in a real photo and in a synthetic one."""
     photos = {data.apart.wanted(key): data.apart.path(key) for key in data.apart.labels} if data.apart else {}
     keys = list(data.labels)
@@ -131,13 +188,15 @@ def reprinted(data: Labelled, grounds: Studio, count: int) -> Iterator[Trial]:
             with_other_word(picture, random),
         )
         own, siblings = store(picture, *labels), [store(edit) for edit in edits if edit]
-        photo = photograph(picture, grounds.photo(random), random)
-        yield ask(f"{data.name}, synthetic", photo, labels, [own, *siblings], route=random.choice(ROUTES))
-        if labels[0].name in photos and (len(keys) >= count or number < 2 * len(keys)):
+        photo = shot.camera(picture, grounds.photo(random), random)
+        yield ask(
+            f"{data.name}, {shot.name}", photo, labels, [own, *siblings], route=random.choice(shot.routes)
+        )
+        if shot is CASUAL and labels[0].name in photos and (len(keys) >= count or number < 2 * len(keys)):
             yield ask(f"{data.name}, edited", photos[labels[0].name], labels, [own, *siblings])
 
 
-def synthetic(kind: str, studio: Studio, grounds: Studio, count: int) -> Iterator[Trial]:
+def synthetic(kind: str, studio: Studio, grounds: Studio, count: int, shot: Shot) -> Iterator[Trial]:
     """Make `count` series of one kind, stored flat, scanned or photographed, and photograph each member."""
     for series in range(count):
         seed, name = [list(KINDS).index(kind), series], f"{kind} {series}"
@@ -147,7 +206,7 @@ def synthetic(kind: str, studio: Studio, grounds: Studio, count: int) -> Iterato
         ]
 
         def photographed(thing: Image.Image, random: Any = random) -> Image.Image:
-            return photograph(thing, grounds.photo(random), random)
+            return shot.camera(thing, grounds.photo(random), random)
 
         scanned: Callable[[Image.Image], Image.Image] = partial(scan, random=random)
         labels = [Label(f"{name} {n}", None) for n in range(SERIES_LENGTH)]
@@ -162,5 +221,5 @@ def synthetic(kind: str, studio: Studio, grounds: Studio, count: int) -> Iterato
                 0.5 if kind in ("document", "watermarked") else 0.15
             )
             photo = scanned(thing) if is_scan else photographed(thing)
-            trial = ask(f"{kind}, synthetic", photo, [label], stored, route=random.choice(ROUTES))
+            trial = ask(f"{kind}, {shot.name}", photo, [label], stored, route=random.choice(shot.routes))
             yield trial._replace(subject=name)

@@ -25,6 +25,7 @@ BLOCK = 8  # The side of a block of the cosine transform.
 MAX_BLOCKS = 255  # A side has at most this many blocks.
 MIN_STEP = 8  # With this quantisation step, every coefficient fits a byte.
 ROUNDING = 0.36  # Less than a half leaves more zeros, which saves more bytes than it costs in quality.
+MIN_INK_ALPHA = 0.25  # The grey level of a more transparent pixel is mostly rounding error.
 
 # A record begins with a zero, the background's grey level, and the length of the alpha plane. A record of
 # format 3 is a grey plane alone, of 19,200 pixels, and never begins with a zero.
@@ -64,9 +65,12 @@ def encode_detail(
     """Return the detail picture of a window's `grey` pixels, and of their uint8 `alpha` if they have any."""
     zoom = min(math.sqrt(MAX_PIXELS / grey.size), 1)
     rows, columns = (min(max(round(length * zoom / BLOCK), 1), MAX_BLOCKS) for length in grey.shape)
-    opacity = b"" if alpha is None else _encode_plane(alpha, rows, columns, max_bytes // 2)
+    grey, opacity = _reduced(grey, rows, columns), b""
+    if alpha is not None:
+        alpha = _reduced(alpha, rows, columns)
+        grey, opacity = _ink(grey, alpha / f32(255), background), _encode_plane(alpha, max_bytes // 2)
     room = max_bytes - _HEADER.size - len(opacity)
-    return _HEADER.pack(background, len(opacity)) + opacity + _encode_plane(grey, rows, columns, room)
+    return _HEADER.pack(background, len(opacity)) + opacity + _encode_plane(grey, room)
 
 
 def decode_detail(data: bytes) -> Detail:
@@ -74,8 +78,11 @@ def decode_detail(data: bytes) -> Detail:
         return Detail(_decode_plane(data))
     background, length = _HEADER.unpack_from(data)
     start = _HEADER.size + length
-    alpha = (_decode_plane(data[_HEADER.size : start]) / f32(255)).clip(max=1) if length else None
-    return Detail(_decode_plane(data[start:]), alpha, background)
+    grey = _decode_plane(data[start:])
+    if not length:
+        return Detail(grey)
+    alpha = (_decode_plane(data[_HEADER.size : start]) / f32(255)).clip(max=1)
+    return Detail(alpha * grey + (1 - alpha) * f32(background), alpha, background)
 
 
 def is_coarse(data: bytes) -> bool:
@@ -90,10 +97,24 @@ def finest_detail(coarse: bytes | None, preview: bytes, window: Window) -> bytes
     return coarse if coarse and coarse[0] * coarse[1] * BLOCK**2 >= grey.size else encode_detail(grey)
 
 
-def _encode_plane(values: np.ndarray, rows: int, columns: int, max_bytes: int) -> bytes:
-    """Reduce a plane to this many blocks, and code it with the finest step that fits `max_bytes`."""
-    small = average_map(values.T, (BLOCK * rows, BLOCK * columns)).T  # Rows first, which copies less.
-    planes = _forward(np.sqrt(small.clip(0) * f32(255)))
+def _reduced(values: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    return average_map(values.T, (BLOCK * rows, BLOCK * columns)).T  # Rows first, which copies less.
+
+
+def _ink(grey: np.ndarray, alpha: np.ndarray, background: int) -> np.ndarray:
+    """Take the background out of a picture, and fill what is transparent with the mean of the rest.
+
+    Edges are then coded once, in the alpha plane, and their errors do not add up on another background.
+    """
+    premultiplied = grey - (1 - alpha) * f32(background)
+    mean = f32(round(premultiplied.sum(dtype=float) / max(alpha.sum(dtype=float), 1)))
+    return np.asarray((mean + (premultiplied - alpha * mean) / alpha.clip(MIN_INK_ALPHA)).clip(0, 255), f32)
+
+
+def _encode_plane(values: np.ndarray, max_bytes: int) -> bytes:
+    """Code a plane of whole blocks with the finest step that fits `max_bytes`."""
+    planes = _forward(np.sqrt(values.clip(0) * f32(255)))
+    _, rows, columns = planes.shape
     means = np.diff(np.rint(planes[0].ravel() / BLOCK).clip(0, 255).astype(u8), prepend=u8(0))
     # Bytes grow about as the coefficients that are kept do, which gives the first step to try.
     sizes, kept = abs(planes[1:]).ravel(), max_bytes * 4 // 3

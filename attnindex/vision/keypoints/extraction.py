@@ -1,14 +1,15 @@
 """Keypoint extraction: detecting, selecting, describing and binarising keypoints, and adding a thumbnail."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.geometry.frozen.pictures import cell_means, resize_to_grey
+from attnindex.geometry.frozen.pictures import cell_means, resize_to_grey, shrink
 from attnindex.geometry.windows import WHOLE, Window, cells_of, snap_to_cells
-from attnindex.images import Picture
+from attnindex.images import Picture, fit
 from attnindex.jit import Array1, Array2, bool_, f32, i64, kernel, u32, u64
 from attnindex.vision.keypoints.detail import MAX_PIXELS, encode_detail
 from attnindex.vision.keypoints.detector import SIGMAS, detect
@@ -32,7 +33,7 @@ ATTENTION_GAIN = 1.0  # A fully attended peak gains this share of its score, so 
 CROWDING_POWER = 0.35
 BUCKET_SIDE = 56  # The side of a bucket, in pixels.
 MIN_BACKDROP_GREY = 240  # A margin that is all this light is a studio backdrop, and no part of the object.
-MAX_DETAIL_ENLARGEMENT = 1.25  # A detail picture gains little from more pixels than the image has.
+MAX_DETAIL_ENLARGEMENT = 1.25  # Detail is compared at hardly more pixels than the image has.
 MAX_REPEAT_DISTANCE = 8  # A keypoint within this Hamming distance of one on the first ground is the same.
 
 _SIZE_WEIGHTS = (SIGMAS.astype(float) ** SIZE_POWER).astype(np.float32)
@@ -68,6 +69,9 @@ QUERY_EXTRACTION = ExtractionOptions(
 )
 DETECTION_EXTRACTION = ExtractionOptions(
     side=1280, max_keypoints=4000, max_cells=320 * 240, second_orientations=True
+)
+CLOSE_UP_EXTRACTION = ExtractionOptions(
+    side=288, max_keypoints=500, max_cells=64 * 48, second_orientations=True
 )
 _MAX_BUCKETS_PER_SIDE = DETECTION_EXTRACTION.side // BUCKET_SIDE + 1
 
@@ -112,6 +116,7 @@ def find_keypoints(
     colours, weights, brightest = thumbnail(small, attention, window, size, options.max_cells)
     if ignore:
         colours[~_resize_nearest(allowed[rows, columns], colours.shape)] = UNKNOWN_COLOUR
+    zoom = MAX_DETAIL_ENLARGEMENT * max(picture.pixels.shape[:2]) / options.side
     keypoints = Keypoints(
         window=window,
         size=size,
@@ -120,7 +125,9 @@ def find_keypoints(
         colours=colours,
         attention=weights,
         brightest=brightest,
-        grey=grey[rows, columns],
+        grey=grey[rows, columns]
+        if zoom >= 1
+        else shrink(grey[rows, columns], fit(size, math.ceil(zoom * max(size)))),
     )
     return keypoints, margins
 
@@ -134,7 +141,7 @@ def find_stored_keypoints(
     assert grey is not None
     shown = picture.pixels[cells_of(found.window, picture.pixels.shape)]
     # A small window is taken again at the picture's full size, but is not stored much enlarged.
-    if grey.size < MAX_PIXELS or grey.size > MAX_DETAIL_ENLARGEMENT**2 * shown[..., 0].size:
+    if grey.size < MAX_PIXELS:
         grey = resize_to_grey(shown, round(MAX_DETAIL_ENLARGEMENT * max(shown.shape[:2])))
     if alpha is None:
         return replace(found, grey=None), encode_detail(grey)
