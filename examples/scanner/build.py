@@ -8,57 +8,82 @@ import base64
 import hashlib
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
+import catalogue
 import runtime
 
 import attnindex
 
-PRESETS = ("default", "mobile")  # The other presets need libraries that a browser lacks.
 SERVICE_WORKER = "service-worker.js"
-# worker.js fetches these itself, so that it can report its progress.
-DOWNLOADS = ["pyodide.asm.wasm", "python_stdlib.zip", "pyodide-lock.json", "packages.zip", "search.py"]
+SIZES = "scanner/sizes.json"
+INDEX = "scanner/index.attn"
+_HASHES = re.compile(rb"const FILES = (\{.*?\});", re.DOTALL)  # The service worker starts with this.
 
 
-def build(index: Path, wheel: Path, site: Path) -> None:
+def build(
+    index: Path, wheel: Path, site: Path, *, root: Path | None, group_by: str | None, with_page: bool
+) -> None:
     """Write the site. An earlier one in that folder is updated, and other files there are left alone."""
-    if (site / "index.html").exists() and not (site / "scanner/worker.js").exists():
-        raise FileExistsError(f"{site} holds another site's index.html; name a new folder")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name).resolve()
-        draft = shutil.copytree(
-            runtime.HERE / "page", scratch / "site", ignore=shutil.ignore_patterns("__pycache__", ".*")
+        draft, export = scratch / "site", scratch / "export.attn"
+        part = "" if with_page else "scanner"
+        shutil.copytree(
+            runtime.HERE / "page" / part, draft / part, ignore=shutil.ignore_patterns("__pycache__", ".*")
         )
-        export_index(index, scratch / "export.attn")
-        shutil.copyfile(scratch / "export.attn", draft / "scanner/index.attn")  # This drops the private mode.
+        catalogue.export(index, export, earlier=site / INDEX, root=root)
+        shutil.copyfile(export, draft / INDEX)  # This drops the private mode.
+        if with_page:
+            write_settings(draft, catalogue.grouping_field(export, group_by))
+        check_replaceable(site, draft, with_page=with_page)
         runtime.write_files(runtime.install(wheel, scratch), draft / "scanner")
-        write_manifests(draft)
+        sizes = {path.name: path.stat().st_size for path in sorted((draft / "scanner").iterdir())}
+        (draft / SIZES).write_text(json.dumps(sizes))
+        if with_page:
+            code = (runtime.HERE / SERVICE_WORKER).read_text()
+            (draft / SERVICE_WORKER).write_text(
+                f"const FILES = {json.dumps(hashes(draft), indent=2)};\n\n{code}"
+            )
         # Each file gets a new date, from which a host tells browsers that their copies are stale.
         shutil.copytree(draft, site, copy_function=shutil.copyfile, dirs_exist_ok=True)
 
 
-def export_index(path: Path, output: Path) -> None:
-    """Write the index as the public may see it: with no previews, and none of this machine's paths."""
-    with attnindex.Index.open(path, readonly=True) as index:
-        if (preset := index.info()["preset"]) not in PRESETS:
-            raise ValueError(f"{path} has the preset {preset!r}; a browser runs {' and '.join(PRESETS)}")
-        if not len(index):
-            raise ValueError(f"{path} holds no images")
-        index.tracker()  # If the index is too old for the tracker, this raises now and names the remedy.
-        index.export(output)
+def write_settings(site: Path, group_by: str | None) -> None:
+    path = site / "settings.js"
+    path.write_text(path.read_text().replace("GROUP_BY = null", f"GROUP_BY = {json.dumps(group_by)}"))
+    if group_by is not None:
+        print(f"Images that share the field {group_by!r} are one thing.")
 
 
-def write_manifests(site: Path) -> None:
-    """Tell the worker the size of each download, and the service worker the hash of every file."""
-    sizes = {name: (site / "scanner" / name).stat().st_size for name in [*DOWNLOADS, "index.attn"]}
-    (site / "scanner/sizes.json").write_text(json.dumps(sizes))
+def check_replaceable(site: Path, draft: Path, *, with_page: bool) -> None:
+    """Raise unless all that the build would replace is as an earlier build left it."""
+    if any((site / "scanner").glob("*")) and not (site / SIZES).exists():
+        raise FileExistsError(f"{site / 'scanner'} was not written by this command; name a new folder")
+    service_worker = site / SERVICE_WORKER
+    listed = _HASHES.match(service_worker.read_bytes()) if service_worker.exists() else None
+    built = json.loads(listed[1]) if listed else {}
+    others = [
+        name
+        for name, new in hashes(draft).items()
+        if "/" not in name and (site / name).exists() and integrity(site / name) not in (new, built.get(name))
+    ]
+    if with_page and service_worker.exists() and not listed:
+        others.append(SERVICE_WORKER)
+    if others:
+        raise FileExistsError(
+            f"{site} holds another site's, or an edited, {', '.join(others)}; "
+            "name a new folder, or pass --no-page to write only scanner/"
+        )
+
+
+def hashes(site: Path) -> dict[str, str]:
     files = sorted(path for path in site.rglob("*") if path.is_file())
-    hashes = {path.relative_to(site).as_posix(): integrity(path) for path in files}
-    code = (runtime.HERE / SERVICE_WORKER).read_text()
-    (site / SERVICE_WORKER).write_text(f"const FILES = {json.dumps(hashes, indent=2)};\n\n{code}")
+    return {path.relative_to(site).as_posix(): integrity(path) for path in files}
 
 
 def integrity(path: Path) -> str:
@@ -79,12 +104,24 @@ def main() -> None:
     parser.add_argument("index", type=Path)
     parser.add_argument("site", type=Path, help="the folder to write")
     parser.add_argument("--wheels", type=Path, default=Path("dist"), help="default: dist")
+    parser.add_argument("--root", type=Path, help="the folder that files' keys are made relative to")
+    page = parser.add_mutually_exclusive_group()
+    page.add_argument("--group-by", metavar="FIELD", help="images that share this field are one thing")
+    page.add_argument("--no-page", action="store_true", help="write only scanner/, for your own app")
     arguments = parser.parse_args()
     try:
-        build(arguments.index, newest_wheel(arguments.wheels), arguments.site)
+        build(
+            arguments.index,
+            newest_wheel(arguments.wheels),
+            arguments.site,
+            root=arguments.root,
+            group_by=arguments.group_by,
+            with_page=not arguments.no_page,
+        )
     except (attnindex.Error, OSError, ValueError) as error:
         sys.exit(f"Error: {error}")
-    print(f"To try it: python -m http.server --bind 127.0.0.1 --directory {arguments.site}")
+    if not arguments.no_page:
+        print(f"To try it: python -m http.server --bind 127.0.0.1 --directory {arguments.site}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What runs attnindex in a browser: Pyodide from npm, and the wheel with its dependencies from pip."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,9 @@ HERE = Path(__file__).resolve().parent
 # A browser would never read these files.
 _UNUSED = ["bin", "**/tests", "numpy/f2py", "numpy/_core/include", "**/*.a", "**/*.pyi", "**/*.pxd"]
 _UNUSED += ["*.dist-info/RECORD", "*.dist-info/direct_url.json"]  # These name folders of this machine.
+# Pyodide names modules that it imports only under Node, and a source map. A bundler would look for them.
+_NODE_IMPORT = re.compile(rb'import\("(ws|node:[\w/]+)"\)')
+_SOURCE_MAP = re.compile(rb"//# sourceMappingURL=\S+")
 
 
 class Runtime(NamedTuple):
@@ -49,7 +53,8 @@ def write_files(runtime: Runtime, folder: Path) -> None:
     for name in ("pyodide.asm.wasm", "pyodide-lock.json"):
         shutil.copyfile(runtime.pyodide / name, folder / name)
     for name in ("pyodide", "pyodide.asm"):  # Not every host knows that .mjs is JavaScript.
-        shutil.copyfile(runtime.pyodide / f"{name}.mjs", folder / f"{name}.js")
+        code = (runtime.pyodide / f"{name}.mjs").read_bytes()
+        (folder / f"{name}.js").write_bytes(_SOURCE_MAP.sub(b"", _NODE_IMPORT.sub(b"undefined", code)))
     for path in [path for pattern in _UNUSED for path in runtime.packages.glob(pattern)]:
         if path.is_dir():
             shutil.rmtree(path)

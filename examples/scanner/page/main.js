@@ -1,21 +1,25 @@
 // The page: it shows either the camera or a chosen photo, and what the scanner finds there.
 
-import { closeCamera, nextFrame, openCamera } from "./camera.js";
-import { hidePicture, showHits, showPicture } from "./hits.js";
-import { keepOffline } from "./offline.js";
+import { closeCamera, nextFrame, openCamera, otherCamera } from "./camera.js";
+import { hasCards, isEnlarged, replaceCards, updateCards } from "./cards.js";
+import { byId } from "./dom.js";
+import { keepOffline, onUpdate } from "./offline.js";
+import { hidePicture, showOutlines, showPicture } from "./outlines.js";
+import { readPicture } from "./scanner/pictures.js";
 import { openScanner, ScannerError } from "./scanner/scanner.js";
+import { POSSIBLE, searchFrame, searchPhoto } from "./sightings.js";
 
-const byId = (id) => document.getElementById(id);
 const [video, photo, file, progress] = ["camera", "photo", "file", "progress"].map(byId);
 
 let showing = new AbortController(); // This is aborted when the camera or photo gives way to the next.
+let resume = null; // While the camera is in use, this starts it again after the page was hidden.
 let broken = false; // This is set once the scanner itself has failed, and only a reload can help.
 
 const loading = openScanner({ onProgress });
 loading.then(() => say(""), fail).finally(async () => {
   progress.hidden = true;
   // This waits for the download, so that the files come from the browser's cache and not a second time.
-  byId("offline").hidden = broken || !(await keepOffline());
+  byId("offline").hidden = !(await keepOffline({ install: !broken })) || broken;
 });
 
 function onProgress(fraction) {
@@ -39,16 +43,18 @@ function fail(error) {
   stop();
   complain(error.message);
   byId("use-camera").hidden = byId("choose").hidden = true;
-  byId("reload").hidden = false;
+  byId("retry").hidden = false;
 }
 
+/** Take the camera or the photo away. The cards stay. */
 function stop() {
   showing.abort();
   closeCamera(video.srcObject);
-  video.srcObject = null;
+  video.srcObject = resume = null;
   hidePicture();
   if (progress.hidden || broken) say("");
   byId("use-camera").hidden = false;
+  byId("switch").hidden = true;
 }
 
 /** Stop what is being shown, and run `task`, which must end once its signal is aborted. */
@@ -66,54 +72,66 @@ async function show(task) {
   }
 }
 
-async function followCamera(signal) {
+const useCamera = (id) => show((signal) => followCamera(id, signal));
+
+async function followCamera(id, signal) {
   byId("use-camera").hidden = true;
-  const stream = await openCamera();
+  resume = () => useCamera(id);
+  if (document.hidden) return;
+  const stream = await openCamera(id);
   if (signal.aborted) return closeCamera(stream);
   stream.getVideoTracks()[0].onended = () => show(() => Promise.reject(new Error("The camera has stopped.")));
   [video.srcObject, video.hidden, photo.hidden] = [stream, false, true];
-  await video.play();
+  const [other] = await Promise.all([otherCamera(stream), video.play()]);
+  signal.throwIfAborted();
+  Object.assign(byId("switch"), { hidden: !other, onclick: () => useCamera(other) });
   const scanner = await loading;
   await scanner.reset();
   while (!signal.aborted) {
     const newer = nextFrame(video);
-    const hits = await scanner.track(video);
+    // While the cards cover the picture, the visitor is reading and not aiming.
+    const sightings = isEnlarged() ? [] : await searchFrame(scanner, video);
     signal.throwIfAborted();
-    showHits(hits);
-    say(hits.length ? "" : "Point the camera at an object.");
+    showOutlines(sightings);
+    if (!isEnlarged()) updateCards(sightings);
+    say(sightings.length || hasCards() ? "" : "Point the camera at an object.");
     await newer;
   }
 }
 
-async function searchPhoto(chosen, signal) {
-  URL.revokeObjectURL(photo.src);
-  // In Firefox, photo.decode() can resolve before a new source has loaded.
-  await new Promise((resolve, reject) => {
-    photo.onload = resolve;
-    photo.onerror = (error) => reject(new ScannerError("picture", error));
-    photo.src = URL.createObjectURL(chosen);
-  });
+async function answerPhoto(chosen, signal) {
+  replaceCards([]);
+  const { bitmap } = await readPicture(chosen);
   signal.throwIfAborted();
-  [video.hidden, photo.hidden] = [true, false];
-  showPicture(photo.naturalWidth, photo.naturalHeight);
+  Object.assign(photo, { width: bitmap.width, height: bitmap.height, hidden: false });
+  photo.getContext("2d").drawImage(bitmap, 0, 0);
+  video.hidden = true;
+  showPicture(bitmap.width, bitmap.height);
   const scanner = await loading;
   signal.throwIfAborted();
   say("Searching…");
-  const hits = await scanner.detect(photo);
+  const sightings = await searchPhoto(scanner, bitmap).finally(() => bitmap.close());
   signal.throwIfAborted();
-  showHits(hits);
-  say(hits.length ? "" : "Nothing from the catalogue was found in this photo.");
+  showOutlines(sightings);
+  replaceCards(sightings);
+  if (!sightings.length) say("Nothing from the catalogue was recognised in this photo.");
+  else say(sightings[0].certainty === POSSIBLE ? "It may be one of these. A closer photo could tell." : "");
 }
 
 // A stream has a size once it starts, and another whenever the phone is turned.
 video.onresize = () => video.srcObject && video.videoWidth && showPicture(video.videoWidth, video.videoHeight);
-byId("use-camera").onclick = () => show(followCamera);
+// A phone pauses the video for a call or another app, and Safari may leave it so.
+video.onpause = () => video.srcObject && video.play().catch(() => resume?.());
+// This turns the camera off in a hidden page, and on again when the visitor is back.
+document.onvisibilitychange = () => resume?.();
+byId("use-camera").onclick = () => useCamera();
 byId("choose").onclick = () => file.click();
-byId("reload").onclick = () => location.reload();
+byId("retry").onclick = byId("update").onclick = () => location.reload();
+onUpdate(() => (byId("update").hidden = false));
 file.onchange = () => {
   const [chosen] = file.files;
   file.value = ""; // Otherwise choosing the same photo again would go unnoticed.
-  if (chosen) show((signal) => searchPhoto(chosen, signal));
+  if (chosen) show((signal) => answerPhoto(chosen, signal));
 };
 
-show(followCamera);
+useCamera();

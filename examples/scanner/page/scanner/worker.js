@@ -1,29 +1,25 @@
-// Runs search.py in Pyodide. It answers each message of scanner.js with `hits`, or an error's `code`.
+// Runs search.py in Pyodide. It answers each message of scanner.js with a `result`, or an error's `code`.
 
 import { download } from "./download.js";
-import createPyodideModule from "./pyodide.asm.js";
-import { loadPyodide } from "./pyodide.js";
-
-// Each call uses a picture at no more than this long side. The browser shrinks a picture faster than Python does.
-const MAX_SIDES = { track: 640, query: 1280, detect: 1280 };
+import { fitted } from "./pictures.js";
 
 let search;
 let canvas;
 
 async function open() {
-  let files;
+  let files, pyodideCode;
   try {
-    files = await download((progress) => postMessage({ progress }));
+    [files, pyodideCode] = await download((progress) => postMessage({ progress }));
   } catch (error) {
-    return { code: "download", detail: String(error) };
+    return { code: error instanceof SyntaxError ? "browser" : "download", detail: String(error) };
   }
   // Pyodide would wait for ever on code that the browser refuses.
   if (!WebAssembly.validate(files["pyodide.asm.wasm"])) return { code: "browser" };
-  search = await startPython(files);
+  search = await startPython(files, pyodideCode);
   return JSON.parse(search.answer(JSON.stringify({ call: "open", options: {} })));
 }
 
-async function startPython(files) {
+async function startPython(files, { loadPyodide, createPyodideModule }) {
   // From here on the worker has no network. Pyodide fetches its own files, and is served the downloaded ones.
   self.fetch = async (url) => {
     const name = String(url).split("/").pop();
@@ -38,10 +34,9 @@ async function startPython(files) {
   return pyodide.runPython("ScannerBackend('/index.attn')");
 }
 
-/** Return the bitmap's pixels, with a long side of at most `side`. */
-function pixelsOf(bitmap, side) {
-  const scale = Math.min(side / Math.max(bitmap.width, bitmap.height), 1);
-  const [width, height] = [bitmap.width, bitmap.height].map((length) => Math.round(length * scale) || 1);
+/** Return the bitmap's pixels, with a long side of at most `maxSide`. The browser shrinks faster than Python. */
+function pixelsOf(bitmap, maxSide) {
+  const [width, height] = fitted([bitmap.width, bitmap.height], maxSide);
   if (canvas?.width !== width || canvas.height !== height) canvas = new OffscreenCanvas(width, height);
   const context = canvas.getContext("2d", { willReadFrequently: true });
   context.globalCompositeOperation = "copy";
@@ -50,14 +45,12 @@ function pixelsOf(bitmap, side) {
   return context.getImageData(0, 0, width, height);
 }
 
-function run({ call, options, bitmap }) {
-  if (!bitmap) return JSON.parse(search.answer(JSON.stringify({ call, options })));
-  const { data, width, height } = pixelsOf(bitmap, MAX_SIDES[call]);
-  const [across, down] = [bitmap.width / width, bitmap.height / height];
+function run({ call, options, picture }) {
+  if (!picture) return JSON.parse(search.answer(JSON.stringify({ call, options })));
+  const { bitmap, size, maxSide } = picture;
+  const { data, width, height } = pixelsOf(bitmap, maxSide);
   bitmap.close();
-  const answer = JSON.parse(search.answer(JSON.stringify({ call, options, size: [width, height] }), data));
-  for (const hit of answer.hits ?? []) hit.outline = hit.outline.map(([x, y]) => [x * across, y * down]);
-  return answer;
+  return JSON.parse(search.answer(JSON.stringify({ call, options, size: [width, height], fullSize: size }), data));
 }
 
 onmessage = async ({ data }) => {

@@ -1,0 +1,2 @@
+// build.py writes this file anew. Images that share this metadata field are one thing.
+export const GROUP_BY = null;
