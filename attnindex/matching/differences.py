@@ -16,6 +16,7 @@ from attnindex.geometry.smoothing import soften
 from attnindex.geometry.warping import warp_mesh
 from attnindex.jit import Array2, Array3, f32, f64, i16, kernel
 from attnindex.matching.change import CHANGED, INPUT_SCALE, SAME, network_inputs
+from attnindex.matching.evidence import outlier_map
 from attnindex.matching.overlay import CELL_SIDE, resized
 from attnindex.matching.verdict import Judge, Verdict
 from attnindex.matching.weights import fitted
@@ -23,6 +24,7 @@ from attnindex.vision.keypoints.detail import Detail
 
 MAX_DISAGREEMENT = 0.08  # Two ways to lay one picture on another are the same within this share of its side.
 MASK_POWER = 3  # A cell counts by this power of the chance that it has changed.
+MIN_DIFFERENCE = 0.45  # Two pictures with no cell that has a higher chance look the same.
 MIN_MASK_WEIGHT = 0.02  # Cells that count for less than this share of the most changed are skipped.
 RIDGE = 0.02  # Regularises the regression, as this much noise on each regressor would.
 
@@ -73,12 +75,17 @@ class StoredPair:
             if not (ours and theirs):  # An image of format 2 with no preview has no picture.
                 return None
             found = Judge(replace(second.stored, grey=theirs.levels)).with_detail(self._aligned[at], ours)
-            assert found.overlay and found.change is not None
+            laid, change = found.overlay, found.change
+            assert laid and change is not None
+            outliers = outlier_map(network_inputs(laid.stored, laid.query, laid.seen), change, laid.seen)
+            changed = np.maximum(change[CHANGED], outliers)
             self._differences[at] = Difference(
-                log_odds=float(fitted("rivals")(found.features)),
+                log_odds=float(fitted("rivals")(found.features))
+                if changed.max() > MIN_DIFFERENCE
+                else -np.inf,
                 features=found.features,
-                mask=found.change[CHANGED] ** MASK_POWER + f32(1e-9),
-                second=Detail(found.overlay.query).levels,
+                mask=changed**MASK_POWER + f32(1e-9),
+                second=Detail(laid.query).levels,
                 pose=found.pose,
             )
         return self._differences[at]

@@ -29,10 +29,15 @@ CHANGE_FEATURES = (
     "enclosed_change",  # The most changed area that the same cells enclose.
     "enclosed_share",  # The share of the enclosed, detailed cells that are unrelated,
     "enclosed_hole",  # and the largest hole that those make.
+    "outlier_cell",  # The cell that is the greatest outlier,
+    "outlier_word",  # and the greatest area of about 2 x 2.
     "correlation",  # The normalised cross-correlation of the cells that are the same,
     "sharpness",  # and the query's contrast in them, relative to the stored picture's.
 )
 MIN_DETAILED_ENERGY = 0.25  # A cell with this much energy after contrast normalisation counts in full.
+# A cell is half an outlier if its squared difference is this many times the usual one, plus the noise.
+OUTLIER_RATIO = 5.0
+OUTLIER_NOISE = 0.08
 
 # The planes of `cell_moments`.
 STORED_ENERGY = 0
@@ -62,6 +67,7 @@ def change_features(
     word, surely = smoothed(changed, 1), _times(changed, _times(changed, changed))
     holes, same_area = _times(_times(change[UNRELATED], enclosed), detailed), _dot(same, ones)
     stored, query = _dot(moments[STORED_ENERGY], same) + 0.01, _dot(moments[QUERY_ENERGY], same) + 0.01
+    outliers = _outliers(moments, change, seen)
     features = (
         math.log(rows * columns),
         math.log(same_area + 1),
@@ -81,12 +87,39 @@ def change_features(
         _logit(float(map_maximum(_times(word, enclosed)))),
         _logit(_dot(holes, ones) / (_dot(_times(detailed, seen), enclosed) + 1)),
         _logit(float(map_maximum(smoothed(smoothed(holes, 1), 2)))),
+        _logit(float(map_maximum(outliers))),
+        _logit(float(map_maximum(smoothed(outliers, 1)))),
         _logit(_dot(moments[JOINT_ENERGY], same) / math.sqrt(stored * query)),
         math.log(query / stored),
     )
     out = np.empty(len(features))
     for at in range(len(features)):
         out[at] = features[at]
+    return out
+
+
+@kernel
+def outlier_map(inputs: Array3[i16], change: Array3[f32], seen: Array2[f32]) -> Array2[f32]:
+    """Return how much more each cell differs than the same ones do, in 0..1.
+
+    The network allows for a camera's blur and noise. Between two clean pictures, this sees finer print.
+    """
+    return _outliers(cell_moments(inputs), change, seen)
+
+
+@helper
+def _outliers(moments: Array3[f32], change: Array3[f32], seen: Array2[f32]) -> Out2[f32]:
+    (rows, columns), gaps, out = seen.shape, np.empty(seen.shape, f32), np.zeros(seen.shape, f32)
+    for y in range(rows):
+        for x in range(columns):
+            energy = moments[STORED_ENERGY, y, x] + moments[QUERY_ENERGY, y, x]
+            gaps[y, x] = energy - 2 * moments[JOINT_ENERGY, y, x]
+    usual = _dot(gaps, change[SAME]) / (_dot(moments[STORED_ENERGY], change[SAME]) + 0.01)
+    for y in range(1, rows - 1):  # At the edge of either picture, the surroundings make outliers.
+        for x in range(1, columns - 1):
+            inside = min(min(seen[y - 1, x], seen[y + 1, x]), min(seen[y, x - 1], seen[y, x + 1]))
+            share = gaps[y, x] / (gaps[y, x] + OUTLIER_RATIO * usual + OUTLIER_NOISE)
+            out[y, x] = share * inside * (seen[y, x] - change[UNRELATED, y, x])
     return out
 
 

@@ -58,6 +58,19 @@ def scan(thing: Image.Image, random: Random) -> Image.Image:
     return recompressed(Image.fromarray((pixels * random.uniform(0.85, 1)).astype(np.uint8)), random)
 
 
+def reframed(thing: Image.Image, random: Random) -> Image.Image:
+    """Return another file made from `thing`: turned a little, cropped or padded, and resized."""
+    edges = random.exponential(random.choice([0.02, 0.15]), 4).clip(max=0.4) * (1, 1, -1, -1) + (0, 0, 1, 1)
+    turned = thing.rotate(random.normal(0, 2) * random.integers(2), Image.BICUBIC)
+    picture = turned.crop(tuple((edges * (thing.size * 2)).round()))
+    if random.random() < 0.2:
+        picture = ImageOps.expand(
+            picture, int(random.integers(5, 80)), tuple(random.integers(0, 256, 3).tolist())
+        )
+    picture = ImageOps.scale(picture, random.uniform(0.4, 1.2))
+    return recompressed(picture, random) if random.random() < 0.5 else picture
+
+
 def recompressed(picture: Image.Image, random: Random) -> Image.Image:
     picture.convert("RGB").save(file := io.BytesIO(), "JPEG", quality=int(random.integers(55, 95)))
     return Image.open(file).convert("RGB")

@@ -30,7 +30,6 @@ RIGHT = 1
 DISTRACTOR = 2
 MAX_COMPARED = {WRONG: 10, RIGHT: 4, DISTRACTOR: 4}  # The detail of this many is compared for each query.
 MAX_STORED_PAIRS = 6  # This many pairs of those are compared with each other.
-MIN_MASK = 0.01  # Two pictures with no cell that counts for more have no contest.
 
 _SAME_AREA = FEATURES["detail"].index("same_area")
 
@@ -169,11 +168,10 @@ def compare(trials: Iterable[Trial]) -> Compared:
         stored_rows, contest_rows = [], []
         for first, second, difference in islice(_differences(found, judge), MAX_STORED_PAIRS):
             two = found[first], found[second]
-            if difference.mask.max() > MIN_MASK:
-                features = contest_features(two[0].verdict, two[1].verdict, difference)
-                contest_rows += [(each.kind, row) for each, row in zip(two, features, strict=True)]
-                differences += [len(stored_pairs) + len(stored_rows)] * 2
-                sides += [(start + first, start + second), (start + second, start + first)]
+            features = contest_features(two[0].verdict, two[1].verdict, difference)
+            contest_rows += [(each.kind, row) for each, row in zip(two, features, strict=True)]
+            differences += [len(stored_pairs) + len(stored_rows)] * 2
+            sides += [(start + first, start + second), (start + second, start + first)]
             stored_rows.append((WRONG if _show_one_thing(*two) else RIGHT, difference.features))
             leaders.append(start + first)
         stored_pairs.add(trial, stored_rows)
@@ -199,9 +197,9 @@ def _differences(found: Sequence[Labelled], judge: Judge) -> Iterator[tuple[int,
         for second in [at for at in others if places[first].faces(places[at])][: MAX_STORED_PAIRS // 2]:
             theirs = found[second]
             details = partial(tuple, [decode_detail(each.stored.detail) for each in (ours, theirs)])
-            if difference := StoredPair(ours.verdict, theirs.verdict).difference(
-                ours.verdict, theirs.verdict, details
-            ):
+            pair = StoredPair(ours.verdict, theirs.verdict)
+            difference = pair.difference(ours.verdict, theirs.verdict, details)
+            if difference and difference.log_odds > -np.inf:
                 yield first, second, difference
 
 

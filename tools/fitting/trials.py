@@ -24,7 +24,7 @@ from attnindex.search.verification import Verifier
 from attnindex.vision.keypoints.detail import decode_detail
 from attnindex.vision.keypoints.extraction import DETECTION_EXTRACTION
 from attnindex.vision.keypoints.record import Keypoints
-from tools.datasets.camera import photograph, photograph_well, recompressed, scan
+from tools.datasets.camera import photograph, photograph_well, recompressed, reframed, scan
 from tools.datasets.labelled import Label, Labelled, displayed
 from tools.datasets.layouts import log_uniform
 from tools.datasets.siblings import KINDS, Studio, in_other_colours, with_other_word, with_patch
@@ -188,9 +188,14 @@ def reprinted(data: Labelled, grounds: Studio, count: int, shot: Shot) -> Iterat
             with_other_word(picture, random),
         )
         own, siblings = store(picture, *labels), [store(edit) for edit in edits if edit]
+        twins = [store(reframed(picture, random), *labels) for _ in range(random.integers(3))]
         photo = shot.camera(picture, grounds.photo(random), random)
         yield ask(
-            f"{data.name}, {shot.name}", photo, labels, [own, *siblings], route=random.choice(shot.routes)
+            f"{data.name}, {shot.name}",
+            photo,
+            labels,
+            [own, *twins, *siblings],
+            route=random.choice(shot.routes),
         )
         if shot is CASUAL and labels[0].name in photos and (len(keys) >= count or number < 2 * len(keys)):
             yield ask(f"{data.name}, edited", photos[labels[0].name], labels, [own, *siblings])
@@ -214,8 +219,11 @@ def synthetic(kind: str, studio: Studio, grounds: Studio, count: int, shot: Shot
         stored = [
             store(form(thing) if form else thing, label) for thing, label in zip(things, labels, strict=True)
         ]
-        if random.random() < 0.3:  # One thing is stored twice, and is not its own rival.
+        # Some things are stored twice, and are not their own rivals.
+        if random.random() < 0.3:
             stored.append(store(photographed(things[0]), labels[0]))
+        if random.random() < 0.7 and things[1].mode == "RGB":
+            stored.append(store(reframed(things[1], random), labels[1]))
         for thing, label in zip(things, labels, strict=True):
             is_scan = thing.mode == "RGB" and random.random() < (
                 0.5 if kind in ("document", "watermarked") else 0.15
