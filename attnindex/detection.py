@@ -62,14 +62,18 @@ class Detection:
         """Return a hit for each appearance of an object, the best first."""
         if not self._allowed.max_count:
             return []
-        found = [each for each in self._appearances() if each.hit.confidence >= wanted.lowest_confidence]
-        hits = [_scored(each, self._scorer(each.hit.query_box)) for each in best_at_each_place(found)]
+        found = self._appearances()
+        likely = self._identified(found)
+        found = [each for each in found if each.hit.confidence >= wanted.lowest_confidence]
+        hits = [
+            _scored(each, self._scorer(each.hit.query_box)) for each in best_at_each_place(found)
+        ] + likely
         if not wanted.lowest_confidence:
-            likely = [] if any(hit.verified for hit in hits) else self._likely()
-            hits += likely + list(self._by_regions(hits + likely))
-            # A verified hit beats a likely one, and that beats any look-alike.
-            ranks = [2 * hit.verified + (hit in likely) + hit.score for hit in hits]
-            hits = [hits[at] for at in one_for_each_place(hits, ranks)]
+            hits += self._by_regions(list(hits))
+        hits = [hit for hit in hits if hit.confidence >= wanted.lowest_confidence]
+        # A verified hit beats a likely one, and that beats any look-alike.
+        ranks = [2 * hit.verified + (hit in likely) + hit.score for hit in hits]
+        hits = [hits[at] for at in one_for_each_place(hits, ranks)]
         hits = [hit for hit in hits if wanted.admits(hit)]
         hits.sort(key=lambda hit: (-hit.score, hit.key, hit.query_box))
         return hits if wanted.group_by is None else wanted.first_of_each_group(hits)
@@ -78,9 +82,7 @@ class Detection:
         """Explain the hit that `find` gives for one image at this place, or would if it scored enough."""
         query_box, key = check_box(place, self._picture.size), self._snapshot.entry(image_id).key
         found = self._appearances([image_id])
-        if not any(each.hit.verified for each in found) and any(
-            (hit.key, hit.query_box) == (key, query_box) for hit in self._likely()
-        ):
+        if any((hit.key, hit.query_box) == (key, query_box) for hit in self._identified(found)):
             return explain(self._whole_scorer, self._allowed, image_id, self._group_by)
         scorer = self._scorer(query_box)
         here = [each for each in found if (each.image_id, each.hit.query_box) == (image_id, query_box)]
@@ -96,9 +98,9 @@ class Detection:
         attention = self._describer.segment(self._picture).weights
         return AppearanceSearch(self._allowed, self._picture, attention, self._group_by).find(also)
 
-    def _likely(self) -> list[Hit]:
-        """Return the hit of `identify`, if it has one. That takes the picture for a photo of one thing."""
-        if not self._snapshot.header.with_keypoints:
+    def _identified(self, found: Sequence[Appearance]) -> list[Hit]:
+        """Return any hit of `identify` if nothing `found` is verified, as in a photo of one plain thing."""
+        if not self._snapshot.header.with_keypoints or any(each.hit.verified for each in found):
             return []
         hit = Identification(self._whole_scorer, self._allowed, self._group_by).answer().hit
         return [hit] if hit else []

@@ -60,6 +60,24 @@ def test_a_mirrored_picture_gives_mirrored_boxes(index):
     assert iou(hit.query_box, (592, 640, 720, 810)) > 0.8
 
 
+@pytest.mark.slow
+def test_every_front_of_a_full_shelf_is_counted_once_down_to_fifty_pixels(index):
+    fronts = [(n % 3, (12 + n % 11 * 56, 20 + n // 11 * 90)) for n in range(55)]
+    shelf = table(0)
+    for number, corner in fronts:
+        shelf.paste(cover(number or 99).resize((51, 68), Image.LANCZOS), corner)
+    found = [(hit.metadata["sku"], hit.query_box) for hit in index.detect(shelf, verified=True)]
+    wanted = [(number, (x, y, x + 51, y + 68)) for number, (x, y) in fronts if number]
+    assert len(found) == len(wanted) == 36
+    assert all(any(n == m and iou(box, other) > 0.8 for m, other in found) for n, box in wanted)
+
+
+def test_a_stored_crop_does_not_hide_the_whole(tmp_path):
+    with Index.open(tmp_path / "i.attn") as index:
+        index.add_many({"whole": cover(0), "crop": cover(0).crop((80, 0, 240, 160))})
+        assert [hit.key for hit in index.detect(SCENE)] == ["whole"]
+
+
 def fruit(seed, *things):
     picture = Image.new("RGB", (640, 480), (120 + seed, 125, 120))
     for colour, box in things:

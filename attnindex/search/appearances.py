@@ -70,7 +70,7 @@ class AppearanceSearch:
         self._looked_at: list[Window] = []
 
     def find(self, also: Sequence[int] = ()) -> list[Appearance]:
-        """Return the probable appearances, of which several may be on one place. The ids in `also` are tried too."""
+        """Return the probable appearances, several to a place. The ids in `also` are tried without votes."""
         found, taken, sides = list[Appearance](), list[Window](), [False, True]  # A front camera mirrors.
         while True:
             keypoints, margins = detection_keypoints(self._picture, self._attention, taken)
@@ -160,7 +160,7 @@ def close_up_keypoints(
 
 
 def best_at_each_place(found: Sequence[Appearance]) -> list[Appearance]:
-    """Return one appearance for each place: the likeliest, but a verified whole before a stored crop of it."""
+    """Return the likeliest appearance at each place, but a verified whole before a stored crop of it."""
     verified = [each.hit.query_box for each in found if each.hit.verified]
 
     def is_part(box: Sequence[float]) -> bool:
@@ -183,7 +183,7 @@ def one_for_each_place(hits: Sequence[Hit], ranks: Sequence[float]) -> list[int]
 
 
 def place_of(verdict: Verdict) -> Window:
-    """Return the window of the picture that a stored one would fill. A weak alignment's perspective is ignored."""
+    """Return the window that a stored picture would fill, ignoring a weak alignment's unsure perspective."""
     centre, step = verdict.stored.positions[verdict.inliers[:, 1]].mean(axis=0), 0.01
     origin, *beside = project(verdict.pose, centre + step * np.array([(0, 0), (1, 0), (0, 1)]))
     corners = origin + (UNIT_CORNERS - centre) @ (beside - origin) / step

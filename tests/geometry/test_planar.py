@@ -1,4 +1,4 @@
-"""A verified hit's outline, homography, straightened picture and pose, on synthetic photos of known geometry."""
+"""A verified hit's outline, homography, straightened picture and pose, on synthetic photos."""
 
 import cv2
 import numpy as np

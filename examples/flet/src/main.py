@@ -35,10 +35,11 @@ def as_frame(picture: bytes, mirrored: bool) -> np.ndarray:
 
 
 def recognise(index: Index, frame: np.ndarray) -> str:
-    hits = index.query(frame, k=1, verified=True)
-    if not hits:
-        return "Not in the catalogue"
-    return hits[0].metadata.get("name") or Path(hits[0].key).stem
+    answer = index.identify(frame, group_by="name")
+    names = [str(hit.metadata.get("name") or Path(hit.key).stem) for hit in answer.candidates]
+    if answer.hit:
+        return names[0] if answer.status == "sure" else f"Probably {names[0]}"
+    return f"One of {', '.join(names)}" if answer.status == "ambiguous" else "Not in the catalogue"
 
 
 def teach(index: Index, frame: np.ndarray, name: str) -> str:
