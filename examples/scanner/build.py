@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import catalogue
+import exporting
 import runtime
 
 import attnindex
@@ -36,19 +36,16 @@ def build(
         shutil.copytree(
             runtime.HERE / "page" / part, draft / part, ignore=shutil.ignore_patterns("__pycache__", ".*")
         )
-        catalogue.export(index, export, earlier=site / INDEX, root=root)
+        exporting.export(index, export, earlier=site / INDEX, root=root)
         shutil.copyfile(export, draft / INDEX)  # This drops the private mode.
         if with_page:
-            write_settings(draft, catalogue.grouping_field(export, group_by))
+            write_settings(draft, exporting.grouping_field(export, group_by))
         check_replaceable(site, draft, with_page=with_page)
         runtime.write_files(runtime.install(wheel, scratch), draft / "scanner")
         sizes = {path.name: path.stat().st_size for path in sorted((draft / "scanner").iterdir())}
         (draft / SIZES).write_text(json.dumps(sizes))
         if with_page:
-            code = (runtime.HERE / SERVICE_WORKER).read_text()
-            (draft / SERVICE_WORKER).write_text(
-                f"const FILES = {json.dumps(hashes(draft), indent=2)};\n\n{code}"
-            )
+            write_service_worker(draft)
         # Each file gets a new date, from which a host tells browsers that their copies are stale.
         shutil.copytree(draft, site, copy_function=shutil.copyfile, dirs_exist_ok=True)
 
@@ -58,6 +55,11 @@ def write_settings(site: Path, group_by: str | None) -> None:
     path.write_text(path.read_text().replace("GROUP_BY = null", f"GROUP_BY = {json.dumps(group_by)}"))
     if group_by is not None:
         print(f"Images that share the field {group_by!r} are one thing.")
+
+
+def write_service_worker(site: Path) -> None:
+    code = (runtime.HERE / SERVICE_WORKER).read_text()
+    (site / SERVICE_WORKER).write_text(f"const FILES = {json.dumps(hashes(site), indent=2)};\n\n{code}")
 
 
 def check_replaceable(site: Path, draft: Path, *, with_page: bool) -> None:

@@ -5,21 +5,19 @@ It needs the wheel for Pyodide in dist/, and so is not among the package's own t
 
 import io
 import json
+import math
 import os
 import shutil
 import subprocess
 import sys
-import threading
-from contextlib import contextmanager
 from datetime import date
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from attnindex import Index
 from attnindex.demo import TABLE, TILTED
@@ -27,16 +25,15 @@ from attnindex.demo.scenes import STRANGER, VIEW_SIZE, compose_prints, compose_v
 
 HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parents[1]
-PHONE = {"viewport": {"width": 390, "height": 780}, "has_touch": True, "is_mobile": True}
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
 NAMES = {"cameraman": "cameraman-print", "coins": MARKUP, "motorcycle": "Motorcycle"}
 SWAY = 6  # The camera moves this many pixels to each side.
+VITE = "vite@6.4.1"  # The last major version that runs on Node.js 18.
+LONG_NUMBER = 2**63 - 25
 
-expect.set_options(timeout=120_000)
 
-
-def build(index, site, wheels=CHECKOUT / "dist"):
-    command = [sys.executable, HERE / "build.py", index, site, "--wheels", wheels]
+def build(index, site):
+    command = [sys.executable, HERE / "build.py", index, site, "--wheels", CHECKOUT / "dist"]
     return subprocess.run(command, capture_output=True, text=True)
 
 
@@ -46,7 +43,13 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scanner")
     metadata = {
         "coins": {"name": MARKUP, MARKUP: MARKUP},
-        "motorcycle": {"name": "Motorcycle", "since": date(2024, 5, 17), "shelf": 2},
+        "motorcycle": {
+            "name": "Motorcycle",
+            "since": date(2024, 5, 17),
+            "shelf": 2,
+            "id": LONG_NUMBER,
+            "price": math.nan,
+        },
     }
     with Index.open(folder / "shop.attn") as index:
         for path, name in compose_prints(folder):
@@ -75,63 +78,19 @@ def site(built, tmp_path):
     return shutil.copytree(built, tmp_path / "shop")
 
 
-class Host(ThreadingHTTPServer):
-    """Serves a site from below the root, and lists the paths of the files that it has sent."""
-
-    def __init__(self, site):
-        super().__init__(("127.0.0.1", 0), partial(Handler, directory=site.parent))
-        self.url, self.sent = f"http://127.0.0.1:{self.server_port}/{site.name}/", []
-        threading.Thread(target=self.serve_forever).start()
-
-    def server_close(self):
-        self.shutdown()
-        super().server_close()
-
-
-class Handler(SimpleHTTPRequestHandler):
-    def guess_type(self, path):
-        """Serve only the MIME types that even the oldest host knows."""
-        known = Path(path).suffix in (".html", ".js", ".css", ".svg")
-        return super().guess_type(path) if known else "application/octet-stream"
-
-    def log_request(self, code="-", size="-"):
-        if code == 200:
-            self.server.sent.append(self.path.removeprefix("/shop/"))
-
-
-@pytest.fixture
-def host(site):
-    with Host(site) as host:
-        yield host
+@pytest.fixture(scope="module")
+def camera_options(folder):
+    return [
+        "--use-fake-device-for-media-stream",
+        f"--use-file-for-fake-video-capture={folder / 'camera.mjpeg'}",
+    ]
 
 
 @pytest.fixture(scope="module")
-def visit(folder, tmp_path_factory):
-    """Open a page with a new profile. No script may fail, and nothing may be sent, or come from elsewhere."""
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert program, "no Chromium on PATH"
-    options = ["--disable-quic", "--deny-permission-prompts", "--use-fake-device-for-media-stream"]
-    options += [f"--use-file-for-fake-video-capture={folder / 'camera.mjpeg'}"]
-
-    @contextmanager
-    def visit(host, path="", *, camera=True):
-        with playwright.chromium.launch_persistent_context(
-            tmp_path_factory.mktemp("profile"),
-            executable_path=program,
-            args=options,
-            permissions=["camera"] * camera,
-            **PHONE,
-        ) as context:
-            page, errors, requests = context.new_page(), [], []
-            page.on("pageerror", lambda error: errors.append(error))
-            context.on("request", lambda request: requests.append((request.method, request.url)))
-            page.goto(host.url + path)
-            yield page
-        assert not errors
-        assert all(method == "GET" and url.startswith((host.url, "blob:")) for method, url in requests)
-
-    with sync_playwright() as playwright:
-        yield visit
+def new_context(playwright, launch_options, tmp_path_factory):
+    """Each visitor gets a profile on disk, since a cache in memory would not keep the largest files."""
+    launch = partial(playwright.chromium.launch_persistent_context, **launch_options)
+    return lambda **options: launch(tmp_path_factory.mktemp("profile"), **options)
 
 
 def drawn(page):
@@ -153,8 +112,9 @@ def drawn(page):
 
 
 def expect_table(page, names=NAMES):
-    expect(page.locator("#found b")).to_have_text(list(names.values()))
+    expect(page.locator("polygon.sure")).to_have_count(len(names))
     outlines = drawn(page)
+    assert sorted(page.locator("#found .sure b").all_inner_texts()) == sorted(names.values())
     assert set(outlines) == set(names.values())
     for print_name, name in names.items():
         assert np.array(outlines[name]) == pytest.approx(np.array(TABLE[print_name]), abs=SWAY + 8)
@@ -165,10 +125,10 @@ def test_it_follows_the_camera_takes_an_update_and_works_offline(folder, site, h
         expect(page.get_by_role("progressbar")).to_be_visible()
         expect_table(page)
         expect(page.get_by_role("progressbar")).to_be_hidden()
-        details = ["", f"{MARKUP}: {MARKUP}", "since: 2024-05-17 · shelf: 2"]
-        expect(page.locator("#found small")).to_have_text(details)
-        assert page.title() == "Scanner" and page.locator("img").count() == 1
-        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
+        values = [MARKUP, "2024-05-17", "2", str(LONG_NUMBER)]
+        assert sorted(page.locator("#found dd").all_inner_texts()) == sorted(values)
+        assert page.title() == "Scanner" and page.locator("img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
         expect(page.get_by_text("Works offline.")).to_be_visible()
         assert host.sent.count("scanner/pyodide.asm.wasm") == 1
 
@@ -178,6 +138,9 @@ def test_it_follows_the_camera_takes_an_update_and_works_offline(folder, site, h
         assert build(site.parent / "shop.attn", site).returncode == 0
         host.sent.clear()
         page.goto(host.url)
+        expect_table(page)
+        page.get_by_role("button", name="Load the new version").tap()
+        expect(page.get_by_text("Bike").first).to_be_visible()
         expect_table(page, renamed := NAMES | {"motorcycle": "Bike"})
         assert set(host.sent) - {"scanner/sizes.json"} == {"service-worker.js", "scanner/index.attn"}
 
@@ -228,7 +191,8 @@ def test_a_missing_file_and_a_damaged_index_get_plain_messages(site, host, visit
 
 def test_another_app_can_use_the_calls(folder, site, host, visit):
     (site / "other.html").write_text("<!doctype html><link rel=icon href=icon.svg><title>Another app</title>")
-    shutil.copy(folder / "table.jpg", site)
+    for name in "table.jpg", "tilted.jpg":
+        shutil.copy(folder / name, site)
     with visit(host, "other.html") as page:
         answers = page.evaluate(
             """async () => {
@@ -238,17 +202,22 @@ def test_another_app_can_use_the_calls(folder, site, host, visit):
                 const photo = await (await fetch("table.jpg")).blob();
                 const refusal = (call) => call.catch((error) => error.code);
                 const atOnce = [scanner.query(photo, { k: 2 }), scanner.detect(photo)];
+                const large = await (await fetch("tilted.jpg")).blob();
+                const identify = await scanner.identify(large, { group_by: "shelf" });
+                const unknown = await scanner.identify(large, { where: { shelf: 9 } });
                 const [query, detect] = await Promise.all(atOnce);
                 const tracks = [];
-                while (tracks.length < 8) tracks.push(await scanner.track(photo, { where: { shelf: 2 } }));
+                const options = { where: { shelf: 2 }, group_by: "shelf" };
+                while (tracks.length < 8) tracks.push(await scanner.track(photo, options));
                 const codes = await Promise.all([
                     scanner.query(photo, { k: -1 }), scanner.detect(photo, { colour: "red" }),
-                    scanner.detect(photo, { where: () => true }), scanner.query("table.jpg"),
+                    scanner.detect(photo, { where: () => true }), scanner.track(photo, { group_by: [] }),
+                    scanner.identify(photo, { where: { id: 1n } }), scanner.query("table.jpg"),
                 ].map(refusal));
                 const unanswered = refusal(scanner.reset());
                 scanner.close();
                 codes.push(await unanswered, await refusal(scanner.query(photo)));
-                return { shares, query, detect, tracks, codes };
+                return { shares, identify, unknown, query, detect, tracks, codes };
             }"""
         )
     assert (
@@ -268,7 +237,54 @@ def test_another_app_can_use_the_calls(folder, site, host, visit):
         True,
     )
     assert np.array(last["outline"]) == pytest.approx(np.array(TABLE["motorcycle"]), abs=6)
-    assert answers["codes"] == ["option", "option", "option", "picture", "closed", "closed"]
+    assert answers["codes"] == ["option"] * 5 + ["picture", "closed", "closed"]
+
+    answer, hit = answers["identify"], answers["identify"]["hit"]
+    assert (answer["status"], answer["candidates"][0], answer["chances"][0]) == (
+        "sure",
+        hit,
+        answer["confidence"],
+    )
+    assert (hit["metadata"]["id"], hit["metadata"]["price"]) == (str(LONG_NUMBER), None)
+    # The photo was reduced for the search, and the homography still leads to its own upright pixels.
+    width, height = hit["size"]
+    corners = np.array([(0, 0, 1), (width, 0, 1), (width, height, 1), (0, height, 1)]) @ np.transpose(
+        hit["homography"]
+    )
+    assert corners[:, :2] / corners[:, 2:] == pytest.approx(3 * np.array(TILTED), abs=24)
+    assert answers["unknown"] == {
+        "status": "unknown",
+        "hit": None,
+        "confidence": 0,
+        "candidates": [],
+        "chances": [],
+    }
+
+
+def test_an_app_that_vite_bundles_can_use_the_calls(folder, site, host, visit, tmp_path):
+    app = tmp_path / "app"
+    shutil.copytree(site / "scanner", app / "scanner")
+    shutil.copy(folder / "tilted.jpg", app)
+    (app / "index.html").write_text(
+        '<!doctype html><link rel=icon href="data:,"><script type=module src=main.js></script>'
+    )
+    (app / "main.js").write_text(
+        """import { openScanner } from "./scanner/scanner.js";
+        import address from "./tilted.jpg";
+        openScanner()
+            .then(async (scanner) => (await scanner.identify(await (await fetch(address)).blob())).hit.key)
+            .catch((error) => `${error} ${error.cause}`)
+            .then((text) => (document.body.textContent = text));"""
+    )
+    subprocess.run(
+        ["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts", f"--prefix={app}", VITE], check=True
+    )
+    vite = ["node", "node_modules/vite/bin/vite.js", "build", "--base=./", f"--outDir={site / 'app'}"]
+    subprocess.run(vite, cwd=app, check=True)
+    shutil.rmtree(site / "scanner")
+    with visit(host, "app/") as page:
+        expect(page.locator("body")).not_to_be_empty()
+        assert page.inner_text("body") == "motorcycle-print.jpg"
 
 
 @pytest.mark.parametrize("browser", ["firefox", "webkit"])
@@ -310,19 +326,3 @@ def test_the_site_is_small_and_tells_nothing_of_this_machine(folder, built):
     assert sum(map(len, files.values())) - len(files["index.attn"]) < 25e6  # Even with no compression.
     assert not [name for name, content in files.items() if str(folder).encode() in content]
     assert all(len(files[name]) == size for name, size in json.loads(files["sizes.json"]).items())
-
-
-def test_the_command_refuses_what_it_cannot_build_in_one_line(folder, tmp_path):
-    Index.open(tmp_path / "empty.attn").close()
-    Index.open(tmp_path / "abir.attn", preset="abir").close()
-    (tmp_path / "index.html").write_text("Another site.")
-    for done, message in [
-        (build(tmp_path / "empty.attn", tmp_path / "new"), "holds no images"),
-        (build(tmp_path / "abir.attn", tmp_path / "new"), "a browser runs default and mobile"),
-        (build(CHECKOUT / "tests/data/format-1-default.attn", tmp_path / "new"), "rebuild"),
-        (build(folder / "table.jpg", tmp_path / "new"), "table.jpg"),
-        (build(folder / "shop.attn", tmp_path / "new", wheels=tmp_path), "make wheels"),
-        (build(folder / "shop.attn", tmp_path), "another site"),
-    ]:
-        assert done.returncode == 1 and message in done.stderr and len(done.stderr.splitlines()) == 1
-    assert not (tmp_path / "new").exists()

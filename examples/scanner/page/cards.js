@@ -18,6 +18,7 @@ export function replaceCards(sightings) {
   [...cards.keys()].forEach(remove);
   dismissed.clear();
   updateCards(sightings);
+  list.scrollTop = 0;
 }
 
 /** Take in a frame's sightings. A new thing replaces those that are out of view, unless they were surer. */
@@ -31,10 +32,10 @@ export function updateCards(sightings) {
   for (const sighting of [...sightings].reverse()) {
     const { thing, certainty } = sighting;
     if (dismissed.has(thing) || cards.get(thing)?.certainty.rank >= certainty.rank) continue;
-    for (const [other, card] of cards) {
-      if (!inView.has(other) && card.certainty.rank <= certainty.rank) remove(other);
-    }
+    const replaced = [...cards].filter(([other, card]) => !inView.has(other) && card.certainty.rank <= certainty.rank);
+    for (const [other] of replaced) remove(other);
     show(sighting);
+    if (replaced.length) list.scrollTop = 0;
   }
 }
 
@@ -50,7 +51,6 @@ function remove(thing) {
   cards.get(thing).item.remove();
   cards.delete(thing);
   if (hasCards()) return;
-  list.scrollTop = 0;
   enlarge.hidden = true;
   setEnlarged(false);
 }

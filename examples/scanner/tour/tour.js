@@ -53,7 +53,7 @@ async function film(name, objects) {
   if (!navigator.userAgent.includes("Firefox")) delete page.HTMLVideoElement.prototype.requestVideoFrameCallback;
   page.MediaDevices.prototype.getUserMedia = async () => canvas.captureStream();
   find("#use-camera").click();
-  await until("tracked", () => findAll("polygon").length === objects || shown().problem);
+  await until("tracked", () => findAll("polygon.sure").length === objects || shown().problem);
   clearInterval(timer);
   return shown();
 }
