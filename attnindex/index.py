@@ -402,6 +402,7 @@ class Index:
         box: Iterable[float] | None = None,
         ignore: Iterable[Iterable[float]] | None = None,
         detected: Iterable[float] | None = None,
+        without: str | None = None,
         where: Where | None = None,
         group_by: Hashable | None = None,
         **options: Any,
@@ -409,7 +410,8 @@ class Index:
         """Show why `query` gives its hit for the image under `key`. The options are its own that compare.
 
         For a hit of `similar`, pass the `Entry` that was searched with as `image`. For one of `detect`,
-        pass the hit's `query_box` as `detected`. `where` and `group_by` decide which images are its rivals.
+        pass the hit's `query_box` as `detected`, and the same `without`. `where` and `group_by` decide which
+        images are its rivals.
         """
         from attnindex.detection import Detection
         from attnindex.papers.ozyer.variants import make_scorer
@@ -418,6 +420,8 @@ class Index:
 
         if detected is not None and (isinstance(image, Entry) or options or not (box is ignore is None)):
             raise ValueError("detected explains a hit of detect, which takes a picture and no other option")
+        if detected is None and without is not None:
+            raise ValueError("without is an option of detect, and so needs detected")
         if isinstance(image, Entry):
             with self._store.reading() as snapshot:
                 matcher, asked = self._stored_matcher(snapshot, options), snapshot.id_of(image.key)
@@ -440,7 +444,7 @@ class Index:
                     make_scorer(snapshot, matcher, query), Filter(snapshot, where), image_id, group_by
                 )
             else:
-                why = Detection(Filter(snapshot, where), describer, source, group_by).explain(
+                why = Detection(Filter(snapshot, where, without), describer, source, group_by).explain(
                     snapshot.id_of(key), detected
                 )
             return DrawnExplanation.of(why, self._store.path, source)

@@ -27,8 +27,6 @@ def browse(path: str, port: int, launch: bool, model: str | None) -> None:
     Example:
       attnindex browse photos.attn
     """
-    import webbrowser
-
     with needs("web", "browse"):
         from attnindex.web import Browser
 
@@ -36,7 +34,7 @@ def browse(path: str, port: int, launch: bool, model: str | None) -> None:
     note("Serving until Ctrl-C, at:")
     click.echo(browser.url)
     if launch:  # This needs a thread, because opening a text-mode browser does not return.
-        threading.Thread(target=webbrowser.open, args=[browser.url], daemon=True).start()
+        threading.Thread(target=browser.open_page, daemon=True).start()
     # A page of thumbnails always fills the server's queue, which is no reason for a warning.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     browser.run()

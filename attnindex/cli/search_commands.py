@@ -247,6 +247,7 @@ def copies_of(path: str, image: str, model: str | None, html: str | None, **sett
 @click.option(
     "--detected", type=options.BoxType(), help="Explain the hit of detect that has this box in IMAGE."
 )
+@click.option("--without", metavar="KEY", help="With --detected: the stored image that detect left out.")
 @click.option("-o", "--output", metavar="FILE", help="Save the picture of the explanation, such as why.png.")
 @options.together(_matching, options.model, options.as_json)
 def explain(

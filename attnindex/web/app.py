@@ -1,7 +1,12 @@
 """The server: its access checks, and the security headers of every response."""
 
+import os
 import secrets
 import socket
+import tempfile
+import threading
+import webbrowser
+from pathlib import Path
 
 import waitress
 from flask import Flask, Response, jsonify, request
@@ -16,6 +21,7 @@ from attnindex.web.tasks import TaskUnfinished
 
 HOST = "127.0.0.1"  # Only this machine can connect.
 THREADS = 8  # A browser opens six connections, so thumbnails keep loading during a slow search.
+MAX_LAUNCH_SECONDS = 60  # A browser gets this long to start.
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -67,8 +73,10 @@ class Browser:
         token = secrets.token_urlsafe(24)
         listener = socket.create_server((HOST, port))
         self.url = f"http://{HOST}:{listener.getsockname()[1]}/{token}/"
+        app, self._visited = create_app(index, name, token), threading.Event()
+        app.before_request(self._visited.set)  # This runs only once the token has been checked.
         self._server = waitress.create_server(
-            create_app(index, name, token),
+            app,
             sockets=[listener],
             threads=THREADS,
             max_request_body_size=MAX_FILE_BYTES,
@@ -76,6 +84,22 @@ class Browser:
             inbuf_overflow=MAX_FILE_BYTES,
             outbuf_overflow=MAX_FILE_BYTES,
         )
+
+    def open_page(self) -> None:
+        """Open the page in the user's browser, and wait until it has arrived.
+
+        Anyone on the machine can read a command line. So the browser gets not the address, but a file that
+        leads there, in a folder that only this user can read.
+        """
+        # A browser from a snap, as on Ubuntu, sees neither the temporary folder nor hidden ones.
+        parent = Path.home() if Path("/snap").is_dir() and os.access(Path.home(), os.W_OK) else None
+        with tempfile.TemporaryDirectory(
+            prefix="attnindex-", dir=parent, ignore_cleanup_errors=True
+        ) as folder:
+            page = Path(folder, "open.html")
+            page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0; url={self.url}">')
+            if webbrowser.open(page.as_uri()):
+                self._visited.wait(MAX_LAUNCH_SECONDS)
 
     def run(self) -> None:
         """Serve until Ctrl-C."""

@@ -56,5 +56,13 @@ def box(size: tuple[int, int]) -> Box | None:
         raise Refusal("The box is too small. Draw a larger one.") from None
 
 
+def pixel_box(name: str, size: tuple[int, int]) -> Box:
+    """Return a box that the address has in whole pixels of an image of `size`."""
+    try:
+        return check_box([int(item) for item in _items(name)], size)
+    except (ValueError, OverflowError):
+        raise Refusal(BAD_ADDRESS) from None
+
+
 def _items(name: str) -> list[str]:
     return [item for item in request.args.get(name, "").split(",") if item]

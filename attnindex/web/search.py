@@ -7,11 +7,12 @@ from attnindex.images import Source, displayed_size, read
 from attnindex.index import Index
 from attnindex.ingest.describing import read_original
 from attnindex.presets.table import PRESETS
+from attnindex.results import Hit
 from attnindex.store import Entry
 from attnindex.web import parameters
 from attnindex.web.cards import Json, entry_card, hit_card, upload_card
 from attnindex.web.errors import BAD_ADDRESS, Refusal
-from attnindex.web.explanation import explanation_data
+from attnindex.web.explanation import as_in_hit, explanation_data
 from attnindex.web.uploads import Uploads
 
 HITS_PER_PAGE = 30  # This many fill the last row of most grids.
@@ -31,6 +32,13 @@ def search_routes(index: Index) -> Blueprint:
         # if the original is described again.
         return (parameters.box(entry.size) and read_original(entry)) or entry, entry.size, entry.key
 
+    def requested_scene() -> tuple[Source, str | None]:
+        """Return the photo to find objects in, and its key if it is stored whole, as it would hide them."""
+        if id := request.args.get("upload"):
+            return uploads.get(id).source, None
+        key = parameters.key("id")
+        return _stored_pixels(index, key), key if index.get(key).box is None else None
+
     @routes.post("/uploads")
     def add_upload() -> Json:
         return {"upload": uploads.add(request.args.get("name") or "The image", request.get_data())}
@@ -48,42 +56,60 @@ def search_routes(index: Index) -> Blueprint:
     @routes.get("/query")
     def query() -> Json:
         """Return all hits up to the end of the requested page, and the marked images that are gone."""
-        page = parameters.number("page")
-        k = min((page + 1) * HITS_PER_PAGE, MAX_HITS)
-        marks = {name: set(parameters.keys(name)) for name in ("relevant", "irrelevant")}
-        if marks["relevant"] & marks["irrelevant"]:
-            raise Refusal(BAD_ADDRESS)
-        gone = {key for keys in marks.values() for key in keys if key not in index}
         image, size, own_key = requested_query()
-        options: Json = {name: keys - gone for name, keys in marks.items()} | _query_options(size)
-        # One extra hit shows whether there is a next page, and another makes up for the query's own image.
-        if isinstance(image, Entry):
-            hits = list(index.similar(image.key, k + 1, **options))
-        else:
-            found = index.query(image, k + 1 + (own_key is not None), **options)
-            hits = [hit for hit in found if hit.key != own_key]
+        k, hits = _hit_count(), _search(index, image, size, own_key)
         return {
             "items": [hit_card(hit, size) for hit in hits[:k]],
-            "next": {"page": page + 1} if k < min(len(hits), MAX_HITS) else None,
+            "next": {"page": parameters.number("page") + 1} if k < min(len(hits), MAX_HITS) else None,
             "unverifiable": _unverifiable(index),
-            "gone": [parameters.id_of(key) for key in gone],
+            "gone": [parameters.id_of(key) for keys in _marks().values() for key in keys if key not in index],
         }
-
-    @routes.get("/explain")
-    def explain() -> Json:
-        image, size, _ = requested_query()
-        return explanation_data(index.explain(image, parameters.key("why"), **_query_options(size)), size)
 
     @routes.get("/objects")
     def objects() -> Json:
-        id = request.args.get("upload")
-        source = uploads.get(id).source if id else _stored_pixels(index, parameters.key("id"))
-        size = displayed_size(source)
-        # A stored photo would match itself, and so hide the objects in it.
-        own_key = next((key for key in parameters.keys("id") if index.get(key).box is None), None)
-        return {"items": [hit_card(hit, size) for hit in index.detect(source, without=own_key)]}
+        source, own_key = requested_scene()
+        size, hits = displayed_size(source), index.detect(source, without=own_key)
+        return {"items": [hit_card(hit, size) | {"detected": hit.query_box} for hit in hits]}
+
+    @routes.get("/explain")
+    def explain() -> Json:
+        """Explain a card, given the parameters of the request that brought it."""
+        key = parameters.key("why")
+        if request.args.get("detected"):
+            source, own_key = requested_scene()
+            size = displayed_size(source)
+            why = index.explain(source, key, detected=parameters.pixel_box("detected", size), without=own_key)
+            return explanation_data(index, why, size)
+        image, size, own_key = requested_query()
+        why = index.explain(image, key, **_query_options(size))
+        # Marks change a hit's score and box, and a longer search may meet more rivals. The card has the say.
+        hit = next((hit for hit in _search(index, image, size, own_key) if hit.key == key), None)
+        return explanation_data(index, as_in_hit(why, hit) if hit else why, size) | {
+            "unmarkedScore": why.score
+        }
 
     return routes
+
+
+def _hit_count() -> int:
+    """Return how many hits there are up to the end of the requested page."""
+    return min((parameters.number("page") + 1) * HITS_PER_PAGE, MAX_HITS)
+
+
+def _marks() -> dict[str, set[str]]:
+    marks = {name: set(parameters.keys(name)) for name in ("relevant", "irrelevant")}
+    if marks["relevant"] & marks["irrelevant"]:
+        raise Refusal(BAD_ADDRESS)
+    return marks
+
+
+def _search(index: Index, image: Source | Entry, size: tuple[int, int], own_key: str | None) -> list[Hit]:
+    """Return the hits up to the end of the requested page, and one more if there is a next page."""
+    options: Json = {name: [key for key in keys if key in index] for name, keys in _marks().items()}
+    options, k = options | _query_options(size), _hit_count() + 1
+    if isinstance(image, Entry):
+        return list(index.similar(image.key, k, **options))
+    return [hit for hit in index.query(image, k + (own_key is not None), **options) if hit.key != own_key]
 
 
 def _unverifiable(index: Index) -> str | None:

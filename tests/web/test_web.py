@@ -100,6 +100,8 @@ def test_no_file_is_served_by_path(client, tmp_path):
         f"query?id={CAT}&box=0,0,1",
         f"query?id={CAT}&relevant={CAT}&irrelevant={CAT}",
         f"explain?id={CAT}",
+        f"explain?id={CAT}&why={CAT}&detected=1,2,3",
+        f"explain?id={CAT}&why={CAT}&detected=0,0,9,x",
         "groups?page=-1",
         "images?after=a",
         "duplicates?match=twin",

@@ -1,6 +1,7 @@
 """The browser page in Chromium, by mouse, touch and keyboard. All tests share one browser and one server."""
 
 import io
+import os
 import re
 import shutil
 import subprocess
@@ -20,6 +21,7 @@ from attnindex import Index
 from attnindex.demo import SIZE, compose_scenes
 from attnindex.display.text import MATCHES
 from attnindex.web.parameters import id_of
+from tests.support import prints
 
 MARKUP = "<img src=x onerror=\"document.title='run'\">\udcff"
 LONG_NAME = "a very long name that many of the photos of this holiday begin with, number 0042.jpg"
@@ -493,6 +495,53 @@ def test_why_repeats_the_card_of_a_search_with_a_stored_photo(page, folder, url)
         button(dialog, "Close").click()
 
 
+def explains_card(page, card):
+    """Press a card's "Why?", and check that the dialog has its score and its box or outline."""
+    dialog, place = page.get_by_role("dialog"), ":is(.box, .outline)"
+    shown = card.locator(".score").inner_text(), card.locator(place).evaluate("(node) => node.outerHTML")
+    button(card, "Why?").click()
+    expect(dialog).to_contain_text(f"Score {shown[0]} of 1", timeout=TIMEOUT_MS)
+    figure = dialog.locator("figure").filter(has_text="This hit").first
+    assert figure.locator(place).evaluate("(node) => node.outerHTML") == shown[1]
+    return dialog
+
+
+def test_why_repeats_the_card_after_search_again(page, folder, index):
+    choose(page, folder / "cup-on-grass.jpg")
+    button(cards(page).nth(1), "Mark right").click()
+    button(cards(page).nth(2), "Mark wrong").click()
+    search(page, button(page, "Search again").click)
+    search(page, button(page, "Show more").click)
+    for position, words in (0, "You marked it right"), (3, "also follow"), (45, "also follow"):
+        key = cards(page).nth(position).locator(".name").get_attribute("title")
+        dialog = explains_card(page, cards(page).nth(position))
+        unmarked = index.explain(folder / "cup-on-grass.jpg", key).score
+        expect(dialog).to_contain_text(re.compile(f"{words}.*Without marks it scores {unmarked:.2f}"))
+        button(dialog, "Close").click()
+
+
+def test_each_appearance_of_an_object_is_explained_with_its_rival(chromium, tmp_path):
+    right, sibling, _ = prints.NUMBERS
+    places = map(prints.rectangle, [(20, 40, 305, 420), (335, 70, 620, 450)])
+    scene = prints.photo(prints.table(0), *((prints.edition(right), place) for place in places))
+    with Index.open(tmp_path / "i.attn") as index:
+        index.add_many(((number, prints.edition(number)) for number in (right, sibling)), workers=1)
+        index.add(scene, "the scene itself")
+    with (
+        browsing(tmp_path / "i.attn") as url,
+        opened(chromium, f"{url}#objects?id={id_of('the scene itself')}", DESKTOP) as page,
+    ):
+        assert names(page) == [right] * 2
+        outlines = page.locator("#photo .outline").evaluate_all("(all) => all.map((node) => node.outerHTML)")
+        for card, outline in zip(cards(page).all(), outlines, strict=True):
+            dialog = explains_card(page, card)
+            assert dialog.locator(".outline").first.evaluate("(node) => node.outerHTML") == outline
+            rivalry = dialog.locator("section").filter(has_text="Its closest rival")
+            expect(rivalry.locator(".name")).to_have_text(sibling)
+            expect(rivalry.locator(".stain")).to_be_attached()
+            button(dialog, "Close").click()
+
+
 def test_a_stranger_has_no_sure_match(page, tmp_path):
     Image.fromarray(data.text()).save(tmp_path / "stranger.png")
     assert choose(page, tmp_path / "stranger.png")
@@ -579,6 +628,17 @@ def test_keys_scroll_why_and_not_the_page_behind_it(page, folder):
     assert scroll_of(page) == place > 0
 
 
+def test_search_again_is_three_tabs_from_a_marked_hit(page, folder):
+    first = choose(page, folder / "cup-on-grass.jpg")
+    button(cards(page).nth(4), "Mark right").press("Enter")
+    for _ in range(3):
+        page.keyboard.press("Tab")
+    expect(page.locator(":focus")).to_have_text("Search again")
+    assert is_uncovered(page.locator(":focus"))
+    assert search(page, lambda: page.keyboard.press("Enter"))[0] == first[4]
+    expect(page.locator("#results h1")).to_be_focused()
+
+
 def test_a_box_is_drawn_by_keyboard(page, folder):
     choose(page, folder / "cup-on-grass.jpg")
     for key in "Enter", "ArrowUp", "Escape":
@@ -632,6 +692,16 @@ def test_a_swipe_scrolls_until_a_box_is_asked_for(phone, folder):
     assert box_of(phone) == pytest.approx([0.1, 0.3, 0.5, 0.9], abs=0.01)
 
 
+def test_a_phone_shows_a_dozen_marks_and_covers_no_focused_hit(phone, folder):
+    choose(phone, folder / "cup-on-grass.jpg")
+    for card in cards(phone).all()[:12]:
+        button(card, "Mark wrong").tap()
+    assert [is_uncovered(mark) for mark in phone.locator("#marked button").all()] == [True] * 12
+    for card in cards(phone).all()[12:18]:
+        button(card, "Why?").focus()
+        assert is_uncovered(button(card, "Why?"))
+
+
 def test_every_control_fits_a_finger_and_nothing_is_wider_than_a_phone(phone, folder):
     misfits = """() => [...document.querySelectorAll("a, button, select, summary, label, input, figure")]
         .filter((node) => node.getClientRects().length && node.type !== "checkbox")
@@ -663,6 +733,36 @@ def test_the_filter_counts_and_survives_a_reload(page, index):
     expect(cards(page).first.locator(".fields")).to_have_text("object cat")
     page.fill("#filter", "zebra")
     expect(page.locator("#collection")).to_contain_text("No name contains “zebra”.")
+
+
+def test_the_header_counts_what_the_index_holds_now(page, index):
+    count = len(index)
+    index.add(data.text(), key="new")
+    try:
+        page.get_by_role("link", name="Collection").click()
+        for counter in "#image-count", "#summary":
+            expect(page.locator(counter)).to_contain_text(f"{count + 1} images")
+    finally:
+        index.remove("new")
+    button(page, "Show more").click()
+    expect(page.locator("#summary")).to_contain_text(f"{count} images")
+
+
+def test_the_browser_is_opened_by_a_private_file_and_not_by_the_token(chromium, folder, tmp_path):
+    command = [sys.executable, "-m", "attnindex", "browse", folder / "shop.attn"]
+    # This browser prints its command line, below the address that the server has printed.
+    environment = os.environ | {"BROWSER": "echo", "HOME": str(tmp_path), "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
+        try:
+            url, given = server.stdout.readline().strip(), server.stdout.readline().strip()
+            (private,) = tmp_path.glob("attnindex-*")
+            assert given == (private / "open.html").as_uri() and private.stat().st_mode & 0o077 == 0
+            with chromium.new_page() as page:
+                page.goto(given, wait_until="commit")
+                expect(cards(page).first).to_be_visible()
+                assert page.url == url and not private.exists()
+        finally:
+            server.terminate()
 
 
 def test_files_of_one_name_show_their_folders(page):

@@ -21,7 +21,7 @@ export function addressOf({ view, ...parameters }) {
 }
 
 // Returns the address of the view behind the dialog.
-export const withoutDialog = (state) => addressOf({ ...state, why: null, keeper: null });
+export const withoutDialog = (state) => addressOf({ ...state, why: null, keeper: null, page: null, detected: null });
 
 // Returns that view's address as it was before any "Show more".
 export const firstPageOf = (state) => withoutDialog({ ...state, pages: null });
@@ -35,3 +35,9 @@ export const boxText = (box) => box?.map((fraction) => Number(fraction.toFixed(5
 
 // Returns the parameters that define the query.
 export const queryOf = ({ id, upload, box, scene }) => ({ id, upload, box, scene });
+
+// Returns those that define one card: the query, its marks, and the card's page of hits or its detected box.
+export function cardOf(state) {
+  const { relevant, irrelevant, page, detected } = state;
+  return { ...queryOf(state), relevant, irrelevant, page, detected };
+}

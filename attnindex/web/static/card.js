@@ -1,9 +1,10 @@
 // A stored image in a grid. Its picture is a link that searches with it.
 
-import { addressOf, boxText } from "./address.js";
+import { addressOf, boxText, current } from "./address.js";
 import { element } from "./dom.js";
 import { folderLine, nameLine, shortName } from "./names.js";
 import { frame, matchOverlay } from "./picture.js";
+import { go } from "./router.js";
 import { chance } from "./text.js";
 
 const MIN_SHOWN_CONFIDENCE = 0.01; // Most look-alikes have less, and showing it on each would be noise.
@@ -13,6 +14,10 @@ export function fieldList(fields = []) {
     element("div", { title: `${name}: ${value}` }, element("dt", {}, name), " ", element("dd", {}, value));
   return fields.length > 0 && element("dl.fields", {}, ...fields.map(row));
 }
+
+// `origin` tells this card from any other that the same image could have in the view: see `cardOf`.
+export const whyButton = ({ id }, origin) =>
+  element("button", { onclick: () => go({ ...current(), why: id, ...origin }) }, "Why?");
 
 // `badge` is text on the picture, `notes` are more lines of the caption, and `buttons` go below it.
 export function card(item, { badge, notes = [], buttons = [] } = {}) {

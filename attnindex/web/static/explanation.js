@@ -1,7 +1,9 @@
 // The content of "Why?": each picture comes with the words that say how to read it.
 
+import { listOf } from "./address.js";
 import { fieldList } from "./card.js";
 import { element } from "./dom.js";
+import { nameLine } from "./names.js";
 import { boxOverlay, frame, matchOverlay, spotlight, redTint } from "./picture.js";
 import { joinPoints } from "./point-lines.js";
 import { chance, counted, percent } from "./text.js";
@@ -14,14 +16,18 @@ const figure = (caption, image, ...overlays) =>
 const part = (heading, legend, ...content) =>
   element("section", {}, element("h2", {}, heading), element("p.muted", {}, legend), ...content);
 
-// `query` and `stored` are the two images, as the server describes them.
-export function explanationParts(explanation, query, stored, withMarks) {
+// `query` and `stored` are the two images, as the server describes them, and `state` is the address.
+export function explanationParts(explanation, query, stored, { relevant, irrelevant, detected }) {
+  // A detected look-alike has no outline to say where in the photo it lies.
+  const box = detected ? !explanation.verified && explanation.queryBox : query.box;
   return [
-    match(explanation, query, stored, withMarks),
+    match(explanation, { ...query, box }, stored),
+    (relevant || irrelevant) && marks(explanation, stored, { relevant, irrelevant }),
+    explanation.rival && rivalry(explanation, stored),
     regionPairs(explanation, explanation.seen, stored),
     attention(explanation, explanation.seen, stored),
     part("This hit", stored.key, fieldList(stored.fields)),
-  ];
+  ].filter(Boolean);
 }
 
 // Returns the parts that compare a duplicate with the version to keep.
@@ -36,14 +42,14 @@ export function comparisonParts({ stored: { differences } }, keeper, other) {
 }
 
 // The picture is shown in grey, since red marks could otherwise not be told from red objects.
-function differenceFigure(image, differences) {
+function differenceFigure(image, differences, caption = "Where they differ") {
   if (!differences) return null;
-  const node = figure("Where they differ", image, redTint(differences));
+  const node = figure(caption, image, redTint(differences));
   node.classList.add("grey");
   return node;
 }
 
-function match(explanation, query, stored, withMarks) {
+function match(explanation, query, stored) {
   const { verified, score, confidence, points } = explanation;
   const figures = element(
     "div.figures.large",
@@ -59,10 +65,36 @@ function match(explanation, query, stored, withMarks) {
     : "It could not be confirmed as the very object. Its white box is the part that is most like the query.";
   const verdict = verified ? "A sure match" : "A look-alike";
   return part(
-    `${verdict}. Score ${score.toFixed(2)} of 1${withMarks ? ", before your marks" : ""}`,
+    `${verdict}. Score ${score.toFixed(2)} of 1`,
     explanation.stored.differences ? `${legend} ${RED_LEGEND}` : legend,
     element("p", {}, `Confidence that it is the very object: ${chance(confidence)}.`),
     figures,
+  );
+}
+
+function marks({ unmarkedScore }, { id }, { relevant, irrelevant }) {
+  const effect = listOf(relevant).includes(id)
+    ? "You marked it right, so it scores 1."
+    : listOf(irrelevant).includes(id)
+      ? "You marked it wrong, so it scores 0."
+      : "Its score and box also follow how much it is like the hits that you marked right, and unlike the wrong ones.";
+  return part("Your marks", `${effect} Without marks it scores ${unmarkedScore.toFixed(2)}, for the reasons below.`);
+}
+
+function rivalry({ rival, contested }, stored) {
+  const legend =
+    "Another stored image fits the same place of the query, but its print differs, so only one can be right. " +
+    "The two share their confidence.";
+  const figures = [
+    figure("This hit", stored),
+    figure(element("div", {}, "Its rival", nameLine(rival.key)), rival),
+    differenceFigure(stored, contested, "Where the two rivals differ"),
+  ];
+  return part(
+    "Its closest rival",
+    contested ? `${legend} Red marks where they differ, which is where the query was looked at most closely.` : legend,
+    element("div.figures.large", {}, ...figures),
+    fieldList(rival.fields),
   );
 }
 

@@ -1,10 +1,8 @@
 // The hits of a search: the sure matches first, and then, in a section of their own, the look-alikes.
 
-import { current } from "./address.js";
-import { card } from "./card.js";
+import { card, whyButton } from "./card.js";
 import { element } from "./dom.js";
-import { markButtons } from "./marks.js";
-import { go } from "./router.js";
+import { againButton, markButtons } from "./marks.js";
 
 const shelf = (id, heading, legend, ...content) =>
   element("div.shelf", { id, hidden: true }, element("h2", {}, heading), element("p.muted", {}, legend), ...content);
@@ -29,6 +27,5 @@ export function hitShelves() {
 }
 
 function hitCard(hit) {
-  const why = element("button", { onclick: () => go({ ...current(), why: hit.id }) }, "Why?");
-  return card(hit, { buttons: [...markButtons(hit.id), why] });
+  return card(hit, { buttons: [...markButtons(hit.id), whyButton(hit, { page: hit.page }), againButton()] });
 }

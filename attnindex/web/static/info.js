@@ -1,4 +1,4 @@
-// Facts about the index, fetched when the page loads, and the header's summary of them.
+// Facts about the index, fetched anew with each view's content, and the header's summary of them.
 
 import { request } from "./api.js";
 import { $ } from "./dom.js";

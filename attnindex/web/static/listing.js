@@ -10,6 +10,7 @@
 
 import { current } from "./address.js";
 import { element } from "./dom.js";
+import { loadInfo } from "./info.js";
 import { notify } from "./notice.js";
 import { amend, go } from "./router.js";
 import { Status } from "./status.js";
@@ -57,6 +58,7 @@ export class Listing {
     this.#more.onclick = null;
     const answer = await source.load(this.#next, { signal, onProgress }).catch((error) => ({ error }));
     if (signal.aborted) return;
+    loadInfo(); // The index may have changed, and the header must agree with what is shown.
 
     const showMore = () => this.#showMore(source, signal);
     this.#section.ariaBusy = this.#content.inert = false;

@@ -23,6 +23,9 @@ export function markButtons(id) {
   });
 }
 
+// The bar's button comes after all the hits, so the card that has the keyboard's focus shows one of its own.
+export const againButton = () => element("button.primary.again", { onclick: searchAgain }, "Search again");
+
 export function showMarks() {
   const [right, wrong] = [marked("right"), marked("wrong")];
   const any = right.length + wrong.length > 0;
@@ -62,8 +65,15 @@ const undoButton = (kind) => (id, position) => {
   return element(`button.${kind}`, { title: label, ariaLabel: label, onclick }, picture, element("b", {}, SIGNS[kind]));
 };
 
-$("#again").onclick = () => {
+function searchAgain() {
   const { right, wrong } = current();
   go({ view: "results", ...queryOf(current()), right, wrong, relevant: right, irrelevant: wrong });
-};
+}
+
+// The bar grows with the marks, and focused controls are scrolled clear of it.
+new ResizeObserver(() => {
+  document.documentElement.style.setProperty("--marks-height", `${$("#feedback").offsetHeight}px`);
+}).observe($("#feedback"));
+
+$("#again").onclick = searchAgain;
 $("#clear-marks").onclick = () => go({ view: "results", ...queryOf(current()) });

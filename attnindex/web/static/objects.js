@@ -2,7 +2,7 @@
 
 import { addressOf } from "./address.js";
 import { request } from "./api.js";
-import { card } from "./card.js";
+import { card, whyButton } from "./card.js";
 import { $, element } from "./dom.js";
 import { Listing } from "./listing.js";
 import { shortName } from "./names.js";
@@ -30,7 +30,7 @@ export function showObjects({ id, upload }, signal) {
     },
     render(hit) {
       const badge = `${hit.number} · ${hit.verified ? "Sure match" : "Look-alike"}`;
-      return grid.appendChild(card(hit, { badge }));
+      return grid.appendChild(card(hit, { badge, buttons: [whyButton(hit, { detected: hit.detected })] }));
     },
   };
   return listing.show(source, signal);

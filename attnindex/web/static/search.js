@@ -39,7 +39,8 @@ export async function showResults(state, signal) {
       if (answer.unverifiable) shelves.explainUnsure(answer.unverifiable);
       outlineOnQuery(answer.items.find((hit) => hit.verified));
       // A longer search may order its first hits differently, so a further page is the hits not yet shown.
-      return { ...answer, items: answer.items.filter((hit) => !shown.has(hit.id)) };
+      const items = answer.items.filter((hit) => !shown.has(hit.id)).map((hit) => ({ ...hit, page: next?.page }));
+      return { ...answer, items };
     },
     render(hit) {
       shown.add(hit.id);

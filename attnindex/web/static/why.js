@@ -1,7 +1,7 @@
 // The dialog, which is open while the address has why=<an image's id>. It says why that image is a hit, or with
 // keeper=<id> compares a duplicate with the version to keep.
 
-import { boxOf, queryOf } from "./address.js";
+import { boxOf, cardOf } from "./address.js";
 import { request } from "./api.js";
 import { $ } from "./dom.js";
 import { comparisonParts, explanationParts } from "./explanation.js";
@@ -29,7 +29,7 @@ export async function showWhy(state) {
 }
 
 async function loadParts(state, signal) {
-  const asked = state.keeper ? { id: state.keeper } : queryOf(state);
+  const asked = state.keeper ? { id: state.keeper } : cardOf(state);
   const [query, stored, explanation] = await Promise.all([
     request("image", asked, { signal }),
     request("image", { id: state.why }, { signal }),
@@ -37,7 +37,7 @@ async function loadParts(state, signal) {
   ]);
   if (state.keeper) return comparisonParts(explanation, query, stored);
   const boxed = { ...query, box: boxOf(state.box) ?? query.box };
-  return explanationParts(explanation, boxed, stored, Boolean(state.relevant || state.irrelevant));
+  return explanationParts(explanation, boxed, stored, state);
 }
 
 $("#close-why").onclick = leaveDialog;
