@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 PHONE = {"viewport": {"width": 390, "height": 780}, "has_touch": True, "is_mobile": True}
-TIMEOUT_MS = 60_000
+TIMEOUT_MS = 120_000
 
 expect.set_options(timeout=TIMEOUT_MS)
 

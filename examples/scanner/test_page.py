@@ -213,7 +213,7 @@ def test_the_service_worker_retires_once_its_site_is_gone(site, host, visit, suc
         page.reload()
         kept = """async () =>
             (await caches.keys()).length || Boolean(await navigator.serviceWorker.getRegistration())"""
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 60
         while page.evaluate(kept):
             assert time.monotonic() < deadline
             page.wait_for_timeout(50)
