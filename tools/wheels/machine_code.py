@@ -1,11 +1,12 @@
 """Optimise the exported kernels for one processor, as numba does for the machine that it runs on."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 import llvmlite.binding as llvm
 
 from tools.wheels.export import Exported
+from tools.wheels.padded_pointers import with_fixed_layout
 from tools.wheels.targets import Processor
 
 # This replaces the portable function in jit/instructions.py, in which LLVM misses WebAssembly's instruction.
@@ -41,7 +42,11 @@ def object_file(exported: Exported, processor: Processor, level: int) -> bytes:
         if function.name in entries:
             function.name = f"{function.name}_{level}"
 
-    with _fitted_to_wasm(module) if processor.triple.startswith("wasm") else nullcontext():
+    if processor.triple.startswith("wasm"):
+        with _fitted_to_wasm(module):
+            _optimise(module, machine)
+        module = with_fixed_layout(module)
+    else:
         _optimise(module, machine)
 
     # The other symbols are made internal only now. Any earlier, each kernel would be inlined into its entry
