@@ -29,7 +29,7 @@ from attnindex.vision.keypoints.record import Keypoints
 MIN_SHARE_IN_VIEW = 0.7  # A picture lies inside the other if this share of it is in view there,
 MIN_SHARE_MARGIN = 0.1  # and the share of the other that it shows is smaller by this much.
 MAX_CUT_SIZE = 0.2  # One with this share of the other's area may be cut by the frame, as on a shelf.
-MIN_INLIER_AREA = 0.45  # Such a picture is all object if the inliers' box covers this share of what is seen.
+MIN_INLIER_AREA = 0.45  # Such a picture is all object if inliers or agreeing print cover this share of it.
 # A picture that is plain outside its print is all object too, if it passes these three limits.
 MIN_PLAIN_COVERAGE = 0.55  # This share of its keypoints lie near inliers.
 MAX_PLAIN_ERROR = 0.55  # The thumbnails' colours differ by no more than this.
@@ -74,7 +74,7 @@ def outlines(
         return boxed or (
             shares[1] <= shares[0] - MIN_SHARE_MARGIN
             and (
-                marked >= MIN_INLIER_AREA
+                max(marked, verdict.same_share) >= MIN_INLIER_AREA
                 or (
                     plain
                     and _edge_contrast(*_across_rim(homography @ scaling(own.size), other)) >= MIN_PLAIN_EDGE

@@ -30,7 +30,7 @@ MAX_SCREENED = (
     8  # If none of this many strongest contenders is a rival of the leader, the rest are not tried.
 )
 MAX_LEADERS = 3  # The lead changes hands less often than this.
-RIVALRY_RAMP = (0.0, 2.0), (0, 1)  # Over these log-odds of showing two things, pictures become rivals.
+RIVALRY_RAMP = (-1.0, 0.5), (0, 1)  # Over these log-odds of showing two things, pictures become rivals.
 MAX_CACHED_PAIRS = 256  # Each takes up to 50 KB.
 
 

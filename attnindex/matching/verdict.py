@@ -36,6 +36,7 @@ MIN_GEOMETRY_LOG_ODDS = -4.0  # Alignments with no more `geometry` than this are
 MIN_DETAIL_LOG_ODDS = -5.0  # Detail almost never rescues a pair with lower log-odds.
 MAX_TOUCHING_GAP = 0.03  # Boxes with a smaller gap than this share of the query's side count as meeting.
 
+_SAME_AREA = FEATURES["detail"].index("same_area")
 _CHANGED_WORD = FEATURES["detail"].index("changed_word")
 
 
@@ -96,6 +97,11 @@ class Verdict:
     @property
     def verified(self) -> bool:
         return self.confidence >= MIN_VERIFIED_CONFIDENCE
+
+    @property
+    def same_share(self) -> float:
+        """The share of the stored picture in which there is print that the query agrees with."""
+        return 0.0 if self.change is None else math.expm1(self.features[_SAME_AREA]) / self.change[0].size
 
     @property
     def shows_other_print(self) -> bool:

@@ -13,7 +13,14 @@ import numpy as np
 from attnindex.geometry.warping import ImagePyramid
 from attnindex.matching.change import CHANGED, SAME, UNRELATED, network_inputs
 from attnindex.matching.overlay import CELL_SIDE, Overlay, overlay
-from attnindex.vision.keypoints.detail import MAX_BYTES, MAX_PIXELS, Detail, decode_detail, encode_detail
+from attnindex.vision.keypoints.detail import (
+    MAX_BYTES,
+    MAX_PIXELS,
+    PAGE_BYTES,
+    Detail,
+    decode_detail,
+    encode_detail,
+)
 from tools.datasets.layouts import grey_photo, log_uniform, pick, sibling_prints
 from tools.datasets.siblings import Random, Studio
 
@@ -211,8 +218,8 @@ def _photographed(stage: Stage, picture: np.ndarray, strength: float, resolution
 
 def _as_stored(pixels: np.ndarray, random: Random) -> Detail:
     """Return pixels as a detail picture has them, with about as many bytes to a pixel."""
-    max_bytes = int(MAX_BYTES * pixels.size / MAX_PIXELS * log_uniform(random, 0.75, 2))
-    return decode_detail(encode_detail(pixels, max_bytes=min(max_bytes, 2 * MAX_BYTES)))
+    max_bytes = int(PAGE_BYTES * pixels.size / MAX_PIXELS * log_uniform(random, 0.75, 2))
+    return decode_detail(encode_detail(pixels, max_bytes=min(max_bytes, MAX_BYTES)))
 
 
 def _displacement(stage: Stage, solid: bool) -> np.ndarray:

@@ -93,7 +93,9 @@ def fit_details(found: Compared, left_out: int) -> Networks:
         & (rivalry > RIVALRY_RAMP[0][0])
         & (log_odds[found.sides[:, 0]] >= MIN_CONTESTED_LOG_ODDS)
     )
-    contest = _fit("contest", contests, fought & (contests.folds != left_out), contests.weights(fought))
+    contest = _fit(
+        "contest", contests, fought & (contests.folds != left_out), contests.weights(fought, SYNTHETIC_WEIGHT)
+    )
     return {"detail": detail, "rivals": rivals, "contest": contest}
 
 

@@ -20,7 +20,9 @@ from attnindex.images import PREVIEW_SIDE, decode, read
 from attnindex.jit import Array2, Array3, f32, helper, i8, kernel, u8
 
 MAX_PIXELS = 240 * 180  # The area is limited and not the sides, so that a long receipt keeps its lines apart.
-MAX_BYTES = 4072  # A record fills one page of the store.
+PAGE_BYTES = 4072  # A record fills one page of the store,
+MAX_BYTES = 8168  # or two,
+MAX_PAGE_STEP = 14  # if one would need a coarser quantisation step than this, which wipes out faint print.
 BLOCK = 8  # The side of a block of the cosine transform.
 MAX_BLOCKS = 255  # A side has at most this many blocks.
 MIN_STEP = 8  # With this quantisation step, every coefficient fits a byte.
@@ -68,9 +70,12 @@ def encode_detail(
     grey, opacity = _reduced(grey, rows, columns), b""
     if alpha is not None:
         alpha = _reduced(alpha, rows, columns)
-        grey, opacity = _ink(grey, alpha / f32(255), background), _encode_plane(alpha, max_bytes // 2)
-    room = max_bytes - _HEADER.size - len(opacity)
-    return _HEADER.pack(background, len(opacity)) + opacity + _encode_plane(grey, room)
+        grey = _ink(grey, alpha / f32(255), background)
+        opacity = _encode_plane(_coefficients(alpha), max_bytes // 2)
+    planes, used = _coefficients(grey), _HEADER.size + len(opacity)
+    if used < PAGE_BYTES // 2 and _likely_step(planes, PAGE_BYTES - used) <= MAX_PAGE_STEP:
+        max_bytes = min(max_bytes, PAGE_BYTES)
+    return _HEADER.pack(background, len(opacity)) + opacity + _encode_plane(planes, max_bytes - used)
 
 
 def decode_detail(data: bytes) -> Detail:
@@ -111,14 +116,20 @@ def _ink(grey: np.ndarray, alpha: np.ndarray, background: int) -> np.ndarray:
     return np.asarray((mean + (premultiplied - alpha * mean) / alpha.clip(MIN_INK_ALPHA)).clip(0, 255), f32)
 
 
-def _encode_plane(values: np.ndarray, max_bytes: int) -> bytes:
-    """Code a plane of whole blocks with the finest step that fits `max_bytes`."""
-    planes = _forward(np.sqrt(values.clip(0) * f32(255)))
-    _, rows, columns = planes.shape
-    means = np.diff(np.rint(planes[0].ravel() / BLOCK).clip(0, 255).astype(u8), prepend=u8(0))
-    # Bytes grow about as the coefficients that are kept do, which gives the first step to try.
+def _coefficients(values: np.ndarray) -> np.ndarray:
+    return _forward(np.sqrt(values.clip(0) * f32(255)))
+
+
+def _likely_step(planes: np.ndarray, max_bytes: int) -> float:
+    """Return about the finest step that fits `max_bytes`. Bytes grow as the coefficients that are kept do."""
     sizes, kept = abs(planes[1:]).ravel(), max_bytes * 4 // 3
-    step = np.partition(sizes, -kept)[-kept] / (1 - ROUNDING) if len(sizes) > kept else 0
+    return float(np.partition(sizes, -kept)[-kept] / (1 - ROUNDING)) if len(sizes) > kept else 0
+
+
+def _encode_plane(planes: np.ndarray, max_bytes: int) -> bytes:
+    """Code a plane's coefficients with the finest step that fits `max_bytes`."""
+    (_, rows, columns), step = planes.shape, _likely_step(planes, max_bytes)
+    means = np.diff(np.rint(planes[0].ravel() / BLOCK).clip(0, 255).astype(u8), prepend=u8(0))
     while True:
         step = min(max(math.ceil(step), MIN_STEP), 255)
         levels = (planes / f32(step) + np.copysign(f32(ROUNDING), planes)).clip(-127, 127).astype(i8)
