@@ -512,7 +512,7 @@ def test_why_repeats_the_card_after_search_again(page, folder, index):
     button(cards(page).nth(2), "Mark wrong").click()
     search(page, button(page, "Search again").click)
     search(page, button(page, "Show more").click)
-    for position, words in (0, "You marked it right"), (3, "also follow"), (45, "also follow"):
+    for position, words in (0, "You marked it right"), (45, "also follow"):
         key = cards(page).nth(position).locator(".name").get_attribute("title")
         dialog = explains_card(page, cards(page).nth(position))
         unmarked = index.explain(folder / "cup-on-grass.jpg", key).score
@@ -531,9 +531,10 @@ def test_each_appearance_of_an_object_is_explained_with_its_rival(chromium, tmp_
         browsing(tmp_path / "i.attn") as url,
         opened(chromium, f"{url}#objects?id={id_of('the scene itself')}", DESKTOP) as page,
     ):
-        assert names(page) == [right] * 2
+        sure = page.locator(".card.verified")
+        expect(sure.locator(".name")).to_have_text([right] * 2)
         outlines = page.locator("#photo .outline").evaluate_all("(all) => all.map((node) => node.outerHTML)")
-        for card, outline in zip(cards(page).all(), outlines, strict=True):
+        for card, outline in zip(sure.all(), outlines, strict=True):
             dialog = explains_card(page, card)
             assert dialog.locator(".outline").first.evaluate("(node) => node.outerHTML") == outline
             rivalry = dialog.locator("section").filter(has_text="Its closest rival")

@@ -70,6 +70,13 @@ function searchAgain() {
   go({ view: "results", ...queryOf(current()), right, wrong, relevant: right, irrelevant: wrong });
 }
 
+// CSS's :focus-visible would not do: it is off while the focus moves, and would hide the button from Tab.
+$("#hits").addEventListener("focusin", ({ target }) => {
+  if (target.matches(".again")) return;
+  $(".by-keyboard")?.classList.remove("by-keyboard");
+  if (target.matches(":focus-visible")) target.closest(".card")?.classList.add("by-keyboard");
+});
+
 // The bar grows with the marks, and focused controls are scrolled clear of it.
 new ResizeObserver(() => {
   document.documentElement.style.setProperty("--marks-height", `${$("#feedback").offsetHeight}px`);
