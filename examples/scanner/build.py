@@ -68,6 +68,8 @@ def check_replaceable(site: Path, draft: Path, *, with_page: bool) -> None:
         raise FileExistsError(f"{site / 'scanner'} was not written by this command; name a new folder")
     service_worker = site / SERVICE_WORKER
     listed = _HASHES.match(service_worker.read_bytes()) if service_worker.exists() else None
+    if listed and not with_page:
+        raise FileExistsError(f"{service_worker} would go on serving the old scanner/; delete it first")
     built = json.loads(listed[1]) if listed else {}
     others = [
         name

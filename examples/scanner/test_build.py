@@ -75,7 +75,10 @@ def test_it_replaces_no_file_of_an_app_nor_an_edited_one(run, name):
         before = contents(folder)
         assert name in run("shop.attn", folder)
         assert contents(folder) == before
-        assert run("shop.attn", folder, "--no-page") is None
+        if folder == "site" and name != "service-worker.js":
+            assert "the old scanner/" in run("shop.attn", folder, "--no-page")
+        else:
+            assert run("shop.attn", folder, "--no-page") is None
         assert (
             contents(folder).keys() == before.keys()
             and contents(folder)[Path(folder, name)] == b"Someone's own work."
