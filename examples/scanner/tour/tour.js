@@ -31,6 +31,7 @@ function shown() {
 
 async function load(query) {
   await new Promise((resolve) => Object.assign(frame, { onload: resolve, src: `shop/?${query}` }));
+  find("#progress").style.visibility = "hidden"; // Without a GPU, its animation takes half of WebKit's time.
   await until("loaded", () => find("#progress").hidden);
 }
 
