@@ -37,7 +37,6 @@ MIN_DETAIL_LOG_ODDS = -5.0  # Detail almost never rescues a pair with lower log-
 MAX_TOUCHING_GAP = 0.03  # Boxes with a smaller gap than this share of the query's side count as meeting.
 
 _SAME_AREA = FEATURES["detail"].index("same_area")
-_CHANGED_WORD = FEATURES["detail"].index("changed_word")
 
 
 class Rival(NamedTuple):
@@ -102,11 +101,6 @@ class Verdict:
     def same_share(self) -> float:
         """The share of the stored picture in which there is print that the query agrees with."""
         return 0.0 if self.change is None else math.expm1(self.features[_SAME_AREA]) / self.change[0].size
-
-    @property
-    def shows_other_print(self) -> bool:
-        """Whether what speaks against it is a rival or a changed word, and not merely a poor view."""
-        return self.rival is not None or (self.change is not None and self.features[_CHANGED_WORD] > 0)
 
     @cached_property
     def stored(self) -> Keypoints:

@@ -13,10 +13,14 @@ MAX_SEARCHES = 3
 MIN_LOG_ODDS = -6.0  # One search counts for no less than this,
 MAX_LOG_ODDS = 4.0  # and for no more than this.
 UNALIGNED_LOG_ODDS = -3.0  # A search that finds no alignment counts for this.
+MIN_CLEAR_GEOMETRY = 2.0  # With this much `geometry`, low log-odds mean a difference, and not a poor view.
 MIN_SURE_MEAN = -1.25  # A thing stops being sure when the running mean of its log-odds falls to this.
 MIN_PROVING_SEARCHES = 4  # A thing that was verified this often may come to differ, as it turns or reflects.
 SETTLING_FRAMES = 8  # Its differences then count only for this many frames after a sudden change.
-MAX_CONTRADICTED_LOG_ODDS = -1.5  # Other print counts at any time, if it brings the log-odds this low.
+# A sibling that takes a thing's place may differ by no more than a word. So if any cells change suddenly
+MIN_FIRM_MEAN = 2.5  # while the running mean is this high,
+MAX_DOUBTED_FRAMES = 8  # the thing must be verified again within this many frames.
+DOUBTED_INTERVAL = 3  # Meanwhile it is searched for once in this many frames.
 MAX_UNJUDGED_FRAMES = 30  # After this many frames with no informative search, it gets one of its own.
 
 
@@ -28,7 +32,7 @@ class Belief:
     sure, confidence
         Whether it is reported; and the confidence of the last search that verified it.
     unverified
-        The frames since that search, or since it stopped being sure.
+        The frames since that search, or since it was doubted or stopped being sure.
     """
 
     def __init__(self) -> None:
@@ -39,6 +43,7 @@ class Belief:
         self._times_verified = 0  # The searches that have verified it.
         self._unjudged_frames = 0  # The frames since an informative search,
         self._steady_frames = SETTLING_FRAMES  # and since a sudden change.
+        self._is_doubted = False  # Whether it has yet to be verified after one.
 
     @property
     def needs_search(self) -> bool:
@@ -46,35 +51,44 @@ class Belief:
             return (
                 self._steady_frames == 0
                 or self._mean_log_odds < 0
+                or (self._is_doubted and self.unverified % DOUBTED_INTERVAL == 0)
                 or self._unjudged_frames >= MAX_UNJUDGED_FRAMES
             )
         return (
             len(self._history) < MIN_SEARCHES or confidence_of(self._history[-1]) >= MIN_VERIFIED_CONFIDENCE
         )
 
-    def next_frame(self, *, changed: bool) -> None:
-        """Count a frame, in which it may have `changed` suddenly, as when it is covered or replaced."""
+    def next_frame(self, *, changed: bool, touched: bool) -> None:
+        """Count a frame, in which much of it may have `changed` suddenly, or a few cells been `touched`."""
         self._steady_frames += 1
+        if (
+            (changed or touched)
+            and self.sure
+            and not self._is_doubted
+            and self._mean_log_odds >= MIN_FIRM_MEAN
+        ):
+            self._is_doubted, self.unverified = True, 0
         if changed:  # What earlier searches said may no longer hold.
             self._steady_frames, self._mean_log_odds = 0, min(self._mean_log_odds, 0)
         self._unjudged_frames, self.unverified = self._unjudged_frames + 1, self.unverified + 1
+        if self._is_doubted and self.unverified > MAX_DOUBTED_FRAMES:
+            self.disprove()
 
     def hide(self) -> None:
         """Be unsure until a search says otherwise."""
         if self.sure:
             self.sure, self.unverified = False, 0
-        self._history = []
+        self._history, self._is_doubted = [], False
 
     def disprove(self) -> None:
         """Be unsure until a search verifies it."""
         self.hide()
         self._times_verified = 0
 
-    def count(self, verdict: Verdict | None, *, clear: bool, close: bool, unchanged: bool) -> None:
+    def count(self, verdict: Verdict | None, *, close: bool, unchanged: bool) -> None:
         """Count a search, which gave this verdict at its place, or none.
 
-        A `clear` verdict rests on a sound alignment, and a `close` search was made for it. It is `unchanged`
-        if it looks as it did when it was last followed.
+        A `close` search was made for it. It is `unchanged` if it looks as it did when it was last followed.
         """
         odds = min(max(verdict.log_odds, MIN_LOG_ODDS), MAX_LOG_ODDS) if verdict else UNALIGNED_LOG_ODDS
         proven, verified = (
@@ -82,23 +96,18 @@ class Belief:
             verdict is not None and verdict.verified,
         )
         recently_changed = not (self.sure and proven) or self._steady_frames < SETTLING_FRAMES
-        differs = verdict is not None and verdict.shows_other_print and odds < MAX_CONTRADICTED_LOG_ODDS
-        contradicted = clear and differs
-        informative = odds > 0 or contradicted or (clear and recently_changed)
-        if contradicted:  # A sibling that takes its place may differ too little to count as a sudden change.
-            self._mean_log_odds = min(self._mean_log_odds, 0)
+        informative = verdict is not None and (
+            odds > 0 or (recently_changed and verdict.geometry > MIN_CLEAR_GEOMETRY)
+        )
         if informative or close:
             self._unjudged_frames = 0
         if verdict and verified:
-            self.confidence, self.unverified, self._times_verified = (
-                verdict.confidence,
-                0,
-                self._times_verified + 1,
-            )
+            self.confidence, self.unverified, self._is_doubted = verdict.confidence, 0, False
+            self._times_verified += 1
 
         if self.sure:
             self._mean_log_odds = (
-                (self._mean_log_odds + odds) / 2 if informative else max(self._mean_log_odds, 0)
+                (self._mean_log_odds + odds) / 2 if informative else max(self._mean_log_odds / 2, 0)
             )
             if self._mean_log_odds <= MIN_SURE_MEAN:
                 self.disprove()

@@ -24,6 +24,7 @@ MIN_STEP = 0.15  # A step of fewer pixels ends the iteration.
 SEARCH_RADIUS = 12  # A lost object is looked for within this many coarse pixels, about 0.4 of its size.
 AGREEMENT_RAMP = 0.4, 0.7  # Over these correlations a cell goes from differing to agreeing.
 MIN_UPDATE_CORRELATION = 0.7  # A cell that correlates less, as under a hand, does not update the template.
+MIN_REPLACING_DROP = 0.4  # A cell whose correlation with the template falls this much in a frame is replaced.
 MIN_EASY_AGREEMENT = 0.7  # With a smaller share of agreeing cells, the surroundings are searched too.
 MIN_AGREEMENT = 0.4  # With a smaller share, the object is lost.
 MIN_VISIBLE_SHARE = 0.2  # This share of the object must be in the frame.
@@ -83,6 +84,12 @@ class _Level(Aligner):
             )
             template += (view - template) * renewed * np.float32(0.5)
 
+    @property
+    def template_correlations(self) -> np.ndarray:
+        """Each cell's correlation with the template when they were last compared, or NaN if it is plain."""
+        correlation, contrast = self._found[_TEMPLATE]
+        return np.where(contrast > 0.5, correlation, np.nan)
+
     def shifted(self, frame: ImagePyramid, pose: np.ndarray) -> np.ndarray:
         """Return the pose moved to where the template fits best."""
         x, y = best_shift(frame.view(pose, self.shape, SEARCH_RADIUS), self.references[_TEMPLATE])
@@ -98,6 +105,8 @@ class PoseTracker:
     ----------
     pose, agreement
         Where it was last found, and how well.
+    replaced_cells
+        The number of cells that then ceased to agree with the template.
     """
 
     def __init__(
@@ -111,7 +120,7 @@ class PoseTracker:
         self._levels = [_Level(stored.view(stored_pose, shape), attention) for shape in shapes]
         self._aspect = aspect
         self.pose = self._before = np.eye(3)
-        self.agreement = Agreement(0, 0, 0)
+        self.agreement, self.replaced_cells = Agreement(0, 0, 0), 0
 
     def start(self, frame: ImagePyramid, pose: np.ndarray) -> None:
         """Take the object to be at `pose`, and to look as it does there."""
@@ -140,12 +149,11 @@ class PoseTracker:
             pose, agreement = max((pose, agreement), other, key=lambda found: found[1].best)
         if agreement.best < MIN_AGREEMENT:
             return False
-        self.pose, self.agreement = (
-            self._levels[_FINE].align(frame, pose, MAX_STEPS[_FINE], MIN_STEP),
-            agreement,
-        )
+        fine, before = self._levels[_FINE], self._levels[_FINE].template_correlations
+        self.pose, self.agreement = fine.align(frame, pose, MAX_STEPS[_FINE], MIN_STEP), agreement
         for size in self._levels:
             size.update_template(frame, self.pose, wholly=False)
+        self.replaced_cells = np.count_nonzero(before - fine.template_correlations > MIN_REPLACING_DROP)
         return True
 
     def _converged(self, frame: ImagePyramid, pose: np.ndarray) -> tuple[np.ndarray, Agreement]:

@@ -11,7 +11,7 @@ from attnindex.matching.outlines import box_around, outlines
 from attnindex.matching.refinement import UNIT_CORNERS
 from attnindex.results import Track
 from attnindex.store import Snapshot
-from attnindex.tracking.belief import Belief
+from attnindex.tracking.belief import MIN_CLEAR_GEOMETRY, Belief
 from attnindex.tracking.pose_tracking import PoseTracker
 from attnindex.tracking.searches import Sighting
 from attnindex.vision.describer import CONTEXT_MARGIN
@@ -20,10 +20,10 @@ from attnindex.vision.keypoints.detail import decode_detail
 MAX_COASTING_FRAMES = 2  # A lost object keeps its last outline for this long, since a frame may be blurred.
 MAX_OCCLUDED_FRAMES = 45  # It keeps its id for this long.
 MIN_SUDDEN_CHANGE = 0.1  # If this share of it changes in one frame, something has covered or replaced it.
+MIN_REPLACED_CELLS = 2  # If this many cells do, a word may have been replaced.
 MIN_UNCHANGED_AGREEMENT = 0.85  # With this much, what comes out from a cover is what went under it.
 MAX_UNVERIFIED_FRAMES = 150  # The template could drift onto something else, so after this many frames
 MIN_STORED_AGREEMENT = 0.3  # an unverified object stays only while this share agrees with the stored picture.
-MIN_CLEAR_GEOMETRY = 2.0  # With this much `geometry`, low log-odds mean a difference, and not a poor view.
 MIN_POSE_GAIN = 0.05  # A search's pose replaces the tracked one if this much more of the picture then agrees.
 MIN_INLIERS_INSIDE = 0.3  # A sighting with this share of its inliers inside the outline is at its place.
 MAX_CORNER_DISTANCE = 0.2  # Two outlines are one if their corners are within this share of their size.
@@ -94,11 +94,8 @@ class Appearance:
 
     def is_on(self, other: "Appearance") -> bool:
         """Whether both have nearly one outline."""
-        return self._has_corners(other.corners)
-
-    def _has_corners(self, corners: np.ndarray) -> bool:
         size = np.ptp(self.corners, axis=0)
-        return bool((abs(self.corners - corners).mean(axis=0) < MAX_CORNER_DISTANCE * size).all())
+        return bool((abs(self.corners - other.corners).mean(axis=0) < MAX_CORNER_DISTANCE * size).all())
 
     @property
     def is_over(self) -> bool:
@@ -114,7 +111,8 @@ class Appearance:
         before, belief = self.pose_tracker.agreement.template, self.belief
         self.lost = 0 if self.pose_tracker.follow(frame) else self.lost + 1
         belief.next_frame(
-            changed=self.lost > 0 or before - self.pose_tracker.agreement.template > MIN_SUDDEN_CHANGE
+            changed=self.lost > 0 or before - self.pose_tracker.agreement.template > MIN_SUDDEN_CHANGE,
+            touched=self.pose_tracker.replaced_cells >= MIN_REPLACED_CELLS,
         )
         if self.lost > MAX_COASTING_FRAMES:
             belief.hide()
@@ -128,13 +126,8 @@ class Appearance:
         )
         if own and own.is_cut and siblings and own.verdict.verified:
             own = None  # What tells it from them may be out of view.
-        # Few keypoints may align, as with another QR code, but then they must put it where it is followed.
-        clear = own is not None and (
-            own.verdict.geometry > MIN_CLEAR_GEOMETRY
-            or self._has_corners(project(own.homography, np.array(corners_of(self._window))))
-        )
         unchanged = self.pose_tracker.agreement.template >= MIN_UNCHANGED_AGREEMENT
-        self.belief.count(own.verdict if own else None, clear=clear, close=close, unchanged=unchanged)
+        self.belief.count(own.verdict if own else None, close=close, unchanged=unchanged)
 
     def anchor(self, snapshot: Snapshot, sighting: Sighting, frame: ImagePyramid) -> None:
         """Take from a verified sighting how the object looks now, and where it is if that is better."""
