@@ -104,7 +104,12 @@ def outlier_map(inputs: Array3[i16], change: Array3[f32], seen: Array2[f32]) -> 
 
     The network allows for a camera's blur and noise. Between two clean pictures, this sees finer print.
     """
-    return _outliers(cell_moments(inputs), change, seen)
+    out = _outliers(cell_moments(inputs), change, seen)
+    for y in range(1, seen.shape[0] - 1):  # On the object's boundary, two backgrounds make outliers.
+        for x in range(1, seen.shape[1] - 1):
+            across = max(change[UNRELATED, y, x - 1], change[UNRELATED, y, x + 1])
+            out[y, x] *= 1 - max(across, max(change[UNRELATED, y - 1, x], change[UNRELATED, y + 1, x]))
+    return out
 
 
 @helper

@@ -35,7 +35,7 @@ MIN_PLAIN_COVERAGE = 0.55  # This share of its keypoints lie near inliers.
 MAX_PLAIN_ERROR = 0.55  # The thumbnails' colours differ by no more than this.
 MIN_PLAIN_EDGE = 10  # The other picture has a step of this many levels along its frame.
 # A white margin is part of the object if the query shows that step too, and most of the margin has
-MIN_MARGIN_LIGHTNESS = 0.7  # this share of the lightness of the object's lightest parts.
+MIN_MARGIN_LIGHTNESS = 0.8  # this share of the lightness of the object's lightest parts.
 MIN_HELD_SHARE = 0.5  # A region stands for the inliers if it holds this share of their box,
 MIN_REGION_IOU = 0.15  # with this intersection over union.
 MAX_SIZELESS_INLIERS = 5  # This few inliers say nothing of an object's size, so any such region will do.
@@ -137,7 +137,7 @@ def _shows_white_margins(forward: np.ndarray, stored: Keypoints, query: Keypoint
         inside[in_margin].min(axis=1),
         _colours_at(forward @ scaling(stored.size), _INTERIOR, query),
     )
-    is_light = margin >= MIN_MARGIN_LIGHTNESS * np.nan_to_num(lightest.min(axis=1)).max()
+    is_light = margin >= MIN_MARGIN_LIGHTNESS * np.nan_to_num(lightest).max()
     return bool(is_light.mean() >= MIN_SHARE_IN_VIEW and _edge_contrast(inside, outside) >= MIN_PLAIN_EDGE)
 
 

@@ -35,7 +35,11 @@ MAX_ALIGNMENTS = 4  # Hypotheses refined for each picture. A book needs one, but
 MIN_GEOMETRY_LOG_ODDS = -4.0  # Alignments with no more `geometry` than this are dropped.
 MIN_DETAIL_LOG_ODDS = -5.0  # Detail almost never rescues a pair with lower log-odds.
 MAX_TOUCHING_GAP = 0.03  # Boxes with a smaller gap than this share of the query's side count as meeting.
+# No light gives a stronger colour cast than this. A logo in another ink differs in nothing else.
+MAX_LIGHT_CAST = 0.85
+CAST_PENALTY = 20.0  # The log-odds that are taken off for each unit beyond it.
 
+_CAST = FEATURES["detail"].index("object_cast")
 _SAME_AREA = FEATURES["detail"].index("same_area")
 
 
@@ -197,5 +201,8 @@ class Judge:
                 object_colour_features(*records, forward, laid.flow, change),
             ]
         )
-        log_odds = float(min(fitted("detail")(features), upper_bound(verdict.geometry, verdict.log_odds)))
+        recoloured = CAST_PENALTY * max(features[_CAST] - MAX_LIGHT_CAST, 0)
+        log_odds = float(
+            min(fitted("detail")(features) - recoloured, upper_bound(verdict.geometry, verdict.log_odds))
+        )
         return replace(verdict, log_odds=log_odds, features=features, overlay=laid, change=change)

@@ -74,7 +74,7 @@ class AppearanceSearch:
         found, taken, sides = list[Appearance](), list[Window](), [False, True]  # A front camera mirrors.
         while True:
             keypoints, margins = detection_keypoints(self._picture, self._attention, taken)
-            new, weak = [], []
+            new, weak = list[Appearance](), []
             for side in sides:
                 verifier = self._verifier(keypoints, margins, side, MAX_HYPOTHESES)
                 verdicts = verifier.verdicts(

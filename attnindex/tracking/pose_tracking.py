@@ -153,7 +153,7 @@ class PoseTracker:
         self.pose, self.agreement = fine.align(frame, pose, MAX_STEPS[_FINE], MIN_STEP), agreement
         for size in self._levels:
             size.update_template(frame, self.pose, wholly=False)
-        self.replaced_cells = np.count_nonzero(before - fine.template_correlations > MIN_REPLACING_DROP)
+        self.replaced_cells = int((before - fine.template_correlations > MIN_REPLACING_DROP).sum())
         return True
 
     def _converged(self, frame: ImagePyramid, pose: np.ndarray) -> tuple[np.ndarray, Agreement]:

@@ -10,7 +10,14 @@ from attnindex.geometry.warping import ImagePyramid
 from attnindex.matching import change
 from attnindex.matching.change import CHANGED, SAME, UNRELATED, detect_change, network_inputs
 from attnindex.matching.deformation import fit_deformation
-from attnindex.matching.evidence import CHANGE_FEATURES, cell_moments, change_features
+from attnindex.matching.evidence import (
+    CHANGE_FEATURES,
+    OUTLIER_NOISE,
+    OUTLIER_RATIO,
+    cell_moments,
+    change_features,
+    outlier_map,
+)
 from attnindex.matching.overlay import overlay, overlay_grid
 from attnindex.vision.keypoints.record import Keypoints, pack_places
 from tests.support.prints import cover
@@ -96,17 +103,31 @@ def test_the_inputs_are_normalised_locally_and_globally():
     gains = (local(grey**2) - local(grey) ** 2 + change.GLOBAL_SHARE * variance + noise) ** -0.5
     expected = (grey - cv2.resize(local(grey), (160, 208))) * cv2.resize(gains, (160, 208))
     np.testing.assert_allclose(inputs[..., 0], expected.clip(-127 / 32, 127 / 32), atol=0.03)
-    np.testing.assert_allclose(
-        inputs[..., 2], (grey - grey[:, :80].mean()) / (variance + noise) ** 0.5, atol=0.03
-    )
+    expected = (grey - grey[:, :80].mean()) / (variance + noise) ** 0.5
+    np.testing.assert_allclose(inputs[..., 2], expected.clip(-127 / 32, 127 / 32), atol=0.03)
     assert inputs[:, :72, 1::2].any() and not inputs[:, 88:, 1::2].any()
 
 
 def test_the_moments_are_the_cells_mean_products():
     inputs = np.random.default_rng(0).integers(-127, 128, (16, 24, 4)).astype(np.int16)
-    a, b = inputs[..., 0] / change.INPUT_SCALE, inputs[..., 1] / change.INPUT_SCALE
-    expected = np.array([a * a, b * b, a * b]).reshape(3, 2, 8, 3, 8).mean(axis=(2, 4))
+    a, b, c, d = inputs.transpose(2, 0, 1) / change.INPUT_SCALE
+    expected = np.array([a * a, b * b, a * b, (c - d) ** 2]).reshape(4, 2, 8, 3, 8).mean(axis=(2, 4))
     np.testing.assert_allclose(cell_moments(inputs), expected, atol=1e-5)
+
+
+def test_a_cell_is_an_outlier_by_how_much_more_it_differs_than_the_same_ones():
+    random = np.random.default_rng(0)
+    inputs = random.integers(-40, 40, (48, 56, 1)) + random.integers(-5, 5, (48, 56, 4))
+    inputs[16:24, 24:32, 1] *= -1
+    planes, seen = random.dirichlet([20, 1, 1], (6, 7)).transpose(2, 0, 1), np.ones((6, 7), np.float32)
+    a, b = inputs.transpose(2, 0, 1)[:2] / change.INPUT_SCALE
+    gaps, energy = np.array([(a - b) ** 2, a * a]).reshape(2, 6, 8, 7, 8).mean(axis=(2, 4))
+    usual = (gaps * planes[SAME]).sum() / (energy * planes[SAME]).sum()
+    beside = ndimage.maximum_filter(planes[UNRELATED], footprint=[[0, 1, 0], [1, 0, 1], [0, 1, 0]])
+    expected = gaps / (gaps + OUTLIER_RATIO * usual + OUTLIER_NOISE) * (1 - planes[UNRELATED]) * (1 - beside)
+    found = outlier_map(inputs.astype(np.int16), np.ascontiguousarray(planes, np.float32), seen)
+    np.testing.assert_allclose(found, np.pad(expected[1:-1, 1:-1], 1), atol=1e-3)
+    assert np.argwhere(found > 0.4).tolist() == [[2, 3]]
 
 
 def test_the_network_tells_the_same_from_another_word_and_from_a_thumb():

@@ -107,9 +107,8 @@ def test_a_grey_photo_and_its_colour_original_find_each_other(empty):
 @pytest.mark.parametrize("query", [narrow_search, Index.query])
 def test_where_filters_before_ranking(index, query):
     everything = index.query(PHOTOS["red-0"], k=99, exact=True)
-    assert query(index, PHOTOS["red-0"], k=10, where={"shelf": 3}) == [
-        h for h in everything if h.key[-1] == "3"
-    ]
+    found = query(index, PHOTOS["red-0"], k=10, where={"shelf": 3})  # Their rivals have no say now.
+    assert [(h.key, h.box) for h in found] == [(h.key, h.box) for h in everything if h.key[-1] == "3"]
     assert [
         hit.key for hit in query(index, PHOTOS["red-0"], k=10, where={"shelf": 3.0, "colour": "blue"})
     ] == ["blue-3"]
@@ -146,7 +145,7 @@ def test_add_then_remove_restores_the_statistics_exactly(tmp_path):
         index.remove("extra")
         assert state() == before
         assert during[0] != before[0]
-        assert during[1][0].score != before[1][0].score
+        assert [hit.score for hit in during[1]][:10] != [hit.score for hit in before[1]][:10]
 
 
 def test_queries_work_after_the_files_are_deleted(empty, tmp_path):

@@ -29,10 +29,13 @@ def somewhere(seed):
     return x, y, x + side, y + side
 
 
-def plain_thing(seed, colour):
-    """A disc with no print, at a place and on a backdrop of its own."""
-    picture, (x0, y0, x1, y1) = backdrop(seed), somewhere(seed)
-    return cv2.circle(picture, ((x0 + x1) // 2, (y0 + y1) // 2), (x1 - x0) // 2, colour, cv2.FILLED)
+def plain_thing(seed, colour, box=None):
+    """A soft toy with no print, in a pose, at a place and on a backdrop of its own."""
+    random, (x0, y0, x1, y1) = np.random.default_rng([seed, *colour]), box or somewhere(seed)
+    picture, turns = backdrop(seed), np.exp(2j * np.pi * np.arange(60) / 60)
+    radii = 0.5 + sum(0.02 * (turns**n * np.exp(7j * random.random())).real for n in (2, 3, 5, 7))
+    outline = (turns * radii * (x1 - x0) + complex(x0 + x1, y0 + y1) / 2).view(float).reshape(-1, 2)
+    return cv2.fillPoly(picture, [outline.round().astype(np.int32)], colour, cv2.LINE_AA)
 
 
 def iou(a, b):

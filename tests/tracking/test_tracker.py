@@ -161,11 +161,7 @@ def test_a_likely_thing_is_followed_only_on_request_and_dropped_when_it_leaves(i
         index.add_many((f"{name}-{n}", plain_thing(n, colour), {"sku": name}) for n in range(3))
 
     def shot(time, colour=RED):
-        return (
-            cv2.circle(backdrop(9), (90 + 4 * time, 120), 40, colour, cv2.FILLED)
-            if time < 24
-            else backdrop(9)
-        )
+        return plain_thing(9, colour, (50 + 4 * time, 80, 130 + 4 * time, 160)) if time < 24 else backdrop(9)
 
     frames = list(map(shot, range(30)))
     assert run(index.tracker(group_by="sku"), frames) == [[]] * 30
