@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import islice
@@ -111,6 +111,13 @@ class Index:
     def __repr__(self) -> str:
         return f"<attnindex.Index {self._store.path!r}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle as the path and the options, with any model that was named and that the file lacks."""
+        self._store.check_open()
+        loaded = self._describer
+        named = loaded if self._pinned and loaded and loaded.model and not loaded.network_weights else None
+        return _reopen, (type(self), self._store.path, self._store.readonly, self._previews, named)
+
     # Adding and removing
 
     def add(
@@ -151,7 +158,8 @@ class Index:
         Parameters
         ----------
         images
-            Images, tuples of `(key, image[, metadata[, box]])`, or a mapping of keys to images.
+            Images, tuples of `(key, image[, metadata[, box]])`, or a mapping of keys to images. Of
+            several that differ under one key, the first is stored and the others fail.
         workers
             The number of threads that describe images; by default one for each core, up to 8.
         executor
@@ -160,6 +168,36 @@ class Index:
             Called with the number of images done, and their total or None.
         """
         return add_many(self._store, *self._adding(), images, workers, executor, progress)
+
+    def add_table(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        image: str | Sequence[str],
+        key: str | None = None,
+        encoding: str | None = None,
+        decimal: str | None = None,
+        workers: int | None = None,
+        progress: Progress | None = None,
+    ) -> Report:
+        """Store the photos that a spreadsheet's CSV or TSV names, with its other columns as metadata.
+
+        Parameters
+        ----------
+        image
+            The column, or columns, of files. Their names are relative to the table's folder.
+        key
+            The column of keys; by default they are the files' paths. A product's further photos get
+            "KEY#2" and so on, and the column is then also kept as a field, for `group_by`.
+        encoding, decimal
+            The table's encoding if it is not Unicode, and its decimal mark if the numbers do not show it.
+        """
+        from attnindex.ingest.products import table_items
+
+        items, failures = table_items(path, image, key, encoding=encoding, decimal=decimal)
+        report = self.add_many(items, workers=workers, progress=progress)
+        report.failed.extend(failures)
+        return report
 
     def sync(
         self,
@@ -506,7 +544,7 @@ class Index:
         path: str | os.PathLike[str],
         *,
         where: Where | None = None,
-        previews: bool = False,
+        previews: bool | None = None,
         since: str | os.PathLike[str] | None = None,
         root: str | os.PathLike[str] | None = None,
         overwrite: bool = False,
@@ -520,16 +558,17 @@ class Index:
         ----------
         where, previews
             Ship only the images that pass this filter, as in `query`; and whether with their previews.
+            A patch takes both from `since`, and a whole export has all images and no previews.
         since
             An earlier export. Write only a patch of what has changed since, which `merge` applies.
         root
-            The folder that keys are made relative to. By default it is the one that `since` had, or else
-            the deepest that holds all of them.
+            The folder that keys are made relative to. By default it is that of the last export with
+            this filter, or else the deepest that holds all of them.
         """
         from attnindex.shipping.export import export
 
         options: dict[str, Any] = {"since": since, "root": root, "overwrite": overwrite, "progress": progress}
-        return export(self._store, path, where=where, previews=bool(previews), **options)
+        return export(self._store, path, where=where, previews=previews, **options)
 
     def compact(self) -> None:
         """Give the space of removed images back to the disk. Writers wait meanwhile; readers do not."""
@@ -538,8 +577,8 @@ class Index:
     def merge(self, other: Index | str | os.PathLike[str], *, progress: Progress | None = None) -> Report:
         """Copy in all images of another index of the same preset. They replace any under the same keys.
 
-        `other` may also be the path of a patch from `export`. That is applied in one commit, or refused if
-        it does not follow the export that this index holds. What was added here stays.
+        A whole export or a patch instead makes the catalogue's changes, in one commit, and keeps what was
+        changed here. One that is outdated does nothing, and a patch that skips a release is refused.
         """
         from attnindex.shipping.patches import apply_patch, is_patch
 
@@ -560,10 +599,11 @@ class Index:
         workers: int | None = None,
         progress: Progress | None = None,
     ) -> Report:
-        """Describe every image again, from its original if that is unchanged, or else from its preview.
+        """Describe every image again, from its original if that is unchanged.
 
+        One with no original stays as it is, unless it needs a new description, which its preview then gives.
         Keys and metadata stay. The index changes all at once at the end, or not at all. The report has
-        the keys that previews stood in for in `from_previews`, and images left out for damage in `failed`.
+        the keys that previews stood in for in `from_previews`, and losses to damage in `failed`.
         """
         self._store.check_writable()
         with self._store.reading() as snapshot:
@@ -628,6 +668,12 @@ class Index:
         self._store.check_writable()
         with self._reading() as (_, describer):
             return describer, self._keeps_previews()
+
+
+def _reopen(
+    cls: type[Index], path: str, readonly: bool, previews: bool | None, describer: Describer | None
+) -> Index:
+    return cls(Store(path, readonly=readonly), describer=describer, pinned=bool(describer), previews=previews)
 
 
 def _load_like(snapshot: Snapshot, preset: str | None, model: object) -> Describer:

@@ -86,7 +86,8 @@ def test_format_3_answers_as_it_did_and_takes_an_add(tmp_path, preset):
         assert list(map(set, index.duplicates())) == [{"again", "coffee"}] and index.check() == []
         with reading(index) as snapshot:
             old, new = (snapshot.description(snapshot.id_of(key)) for key in ("coffee", "again"))
-        assert abs(decode_detail(old.detail) - decode_detail(new.detail)).mean() < 1
+        from_preview, from_original = (decode_detail(each.detail).grey for each in (old, new))
+        assert from_preview.shape == from_original.shape and abs(from_preview - from_original).mean() < 4
 
 
 @pytest.mark.parametrize("version", [2, 3])

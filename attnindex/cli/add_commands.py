@@ -2,7 +2,9 @@
 
 import codecs
 import os
+import re
 import sys
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,8 @@ from attnindex.cli.output import print_entry, print_json, print_report, progress
 from attnindex.display.text import counted, printable
 
 _bulk = options.together(options.creation, options.workers, options.as_json, options.quiet)
+# UTF-16 has a zero byte beside each ASCII character: read as a list, it has names of one character each.
+_UTF_16 = re.compile(rb"(?:[^\0]\0){3}|\0[/\\\r]\0|\0\n\0")
 
 
 @click.command()
@@ -27,6 +31,13 @@ _bulk = options.together(options.creation, options.workers, options.as_json, opt
     metavar="FILE",
     help="Also add the paths in this file (- is stdin), one a line or each ended by NUL.",
 )
+@click.option("--table", metavar="FILE", help="Add the rows of a spreadsheet's CSV or TSV instead.")
+@click.option(
+    "--image-column", multiple=True, metavar="NAME", help="The table's column of files; repeatable."
+)
+@click.option("--key-column", metavar="NAME", help="The table's column of keys.")
+@click.option("--encoding", metavar="NAME", help="The table's encoding, if it is not Unicode.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The table's decimal mark, if it is unclear.")
 @_bulk
 def add(
     path: str,
@@ -35,6 +46,11 @@ def add(
     box: tuple | None,
     metadata: dict[str, Any] | None,
     files_from: str | None,
+    table: str | None,
+    image_column: tuple[str, ...],
+    key_column: str | None,
+    encoding: str | None,
+    decimal: str | None,
     workers: int | None,
     as_json: bool,
     quiet: bool,
@@ -49,19 +65,30 @@ def add(
       attnindex add photos.attn ~/Pictures cat.jpg
       attnindex add shop.attn mug.jpg --key sku-1 -m shelf=3
       attnindex add shop.attn shelf.jpg --box 40,60,200,180 --key sku-2
+      attnindex add shop.attn --table products.csv --image-column photo --key-column sku
     """
     from attnindex.ingest.folders import expand_paths
+    from attnindex.ingest.products import table_items
 
-    if not images and not files_from:
+    items: Sequence[Any]
+    if table is not None:
+        if not image_column or images or files_from or box or key is not None:
+            raise click.UsageError("--table needs --image-column, and takes no other images, --key or --box")
+        rows, unreadable = table_items(table, image_column, key_column, encoding=encoding, decimal=decimal)
+        items = [(name, file, fields | (metadata or {})) for name, file, fields in rows]
+    elif image_column or key_column or encoding or decimal:
+        raise click.UsageError("--image-column, --key-column, --encoding and --decimal go with --table")
+    elif not images and not files_from:
         raise click.UsageError("name an image or a folder to add")
-    names = [*options.expand_wildcards(images), *(_read_file_list(files_from) if files_from else [])]
-    files, unreadable = expand_paths(name for name in names if name != "-")
-    sources = [*files, sys.stdin.buffer] if "-" in names else files
-    if key is not None and len(sources) != 1:
-        raise click.UsageError(f"--key names one image, but there are {len(sources):,}")
+    else:
+        names = [*options.expand_wildcards(images), *(_read_file_list(files_from) if files_from else [])]
+        files, unreadable = expand_paths(name for name in names if name != "-")
+        sources = [*files, sys.stdin.buffer] if "-" in names else files
+        if key is not None and len(sources) != 1:
+            raise click.UsageError(f"--key names one image, but there are {len(sources):,}")
+        items = [(key, source, metadata, box) for source in sources]
     index = options.open_index(path, **creation)
     with progress_bar("Adding", quiet=quiet) as progress:
-        items = [(key, source, metadata, box) for source in sources]
         report = index.add_many(items, workers=workers, progress=progress)
     report.failed.extend(unreadable)
     print_report(report, as_json=as_json, quiet=quiet)
@@ -72,7 +99,7 @@ def _read_file_list(path: str) -> list[str]:
     with click.open_file(os.path.expanduser(path), "rb") as file:  # noqa: PTH111
         data = file.read().removeprefix(codecs.BOM_UTF8)
     # The zero bytes of UTF-16 would end a name after each letter, and the name "/" would add the whole disk.
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or _UTF_16.search(data):
         raise click.ClickException("the list of files is in UTF-16; save it as UTF-8")
     names = data.split(b"\0") if b"\0" in data else data.splitlines()
     return [os.fsdecode(name) for name in names if name.strip()]
@@ -175,8 +202,8 @@ def remove(path: str, keys: tuple[str, ...], as_json: bool) -> None:
 def merge(path: str, others: tuple[str, ...], as_json: bool, quiet: bool) -> None:
     """Copy the images of OTHERS into INDEX, creating it if needed.
 
-    All must have the same preset. Under the same key, the later image replaces the earlier. One of
-    OTHERS may be a patch from `export --since`.
+    All must have the same preset. Under the same key, the later image replaces the earlier. A whole
+    export or a patch makes only its catalogue's changes, and keeps those that were made in INDEX.
 
     \b
     Example:

@@ -24,6 +24,9 @@ PRESETS = ["default", "abir", "roi", "bof", "mobile", "neural"]
 COMPARISONS = {">=": "$gte", "<=": "$lte", "!=": "$ne", ">": "$gt", "<": "$lt"}
 # The first "=" ends the name, so "size>10=true" and "note=a>b" are NAME=VALUE and not comparisons.
 _COMPARISON = re.compile(r"([^=]+?)(?:([<>!]=)(.*)|([<>])([^=]*))", re.DOTALL)
+# These are mistyped comparisons, such as "a==1", "a=>1" and "a<>1", which would silently match nothing.
+_MISTYPED = re.compile(r"[^=]*?(=\s*[=<>!]|<>|<<|>>|[<>!]\s+=)")
+_STARTS_AS_JSON = re.compile(r"""\{\s*["'$]|\[\s*["']|\[[^]]*$""")  # Text such as "[draft] mug" does not.
 
 
 class BoxType(click.ParamType):
@@ -45,10 +48,14 @@ def _reject_constant(text: str) -> NoReturn:
 
 
 def _parse_value(text: str) -> Any:
-    """Return the JSON value of `text`, or the text itself if it is not JSON."""
+    """Return the JSON value of `text`, or else the text. What starts as a list or object must be JSON."""
     try:
         return json.loads(text, parse_constant=_reject_constant)
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError) as error:
+        if _STARTS_AS_JSON.match(text):
+            raise click.BadParameter(
+                f"{text[:60]!r} is not valid JSON ({error}); if it is text, put it in double quotes"
+            ) from None
         return text
 
 
@@ -59,7 +66,7 @@ def _parse_assignment(text: str, hint: str = "") -> dict[str, Any]:
             return json.loads(text)
         except (ValueError, RecursionError) as error:
             raise click.BadParameter(f"not valid JSON: {error}") from None
-    name, equals, value = text.partition("=")
+    name, equals, value = (part.strip() for part in text.partition("="))
     if not (name and equals):
         raise click.BadParameter(f"{text!r} is neither NAME=VALUE nor a JSON object{hint}")
     return {name: _parse_value(value)}
@@ -81,7 +88,13 @@ def parse_where(ctx: click.Context, param: click.Parameter, values: tuple[str, .
     """Join conditions into one filter. Each is a comparison, or has a form that `parse_fields` takes."""
     where: dict[str, Any] = {}
     for text in values:
-        if not text.lstrip().startswith("{") and (found := _COMPARISON.fullmatch(text)):
+        is_json = text.lstrip().startswith("{")
+        if not is_json and (found := _MISTYPED.match(text)):
+            raise click.BadParameter(
+                f"{found[1]!r} in {text!r} is no comparison; use =, !=, <, <=, > or >=, "
+                "and put text that starts with such a sign in double quotes"
+            )
+        if not is_json and (found := _COMPARISON.fullmatch(text)):
             name, sign, value = (part.strip() for part in found.groups() if part is not None)
             given = {name: {COMPARISONS[sign]: _parse_value(value)}}
         else:

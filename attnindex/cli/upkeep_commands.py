@@ -133,14 +133,15 @@ def backup(path: str, destination: str, overwrite: bool) -> None:
 @options.index_path
 @click.argument("destination")
 @click.option("--since", metavar="EXPORT", help="Write only a patch of what has changed since this export.")
-@click.option("--previews", is_flag=True, help="Ship the previews too.")
+@click.option("--previews/--no-previews", default=None, help="Ship the previews too; a patch does as EXPORT.")
 @click.option("--root", metavar="FOLDER", help="Make keys that are paths relative to this folder.")
 @click.option("--overwrite", is_flag=True, help="Replace DESTINATION if it exists.")
 @options.together(options.where, options.as_json, options.quiet)
 def export(path: str, destination: str, as_json: bool, quiet: bool, **settings: Any) -> None:
     """Write a compact index to ship, with none of this machine's paths.
 
-    Keys that are paths become relative. `merge` applies a patch.
+    Keys that are paths become relative. A patch keeps the filter of the export that it follows, and `merge`
+    applies it.
 
     \b
     Example:
@@ -148,7 +149,7 @@ def export(path: str, destination: str, as_json: bool, quiet: bool, **settings: 
       attnindex export shop.attn v2.patch --since v1.attn
     """
     with progress_bar("Exporting", quiet=quiet) as progress:
-        report = options.open_index(path, readonly=True).export(destination, progress=progress, **settings)
+        report = options.open_index(path, create=False).export(destination, progress=progress, **settings)
     if report.moved and not quiet:
         example = printable(report.moved[0])
         note(f"{counted(len(report.moved), 'key')} had this machine's paths, made relative as in: {example}")
@@ -202,8 +203,8 @@ def rebuild(
 ) -> None:
     """Describe every image again, keeping keys and metadata.
 
-    This gives keypoints to images without them. Each image is read from its file if that is unchanged,
-    else from its preview. It is safe to interrupt.
+    This gives keypoints to images without them. Each image is read from its file if that is unchanged.
+    Otherwise it stays as it is, or is described from its preview if it must be. It is safe to interrupt.
 
     \b
     Example:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from attnindex.errors import Error, ImageError
 from attnindex.extras import has_pillow
@@ -123,13 +123,16 @@ class DrawnExplanation(Explanation):
         """Remember the index's path, and the query's name and digest, which `save` must not overwrite."""
         return cls(**vars(explanation), _index=index, _queries=(query.without_content(),) if query else ())
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the picture, in the format that the suffix names.
+    def save(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
+        """Write the picture, in the format that the suffix names. An open binary file gets a PNG.
 
         Raises `Error` rather than replace an index, the query, or the original of an indexed image.
         """
         from attnindex.display.explanation import draw_explanation
 
+        if not isinstance(path, str | bytes | os.PathLike):
+            path.write(self._repr_png_())
+            return
         check_output(path, index=self._index, images=self._queries)
         draw_explanation(self).save(os.path.expanduser(path))  # noqa: PTH111
 

@@ -4,7 +4,8 @@ import io
 
 import numpy as np
 
-from attnindex.geometry.boxes import fit
+from attnindex.geometry.boxes import Box, fit
+from attnindex.geometry.windows import cells_of, window_of
 from attnindex.images.arrays import to_pil
 from attnindex.images.decoding import Picture, decode
 from attnindex.images.source import read
@@ -12,12 +13,18 @@ from attnindex.images.source import read
 PREVIEW_SIDE = 320  # This is the working size, so that an image can be described again from its preview.
 MAX_PREVIEW_BYTES = 16_000  # With its record's header, a preview fits four 4 KiB pages.
 MAX_QUALITY = 75  # The JPEG quality that is tried first.
+BLANK_GREY = 150  # This level stands where no picture is kept.
 MIN_QUALITY = 20  # Below this, a smaller picture looks better than a more compressed one.
 
 
-def encode_preview(picture: Picture) -> bytes:
-    """Return a JPEG of at most `PREVIEW_SIDE` pixels a side and `MAX_PREVIEW_BYTES`."""
+def encode_preview(picture: Picture, box: Box | None = None) -> bytes:
+    """Return a JPEG of at most `PREVIEW_SIDE` pixels a side and `MAX_PREVIEW_BYTES`, blank outside `box`."""
     side, quality = PREVIEW_SIDE, MAX_QUALITY
+    if box:
+        pixels = picture.reduced(side).pixels
+        inside = cells_of(window_of(box, (0, 0, *picture.size)), pixels.shape)
+        picture = Picture(np.full_like(pixels, BLANK_GREY), picture.size)
+        picture.pixels[inside] = pixels[inside]
     while True:
         file = io.BytesIO()
         to_pil(picture.reduced(side).pixels).save(file, "JPEG", quality=quality)
@@ -33,7 +40,7 @@ def encode_preview(picture: Picture) -> bytes:
 
 def blank_preview(size: tuple[int, int]) -> Picture:
     """Return a grey placeholder for a stored image that has no preview."""
-    return Picture(np.full((*fit(size, PREVIEW_SIDE)[::-1], 3), 150, np.uint8), size)
+    return Picture(np.full((*fit(size, PREVIEW_SIDE)[::-1], 3), BLANK_GREY, np.uint8), size)
 
 
 def decode_preview(data: bytes, size: tuple[int, int]) -> Picture:

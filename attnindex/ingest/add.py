@@ -22,7 +22,7 @@ from attnindex.images import (
 )
 from attnindex.ingest.describing import DescriptionJob, origin_of, recipe_of
 from attnindex.ingest.pipeline import count_workers, ingest
-from attnindex.ingest.report import Progress, ProgressCounter, Report, failure
+from attnindex.ingest.report import Failure, Progress, ProgressCounter, Report, failure
 from attnindex.ingest.spelling import listed_path
 from attnindex.store import Put, Record, Store, check_key, pack_metadata
 from attnindex.vision.describer import Describer
@@ -56,7 +56,7 @@ def add_one(
         size=picture.size,
         origin=origin_of(source),
         description=description,
-        preview=encode_preview(picture) if previews else None,
+        preview=encode_preview(picture, box) if previews else None,
         box=box,
         grade=measure_grade(picture),
     )
@@ -111,7 +111,7 @@ def _jobs(
     Images are read here and not by the workers. The caller may reuse a buffer or close a file as soon as the
     next item is requested, and a remote worker may not see these paths.
     """
-    queued_keys = set()
+    seen: dict[str, int] = {}  # This has a hash of the first item under each key.
     for position, item in enumerate(items):
         parts = item if isinstance(item, tuple) else (None, item)
         try:
@@ -122,12 +122,15 @@ def _jobs(
             report.failed.append(failure(_item_name(parts, position), error))
         else:
             job = DescriptionJob(key=key, metadata=packed, origin=origin_of(source), source=source, box=box)
-            # A queued job may yet replace what is stored under this key, so the store cannot be trusted.
-            if key in queued_keys or not _is_stored(store, job):
-                queued_keys.add(key)
+            is_first, content = key not in seen, hash((source.digest, box, packed))
+            if seen.setdefault(key, content) != content:
+                reason = f"an earlier item has the key {key!r}, and is kept; give each image a key of its own"
+                report.failed.append(Failure(_item_name(parts, position), reason))
+            elif is_first and not _is_stored(store, job):
                 yield job
                 continue
-            report.unchanged.append(key)
+            else:
+                report.unchanged.append(key)
         counter.step()
 
 

@@ -1,9 +1,8 @@
 """From an image's file or bytes to the record that is stored. Bulk operations run this in workers."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from attnindex.errors import ImageError
@@ -12,7 +11,6 @@ from attnindex.images import (
     Grade,
     Picture,
     Source,
-    check_box,
     decode,
     decode_preview,
     displayed_size,
@@ -25,8 +23,7 @@ from attnindex.store import Entry, Origin, Recipe, Record, pack_metadata
 from attnindex.vision.describer import Describer
 from attnindex.vision.description import Description
 from attnindex.vision.grading import measure_grade
-
-_ASPECT_RATIO_TOLERANCE = 0.01  # Resizing changes a picture's aspect ratio by less than this fraction.
+from attnindex.vision.keypoints.record import Keypoints
 
 
 @dataclass(frozen=True)
@@ -35,10 +32,10 @@ class DescriptionJob:
 
     Attributes
     ----------
-    size
-        For an image that is described again, its stored size, to which `box` refers.
-    preview, grade
+    preview, size, grade
         The stored ones, which a rebuild passes on. They are used if there is no `source`.
+    keypoints, detail
+        Stored ones that are kept, since they are finer than the preview's.
     allow_preview
         False for an image that was stored without a preview, which then gets none.
     """
@@ -52,6 +49,8 @@ class DescriptionJob:
     box: Box | None = None
     grade: Grade | None = None
     allow_preview: bool = True
+    keypoints: Keypoints | None = None
+    detail: bytes | None = None
 
 
 def job_for(entry: Entry, source: Source | None, preview: bytes | None) -> DescriptionJob:
@@ -97,52 +96,44 @@ def describe_jobs(
 ) -> list[Record | Failure]:
     """Do for several images what `add_one` does before it writes. Whole images are described as one batch."""
     results: list[Record | Failure] = []
-    decoded: list[tuple[DescriptionJob, Picture, Box | None, Description | None]] = []
+    decoded: list[tuple[DescriptionJob, Picture, Description | None]] = []
     for job in jobs:
         try:
             if job.source:
                 picture = decode(job.source, describer.side)
             else:
                 picture = decode_preview(job.preview or b"", job.size)
-            box, description = (
-                _describe_box(describer, job, job.box, picture.size) if job.box else (None, None)
-            )
-            decoded.append((job, picture, box, description))
+            decoded.append((job, picture, _describe_box(describer, job, job.box) if job.box else None))
         except ImageError as error:
             results.append(failure(job.origin.path or job.key, error))
-    whole_pictures = [picture for _, picture, box, _ in decoded if box is None]
+    whole_pictures = [picture for job, picture, _ in decoded if job.box is None]
     descriptions = iter(describer.describe(whole_pictures) if whole_pictures else [])
-    return results + [
-        Record(
+    for job, picture, box_description in decoded:
+        description, preview = box_description or next(descriptions), job.preview
+        if description.keypoints is not None and job.keypoints is not None:
+            description = replace(description, keypoints=job.keypoints, detail=job.detail)
+        if job.source and previews and job.allow_preview:
+            preview = encode_preview(picture, job.box)
+        record = Record(
             key=job.key,
             metadata=job.metadata,
             size=picture.size,
             origin=job.origin,
-            description=box_description or next(descriptions),
-            preview=job.preview or (encode_preview(picture) if previews and job.allow_preview else None),
-            box=box,
+            description=description,
+            preview=preview,
+            box=job.box,
             from_preview=job.source is None,
             grade=measure_grade(picture) if job.source else job.grade,
         )
-        for job, picture, box, box_description in decoded
-    ]
+        results.append(record)
+    return results
 
 
-def _describe_box(
-    describer: Describer, job: DescriptionJob, box: Box, size: tuple[int, int]
-) -> tuple[Box, Description]:
-    """Return a job's box in its image, which now has `size`, and the description of what is in the box."""
-    if job.source is None:
-        preview = read(job.preview or b"")
-        return box, describer.describe_box(preview, _scale_box(box, size, displayed_size(preview)))
-    same_aspect = math.isclose(job.size[0] * size[1], job.size[1] * size[0], rel_tol=_ASPECT_RATIO_TOLERANCE)
-    if same_aspect and job.size not in (size, (0, 0)):
-        box = _scale_box(box, job.size, size)  # The file was resized.
-    try:
-        box = check_box(box, size)
-    except ValueError as error:
-        raise ImageError(str(error)) from error
-    return box, describer.describe_box(job.source, box)
+def _describe_box(describer: Describer, job: DescriptionJob, box: Box) -> Description:
+    if job.source:
+        return describer.describe_box(job.source, box)
+    preview = read(job.preview or b"")
+    return describer.describe_box(preview, _scale_box(box, job.size, displayed_size(preview)))
 
 
 def _scale_box(box: Box, old: tuple[int, int], new: tuple[int, int]) -> Box:

@@ -21,9 +21,9 @@ from attnindex.store import (
     Recipe,
     Record,
     RememberFolders,
+    SetMeta,
     empty_store,
     new_file,
-    pack_metadata,
 )
 from attnindex.store.files import canonical_path
 from attnindex.store.overwriting import check_index_output
@@ -77,8 +77,7 @@ class _Repair:
             images = self._surviving_images()
             counter = ProgressCounter(progress, len(images))
             store.write(RememberFolders(**self._snapshot.folders()._asdict()))
-            if (editions := self._snapshot.editions()).current:
-                store.write(editions)
+            store.write(SetMeta(self._snapshot.shipping_records()))
             for batch in commit_batches(images):
                 records = []
                 for key, image_id in batch:
@@ -114,17 +113,7 @@ class _Repair:
         lacks_keypoints = bool(description and description.keypoints is None and self._keypoints_were_lost)
         record = self._describe_again(entry, preview) if description is None or lacks_keypoints else None
         if record is None and description:
-            record = Record(
-                key=key,
-                metadata=pack_metadata(entry.metadata),
-                size=entry.size,
-                origin=entry.origin,
-                description=description,
-                preview=preview,
-                box=entry.box,
-                from_preview=entry.from_preview,
-                grade=entry.grade,
-            )
+            record = Record.of(entry, description, preview)
             if lacks_keypoints:
                 self._report_loss(key, "saved without its keypoints")
         if record is None:

@@ -1,14 +1,13 @@
 """The changes that can be made to an index. They are plain values, so a transaction can replay them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from attnindex.errors import PresetError
-from attnindex.store.metadata import pack
-from attnindex.store.records import Editions, Origin, Recipe, Record
+from attnindex.store.records import Origin, Recipe, Record
 from attnindex.store.snapshot import Snapshot
-from attnindex.store.tables import Meta, Table
+from attnindex.store.tables import Table
 from attnindex.store.writer import Writer
 
 
@@ -33,6 +32,7 @@ class Update:
 
     key: str
     fields: bytes
+    keep_others: bool = True
 
 
 class MoveStep(NamedTuple):
@@ -68,9 +68,14 @@ class RememberFolders:
     forget: Sequence[str] = ()
 
 
-Change = (
-    Put | Remove | Update | Move | RememberFolders | Editions
-)  # Writing an `Editions` replaces the stored one.
+@dataclass(frozen=True)
+class SetMeta:
+    """Store these payloads under their names in the table `meta`. None deletes a record."""
+
+    payloads: Mapping[bytes, bytes | None]
+
+
+Change = Put | Remove | Update | Move | RememberFolders | SetMeta
 
 
 def apply(change: Change, snapshot: Snapshot, removed: set[int]) -> list[str]:
@@ -86,14 +91,18 @@ def apply(change: Change, snapshot: Snapshot, removed: set[int]) -> list[str]:
             keys = [writer.put(record) for record in records]
         case Remove():
             keys = [key for key in change.keys if writer.remove(key) is not None]
-        case Update(key, fields):
-            keys = [key] if writer.update(key, fields) else []
+        case Update(key, fields, keep_others):
+            keys = [key] if writer.update(key, fields, keep_others=keep_others) else []
         case Move(steps):
             keys = _move(steps, snapshot, writer)
         case RememberFolders(synced, homes, forget):
             writer.remember(synced, homes, forget)
-        case Editions():
-            snapshot.tables.put(Table.META, Meta.EDITIONS, pack(change._asdict()))
+        case SetMeta(payloads):
+            for name, payload in payloads.items():
+                if payload is None:
+                    snapshot.tables.delete(Table.META, name)
+                else:
+                    snapshot.tables.put(Table.META, name, payload)
     writer.finish()
     return keys
 

@@ -80,13 +80,6 @@ class Folders(NamedTuple):
     homes: list[str]
 
 
-class Editions(NamedTuple):
-    """The editions (content hashes) of the exports that an index holds, and the ids of applied patches."""
-
-    current: list[bytes]
-    applied: list[bytes]
-
-
 class Stamp(NamedTuple):
     """The file system's information about a file, besides its size and modification time.
 
@@ -200,6 +193,20 @@ class Record:
     box: tuple[int, int, int, int] | None = None
     from_preview: bool = False
     grade: Grade | None = None
+
+    @classmethod
+    def of(cls, entry: Entry, description: Description, preview: bytes | None) -> "Record":
+        return cls(
+            key=entry.key,
+            metadata=pack(entry.metadata) if entry.metadata else None,
+            size=entry.size,
+            origin=entry.origin,
+            description=description,
+            preview=preview,
+            box=entry.box,
+            from_preview=entry.from_preview,
+            grade=entry.grade,
+        )
 
     def entry(self) -> Entry:
         return Entry(

@@ -14,10 +14,9 @@ from attnindex.store.blocks import Verified
 from attnindex.store.codes import Codes, read_code, read_codes
 from attnindex.store.columns import COLUMNS, Column
 from attnindex.store.fields import FIELDS, field_hash, value_hash
-from attnindex.store.metadata import pack, unpack
+from attnindex.store.metadata import unpack
 from attnindex.store.postings import Postings, read_postings
 from attnindex.store.records import (
-    Editions,
     Entry,
     Folders,
     Header,
@@ -154,7 +153,7 @@ class Snapshot:
         return None if payload is None else bytes(payload)
 
     def detail_or_preview(self, image_id: int) -> bytes | None:
-        """As `detail`, but an image from format 2 or 3 gets a finer one from its preview, if that is intact."""
+        """As `detail`, but an image from format 2 or 3 gets a finer one from an intact preview."""
         detail = self.detail(image_id)
         if (detail is None or is_coarse(detail)) and (keypoints := self.keypoints(image_id)):
             with suppress(DamagedIndexError, ImageError):  # A browser may have no Pillow to decode it.
@@ -164,7 +163,11 @@ class Snapshot:
 
     def network(self) -> bytes | None:
         """Return the network that the file carries, if its preset has one."""
-        payload = self.tables.find(Table.META, Meta.NETWORK)
+        return self.meta(Meta.NETWORK)
+
+    def meta(self, name: bytes) -> bytes | None:
+        """Return the payload of an optional record of the table `meta`."""
+        payload = self.tables.find(Table.META, name)
         return None if payload is None else bytes(payload)
 
     def statistics_of(self, image_id: int) -> np.ndarray:
@@ -205,11 +208,13 @@ class Snapshot:
             return Folders(**unpack(self.tables.get(Table.META, Meta.FOLDERS)))
         return Folders([], [])
 
-    def editions(self) -> Editions:
-        """Return the editions that a patch may follow. A damaged record counts as empty."""
-        with suppress(DamagedIndexError):
-            return Editions(**unpack(self.tables.get(Table.META, Meta.EDITIONS)))
-        return Editions([], [])
+    def shipping_records(self) -> dict[bytes, bytes | None]:
+        """Return the intact records of exports that were made or received, to copy to a new file."""
+        records = {}
+        for name in Meta.EDITIONS, Meta.CATALOGUES, Meta.EXPORTS:
+            with suppress(DamagedIndexError):
+                records[name] = self.meta(name)
+        return records
 
     def preview(self, image_id: int) -> bytes | None:
         if not self.entry(image_id).has_preview:
@@ -218,18 +223,8 @@ class Snapshot:
 
     def record(self, image_id: int, *, preview: bool = True, detail: bool = True) -> Record:
         """Return everything that is stored for an image, in the form in which another index can store it."""
-        entry = self.entry(image_id)
-        return Record(
-            key=entry.key,
-            metadata=pack(entry.metadata) if entry.metadata else None,
-            size=entry.size,
-            origin=entry.origin,
-            description=self.description(image_id, detail=detail),
-            preview=self.preview(image_id) if preview else None,
-            box=entry.box,
-            from_preview=entry.from_preview,
-            grade=entry.grade,
-        )
+        entry, description = self.entry(image_id), self.description(image_id, detail=detail)
+        return Record.of(entry, description, self.preview(image_id) if preview else None)
 
     def intact_record(self, image_id: int, *, preview: bool = True) -> Record:
         """As `record`, but leave out the preview or the detail picture if it is damaged."""

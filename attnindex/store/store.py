@@ -34,9 +34,17 @@ class _ThreadState(threading.local):
         self.reading: set[str] = set()
         self.locks: set[Identity] = set()
         self.transactions: dict[Store, Transaction] = {}
+        self.tasks: dict[Store, object] = {}  # The asyncio task, or None, that began each transaction.
 
     def has_locked(self, path: str) -> bool:
         return bool(self.locks) and identity(path) in self.locks
+
+
+def _current_task() -> object:
+    """Return the running asyncio task, if any. A program that has not imported asyncio has none."""
+    with suppress(KeyError, AttributeError, RuntimeError):
+        return sys.modules["asyncio"].current_task()
+    return None
 
 
 _thread = _ThreadState()
@@ -97,9 +105,13 @@ class Store:
 
     @property
     def _transaction(self) -> Transaction | None:
-        """This thread's open transaction."""
+        """This thread's open transaction, unless another asyncio task began it."""
         self.check_open()
-        return _thread.transactions.get(self)
+        return None if self._is_in_another_task() else _thread.transactions.get(self)
+
+    def _is_in_another_task(self) -> bool:
+        task = _thread.tasks.get(self)
+        return task is not None and task is not _current_task()
 
     @contextmanager
     def reading(self) -> Iterator[Snapshot]:
@@ -144,6 +156,11 @@ class Store:
 
     def check_writable(self) -> None:
         """Raise the error that a write would raise, before any work is spent on the write."""
+        if self._is_in_another_task():  # Waiting for it would block the event loop for good.
+            raise StoreError(
+                f"{self.path}: another asyncio task is in a transaction; do not await inside one, "
+                "or guard the index with an asyncio.Lock"
+            )
         if self._transaction is None and _thread.has_locked(self.path):
             raise StoreError(
                 f"{self.path}: this thread is in a rebuild, or in a transaction of another Index"
@@ -160,8 +177,10 @@ class Store:
             transaction = Transaction(file, self._reader)
             self._has_written = True
             try:
+                _thread.tasks[self] = _current_task()
                 yield transaction
             finally:
+                _thread.tasks.pop(self, None)
                 _thread.transactions.pop(self, None)
                 transaction.close()
                 if transaction.residue.sensitive:

@@ -45,7 +45,9 @@ class Meta:
     STATISTICS = b"statistics"
     FOLDERS = b"folders"
     NETWORK = b"network"
-    EDITIONS = b"editions"
+    EDITIONS = b"editions"  # Format 3 has this in place of the next.
+    CATALOGUES = b"catalogues"
+    EXPORTS = b"exports"
 
 
 TABLES = tuple(table for name, table in vars(Table).items() if name.isupper())
@@ -144,7 +146,8 @@ class Tables:
     def verify(self, table: bytes, key: bytes, value: memoryview) -> memoryview:
         """Verify the checksum of a stored value, and return the payload before it."""
         payload = value[:-CHECKSUM_BYTES]
-        if checksum(table, key, payload) != value[-CHECKSUM_BYTES:]:
+        is_intact = checksum(table, key, payload) == value[-CHECKSUM_BYTES:]
+        if not is_intact and (table, key) != (Table.META, Meta.FORMAT):  # That one has no checksum.
             raise self.damage_error(table, key, "fails its checksum")
         return payload
 
@@ -196,8 +199,7 @@ class Tables:
     def verified_records(self, table: bytes) -> Iterator[tuple[bytes, memoryview]]:
         """Yield a table's keys and whole values, checksums included, after verifying each."""
         for key, value in self.cursor(table):
-            if (table, key) != (Table.META, Meta.FORMAT):
-                self.verify(table, key, value)
+            self.verify(table, key, value)
             yield key, value
 
     def scan(self, table: bytes, prefix: bytes = b"", *, skip: int = 0) -> Iterator[tuple[bytes, memoryview]]:

@@ -55,11 +55,11 @@ class Writer:
         self.unlink(key)
         return self._delete(image_id)
 
-    def update(self, key: str, packed: bytes) -> bool:
+    def update(self, key: str, packed: bytes, *, keep_others: bool) -> bool:
         image_id = self._snapshot.find(key)
         if image_id is not None:
             entry = self._snapshot.entry(image_id)
-            metadata = entry.metadata | unpack(packed)
+            metadata = (entry.metadata if keep_others else {}) | unpack(packed)
             pack_metadata(metadata)  # This raises if the merged metadata is past the size limit.
             self._rewrite(image_id, entry, replace(entry, metadata=metadata))
         return image_id is not None

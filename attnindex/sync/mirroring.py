@@ -7,8 +7,8 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
-from attnindex.errors import Error, ImageError
-from attnindex.images import read
+from attnindex.errors import DamagedIndexError, Error, ImageError
+from attnindex.images import Box, Source, read
 from attnindex.ingest.describing import DescriptionJob, origin_of
 from attnindex.ingest.disks import Absence
 from attnindex.ingest.folders import images_in, walk
@@ -52,7 +52,16 @@ def sync(
         run.search_other_folders()
     run.refresh_stamps()
     changed += run.follow_moves(changed, prune=prune)
-    ingest(store, run.jobs(changed), describer, previews, report, counter, workers=workers, executor=executor)
+    ingest(
+        store,
+        run.jobs(changed, describer),
+        describer,
+        previews,
+        report,
+        counter,
+        workers=workers,
+        executor=executor,
+    )
     if prune:
         run.prune()
     run.remember_folder()
@@ -211,7 +220,7 @@ class _SyncRun:
                         former_paths[path] = former
         return former_paths
 
-    def jobs(self, changed: list[str]) -> Iterator[DescriptionJob]:
+    def jobs(self, changed: list[str], describer: Describer) -> Iterator[DescriptionJob]:
         """Yield the jobs for new and edited files, and for entries that were described from a preview."""
         for path in changed:
             outdated = self._outdated_entries(path)
@@ -228,17 +237,34 @@ class _SyncRun:
             self._counter.add_to_total(len(outdated) + is_new - 1)  # The file was counted as one job.
             origin = origin_of(source, self._survey.disks)
             for entry in outdated:
+                try:
+                    box = self._box_in(source, entry, describer)
+                except (ImageError, DamagedIndexError) as error:
+                    self._report.failed.append(failure(path, error))
+                    self._counter.step()
+                    continue
                 yield DescriptionJob(
                     key=entry.key,
                     metadata=None,
                     origin=origin,
                     source=source,
-                    size=entry.size,
-                    box=entry.box,
+                    box=box,
                     allow_preview=entry.has_preview,
                 )
             if is_new:
                 yield DescriptionJob(key=path, metadata=None, origin=origin, source=source)
+
+    def _box_in(self, source: Source, entry: FileEntry, describer: Describer) -> Box | None:
+        """Return the box that an entry's object has in its file as that is now."""
+        if entry.box is None or entry.origin.digest == source.digest:
+            return entry.box
+        from attnindex.sync.boxes import follow_box
+
+        with self._store.reading() as snapshot:
+            if (image_id := snapshot.find(entry.key)) is None:
+                raise ImageError(f"{entry.key!r} was removed during the sync")
+            stored = snapshot.intact_record(image_id)
+        return follow_box(describer, stored, source)
 
     def prune(self) -> None:
         """Remove the entries of deleted files, and report the folders whose absent files may come back."""

@@ -16,7 +16,6 @@ class FileEntry(NamedTuple):
 
     key: str
     origin: Origin
-    size: tuple[int, int]
     box: Box | None
     from_preview: bool
     is_annotated: bool  # It holds metadata or a box, which describing the file again would not bring back.
@@ -41,7 +40,6 @@ def file_entry(entry: Entry) -> FileEntry:
     return FileEntry(
         key=entry.key,
         origin=entry.origin,
-        size=entry.size,
         box=entry.box,
         from_preview=entry.from_preview,
         is_annotated=bool(entry.metadata) or entry.box is not None,

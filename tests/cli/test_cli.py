@@ -191,7 +191,8 @@ def test_add_reads_images_and_lists_from_stdin():
     run("add new.attn - --key piped --no-previews --preset abir", input=Path("cup.jpg").read_bytes())
     run("add new.attn --files-from -", input=b"photos/sky.JPG\0photos/moon.JPG\0")
     run("add new.attn --files-from -", input=b"\xef\xbb\xbfphotos/brick.JPG\r\n\r\n  \r\n")
-    assert "UTF-16" in run("add new.attn --files-from -", input="cup.jpg".encode("utf-16"), code=1).stderr
+    for encoding in "utf-16", "utf-16-le", "utf-16-be":
+        assert "UTF-16" in run("add new.attn --files-from -", input="cup.jpg".encode(encoding), code=1).stderr
     info = run_json("info new.attn")
     assert (info["images"], info["previews"], info["preset"]) == (4, False, "abir")
     assert run_json("query new.attn - -k 1", input=Path("cup.jpg").read_bytes())[0]["key"] == "piped"
@@ -249,6 +250,7 @@ def test_add_box_update_and_relocate():
     ("conditions", "expected"),
     [
         (["year=2020"], ["coins"]),
+        (["year = 2020"], ["coins"]),
         (['{"year": 2020}'], ["coins"]),
         (["year>=2020"], ["coins", "motorcycle"]),
         (["year > 2019", "year<2021"], ["coins"]),
@@ -269,6 +271,18 @@ def test_where_takes_values_comparisons_and_operators(conditions, expected):
         index.update("motorcycle", {"year": 2021, "note": "a>=b", "size>10": True})
     assert run_json("keys prints.attn " + shlex.join(f"--where={text}" for text in conditions)) == expected
     assert run_json("get prints.attn coins")["metadata"]["added"] == "2024-12-31T15:30:00"
+
+
+@pytest.mark.parametrize(
+    "text", ["n==3", "n => 3", "n=<3", "n<>3", "n > = 3", 'n={"$in": [3}', "n={'$gt': 3}", "n=[3, 4"]
+)
+def test_a_mistyped_condition_is_refused(text):
+    assert "--where" in run(f"keys prints.attn --where {shlex.quote(text)}", code=2).stderr
+
+
+def test_spaces_around_a_fields_name_and_value_are_dropped():
+    entry = run_json("update prints.attn coins -m 'row = 3' -m 'name = [old] coins' -m 'gap=\" a\"'")
+    assert entry["metadata"].items() >= {"row": 3, "name": "[old] coins", "gap": " a"}.items()
 
 
 def test_a_known_object_is_verified_and_a_stranger_is_not():

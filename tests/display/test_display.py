@@ -111,6 +111,9 @@ def test_any_explanation_draws_with_its_box(tmp_path, previews, image):
     with Index.open(tmp_path / "i.attn", previews=previews) as index:
         why = index.explain(image, index.add(image, key="猫\n\udcff" * 200))
     why.save(tmp_path / "why.png")
+    with (tmp_path / "opened").open("wb") as file:
+        why.save(file)
+    assert (tmp_path / "opened").read_bytes() == why._repr_png_()
     with Image.open(tmp_path / "why.png") as saved:
         pixels = np.asarray(saved)
     np.testing.assert_array_equal(pixels, Image.open(io.BytesIO(why._repr_png_())))

@@ -38,11 +38,12 @@ def test_arguments_are_checked(toy_index):
         toy_index.add_many([], workers=0)
 
 
-def test_the_last_image_of_a_key_wins(toy_index):
-    toy_index.add_many({"k": picture(0)})
-    before = content(toy_index)
-    toy_index.add_many([("k", picture(1)), ("k", picture(0))], workers=2)
-    assert content(toy_index) == before
+def test_of_two_images_under_one_key_the_first_is_stored_and_the_second_reported(toy_index):
+    items = [("k", picture(0)), ("k", picture(1)), ("k", picture(0), {"n": 1}), ("k", picture(0))]
+    for added in ["k"], []:
+        report = toy_index.add_many(items, workers=2)
+        assert report.added == added and [source for source, _ in report.failed] == ["k", "k"]
+        assert toy_index.add_many({"k": picture(0)}).unchanged == ["k"]
 
 
 def test_a_reused_buffer_is_read_in_time(toy_index):

@@ -227,6 +227,30 @@ def test_a_damaged_image_does_not_stop_a_rebuild(toy_index, damaged):
     assert len(toy_index) == 20 - len(lost) and toy_index.check() == []
 
 
+def test_rebuild_keeps_a_sound_image_whose_original_is_gone(toy_index, toy_path):
+    fill(toy_index, [0])
+    Index.open(toy_path, previews=False).add(picture(1), key="no preview")
+    before = content(toy_index)
+    assert toy_index.rebuild().unchanged == ["k0", "no preview"] and content(toy_index) == before
+
+
+def test_describing_again_from_a_preview_keeps_the_finer_keypoints(toy_index):
+    fill(toy_index, [0])
+    keypoints = content(toy_index)[0]["k0"][-1]
+    toy.rewrite(toy_index, b"regions", (1).to_bytes(8))
+    assert toy_index.rebuild().from_previews == ["k0"] and content(toy_index)[0]["k0"][-1] == keypoints
+
+
+@pytest.mark.parametrize(("table", "preset"), [(b"previews", "other"), (b"regions", None)])
+def test_rebuild_keeps_the_key_and_metadata_of_an_image_that_it_cannot_describe(toy_path, table, preset):
+    with Index.open(toy_path, previews=table == b"previews") as index:
+        fill(index, [0])
+        toy.rewrite(index, table, (1).to_bytes(8))
+        ((source, reason),) = index.rebuild(preset).failed
+        assert source == "k0" and "add it again" in reason and index.check() == []
+        assert index.get("k0").metadata == {"n": 0, "toy": True} and fill(index, [0]).added == ["k0"]
+
+
 def test_a_damaged_image_does_not_stop_a_merge(toy_index, damaged, tmp_path):
     lost = [] if damaged in ("key", "previews", "details") else ["k2"]
     with Index.open(tmp_path / "new") as new:

@@ -266,7 +266,7 @@ def test_a_root_can_be_named_and_keys_never_collide(toy_index, tmp_path, monkeyp
         toy_index.export("v2", root="other")
     toy_index.add(picture(1), key="a.png")
     with pytest.raises(ValueError, match="both be exported as"):
-        toy_index.export("v2")
+        toy_index.export("v2", root="photos")
     assert not Path("v2").exists()
 
 

@@ -2,12 +2,14 @@
 
 import errno
 import mmap
+import multiprocessing
 import os
+import pickle
 import shutil
 import sys
 import tempfile
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -439,3 +441,13 @@ def test_the_environment_cannot_choose_another_lmdb_format(spawn, toy_path, monk
     monkeypatch.setenv("LMDB_DEFAULT_LIB_VERSION", "1")
     spawn("toy.fill(Index.open(path), [1])").finish()
     assert toy_path.read_bytes()[20:24] == (1).to_bytes(4, sys.byteorder)
+
+
+def test_an_index_goes_to_a_process_pool_as_its_path(toy_index, toy_path):
+    fill(toy_index, range(50))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert pool.submit(toy_index.keys, limit=1).result() == ["k0"]
+        pool.submit(toy_index.remove, "k0").result()
+        with pytest.raises(attnindex.StoreError, match="read-only"):
+            pool.submit(Index.open(toy_path, readonly=True).remove, "k1").result()
+    assert len(toy_index) == 49 and len(pickle.dumps(toy_index)) < 500

@@ -1,5 +1,6 @@
 """Atomic changes, and a state machine that compares the store with a dictionary."""
 
+import asyncio
 import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -232,3 +233,26 @@ def test_the_store_agrees_with_a_dictionary():
         max_examples=25, stateful_step_count=30, deadline=None, derandomize=True, database=None
     )
     stateful.run_state_machine_as_test(Machine, settings=options)
+
+
+def test_another_asyncio_task_neither_joins_nor_sees_a_transaction(toy_index):
+    async def owner():
+        with suppress(Undo), toy_index.transaction():
+            toy_index.add(picture(0), "undone")
+            await asyncio.create_task(other())
+            assert "undone" in toy_index
+            raise Undo
+        await asyncio.create_task(add("later"))
+
+    async def other():
+        assert "undone" not in toy_index
+        with pytest.raises(attnindex.StoreError, match="another asyncio task"):
+            await add("refused")
+
+    async def add(key):
+        toy_index.add(picture(1), key)
+
+    asyncio.run(owner())
+    with toy_index.transaction():  # A whole event loop that runs inside a block belongs to it.
+        asyncio.run(add("inside"))
+    assert toy_index.keys() == ["inside", "later"]

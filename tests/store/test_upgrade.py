@@ -1,4 +1,4 @@
-"""The upgrade from formats 1 and 2 to format 3, which the first write does as part of its commit."""
+"""The upgrade from an earlier format, which the first write does as part of its commit."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ import pytest
 from skimage import data
 
 from attnindex import Index
-from attnindex.store import postings
+from attnindex.store import FORMAT_VERSION, postings
 from attnindex.store.tables import with_checksum
 from tests.support.paths import DATA
 from tests.support.storage import open_raw, reading, slow_read
@@ -36,7 +36,7 @@ def test_reading_backing_up_and_an_undone_write_keep_format_1(released, tmp_path
         assert index.check() == [] and released.read_bytes() == RELEASED.read_bytes()
         with suppress(LookupError), index.transaction():
             index.remove(key)
-            assert index.info()["format"] == 3
+            assert index.info()["format"] == FORMAT_VERSION
             raise LookupError
         assert index.info()["format"] == Index.open(tmp_path / "backup").info()["format"] == 1
         assert key in index and index.check() == []
@@ -47,7 +47,9 @@ def test_a_format_2_file_upgrades_whole(tmp_path):
         images, _ = content(index)
         assert index.info()["format"] == 2
         index.remove(images.popitem()[0])
-        assert index.info()["format"] == 3 and content(index)[0] == images and index.check() == []
+        assert (
+            index.info()["format"] == FORMAT_VERSION and content(index)[0] == images and index.check() == []
+        )
         index.add(data.astronaut(), key="new")
         assert index.query(data.astronaut(), k=1)[0].key == "new"
         assert index.check() == []
@@ -75,7 +77,11 @@ def test_open_readers_see_the_upgrade(released):
         images = content(reader)[0]
         with slow_read(reader):
             writer.remove(images.popitem()[0])
-        assert reader.info()["format"] == 3 and content(reader)[0] == images and reader.check() == []
+        assert (
+            reader.info()["format"] == FORMAT_VERSION
+            and content(reader)[0] == images
+            and reader.check() == []
+        )
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs fork")
@@ -108,6 +114,7 @@ def test_a_killed_upgrade_leaves_one_format_or_the_other(released, spawn):
                 print(version := index.info()["format"])
                 assert index.keys() == keys[version > 1 :]
                 index.remove(keys[-1])
-                assert index.info()["format"] == 3 and not check_store(Store(copy, readonly=True))
+                assert index.info()["format"] == attnindex.store.FORMAT_VERSION
+                assert not check_store(Store(copy, readonly=True))
     """)
-    assert set(script.finish().split()) == {"1", "3"}
+    assert set(script.finish().split()) == {"1", str(FORMAT_VERSION)}

@@ -31,6 +31,10 @@ class ToyDescriber:
     batch: int = 1
     network_weights: bytes | None = None
 
+    @property
+    def keypoints(self):
+        return self.name == "default"
+
     def describe(self, pictures):
         return [self._describe(picture.pixels) for picture in pictures]
 

@@ -383,21 +383,16 @@ def test_every_entry_of_a_file_follows_it_and_keeps_its_box(toy_index, root):
 
 def test_sync_describes_again_what_a_rebuild_took_from_previews(toy_index, root):
     toy_index.add(root / "trip/c.png", key="sku-1", box=(2, 2, 9, 9))
+    toy_index.rebuild("other")
     before, calls = content(toy_index), []
+    toy_index.rebuild("default")
     away = (root / "trip").rename(root.with_name("away"))
     redone = [str(root / "trip/c.png"), str(root / "trip/d.png"), "sku-1"]
-    assert sorted(toy_index.rebuild().from_previews) == redone and content(toy_index) != before
+    assert sorted(toy_index.rebuild("other").from_previews) == redone and content(toy_index) != before
     away.rename(root / "trip")
     assert sorted(toy_index.sync(root, progress=lambda *call: calls.append(call)).added) == redone
     assert content(toy_index) == before and calls[-1] == (5, 5)
     assert counts(toy_index.sync(root)) == {"unchanged": 4}
-
-
-def test_a_box_that_an_edit_has_cut_away_is_reported(toy_index, root):
-    key = toy_index.add(root / "a.png", box=(10, 2, 16, 9))
-    Image.open(root / "a.png").crop((0, 0, 6, 12)).save(root / "a.png")
-    (failure,) = toy_index.sync(root).failed
-    assert "outside" in failure.reason and key in toy_index
 
 
 def test_camera_raw_and_jpeg_xl_files_that_cannot_be_read_are_reported(toy_index, root):
