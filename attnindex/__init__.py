@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from attnindex.maintenance.integrity import check_file, restore
     from attnindex.maintenance.repair import repair
     from attnindex.papers.ozyer.locating import locate
+    from attnindex.quality.audit import Finding
+    from attnindex.quality.evaluation import Evaluation
     from attnindex.results import Answer, Hit, Track
     from attnindex.store import Entry
     from attnindex.tracking.tracker import Tracker
@@ -25,7 +27,9 @@ __all__ = [
     "DamagedIndexError",
     "Entry",
     "Error",
+    "Evaluation",
     "Failure",
+    "Finding",
     "Hit",
     "ImageError",
     "Index",
@@ -64,6 +68,10 @@ if not TYPE_CHECKING:  # Type checkers would accept any misspelt name of a modul
                 import attnindex.maintenance.integrity as home
             case "locate":
                 import attnindex.papers.ozyer.locating as home
+            case "Finding":
+                import attnindex.quality.audit as home
+            case "Evaluation":
+                import attnindex.quality.evaluation as home
             case "Tracker":
                 import attnindex.tracking.tracker as home
             case "Answer" | "Hit" | "Track":

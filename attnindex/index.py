@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -33,6 +34,8 @@ from attnindex.vision.describer import Describer
 from attnindex.vision.fingerprints import is_name_of
 
 if TYPE_CHECKING:
+    from attnindex.quality.audit import Finding
+    from attnindex.quality.evaluation import Evaluation
     from attnindex.tracking.tracker import Tracker
     from attnindex.vision.query import Query
 
@@ -503,6 +506,42 @@ class Index:
         with self._reading() as (snapshot, describer):
             matcher = load_matcher(describer.name, CompareOptions(features=features))
             return Groups(group_regions(snapshot, matcher, n, method), preview=self.preview)
+
+    # Knowing what will fail
+
+    def audit(
+        self,
+        *,
+        group_by: Hashable | None = None,
+        where: Where | None = None,
+        progress: Progress | None = None,
+    ) -> list[Finding]:
+        """Return the pictures that are too plain to be verified, or that may be taken for another thing.
+
+        It searches with a simulated photo of each. `group_by` and `where` are as in `identify`.
+        """
+        from attnindex.quality.audit import audit
+
+        with self._reading() as (snapshot, describer):
+            return audit(Filter(snapshot, where), describer, group_by, progress)
+
+    def evaluate(
+        self,
+        photos: Iterable[tuple[ImageInput, Any]],
+        *,
+        group_by: Hashable | None = None,
+        where: Where | None = None,
+        progress: Progress | None = None,
+    ) -> Evaluation:
+        """Measure `identify` on `(image, label)` pairs.
+
+        A label is a key, a value of the field `group_by`, or None for a thing that is not stored.
+        """
+        from attnindex.quality.evaluation import evaluate
+
+        identify = partial(self.identify, group_by=group_by, where=where)
+        with self._store.reading() as snapshot:
+            return evaluate(Filter(snapshot, where), identify, photos, group_by, progress)
 
     # Looking up
 

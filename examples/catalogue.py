@@ -1,51 +1,85 @@
-"""Name the product in each photo, or say "unknown".
+"""Take a shop's catalogue from its spreadsheet to a device, and keep the device up to date.
 
-    python examples/catalogue.py shop.attn products/ photo.jpg ...
+    python examples/catalogue.py release products.csv releases/ [--test-photos FOLDER]
+    python examples/catalogue.py name device.attn releases/ photo.jpg ...
 
-A product is one picture, products/NAME.jpg, or a folder of pictures, products/NAME/. The index follows that
-folder, so later runs describe only the pictures that are new.
+The table has the columns `sku` and `photo`, and any others. Run `release` after each change to it: it says what
+will fail, and writes the next whole export and a patch. `name` is the device's side: it takes the releases that
+it lacks, and names the product in each photo.
 """
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
-from attnindex import ImageError, Index
+from attnindex import Error, ImageError, Index
 
 
-def sync_products(index: Index, products: Path) -> None:
-    """Bring the index up to date, and give each picture the name of its product."""
-    for source, reason in index.sync(products, prune=True).failed:
-        print(f"skipped {source}: {reason}", file=sys.stderr)
+def load(index: Index, table: Path) -> None:
+    """Make the index hold the table's rows and no others, or change nothing if a row is bad."""
     with index.transaction():
-        for key in index:
-            if Path(key).is_relative_to(products):
-                first, *below = Path(key).relative_to(products).parts
-                name = first if below else Path(first).stem
-                if index.get(key).metadata.get("product") != name:
-                    index.update(key, {"product": name})
+        report = index.add_table(table, image="photo", key="sku")
+        if report.failed:  # Its product would be taken for withdrawn, and be removed from every device.
+            sys.exit("\n".join(f"{source}: {reason}" for source, reason in report.failed))
+        for key in set(index).difference(report.added, report.unchanged):
+            index.remove(key)
 
 
-def product_in(index: Index, photo: str) -> str:
-    # Without `verified`, an unknown object would get the name of the product that looks most like it.
-    hits = index.query(photo, k=1, verified=True)
-    return hits[0].metadata.get("product", hits[0].key) if hits else "unknown"
+def release(table: Path, releases: Path, test_photos: Path | None) -> None:
+    releases.mkdir(exist_ok=True)
+    with Index.open(table.with_suffix(".attn")) as index:
+        load(index, table)
+        for key, kind, others in index.audit(group_by="sku"):
+            print(f"{key} is {kind}", *others and ["with", ", ".join(others)])
+        if test_photos:  # It has a subfolder for each sku.
+            photos = [(photo, photo.parent.name) for photo in sorted(test_photos.glob("*/*.jpg"))]
+            print(evaluation := index.evaluate(photos, group_by="sku"))
+            evaluation.save(table.with_suffix(".html"))
+        earlier = sorted(releases.glob("*.attn"))
+        export = releases / f"{len(earlier) + 1:04}.attn"
+        if earlier:
+            print(
+                export.with_suffix(".patch").name,
+                index.export(export.with_suffix(".patch"), since=earlier[-1]),
+            )
+        print(export.name, index.export(export))
+
+
+def name(path: Path, releases: Path, photos: list[str]) -> None:
+    with Index.open(path) as device:
+        # A new device starts from the latest whole export. A patch that is not news to it changes nothing.
+        exports = [] if len(device) else sorted(releases.glob("*.attn"))[-1:]
+        for update in [*exports, *sorted(releases.glob("*.patch"))]:
+            device.merge(update)
+        for photo in photos:
+            try:
+                answer = device.identify(photo, group_by="sku")
+            except ImageError as error:
+                print(error, file=sys.stderr)
+                continue
+            hit = answer.hit
+            print(
+                f"{photo}: {answer.status}", *[hit.metadata.get("sku", hit.key), hit.metadata] if hit else []
+            )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("index")
-    parser.add_argument("products", type=os.path.abspath)
-    parser.add_argument("photos", nargs="*")
-    arguments = parser.parse_args()
-    with Index.open(arguments.index) as index:
-        sync_products(index, Path(arguments.products))
-        for photo in arguments.photos:
-            try:
-                print(f"{photo}: {product_in(index, photo)}")
-            except ImageError as error:
-                print(error, file=sys.stderr)
+    commands = parser.add_subparsers(required=True)
+    releasing, naming = commands.add_parser("release"), commands.add_parser("name")
+    releasing.add_argument("table", type=Path)
+    releasing.add_argument("releases", type=Path)
+    releasing.add_argument("--test-photos", type=Path)
+    releasing.set_defaults(run=release)
+    naming.add_argument("path", type=Path)
+    naming.add_argument("releases", type=Path)
+    naming.add_argument("photos", nargs="*")
+    naming.set_defaults(run=name)
+    arguments = vars(parser.parse_args())
+    try:
+        arguments.pop("run")(**arguments)
+    except (Error, ValueError) as error:
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":

@@ -52,6 +52,7 @@ def desk(tmp_path, monkeypatch):
     Image.fromarray(photos[2]).resize((820, 300)).save("airport.jpg")
     Image.new("L", (82, 30), 255).save("apron.png")
     write_clip("shelf.mp4", [Image.open("cat.jpg")] * 3)
+    Path("products.csv").write_text("sku,photo,price\nsku-7,a.jpg,9.50\n")
     paths = [f"{name}.jpg" for name in NAMES]
     for shard, path in ("north.attn", "a.jpg"), ("south.attn", "b.jpg"):
         with Index.open(shard) as index:

@@ -34,14 +34,26 @@ def example(tmp_path, monkeypatch, capsys):
     return run
 
 
-def test_the_catalogue_names_a_product_or_says_unknown_and_follows_its_folder(example):
-    line = "catalogue.py shop.attn prints tilted.jpg missing.jpg stranger.jpg"
-    assert example(line) == ["tilted.jpg: motorcycle", "stranger.jpg: unknown"]
-    Path("prints/bike").mkdir()
-    Path("prints/motorcycle.jpg").rename("prints/bike/front.jpg")
-    assert example(line)[0] == "tilted.jpg: bike"
-    shutil.rmtree("prints/bike")
-    assert example(line)[0] == "tilted.jpg: unknown"
+def test_the_catalogue_goes_from_a_spreadsheet_to_a_patched_device(example):
+    def release(rows, options=""):
+        Path("products.csv").write_text("sku;photo;price\n" + rows, encoding="utf-8-sig")
+        return example(f"catalogue.py release products.csv releases {options}")
+
+    Image.new("RGB", (200, 200), "white").save("prints/blank.jpg")
+    Path("tests/007").mkdir(parents=True)
+    shutil.copy("tilted.jpg", "tests/007")
+    rows = "007;prints/motorcycle.jpg;9,50\n008;prints/coins.jpg;2\n009;prints/blank.jpg;1"
+    plain, evaluation, _ = release(rows, "--test-photos tests")
+    assert plain == "009 is plain" and "100.0% right" in evaluation
+    naming = "catalogue.py name device.attn releases tilted.jpg missing.jpg stranger.jpg"
+    assert example(naming) == ["tilted.jpg: sure 007 {'price': 9.5}", "stranger.jpg: unknown"]
+
+    with pytest.raises(SystemExit, match=r"mistyped\.jpg"):
+        release(rows.replace("motorcycle", "mistyped"))
+    release(rows.replace("9,50", "8"))
+    assert example(naming)[0] == "tilted.jpg: sure 007 {'price': 8}"
+    release("008;prints/coins.jpg;2")
+    assert example(naming)[0] == "tilted.jpg: unknown"
 
 
 def test_the_clean_up_moves_copies_only_when_asked_and_deletes_nothing(example):

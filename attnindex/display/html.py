@@ -19,6 +19,7 @@ from attnindex.store.overwriting import HTML_DOCTYPE
 MAX_NOTEBOOK_HITS = 48
 MAX_NOTEBOOK_GROUPS = 20
 MAX_NOTEBOOK_MEMBERS = 8
+MAX_FAILURE_CANDIDATES = 4
 
 # These sizes are in CSS pixels.
 CARD_SIZE = 200, 150  # A stored image's thumbnail fits in this.
@@ -30,6 +31,8 @@ LETTER_WIDTH = 8  # A label is about this wide for each letter.
 _STYLE = f"""<style>
 .attnindex {{ font: 13px/1.4 system-ui, sans-serif }}
 .attnindex .cards {{ display: flex; flex-wrap: wrap; gap: 16px; margin: 8px 0 20px }}
+.attnindex table {{ align-self: start; margin-right: 24px; text-align: right; border-spacing: 12px 2px }}
+.attnindex tr > :first-child {{ text-align: left }}
 .attnindex figure {{ margin: 0; overflow-wrap: anywhere }}
 .attnindex figcaption {{ margin-top: 4px }}
 .attnindex small {{ display: block; opacity: .7 }}
@@ -160,6 +163,30 @@ def groups_fragment(
         ]
         total = len(group.members)
         parts.append(_cards(f"Group {number}: {counted(total, 'region')}", cards, total))
+    return _section("".join(parts))
+
+
+def evaluation_fragment(
+    tables: Sequence[tuple[Sequence[str], Sequence[Sequence[str]]]],
+    failures: Sequence[tuple[str, str, Picture | None, Sequence[Hit]]],
+    total: int,
+) -> str:
+    """Show tables of text, then each failure's heading, its photo's name and picture, and its candidates."""
+
+    def row(cells: Sequence[str], tag: str) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+    shown = (
+        f"<table>{row(header, 'th')}{''.join(row(r, 'td') for r in rows)}</table>" for header, rows in tables
+    )
+    parts = [f'<div class="cards">{"".join(shown)}</div>']
+    parts.append(f"<h2>{counted(total, 'failure')}{_truncation_note(len(failures), total)}</h2>")
+    for heading, name, picture, hits in failures:
+        small = picture and picture.reduced(2 * CARD_SIZE[0])
+        cards = [_card(small and picture_jpeg(small), small.size if small else CARD_SIZE, [], name, "Photo")]
+        if isinstance(hits, Illustrated):
+            cards += [_hit_card(hits, hit) for hit in hits[:MAX_FAILURE_CANDIDATES]]
+        parts.append(_cards(escape(heading), cards, len(cards)))
     return _section("".join(parts))
 
 

@@ -1,0 +1,1 @@
+"""Knowing before shipping what will fail: an audit of the stored pictures, and a test on labelled photos."""
