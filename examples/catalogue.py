@@ -3,9 +3,9 @@
     python examples/catalogue.py release products.csv releases/ [--test-photos FOLDER]
     python examples/catalogue.py name device.attn releases/ photo.jpg ...
 
-The table has the columns `sku` and `photo`, and any others. Run `release` after each change to it: it says what
-will fail, and writes the next whole export and a patch. `name` is the device's side: it takes the releases that
-it lacks, and names the product in each photo.
+The table has the columns `sku` and `photo`, and any others. Run `release` after each change to it: it says
+what will fail, and writes the next whole export and a patch. `name` is the device's side: it takes the
+releases that it lacks, and names the product in each photo.
 """
 
 import argparse

@@ -48,17 +48,20 @@ def opened(name, folder, version=1):
 @pytest.mark.parametrize(("name", "version"), [*product(MODELS, [1, 2]), ("scenes", 3)])
 @pytest.mark.slow
 def test_queries_give_the_released_hits(tmp_path, scenes, name, version):
-    expected, same_boxes = json.loads((DATA / f"format-{version}-{name}.json").read_text()), []
+    """An aligned image's score follows the verdict, which each release may fit anew. The others' stay."""
+    expected, same_boxes, same_scores = (
+        json.loads((DATA / f"format-{version}-{name}.json").read_text()),
+        [],
+        [],
+    )
     with opened(name, tmp_path, version) as index:
         for query, options in QUERIES.items():
-            hits, released_hits = index.query(scenes[query][0], K, **options), expected[query]
-            scores = [score for score, *_ in released_hits.values()]
-            assert [hit.score for hit in hits] == pytest.approx(scores[:K], abs=SCORE_TOLERANCE), query
-            for hit in hits:
-                score, *box = released_hits[hit.key]
-                assert hit.score == pytest.approx(score, abs=SCORE_TOLERANCE), (query, hit.key)
+            for hit in index.query(scenes[query][0], K, **options):
+                score, *box = expected[query][hit.key]
                 same_boxes.append(iou(hit.box, box) > 0.7)
-    assert sum(same_boxes) >= 0.8 * len(QUERIES) * K
+                if not hit.confidence:
+                    same_scores.append(hit.score == pytest.approx(score, abs=SCORE_TOLERANCE))
+    assert sum(same_boxes) >= 0.8 * len(QUERIES) * K and len(same_scores) >= K and all(same_scores)
 
 
 def with_its_network(blanked):

@@ -182,8 +182,8 @@ def evaluation_fragment(
     parts = [f'<div class="cards">{"".join(shown)}</div>']
     parts.append(f"<h2>{counted(total, 'failure')}{_truncation_note(len(failures), total)}</h2>")
     for heading, name, picture, hits in failures:
-        small = picture and picture.reduced(2 * CARD_SIZE[0])
-        cards = [_card(small and picture_jpeg(small), small.size if small else CARD_SIZE, [], name, "Photo")]
+        jpeg = picture_jpeg(picture.reduced(2 * CARD_SIZE[0])) if picture else None
+        cards = [_card(jpeg, picture.size if picture else CARD_SIZE, [], name, "Photo")]
         if isinstance(hits, Illustrated):
             cards += [_hit_card(hits, hit) for hit in hits[:MAX_FAILURE_CANDIDATES]]
         parts.append(_cards(escape(heading), cards, len(cards)))

@@ -34,24 +34,26 @@ def table_items(
     table = read_table(absolute_path(path), wanted, encoding)
     image_columns, key_column = table.wanted[: len(names)], None if key is None else table.wanted[-1]
     columns = dict.fromkeys(name for row in table.rows for name in row.cells if name not in table.wanted)
-    values = {name: typed_values(table, name, decimal) for name in columns}
+    # A row of units or totals names no image, and has no say in its columns' types.
+    pictured = table._replace(rows=[row for row in table.rows if row.cells.keys() & image_columns])
+    values = {name: typed_values(pictured, name, decimal) for name in columns}
 
     items: list[TableItem] = []
     failures, products = [], dict[str | None, dict[str, Any]]()
     for line, cells, fault in table.rows:
         files = [file for name in image_columns if name in cells for file in _files(table, cells[name])]
         product = None if key_column is None else cells.get(key_column)
-        fields = {name: values[name][text] for name, text in cells.items() if name in values}
-        if product is not None:  # A product's further rows often leave out what its first has said.
-            fields = products.setdefault(product, fields) | fields
         if not (fault or files):
             fault = f"it names no image in the column {image_columns[0]!r}"
         if not fault and key_column is not None and product is None:
             fault = f"it has no key in the column {key_column!r}"
         if fault:
             failures.append(Failure(f"{table.path}, line {line}", fault))
-        else:
-            items += [(product, file, fields) for file in files]
+            continue
+        fields = {name: values[name][text] for name, text in cells.items() if name in values}
+        if product is not None:  # A product's further rows often leave out what its first has said.
+            fields = products.setdefault(product, fields) | fields
+        items += [(product, file, fields) for file in files]
     return items if key_column is None else _with_distinct_keys(items, key_column), failures
 
 

@@ -15,6 +15,7 @@ MAX_TABLE_BYTES = 2**28  # A table is read whole. This holds a million rows of s
 _DELIMITERS = ",", ";", "\t"
 _MAX_TITLE_ROWS = 100  # The header is looked for this far down.
 _MAX_DIGITS = 15  # A spreadsheet keeps no more of a number, so a longer one is a code.
+_BLANK = re.compile(r"\D*|#.*!")  # Such text stands in for a missing number, as "n/a" and "#DIV/0!" do.
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -120,11 +121,17 @@ def _missing_columns(text: str, wanted: Sequence[str]) -> str:
 
 
 def typed_values(table: Table, column: str, decimal: str | None) -> dict[str, Any]:
-    """Map each text in a column to its value: numbers or booleans if all of them are, and otherwise text."""
-    lines = {row.cells[column]: row.line for row in reversed(table.rows) if column in row.cells}
-    if all(text.lower() in _BOOLEANS for text in lines):
-        return {text: _BOOLEANS[text.lower()] for text in lines}
-    marks = decimal or ("." if table.delimiter == "," else ".,")
+    """Map each text in a column to its value. All are booleans, or numbers and a few blanks, or else text."""
+    cells = [(row.cells[column], row.line) for row in table.rows if column in row.cells]
+    as_text = {text: text for text, _ in cells}
+    if all(text.lower() in _BOOLEANS for text in as_text):
+        return {text: _BOOLEANS[text.lower()] for text in as_text}
+    filled = [(text, line) for text, line in cells if not _BLANK.fullmatch(text)]
+    if 2 * len(filled) <= len(cells):
+        return as_text
+    lines = dict(reversed(filled))
+    is_english = table.delimiter == "," and not any("," in text for text in lines)
+    marks = decimal or ("." if is_english else ".,")
     readings = [values for mark in marks if (values := _numbers(lines, mark))]
     if len(readings) > 1 and readings[0] != readings[1]:
         text = min((text for text in lines if readings[0][text] != readings[1][text]), key=lines.__getitem__)
@@ -132,7 +139,7 @@ def typed_values(table: Table, column: str, decimal: str | None) -> dict[str, An
             f"{table.path}: line {lines[text]}: {text!r} in the column {column!r} may be "
             f"{readings[0][text]} or {readings[1][text]}; name the decimal mark, '.' or ','"
         )
-    return readings[0] if readings else {text: text for text in lines}
+    return {**as_text, **readings[0]} if readings else as_text
 
 
 def _numbers(texts: Iterable[str], mark: str) -> dict[str, int | float] | None:

@@ -152,8 +152,8 @@ def _name_of(label: object) -> str:
 
 
 def _heading(outcome: Outcome) -> str:
-    answer = outcome.answer
-    return f"{outcome.result.capitalize()}: {_name_of(outcome.label)} was {answer.status} ({answer.confidence:.2f})"
+    answer = f"{outcome.answer.status} ({outcome.answer.confidence:.2f})"
+    return f"{outcome.result.capitalize()}: a photo of {_name_of(outcome.label)}, answered as {answer}"
 
 
 def evaluate(
@@ -195,9 +195,9 @@ def evaluate(
 
 def _things_by_label(allowed: Filter, group_by: Hashable | None) -> dict[Hashable, Hashable]:
     """Return the thing that each key and each value of `group_by` names. A value goes before an equal key."""
-    by_key, by_value = {}, {}
+    by_key, by_value = dict[Hashable, Hashable](), dict[Hashable, Hashable]()
     for entry in map(allowed.snapshot.entry, allowed.ids().tolist()):
         by_key[entry.key] = thing = thing_of(entry.key, entry.metadata, group_by)
         if group_of(entry.metadata, group_by) and isinstance(value := entry.metadata[group_by], Hashable):
             by_value[value] = thing
-    return {**by_key, **by_value}
+    return by_key | by_value

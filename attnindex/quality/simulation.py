@@ -37,7 +37,7 @@ def simulated_photo(entry: Entry, keypoints: Keypoints, detail: bytes) -> np.nda
 
 
 def _picture(entry: Entry, keypoints: Keypoints, detail: bytes) -> Image.Image:
-    """Return the window from the original file, or else the grey detail picture in the thumbnail's colours."""
+    """Return the window from the original file, or else the detail picture in the thumbnail's colours."""
     if source := read_original(entry):
         return Image.fromarray(decode(source, OBJECT_SIDE, pixels_of(keypoints.window, entry.size)).pixels)
     grey = Image.fromarray(decode_detail(detail).levels)

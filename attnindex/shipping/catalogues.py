@@ -86,7 +86,7 @@ class Release(NamedTuple):
     filter: bytes | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class Catalogue:
     """The latest release of a catalogue that an index holds.
 
@@ -108,9 +108,15 @@ class Catalogue:
     def has_id(self, catalogue: bytes) -> bool:
         return catalogue == self.release.catalogue or catalogue in self.former_ids
 
-    def advance(self, release: Release) -> None:
-        self.former_ids = sorted({*self.former_ids, self.release.catalogue} - {release.catalogue})
-        self.release = release
+    def advance(self, release: Release, catalogues: list["Catalogue"]) -> None:
+        """Go on to a release. Any of `catalogues` that is at its content is this one under another id."""
+        ids, order = {*self.former_ids, self.release.catalogue}, release.order
+        for twin in [each for each in catalogues if each is not self and each.images]:
+            if (twin.release.edition, twin.release.filter) == (release.edition, release.filter):
+                ids, order = ids | {*twin.former_ids, twin.release.catalogue}, max(order, twin.release.order)
+                self.images |= twin.images
+                catalogues.remove(twin)
+        self.release, self.former_ids = release._replace(order=order), sorted(ids - {release.catalogue})
 
 
 def read_catalogues(snapshot: Snapshot) -> list[Catalogue]:

@@ -56,7 +56,7 @@ def _apply_export(
         elif held.release.order > release.order or (release.order == UNORDERED and held.release != release):
             return Report(unchanged=theirs.all_keys())
         held.former_ids = held.former_ids + exported.former_ids
-        held.advance(release)
+        held.advance(release, catalogues)
         for each in catalogues:
             # A release with no id that loses images to this one is outdated, and its patches with it.
             if each is not held and each.release.order == UNORDERED and each.images.keys() & exported.images:

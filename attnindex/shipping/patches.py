@@ -157,7 +157,7 @@ def apply_patch(
         if held.release.order > release.order:
             return report
         follows = held.release.edition in patch.bases
-        held.advance(release)
+        held.advance(release, catalogues)
         if follows:  # Otherwise the device has this content already, by another way.
             _complete(held, patch, catalogues)
             update = DeviceUpdate(store, catalogues, held)

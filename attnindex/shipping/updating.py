@@ -59,7 +59,7 @@ class DeviceUpdate:
 
     def remove(self, key_hashes: Collection[bytes]) -> None:
         """Remove the images that the catalogue no longer has."""
-        images, keys = self._catalogue.images, []
+        images, keys = self._catalogue.images, list[str]()
         gone = {key_hash: images.pop(key_hash) for key_hash in key_hashes if key_hash in images}
         with self._store.reading() as ours:
             for key, _ in ours.inventory() if gone else []:

@@ -19,7 +19,7 @@ from attnindex.vision.keypoints.detail import decode_detail
 _SEARCH_SIDE = 1024  # The edited file is decoded at this size.
 _COMPARED_SIDE = 24  # At this size, a filter or a new compression changes little.
 _MIN_PREVIEW_PIXELS = 64**2  # A box that has fewer in the preview is compared by its detail picture.
-_MIN_CORRELATION = 0.85  # Another object in the same place correlates less than this.
+_MIN_CORRELATION = 0.95  # A shifted view or a look-alike in the same place correlates less than this.
 _ASPECT_RATIO_TOLERANCE = 0.01  # Resizing changes a picture's aspect ratio by less than this fraction.
 
 

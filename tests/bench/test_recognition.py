@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw
 from attnindex import Hit
 from attnindex.presets.neural.dinov2 import Dinov2
 from attnindex.presets.neural.network import Features
-from bench.accuracy import crowd, detection, duplicates, lift, recognition
+from bench.accuracy import crowd, detection, duplicates, identification, lift, recognition
 from bench.accuracy.network import remembered
 from bench.accuracy.peers import Ranking
 from tools.datasets.labelled import Label, Labelled
@@ -61,6 +61,12 @@ def test_covers_are_recognised_alone_and_among_distractors(data, capsys):
         for method, size in [("default", "4"), ("sift", "4"), ("default", "11")]
     ]
     assert found[-1][3].endswith("(4)") and found[-1][4] == "–"
+
+
+@pytest.mark.slow
+def test_covers_are_identified_and_their_strangers_are_not(data, capsys):
+    sure, likely = rows(capsys, identification, "--data", data / "covers")
+    assert sure[2:] == ["sure", "1.00", "0.00", "0.00", "0.00"] and likely[3] == "1.00"
 
 
 def test_a_stranger_gets_the_best_hit_that_lacks_its_object(data):

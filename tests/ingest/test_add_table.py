@@ -9,7 +9,10 @@ from attnindex import Error
 from attnindex.cli import main
 from tests.support.toy import save
 
-CLEAN = 'sku,photo,name,price,code,sale\n007,img/0.png,"Café, large",9.5,012,TRUE\n8,img/1.png,Mug,1200,34,false\n'
+CLEAN = """sku,photo,name,price,code,sale
+007,img/0.png,"Café, large",9.5,012,TRUE
+8,img/1.png,Mug,1200,34,false
+"""
 EXPECTED = {
     "007": {"name": "Café, large", "price": 9.5, "code": "012", "sale": True},
     "8": {"name": "Mug", "price": 1200, "code": "34", "sale": False},
@@ -42,6 +45,7 @@ def stored(index):
     [
         CLEAN,
         SEMICOLONS,
+        CLEAN.replace("9.5", '"9,5"'),
         "sep=;\n" + SEMICOLONS,
         SEMICOLONS.replace(";", "\t").encode("utf-16"),
         CLEAN.encode("utf-16-le"),
@@ -78,6 +82,12 @@ def test_what_is_unclear_is_refused_with_its_cause(toy_index, load, content, cau
     with pytest.raises(Error, match=cause):
         load(content)
     assert len(toy_index) == 0 and (remedy is None or len(load(content, **remedy).added) == 2)
+
+
+def test_a_missing_number_or_a_row_of_units_leaves_the_others_numbers(toy_index, load):
+    load("sku,photo,kg,title\n,,in 1 kg,\n1,img/0.png,n/a,1984\n2,img/1.png,2,Emma\n3,img/2.png,3,Ulysses")
+    assert toy_index.keys(where={"kg": {"$gte": 2}}) == ["2", "3"]
+    assert stored(toy_index)["1"] == {"kg": "n/a", "title": "1984"}
 
 
 def test_bad_rows_are_reported_and_the_others_stored(toy_index, load):

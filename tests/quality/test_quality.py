@@ -93,7 +93,7 @@ def test_the_page_shows_each_failure_as_text_and_replaces_no_photo(shop):
     found = shop.evaluate([("photo.jpg", "<script>")], group_by="sku")
     found.save("page.html")
     page = Path("page.html").read_text(encoding="utf-8")
-    assert "Wrong: &lt;script&gt; was sure" in page and "<script>" not in page and page.count("<img") >= 2
+    assert "Wrong: a photo of &lt;script&gt;" in page and "<script>" not in page and page.count("<img") >= 2
     with pytest.raises(Error, match="an input image"):
         found.save("photo.jpg")
 

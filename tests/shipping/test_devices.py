@@ -187,6 +187,22 @@ def test_an_index_that_is_built_anew_continues_the_catalogue_of_its_patch(shop):
         assert device.merge("v2").removed == ["k2"]
 
 
+@pytest.mark.parametrize("names", [("v2", "v2.patch"), ("v2.patch", "v2")])
+def test_a_whole_export_and_a_patch_with_the_same_content_are_one_catalogue(shop, names):
+    fill(shop, range(3))
+    shop.export("v1")
+    with Index.open("anew") as anew, copied("v1") as device:
+        fill(anew, [0, 1, 3])
+        anew.export("v2")
+        anew.export("v2.patch", since="v1")
+        anew.remove("k3")
+        anew.remove("k1")
+        anew.export("v3.patch", since="v2")
+        for name in *names, "v3.patch", "v1", *names:
+            device.merge(name)
+        assert device.keys() == ["k0"]
+
+
 @pytest.mark.parametrize("upkeep", ["compact", "rebuild", "clock"])
 def test_the_order_of_releases_outlasts_upkeep_and_a_clock_that_is_set_back(shop, upkeep, monkeypatch):
     fill(shop, range(2))

@@ -67,8 +67,8 @@ def test_another_programs_lmdb_file_is_refused(toy_path, table):
 
 
 def test_a_newer_format_is_refused(intact):
-    edit(intact, b"meta", lambda cursor: cursor.put(b"format", b"attnindex 4"))
-    assert_refused(intact, "format 4.*upgrade")
+    edit(intact, b"meta", lambda cursor: cursor.put(b"format", b"attnindex 99"))
+    assert_refused(intact, "format 99.*upgrade")
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows does not cut a mapped file")

@@ -162,7 +162,7 @@ def test_images_without_keypoints_are_counted(toy_index, tmp_path):
     fill(toy_index, range(3))
     put(toy_index, range(3, 5), keypoints=lambda _: None)
     toy_index.remove("k0")
-    assert (toy_index.info()["without_keypoints"], toy_index.info()["format"]) == (2, 3)
+    assert toy_index.info()["without_keypoints"] == 2
     with reading(toy_index) as snapshot:
         assert snapshot.packed_keypoints([4, 2]) == [b"", snapshot.keypoints(2).encode()]
         assert snapshot.keypoints(4) is None

@@ -49,7 +49,7 @@ class ToyDescriber:
         code = random.integers(0, 256, WIDTHS[self.name] + 96, np.uint8)
         if self.name != "default":
             return Description(regions, maps, code)
-        return Description(regions, maps, code, keypoints(random), random.bytes(2000))
+        return Description(regions, maps, code, keypoints(random), b"\0" + random.bytes(1999))
 
 
 def keypoints(random):
