@@ -16,6 +16,7 @@ TABLE_COLOUR = 128, 120, 112
 TURN_DEGREES = 8
 KEYSTONE = 0.04  # The far edge is shorter by about twice this share of the photo's width.
 BLUR_RADIUS = 0.8
+LIGHT = np.array([0.9, 0.85, 0.75], np.float32)  # A room's light is dimmer and warmer than a studio's.
 NOISE_LEVELS = 3.0  # The standard deviation of the sensor's noise.
 
 
@@ -33,7 +34,7 @@ def simulated_photo(entry: Entry, keypoints: Keypoints, detail: bytes) -> np.nda
     photo = photo.rotate(TURN_DEGREES, Image.Resampling.BICUBIC, expand=True, fillcolor=TABLE_COLOUR)
     pixels = np.asarray(photo.filter(ImageFilter.GaussianBlur(BLUR_RADIUS)))
     noise = np.random.default_rng(0).standard_normal((*pixels.shape[:2], 1), np.float32) * NOISE_LEVELS
-    return (pixels + noise).clip(0, 255).astype(np.uint8)
+    return (pixels * LIGHT + noise).clip(0, 255).astype(np.uint8)
 
 
 def _picture(entry: Entry, keypoints: Keypoints, detail: bytes) -> Image.Image:

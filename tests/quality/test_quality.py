@@ -4,9 +4,10 @@ import io
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from attnindex import Error, Index
 from attnindex.cli import main
@@ -36,10 +37,9 @@ def shop(tmp_path, monkeypatch):
 
 def test_an_audit_names_the_plain_and_the_confusable_also_in_an_export(shop):
     assert shop.audit() == []
-    disc, resaved = Image.new("RGB", (300, 300), "white"), io.BytesIO()
-    ImageDraw.Draw(disc).ellipse((60, 60, 240, 240), "red")
+    grain, resaved = np.random.default_rng(0).integers(126, 131, (300, 300), np.uint8), io.BytesIO()
     cover(0).resize((300, 400)).save(resaved, "JPEG")
-    plain = {"blank": Image.new("RGB", (200, 200), "white"), "disc": disc, "line": Image.new("L", (900, 1))}
+    plain = {"blank": Image.new("RGB", (200, 200), "white"), "grain": grain, "line": Image.new("L", (900, 1))}
     shop.add_many(
         [*plain.items(), ("twin", resaved.getvalue(), {"sku": 100}), ("other", cover(1), {"sku": 7})]
     )
