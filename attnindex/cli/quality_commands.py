@@ -61,15 +61,15 @@ def evaluate(
     photos, unlisted = _labelled_photos(folder, _labels_by_name(index, **settings))
     with progress_bar("Evaluating", quiet=quiet) as progress:
         evaluation = index.evaluate(photos, progress=progress, **settings)
+    if html:
+        evaluation.save(html)
+        note(f"wrote {html}")
     if as_json:
         print_json(_plain(evaluation))
     else:
         for number, table in enumerate(evaluation.tables()):
             click.echo("\n" * bool(number), nl=False)
             print_table(*table)
-    if html:
-        evaluation.save(html)
-        note(f"wrote {html}")
     for source, reason in (failed := [*unlisted, *evaluation.unreadable]):
         note(f"failed: {source}: {reason}")
     if failed:

@@ -38,10 +38,11 @@ def _by_correlation(stored: Record, source: Source) -> Box | None:
     """Look in the box's own place, and where each quarter turn or mirroring of the picture would put it."""
     assert stored.box
     window = window_of(stored.box, (0, 0, *stored.size))
-    if stored.preview and area_of(window) * PREVIEW_SIDE**2 >= _MIN_PREVIEW_PIXELS:
+    detail, is_large = stored.description.detail, area_of(window) * PREVIEW_SIDE**2 >= _MIN_PREVIEW_PIXELS
+    if stored.preview and (is_large or not detail):
         shown = decode_preview(stored.preview, stored.size).grey()
         reference = shown[cells_of(window, shown.shape)]
-    elif detail := stored.description.detail:
+    elif detail:
         reference = decode_detail(detail).grey
     else:
         return None

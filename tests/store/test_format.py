@@ -1,5 +1,7 @@
 """The indexes that tools/make_fixture.py made, read both by attnindex and as docs/format.md describes."""
 
+import gzip
+import hashlib
 import shutil
 import struct
 from contextlib import contextmanager
@@ -128,3 +130,25 @@ def test_what_format_2_adds_decodes_as_documented(toy_index, tmp_path):
             posted.append((first + word % 4096, word - word % 4096))
     terms = {int.from_bytes(key): Keypoints.decode(data).terms.tolist() for key, data in keypoints.items()}
     assert sorted(posted) == sorted({(image, term) for image in terms for term in terms[image]})
+
+
+def test_an_export_and_a_patch_decode_as_documented(toy_index, tmp_path):
+    def hashed(value, length=16):
+        return hashlib.sha256(msgpack.packb(value)).digest()[:length]
+
+    toy_index.add_many([("mug", toy.picture(0), {"price": 1}), ("jug", toy.picture(1))])
+    toy_index.export(tmp_path / "v1", where={"price": 1})
+    with plain_reader(tmp_path / "v1") as read:
+        ((release, manifest, _, complete),) = msgpack.unpackb(read(b"meta")[b"catalogues"])
+    picture, field = hashed([toy_index.get("mug").digest, None]), (hashed("price", 8), hashed(1, 8))
+    assert manifest == {hashed("mug"): [picture, dict([field]), False]} and complete
+    assert release[2:] == [hashed([[hashed("mug"), picture, [field]]]), hashed({"price": 1})]
+
+    toy_index.update("mug", {"new": True})
+    toy_index.export(tmp_path / "patch", since=tmp_path / "v1")
+    patch = (tmp_path / "patch").read_bytes()
+    assert patch[:50] == b"attnindex patch 2\n" + hashlib.sha256(patch[:18] + patch[50:]).digest()
+    content = gzip.decompress(patch[50:])
+    later, *rest = msgpack.unpackb(content[8 : 8 + int.from_bytes(content[:8])])
+    assert later[0] == release[0] and later[1] > release[1]
+    assert rest == [[release[2]], [], {"mug": [{"new": True}, []]}, {}]
