@@ -11,7 +11,7 @@ import numpy as np
 from attnindex.errors import DamagedIndexError, PresetError
 from attnindex.store import codes, postings
 from attnindex.store.columns import COLUMNS
-from attnindex.store.fields import FIELDS
+from attnindex.store.fields import FIELDS, has_exact_hash
 from attnindex.store.metadata import pack, pack_metadata, unpack
 from attnindex.store.records import Entry, Folders, Origin, Record, encode_maps, table_key
 from attnindex.store.secondary import SecondaryIndex
@@ -165,9 +165,14 @@ class Writer:
 
     def _rewrite(self, image_id: int, old: Entry, new: Entry) -> None:
         self._tables.put(Table.ENTRIES, id_key(image_id), new.encode())
-        if pack(old.metadata) != pack(new.metadata):
-            self._update_indexes(SecondaryIndex.remove, old.metadata, image_id)
-            self._update_indexes(SecondaryIndex.add, new.metadata, image_id)
+        # The rows of an unchanged field stay, unless its name may share a hash with another's.
+        names = old.metadata.keys() & new.metadata.keys()
+        same = {name for name in names if pack(old.metadata[name]) == pack(new.metadata[name])}
+        if not all(map(has_exact_hash, [*old.metadata, *new.metadata])):
+            same.clear()
+        for change, entry in (SecondaryIndex.remove, old), (SecondaryIndex.add, new):
+            changed = {name: value for name, value in entry.metadata.items() if name not in same}
+            self._update_indexes(change, changed, image_id)
 
     def _update_indexes(
         self, change: Callable[..., None], metadata: Mapping[Any, Any] | None, image_id: int
