@@ -139,5 +139,5 @@ def test_a_format_1_file_answers_before_and_after_its_first_write(tmp_path):
             assert index.keys(where={"number": {"$gte": 1, "$ne": 3}}) == ["chelsea", "coffee"]
             assert index.keys(where={"tags": {"$contains": "coffee"}}) == ["coffee"]
             assert index.keys(where={"seen": {"$lt": date.max}}) == ([] if readonly else ["rocket"])
-            assert (index.info()["format"], index.info()["without_keypoints"]) == (1 if readonly else 3, 4)
+            assert (index.info()["format"], index.info()["without_keypoints"]) == (1 if readonly else 4, 4)
             assert index.check() == []

@@ -373,7 +373,7 @@ def test_every_entry_of_a_file_follows_it_and_keeps_its_box(toy_index, root):
     assert counts(toy_index.sync(root, prune=True)) == {"moved": 2, "unchanged": 4}
     assert (toy_index.get("sku-1").path, toy_index.get("sku-1").box) == (moved, (8, 6, 16, 12))
 
-    Image.open(moved).resize((32, 24)).save(moved)
+    Image.open(moved).resize((32, 24), Image.Resampling.NEAREST).save(moved)
     assert toy_index.sync(root).added == [f"{moved}#0,0,8,6"]
     entry = toy_index.get(f"{moved}#0,0,8,6")
     assert (entry.box, entry.size, entry.metadata) == ((0, 0, 16, 12), (32, 24), {"n": 1})
