@@ -38,6 +38,8 @@ MIN_DETAILED_ENERGY = 0.25  # A cell with this much energy after contrast normal
 # A cell is half an outlier if its squared difference is this many times the usual one, plus the noise.
 OUTLIER_RATIO = 5.0
 OUTLIER_NOISE = 0.08
+# A cell comes to be on the object over these shares of same cells, among the same and unrelated around it.
+ON_OBJECT_RAMP = 0.3, 0.65
 
 # The planes of `cell_moments`.
 STORED_ENERGY = 0
@@ -63,7 +65,7 @@ def change_features(
             same[y, x] = change[SAME, y, x] * detailed[y, x]
             attended[y, x] = attention[int(v * attention.shape[0]), int(u * attention.shape[1])] / 255 + 0.02
             central[y, x] = (16 * u * (1 - u) * v * (1 - v)) ** 2
-    changed, enclosed, ones = change[CHANGED], _enclosed(same), np.ones(seen.shape, f32)
+    changed, enclosed, ones = _on_object(change), _enclosed(same), np.ones(seen.shape, f32)
     word, surely = smoothed(changed, 1), _times(changed, _times(changed, changed))
     holes, same_area = _times(_times(change[UNRELATED], enclosed), detailed), _dot(same, ones)
     stored, query = _dot(moments[STORED_ENERGY], same) + 0.01, _dot(moments[QUERY_ENERGY], same) + 0.01
@@ -177,6 +179,19 @@ def _dot(a: Array2[f32], b: Array2[f32]) -> float:
         for x in range(a.shape[1]):
             total += a[y, x] * b[y, x]
     return total
+
+
+@helper
+def _on_object(change: Array3[f32]) -> Out2[f32]:
+    """Return the changed cells, without those among unrelated ones. Two carpets differ as two words do."""
+    same, unrelated = smoothed(smoothed(change[SAME], 1), 2), smoothed(smoothed(change[UNRELATED], 1), 2)
+    for y in range(same.shape[0]):
+        for x in range(same.shape[1]):
+            share = (same[y, x] + f32(0.02)) / (same[y, x] + unrelated[y, x] + f32(0.02))
+            same[y, x] = change[CHANGED, y, x] * min(
+                max(share - ON_OBJECT_RAMP[0], 0) / (ON_OBJECT_RAMP[1] - ON_OBJECT_RAMP[0]), 1
+            )
+    return same
 
 
 @helper

@@ -36,11 +36,13 @@ def photograph(thing: Image.Image, ground: Image.Image, random: Random) -> Image
 
 def photograph_well(thing: Image.Image, ground: Image.Image, random: Random) -> Image.Image:
     """Return a careful photo of a flat `thing`: near, whole, in focus and in even light."""
+    return _photograph_well(_on_plain_ground(thing, random), ground, random)
+
+
+def _photograph_well(thing: Image.Image, ground: Image.Image, random: Random) -> Image.Image:
     size = (960, 720) if random.random() < 0.5 + 0.4 * np.sign(thing.width - thing.height) else (720, 960)
     span = min(size[0] / thing.width, size[1] / thing.height) * random.uniform(0.55, 0.95)
-    thing = _on_plain_ground(thing, random).resize(
-        (round(thing.width * span), round(thing.height * span)), Image.LANCZOS
-    )
+    thing = thing.resize((round(thing.width * span), round(thing.height * span)), Image.LANCZOS)
     layer = _laid(np.asarray(thing, np.float32), size, random, care=random.uniform(0.5, 1))
     alpha = layer[..., 3:] / 255
     pixels = layer[..., :3] * alpha + np.asarray(ImageOps.fit(ground.convert("RGB"), size)) * (1 - alpha)
@@ -48,6 +50,16 @@ def photograph_well(thing: Image.Image, ground: Image.Image, random: Random) -> 
     pixels = cv2.GaussianBlur(np.float32(pixels * light), (0, 0), random.uniform(0.3, 1.2))
     pixels += random.normal(0, random.uniform(0, 4), (*pixels.shape[:2], 1))
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def photograph_on_carpet(thing: Image.Image, ground: Image.Image, random: Random) -> Image.Image:
+    """Return a careful photo from further off, on a grain that is alike in all photos but never the same."""
+    grain = random.normal(0, random.uniform(15, 30), (90, 120, 1)) + np.mean(ground, axis=(0, 1)) / 2 + 64
+    carpet = Image.fromarray(grain.clip(0, 255).astype(np.uint8))
+    margin = round(random.uniform(0.1, 0.35) * max(thing.size))
+    return _photograph_well(
+        ImageOps.expand(_on_plain_ground(thing, random), margin, (0, 0, 0, 0)), carpet, random
+    )
 
 
 def scan(thing: Image.Image, random: Random) -> Image.Image:

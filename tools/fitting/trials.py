@@ -24,7 +24,14 @@ from attnindex.search.verification import Verifier
 from attnindex.vision.keypoints.detail import decode_detail
 from attnindex.vision.keypoints.extraction import DETECTION_EXTRACTION
 from attnindex.vision.keypoints.record import Keypoints
-from tools.datasets.camera import photograph, photograph_well, recompressed, reframed, scan
+from tools.datasets.camera import (
+    photograph,
+    photograph_on_carpet,
+    photograph_well,
+    recompressed,
+    reframed,
+    scan,
+)
 from tools.datasets.labelled import Label, Labelled, displayed
 from tools.datasets.layouts import log_uniform
 from tools.datasets.siblings import KINDS, Studio, in_other_colours, with_other_word, with_patch
@@ -49,8 +56,14 @@ class Shot(NamedTuple):
 CASUAL = Shot("synthetic", photograph, ROUTES)
 CAREFUL = Shot("careful, synthetic", photograph_well, ROUTES)  # In such a photo, any change tells.
 SMALL = Shot("small, synthetic", photograph, (CLOSE_UP,))
+CARPET = Shot("on a carpet, synthetic", photograph_on_carpet, ROUTES)  # The stored pictures are taken so too.
 # The kinds of synthetic series that are taken in each way.
-SHOTS = {CASUAL: KINDS, CAREFUL: ("edition", "numbered", "document"), SMALL: ("card", "packet")}
+SHOTS = {
+    CASUAL: KINDS,
+    CAREFUL: ("edition", "numbered", "document"),
+    SMALL: ("card", "packet"),
+    CARPET: ("packet",),
+}
 
 
 class Stored(NamedTuple):
@@ -187,7 +200,10 @@ def reprinted(data: Labelled, grounds: Studio, count: int, shot: Shot) -> Iterat
             in_other_colours(picture, random),
             with_other_word(picture, random),
         )
-        own, siblings = store(picture, *labels), [store(edit) for edit in edits if edit]
+        forms = [picture, *filter(None, edits)]
+        if shot is CARPET:
+            forms = [shot.camera(each, grounds.photo(random), random) for each in forms]
+        own, siblings = store(forms[0], *labels), list(map(store, forms[1:]))
         twins = [store(reframed(picture, random), *labels) for _ in range(random.integers(3))]
         photo = shot.camera(picture, grounds.photo(random), random)
         yield ask(
@@ -216,6 +232,7 @@ def synthetic(kind: str, studio: Studio, grounds: Studio, count: int, shot: Shot
         scanned: Callable[[Image.Image], Image.Image] = partial(scan, random=random)
         labels = [Label(f"{name} {n}", None) for n in range(SERIES_LENGTH)]
         form = random.choice([None, None, scanned, photographed]) if things[0].mode == "RGB" else None
+        form = photographed if shot is CARPET else form
         stored = [
             store(form(thing) if form else thing, label) for thing, label in zip(things, labels, strict=True)
         ]
