@@ -28,7 +28,7 @@ MIN_POSE_GAIN = 0.05  # A search's pose replaces the tracked one if this much mo
 MIN_INLIERS_INSIDE = 0.3  # A sighting with this share of its inliers inside the outline is at its place.
 MAX_CORNER_DISTANCE = 0.2  # Two outlines are one if their corners are within this share of their size.
 # The outline follows a move of this share of the frame at once. A smaller one may be noise, and is averaged.
-MIN_MOTION = 0.001
+MIN_MOTION = 0.0015
 MIN_OUTLINE_GROWTH = 1.25  # A search's outline replaces one this much smaller, as when more comes into view.
 
 

@@ -7,14 +7,17 @@ import pytest
 from PIL import Image, ImageFont
 
 from attnindex.matching.change import CHANGED, LAYERS, SAME, UNRELATED, forward
-from attnindex.matching.weights import FEATURES
+from attnindex.matching.weights import FEATURES, read_networks
+from attnindex.presets.table import PRESETS
+from attnindex.search.identification import CHANCE_FEATURES, saved_chances
 from attnindex.vision.network.convolution import add_upsampled
 from attnindex.vision.network.layers import ACTIVATION_SCALE, Convolution
 from tests.support.prints import TILTED, cover, photo, table
-from tests.support.staging import BLUE, RED, somewhere, staged
+from tests.support.staging import BLUE, GREEN, RED, YELLOW, plain_thing, somewhere, staged
 from tools import fit
+from tools.datasets.labelled import Label
 from tools.datasets.siblings import Studio
-from tools.fitting import projection
+from tools.fitting import change_real, projection, trials
 from tools.fitting.change_pairs import IGNORED, batch
 from tools.fitting.networks import fit_network
 
@@ -60,6 +63,38 @@ def test_fitting_the_verdict_writes_weights_that_the_package_reads(tmp_path, cap
     saved = json.loads((tmp_path / "weights.json").read_text())
     assert saved.keys() == FEATURES.keys()
     assert all(set(saved[question]["hidden"]) <= set(names) for question, names in FEATURES.items())
+
+
+@pytest.mark.slow
+def test_fitting_the_chances_changes_one_presets_network(tmp_path, capsys):
+    colours = {"red": RED, "green": GREEN, "blue": BLUE, "yellow": YELLOW}
+    toys = [
+        (Image.fromarray(plain_thing(n, colours[name])), name, None) for name in colours for n in range(4)
+    ]
+    others = labelled(tmp_path / "others", [(cover(n), n, None) for n in range(4)])
+    options = f"--data {labelled(tmp_path / 'toys', toys)} --among {others} --photos {others} --series 1"
+    fit.main(["chances", str(tmp_path / "chances.json"), *options.split()])
+    (row,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith("| toys |")]
+    assert float(row.split("|")[3]) >= 0.5
+
+    fitted = read_networks(tmp_path / "chances.json", dict.fromkeys(PRESETS, CHANCE_FEATURES))
+    assert set(fitted) == {name for name, preset in PRESETS.items() if preset.keypoints}
+    kept = [
+        name
+        for name, network in saved_chances().items()
+        if np.array_equal(network.output, fitted[name].output)
+    ]
+    assert sorted(kept) == ["mobile", "neural"]
+
+
+def test_pairs_of_real_photos_have_a_changed_strip_or_none():
+    stored = [trials.store(cover(0), Label("b", None))]
+    trial = trials.ask("covers", photo(table(0), (cover(0), TILTED)), stored[0].labels, stored)
+    overlays = change_real.real_overlays(trial._replace(subject=str(n)) for n in range(8))
+    inputs, classes = change_real.batch(overlays, (128, 128), 0, 30)
+    assert inputs.shape == (30, 128, 128, 4) and 5 <= (classes == CHANGED).any(axis=(1, 2)).sum() <= 25
+    gaps = abs(inputs[..., 0].astype(int) - inputs[..., 1]).reshape(30, 16, 8, 16, 8).mean(axis=(2, 4))
+    assert gaps[classes == CHANGED].mean() > 3 * gaps[classes == SAME].mean()
 
 
 @pytest.mark.slow
