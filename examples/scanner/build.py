@@ -21,7 +21,6 @@ import attnindex
 
 SERVICE_WORKER = "service-worker.js"
 SIZES = "scanner/sizes.json"
-INDEX = "scanner/index.attn"
 _HASHES = re.compile(rb"const FILES = (\{.*?\});", re.DOTALL)  # The service worker starts with this.
 
 
@@ -36,8 +35,8 @@ def build(
         shutil.copytree(
             runtime.HERE / "page" / part, draft / part, ignore=shutil.ignore_patterns("__pycache__", ".*")
         )
-        exporting.export(index, export, earlier=site / INDEX, root=root)
-        shutil.copyfile(export, draft / INDEX)  # This drops the private mode.
+        exporting.export(index, export, root=root)
+        shutil.copyfile(export, draft / "scanner/index.attn")  # This drops the private mode.
         if with_page:
             write_settings(draft, exporting.grouping_field(export, group_by))
         check_replaceable(site, draft, with_page=with_page)

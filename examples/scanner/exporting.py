@@ -1,41 +1,28 @@
 """The index as the site ships it: with no previews, and none of this machine's paths."""
 
-import shutil
+import os
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from attnindex import Index, PresetError, StoreError
+from attnindex import Index
 from attnindex.display.text import metadata_text
 
 PRESETS = ("default", "mobile")  # The other presets need libraries that a browser lacks.
 
 
-def export(path: Path, output: Path, *, earlier: Path, root: Path | None) -> None:
-    """Export an index into a scratch folder. Its keys are relative to `root`, or else as in `earlier`."""
+def export(path: Path, output: Path, *, root: Path | None) -> None:
+    """Export an index that a browser can search. Its keys are relative to `root`, or else as they were."""
     with Index.open(path, readonly=True) as index:
         if (preset := index.info()["preset"]) not in PRESETS:
             raise ValueError(f"{path} has the preset {preset!r}; a browser runs {' and '.join(PRESETS)}")
         if not len(index):
             raise ValueError(f"{path} holds no images")
         index.tracker()  # If the index is too old for the tracker, this raises now and names the remedy.
-        if root is None and earlier.exists():
-            # An earlier export that is damaged, or of another preset, is simply replaced.
-            with suppress(StoreError, PresetError):
-                _export_as_update(index, output, earlier)
-                return
+    # An index that can be written records the root, so that keys stay the same from build to build.
+    with Index.open(path, readonly=not os.access(path, os.W_OK)) as index:
         index.export(output, root=root)
-
-
-def _export_as_update(index: Index, output: Path, earlier: Path) -> None:
-    """Export by way of a patch, which keeps the root of the earlier export's keys."""
-    copy, patch = shutil.copyfile(earlier, output.with_name("earlier.attn")), output.with_name("update.patch")
-    index.export(patch, since=copy)
-    with Index.open(copy) as updated:
-        updated.merge(patch)
-        updated.export(output)
 
 
 def grouping_field(path: Path, wanted: str | None) -> str | None:

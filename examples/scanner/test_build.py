@@ -99,14 +99,9 @@ def test_keys_stay_the_same_from_build_to_build(run, prints, tmp_path):
         index.add(
             shutil.copy(prints[2], tmp_path)
         )  # The folder that holds all the files is now a higher one.
-    assert run("shop.attn", "site") is None and run("shop.attn", "fresh") is None
-    assert shipped_keys("site") - first == {f"{tmp_path.name}/{prints[2].name}"} and first < shipped_keys(
-        "site"
-    )
-    assert not first & shipped_keys("fresh")
-
-    Path("site/scanner/index.attn").write_bytes(b"damaged")
-    assert run("shop.attn", "site") is None and shipped_keys("site") == shipped_keys("fresh")
+    for site in "site", "another folder":
+        assert run("shop.attn", site) is None
+        assert first < shipped_keys(site) and len(shipped_keys(site)) == 3
 
 
 @pytest.mark.parametrize(
