@@ -16,7 +16,7 @@ from attnindex.geometry.smoothing import soften
 from attnindex.geometry.warping import warp_mesh
 from attnindex.jit import Array2, Array3, f32, f64, i16, kernel
 from attnindex.matching.change import CHANGED, INPUT_SCALE, SAME, network_inputs
-from attnindex.matching.evidence import outlier_map
+from attnindex.matching.evidence import difference_map
 from attnindex.matching.overlay import CELL_SIDE, resized
 from attnindex.matching.verdict import Judge, Verdict
 from attnindex.matching.weights import fitted
@@ -77,8 +77,7 @@ class StoredPair:
             found = Judge(replace(second.stored, grey=theirs.levels)).with_detail(self._aligned[at], ours)
             laid, change = found.overlay, found.change
             assert laid and change is not None
-            outliers = outlier_map(network_inputs(laid.stored, laid.query, laid.seen), change, laid.seen)
-            changed = np.maximum(change[CHANGED], outliers)
+            changed = difference_map(network_inputs(laid.stored, laid.query, laid.seen), change, laid.seen)
             self._differences[at] = Difference(
                 log_odds=float(fitted("rivals")(found.features))
                 if changed.max() > MIN_DIFFERENCE

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from attnindex.geometry.smoothing import smoothed
-from attnindex.jit import Array1, Array2, Array3, Out2, f32, f64, helper, i16, i32, kernel, u8
+from attnindex.jit import Array1, Array2, Array3, Out2, bool_, f32, f64, helper, i16, i32, kernel, u8
 from attnindex.matching.change import CHANGED, INPUT_SCALE, SAME, UNRELATED
 from attnindex.matching.overlay import CELL_SIDE
 from attnindex.vision.maps import map_maximum
@@ -40,6 +40,7 @@ OUTLIER_RATIO = 5.0
 OUTLIER_NOISE = 0.08
 # A cell comes to be on the object over these shares of same cells, among the same and unrelated around it.
 ON_OBJECT_RAMP = 0.3, 0.65
+MIN_SURROUNDING_SHARE = 0.9  # Two pictures that differ along this much of the border have two backgrounds.
 
 # The planes of `cell_moments`.
 STORED_ENERGY = 0
@@ -101,21 +102,49 @@ def change_features(
 
 
 @kernel
-def outlier_map(inputs: Array3[i16], change: Array3[f32], seen: Array2[f32]) -> Array2[f32]:
-    """Return how much more each cell differs than the same ones do, in 0..1.
+def difference_map(inputs: Array3[i16], change: Array3[f32], seen: Array2[f32]) -> Array2[f32]:
+    """Return the chance that each cell of the object differs: that it has changed, or is an outlier.
 
-    The network allows for a camera's blur and noise. Between two clean pictures, this sees finer print.
+    The network allows for a camera's blur and noise. Between two clean pictures, outliers show finer print.
     """
-    out = _outliers(cell_moments(inputs), change, seen)
-    for y in range(1, seen.shape[0] - 1):  # On the object's boundary, two backgrounds make outliers.
-        for x in range(1, seen.shape[1] - 1):
-            across = max(change[UNRELATED, y, x - 1], change[UNRELATED, y, x + 1])
-            out[y, x] *= 1 - max(across, max(change[UNRELATED, y - 1, x], change[UNRELATED, y + 1, x]))
+    out, outliers = _on_object(change), _outliers(cell_moments(inputs), change, seen)
+    outside = _background(change[SAME])
+    for y in range(seen.shape[0]):
+        for x in range(seen.shape[1]):
+            beside, is_outside = f32(0), False
+            # On the object's boundary, two backgrounds make differences.
+            for row in range(max(y - 1, 0), min(y + 2, seen.shape[0])):
+                for column in range(max(x - 1, 0), min(x + 2, seen.shape[1])):
+                    is_outside |= outside[row, column]
+                    if abs(row - y) + abs(column - x) == 1:
+                        beside = max(beside, change[UNRELATED, row, column])
+            out[y, x] = 0 if is_outside else max(out[y, x], outliers[y, x] * (1 - beside))
+    return out
+
+
+@helper
+def _background(same: Array2[f32]) -> Out2[bool_]:
+    """Return the differing cells that are connected to the border, if they surround the object. Else none."""
+    (rows, columns), out, count = same.shape, np.zeros(same.shape, bool_), 0
+    for y in range(rows):
+        for x in range(columns):
+            out[y, x] = same[y, x] < 0.5 and (min(x, y) == 0 or y == rows - 1 or x == columns - 1)
+            count += out[y, x]
+    if count < MIN_SURROUNDING_SHARE * 2 * (rows + columns - 2):
+        return np.zeros(same.shape, bool_)
+    while count:  # A flood fill.
+        count = 0
+        for y in range(1, rows - 1):
+            for x in range(1, columns - 1):
+                touches = out[y - 1, x] or out[y + 1, x] or out[y, x - 1] or out[y, x + 1]
+                if touches and same[y, x] < 0.5 and not out[y, x]:
+                    out[y, x], count = True, count + 1
     return out
 
 
 @helper
 def _outliers(moments: Array3[f32], change: Array3[f32], seen: Array2[f32]) -> Out2[f32]:
+    """Return how much more each cell differs than the same ones do, in 0..1."""
     (rows, columns), gaps, out = seen.shape, np.empty(seen.shape, f32), np.zeros(seen.shape, f32)
     for y in range(rows):
         for x in range(columns):

@@ -48,6 +48,7 @@ MAX_CLOSE_UP_SIDE = 0.25  # An object that is longer than this share of the pict
 MIN_CLOSE_UP_GEOMETRY = -2.0  # A weaker alignment gets a close-up only in a crowded picture.
 CLOSE_UP_ZOOM = 1.4  # A close-up is this many times as wide as the object.
 MIN_UNCUT_SHARE = 0.85  # It judges the objects that lie inside it by this share.
+CLOSE_UP_PENALTY = 0.3  # It is a second try at each of many places, so its log-odds are lowered by this.
 MAX_CLOSE_UPS = 200
 
 
@@ -137,7 +138,8 @@ class AppearanceSearch:
             for each in verdicts
             if fraction_inside(place_of(each[1]), keypoints.window) >= MIN_UNCUT_SHARE
         ]
-        yield from self._probable(verifier, whole)
+        doubted = [(at, replace(each, log_odds=each.log_odds - CLOSE_UP_PENALTY)) for at, each in whole]
+        yield from self._probable(verifier, doubted)
 
 
 def detection_keypoints(

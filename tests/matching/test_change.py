@@ -16,7 +16,7 @@ from attnindex.matching.evidence import (
     OUTLIER_RATIO,
     cell_moments,
     change_features,
-    outlier_map,
+    difference_map,
 )
 from attnindex.matching.overlay import overlay, overlay_grid
 from attnindex.vision.keypoints.record import Keypoints, pack_places
@@ -125,7 +125,8 @@ def test_a_cell_is_an_outlier_by_how_much_more_it_differs_than_the_same_ones():
     usual = (gaps * planes[SAME]).sum() / (energy * planes[SAME]).sum()
     beside = ndimage.maximum_filter(planes[UNRELATED], footprint=[[0, 1, 0], [1, 0, 1], [0, 1, 0]])
     expected = gaps / (gaps + OUTLIER_RATIO * usual + OUTLIER_NOISE) * (1 - planes[UNRELATED]) * (1 - beside)
-    found = outlier_map(inputs.astype(np.int16), np.ascontiguousarray(planes, np.float32), seen)
+    planes[CHANGED] = 0
+    found = difference_map(inputs.astype(np.int16), np.ascontiguousarray(planes, np.float32), seen)
     np.testing.assert_allclose(found, np.pad(expected[1:-1, 1:-1], 1), atol=1e-3)
     assert np.argwhere(found > 0.4).tolist() == [[2, 3]]
 

@@ -80,6 +80,13 @@ def test_photos_of_one_thing_all_stay_verified_and_the_best_agreeing_is_first(tm
         assert sure(index.query(view(edition(NUMBERS[1])))) == ["rival"]
 
 
+@pytest.mark.parametrize("number", [3, 7])
+def test_photos_on_grounds_of_a_like_grain_are_no_rivals(tmp_path, number):
+    views = {str(n): photo(table(n), (cover(number), (UPRIGHT, TILTED)[n % 2])) for n in range(6)}
+    with filled(tmp_path, views) as index:
+        assert sorted(sure(index.query(photo(table(30), (cover(number), TILTED))))) == list(views)
+
+
 def test_the_right_one_of_many_editions_is_found_whatever_the_order_of_adds(tmp_path):
     numbers = [f"{n * 7919 % 10**6:06}" for n in range(1, 61)]
     answers = []
