@@ -47,11 +47,10 @@ class Sharpness(NamedTuple):
     energy_ratio: float
 
 
-def has_extra_content(member: Image.Image, keeper: Image.Image, *, from_preview: bool) -> bool:
+def has_extra_content(member: Image.Image, keeper: Image.Image) -> bool:
     """Tell whether `member` shows anything, however small, that no resized or recompressed `keeper` would."""
     images = member.convert("YCbCr"), keeper.convert("YCbCr")
-    # A preview adds compression errors of its own, so it is smoothed once more.
-    luma, keeper_luma = (_channel(image, 0, passes=1 + from_preview) for image in images)
+    luma, keeper_luma = (_channel(image, 0, passes=1) for image in images)
     # A least-squares mixture of three blurs of the keeper predicts the member, however softened or sharpened.
     blurred = soften(keeper_luma, 2)
     blurs = np.array([keeper_luma, blurred, soften(blurred, 8)])

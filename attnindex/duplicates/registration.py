@@ -1,6 +1,7 @@
 """Sub-pixel image registration of a copy, which may be turned by right angles, mirrored and stretched."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from PIL import Image
 from attnindex.duplicates.pixels import band_pass
 from attnindex.duplicates.versions import Rendition
 from attnindex.geometry.smoothing import soften
-from attnindex.geometry.windows import Window, window_of
+from attnindex.geometry.windows import Window, box_of_window, window_of
 from attnindex.matching.verdict import Verdict
 
 MAX_ERROR_TO_MEDIAN = 3.0  # The second fit leaves out matches with more than this times the median error.
@@ -59,25 +60,48 @@ class Registration(NamedTuple):
 
     def apply(self, second: Rendition) -> Rendition:
         """Return the second picture oriented as the first is, with its box in the first's pixels."""
-        image, corners = second.image, np.reshape(second.box, (2, 2))
-        if self.transposed:
-            image, corners = image.transpose(Image.Transpose.TRANSPOSE), corners[:, ::-1]
+        image = second.image.transpose(Image.Transpose.TRANSPOSE) if self.transposed else second.image
         flips = Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.FLIP_TOP_BOTTOM
         for scale, flip in zip(self.scale, flips, strict=True):
             image = image.transpose(flip) if scale < 0 else image
-        return Rendition(image, tuple(np.sort(corners * self.scale + self.shift, axis=0).ravel().tolist()))
+        return Rendition(image, self.box_of(second))
+
+    def box_of(self, second: Rendition) -> Window:
+        corners = np.reshape(second.box, (2, 2))[:, :: -1 if self.transposed else 1]
+        return tuple(np.sort(corners * self.scale + self.shift, axis=0).ravel().tolist())
+
+    def inverse(self) -> Self:
+        """Return the map from the first picture's pixels to the second's."""
+        order = slice(None, None, -1 if self.transposed else 1)
+        return self._replace(scale=(1 / self.scale)[order], shift=(-self.shift / self.scale)[order])
+
+    def snapped(self, first: tuple[int, int], second: tuple[int, int]) -> Self:
+        """Return the registration that puts the overlap's edges on whole pixels of pictures of these sizes.
+
+        Programs crop, pad and resize in that way, so this is mostly the exact one.
+        """
+        corners = np.array([(0, 0), second[::-1] if self.transposed else second]) * self.scale + self.shift
+        ours = corners.clip(0, first)
+        ours, theirs = np.rint(ours), np.rint((ours - self.shift) / self.scale)
+        scale = (ours[1] - ours[0]) / (theirs[1] - theirs[0])
+        return self._replace(scale=scale, shift=ours[0] - theirs[0] * scale)
 
     def refine(self, first: Rendition, second: Rendition) -> Self:
-        """Return the registration that best aligns the two pictures' band-passed pixels, by Gauss-Newton."""
-        first, second = (each._replace(image=each.image.convert("L")) for each in (first, second))
-        estimate = self
-        for _ in range(GAUSS_NEWTON_STEPS):
-            moved = estimate.apply(second)
+        """Return the registration that best aligns the two pictures' band-passed pixels, by Gauss-Newton.
+
+        Large pictures are aligned reduced, and then at full size by a mosaic of their tiles.
+        """
+        estimate, moved = self, self.apply(second)
+        is_large = bool(common_size(overlap(first, moved), first, moved).max() > MAX_REFINEMENT_SIDE)
+        for is_reduced in [True] * GAUSS_NEWTON_STEPS + [False] * GAUSS_NEWTON_STEPS * is_large:
+            moved = moved._replace(box=estimate.box_of(second))
             box = overlap(first, moved)
-            size = np.minimum(common_size(box, first, moved), MAX_REFINEMENT_SIDE)
+            size = common_size(box, first, moved)
+            size = np.minimum(size, MAX_REFINEMENT_SIDE) if is_reduced else size
             if size.min() < 8:
                 break
-            shift, stretch = _gauss_newton_step(_detail(first, box, size), _detail(moved, box, size))
+            (a, places), (b, _) = (_mosaic(each, box, size) for each in (first, moved))
+            shift, stretch = _gauss_newton_step(a, b, places)
             extent, centre = np.subtract(box[2:], box[:2]), np.add(box[2:], box[:2]) / 2
             growth = 1 + stretch / size
             estimate = estimate._replace(
@@ -97,8 +121,9 @@ def residual_distortion(first: Rendition, second: Rendition) -> float:
     """Return the median shift, in pixels, that remains between the tiles of two registered pictures."""
     box = overlap(first, second)
     size = np.minimum(common_size(box, first, second), MAX_REFINEMENT_SIDE)
-    tiles = zip(_tiles(_detail(first, box, size)), _tiles(_detail(second, box, size)), strict=True)
-    return float(np.median([np.hypot(*_gauss_newton_step(a, b)[0]) for a, b in tiles]))
+    tiles = zip(*(_tiles(_mosaic(each, box, size)[0]) for each in (first, second)), strict=True)
+    shifts = (_gauss_newton_step(a, b, [np.linspace(-0.5, 0.5, n) for n in a.shape[::-1]])[0] for a, b in tiles)
+    return float(np.median([np.hypot(*shift) for shift in shifts]))
 
 
 def _tiles(values: np.ndarray) -> list[np.ndarray]:
@@ -128,22 +153,42 @@ def common_size(box: Window, *renditions: Rendition) -> np.ndarray:
     return np.rint(np.min([size_in(box, each) for each in renditions], axis=0)).astype(int)
 
 
-def resample(rendition: Rendition, box: Window, size: np.ndarray) -> Image.Image:
+def resample(rendition: Rendition, box: Window, size: np.ndarray, kernel: Image.Resampling = Image.Resampling.BICUBIC) -> Image.Image:
     """Return the part of a rendition that is in `box`, at `size`."""
-    x0, y0, x1, y1 = corners_in(box, rendition).clip(0, rendition.image.size).ravel().tolist()
-    return rendition.image.resize((int(size[0]), int(size[1])), Image.Resampling.BICUBIC, (x0, y0, x1, y1))
+    x0, y0, x1, y1 = corners_in(box, rendition).clip(0, rendition.image.size).round(6).ravel().tolist()
+    return rendition.image.resize((int(size[0]), int(size[1])), kernel, (x0, y0, x1, y1))
 
 
-def _detail(rendition: Rendition, box: Window, size: np.ndarray) -> np.ndarray:
-    """Return the band-passed luma in `box`, at unit variance. A filter or a blur changes it little."""
-    band = band_pass(resample(rendition, box, size).convert("L"), 2, 6)
-    return band / (band.std() + 1e-6)
+def _mosaic(rendition: Rendition, box: Window, size: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return the band-passed luma in `box` at unit variance, and where its columns and rows lie.
+
+    A filter or a blur changes that little. If `size` is large, only evenly spread tiles are taken.
+    """
+    spans = []
+    for length in size.tolist():
+        count = TILES_PER_SIDE if length > MAX_REFINEMENT_SIDE else 1
+        side = min(length, MAX_REFINEMENT_SIDE // count)
+        spans.append([np.arange(side) + start for start in np.linspace(0, length - side, count).astype(int)])
+
+    def tile(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        window = np.divide((x[0], y[0], x[-1] + 1, y[-1] + 1), np.tile(size, 2))
+        part = resample(rendition, box_of_window(window.tolist(), box), np.array([len(x), len(y)]))
+        return band_pass(part.convert("L"), 2, 6)
+
+    band = np.block([[tile(x, y) for x in spans[0]] for y in spans[1]])
+    places = [(np.concatenate(each) + 0.5) / length - 0.5 for each, length in zip(spans, size, strict=True)]
+    return band / (band.std() + 1e-6), places
 
 
-def _gauss_newton_step(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (x, y) shift and stretch, in pixels, that bring `b` onto `a`, as in Lucas-Kanade."""
+def _gauss_newton_step(
+    a: np.ndarray, b: np.ndarray, places: Sequence[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (x, y) shift and stretch, in pixels, that bring `b` onto `a`, as in Lucas-Kanade.
+
+    `places` has the position of each column and of each row, from -0.5 to 0.5 across the stretch.
+    """
     dy, dx = np.gradient((a + b) / 2)
-    y, x = (np.linspace(-0.5, 0.5, length, dtype=np.float32) for length in a.shape)
+    x, y = (each.astype(np.float32) for each in places)
     jacobian, residuals = np.array([dx, dy, dx * x, dy * y[:, None]]).reshape(4, -1), b - a
     weighted = jacobian / (1 + 4 * soften(residuals**2, 4).ravel())  # Cauchy weights discount a watermark.
     step = np.linalg.solve(weighted @ jacobian.T + np.eye(4), weighted @ residuals.ravel()).clip(-2, 2)

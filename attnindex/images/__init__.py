@@ -3,7 +3,6 @@
 from attnindex.geometry.boxes import Box, check_box, fit
 from attnindex.images.decoding import Picture, decode, displayed_size
 from attnindex.images.formats import SUFFIXES
-from attnindex.images.grades import Grade
 from attnindex.images.limits import MAX_FILE_BYTES, MAX_JPEG_PIXELS, MAX_PIXELS, MAX_SIDE
 from attnindex.images.preview import (
     MAX_PREVIEW_BYTES,

@@ -100,6 +100,11 @@ def cmyk_space(stated: ColourSpace, sample: np.ndarray) -> ColourSpace:
     return Press() if has_black and has_mixed_grey else b""
 
 
+def is_srgb(space: ColourSpace, mode: str) -> bool:
+    """Tell whether `to_srgb` leaves the levels of pixels in the mode "L" or "RGB" as they are."""
+    return isinstance(space, bytes) and _icc_transform(space, mode) is None
+
+
 def to_srgb(pixels: np.ndarray, space: ColourSpace) -> np.ndarray:
     """Convert uint8 grey, RGB or CMYK pixels to sRGB. Those that are sRGB already are not copied."""
     mode = "L" if pixels.ndim == 2 else "RGB" if pixels.shape[2] == 3 else "CMYK"

@@ -12,7 +12,6 @@ from attnindex.geometry.frozen.pictures import reduce_towards, shrink
 from attnindex.images.arrays import to_pil
 from attnindex.images.colour import to_srgb
 from attnindex.images.formats import decoder_errors, read_header
-from attnindex.images.grades import Grade
 from attnindex.images.limits import MAX_EXACT_PIXELS
 from attnindex.images.pixels import ImageHeader
 from attnindex.images.source import Raster, Source
@@ -27,7 +26,6 @@ class Picture:
 
     pixels: np.ndarray = field(repr=False)
     size: tuple[int, int]
-    grade: Grade = field(default_factory=Grade, kw_only=True)
     alpha: np.ndarray | None = field(default=None, kw_only=True, repr=False)
     background: int = field(default=255, kw_only=True)
 
@@ -64,7 +62,7 @@ class _Decoded(Picture):
 
 def displayed_size(source: Source) -> tuple[int, int]:
     """Return the full (width, height) after orientation, from the header."""
-    header = _header(source)
+    header = header_of_source(source)
     return header.orientation.size(header.size)
 
 
@@ -73,8 +71,8 @@ def decode(source: Source, side: int, box: Iterable[float] | None = None) -> Pic
 
     The picture is never enlarged. With a box, its `size` is that of `check_box(box, ...)`.
     """
-    header = _header(source)
-    orientation, grade = header.orientation, header.grade
+    header = header_of_source(source)
+    orientation = header.orientation
     displayed = orientation.size(header.size)
     stored_box = (0, 0, *header.size)
     if box is not None:
@@ -86,14 +84,15 @@ def decode(source: Source, side: int, box: Iterable[float] | None = None) -> Pic
     with decoder_errors(source.name):
         raster = Raster.read(header.load(factor), stored_box, orientation, factor)
     del header  # Free the full-size pixels.
-    picture = replace(_to_picture(raster, orientation.size(size), side), grade=grade)
+    picture = _to_picture(raster, orientation.size(size), side)
     if raster.alpha is None:
         return picture
     alpha = orientation.apply(shrink(reduce_towards(raster.alpha, side), fit(size, side)))
     return replace(picture, alpha=np.ascontiguousarray(alpha), background=raster.background)
 
 
-def _header(source: Source) -> ImageHeader:
+def header_of_source(source: Source) -> ImageHeader:
+    """Return the header of a file or of an array."""
     content = source.content
     if not isinstance(content, Raster):
         if not has_pillow():

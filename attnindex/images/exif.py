@@ -34,8 +34,3 @@ def exif_tags(info: Mapping[Any, Any]) -> dict[int, int]:
         if _EXIF_IFD in tags:
             read_ifd(tags[_EXIF_IFD])
     return tags
-
-
-def count_camera_tags(info: Mapping[Any, Any]) -> int:
-    """Count the Make and MakerNote tags. Editors and messengers strip them, and MakerNote most often."""
-    return len(exif_tags(info).keys() & {_MAKE, _MAKER_NOTE})

@@ -1,7 +1,7 @@
 """Reading stored pixels of any mode as opaque 8-bit grey, RGB or CMYK, a strip at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +10,6 @@ from attnindex.geometry.boxes import Box, strips
 from attnindex.geometry.frozen.pictures import reduce
 from attnindex.images import depth
 from attnindex.images.colour import ColourSpace, cmyk_space, colour_space_of
-from attnindex.images.grades import Grade
 from attnindex.images.orientation import Orientation
 from attnindex.jit import Array3, helper, kernel, u8, u16
 
@@ -35,7 +34,9 @@ class Pixels:
     scale
         The factor by which the decoder has already reduced them.
     alpha, background
-        For a picture that is partly transparent: its opacity, and the grey level that it is laid on.
+        For a picture that has an alpha channel: its opacity, and the grey level that it is laid on.
+    is_cutout
+        Whether enough of it is transparent for that to bear on how it is described.
     """
 
     strip: Callable[[Box, int], np.ndarray]
@@ -43,6 +44,7 @@ class Pixels:
     scale: int = 1
     alpha: "Pixels | None" = None
     background: int = 255
+    is_cutout: bool = False
 
     def read(self, box: Box, factor: int = 1) -> np.ndarray:
         """Return a new array of the pixels in `box` of the full-size image, reduced by `factor`."""
@@ -73,7 +75,6 @@ class ImageHeader:
     size: tuple[int, int]
     orientation: Orientation
     load: Callable[[int], Pixels]
-    grade: Grade = field(default_factory=Grade)
 
 
 def subsample(array: np.ndarray) -> np.ndarray:
@@ -149,8 +150,9 @@ def _flatten_alpha(crop: Callable[[Box], np.ndarray], sample: np.ndarray, space:
     return Pixels(
         lambda box, factor: reduce(_squeeze_channel(_composite(crop(box), background)), factor),
         space,
-        alpha=alpha if sample[..., -1].mean() < 255 * (1 - MIN_TRANSPARENT_FRACTION) else None,
+        alpha=alpha,
         background=background,
+        is_cutout=bool(sample[..., -1].mean() < 255 * (1 - MIN_TRANSPARENT_FRACTION)),
     )
 
 

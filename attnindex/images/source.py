@@ -44,7 +44,7 @@ class Raster:
     @classmethod
     def read(cls, loaded: Pixels, box: Box, orientation: Orientation, factor: int = 1) -> "Raster":
         """Copy what is in `box`, reduced by `factor`."""
-        alpha = loaded.alpha.read(box, factor) if loaded.alpha else None
+        alpha = loaded.alpha.read(box, factor) if loaded.alpha and loaded.is_cutout else None
         return cls(loaded.read(box, factor), orientation, loaded.space, alpha, loaded.background)
 
     def wrapped(self) -> Pixels:
@@ -56,7 +56,7 @@ class Raster:
             )
 
         alpha = None if self.alpha is None else wrap(self.alpha)
-        return replace(wrap(self.pixels), alpha=alpha, background=self.background)
+        return replace(wrap(self.pixels), alpha=alpha, background=self.background, is_cutout=bool(alpha))
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,6 @@ from attnindex.ingest.report import Progress, ProgressCounter, Report, failure
 from attnindex.ingest.spelling import listed_path
 from attnindex.store import Put, Record, Store, check_key, pack_metadata
 from attnindex.vision.describer import Describer
-from attnindex.vision.grading import measure_grade
 
 Metadata: TypeAlias = Mapping[Any, Any] | None
 Item: TypeAlias = (
@@ -58,7 +57,6 @@ def add_one(
         description=description,
         preview=encode_preview(picture) if previews else None,
         box=box,
-        grade=measure_grade(picture),
     )
     store.write(Put(recipe_of(describer), [record]))
     return key

@@ -9,7 +9,6 @@ from pathlib import Path
 from attnindex.errors import ImageError
 from attnindex.images import (
     Box,
-    Grade,
     Picture,
     Source,
     check_box,
@@ -24,7 +23,6 @@ from attnindex.ingest.report import Failure, failure
 from attnindex.store import Entry, Origin, Recipe, Record, pack_metadata
 from attnindex.vision.describer import Describer
 from attnindex.vision.description import Description
-from attnindex.vision.grading import measure_grade
 
 _ASPECT_RATIO_TOLERANCE = 0.01  # Resizing changes a picture's aspect ratio by less than this fraction.
 
@@ -37,8 +35,8 @@ class DescriptionJob:
     ----------
     size
         For an image that is described again, its stored size, to which `box` refers.
-    preview, grade
-        The stored ones, which a rebuild passes on. They are used if there is no `source`.
+    preview
+        The stored one, which a rebuild passes on. It is used if there is no `source`.
     allow_preview
         False for an image that was stored without a preview, which then gets none.
     """
@@ -50,7 +48,6 @@ class DescriptionJob:
     preview: bytes | None = None
     size: tuple[int, int] = (0, 0)
     box: Box | None = None
-    grade: Grade | None = None
     allow_preview: bool = True
 
 
@@ -64,7 +61,6 @@ def job_for(entry: Entry, source: Source | None, preview: bytes | None) -> Descr
         preview=preview,
         size=entry.size,
         box=entry.box,
-        grade=entry.grade,
         allow_preview=entry.has_preview,
     )
 
@@ -122,7 +118,6 @@ def describe_jobs(
             preview=job.preview or (encode_preview(picture) if previews and job.allow_preview else None),
             box=box,
             from_preview=job.source is None,
-            grade=measure_grade(picture) if job.source else job.grade,
         )
         for job, picture, box, box_description in decoded
     ]

@@ -123,7 +123,6 @@ class _Repair:
                 preview=preview,
                 box=entry.box,
                 from_preview=entry.from_preview,
-                grade=entry.grade,
             )
             if lacks_keypoints:
                 self._report_loss(key, "saved without its keypoints")

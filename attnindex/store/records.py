@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from attnindex.images import Grade
 from attnindex.store.metadata import TEXT_ERRORS, pack, unpack
 from attnindex.vision.description import Description
 from attnindex.vision.fingerprints import split_model
@@ -138,8 +137,6 @@ class Entry:
         Whether `rebuild` described it from its preview, because the original was unavailable.
     stamp
         What `sync` recognises the file and its disk by.
-    grade
-        The signs of quality by which `duplicates` ranks it without its file. Formats 1 and 2 stored none.
     """
 
     key: str
@@ -153,7 +150,6 @@ class Entry:
     box: tuple[int, int, int, int] | None = None
     from_preview: bool = field(default=False, repr=False, compare=False)
     stamp: Stamp | None = field(default=None, repr=False, compare=False)
-    grade: Grade | None = field(default=None, repr=False, compare=False)
 
     @property
     def origin(self) -> Origin:
@@ -163,14 +159,14 @@ class Entry:
         path = True if self.path == self.key else self.path  # A path that equals the key is not stored twice.
         return pack([
             self.key, self.metadata, *self.size, path, self.nbytes, self.mtime_ns, self.digest,
-            self.has_preview, self.box, self.from_preview, self.stamp, self.grade,
+            self.has_preview, self.box, self.from_preview, self.stamp,
         ])  # fmt: skip
 
     @classmethod
     def decode(cls, payload: memoryview) -> "Entry":
         key, metadata, width, height, path, nbytes, mtime_ns, digest, has_preview, *rest = unpack(payload)
-        # Entries of older formats lack some or all of the last four fields.
-        box, from_preview, stamp, grade = rest + [None, False, None, None][len(rest) :]
+        # Entries of formats 1 and 2 lack some of the last three fields, and those of format 3 have one more.
+        box, from_preview, stamp, *_ = rest + [None, False, None][len(rest) :]
         return cls(
             key=key,
             metadata=metadata,
@@ -183,7 +179,6 @@ class Entry:
             box=box and tuple(box),
             from_preview=from_preview,
             stamp=stamp and Stamp(ctime_ns=stamp[0], inode=stamp[1], disk=stamp[2], folders=tuple(stamp[3])),
-            grade=grade and Grade(*grade),
         )
 
 
@@ -199,7 +194,6 @@ class Record:
     preview: bytes | None
     box: tuple[int, int, int, int] | None = None
     from_preview: bool = False
-    grade: Grade | None = None
 
     def entry(self) -> Entry:
         return Entry(
@@ -210,7 +204,6 @@ class Record:
             has_preview=self.preview is not None,
             box=self.box,
             from_preview=self.from_preview,
-            grade=self.grade,
         )
 
 

@@ -228,7 +228,6 @@ class Snapshot:
             preview=self.preview(image_id) if preview else None,
             box=entry.box,
             from_preview=entry.from_preview,
-            grade=entry.grade,
         )
 
     def intact_record(self, image_id: int, *, preview: bool = True) -> Record:

@@ -51,6 +51,16 @@ def read_header(name: str, data: bytes) -> ImageHeader:
     """Read the header of an encoded image and check its size. Call it inside `decoder_errors`."""
     if not data:
         raise ImageError(f"{name}: the file is empty")
+    module, _, function = _identify(name, data).reader.partition(".")
+    return getattr(importlib.import_module(f"{__name__}.{module}"), function)(name, data)
+
+
+def usual_suffix(name: str, data: bytes) -> str:
+    """Return the first suffix of the format that the content has, such as ".jpg"."""
+    return _identify(name, data).suffixes.split()[0]
+
+
+def _identify(name: str, data: bytes) -> _Format:
     format = next((format for format in _FORMATS if re.match(format.signature, data, re.DOTALL)), None)
     if format is None and name.lower().endswith(RAW_SUFFIXES):  # Some cameras write no signature.
         format = _FORMATS[-1]
@@ -58,8 +68,7 @@ def read_header(name: str, data: bytes) -> ImageHeader:
         raise ImageError(
             f"{name}: not a JPEG, PNG, WebP, AVIF, HEIC, GIF, TIFF, BMP, JPEG 2000, JPEG XL, PNM or RAW image"
         )
-    module, _, function = format.reader.partition(".")
-    return getattr(importlib.import_module(f"{__name__}.{module}"), function)(name, data)
+    return format
 
 
 @contextmanager

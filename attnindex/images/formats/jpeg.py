@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,9 +10,7 @@ import numpy as np
 from PIL import Image, JpegImagePlugin
 
 from attnindex.errors import ImageError
-from attnindex.images.exif import count_camera_tags
 from attnindex.images.formats.pillow import StrictLoad
-from attnindex.images.grades import Grade
 from attnindex.images.limits import MAX_EXACT_PIXELS, MAX_JPEG_PIXELS, MAX_PIXELS, check_size
 from attnindex.images.orientation import orientation_of
 from attnindex.images.pixels import ImageHeader, Pixels, from_pil
@@ -55,13 +54,13 @@ class _Scan(NamedTuple):
 
 
 def read_header(name: str, data: bytes) -> ImageHeader:
-    image = _open(data, 1)
+    image = open_jpeg(data)
     check_size(name, image.size, MAX_JPEG_PIXELS)
     pixel_count = image.width * image.height
     # An interrupted download may be padded with zeros. A flat area is also coded as zeros, but far fewer.
     unpadded = data.rstrip(b"\0")
     if len(data) - len(unpadded) > pixel_count // 80:
-        data, image = unpadded, _open(unpadded, 1)
+        data, image = unpadded, open_jpeg(unpadded)
 
     def load(factor: int) -> Pixels:
         scale = max(factor, 2 if pixel_count > MAX_PIXELS else 1) if pixel_count > MAX_EXACT_PIXELS else 1
@@ -71,7 +70,7 @@ def read_header(name: str, data: bytes) -> ImageHeader:
             is_whole = not _ends_blank(image) or _is_nearly_whole(data, pixel_count, has_end=True)
         except (_Truncated, OSError):  # With no end marker, the decoder runs on into whatever follows.
             is_whole = _is_nearly_whole(data, pixel_count, has_end=False)
-            decoded = _open(data[: _scans(data)[-1].end] + _EOI, scale) if is_whole else image
+            decoded = open_jpeg(data[: _scans(data)[-1].end] + _EOI, scale) if is_whole else image
         if not is_whole:
             raise ImageError(f"{name}: the file is truncated or damaged, and too much of it is missing")
         return replace(from_pil(decoded), scale=scale)
@@ -79,8 +78,7 @@ def read_header(name: str, data: bytes) -> ImageHeader:
     return ImageHeader(
         size=image.size,
         orientation=orientation_of(image.info),
-        load=load,
-        grade=Grade(camera=count_camera_tags(image.info)),
+        load=load
     )
 
 
@@ -89,10 +87,6 @@ def _draft(image: _Jpeg, scale: int) -> _Jpeg:
     if scale > 1:
         image.draft(None, (max(image.width // scale, 1), max(image.height // scale, 1)))
     return image
-
-
-def _open(data: bytes, scale: int) -> _Jpeg:
-    return _draft(_Jpeg(io.BytesIO(data)), scale)
 
 
 def _ends_blank(image: _Jpeg) -> bool:
@@ -104,20 +98,37 @@ def _is_nearly_whole(data: bytes, pixel_count: int, has_end: bool) -> bool:
     scans = _scans(data)
     if not scans:
         return False
-    data, image = data[: scans[-1].end], _open(data, 1)
+    data, image = data[: scans[-1].end], open_jpeg(data)
     scale = 4 if pixel_count > MAX_EXACT_PIXELS else 1
     if not image.info.get("progressive") and len(scans[0].components) == len(image.getbands()):
         return _has_most_rows(data, scale)
     return has_end or _has_most_detail(data, scans, scale)
 
 
-def _scans(data: bytes) -> list[_Scan]:
-    """List the scans whose headers are complete, excluding any of an appended video or second picture."""
-    scans, position = [], 2
+def segments(data: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """Yield the marker of each segment of the first picture, and its span, which starts with its length."""
+    position = 2
     while (marker := _MARKER.search(data, position)) and marker[0] not in (_SOI, _EOI):
         start = marker.end()
         position = start + int.from_bytes(data[start : start + 2])
-        if marker[0] == _SOS and start + 8 <= position <= len(data):
+        yield marker[0], start, position
+
+
+def appended(data: bytes) -> bytes:
+    """Return what follows the first picture, such as a video or a second picture."""
+    marker = _MARKER.search(data, max((end for _, _, end in segments(data)), default=2))
+    return data[marker.start() :].removeprefix(_EOI) if marker else b""
+
+
+def open_jpeg(data: bytes, scale: int = 1) -> _Jpeg:
+    return _draft(_Jpeg(io.BytesIO(data)), scale)
+
+
+def _scans(data: bytes) -> list[_Scan]:
+    """List the scans whose headers are complete, excluding any of an appended video or second picture."""
+    scans = []
+    for marker, start, position in segments(data):
+        if marker == _SOS and start + 8 <= position <= len(data):
             header = data[start + 3 : position]
             # The header has two bytes for each component, and three more.
             if len(header) != 2 * data[start + 2] + 3:
@@ -137,7 +148,7 @@ def _scans(data: bytes) -> list[_Scan]:
 
 def _has_most_rows(data: bytes, scale: int) -> bool:
     """For a single-scan file, return whether little is blank in the rows that the decoder cannot finish."""
-    unfinished = _open(data + bytes(16), scale)  # The decoder reads a few bytes ahead.
+    unfinished = open_jpeg(data + bytes(16), scale)  # The decoder reads a few bytes ahead.
     try:
         unfinished.load()
     except _Truncated:
@@ -145,7 +156,7 @@ def _has_most_rows(data: bytes, scale: int) -> bool:
     except OSError:
         return True  # The arithmetic decoder cannot stop halfway, so the loss cannot be measured.
     unfinished.tile = []  # Take the pixels as they are, which is black where the decoder did not reach.
-    finished = np.atleast_3d(np.asarray(_open(data + _EOI, scale)))
+    finished = np.atleast_3d(np.asarray(open_jpeg(data + _EOI, scale)))
     rows = (np.atleast_3d(np.asarray(unfinished)) != finished).any(axis=(1, 2))
     blank = np.isin(finished[rows], BLANK_LEVELS).all(axis=2)
     return blank.sum() <= MAX_MISSING_AREA * finished.shape[0] * finished.shape[1]
@@ -153,7 +164,7 @@ def _has_most_rows(data: bytes, scale: int) -> bool:
 
 def _has_most_detail(data: bytes, scans: list[_Scan], scale: int) -> bool:
     """For a multi-scan file, return whether it is cut late in the last luma scan, or after that scan."""
-    image, last = _open(data + _EOI, scale), scans[-1]
+    image, last = open_jpeg(data + _EOI, scale), scans[-1]
     luma, *others = (layer[0] for layer in image.layer)
     complete = {
         f for scan in scans if luma in scan.components and scan.has_last_bit for f in scan.frequencies
@@ -164,7 +175,7 @@ def _has_most_detail(data: bytes, scans: list[_Scan], scale: int) -> bool:
     if luma not in last.components and not is_sequential:
         return True
     # The lowest row that the last scan changes shows how far it got, and so what its full length would be.
-    changed = np.asarray(image) != np.asarray(_open(data[: last.start] + _EOI, scale))
+    changed = np.asarray(image) != np.asarray(open_jpeg(data[: last.start] + _EOI, scale))
     rows = np.flatnonzero(changed.reshape(len(changed), -1).any(axis=1))
     progress = (rows[-1] + 1) / len(changed) if rows.size else 0
     if is_sequential or not progress:

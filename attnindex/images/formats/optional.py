@@ -14,9 +14,7 @@ from PIL import Image
 from attnindex.errors import ImageError
 from attnindex.extras import advice
 from attnindex.images import depth
-from attnindex.images.exif import count_camera_tags
 from attnindex.images.formats import colour_boxes, jpeg
-from attnindex.images.grades import RAW, Grade
 from attnindex.images.limits import MAX_EXACT_PIXELS, check_size
 from attnindex.images.orientation import Orientation, orientation_of
 from attnindex.images.pixels import ImageHeader, Pixels, from_array, from_pil
@@ -52,8 +50,7 @@ def read_heif(name: str, data: bytes) -> ImageHeader:
     return ImageHeader(
         size=file.size,
         orientation=Orientation(),
-        load=load,
-        grade=Grade(several=len(file) > 1, camera=1 + count_camera_tags(file.info)),
+        load=load
     )
 
 
@@ -143,5 +140,4 @@ def read_raw(name: str, data: bytes) -> ImageHeader:
         size=(width, height),
         orientation=orientation_of({}, _TAG_BY_LIBRAW_FLIP.get(sizes.flip)),
         load=load,
-        grade=Grade(camera=RAW),
     )

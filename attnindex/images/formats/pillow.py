@@ -5,8 +5,6 @@ from typing import Any
 
 from PIL import Image, ImageFile
 
-from attnindex.images.exif import count_camera_tags
-from attnindex.images.grades import Grade
 from attnindex.images.limits import check_size
 from attnindex.images.orientation import orientation_of
 from attnindex.images.pixels import ImageHeader, from_pil
@@ -28,14 +26,7 @@ class StrictLoad(ImageFile.ImageFile):
     )
 
 
-def header_of(name: str, image: Image.Image, *, several: bool = False) -> ImageHeader:
+def header_of(name: str, image: Image.Image) -> ImageHeader:
     """Return the header of an image that a plugin has opened."""
     check_size(name, image.size)
-    return ImageHeader(
-        size=image.size,
-        orientation=orientation_of(image.info),
-        load=lambda _: from_pil(image),
-        grade=Grade(
-            several=several or getattr(image, "is_animated", False), camera=count_camera_tags(image.info)
-        ),
-    )
+    return ImageHeader(size=image.size, orientation=orientation_of(image.info), load=lambda _: from_pil(image))

@@ -14,11 +14,13 @@ from attnindex.images.pixels import ImageHeader
 from attnindex.images.primaries import PRIMARIES
 
 MAX_INFLATED_BYTES = 32 * 2**20  # A compressed profile or text is inflated only up to this size.
+TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
+XMP_KEYWORD = "XML:com.adobe.xmp"
 
 _SIGNATURE_BYTES = 8
 _FIXED_POINT_SCALE = 100_000  # gAMA and cHRM store their numbers multiplied by this.
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
-_ORIENTATION_KEYWORDS = ("XML:com.adobe.xmp", "Raw profile type exif", "Raw profile type APP1")
+_ORIENTATION_KEYWORDS = (XMP_KEYWORD, "Raw profile type exif", "Raw profile type APP1")
 
 
 class _Png(PngImagePlugin.PngImageFile, StrictLoad):
@@ -28,7 +30,7 @@ class _Png(PngImagePlugin.PngImageFile, StrictLoad):
 def read_header(name: str, data: bytes) -> ImageHeader:
     kept: list[bytes | memoryview] = [data[:_SIGNATURE_BYTES]]
     info: dict[str, Any] = {}
-    for kind, chunk in _chunks(data):
+    for kind, chunk in chunks(data):
         if kind in _PIXEL_CHUNKS:
             kept.append(chunk)
         else:
@@ -39,10 +41,10 @@ def read_header(name: str, data: bytes) -> ImageHeader:
             info.pop(outranked, None)
     image = _Png(io.BytesIO(b"".join(kept)))
     image.info.update(info.items())
-    return header_of(name, image, several=any(kind == b"fdAT" for kind, _ in _chunks(data)))
+    return header_of(name, image)
 
 
-def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+def chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
     """Yield each chunk's type and the whole chunk: length, type, content and checksum."""
     start = _SIGNATURE_BYTES
     while start + 8 <= len(data):
@@ -69,14 +71,23 @@ def _read_metadata(kind: bytes, content: bytes, info: dict[str, Any]) -> None:
         info["gamma"] = struct.unpack(">I", content)[0] / _FIXED_POINT_SCALE
     elif kind == b"cHRM":
         info["chromaticity"] = tuple(number / _FIXED_POINT_SCALE for number in struct.unpack(">8I", content))
-    elif kind in (b"tEXt", b"zTXt", b"iTXt") and keyword in _ORIENTATION_KEYWORDS and keyword not in info:
+    elif kind in TEXT_CHUNKS and keyword in _ORIENTATION_KEYWORDS and (text := text_of(kind, content)):
+        info.setdefault(keyword, text[1].decode("latin-1"))
+
+
+def text_of(kind: bytes, content: bytes) -> tuple[str, bytes] | None:
+    """Return the keyword and the text of a text chunk, or None if it is damaged."""
+    label, _, text = content.partition(b"\0")
+    try:
         if kind == b"zTXt":
-            rest = _inflate(rest[1:])
+            text = _inflate(text[1:])
         elif kind == b"iTXt":
             # A compression flag and method, a language and a translated keyword come first.
-            text = rest[2:].split(b"\0", 2)[2]
-            rest = _inflate(text) if rest[0] else text
-        info[keyword] = rest.decode("latin-1")
+            is_compressed, text = text[0], text[2:].split(b"\0", 2)[2]
+            text = _inflate(text) if is_compressed else text
+    except (zlib.error, IndexError):
+        return None
+    return label.decode("latin-1"), text
 
 
 def _inflate(compressed: bytes) -> bytes:

@@ -19,7 +19,6 @@ from attnindex.errors import ImageError
 from attnindex.extras import advice
 from attnindex.images.formats import RAW_SUFFIXES, optional, tiff_samples
 from attnindex.images.formats.pillow import StrictLoad
-from attnindex.images.grades import Grade
 from attnindex.images.limits import MAX_SAMPLE_BYTES, check_size
 from attnindex.images.orientation import orientation_of
 from attnindex.images.pixels import ImageHeader, Pixels, from_pil
@@ -34,13 +33,21 @@ _RAW_COMPRESSIONS = (262, 32767, 32769, 32770, 32772, 34713, 65000, 65535)  # Th
 _LIBTIFF_COMPRESSIONS = (2, 3, 4, 5, 6, 7, 8, 32773, 32946)  # Fax, LZW, JPEG, Deflate and PackBits.
 _METADATA_TAGS = (274, 700, 34675)  # Orientation, XMP and the ICC profile.
 # These tags describe how the samples are stored.
-_LAYOUT_TAGS = {256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 292, 293, 317, 320, 338, 339, 347}
-_LAYOUT_TAGS |= {*range(322, 326), *range(512, 522), *range(529, 533)}  # Tiles, old-style JPEG and YCbCr.
+LAYOUT_TAGS = {256, 257, 258, 259, 262, 266, 273, 277, 278, 279, 284, 292, 293, 317, 320, 338, 339, 347}
+LAYOUT_TAGS |= {*range(322, 326), *range(512, 522), *range(529, 533)}  # Tiles, old-style JPEG and YCbCr.
 
-# tifffile logs every oddity of a file. This filter drops the records of our own calls, and no others.
-_is_reading = ContextVar("is_reading", default=False)
+# tifffile logs every oddity of a file. This filter takes the records of our own calls, and no others.
+_complaints = ContextVar[list[str] | None]("complaints", default=None)
+
+
+def _divert(record: logging.LogRecord) -> bool:
+    if (complaints := _complaints.get()) is not None:
+        complaints.append(record.getMessage())
+    return complaints is None
+
+
 for _library in "tifffile", "imagecodecs":
-    logging.getLogger(_library).addFilter(lambda record: not _is_reading.get())
+    logging.getLogger(_library).addFilter(_divert)
 
 
 class _Tiff(TiffImagePlugin.TiffImageFile, StrictLoad):
@@ -49,51 +56,46 @@ class _Tiff(TiffImagePlugin.TiffImageFile, StrictLoad):
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    token = _is_reading.set(True)
+def quietly() -> Iterator[list[str]]:
+    """Yield a list that takes what tifffile would log."""
+    token = _complaints.set(complaints := list[str]())
     try:
         with np.errstate(all="ignore"):
-            yield
+            yield complaints
     finally:
-        _is_reading.reset(token)
+        _complaints.reset(token)
 
 
 def read_header(name: str, data: bytes) -> ImageHeader:
-    with _quietly():
-        pages = _pages(data)
-        if (
-            name.lower().endswith(RAW_SUFFIXES)
-            or data.startswith(_RAW_SIGNATURES, 8)
-            or any(map(_is_raw, pages))
-        ):
+    with quietly():
+        pages = read_pages(data)
+        if is_raw_file(name, data, pages):
             # Check for truncation here, because LibRaw would print a message about it.
             if any(page.photometric in _RAW_PHOTOMETRICS and _data_end(page) > len(data) for page in pages):
                 raise ImageError(f"{name}: the RAW file is truncated")
             return optional.read_raw(name, data)
-        page = _main_page(name, data, pages)
+        page = main_page(name, data, pages)
         size = page.imagewidth, page.imagelength
         check_size(name, size)
         if page.nbytes > MAX_SAMPLE_BYTES:
             raise ImageError(
                 f"{name}: the TIFF's samples are past the limit of {MAX_SAMPLE_BYTES // 2**30} GiB"
             )
-        several = sum(not (each.is_reduced or each.is_mask) for each in pages) > 1
         # Metadata is often written only once, on the thumbnail's page.
         tag, xmp, profile = (page.tags.valueof(code, pages[0].tags.valueof(code)) for code in _METADATA_TAGS)
 
     def load(factor: int) -> Pixels:
-        with _quietly():
+        with quietly():
             return _load(name, data, page, profile if isinstance(profile, bytes) else b"")
 
     return ImageHeader(
         size=size,
         orientation=orientation_of({"xmp": xmp}, tag if isinstance(tag, int) else None),
         load=load,
-        grade=Grade(several=several),
     )
 
 
-def _pages(data: bytes) -> list[TiffPage]:
+def read_pages(data: bytes) -> list[TiffPage]:
     """List the first pages, each followed by its SubIFDs, and stop at one that is damaged."""
     pages: list[TiffPage] = []
     with suppress(tifffile.TiffFileError, struct.error):
@@ -101,6 +103,10 @@ def _pages(data: bytes) -> list[TiffPage]:
             pages.append(page.aspage())
             pages.extend(below.aspage() for below in islice(page.pages or (), MAX_PAGES))
     return pages
+
+
+def is_raw_file(name: str, data: bytes, pages: list[TiffPage]) -> bool:
+    return name.lower().endswith(RAW_SUFFIXES) or data.startswith(_RAW_SIGNATURES, 8) or any(map(_is_raw, pages))
 
 
 def _is_raw(page: TiffPage) -> bool:
@@ -111,7 +117,7 @@ def _is_raw(page: TiffPage) -> bool:
     )
 
 
-def _main_page(name: str, data: bytes, pages: list[TiffPage]) -> TiffPage:
+def main_page(name: str, data: bytes, pages: list[TiffPage]) -> TiffPage:
     """Return the first page that is not marked as a thumbnail or a mask."""
     if not pages:
         raise ImageError(f"{name}: the TIFF is truncated or damaged: it has no readable page")
@@ -189,7 +195,7 @@ def _load_with_pillow(data: bytes, page: TiffPage, profile: bytes) -> Pixels | N
     # about, and no orientation to apply.
     layout = page.parent.tiff
     entries = [
-        data[tag.offset : tag.offset + layout.tagsize] for tag in page.tags if tag.code in _LAYOUT_TAGS
+        data[tag.offset : tag.offset + layout.tagsize] for tag in page.tags if tag.code in LAYOUT_TAGS
     ]
     directory = struct.pack(layout.tagnoformat, len(entries)) + b"".join(entries) + bytes(layout.offsetsize)
     start = data[: layout.offsetsize] + struct.pack(layout.offsetformat, len(data))

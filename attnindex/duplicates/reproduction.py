@@ -1,0 +1,181 @@
+"""Reproducing one picture, the *target*, from another, the *source*, at the target's full size.
+
+The source is resampled and filtered as a program would have done it. What then remains is split, for each
+DCT coefficient, into what the target's own quantisation explains, and an *excess* that the source lacks.
+"""
+
+from itertools import chain, product
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from attnindex.duplicates.pixels import BORDER, Sharpness, relative_sharpness
+from attnindex.duplicates.quantisation import BLOCK, block_dct, earlier_steps, lattice_fit, resampled_steps
+from attnindex.duplicates.registration import Registration, overlap, resample
+from attnindex.duplicates.versions import Rendition, Version
+from attnindex.geometry.boxes import Box
+from attnindex.geometry.frozen.maps import average_map
+from attnindex.geometry.smoothing import soften
+from attnindex.images.contents import Contents
+from attnindex.jit import f32
+
+TILE_SIDE = 1024  # Pictures are compared a tile at a time, which bounds the memory.
+SAMPLE_SIDE = 256  # The resampling and the filter are chosen on the most detailed square of this side.
+REGION_BLOCKS = 4  # The misfit is averaged over squares of this many blocks a side.
+BLUR_PASSES = 1, 2, 9  # A filter mixes the picture with its blurs, each of so many more passes of `soften`.
+FILTER_MARGIN = 12  # The widest blur reaches this many pixels.
+MAX_FILTERED_EXCESS = 0.5  # A filter is assumed only if it leaves no more than this fraction of the excess.
+PIXEL_ROUNDING = 0.5  # Rounding to whole grey levels moves a coefficient by up to about this much.
+MAX_CLIPPED_ERROR = 1.0  # In steps. Rounding errs by half a step, and clipping to black or white adds to that.
+MIN_SHARED_GRID_FIT = 0.6  # A source that fits its own lattice this well in the target's blocks has those too.
+MIN_IMPRINT_STEP_RATIO = 1.4  # The source's steps must then be this many times finer to show an imprint.
+MIN_RESAVED_RATIO = 1.2  # Earlier steps that are no coarser than this may be the stated ones, misjudged.
+KERNELS = (
+    Image.Resampling.BICUBIC,
+    Image.Resampling.LANCZOS,
+    Image.Resampling.BILINEAR,
+    Image.Resampling.BOX,
+    Image.Resampling.NEAREST,
+)
+
+
+class Reproduction(NamedTuple):
+    """How well a source reproduces a target. Errors are mean squares, in grey levels.
+
+    Attributes
+    ----------
+    excess
+        What the target's own quantisation does not explain.
+    misfit, peak_misfit
+        What the source's does not explain either, in the whole target and in its worst region.
+    imprint
+        How well the source fits the lattice of the target's JPEG coefficients. It can do so only if it was
+        made from the target.
+    is_resaved
+        Whether the target shows a coarser quantisation than its file has.
+    sharpness
+        The target's finest detail, relative to that of the source when it is only resampled.
+    """
+
+    excess: float
+    misfit: float
+    peak_misfit: float
+    imprint: float
+    is_resaved: bool
+    sharpness: Sharpness
+
+
+class _Model(NamedTuple):
+    """One way to make the target from a `source` that is registered to it. `weights` are a filter's."""
+
+    source: Rendition
+    kernel: Image.Resampling
+    weights: np.ndarray | None = None
+
+    def resampled(self, box: Box) -> Image.Image:
+        return resample(self.source, box, np.subtract(box[2:], box[:2]), self.kernel)
+
+    def layers(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
+        """Return the resampled source in a box of the target, and what each blur adds to it."""
+        x0, y0 = np.maximum(np.subtract(box[:2], FILTER_MARGIN), np.ceil(self.source.box[:2])).astype(int)
+        x1, y1 = np.minimum(np.add(box[2:], FILTER_MARGIN), np.floor(self.source.box[2:])).astype(int)
+        blurs = [np.asarray(self.resampled((x0, y0, x1, y1)), f32)]
+        for passes in BLUR_PASSES:
+            blurs.append(soften(blurs[-1], passes))
+        inside = np.array([blur[box[1] - y0 : box[3] - y0, box[0] - x0 : box[2] - x0] for blur in blurs])
+        return inside[0], inside[1:] - inside[0]
+
+    def predict(self, box: Box) -> np.ndarray:
+        if self.weights is None:
+            return np.asarray(self.resampled(box))
+        plain, blurs = self.layers(box)
+        return (plain + np.tensordot(self.weights, blurs, 1)).clip(0, 255)
+
+    def with_filter(self, box: Box, target: np.ndarray) -> "_Model":
+        """Return the model with the filter that fits the `target` in `box` best, by least squares."""
+        plain, blurs = self.layers(box)
+        weights = np.linalg.lstsq(blurs.reshape(len(blurs), -1).T, (target - plain).ravel())[0]
+        return self._replace(weights=weights.astype(f32))
+
+
+def reproduce(target: Version, source: Version, registration: Registration) -> Reproduction:
+    """Reproduce the luma of `target` from that of `source`, which `registration` maps onto it."""
+    assert target.contents and source.contents
+    snapped = registration.snapped(target.entry.size, source.entry.size)
+    placed = [each.apply(source.luma) for each in (snapped, registration)]
+    area = _whole_blocks(overlap(target.luma, placed[1]), target.contents.grid)
+    levels = np.asarray(target.luma.image)
+
+    def crop(box: Box) -> np.ndarray:
+        return levels[box[1] : box[3], box[0] : box[2]]
+
+    sample = max(chain(*_rows_of_tiles(area, SAMPLE_SIDE)), key=lambda box: _detail_energy(crop(box)))
+    stated, earlier = _stated_steps(target.contents), earlier_steps(block_dct(crop(sample)))
+    is_resaved = earlier is not None and bool(earlier.sum() > MIN_RESAVED_RATIO * stated.sum())
+    steps = (stated + earlier if is_resaved else stated).astype(f32)
+
+    def squared_error(model: _Model) -> float:
+        return float(np.square(crop(sample) - model.predict(sample).astype(f32)).mean())
+
+    plain = min((_Model(*each) for each in product(placed, KERNELS)), key=squared_error)
+    filtered = plain.with_filter(sample, crop(sample))
+    predictions = [block_dct(each.predict(sample)) for each in (plain, filtered)]
+
+    # Two JPEGs of one picture may have rounded it in opposite directions, unless their lattice is the same.
+    theirs = _stated_steps(source.contents).reshape(BLOCK, BLOCK)
+    theirs = (theirs.T if registration.transposed else theirs).ravel()
+    shares_grid = lattice_fit(predictions[0], theirs) > MIN_SHARED_GRID_FIT
+    slack = resampled_steps(theirs, abs(registration.scale)) / 2 * (not shares_grid or (theirs != steps).any())
+    # On a shared grid, the source's own lattice may meet the target's by chance, unless it is far finer.
+    imprinted = np.where(shares_grid & (MIN_IMPRINT_STEP_RATIO * theirs > stated), 0, stated)
+
+    def excesses(model: _Model, box: Box) -> np.ndarray:
+        """Return each block's excess, and that beyond `slack`."""
+        beyond = _beyond_rounding(crop(box), model.predict(box), steps)
+        return np.array([np.square(np.maximum(each, 0)).mean(axis=-1) for each in (beyond, beyond - slack)])
+
+    is_filtered = excesses(filtered, sample)[0].mean() < MAX_FILTERED_EXCESS * excesses(plain, sample)[0].mean()
+    model = filtered if is_filtered else plain
+    excess, misfit = np.block([[excesses(model, tile) for tile in row] for row in _rows_of_tiles(area, TILE_SIDE)])
+    regions = tuple(max(length // REGION_BLOCKS, 1) for length in misfit.shape[::-1])
+    sharpest = plain._replace(kernel=Image.Resampling.LANCZOS).resampled(sample)
+    return Reproduction(
+        excess=float(excess.mean()),
+        misfit=float(misfit.mean()),
+        peak_misfit=float(average_map(misfit, regions).max()),
+        imprint=max(lattice_fit(each, imprinted) for each in predictions),
+        is_resaved=is_resaved,
+        sharpness=relative_sharpness(Image.fromarray(crop(sample)), sharpest)[0],
+    )
+
+
+def _stated_steps(contents: Contents) -> np.ndarray:
+    return np.zeros(BLOCK * BLOCK, f32) if contents.steps is None else contents.steps.ravel().astype(f32)
+
+
+def _beyond_rounding(target: np.ndarray, predicted: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return by how much each coefficient differs more than rounding the target can account for."""
+    rows, columns = (length // BLOCK for length in target.shape)
+    is_clipped = ((target == 0) | (target == 255)).reshape(rows, BLOCK, -1).any(axis=1)
+    is_clipped = is_clipped.reshape(rows, columns, BLOCK).any(axis=2, keepdims=True)
+    allowed = np.where(is_clipped, f32(MAX_CLIPPED_ERROR), f32(0.5)) * steps.clip(min=1) + f32(PIXEL_ROUNDING)
+    return abs(block_dct(target.astype(f32) - predicted)) - allowed
+
+
+def _detail_energy(grey: np.ndarray) -> float:
+    return float(np.square(np.diff(grey[::4].astype(f32))).sum())
+
+
+def _whole_blocks(box: tuple[float, ...], grid: tuple[int, int]) -> Box:
+    """Shrink a box, less its border, to the whole blocks of a grid that starts at (x, y)."""
+    x0, y0 = (np.ceil((np.add(box[:2], BORDER) - grid) / BLOCK) * BLOCK + grid).astype(int).tolist()
+    x1, y1 = (np.floor((np.subtract(box[2:], BORDER) - grid) / BLOCK) * BLOCK + grid).astype(int).tolist()
+    return x0, y0, x1, y1
+
+
+def _rows_of_tiles(box: Box, side: int) -> list[list[Box]]:
+    x0, y0, x1, y1 = box
+    return [
+        [(x, y, min(x + side, x1), min(y + side, y1)) for x in range(x0, x1, side)] for y in range(y0, y1, side)
+    ]

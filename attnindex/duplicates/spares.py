@@ -1,0 +1,140 @@
+"""The rule for copies: a file is a spare only if its keeper is a file that is shown to hold all that it holds.
+
+People delete spares, so whatever cannot be shown counts as not held.
+"""
+
+import math
+from itertools import pairwise, product
+
+import numpy as np
+
+from attnindex.duplicates import pixels
+from attnindex.duplicates.pairs import Pair, Surround
+from attnindex.duplicates.registration import common_size, overlap, resample
+from attnindex.duplicates.reproduction import Reproduction
+from attnindex.duplicates.versions import Rendition, Version
+from attnindex.geometry.windows import box_of_window
+
+# Errors are mean squares, in grey levels; see `Reproduction`.
+MAX_MISFIT = 0.05  # A picture that is reproduced has no more misfit than this,
+MAX_PEAK_MISFIT = 1.5  # and none of its regions has more than this.
+NEGLIGIBLE_EXCESS = 0.02  # So little excess comes from rounding the colours.
+MAX_EXCESS_RATIO = 0.8  # Of two JPEGs of one picture, the coarser has at most this part of the other's excess.
+MIN_IMPRINT = 0.12  # An imprint that exceeds the reverse one by this much shows which was made from which.
+MIN_ENLARGED_SCALE = 1.3  # Below this ratio of sides, real pixels cannot be told from interpolated ones.
+MIN_FINER_RATIO = 1.15  # A measure of `Sharpness` above this shows finer detail, and not mere resampling.
+MIN_REDUCED_RATIO = 3.0  # A picture has this many times the errors of a reduction whose steps are unknown.
+MAX_SMOOTHED_GAIN = 0.985  # WebP, HEIC and AVIF leave at most this much of the finest detail.
+MAX_PALETTE_COLOURS = 256  # A picture with no more colours may have been reduced to a palette.
+MAX_COMPARED_SIDE = 2560  # Larger pictures are searched for local changes a tile at a time.
+
+
+def find_holders(pair: Pair) -> list[bool]:
+    """Tell of each picture whether it holds all that the other does. The cheapest tests come first."""
+    return [
+        pair.has_files
+        and holds_facts(pair.versions[keeper], pair.versions[1 - keeper])
+        and pair.surrounds[1 - keeper] != Surround.CONTENT
+        and holds_alpha(pair, keeper)
+        and holds_pixels(pair, keeper)
+        for keeper in (0, 1)
+    ]
+
+
+def holds_facts(keeper: Version, member: Version) -> bool:
+    """Tell whether `keeper` has the metadata, depth, frames and attachments of `member`."""
+    return bool(keeper.contents and member.contents and member.contents.facts <= keeper.contents.facts)
+
+
+def holds_alpha(pair: Pair, keeper: int) -> bool:
+    first, second = (version.alpha for version in pair.versions)
+    if not (first and second):
+        return pair.versions[1 - keeper].alpha is None
+    return not _has_local_change(pair.register(first, second), keeper)
+
+
+def holds_pixels(pair: Pair, keeper: int) -> bool:
+    """Tell whether the keeper has all that the other shows in their overlap, and as finely."""
+    return pair.has_same_pixels or (holds_detail(pair, keeper) and not _has_local_change(pair.registered, keeper))
+
+
+def holds_detail(pair: Pair, keeper: int) -> bool:
+    """Tell whether the other picture is the keeper with something lost, and not the reverse."""
+    ours, theirs = pair.reproductions[keeper], pair.reproductions[1 - keeper]
+    if was_made_from(pair, 1 - keeper):
+        return False
+    is_parent = was_made_from(pair, keeper)
+    if _is_reproduced(theirs):
+        if is_parent or _is_enlarged(pair, 1 - keeper):
+            return True
+        has_more = ours.excess > NEGLIGIBLE_EXCESS and theirs.excess < MAX_EXCESS_RATIO * ours.excess
+        return (has_more and not _is_enlarged(pair, keeper)) or _holds_equal_jpeg(pair, keeper)
+    if ours.excess <= MAX_MISFIT and not is_parent:  # The keeper may as well be the other's export.
+        return False
+
+    # The other has errors that we cannot model, from earlier copying or from its codec. They must be losses.
+    member, contents = pair.versions[1 - keeper], pair.versions[1 - keeper].contents
+    assert contents
+    has_unknown_steps = not contents.is_lossless and contents.steps is None
+    is_finer = ours.sharpness.gain > MIN_FINER_RATIO or (
+        pair.is_larger(keeper) and ours.sharpness.energy_ratio > MIN_FINER_RATIO
+    )
+    if is_finer:
+        ratios = ours.misfit / theirs.misfit, ours.peak_misfit / theirs.peak_misfit
+        return min(ratios) > (1 if has_unknown_steps else MIN_REDUCED_RATIO)
+    if pair.is_larger(1 - keeper):
+        return False
+    if has_unknown_steps:
+        return is_parent or theirs.sharpness.gain < MAX_SMOOTHED_GAIN < ours.sharpness.gain
+    return _has_palette(member) and not _has_palette(pair.versions[keeper])
+
+
+def was_made_from(pair: Pair, parent: int) -> bool:
+    """Tell whether the other picture still bears the quantisation of this one, which is a JPEG."""
+    return pair.reproductions[parent].imprint > max(pair.reproductions[1 - parent].imprint, 0) + MIN_IMPRINT
+
+
+def _is_reproduced(picture: Reproduction) -> bool:
+    return picture.misfit <= MAX_MISFIT and picture.peak_misfit <= MAX_PEAK_MISFIT
+
+
+def _is_enlarged(pair: Pair, at: int) -> bool:
+    """Tell whether a far larger JPEG has no detail of its own, and the smaller was not made from it."""
+    large, small, contents = pair.reproductions[at], pair.reproductions[1 - at], pair.versions[at].contents
+    return (
+        bool(contents and contents.steps is not None and pair.scales(at).min() > MIN_ENLARGED_SCALE)
+        and _is_reproduced(large)
+        and large.sharpness.energy_ratio < 1
+        and small.excess > NEGLIGIBLE_EXCESS
+    )
+
+
+def _holds_equal_jpeg(pair: Pair, keeper: int) -> bool:
+    """Tell whether the other is a JPEG of the same picture that is compressed no more finely."""
+    ours, theirs = pair.versions[keeper].contents, pair.versions[1 - keeper].contents
+    assert ours and theirs
+    excess, is_resaved = zip(*((each.excess, each.is_resaved) for each in pair.reproductions), strict=True)
+    return (
+        theirs.steps is not None
+        and pair.is_same_scale
+        and MAX_EXCESS_RATIO * excess[1 - keeper] <= max(excess[keeper], NEGLIGIBLE_EXCESS)
+        and (ours.is_lossless or is_resaved[keeper] <= is_resaved[1 - keeper])
+        and ours.has_reduced_chroma <= theirs.has_reduced_chroma
+    )
+
+
+def _has_palette(version: Version) -> bool:
+    return bool(version.original and version.original.image.getcolors(MAX_PALETTE_COLOURS))
+
+
+def _has_local_change(registered: tuple[Rendition, Rendition], keeper: int) -> bool:
+    """Tell whether the other shows anything, at the finest size that both have, that the keeper does not."""
+    box = overlap(*registered)
+    size = common_size(box, *registered)
+    cuts = [np.linspace(0, length, math.ceil(length / MAX_COMPARED_SIDE) + 1).astype(int) for length in size]
+    for (x0, x1), (y0, y1) in product(*map(pairwise, cuts)):
+        tile = box_of_window(np.divide((x0, y0, x1, y1), np.tile(size, 2)).tolist(), box)
+        compared = (resample(registered[at], tile, np.array([x1 - x0, y1 - y0])) for at in (1 - keeper, keeper))
+        if pixels.has_extra_content(*compared):
+            return True
+    return False
