@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
@@ -33,6 +33,9 @@ from attnindex.vision.describer import Describer
 from attnindex.vision.fingerprints import is_name_of
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from attnindex.duplicates.aside import MoveReport
     from attnindex.tracking.tracker import Tracker
     from attnindex.vision.query import Query
 
@@ -361,6 +364,7 @@ class Index:
         self,
         *,
         match: str = "copy",
+        prefer: str | os.PathLike[str] | None = None,
         where: Where | None = None,
         workers: int | None = None,
         progress: Progress | None = None,
@@ -370,8 +374,10 @@ class Index:
         Parameters
         ----------
         match
-            With "copy", the first holds all that each of the others shows, so deleting them loses nothing.
+            With "copy", the first holds all that each of the others holds, so deleting them loses nothing.
             "edit" adds versions with watermarks, captions or filters, and "shot" other shots of the scene.
+        prefer
+            Of files that are equally good, keep the one in this folder.
         where, workers, progress
             As in `query` and `add_many`.
         """
@@ -379,11 +385,46 @@ class Index:
         from attnindex.duplicates.groups import find_duplicates
 
         with self._store.reading() as snapshot:
-            groups = find_duplicates(Filter(snapshot, where), MatchLevel.named(match), workers, progress)
-        reasons = {key: reason for group_regions in groups for key, reason in group_regions.items() if reason}
+            groups = find_duplicates(
+                Filter(snapshot, where), MatchLevel.named(match), prefer, workers, progress
+            )
+        reasons = {key: reason for group in groups for key, reason in group.items() if reason}
         return Duplicates(
             map(list, groups), preview=self.preview, entry=self.get, match=match, reasons=reasons
         )
+
+    def set_aside(
+        self,
+        groups: Iterable[Sequence[str]],
+        folder: str | os.PathLike[str],
+        *,
+        progress: Progress | None = None,
+    ) -> MoveReport:
+        """Move the spare files of `duplicates`' groups, with their sidecars, to `folder`, and remove their keys.
+
+        Each is first checked against its group's first file again. Nothing is deleted or overwritten.
+        """
+        from attnindex.duplicates.aside import set_aside
+
+        return set_aside(self._store, groups, folder, progress)
+
+    def bring_back(self, folder: str | os.PathLike[str], *, progress: Progress | None = None) -> MoveReport:
+        """Undo every `set_aside` to `folder`, also one that was killed: return the files and their entries."""
+        from attnindex.duplicates.aside import bring_back
+
+        self._store.check_writable()
+        return bring_back(self._store, self.add, folder, progress)
+
+    def differences(self, key: str, other: str) -> np.ndarray | None:
+        """Return a map in 0..1 over the image under `key`, of where it differs from its version `other`.
+
+        Resizing and compression are no differences. The result is None if the two cannot be registered.
+        """
+        from attnindex.duplicates.differences import map_differences
+        from attnindex.duplicates.versions import Version
+
+        with self._store.reading() as snapshot:
+            return map_differences(*(Version.load(snapshot, snapshot.id_of(each)) for each in (key, other)))
 
     def copies_of(self, image: ImageInput, match: str = "copy", where: Where | None = None) -> Hits:
         """Return hits for the images that `duplicates` would group with `image`, which is not added."""

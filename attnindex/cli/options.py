@@ -170,12 +170,17 @@ def open_index(path: str, **options: Any) -> attnindex.Index:
 
 
 def open_to_search(
-    path: str, *, model: str | None = None, output: str | None = None, image: Source | None = None
+    path: str,
+    *,
+    model: str | None = None,
+    output: str | None = None,
+    image: Source | None = None,
+    readonly: bool = True,
 ) -> attnindex.Index:
-    """Open an index read-only. Refuse an `output` that replaces an input, and note missing keypoints."""
+    """Open an existing index. Refuse an `output` that replaces an input, and note missing keypoints."""
     from attnindex.store.overwriting import check_output
 
-    index = open_index(path, readonly=True, model=model)
+    index = open_index(path, readonly=readonly, create=False, model=model)
     if output:
         check_output(output, index=path, images=[image] if image else [])
     note_missing_keypoints(index.info())

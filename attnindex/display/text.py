@@ -11,8 +11,8 @@ from typing import Any
 MAX_LABEL_LENGTH = 28  # A longer label would cover too much of its picture.
 # These say what each value of `match` promises in `duplicates`.
 MATCHES = {
-    "copy": "The first of each group holds all that the others show, so deleting those loses nothing.",
-    "edit": "Versions may have a watermark, a caption or a filter of their own. Look before you delete.",
+    "copy": "The first of each group holds all that the others hold, so deleting those loses nothing.",
+    "edit": "Versions may have a watermark, a filter or metadata of their own. Look before you delete.",
     "shot": "Other shots of a scene count too, the sharpest first. Look before you delete.",
 }
 # Control characters would drive a terminal, and surrogates (a file name's stray bytes) cannot be encoded.

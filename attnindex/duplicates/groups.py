@@ -6,8 +6,9 @@ keeper are then judged against it. So a group of n costs fewer than 2 n comparis
 """
 
 import math
+import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, partial
@@ -16,8 +17,10 @@ from itertools import pairwise
 import numpy as np
 
 from attnindex.duplicates.candidates import SIGNATURES_PER_IMAGE, candidate_pairs
-from attnindex.duplicates.copies import MatchLevel, relate
-from attnindex.duplicates.versions import FileState, FileStatus, Version
+from attnindex.duplicates.copies import MatchLevel, Relation, relate
+from attnindex.duplicates.files import Companions, FileState, FileStatus, Preference
+from attnindex.duplicates.reasons import SAME_BYTES
+from attnindex.duplicates.versions import Version
 from attnindex.ingest.pipeline import count_workers
 from attnindex.ingest.report import Progress, ProgressCounter
 from attnindex.search.filters import Filter
@@ -25,25 +28,30 @@ from attnindex.search.scoring import FEATURELESS_RAMP, strongest_edge
 from attnindex.store import Entry, Snapshot
 
 PAIRS_PER_CHUNK = 64  # The records of this many pairs are read at a time, which bounds the memory.
-SAME_BYTES = "the same bytes"
 
 IndexPair = tuple[int, int]
 Outcome = tuple[int, tuple[str | None, str | None]] | None  # A relation's keeper and reasons, if any.
 
 
 def find_duplicates(
-    allowed: Filter, level: MatchLevel, workers: int | None, progress: Progress | None
+    allowed: Filter,
+    level: MatchLevel,
+    prefer: str | os.PathLike[str] | None,
+    workers: int | None,
+    progress: Progress | None,
 ) -> list[dict[str, str]]:
-    """Return each group as a dict from key to the reason why it is worse. The keeper is first, with "".
+    """Return each group as a dict from key to how it differs from the keeper. That is first, with "".
 
-    Entries that have a box, and entries whose file has changed, are in no group.
+    Entries that have a box, and entries whose file is gone or has changed, are in no group.
     """
     snapshot, by_digest = allowed.snapshot, defaultdict(list)
     for image_id in allowed.ids().tolist():
         if (entry := snapshot.entry(image_id)).box is None:
             by_digest[entry.digest].append((image_id, entry))
+    entries = (entry for images in by_digest.values() for _, entry in images)
+    preference = Preference(Companions(snapshot, entries), prefer)
     # Sorting by digest makes the result independent of the order of adds.
-    contents = [IdenticalImages(snapshot, by_digest[digest]) for digest in sorted(by_digest)]
+    contents = [IdenticalImages(snapshot, by_digest[digest], preference) for digest in sorted(by_digest)]
     pairs = candidate_pairs([content.signatures() for content in contents])
 
     with ThreadPoolExecutor(count_workers(workers), thread_name_prefix="attnindex") as executor:
@@ -56,7 +64,8 @@ def find_duplicates(
 class IdenticalImages:
     """The stored images that have the same bytes. Their files are checked only when that is needed."""
 
-    def __init__(self, snapshot: Snapshot, images: list[tuple[int, Entry]]) -> None:
+    def __init__(self, snapshot: Snapshot, images: list[tuple[int, Entry]], preference: Preference) -> None:
+        self._preference = preference
         self.snapshot, self.images = snapshot, sorted(images, key=lambda image: image[1].key)
         self.best_id = max(self.images, key=self._completeness)[0] if images[1:] else images[0][0]
 
@@ -65,19 +74,26 @@ class IdenticalImages:
         return self.snapshot.keypoints(image_id) is not None, entry.has_preview, not entry.from_preview
 
     @cached_property
-    def files(self) -> tuple[FileState, list[Entry]]:
-        """One entry for each distinct file that is present, or failing that for each that is missing.
+    def present(self) -> list[Entry]:
+        """One entry for each distinct file that is there, and those that never had one; the best first.
 
         Among the names of one file, a real path is preferred to a link, and a default key to the user's own.
         """
-        found = sorted(
-            ((FileStatus.of(entry), entry) for _, entry in self.images),
-            key=lambda pair: (pair[0].is_link, pair[1].key != pair[1].path),
-        )
-        for state in FileState.PRESENT, FileState.MISSING:
-            if distinct := {file.identity: entry for file, entry in reversed(found) if file.state == state}:
-                return state, sorted(distinct.values(), key=lambda entry: (entry.path is None, entry.key))
-        return FileState.CHANGED, []
+        found = [(FileStatus.of(entry), entry) for _, entry in self.images]
+        found = [(file, entry) for file, entry in found if file.state == FileState.PRESENT]
+        if len(found) > 1:
+            found.sort(key=lambda pair: self._preference.rank(pair[1]))
+        names: dict[Hashable, list[tuple[FileStatus, Entry]]] = defaultdict(list)
+        for file, entry in found:
+            names[file.identity].append((file, entry))
+        return [
+            min(each, key=lambda pair: (pair[0].is_link, pair[1].key != pair[1].path))[1]
+            for each in names.values()
+        ]
+
+    @cached_property
+    def rank(self) -> tuple:
+        return self._preference.rank(self.present[0])
 
     def signatures(self) -> np.ndarray:
         keypoints = self.snapshot.keypoints(self.best_id)
@@ -85,7 +101,7 @@ class IdenticalImages:
 
     def version(self) -> Version:
         """Return the most complete records, with an entry whose path leads to the file."""
-        return replace(Version.load(self.snapshot, self.best_id), entry=self.files[1][0])
+        return replace(Version.load(self.snapshot, self.best_id), entry=self.present[0])
 
 
 def _compare_pairs(
@@ -93,18 +109,23 @@ def _compare_pairs(
 ) -> Iterator[Outcome]:
     """Yield each pair's outcome. Only this thread reads the snapshot, and the workers compare the pixels."""
 
-    def load(a: IdenticalImages, b: IdenticalImages) -> tuple[Version, Version] | None:
-        # A missing file must not lead one that is present, and cannot be deleted in favour of one.
-        return (a.version(), b.version()) if a.files[0] == b.files[0] != FileState.CHANGED else None
-
-    def compare(versions: tuple[Version, Version] | None) -> Outcome:
+    def compare(versions: tuple[Version, Version] | None) -> Relation | None:
         # The copies cache the decoded originals, which are thus freed as soon as the pair is judged.
-        relation = versions and relate(replace(versions[0]), replace(versions[1]), level)
-        return (relation.keeper, relation.reasons) if relation else None
+        return versions and relate(replace(versions[0]), replace(versions[1]), level)
 
     for start in range(0, len(pairs), PAIRS_PER_CHUNK):
-        chunk = pairs[start : start + PAIRS_PER_CHUNK]
-        yield from executor.map(compare, [load(contents[a], contents[b]) for a, b in chunk])
+        chunk = [(contents[a], contents[b]) for a, b in pairs[start : start + PAIRS_PER_CHUNK]]
+        loaded = [(a.version(), b.version()) if a.present and b.present else None for a, b in chunk]
+        for (a, b), relation in zip(chunk, executor.map(compare, loaded), strict=True):
+            yield relation and _outcome(a, b, relation)
+
+
+def _outcome(first: IdenticalImages, second: IdenticalImages, relation: Relation) -> Outcome:
+    """Decide between equals. An entry that has no file never leads one that has."""
+    has_file = [each.present[0].path is not None for each in (first, second)]
+    if has_file[0] != has_file[1]:
+        return int(has_file[1]), (relation.reasons[0], None) if has_file[1] else (None, relation.reasons[1])
+    return int(second.rank < first.rank) if relation.keeper is None else relation.keeper, relation.reasons
 
 
 class Tournament:
@@ -175,7 +196,7 @@ def _keys_and_reasons(group: Sequence[tuple[IdenticalImages, str]]) -> dict[str,
     is_alone = len(group) == len(keeper.images) == 1
     if is_alone or strongest_edge(keeper.snapshot.maps(keeper.best_id)) <= FEATURELESS_RAMP[0]:
         return {}
-    found = [(entry, reason or SAME_BYTES) for content, reason in group for entry in content.files[1]]
+    found = [(entry, reason or SAME_BYTES) for content, reason in group for entry in content.present]
     # The keeper's exact copies come first, and then the others from the largest down.
     rest = sorted(found[1:], key=lambda each: (each[1] != SAME_BYTES, -math.prod(each[0].size), each[0].key))
     return {entry.key: "" for entry, _ in found[:1]} | {entry.key: reason for entry, reason in rest}

@@ -8,10 +8,18 @@ import numpy as np
 from PIL import Image
 
 from attnindex.duplicates import pixels
-from attnindex.duplicates.registration import Registration, corners_in, overlap, resample, size_in
+from attnindex.duplicates.registration import (
+    Registration,
+    common_size,
+    corners_in,
+    overlap,
+    resample,
+    size_in,
+)
 from attnindex.duplicates.reproduction import Reproduction, reproduce
 from attnindex.duplicates.versions import Rendition, Version
 from attnindex.geometry.windows import Window
+from attnindex.images import PREVIEW_SIDE
 
 MAX_ROUNDED_SCALE = 1.02  # Sizes that differ by a smaller factor count as equal.
 
@@ -53,11 +61,28 @@ class Pair:
     def surrounds(self) -> list[Surround]:
         return [_surround(rendition, self.box) for rendition in self.registered]
 
+    def reproduce(self, at: int, tones: list[int] | None = None) -> Reproduction:
+        """Reproduce one picture from the other. Both files must be there."""
+        registration = self.registration.inverse() if at else self.registration
+        return reproduce(self.versions[at], self.versions[1 - at], registration, tones)
+
     @cached_property
-    def reproductions(self) -> tuple[Reproduction, Reproduction]:
-        """How well each picture is reproduced from the other. Both files must be there."""
-        first, second = self.versions
-        return reproduce(first, second, self.registration), reproduce(second, first, self.registration.inverse())
+    def reproductions(self) -> list[Reproduction]:
+        return [self.reproduce(0), self.reproduce(1)]
+
+    @cached_property
+    def sharpness(self) -> tuple[pixels.Sharpness, pixels.Sharpness]:
+        """How each picture's finest detail compares with the other's, as far as it can be seen."""
+        if self.has_files:
+            return self.reproductions[0].sharpness, self.reproductions[1].sharpness
+        return pixels.relative_sharpness(*self.overlaps)
+
+    @cached_property
+    def overlaps(self) -> list[Image.Image]:
+        """The overlap in each picture, both at one small size."""
+        size = common_size(self.box, *self.registered)
+        size = np.rint(size * min(PREVIEW_SIDE / size.max(), 1))
+        return [resample(each, self.box, size) for each in self.registered]
 
     @cached_property
     def has_same_pixels(self) -> bool:
@@ -69,7 +94,9 @@ class Pair:
             return False
         registered = first.original, snapped.apply(second.original)
         box = overlap(*registered)
-        ours, theirs = (resample(each, box, np.rint(size_in(box, each)), Image.Resampling.NEAREST) for each in registered)
+        ours, theirs = (
+            resample(each, box, np.rint(size_in(box, each)), Image.Resampling.NEAREST) for each in registered
+        )
         return ours.tobytes() == theirs.tobytes()
 
 

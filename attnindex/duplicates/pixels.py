@@ -1,5 +1,7 @@
 """Pixel-level comparison of two registered pictures of the same size, and the filters that it uses."""
 
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,8 @@ LUMA_THRESHOLDS = 0.25, 0.45  # This range is for the luma of photos.
 TEXT_THRESHOLDS = 0.14, 0.3  # Text is held to less, since one changed stroke makes another digit.
 CHROMA_THRESHOLDS = 0.25, 0.8  # Chroma is allowed more, since JPEG stores it far more coarsely.
 MAX_TONE_SHIFT = 3.5  # A filter was applied if luma's mean or deviation changes by more grey levels.
+TONE_BLOCKS = 16  # Tones are compared in blocks, of which this many fit the short side.
+SATURATION_FLOOR = 6.0  # This is added to the saturation, so that nearly grey pictures tolerate noise.
 MAX_SATURATION_CHANGE = 0.15  # A filter was applied if the logarithm of the saturation changes by more.
 BORDER = 2  # These outermost pixels are ignored, since resampling there reads past one picture's edge.
 
@@ -49,33 +53,64 @@ class Sharpness(NamedTuple):
 
 def has_extra_content(member: Image.Image, keeper: Image.Image) -> bool:
     """Tell whether `member` shows anything, however small, that no resized or recompressed `keeper` would."""
-    images = member.convert("YCbCr"), keeper.convert("YCbCr")
-    luma, keeper_luma = (_channel(image, 0, passes=1) for image in images)
+    if has_other_tones(member, keeper) or has_other_colours(member, keeper):
+        return True
+    return any(outliers.any() for outliers in _outliers(member, keeper))
+
+
+def changed_pixels(member: Image.Image, keeper: Image.Image) -> np.ndarray:
+    """Return a mask of where two pictures differ in what they show, in tone or in colour."""
+    masks = [
+        np.asarray(Image.fromarray(np.pad(outliers, BORDER)).resize(member.size, Image.Resampling.NEAREST))
+        for outliers in _outliers(member, keeper)
+    ]
+    if has_other_tones(member, keeper) or has_other_colours(member, keeper):
+        images = member.convert("YCbCr"), keeper.convert("YCbCr")
+        for channel in range(3):
+            ours, theirs = (_channel(image, channel, passes=8) for image in images)
+            masks.append(abs(ours - theirs) > 2 * MAX_TONE_SHIFT)
+    return np.logical_or.reduce(masks)
+
+
+def has_other_tones(first: Image.Image, second: Image.Image) -> bool:
+    """Tell whether a filter has changed the brightness or the contrast. Blocks are averaged, to hide blur."""
+    a, b = (
+        np.asarray(image.convert("L").reduce(max(min(image.size) // TONE_BLOCKS, 1)), f32)
+        for image in (first, second)
+    )
+    return bool(max(abs(a.mean() - b.mean()), abs(a.std() - b.std())) > MAX_TONE_SHIFT)
+
+
+def has_other_colours(first: Image.Image, second: Image.Image) -> bool:
+    """Tell whether a filter has changed the saturation."""
+    a, b = (float(np.hypot(*_chromas(image)).mean()) + SATURATION_FLOOR for image in (first, second))
+    return abs(math.log(a / b)) > MAX_SATURATION_CHANGE
+
+
+def _outliers(member: Image.Image, keeper: Image.Image) -> Iterator[np.ndarray]:
+    """Yield a mask, less the border, of the pixels that `keeper` does not explain: in luma, and then chroma."""
+    luma, keeper_luma = (_channel(image.convert("L"), 0, passes=1) for image in (member, keeper))
     # A least-squares mixture of three blurs of the keeper predicts the member, however softened or sharpened.
     blurred = soften(keeper_luma, 2)
     blurs = np.array([keeper_luma, blurred, soften(blurred, 8)])
     design = blurs[:, BORDER:-BORDER:3, BORDER:-BORDER:3].reshape(3, -1).T.astype(float)
     observed = luma[BORDER:-BORDER:3, BORDER:-BORDER:3].ravel()
     weights = np.linalg.lstsq(design - design.mean(axis=0), observed - observed.mean())[0]
-    if (
-        max(abs(weights.sum() - 1) * design[:, -1].std(), abs(luma.mean() - keeper_luma.mean()))
-        > MAX_TONE_SHIFT
-    ):
-        return True
     predicted = np.tensordot(weights.astype(f32), blurs, 1)
     predicted += f32(luma.mean() - predicted.mean())
-    if _has_outlier(luma, predicted, TEXT_THRESHOLDS if has_text(keeper) else LUMA_THRESHOLDS):
-        return True
-    halves = [image.reduce(2) for image in images]
-    chromas = [[_channel(half, channel, passes=3) - 128 for channel in (1, 2)] for half in halves]
-    saturations = [float(np.hypot(*chroma).mean()) + 6 for chroma in chromas]
-    return abs(np.log(saturations[0] / saturations[1])) > MAX_SATURATION_CHANGE or any(
-        _has_outlier(ours, theirs, CHROMA_THRESHOLDS) for ours, theirs in zip(*chromas, strict=True)
-    )
+    yield _outlying(luma, predicted, TEXT_THRESHOLDS if has_text(keeper) else LUMA_THRESHOLDS)
+    for ours, theirs in zip(_chromas(member), _chromas(keeper), strict=True):
+        yield _outlying(ours, theirs, CHROMA_THRESHOLDS)
 
 
-def _has_outlier(observed: np.ndarray, predicted: np.ndarray, thresholds: tuple[float, float]) -> bool:
-    """Tell whether any residual, relative to the local contrast, is far above those at the pair's edges."""
+def _chromas(image: Image.Image) -> list[np.ndarray]:
+    """Return Cb and Cr around 0, at half the size."""
+    half = image.reduce(2).convert("YCbCr")
+    return [_channel(half, channel, passes=3) - 128 for channel in (1, 2)]
+
+
+def _outlying(observed: np.ndarray, predicted: np.ndarray, thresholds: tuple[float, float]) -> np.ndarray:
+    """Return where the residual, relative to the local contrast, is far above those at the pair's edges."""
     # JPEG rings across a whole block, so edges that are further off count too, at half their contrast.
     contrast = np.maximum(local_range(predicted, 2), local_range(predicted, 7) / 2)[
         BORDER:-BORDER, BORDER:-BORDER
@@ -83,7 +118,7 @@ def _has_outlier(observed: np.ndarray, predicted: np.ndarray, thresholds: tuple[
     residuals = abs(observed - predicted)[BORDER:-BORDER, BORDER:-BORDER] / (contrast + f32(CONTRAST_FLOOR))
     at_edges = residuals[::2, ::2][contrast[::2, ::2] >= contrast.mean()]
     typical = np.quantile(at_edges, 0.9) if len(at_edges) else 0
-    return bool(residuals.max() > np.clip(OUTLIER_FACTOR * typical, *thresholds))
+    return residuals > np.clip(OUTLIER_FACTOR * typical, *thresholds)
 
 
 @kernel

@@ -11,7 +11,7 @@ from attnindex.jit import f32
 BLOCK = 8  # JPEG codes square blocks of this many pixels a side.
 MIN_SHOWN_STEP = 4  # A finer lattice is lost in the rounding of the pixels.
 MAX_SHOWN_QUALITY = 95  # Above this, few of libjpeg's steps are that coarse.
-MIN_COEFFICIENTS = 100  # Fewer than this may lie on a lattice by chance.
+CHANCE_DEVIATIONS = 2.0  # A fit is lowered by this many standard errors, since few points may fit by chance.
 MIN_LATTICE_FIT = 0.45  # A picture that fits a lattice this well was once stored with its steps.
 
 _FREQUENCIES, _PLACES = np.ogrid[:BLOCK, :BLOCK]
@@ -27,7 +27,7 @@ def block_dct(grey: np.ndarray) -> np.ndarray:
 
 
 def lattice_fit(coefficients: np.ndarray, steps: np.ndarray) -> float:
-    """Return how closely coefficients lie on the multiples of `steps`: 1 exactly, and about 0 by chance.
+    """Return how closely coefficients lie on the multiples of `steps`: up to 1, or about 0 by chance.
 
     Those that round to 0 are left out, since every smooth picture has many. So is each block's mean,
     which repeats all over a flat area.
@@ -35,7 +35,8 @@ def lattice_fit(coefficients: np.ndarray, steps: np.ndarray) -> float:
     shown = np.flatnonzero(steps[1:] >= MIN_SHOWN_STEP) + 1
     multiples = abs(coefficients[..., shown]) / steps[shown].astype(f32)
     multiples = multiples[multiples > 0.5]
-    return float(np.cos(2 * np.pi * multiples).mean()) if len(multiples) >= MIN_COEFFICIENTS else 0.0
+    count = max(len(multiples), 1)
+    return float(np.cos(2 * np.pi * multiples).sum() / count - CHANCE_DEVIATIONS * np.sqrt(0.5 / count))
 
 
 def resampled_steps(steps: np.ndarray, scales: np.ndarray) -> np.ndarray:

@@ -122,7 +122,9 @@ def residual_distortion(first: Rendition, second: Rendition) -> float:
     box = overlap(first, second)
     size = np.minimum(common_size(box, first, second), MAX_REFINEMENT_SIDE)
     tiles = zip(*(_tiles(_mosaic(each, box, size)[0]) for each in (first, second)), strict=True)
-    shifts = (_gauss_newton_step(a, b, [np.linspace(-0.5, 0.5, n) for n in a.shape[::-1]])[0] for a, b in tiles)
+    shifts = (
+        _gauss_newton_step(a, b, [np.linspace(-0.5, 0.5, n) for n in a.shape[::-1]])[0] for a, b in tiles
+    )
     return float(np.median([np.hypot(*shift) for shift in shifts]))
 
 
@@ -153,7 +155,9 @@ def common_size(box: Window, *renditions: Rendition) -> np.ndarray:
     return np.rint(np.min([size_in(box, each) for each in renditions], axis=0)).astype(int)
 
 
-def resample(rendition: Rendition, box: Window, size: np.ndarray, kernel: Image.Resampling = Image.Resampling.BICUBIC) -> Image.Image:
+def resample(
+    rendition: Rendition, box: Window, size: np.ndarray, kernel: Image.Resampling = Image.Resampling.BICUBIC
+) -> Image.Image:
     """Return the part of a rendition that is in `box`, at `size`."""
     x0, y0, x1, y1 = corners_in(box, rendition).clip(0, rendition.image.size).round(6).ravel().tolist()
     return rendition.image.resize((int(size[0]), int(size[1])), kernel, (x0, y0, x1, y1))

@@ -27,9 +27,13 @@ BLUR_PASSES = 1, 2, 9  # A filter mixes the picture with its blurs, each of so m
 FILTER_MARGIN = 12  # The widest blur reaches this many pixels.
 MAX_FILTERED_EXCESS = 0.5  # A filter is assumed only if it leaves no more than this fraction of the excess.
 PIXEL_ROUNDING = 0.5  # Rounding to whole grey levels moves a coefficient by up to about this much.
-MAX_CLIPPED_ERROR = 1.0  # In steps. Rounding errs by half a step, and clipping to black or white adds to that.
-MIN_SHARED_GRID_FIT = 0.6  # A source that fits its own lattice this well in the target's blocks has those too.
-MIN_IMPRINT_STEP_RATIO = 1.4  # The source's steps must then be this many times finer to show an imprint.
+MAX_CLIPPED_ERROR = (
+    1.0  # In steps. Rounding errs by half a step, and clipping to black or white adds to that.
+)
+MIN_SHARED_GRID_FIT = (
+    0.6  # A source that fits its own lattice this well in the target's blocks has those too.
+)
+MIN_IMPRINT_STEP_RATIO = 2.4  # The source's steps must then be this many times finer to show an imprint.
 MIN_RESAVED_RATIO = 1.2  # Earlier steps that are no coarser than this may be the stated ones, misjudged.
 KERNELS = (
     Image.Resampling.BICUBIC,
@@ -99,11 +103,17 @@ class _Model(NamedTuple):
         return self._replace(weights=weights.astype(f32))
 
 
-def reproduce(target: Version, source: Version, registration: Registration) -> Reproduction:
-    """Reproduce the luma of `target` from that of `source`, which `registration` maps onto it."""
+def reproduce(
+    target: Version, source: Version, registration: Registration, tones: list[int] | None = None
+) -> Reproduction:
+    """Reproduce the luma of `target` from that of `source`, which `registration` maps onto it.
+
+    `tones` is a look-up table for the source's grey levels.
+    """
     assert target.contents and source.contents
     snapped = registration.snapped(target.entry.size, source.entry.size)
-    placed = [each.apply(source.luma) for each in (snapped, registration)]
+    luma = source.luma._replace(image=source.luma.image.point(tones)) if tones else source.luma
+    placed = [each.apply(luma) for each in (snapped, registration)]
     area = _whole_blocks(overlap(target.luma, placed[1]), target.contents.grid)
     levels = np.asarray(target.luma.image)
 
@@ -126,7 +136,9 @@ def reproduce(target: Version, source: Version, registration: Registration) -> R
     theirs = _stated_steps(source.contents).reshape(BLOCK, BLOCK)
     theirs = (theirs.T if registration.transposed else theirs).ravel()
     shares_grid = lattice_fit(predictions[0], theirs) > MIN_SHARED_GRID_FIT
-    slack = resampled_steps(theirs, abs(registration.scale)) / 2 * (not shares_grid or (theirs != steps).any())
+    slack = (
+        resampled_steps(theirs, abs(registration.scale)) / 2 * (not shares_grid or (theirs != steps).any())
+    )
     # On a shared grid, the source's own lattice may meet the target's by chance, unless it is far finer.
     imprinted = np.where(shares_grid & (MIN_IMPRINT_STEP_RATIO * theirs > stated), 0, stated)
 
@@ -135,9 +147,13 @@ def reproduce(target: Version, source: Version, registration: Registration) -> R
         beyond = _beyond_rounding(crop(box), model.predict(box), steps)
         return np.array([np.square(np.maximum(each, 0)).mean(axis=-1) for each in (beyond, beyond - slack)])
 
-    is_filtered = excesses(filtered, sample)[0].mean() < MAX_FILTERED_EXCESS * excesses(plain, sample)[0].mean()
+    is_filtered = (
+        excesses(filtered, sample)[0].mean() < MAX_FILTERED_EXCESS * excesses(plain, sample)[0].mean()
+    )
     model = filtered if is_filtered else plain
-    excess, misfit = np.block([[excesses(model, tile) for tile in row] for row in _rows_of_tiles(area, TILE_SIDE)])
+    excess, misfit = np.block(
+        [[excesses(model, tile) for tile in row] for row in _rows_of_tiles(area, TILE_SIDE)]
+    )
     regions = tuple(max(length // REGION_BLOCKS, 1) for length in misfit.shape[::-1])
     sharpest = plain._replace(kernel=Image.Resampling.LANCZOS).resampled(sample)
     return Reproduction(
@@ -177,5 +193,6 @@ def _whole_blocks(box: tuple[float, ...], grid: tuple[int, int]) -> Box:
 def _rows_of_tiles(box: Box, side: int) -> list[list[Box]]:
     x0, y0, x1, y1 = box
     return [
-        [(x, y, min(x + side, x1), min(y + side, y1)) for x in range(x0, x1, side)] for y in range(y0, y1, side)
+        [(x, y, min(x + side, x1), min(y + side, y1)) for x in range(x0, x1, side)]
+        for y in range(y0, y1, side)
     ]

@@ -18,9 +18,16 @@ from attnindex.geometry.windows import box_of_window
 # Errors are mean squares, in grey levels; see `Reproduction`.
 MAX_MISFIT = 0.05  # A picture that is reproduced has no more misfit than this,
 MAX_PEAK_MISFIT = 1.5  # and none of its regions has more than this.
+EXCESS_PER_TOLERANCE = (
+    30.0  # Heavy compression errs more: both limits grow as much again for this excess of the source.
+)
 NEGLIGIBLE_EXCESS = 0.02  # So little excess comes from rounding the colours.
-MAX_EXCESS_RATIO = 0.8  # Of two JPEGs of one picture, the coarser has at most this part of the other's excess.
+MAX_EXCESS_RATIO = (
+    0.8  # Of two JPEGs of one picture, the coarser has at most this part of the other's excess.
+)
 MIN_IMPRINT = 0.12  # An imprint that exceeds the reverse one by this much shows which was made from which.
+MAX_CHILD_EXCESS = 0.3  # A picture with more than this was not made from the other alone.
+MAX_ENLARGED_EXCESS = 1.5  # An enlargement of their common source has less than this beyond the smaller JPEG.
 MIN_ENLARGED_SCALE = 1.3  # Below this ratio of sides, real pixels cannot be told from interpolated ones.
 MIN_FINER_RATIO = 1.15  # A measure of `Sharpness` above this shows finer detail, and not mere resampling.
 MIN_REDUCED_RATIO = 3.0  # A picture has this many times the errors of a reduction whose steps are unknown.
@@ -55,33 +62,49 @@ def holds_alpha(pair: Pair, keeper: int) -> bool:
 
 def holds_pixels(pair: Pair, keeper: int) -> bool:
     """Tell whether the keeper has all that the other shows in their overlap, and as finely."""
-    return pair.has_same_pixels or (holds_detail(pair, keeper) and not _has_local_change(pair.registered, keeper))
+    return pair.has_same_pixels or (
+        holds_detail(pair, keeper) and not _has_local_change(pair.registered, keeper)
+    )
 
 
 def holds_detail(pair: Pair, keeper: int) -> bool:
     """Tell whether the other picture is the keeper with something lost, and not the reverse."""
     ours, theirs = pair.reproductions[keeper], pair.reproductions[1 - keeper]
-    if was_made_from(pair, 1 - keeper):
+    if was_made_from(theirs, ours):
         return False
-    is_parent = was_made_from(pair, keeper)
-    if _is_reproduced(theirs):
-        if is_parent or _is_enlarged(pair, 1 - keeper):
-            return True
-        has_more = ours.excess > NEGLIGIBLE_EXCESS and theirs.excess < MAX_EXCESS_RATIO * ours.excess
-        return (has_more and not _is_enlarged(pair, keeper)) or _holds_equal_jpeg(pair, keeper)
+    if not _is_reproduced(theirs, ours):
+        return _holds_degraded(pair, keeper)
+    if (was_made_from(ours, theirs) and theirs.excess < MAX_CHILD_EXCESS) or _is_enlarged(pair, 1 - keeper):
+        return True
+    return (has_more_than(ours, theirs) and not _is_enlarged(pair, keeper)) or _holds_equal_jpeg(pair, keeper)
+
+
+def was_made_from(parent: Reproduction, child: Reproduction) -> bool:
+    """Tell whether one picture still bears the quantisation of the other, which is a JPEG."""
+    return parent.imprint > max(child.imprint, 0) + MIN_IMPRINT
+
+
+def has_more_than(picture: Reproduction, other: Reproduction) -> bool:
+    return picture.excess > NEGLIGIBLE_EXCESS and other.excess < MAX_EXCESS_RATIO * picture.excess
+
+
+def _is_reproduced(picture: Reproduction, other: Reproduction) -> bool:
+    tolerance = 1 + other.excess / EXCESS_PER_TOLERANCE
+    return picture.misfit <= MAX_MISFIT * tolerance and picture.peak_misfit <= MAX_PEAK_MISFIT * tolerance
+
+
+def _holds_degraded(pair: Pair, keeper: int) -> bool:
+    """Judge a picture whose errors we cannot model, from its codec or earlier copying. They must be losses."""
+    ours, theirs = pair.reproductions[keeper], pair.reproductions[1 - keeper]
+    member, is_parent = pair.versions[1 - keeper], was_made_from(ours, theirs)
+    assert member.contents
     if ours.excess <= MAX_MISFIT and not is_parent:  # The keeper may as well be the other's export.
         return False
-
-    # The other has errors that we cannot model, from earlier copying or from its codec. They must be losses.
-    member, contents = pair.versions[1 - keeper], pair.versions[1 - keeper].contents
-    assert contents
-    has_unknown_steps = not contents.is_lossless and contents.steps is None
-    is_finer = ours.sharpness.gain > MIN_FINER_RATIO or (
-        pair.is_larger(keeper) and ours.sharpness.energy_ratio > MIN_FINER_RATIO
-    )
-    if is_finer:
-        ratios = ours.misfit / theirs.misfit, ours.peak_misfit / theirs.peak_misfit
-        return min(ratios) > (1 if has_unknown_steps else MIN_REDUCED_RATIO)
+    has_unknown_steps = not member.contents.is_lossless and member.contents.steps is None
+    detail = ours.sharpness.energy_ratio if pair.is_larger(keeper) else 0
+    if max(ours.sharpness.gain, detail) > MIN_FINER_RATIO:
+        ratio = 1 if has_unknown_steps else MIN_REDUCED_RATIO
+        return ours.misfit > ratio * theirs.misfit and ours.peak_misfit > ratio * theirs.peak_misfit
     if pair.is_larger(1 - keeper):
         return False
     if has_unknown_steps:
@@ -89,21 +112,13 @@ def holds_detail(pair: Pair, keeper: int) -> bool:
     return _has_palette(member) and not _has_palette(pair.versions[keeper])
 
 
-def was_made_from(pair: Pair, parent: int) -> bool:
-    """Tell whether the other picture still bears the quantisation of this one, which is a JPEG."""
-    return pair.reproductions[parent].imprint > max(pair.reproductions[1 - parent].imprint, 0) + MIN_IMPRINT
-
-
-def _is_reproduced(picture: Reproduction) -> bool:
-    return picture.misfit <= MAX_MISFIT and picture.peak_misfit <= MAX_PEAK_MISFIT
-
-
 def _is_enlarged(pair: Pair, at: int) -> bool:
     """Tell whether a far larger JPEG has no detail of its own, and the smaller was not made from it."""
     large, small, contents = pair.reproductions[at], pair.reproductions[1 - at], pair.versions[at].contents
     return (
         bool(contents and contents.steps is not None and pair.scales(at).min() > MIN_ENLARGED_SCALE)
-        and _is_reproduced(large)
+        and _is_reproduced(large, small)
+        and large.excess < MAX_ENLARGED_EXCESS
         and large.sharpness.energy_ratio < 1
         and small.excess > NEGLIGIBLE_EXCESS
     )
@@ -134,7 +149,9 @@ def _has_local_change(registered: tuple[Rendition, Rendition], keeper: int) -> b
     cuts = [np.linspace(0, length, math.ceil(length / MAX_COMPARED_SIDE) + 1).astype(int) for length in size]
     for (x0, x1), (y0, y1) in product(*map(pairwise, cuts)):
         tile = box_of_window(np.divide((x0, y0, x1, y1), np.tile(size, 2)).tolist(), box)
-        compared = (resample(registered[at], tile, np.array([x1 - x0, y1 - y0])) for at in (1 - keeper, keeper))
+        compared = (
+            resample(registered[at], tile, np.array([x1 - x0, y1 - y0])) for at in (1 - keeper, keeper)
+        )
         if pixels.has_extra_content(*compared):
             return True
     return False

@@ -3,7 +3,8 @@
 import numpy as np
 
 from attnindex.duplicates.copies import MatchLevel, relate
-from attnindex.duplicates.versions import FileState, FileStatus, Version
+from attnindex.duplicates.files import FileState, FileStatus
+from attnindex.duplicates.versions import Version
 from attnindex.geometry.homography import corners_of
 from attnindex.images import Source, decode, encode_preview
 from attnindex.matching.verdict import Verdict

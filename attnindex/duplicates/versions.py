@@ -48,6 +48,11 @@ class Version:
     def frame(self) -> Window:
         return 0, 0, *self.entry.size
 
+    @property
+    def has_original(self) -> bool:
+        """Whether there is an original to look for. It may still turn out to be gone."""
+        return self.source is not None or self.entry.path is not None
+
     @cached_property
     def contents(self) -> Contents | None:
         """All that the original holds, if that can be read."""

@@ -11,6 +11,9 @@ from attnindex.images import SUFFIXES
 from attnindex.ingest.report import Failure, failure
 from attnindex.ingest.spelling import listed_path
 
+JOURNAL_NAME = (
+    ".attnindex-moves.jsonl"  # A folder that spare files were set aside in has this record of them.
+)
 # The lower-case names of recycle bins, snapshots and thumbnail caches that do not start with a dot.
 _SYSTEM_FOLDERS = frozenset(
     [
@@ -29,7 +32,8 @@ def walk(
 ) -> Iterator[str]:
     """Yield the absolute paths of the image files under `folder`, in a fixed order.
 
-    Hidden and system files are skipped. Symbolic links are followed, except to an ancestor of `folder`.
+    Hidden and system files are skipped, and so are subfolders that spare files were set aside in.
+    Symbolic links are followed, except to an ancestor of `folder`.
     A file that several paths lead to is yielded once, under its real name if that lies in `folder`.
 
     Parameters
@@ -53,6 +57,8 @@ def walk(
                 entries = sorted(listing, key=lambda entry: entry.name)
         except OSError as error:
             on_error(failure(current, error))
+            continue
+        if current != root and any(entry.name == JOURNAL_NAME for entry in entries):
             continue
         subfolders: list[str] = []
         for entry in entries:

@@ -141,7 +141,7 @@ def publish(finished: str, path: str) -> None:
         if os.path.lexists(path):
             raise FileExistsError(path) from None
         Path(finished).rename(path)
-    _sync_folder(path)
+    sync_folder(path)
 
 
 def replace(finished: str, old: OpenFile) -> None:
@@ -162,7 +162,7 @@ def replace(finished: str, old: OpenFile) -> None:
             ) from error
     else:
         _rename_over(finished, old.path, patience=0)
-    _sync_folder(old.path)
+    sync_folder(old.path)
 
 
 def _rename_over(finished: str, path: str, *, patience: float) -> None:
@@ -184,7 +184,7 @@ def _sync_file(path: str) -> None:
         file.sync()
 
 
-def _sync_folder(path: str) -> None:
+def sync_folder(path: str) -> None:
     """Make a new name survive a power cut, on the systems that can open and sync a folder."""
     with suppress(OSError):
         folder = os.open(Path(path).parent, os.O_RDONLY)

@@ -6,19 +6,25 @@ continue in the cached result that gave the first page.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import lru_cache
-from typing import TypeVar
+from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 from flask import Blueprint, Response, request
 
 from attnindex.display.text import MATCHES, printable
+from attnindex.display.views import Duplicates
+from attnindex.duplicates.files import FileState, FileStatus
 from attnindex.grouping.methods import MAX_HIERARCHICAL_POINTS, MAX_PAIRWISE_POINTS, METHODS
 from attnindex.images import MAX_FILE_BYTES
 from attnindex.index import Index
+from attnindex.ingest.report import Progress
 from attnindex.results import Group
 from attnindex.web import parameters
 from attnindex.web.cards import Json, entry_card, region_card
 from attnindex.web.errors import BAD_ADDRESS, Refusal
+from attnindex.web.explanation import grey_png
 from attnindex.web.files import page_file
 from attnindex.web.names import KeyFilter, position_after
 from attnindex.web.tasks import BackgroundTasks, version_of
@@ -28,6 +34,13 @@ GROUPS_PER_PAGE = 12  # Each group takes a row of its own.
 MEMBERS_SHOWN = 6  # The list of groups shows this many members of each.
 
 Item = TypeVar("Item")
+
+
+class _FoundDuplicates(NamedTuple):
+    """Groups of duplicates, and the digest that each of their keys had."""
+
+    groups: Duplicates
+    digests: Mapping[str, bytes]
 
 
 def collection_routes(index: Index, name: str) -> Blueprint:
@@ -44,10 +57,27 @@ def collection_routes(index: Index, name: str) -> Blueprint:
         except KeyError:  # The image was removed after the keys were read.
             return None
 
-    def duplicate_cards(keys: Sequence[str], reasons: Mapping[str, str]) -> list[Json] | None:
-        cards = [card | {"reason": reasons.get(key)} for key in keys if (card := card_of(key))]
-        # If a group's keeper has been removed, the others may be the only copies left.
-        return cards if len(cards) > 1 and keys[0] in index else None
+    def find_duplicates(match: str, progress: Progress) -> _FoundDuplicates:
+        groups, digests = index.duplicates(match=match, progress=progress), {}
+        for key in chain(*groups):
+            with suppress(KeyError):
+                digests[key] = index.get(key).digest
+        return _FoundDuplicates(groups, digests)
+
+    def is_as_found(key: str, found: _FoundDuplicates) -> bool:
+        """Tell whether a listed image is still stored and, if it has a file, whether that is still there."""
+        try:
+            entry = index.get(key)
+        except KeyError:
+            return False
+        return entry.digest == found.digests.get(key) and FileStatus.of(entry).state == FileState.PRESENT
+
+    def duplicate_cards(keys: Sequence[str], found: _FoundDuplicates) -> list[Json] | None:
+        cards = {key: card for key in keys if is_as_found(key, found) and (card := card_of(key))}
+        # If a group's keeper is gone, the others may be the only copies left.
+        if len(cards) < 2 or keys[0] not in cards:
+            return None
+        return [card | {"reason": found.groups.reasons.get(key)} for key, card in cards.items()]
 
     def requested_groups(*, fresh: bool) -> Sequence[Group]:
         method = request.args.get("method", "kmeans")
@@ -112,11 +142,23 @@ def collection_routes(index: Index, name: str) -> Blueprint:
             raise Refusal(BAD_ADDRESS)
         found = tasks.result(
             ("duplicates", match),
-            lambda progress: index.duplicates(match=match, progress=progress),
+            partial(find_duplicates, match),
             fresh=parameters.number("page") == 0,
+            is_valid=lambda found: all(is_as_found(key, found) for key in found.digests),
         )
-        page = _page(found, GROUPS_PER_PAGE, lambda keys: duplicate_cards(keys, found.reasons))
+        page = _page(found.groups, GROUPS_PER_PAGE, lambda keys: duplicate_cards(keys, found))
         return page | {"promise": MATCHES[match]}
+
+    @routes.get("/differences")
+    def differences() -> Json:
+        key, keeper = parameters.key("id"), parameters.key("keeper")
+        found = index.differences(key, keeper)
+        if found is None:  # Another shot can only be laid on it in perspective, as a hit is.
+            found = index.explain(index.get(keeper), key).differences
+        return {
+            "map": None if found is None else grey_png(found),
+            "any": found is not None and bool(found.any()),
+        }
 
     return routes
 

@@ -26,14 +26,14 @@ def explanation_data(explanation: Explanation, query_size: tuple[int, int]) -> J
         ],
         "query": {
             "outline": corners(explanation.query_outline, query_size),
-            "attention": _grey_png(explanation.query_attention),
+            "attention": grey_png(explanation.query_attention),
         },
         "stored": {
             "box": fractions(explanation.box, stored_size),
             "outline": corners(explanation.outline, stored_size),
-            "attention": _grey_png(explanation.stored_attention),
-            "differences": None if explanation.differences is None else _grey_png(explanation.differences),
-            "topDownAttention": _grey_png(explanation.top_down_attention),
+            "attention": grey_png(explanation.stored_attention),
+            "differences": None if explanation.differences is None else grey_png(explanation.differences),
+            "topDownAttention": grey_png(explanation.top_down_attention),
         },
         # If the query has a box, this is the crop around it, to which the query's regions refer.
         "seen": {
@@ -58,10 +58,10 @@ def explanation_data(explanation: Explanation, query_size: tuple[int, int]) -> J
 
 
 def _region(region: Region, size: tuple[int, int]) -> Json:
-    return {"box": fractions(region.box, size), "mask": _grey_png(region.mask)}
+    return {"box": fractions(region.box, size), "mask": grey_png(region.mask)}
 
 
-def _grey_png(grid: np.ndarray) -> str:
+def grey_png(grid: np.ndarray) -> str:
     """Return a grid of values in 0..1 as the data URI of a grey PNG."""
     levels = (grid.astype(np.float32).clip(0, 1) * 255).astype(np.uint8)
     return data_uri(encode(Image.fromarray(levels), "PNG"), "png")

@@ -56,27 +56,43 @@ class BackgroundTasks:
         self._lock = threading.Lock()
         self._tasks: dict[Hashable, _Task] = {}
 
-    def result(self, name: Hashable, work: Callable[[Progress], Result], *, fresh: bool = True) -> Result:
+    def result(
+        self,
+        name: Hashable,
+        work: Callable[[Progress], Result],
+        *,
+        fresh: bool = True,
+        is_valid: Callable[[Result], bool] = lambda _: True,
+    ) -> Result:
         """Return the result of `work`, which is cached under `name`, or raise `TaskUnfinished`.
 
         With `fresh=False`, the cached result is returned even if the index has changed since.
+        Otherwise the work is also done again if `is_valid` rejects the cached result.
         """
-        task = self._find_or_start(name, work, fresh)
+        task = self._find_or_start(name, work, fresh, is_valid)
         if not wait([task.future], MAX_WAIT_SECONDS).done:
             raise TaskUnfinished(task.fraction if task is self._tasks.get(name) else None)
         if task is not self._tasks.get(name):
-            return self.result(name, work, fresh=fresh)  # Another task had to finish first.
+            return self.result(
+                name, work, fresh=fresh, is_valid=is_valid
+            )  # Another task had to finish first.
         task.delivered = True
         return task.future.result()
 
-    def _find_or_start(self, name: Hashable, work: Callable[[Progress], Any], fresh: bool) -> _Task:
+    def _find_or_start(
+        self, name: Hashable, work: Callable[[Progress], Any], fresh: bool, is_valid: Callable[[Any], bool]
+    ) -> _Task:
         """Return the task of this name, or else the running one that it has to wait for."""
         version = version_of(self._index)
         with self._lock:
             task = self._tasks.get(name)
             # Even a stale result is delivered once, or none would be while another process keeps adding.
-            if task and (
-                not task.delivered or (not task.future.exception() and (task.version == version or not fresh))
+            if task and not task.delivered:
+                return task
+            if (
+                task
+                and not task.future.exception()
+                and (not fresh or (task.version == version and is_valid(task.future.result())))
             ):
                 return task
             if running := [other for other in self._tasks.values() if not other.future.done()]:

@@ -8,6 +8,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from attnindex.vision.grading import gradients_by_block_offset, measure_grade
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 from scipy import ndimage
 from skimage import data
@@ -17,7 +18,6 @@ from attnindex.duplicates.candidates import candidate_pairs
 from attnindex.duplicates.groups import Tournament
 from attnindex.duplicates.pixels import local_range
 from attnindex.images import Picture
-from attnindex.vision.grading import gradients_by_block_offset, measure_grade
 from attnindex.vision.keypoints.signatures import MIRRORED_BITS
 from tests.support.prints import cover, photo, rectangle, table
 

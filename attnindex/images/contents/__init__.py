@@ -16,6 +16,8 @@ from attnindex.images.formats import decoder_errors
 from attnindex.images.limits import check_size
 from attnindex.images.source import Source
 
+__all__ = ["Contents", "Fact", "Kind", "read_contents"]
+
 
 @dataclass(frozen=True, eq=False)
 class Contents:

@@ -35,7 +35,13 @@ _PNG_CODING_CHUNKS = b"IHDR PLTE tRNS IDAT iCCP sRGB gAMA cHRM cICP sBIT bKGD hI
 _PNG_FRAME_CHUNKS = b"acTL", b"fcTL", b"fdAT"
 _INCHES_PER_METRE = 39.37
 _LOSSLESS_COMPRESSIONS = (
-    *(COMPRESSION.NONE, COMPRESSION.LZW, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE, COMPRESSION.PACKBITS),
+    *(
+        COMPRESSION.NONE,
+        COMPRESSION.LZW,
+        COMPRESSION.ADOBE_DEFLATE,
+        COMPRESSION.DEFLATE,
+        COMPRESSION.PACKBITS,
+    ),
     *(COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4, COMPRESSION.LZMA, COMPRESSION.ZSTD),
 )
 _HEIF_PICTURE_ITEMS = b"hvc1", b"av01"
@@ -165,7 +171,9 @@ def _read_pnm(name: str, data: bytes) -> Container:
     """Only one binary picture of 8 bits, with no comments, holds nothing beside its pixels."""
     found = Container()
     header = re.match(rb"P([56])\s+(\d+)\s+(\d+)\s+255\s", data)
-    if not header or len(data) > header.end() + int(header[2]) * int(header[3]) * (3 if header[1] == b"6" else 1):
+    if not header or len(data) > header.end() + int(header[2]) * int(header[3]) * (
+        3 if header[1] == b"6" else 1
+    ):
         found.attach("file", data)
     return found
 
@@ -206,7 +214,9 @@ def _read_heic(name: str, data: bytes) -> Container:
 
 def _read_heif_items(data: bytes, info: dict, is_deep: bool) -> Container:
     """Read AVIF or HEIC. Its decoder's `info` has the metadata, but does not list all the other items."""
-    found = Container(exif_facts(info.get("exif") or b"") | xmp_facts(info.get("xmp") or b""), is_lossless=False)
+    found = Container(
+        exif_facts(info.get("exif") or b"") | xmp_facts(info.get("xmp") or b""), is_lossless=False
+    )
     if is_deep:
         found.facts.add(hashed(Kind.DEPTH, "file", data))
     for kind, content in _boxes(data):

@@ -75,11 +75,7 @@ def read_header(name: str, data: bytes) -> ImageHeader:
             raise ImageError(f"{name}: the file is truncated or damaged, and too much of it is missing")
         return replace(from_pil(decoded), scale=scale)
 
-    return ImageHeader(
-        size=image.size,
-        orientation=orientation_of(image.info),
-        load=load
-    )
+    return ImageHeader(size=image.size, orientation=orientation_of(image.info), load=load)
 
 
 def _draft(image: _Jpeg, scale: int) -> _Jpeg:

@@ -47,11 +47,7 @@ def read_heif(name: str, data: bytes) -> ImageHeader:
             image.info.update(colour_boxes.code_points(data).items())
         return from_pil(image)
 
-    return ImageHeader(
-        size=file.size,
-        orientation=Orientation(),
-        load=load
-    )
+    return ImageHeader(size=file.size, orientation=Orientation(), load=load)
 
 
 def read_jxl(name: str, data: bytes) -> ImageHeader:

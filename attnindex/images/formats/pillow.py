@@ -29,4 +29,6 @@ class StrictLoad(ImageFile.ImageFile):
 def header_of(name: str, image: Image.Image) -> ImageHeader:
     """Return the header of an image that a plugin has opened."""
     check_size(name, image.size)
-    return ImageHeader(size=image.size, orientation=orientation_of(image.info), load=lambda _: from_pil(image))
+    return ImageHeader(
+        size=image.size, orientation=orientation_of(image.info), load=lambda _: from_pil(image)
+    )

@@ -106,7 +106,9 @@ def read_pages(data: bytes) -> list[TiffPage]:
 
 
 def is_raw_file(name: str, data: bytes, pages: list[TiffPage]) -> bool:
-    return name.lower().endswith(RAW_SUFFIXES) or data.startswith(_RAW_SIGNATURES, 8) or any(map(_is_raw, pages))
+    return (
+        name.lower().endswith(RAW_SUFFIXES) or data.startswith(_RAW_SIGNATURES, 8) or any(map(_is_raw, pages))
+    )
 
 
 def _is_raw(page: TiffPage) -> bool:
@@ -194,9 +196,7 @@ def _load_with_pillow(data: bytes, page: TiffPage, profile: bytes) -> Pixels | N
     # Pillow gets a file whose only directory has this page's layout tags. So it has no other tag to warn
     # about, and no orientation to apply.
     layout = page.parent.tiff
-    entries = [
-        data[tag.offset : tag.offset + layout.tagsize] for tag in page.tags if tag.code in LAYOUT_TAGS
-    ]
+    entries = [data[tag.offset : tag.offset + layout.tagsize] for tag in page.tags if tag.code in LAYOUT_TAGS]
     directory = struct.pack(layout.tagnoformat, len(entries)) + b"".join(entries) + bytes(layout.offsetsize)
     start = data[: layout.offsetsize] + struct.pack(layout.offsetformat, len(data))
     try:

@@ -25,9 +25,10 @@ export function explanationParts(explanation, query, stored, withMarks) {
 }
 
 // Returns the parts that compare a duplicate with the version to keep.
-export function comparisonParts({ stored: { differences } }, keeper, other) {
-  const legend = differences ? RED_LEGEND : "They do not line up closely enough to show where they differ.";
-  const figures = [figure("The one to keep", keeper), figure("This one", other), differenceFigure(other, differences)];
+export function comparisonParts({ map, any }, keeper, other) {
+  const same = "Apart from size and compression, this one shows nothing that the one to keep does not.";
+  const legend = any ? RED_LEGEND : map ? same : "They do not line up closely enough to show where they differ.";
+  const figures = [figure("The one to keep", keeper), figure("This one", other), differenceFigure(other, map)];
   return [
     part("Side by side", legend, element("div.figures.large", {}, ...figures)),
     part("The one to keep", keeper.key, fieldList(keeper.fields)),

@@ -30,14 +30,16 @@ export async function showWhy(state) {
 
 async function loadParts(state, signal) {
   const asked = state.keeper ? { id: state.keeper } : queryOf(state);
-  const [query, stored, explanation] = await Promise.all([
+  const [query, stored, answer] = await Promise.all([
     request("image", asked, { signal }),
     request("image", { id: state.why }, { signal }),
-    request("explain", { ...asked, why: state.why }, { signal }),
+    state.keeper
+      ? request("differences", { id: state.why, keeper: state.keeper }, { signal })
+      : request("explain", { ...asked, why: state.why }, { signal }),
   ]);
-  if (state.keeper) return comparisonParts(explanation, query, stored);
+  if (state.keeper) return comparisonParts(answer, query, stored);
   const boxed = { ...query, box: boxOf(state.box) ?? query.box };
-  return explanationParts(explanation, boxed, stored, Boolean(state.relevant || state.irrelevant));
+  return explanationParts(answer, boxed, stored, Boolean(state.relevant || state.irrelevant));
 }
 
 $("#close-why").onclick = leaveDialog;

@@ -1,0 +1,84 @@
+"""Which of two edits of a photograph leads: the one that is nearer to the original."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image
+
+from attnindex.duplicates import pixels, spares
+from attnindex.duplicates.pairs import Pair, Surround
+from attnindex.images.contents import Kind
+
+MAX_GREY_SATURATION = 0.4  # A picture with less than this fraction of the other's saturation has lost colour.
+CLIPPING_MARGIN = 4  # Compression scatters clipped pixels over this many levels next to black and white.
+MIN_CLIPPED_FRACTION = 0.005  # A filter has cut off the tones if it clipped this much more of the picture.
+MIN_WIDER_RANGE = 1.04  # A range of tones that is this many times the other's is not so by chance.
+MASTER_FACTS = {
+    Kind.RAW,
+    Kind.DEPTH,
+    Kind.FRAMES,
+    Kind.ATTACHED,
+}  # An export loses these, and never gains them.
+
+
+def lead_of_edits(pair: Pair, marked: int | None) -> int | None:
+    """Return the picture that leads, or None if they are equals. `marked` is one with added marks."""
+    return next((int(second > first) for first, second in _merits(pair, marked) if first != second), None)
+
+
+def _merits(pair: Pair, marked: int | None) -> Iterator[list[bool]]:
+    """Yield whether each picture has a merit, the weightiest first. Later ones are measured only if needed."""
+    both = 0, 1
+    facts = [version.contents.facts if version.contents else frozenset() for version in pair.versions]
+    yield [at != marked for at in both]
+    yield [surround == Surround.CONTENT for surround in pair.surrounds]
+    yield [not is_grey(pair, at) for at in both]
+    yield [any(fact.kind in MASTER_FACTS for fact in each) for each in facts]
+    yield [version.alpha is not None for version in pair.versions]
+    if pixels.has_other_tones(*pair.overlaps):
+        yield from _merits_of_tones(pair)
+    elif pair.has_files:
+        yield [spares.holds_detail(pair, at) for at in both]
+    yield [facts[at] > facts[1 - at] for at in both]
+    yield [surround != Surround.PADDING for surround in pair.surrounds]
+    yield [pair.is_larger(at) for at in both]
+    yield [each.gain > spares.MIN_FINER_RATIO for each in pair.sharpness]
+
+
+def _merits_of_tones(pair: Pair) -> Iterator[list[bool]]:
+    """A filter clips tones, leaves the imprint of the JPEG that it was applied to, or narrows their range."""
+    levels = [np.asarray(each) for each in pair.overlaps]
+    ranges = [np.ptp(np.percentile(each, (0.5, 99.5))) for each in levels]
+    is_wider = [bool(ranges[at] > MIN_WIDER_RANGE * ranges[1 - at]) for at in (0, 1)]
+    if pair.has_files:
+        greys = [each.convert("L") for each in pair.overlaps]
+        toned = [pair.reproduce(at, _tone_curve(greys[1 - at], greys[at])) for at in (0, 1)]
+        yield [spares.was_made_from(toned[at], toned[1 - at]) for at in (0, 1)]
+    # Darkening moves clipped highlights away from white, so clipping counts only where detail was lost to it.
+    yield [_detail_under_clipping(levels[at], levels[1 - at]) > MIN_CLIPPED_FRACTION for at in (0, 1)]
+    yield is_wider
+
+
+def _detail_under_clipping(picture: np.ndarray, other: np.ndarray) -> float:
+    """Return the fraction of `picture` that has tones of its own where `other` is plain black or white."""
+    fraction = 0.0
+    for ours, theirs in (picture, other), (255 - picture, 255 - other):
+        under = ours[theirs > 255 - CLIPPING_MARGIN]
+        if under.size:
+            fraction += (under < np.percentile(under, 90) - 4 * CLIPPING_MARGIN).sum() / picture.size
+    return fraction
+
+
+def _tone_curve(source: Image.Image, target: Image.Image) -> list[int]:
+    """Return the look-up table that gives a grey `source` the histogram of `target`."""
+    ours, theirs = (np.cumsum(each.histogram()) - np.divide(each.histogram(), 2) for each in (source, target))
+    return np.rint(np.interp(ours, theirs, np.arange(256))).astype(int).tolist()
+
+
+def is_grey(pair: Pair, at: int) -> bool:
+    """Tell whether a picture has lost most of the other's colour. It may have one tint, such as sepia."""
+    ours, theirs = (
+        np.hypot(*np.asarray(pair.overlaps[each].convert("YCbCr"))[..., 1:].std(axis=(0, 1))) + 1
+        for each in (at, 1 - at)
+    )
+    return bool(ours < MAX_GREY_SATURATION * theirs)
