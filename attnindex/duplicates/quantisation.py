@@ -26,6 +26,12 @@ def block_dct(grey: np.ndarray) -> np.ndarray:
     return (blocks.reshape(-1, BLOCK * BLOCK) @ _DCT).reshape(rows, columns, -1)
 
 
+def recompressed(image: Image.Image, steps: np.ndarray) -> Image.Image:
+    """Return an image as it is after JPEG compression with these steps."""
+    image.save(file := io.BytesIO(), "JPEG", qtables=[steps.ravel().clip(1, 255).astype(int).tolist()])
+    return JpegImagePlugin.JpegImageFile(io.BytesIO(file.getvalue())).copy()
+
+
 def lattice_fit(coefficients: np.ndarray, steps: np.ndarray) -> float:
     """Return how closely coefficients lie on the multiples of `steps`: up to 1, or about 0 by chance.
 
@@ -47,15 +53,15 @@ def resampled_steps(steps: np.ndarray, scales: np.ndarray) -> np.ndarray:
     return (table[np.ix_(y, x)].ravel() * np.sqrt(scales.prod())).astype(f32)
 
 
-def earlier_steps(coefficients: np.ndarray) -> np.ndarray | None:
-    """Return the coarsest of libjpeg's tables that a picture shows, though it may since have been saved again."""
-    fits = []
+def earlier_steps(coefficients: np.ndarray) -> np.ndarray:
+    """Return the coarsest of libjpeg's tables that a picture shows, even if it was saved again; or zeros."""
+    fits: list[tuple[float, np.ndarray]] = []
     for steps in _standard_tables():
         fit = lattice_fit(coefficients, steps)
         if fits and fits[-1][0] >= max(fit, MIN_LATTICE_FIT):  # Neighbouring qualities fit nearly as well.
             break
         fits.append((fit, steps))
-    return fits[-1][1] if fits[-1][0] >= MIN_LATTICE_FIT else None
+    return fits[-1][1] if fits[-1][0] >= MIN_LATTICE_FIT else np.zeros(BLOCK * BLOCK, f32)
 
 
 @cache
@@ -64,5 +70,5 @@ def _standard_tables() -> list[np.ndarray]:
     tables = []
     for quality in range(1, MAX_SHOWN_QUALITY + 1):
         Image.new("L", (1, 1)).save(file := io.BytesIO(), "JPEG", quality=quality)
-        tables.append(np.array(JpegImagePlugin.JpegImageFile(io.BytesIO(file.getvalue())).quantization[0]))
+        tables.append(np.array(JpegImagePlugin.JpegImageFile(io.BytesIO(file.getvalue())).quantization[0], f32))
     return tables

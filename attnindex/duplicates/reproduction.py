@@ -11,13 +11,13 @@ import numpy as np
 from PIL import Image
 
 from attnindex.duplicates.pixels import BORDER, Sharpness, relative_sharpness
-from attnindex.duplicates.quantisation import BLOCK, block_dct, earlier_steps, lattice_fit, resampled_steps
+from attnindex.duplicates.quantisation import BLOCK, block_dct, earlier_steps, lattice_fit, recompressed, resampled_steps
 from attnindex.duplicates.registration import Registration, overlap, resample
 from attnindex.duplicates.versions import Rendition, Version
 from attnindex.geometry.boxes import Box
 from attnindex.geometry.frozen.maps import average_map
 from attnindex.geometry.smoothing import soften
-from attnindex.images.contents import Contents
+from attnindex.geometry.windows import Window
 from attnindex.jit import f32
 
 TILE_SIDE = 1024  # Pictures are compared a tile at a time, which bounds the memory.
@@ -27,9 +27,6 @@ BLUR_PASSES = 1, 2, 9  # A filter mixes the picture with its blurs, each of so m
 FILTER_MARGIN = 12  # The widest blur reaches this many pixels.
 MAX_FILTERED_EXCESS = 0.5  # A filter is assumed only if it leaves no more than this fraction of the excess.
 PIXEL_ROUNDING = 0.5  # Rounding to whole grey levels moves a coefficient by up to about this much.
-MAX_CLIPPED_ERROR = (
-    1.0  # In steps. Rounding errs by half a step, and clipping to black or white adds to that.
-)
 MIN_SHARED_GRID_FIT = (
     0.6  # A source that fits its own lattice this well in the target's blocks has those too.
 )
@@ -94,13 +91,51 @@ class _Model(NamedTuple):
         if self.weights is None:
             return np.asarray(self.resampled(box))
         plain, blurs = self.layers(box)
-        return (plain + np.tensordot(self.weights, blurs, 1)).clip(0, 255)
+        return np.rint(plain + np.tensordot(self.weights, blurs, 1)).clip(0, 255).astype(np.uint8)
 
     def with_filter(self, box: Box, target: np.ndarray) -> "_Model":
         """Return the model with the filter that fits the `target` in `box` best, by least squares."""
         plain, blurs = self.layers(box)
         weights = np.linalg.lstsq(blurs.reshape(len(blurs), -1).T, (target - plain).ravel())[0]
         return self._replace(weights=weights.astype(f32))
+
+
+class _Target:
+    """The luma of the picture that is reproduced, in its own pixels.
+
+    Attributes
+    ----------
+    area, sample
+        The whole blocks that are compared, and the most detailed tile of those.
+    stated, steps
+        Its file's quantisation steps, which are 0 unless it is a JPEG; and those plus any earlier ones.
+    """
+
+    def __init__(self, version: Version, shared: Window) -> None:
+        assert version.contents
+        self._levels = np.asarray(version.luma.image)
+        self.area = _whole_blocks(shared, version.contents.grid)
+        tiles = chain(*_rows_of_tiles(self.area, SAMPLE_SIDE))
+        self.sample = max(tiles, key=lambda box: _detail_energy(self.crop(box)))
+        self.stated, earlier = _stated_steps(version), earlier_steps(block_dct(self.crop(self.sample)))
+        self.is_resaved = bool(earlier.sum() > MIN_RESAVED_RATIO * self.stated.sum())
+        self._coarsest = earlier if self.is_resaved else self.stated
+        self.steps = self.stated + earlier * self.is_resaved
+
+    def crop(self, box: Box) -> np.ndarray:
+        return self._levels[box[1] : box[3], box[0] : box[2]]
+
+    def squared_error(self, model: _Model) -> float:
+        return float(np.square(self.crop(self.sample) - model.predict(self.sample).astype(f32)).mean())
+
+    def errors(self, model: _Model, box: Box, slack: np.ndarray | float = 0) -> np.ndarray:
+        """Return the excess of each block in a box, and what is left of it beyond a further `slack`."""
+        predictions = [model.predict(box)]
+        if self._coarsest.any():  # Clipping to black and white adds errors, which only compressing repeats.
+            predictions.append(np.asarray(recompressed(Image.fromarray(predictions[0]), self._coarsest)))
+        allowed = self.steps.clip(min=1) / 2 + PIXEL_ROUNDING
+        beyond = np.array([abs(block_dct(self.crop(box).astype(f32) - each)) - allowed for each in predictions])
+        return np.array([np.square(each.clip(min=0)).mean(axis=-1).min(axis=0) for each in (beyond, beyond - slack)])
 
 
 def reproduce(
@@ -110,80 +145,50 @@ def reproduce(
 
     `tones` is a look-up table for the source's grey levels.
     """
-    assert target.contents and source.contents
-    snapped = registration.snapped(target.entry.size, source.entry.size)
     luma = source.luma._replace(image=source.luma.image.point(tones)) if tones else source.luma
+    snapped = registration.snapped(target.entry.size, source.entry.size)
     placed = [each.apply(luma) for each in (snapped, registration)]
-    area = _whole_blocks(overlap(target.luma, placed[1]), target.contents.grid)
-    levels = np.asarray(target.luma.image)
+    wanted = _Target(target, overlap(target.luma, placed[1]))
+    sample = wanted.sample
+    plain = min((_Model(*each) for each in product(placed, KERNELS)), key=wanted.squared_error)
+    filtered = plain.with_filter(sample, wanted.crop(sample))
+    plain_excess, filtered_excess = (wanted.errors(each, sample)[0].mean() for each in (plain, filtered))
+    model = filtered if filtered_excess < MAX_FILTERED_EXCESS * plain_excess else plain
 
-    def crop(box: Box) -> np.ndarray:
-        return levels[box[1] : box[3], box[0] : box[2]]
-
-    sample = max(chain(*_rows_of_tiles(area, SAMPLE_SIDE)), key=lambda box: _detail_energy(crop(box)))
-    stated, earlier = _stated_steps(target.contents), earlier_steps(block_dct(crop(sample)))
-    is_resaved = earlier is not None and bool(earlier.sum() > MIN_RESAVED_RATIO * stated.sum())
-    steps = (stated + earlier if is_resaved else stated).astype(f32)
-
-    def squared_error(model: _Model) -> float:
-        return float(np.square(crop(sample) - model.predict(sample).astype(f32)).mean())
-
-    plain = min((_Model(*each) for each in product(placed, KERNELS)), key=squared_error)
-    filtered = plain.with_filter(sample, crop(sample))
     predictions = [block_dct(each.predict(sample)) for each in (plain, filtered)]
-
-    # Two JPEGs of one picture may have rounded it in opposite directions, unless their lattice is the same.
-    theirs = _stated_steps(source.contents).reshape(BLOCK, BLOCK)
+    theirs = _stated_steps(source).reshape(BLOCK, BLOCK)
     theirs = (theirs.T if registration.transposed else theirs).ravel()
     shares_grid = lattice_fit(predictions[0], theirs) > MIN_SHARED_GRID_FIT
-    slack = (
-        resampled_steps(theirs, abs(registration.scale)) / 2 * (not shares_grid or (theirs != steps).any())
-    )
+    # Two JPEGs of one picture may have rounded it in opposite directions, unless their lattice is the same.
+    shares_lattice = shares_grid and (theirs == wanted.steps).all()
+    slack = 0 if shares_lattice else resampled_steps(theirs, abs(registration.scale)) / 2
     # On a shared grid, the source's own lattice may meet the target's by chance, unless it is far finer.
-    imprinted = np.where(shares_grid & (MIN_IMPRINT_STEP_RATIO * theirs > stated), 0, stated)
+    imprinted = np.where(shares_grid & (MIN_IMPRINT_STEP_RATIO * theirs > wanted.stated), 0, wanted.stated)
 
-    def excesses(model: _Model, box: Box) -> np.ndarray:
-        """Return each block's excess, and that beyond `slack`."""
-        beyond = _beyond_rounding(crop(box), model.predict(box), steps)
-        return np.array([np.square(np.maximum(each, 0)).mean(axis=-1) for each in (beyond, beyond - slack)])
-
-    is_filtered = (
-        excesses(filtered, sample)[0].mean() < MAX_FILTERED_EXCESS * excesses(plain, sample)[0].mean()
-    )
-    model = filtered if is_filtered else plain
-    excess, misfit = np.block(
-        [[excesses(model, tile) for tile in row] for row in _rows_of_tiles(area, TILE_SIDE)]
-    )
-    regions = tuple(max(length // REGION_BLOCKS, 1) for length in misfit.shape[::-1])
+    tiles = _rows_of_tiles(wanted.area, TILE_SIDE)
+    excess, misfit = np.block([[wanted.errors(model, tile, slack) for tile in row] for row in tiles])
+    rows, columns = (max(length // REGION_BLOCKS, 1) for length in misfit.shape)
     sharpest = plain._replace(kernel=Image.Resampling.LANCZOS).resampled(sample)
     return Reproduction(
         excess=float(excess.mean()),
         misfit=float(misfit.mean()),
-        peak_misfit=float(average_map(misfit, regions).max()),
+        peak_misfit=float(average_map(misfit, (columns, rows)).max()),
         imprint=max(lattice_fit(each, imprinted) for each in predictions),
-        is_resaved=is_resaved,
-        sharpness=relative_sharpness(Image.fromarray(crop(sample)), sharpest)[0],
+        is_resaved=wanted.is_resaved,
+        sharpness=relative_sharpness(Image.fromarray(wanted.crop(sample)), sharpest)[0],
     )
 
 
-def _stated_steps(contents: Contents) -> np.ndarray:
-    return np.zeros(BLOCK * BLOCK, f32) if contents.steps is None else contents.steps.ravel().astype(f32)
-
-
-def _beyond_rounding(target: np.ndarray, predicted: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Return by how much each coefficient differs more than rounding the target can account for."""
-    rows, columns = (length // BLOCK for length in target.shape)
-    is_clipped = ((target == 0) | (target == 255)).reshape(rows, BLOCK, -1).any(axis=1)
-    is_clipped = is_clipped.reshape(rows, columns, BLOCK).any(axis=2, keepdims=True)
-    allowed = np.where(is_clipped, f32(MAX_CLIPPED_ERROR), f32(0.5)) * steps.clip(min=1) + f32(PIXEL_ROUNDING)
-    return abs(block_dct(target.astype(f32) - predicted)) - allowed
+def _stated_steps(version: Version) -> np.ndarray:
+    steps = version.contents.steps if version.contents else None
+    return np.zeros(BLOCK * BLOCK, f32) if steps is None else steps.ravel().astype(f32)
 
 
 def _detail_energy(grey: np.ndarray) -> float:
     return float(np.square(np.diff(grey[::4].astype(f32))).sum())
 
 
-def _whole_blocks(box: tuple[float, ...], grid: tuple[int, int]) -> Box:
+def _whole_blocks(box: Window, grid: tuple[int, int]) -> Box:
     """Shrink a box, less its border, to the whole blocks of a grid that starts at (x, y)."""
     x0, y0 = (np.ceil((np.add(box[:2], BORDER) - grid) / BLOCK) * BLOCK + grid).astype(int).tolist()
     x1, y1 = (np.floor((np.subtract(box[2:], BORDER) - grid) / BLOCK) * BLOCK + grid).astype(int).tolist()

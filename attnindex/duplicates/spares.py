@@ -7,13 +7,15 @@ import math
 from itertools import pairwise, product
 
 import numpy as np
+from PIL import Image
 
 from attnindex.duplicates import pixels
 from attnindex.duplicates.pairs import Pair, Surround
+from attnindex.duplicates.quantisation import BLOCK, recompressed
 from attnindex.duplicates.registration import common_size, overlap, resample
 from attnindex.duplicates.reproduction import Reproduction
 from attnindex.duplicates.versions import Rendition, Version
-from attnindex.geometry.windows import box_of_window
+from attnindex.geometry.windows import Window, box_of_window
 
 # Errors are mean squares, in grey levels; see `Reproduction`.
 MAX_MISFIT = 0.05  # A picture that is reproduced has no more misfit than this,
@@ -62,8 +64,10 @@ def holds_alpha(pair: Pair, keeper: int) -> bool:
 
 def holds_pixels(pair: Pair, keeper: int) -> bool:
     """Tell whether the keeper has all that the other shows in their overlap, and as finely."""
-    return pair.has_same_pixels or (
-        holds_detail(pair, keeper) and not _has_local_change(pair.registered, keeper)
+    if pair.has_same_pixels:
+        return True
+    return holds_detail(pair, keeper) and not (
+        _has_local_change(pair.registered, keeper) and _has_change_beyond_compression(pair, keeper)
     )
 
 
@@ -142,9 +146,9 @@ def _has_palette(version: Version) -> bool:
     return bool(version.original and version.original.image.getcolors(MAX_PALETTE_COLOURS))
 
 
-def _has_local_change(registered: tuple[Rendition, Rendition], keeper: int) -> bool:
+def _has_local_change(registered: tuple[Rendition, Rendition], keeper: int, box: Window | None = None) -> bool:
     """Tell whether the other shows anything, at the finest size that both have, that the keeper does not."""
-    box = overlap(*registered)
+    box = box or overlap(*registered)
     size = common_size(box, *registered)
     cuts = [np.linspace(0, length, math.ceil(length / MAX_COMPARED_SIDE) + 1).astype(int) for length in size]
     for (x0, x1), (y0, y1) in product(*map(pairwise, cuts)):
@@ -155,3 +159,19 @@ def _has_local_change(registered: tuple[Rendition, Rendition], keeper: int) -> b
         if pixels.has_extra_content(*compared):
             return True
     return False
+
+
+def _has_change_beyond_compression(pair: Pair, keeper: int) -> bool:
+    """As `_has_local_change`, with the keeper compressed as the other was. JPEG's ringing can pass for print."""
+    ours, theirs = pair.versions[keeper], pair.versions[1 - keeper]
+    assert ours.original and theirs.original and theirs.contents
+    if theirs.contents.steps is None:
+        return True
+    registration = pair.registration if keeper else pair.registration.inverse()
+    placed = registration.snapped(theirs.entry.size, ours.entry.size).apply(ours.original)
+    x0, y0, x1, y1 = box = tuple(np.rint(overlap(theirs.original, placed)).astype(int).tolist())
+    left, top = (start - (start - grid) % BLOCK for start, grid in zip((x0, y0), theirs.contents.grid, strict=True))
+    resampled = np.asarray(resample(placed, box, np.array([x1 - x0, y1 - y0])))
+    on_grid = Image.fromarray(np.pad(resampled, [(y0 - top, 0), (x0 - left, 0), (0, 0)], "edge"))
+    compressed = Rendition(recompressed(on_grid, theirs.contents.steps), (left, top, x1, y1))
+    return _has_local_change((theirs.original, compressed), keeper=1, box=box)
