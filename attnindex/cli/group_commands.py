@@ -71,6 +71,8 @@ def duplicates(
         return _print_moves(report, done, as_json=as_json, quiet=quiet)
 
     index = options.open_to_search(path, output=html, readonly=move_to is None)
+    if move_to is not None:
+        index.set_aside([], move_to)  # This refuses an unfit folder before the long comparison.
     with progress_bar("Comparing", quiet=quiet) as progress:
         groups = index.duplicates(progress=progress, **settings)
     if html:

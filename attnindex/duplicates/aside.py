@@ -24,6 +24,8 @@ from attnindex.ingest.report import Failure, Progress, ProgressCounter, failure
 from attnindex.store import Entry, Remove, Store
 from attnindex.store.metadata import pack, unpack
 
+_CHANGED = "it or its keeper is gone or has changed"
+
 
 @dataclass
 class MoveReport:
@@ -84,9 +86,8 @@ class _Mover:
             raise ValueError(f"{journal.folder}: this is not a folder")
         parents = {Path(entry.path).parent for entry in entries if entry.path} | {Path(store.path).parent}
         if any(parent.resolve().is_relative_to(folder) for parent in parents):
-            raise ValueError(
-                f"{journal.folder}: the index or some of its images lie in this folder; name a new one"
-            )
+            raise ValueError(f"{journal.folder}: this folder has the index or its images; name a new one")
+        folder.mkdir(parents=True, exist_ok=True)
         earlier = journal.read() if journal.path.exists() else []
         self._recorded = {(each.subfolder, Path(file).name) for each in earlier for file in each.files}
 
@@ -103,6 +104,9 @@ class _Mover:
             entries = [each for each in known if each and each.path and _is_same_path(each.path, path)]
             self._check(keeper, spare, entries)
         files = [Path(path), *self._companions.sidecars(path)]
+        for file in files:
+            if not file.is_symlink() and (link := self._companions.link_to(str(file))):
+                raise _Refusal(f"the link {link} leads to {file.name}")
         removal = Removal(
             subfolder=self._free_subfolder(files),
             files=list(map(str, files)),
@@ -121,19 +125,19 @@ class _Mover:
         assert spare.entry.path
         if Path(spare.entry.path).is_symlink():
             raise _Refusal("it is a link")
-        if link := self._companions.link_to(spare.entry.path):
-            raise _Refusal(f"the link {link} leads to it")
         if any(each.box for each in entries):
             raise _Refusal("an object in it is stored by its box")
         if keeper.entry.digest != spare.entry.digest:
             relation = relate(keeper, spare, MatchLevel.copy)
-            if not (relation and relation.reasons[1]) and keeper.contents and spare.contents:
-                raise _Refusal("it holds something that its keeper does not")
             if not (relation and relation.reasons[1]):
-                raise _Refusal("it is no longer shown to be a copy: it or its keeper is gone or has changed")
+                raise _Refusal(
+                    "its keeper is not shown to hold all of it"
+                    if keeper.contents and spare.contents
+                    else _CHANGED
+                )
         # Comparing takes a while, so the files are read once more.
         if not (keeper.entry.path and read_original(keeper.entry) and read_original(spare.entry)):
-            raise _Refusal("it or its keeper is gone or has changed")
+            raise _Refusal(_CHANGED)
         if FileStatus.of(keeper.entry).identity == FileStatus.of(spare.entry).identity:
             raise _Refusal("it is the same file as its keeper")
         if any((folder / JOURNAL_NAME).exists() for folder in Path(keeper.entry.path).resolve().parents):

@@ -1,13 +1,13 @@
 """Judging one pair of pictures: whether one is a copy, an edit or another shot, and which one leads."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple, Self
 
-import numpy as np
-
 from attnindex.duplicates import pixels, shots
-from attnindex.duplicates.edits import EditComparison
+from attnindex.duplicates.edits import EditComparison, have_other_print
 from attnindex.duplicates.leads import lead_of_edits
 from attnindex.duplicates.pairs import Pair, Surround
 from attnindex.duplicates.reasons import copy_reason, edit_reason
@@ -15,12 +15,13 @@ from attnindex.duplicates.registration import (
     Registration,
     common_size,
     overlap,
-    resample,
     residual_distortion,
+    shared_parts,
 )
 from attnindex.duplicates.spares import find_holders
 from attnindex.duplicates.versions import Version
 from attnindex.geometry.windows import fraction_inside
+from attnindex.images import PREVIEW_SIDE
 from attnindex.matching.verdict import Judge, Verdict
 from attnindex.vision.keypoints.detail import decode_detail
 from attnindex.vision.keypoints.transforms import mirrored
@@ -30,7 +31,7 @@ MIN_INLIERS = 8  # An alignment with fewer inliers relates nothing.
 MIN_OVERLAP = 0.15  # A smaller fraction of a picture is not a version of it.
 MIN_CONTAINMENT = 0.94  # An edit or its original lies this far inside the other. Two shots of a pan do not.
 MAX_DISTORTION = 0.12  # In pixels. An edit moves nothing, but a zoom from the same spot distorts a little.
-MAX_EDIT_SIDE = 320  # Edits are judged at no more than this many pixels a side.
+MAX_PAGE_SIDE = 1600  # The print of two pages is compared at no more than this, or 135 dpi for A4.
 MIN_OVERLAP_SIDE = 24  # An overlap of fewer pixels a side is too small to judge.
 
 
@@ -48,6 +49,30 @@ class MatchLevel(IntEnum):
         return cls[match]
 
 
+class Alignment:
+    """How two pictures' keypoints lie on each other. The first picture is the query."""
+
+    def __init__(self, coarse: Verdict, judge: Judge, detail: bytes) -> None:
+        self.coarse, self._judge, self._detail = coarse, judge, detail
+
+    @classmethod
+    def find(cls, first: Version, second: Version) -> Self | None:
+        """Return the best alignment, with the first picture as it is or mirrored."""
+        if not (first.keypoints and second.keypoints and first.detail and second.detail):
+            return None
+        keypoints = replace(first.keypoints, grey=decode_detail(first.detail).levels)
+        payload = second.keypoints.encode()
+        judges = Judge(keypoints, MAX_HYPOTHESES), Judge(mirrored(keypoints), MAX_HYPOTHESES)
+        found = [(verdict, judge) for judge in judges for verdict in judge.align([payload])[0]]
+        verdict, judge = max(found, key=lambda each: each[0].inlier_score, default=(None, judges[0]))
+        return cls(verdict, judge, second.detail) if verdict and len(verdict.inliers) >= MIN_INLIERS else None
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """The verdict once the detail is compared too. Copies and edits are judged without it."""
+        return self._judge.with_detail(self.coarse, decode_detail(self._detail))
+
+
 class Relation(NamedTuple):
     """How the two pictures of a pair are related.
 
@@ -57,78 +82,70 @@ class Relation(NamedTuple):
         0 if the first is the better one, 1 if the second is, and None if they are equals.
     reasons
         For each picture, how it differs if the other is kept; or None if the other cannot stand for it.
-    verdict
-        Their alignment, in which the first is the query.
     """
 
     keeper: int | None
-    reasons: tuple[str | None, str | None]
-    verdict: Verdict
+    reasons: Sequence[str | None]
+    alignment: Alignment
 
 
 def relate(first: Version, second: Version, level: MatchLevel) -> Relation | None:
     """Return the relation of two pictures with different bytes, if it is within `level`."""
     if level == MatchLevel.copy and not (first.has_original and second.has_original):
         return None
-    if (verdict := align(first, second)) is None:
+    if (alignment := Alignment.find(first, second)) is None:
         return None
-    registration = Registration.fit(verdict, (first.entry.size, second.entry.size))
-    relation = registration and _as_copy_or_edit(first, second, registration, verdict, level)
-    if relation is None and level == MatchLevel.shot and shots.is_one_scene(first, second, verdict):
+    relation = _as_copy_or_edit(first, second, alignment, level)
+    if relation is None and level == MatchLevel.shot and shots.is_one_scene(first, second, alignment.verdict):
         sharper = shots.sharper(first, second)
         reasons = ["another shot, sharper" if at == sharper else "another shot, less sharp" for at in (0, 1)]
-        return Relation(sharper, (reasons[0], reasons[1]), verdict)
+        return Relation(sharper, reasons, alignment)
     return relation
 
 
-def align(first: Version, second: Version) -> Verdict | None:
-    """Return the best alignment of the two pictures' keypoints, with the first as it is or mirrored."""
-    if not (first.keypoints and second.keypoints and first.detail and second.detail):
+def register(first: Version, second: Version, alignment: Alignment) -> Registration | None:
+    """Return the registration by the small renditions, unless the two have perspective or too little in common."""
+    if (registration := Registration.fit(alignment.coarse, (first.entry.size, second.entry.size))) is None:
         return None
-    keypoints = replace(first.keypoints, grey=decode_detail(first.detail).levels)
-    payload = second.keypoints.encode()
-    judges = Judge(keypoints, MAX_HYPOTHESES), Judge(mirrored(keypoints), MAX_HYPOTHESES)
-    found = [(verdict, judge) for judge in judges for verdict in judge.align([payload])[0]]
-    verdict, judge = max(found, key=lambda each: each[0].inlier_score, default=(None, judges[0]))
-    if verdict is None or len(verdict.inliers) < MIN_INLIERS:
-        return None
-    return judge.with_detail(verdict, decode_detail(second.detail))
-
-
-def _as_copy_or_edit(
-    first: Version, second: Version, registration: Registration, verdict: Verdict, level: MatchLevel
-) -> Relation | None:
-    """Judge two pictures whose keypoints fit a registration, with the cheapest tests first."""
-    # A copy must pass as an edit too, and the small renditions are enough to test that.
     registration = registration.refine(first.small, second.small)
     registered = first.small, registration.apply(second.small)
     box = overlap(*registered)
-    least_shared, most_shared = sorted(fraction_inside(each.box, box) for each in registered)
-    size = common_size(box, *registered)
-    size = np.rint(size * min(MAX_EDIT_SIDE / max(*size, 1), 1))
-    if least_shared < MIN_OVERLAP or size.min() < MIN_OVERLAP_SIDE:
+    is_enough = min(fraction_inside(each.box, box) for each in registered) >= MIN_OVERLAP
+    return registration if is_enough and common_size(box, *registered).min() >= MIN_OVERLAP_SIDE else None
+
+
+def _as_copy_or_edit(
+    first: Version, second: Version, alignment: Alignment, level: MatchLevel
+) -> Relation | None:
+    """Judge two aligned pictures, with the cheapest tests first."""
+    if (registration := register(first, second, alignment)) is None:
         return None
-    if not (comparison := EditComparison(*(resample(each, box, size) for each in registered))).is_edit():
+    # A copy must pass as an edit too, and the small renditions are enough to test that.
+    comparison = EditComparison(*shared_parts((first.small, registration.apply(second.small)), PREVIEW_SIDE))
+    if not comparison.is_edit():
         return None
 
     pair = Pair(first, second, registration)  # Only now are the original files decoded, where they exist.
-    holders = find_holders(pair)
-    if any(holders):
-        is_bare = [surround != Surround.PADDING for surround in pair.surrounds]
-        merits = [(holds, is_bare[at]) for at, holds in enumerate(holders)]
+    if any(holders := find_holders(pair)):
+        merits = [(holders[at], pair.surrounds[at] != Surround.PADDING) for at in (0, 1)]
         reasons = [copy_reason(pair, at) if holders[1 - at] else None for at in (0, 1)]
-        keeper = None if merits[0] == merits[1] else int(merits[1] > merits[0])
-        return Relation(keeper, (reasons[0], reasons[1]), verdict)
-
-    # Otherwise it is an edit, unless the camera panned or zoomed.
-    is_pan = most_shared < MIN_CONTAINMENT and all(each == Surround.CONTENT for each in pair.surrounds)
-    if level == MatchLevel.copy or is_pan or residual_distortion(*pair.registered) > MAX_DISTORTION:
+        return Relation(None if merits[0] == merits[1] else int(merits[1] > merits[0]), reasons, alignment)
+    if level == MatchLevel.copy or _is_other_picture(pair):
         return None
     marked = _screenshot(pair)
     marked = comparison.marked_picture() if marked is None else marked
-    return Relation(
-        lead_of_edits(pair, marked), (edit_reason(pair, 0, marked), edit_reason(pair, 1, marked)), verdict
-    )
+    return Relation(lead_of_edits(pair, marked), [edit_reason(pair, at, marked) for at in (0, 1)], alignment)
+
+
+def _is_other_picture(pair: Pair) -> bool:
+    """Tell whether what looks like an edit when it is small is a pan, a zoom or another page of one form."""
+    most_shared = max(fraction_inside(each.box, pair.box) for each in pair.registered)
+    if most_shared < MIN_CONTAINMENT and all(each == Surround.CONTENT for each in pair.surrounds):
+        return True
+    if residual_distortion(*pair.registered) > MAX_DISTORTION:
+        return True
+    are_pages = all(map(pixels.has_text, pair.overlaps))
+    return are_pages and have_other_print(*shared_parts(pair.registered, MAX_PAGE_SIDE))
 
 
 def _screenshot(pair: Pair) -> int | None:

@@ -36,6 +36,11 @@ MIN_OUTLINED_ENERGY_RATIO = 3.0  # Outlined lettering has no one colour, but thi
 MAX_OUTLINED_SOLID_FRACTION = 0.15  # Outlined lettering is mostly strokes, so at most this much is solid.
 MIN_WATERMARK_ENERGY = 0.005  # A faint watermark adds at least this fraction of all the detail's energy.
 
+# Two pages are different documents if each has print where the other has bare paper.
+MIN_INK_CONTRAST = 70  # Print differs from its paper by this many grey levels,
+MAX_PAPER_CONTRAST = 35  # and bare paper by no more than this.
+MIN_OWN_INK_PIXELS = 4  # Fewer pixels are no letter.
+
 
 class EditComparison:
     """The differences between two small, registered pictures of the same size, numbered 0 and 1."""
@@ -136,6 +141,16 @@ class EditComparison:
         """Enlarge a mask of blocks to the pictures' size. Pixels beyond the last whole block are unset."""
         mask = blocks.repeat(BLOCK_SIDE, axis=0).repeat(BLOCK_SIDE, axis=1)
         return np.pad(mask, [(0, length % BLOCK_SIDE) for length in self._changed.shape])
+
+
+def have_other_print(first: Image.Image, second: Image.Image) -> bool:
+    """Tell whether each of two registered pages has print that the other lacks. A mark is in only one."""
+    greys = [np.asarray(image.convert("L"), f32) for image in (first, second)]
+    contrasts = [abs(grey - np.median(grey)) for grey in greys]
+    return all(
+        ((ours > MIN_INK_CONTRAST) & erode(theirs <= MAX_PAPER_CONTRAST, 1)).sum() >= MIN_OWN_INK_PIXELS
+        for ours, theirs in (contrasts, contrasts[::-1])
+    )
 
 
 def _match_tones(grey: np.ndarray, reference: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ from attnindex.store import Entry, Snapshot
 PAIRS_PER_CHUNK = 64  # The records of this many pairs are read at a time, which bounds the memory.
 
 IndexPair = tuple[int, int]
-Outcome = tuple[int, tuple[str | None, str | None]] | None  # A relation's keeper and reasons, if any.
+Outcome = tuple[int, Sequence[str | None]] | None  # A relation's keeper and reasons, if any.
 
 
 def find_duplicates(

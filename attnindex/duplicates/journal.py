@@ -55,7 +55,6 @@ class Journal:
         return removals
 
     def append(self, removal: Removal) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
         _write(self.path, "a", [removal])
 
     def keep_only(self, removals: list[Removal]) -> None:

@@ -14,7 +14,7 @@ from attnindex.duplicates.registration import (
     corners_in,
     overlap,
     resample,
-    size_in,
+    shared_parts,
 )
 from attnindex.duplicates.reproduction import Reproduction, reproduce
 from attnindex.duplicates.versions import Rendition, Version
@@ -80,24 +80,26 @@ class Pair:
     @cached_property
     def overlaps(self) -> list[Image.Image]:
         """The overlap in each picture, both at one small size."""
-        size = common_size(self.box, *self.registered)
-        size = np.rint(size * min(PREVIEW_SIDE / size.max(), 1))
-        return [resample(each, self.box, size) for each in self.registered]
+        return shared_parts(self.registered, PREVIEW_SIDE)
 
     @cached_property
     def has_same_pixels(self) -> bool:
         """Whether the overlap is equal in every pixel. Both files must be there."""
         first, second = self.versions
         assert first.original and second.original
-        snapped = self.registration.snapped(first.entry.size, second.entry.size)
+        return self.are_equal(first.original, second.original)
+
+    def are_equal(self, first: Rendition, second: Rendition) -> bool:
+        """Tell whether a full-size plane of each picture has the very same values in the overlap."""
+        snapped = self.registration.snapped(first.image.size, second.image.size)
         if (abs(snapped.scale) != 1).any():
             return False
-        registered = first.original, snapped.apply(second.original)
+        registered = first, snapped.apply(second)
         box = overlap(*registered)
         ours, theirs = (
-            resample(each, box, np.rint(size_in(box, each)), Image.Resampling.NEAREST) for each in registered
+            resample(each, box, common_size(box, each), Image.Resampling.NEAREST) for each in registered
         )
-        return ours.tobytes() == theirs.tobytes()
+        return ours == theirs
 
 
 def _surround(rendition: Rendition, box: Window) -> Surround:

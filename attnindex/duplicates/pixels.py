@@ -29,6 +29,8 @@ PAPER_TOLERANCE = 3  # Paper is within this many levels of one of the two common
 MIN_TEXT_CONTRAST = 25  # Text differs from its paper by more than this many grey levels.
 MIN_PAPER_FRACTION = 0.15  # At least this fraction of a page is paper.
 MIN_TEXT_FRACTION = 0.002  # At least this fraction of a page is text.
+SCANNED_PAPER_TOLERANCE = 12  # Scanned paper is light, and has a grain of up to this many levels.
+MIN_SCANNED_PAPER_FRACTION = 0.7  # A picture with this much of it is a page, however faint its text.
 
 RINGING_WIDTH = 12  # Compression rings this many pixels far into the padding around a picture.
 # Padding deviates from its colour by at most these levels: on average, at any pixel, and in the ringing.
@@ -184,6 +186,9 @@ def has_text(image: Image.Image) -> bool:
     grey = image.convert("L")
     levels = np.asarray(grey, np.int16)
     histogram = np.convolve(grey.histogram(), np.ones(2 * PAPER_TOLERANCE + 1), "same")
+    light = np.convolve(grey.histogram()[128:], np.ones(2 * SCANNED_PAPER_TOLERANCE + 1), "same")
+    if light.max() >= MIN_SCANNED_PAPER_FRACTION * levels.size:
+        return True
     paper_fraction = text_fraction = 0.0
     for _ in range(2):  # Each of the histogram's two highest modes may be paper.
         mode = int(histogram.argmax())

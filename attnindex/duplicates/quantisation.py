@@ -70,5 +70,7 @@ def _standard_tables() -> list[np.ndarray]:
     tables = []
     for quality in range(1, MAX_SHOWN_QUALITY + 1):
         Image.new("L", (1, 1)).save(file := io.BytesIO(), "JPEG", quality=quality)
-        tables.append(np.array(JpegImagePlugin.JpegImageFile(io.BytesIO(file.getvalue())).quantization[0], f32))
+        tables.append(
+            np.array(JpegImagePlugin.JpegImageFile(io.BytesIO(file.getvalue())).quantization[0], f32)
+        )
     return tables

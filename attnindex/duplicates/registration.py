@@ -163,6 +163,13 @@ def resample(
     return rendition.image.resize((int(size[0]), int(size[1])), kernel, (x0, y0, x1, y1))
 
 
+def shared_parts(registered: tuple[Rendition, Rendition], side: int) -> list[Image.Image]:
+    """Return the overlap in each of two registered pictures, at the finest size that both have, up to `side`."""
+    box = overlap(*registered)
+    size = common_size(box, *registered)
+    return [resample(each, box, np.rint(size * min(side / size.max(), 1))) for each in registered]
+
+
 def _mosaic(rendition: Rendition, box: Window, size: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
     """Return the band-passed luma in `box` at unit variance, and where its columns and rows lie.
 

@@ -11,7 +11,14 @@ import numpy as np
 from PIL import Image
 
 from attnindex.duplicates.pixels import BORDER, Sharpness, relative_sharpness
-from attnindex.duplicates.quantisation import BLOCK, block_dct, earlier_steps, lattice_fit, recompressed, resampled_steps
+from attnindex.duplicates.quantisation import (
+    BLOCK,
+    block_dct,
+    earlier_steps,
+    lattice_fit,
+    recompressed,
+    resampled_steps,
+)
 from attnindex.duplicates.registration import Registration, overlap, resample
 from attnindex.duplicates.versions import Rendition, Version
 from attnindex.geometry.boxes import Box
@@ -134,8 +141,12 @@ class _Target:
         if self._coarsest.any():  # Clipping to black and white adds errors, which only compressing repeats.
             predictions.append(np.asarray(recompressed(Image.fromarray(predictions[0]), self._coarsest)))
         allowed = self.steps.clip(min=1) / 2 + PIXEL_ROUNDING
-        beyond = np.array([abs(block_dct(self.crop(box).astype(f32) - each)) - allowed for each in predictions])
-        return np.array([np.square(each.clip(min=0)).mean(axis=-1).min(axis=0) for each in (beyond, beyond - slack)])
+        beyond = np.array(
+            [abs(block_dct(self.crop(box).astype(f32) - each)) - allowed for each in predictions]
+        )
+        return np.array(
+            [np.square(each.clip(min=0)).mean(axis=-1).min(axis=0) for each in (beyond, beyond - slack)]
+        )
 
 
 def reproduce(

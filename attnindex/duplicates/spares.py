@@ -56,9 +56,12 @@ def holds_facts(keeper: Version, member: Version) -> bool:
 
 
 def holds_alpha(pair: Pair, keeper: int) -> bool:
+    """Tell whether the keeper has the other's transparency, if that has any."""
     first, second = (version.alpha for version in pair.versions)
     if not (first and second):
         return pair.versions[1 - keeper].alpha is None
+    if pair.is_same_scale:
+        return pair.are_equal(first, second)
     return not _has_local_change(pair.register(first, second), keeper)
 
 
@@ -76,11 +79,17 @@ def holds_detail(pair: Pair, keeper: int) -> bool:
     ours, theirs = pair.reproductions[keeper], pair.reproductions[1 - keeper]
     if was_made_from(theirs, ours):
         return False
+    is_parent = was_made_from(ours, theirs)
+    if _has_unknown_steps(pair.versions[1 - keeper]) and _holds_degraded(pair, keeper):
+        return True
     if not _is_reproduced(theirs, ours):
         return _holds_degraded(pair, keeper)
-    if (was_made_from(ours, theirs) and theirs.excess < MAX_CHILD_EXCESS) or _is_enlarged(pair, 1 - keeper):
+    if (is_parent and theirs.excess < MAX_CHILD_EXCESS) or _is_enlarged(pair, 1 - keeper):
         return True
-    return (has_more_than(ours, theirs) and not _is_enlarged(pair, keeper)) or _holds_equal_jpeg(pair, keeper)
+    may_be_sharpened = ours.sharpness.gain > MIN_FINER_RATIO and ours.excess < MAX_CHILD_EXCESS
+    if may_be_sharpened or _is_enlarged(pair, keeper):
+        return False
+    return has_more_than(ours, theirs) or _holds_equal_jpeg(pair, keeper)
 
 
 def was_made_from(parent: Reproduction, child: Reproduction) -> bool:
@@ -101,10 +110,9 @@ def _holds_degraded(pair: Pair, keeper: int) -> bool:
     """Judge a picture whose errors we cannot model, from its codec or earlier copying. They must be losses."""
     ours, theirs = pair.reproductions[keeper], pair.reproductions[1 - keeper]
     member, is_parent = pair.versions[1 - keeper], was_made_from(ours, theirs)
-    assert member.contents
     if ours.excess <= MAX_MISFIT and not is_parent:  # The keeper may as well be the other's export.
         return False
-    has_unknown_steps = not member.contents.is_lossless and member.contents.steps is None
+    has_unknown_steps = _has_unknown_steps(member)
     detail = ours.sharpness.energy_ratio if pair.is_larger(keeper) else 0
     if max(ours.sharpness.gain, detail) > MIN_FINER_RATIO:
         ratio = 1 if has_unknown_steps else MIN_REDUCED_RATIO
@@ -142,11 +150,17 @@ def _holds_equal_jpeg(pair: Pair, keeper: int) -> bool:
     )
 
 
+def _has_unknown_steps(version: Version) -> bool:
+    return bool(version.contents and not version.contents.is_lossless and version.contents.steps is None)
+
+
 def _has_palette(version: Version) -> bool:
     return bool(version.original and version.original.image.getcolors(MAX_PALETTE_COLOURS))
 
 
-def _has_local_change(registered: tuple[Rendition, Rendition], keeper: int, box: Window | None = None) -> bool:
+def _has_local_change(
+    registered: tuple[Rendition, Rendition], keeper: int, box: Window | None = None
+) -> bool:
     """Tell whether the other shows anything, at the finest size that both have, that the keeper does not."""
     box = box or overlap(*registered)
     size = common_size(box, *registered)
@@ -170,7 +184,9 @@ def _has_change_beyond_compression(pair: Pair, keeper: int) -> bool:
     registration = pair.registration if keeper else pair.registration.inverse()
     placed = registration.snapped(theirs.entry.size, ours.entry.size).apply(ours.original)
     x0, y0, x1, y1 = box = tuple(np.rint(overlap(theirs.original, placed)).astype(int).tolist())
-    left, top = (start - (start - grid) % BLOCK for start, grid in zip((x0, y0), theirs.contents.grid, strict=True))
+    left, top = (
+        start - (start - grid) % BLOCK for start, grid in zip((x0, y0), theirs.contents.grid, strict=True)
+    )
     resampled = np.asarray(resample(placed, box, np.array([x1 - x0, y1 - y0])))
     on_grid = Image.fromarray(np.pad(resampled, [(y0 - top, 0), (x0 - left, 0), (0, 0)], "edge"))
     compressed = Rendition(recompressed(on_grid, theirs.contents.steps), (left, top, x1, y1))

@@ -63,12 +63,12 @@ class Version:
 
     @cached_property
     def original(self) -> Rendition | None:
-        return self.contents and Rendition(to_pil(self.contents.pixels), self.frame)
+        return self.contents and Rendition(self.contents.pixels, self.frame)
 
     @cached_property
     def alpha(self) -> Rendition | None:
         alpha = self.contents.alpha if self.contents else None
-        return None if alpha is None else Rendition(to_pil(alpha), self.frame)
+        return None if alpha is None else Rendition(alpha, self.frame)
 
     @cached_property
     def luma(self) -> Rendition:

@@ -7,7 +7,9 @@ interpret is a fact too, known by its hash. So what is unknown keeps two files a
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
+from attnindex.images.arrays import to_pil
 from attnindex.images.colour import is_srgb, to_srgb
 from attnindex.images.contents.containers import Container, read_container
 from attnindex.images.contents.facts import Fact, Kind, hashed
@@ -35,8 +37,8 @@ class Contents:
         Whether it is a JPEG that stores colour at a lower resolution than luma.
     """
 
-    pixels: np.ndarray
-    alpha: np.ndarray | None
+    pixels: Image.Image
+    alpha: Image.Image | None
     facts: frozenset[Fact]
     is_lossless: bool
     steps: np.ndarray | None
@@ -60,8 +62,8 @@ def read_contents(source: Source) -> Contents:
     orientation, steps = header.orientation, container.steps
     width, height = orientation.size(header.size)
     return Contents(
-        pixels=orientation.apply(to_srgb(pixels, loaded.space)),
-        alpha=None if alpha is None or alpha.min() == 255 else orientation.apply(alpha),
+        pixels=to_pil(orientation.apply(to_srgb(pixels, loaded.space))),
+        alpha=None if alpha is None or alpha.min() == 255 else to_pil(orientation.apply(alpha)),
         facts=frozenset(container.facts),
         is_lossless=container.is_lossless,
         steps=steps.T if steps is not None and orientation.transpose else steps,
