@@ -400,7 +400,7 @@ class Index:
         *,
         progress: Progress | None = None,
     ) -> MoveReport:
-        """Move the spare files of `duplicates`' groups, with their sidecars, to `folder`, and remove their keys.
+        """Move the spare files that `duplicates` found to `folder` with their sidecars, and remove their keys.
 
         Each is first checked against its group's first file again. Nothing is deleted or overwritten.
         """
@@ -409,7 +409,7 @@ class Index:
         return set_aside(self._store, groups, folder, progress)
 
     def bring_back(self, folder: str | os.PathLike[str], *, progress: Progress | None = None) -> MoveReport:
-        """Undo every `set_aside` to `folder`, also one that was killed: return the files and their entries."""
+        """Undo every `set_aside` to `folder`, also a killed one: put the files and their entries back."""
         from attnindex.duplicates.aside import bring_back
 
         self._store.check_writable()

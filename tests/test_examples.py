@@ -5,9 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-import cv2
 import pytest
-from PIL import Image, ImageOps
 
 from attnindex.demo import TILTED
 from attnindex.demo.scenes import STRANGER, compose_prints, compose_view
@@ -42,24 +40,3 @@ def test_the_catalogue_names_a_product_or_says_unknown_and_follows_its_folder(ex
     assert example(line)[0] == "tilted.jpg: bike"
     shutil.rmtree("prints/bike")
     assert example(line)[0] == "tilted.jpg: unknown"
-
-
-def test_the_clean_up_moves_copies_only_when_asked_and_deletes_nothing(example):
-    def photos():
-        return {str(path.relative_to("prints")): path.read_bytes() for path in Path("prints").rglob("*.jpg")}
-
-    Path("prints/sent").mkdir()
-    original = Image.fromarray(cv2.imread("prints/motorcycle.jpg")[..., ::-1])
-    original.resize((320, 240)).save("prints/sent/small.jpg")
-    before = photos()
-    keep, copy, summary = example("clean_up.py prints")
-    assert keep.split() == ["keep", "480", "x", "360", "motorcycle.jpg"]
-    assert copy.endswith("small.jpg (smaller)")
-    assert "nothing was moved" in summary and photos() == before
-
-    example("clean_up.py prints --set-aside")
-    ImageOps.mirror(original).resize((400, 300)).save("prints/sent/small.jpg")
-    second = Path("prints/sent/small.jpg").read_bytes()
-    example("clean_up.py prints --set-aside")
-    first = before.pop("sent/small.jpg")
-    assert photos() == before | {".copies/sent/small.jpg": first, ".copies/sent/small+.jpg": second}

@@ -153,7 +153,7 @@ class _Mover:
         return (subfolder, name) in self._recorded or os.path.lexists(self._journal.folder / subfolder / name)
 
     def _move_together(self, files: list[Path], folder: Path) -> None:
-        """Move all or none. The image goes first, so that a kill cannot leave it behind without its sidecars."""
+        """Move all or none. The image goes first, so that no kill leaves it behind without its sidecars."""
         moved = []
         try:
             for file in files:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import IntEnum
-from functools import cached_property
 from typing import NamedTuple, Self
 
 from attnindex.duplicates import pixels, shots
@@ -22,17 +21,23 @@ from attnindex.duplicates.spares import find_holders
 from attnindex.duplicates.versions import Version
 from attnindex.geometry.windows import fraction_inside
 from attnindex.images import PREVIEW_SIDE
+from attnindex.matching.confidence import confidence_of
 from attnindex.matching.verdict import Judge, Verdict
+from attnindex.matching.weights import FEATURES
 from attnindex.vision.keypoints.detail import decode_detail
 from attnindex.vision.keypoints.transforms import mirrored
 
 MAX_HYPOTHESES = 2  # A copy's alignment is always the first or the second that is tried.
 MIN_INLIERS = 8  # An alignment with fewer inliers relates nothing.
+MIN_COPY_AGREEMENT = 0.8  # In a copy, the change network finds more than this share of the detail the same.
+MIN_EDIT_AGREEMENT = 0.6  # A watermark leaves more than this share. Lower pairs skip the pixel tests.
 MIN_OVERLAP = 0.15  # A smaller fraction of a picture is not a version of it.
 MIN_CONTAINMENT = 0.94  # An edit or its original lies this far inside the other. Two shots of a pan do not.
 MAX_DISTORTION = 0.12  # In pixels. An edit moves nothing, but a zoom from the same spot distorts a little.
 MAX_PAGE_SIDE = 1600  # The print of two pages is compared at no more than this, or 135 dpi for A4.
 MIN_OVERLAP_SIDE = 24  # An overlap of fewer pixels a side is too small to judge.
+
+_AGREEMENT = FEATURES["detail"].index("same_of_seen")  # This feature is the logit of that share.
 
 
 class MatchLevel(IntEnum):
@@ -49,30 +54,6 @@ class MatchLevel(IntEnum):
         return cls[match]
 
 
-class Alignment:
-    """How two pictures' keypoints lie on each other. The first picture is the query."""
-
-    def __init__(self, coarse: Verdict, judge: Judge, detail: bytes) -> None:
-        self.coarse, self._judge, self._detail = coarse, judge, detail
-
-    @classmethod
-    def find(cls, first: Version, second: Version) -> Self | None:
-        """Return the best alignment, with the first picture as it is or mirrored."""
-        if not (first.keypoints and second.keypoints and first.detail and second.detail):
-            return None
-        keypoints = replace(first.keypoints, grey=decode_detail(first.detail).levels)
-        payload = second.keypoints.encode()
-        judges = Judge(keypoints, MAX_HYPOTHESES), Judge(mirrored(keypoints), MAX_HYPOTHESES)
-        found = [(verdict, judge) for judge in judges for verdict in judge.align([payload])[0]]
-        verdict, judge = max(found, key=lambda each: each[0].inlier_score, default=(None, judges[0]))
-        return cls(verdict, judge, second.detail) if verdict and len(verdict.inliers) >= MIN_INLIERS else None
-
-    @cached_property
-    def verdict(self) -> Verdict:
-        """The verdict once the detail is compared too. Copies and edits are judged without it."""
-        return self._judge.with_detail(self.coarse, decode_detail(self._detail))
-
-
 class Relation(NamedTuple):
     """How the two pictures of a pair are related.
 
@@ -82,30 +63,46 @@ class Relation(NamedTuple):
         0 if the first is the better one, 1 if the second is, and None if they are equals.
     reasons
         For each picture, how it differs if the other is kept; or None if the other cannot stand for it.
+    verdict
+        Their alignment, in which the first is the query.
     """
 
     keeper: int | None
     reasons: Sequence[str | None]
-    alignment: Alignment
+    verdict: Verdict
 
 
 def relate(first: Version, second: Version, level: MatchLevel) -> Relation | None:
     """Return the relation of two pictures with different bytes, if it is within `level`."""
     if level == MatchLevel.copy and not (first.has_original and second.has_original):
         return None
-    if (alignment := Alignment.find(first, second)) is None:
+    if (verdict := align(first, second)) is None:
         return None
-    relation = _as_copy_or_edit(first, second, alignment, level)
-    if relation is None and level == MatchLevel.shot and shots.is_one_scene(first, second, alignment.verdict):
+    relation = _as_copy_or_edit(first, second, verdict, level)
+    if relation is None and level == MatchLevel.shot and shots.is_one_scene(first, second, verdict):
         sharper = shots.sharper(first, second)
         reasons = ["another shot, sharper" if at == sharper else "another shot, less sharp" for at in (0, 1)]
-        return Relation(sharper, reasons, alignment)
+        return Relation(sharper, reasons, verdict)
     return relation
 
 
-def register(first: Version, second: Version, alignment: Alignment) -> Registration | None:
-    """Return the registration by the small renditions, unless the two have perspective or too little in common."""
-    if (registration := Registration.fit(alignment.coarse, (first.entry.size, second.entry.size))) is None:
+def align(first: Version, second: Version) -> Verdict | None:
+    """Return the best alignment of the two pictures' keypoints, with the first as it is or mirrored."""
+    if not (first.keypoints and second.keypoints and first.detail and second.detail):
+        return None
+    keypoints = replace(first.keypoints, grey=decode_detail(first.detail).levels)
+    payload = second.keypoints.encode()
+    judges = Judge(keypoints, MAX_HYPOTHESES), Judge(mirrored(keypoints), MAX_HYPOTHESES)
+    found = [(verdict, judge) for judge in judges for verdict in judge.align([payload])[0]]
+    verdict, judge = max(found, key=lambda each: each[0].inlier_score, default=(None, judges[0]))
+    if verdict is None or len(verdict.inliers) < MIN_INLIERS:
+        return None
+    return judge.with_detail(verdict, decode_detail(second.detail))
+
+
+def register(first: Version, second: Version, verdict: Verdict) -> Registration | None:
+    """Register two pictures by their small renditions, unless they have perspective or share too little."""
+    if (registration := Registration.fit(verdict, (first.entry.size, second.entry.size))) is None:
         return None
     registration = registration.refine(first.small, second.small)
     registered = first.small, registration.apply(second.small)
@@ -114,11 +111,12 @@ def register(first: Version, second: Version, alignment: Alignment) -> Registrat
     return registration if is_enough and common_size(box, *registered).min() >= MIN_OVERLAP_SIDE else None
 
 
-def _as_copy_or_edit(
-    first: Version, second: Version, alignment: Alignment, level: MatchLevel
-) -> Relation | None:
+def _as_copy_or_edit(first: Version, second: Version, verdict: Verdict, level: MatchLevel) -> Relation | None:
     """Judge two aligned pictures, with the cheapest tests first."""
-    if (registration := register(first, second, alignment)) is None:
+    agreement = confidence_of(verdict.features[_AGREEMENT])
+    if agreement < (MIN_COPY_AGREEMENT if level == MatchLevel.copy else MIN_EDIT_AGREEMENT):
+        return None
+    if (registration := register(first, second, verdict)) is None:
         return None
     # A copy must pass as an edit too, and the small renditions are enough to test that.
     comparison = EditComparison(*shared_parts((first.small, registration.apply(second.small)), PREVIEW_SIDE))
@@ -129,12 +127,12 @@ def _as_copy_or_edit(
     if any(holders := find_holders(pair)):
         merits = [(holders[at], pair.surrounds[at] != Surround.PADDING) for at in (0, 1)]
         reasons = [copy_reason(pair, at) if holders[1 - at] else None for at in (0, 1)]
-        return Relation(None if merits[0] == merits[1] else int(merits[1] > merits[0]), reasons, alignment)
+        return Relation(None if merits[0] == merits[1] else int(merits[1] > merits[0]), reasons, verdict)
     if level == MatchLevel.copy or _is_other_picture(pair):
         return None
     marked = _screenshot(pair)
     marked = comparison.marked_picture() if marked is None else marked
-    return Relation(lead_of_edits(pair, marked), [edit_reason(pair, at, marked) for at in (0, 1)], alignment)
+    return Relation(lead_of_edits(pair, marked), [edit_reason(pair, at, marked) for at in (0, 1)], verdict)
 
 
 def _is_other_picture(pair: Pair) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from attnindex.duplicates import pixels
-from attnindex.duplicates.copies import Alignment, register
+from attnindex.duplicates.copies import align, register
 from attnindex.duplicates.pairs import Pair, Surround
 from attnindex.duplicates.registration import shared_parts
 from attnindex.duplicates.spares import MAX_COMPARED_SIDE, holds_pixels
@@ -21,8 +21,8 @@ def map_differences(picture: Version, other: Version) -> np.ndarray | None:
     size = fit(picture.entry.size, PREVIEW_SIDE)
     if picture.entry.digest == other.entry.digest:
         return np.zeros(size[::-1], np.float32)
-    alignment = Alignment.find(picture, other)
-    if not (registration := alignment and register(picture, other, alignment)):
+    verdict = align(picture, other)
+    if not (registration := verdict and register(picture, other, verdict)):
         return None
     pair = Pair(picture, other, registration)
     found = np.full(size[::-1], pair.surrounds[0] == Surround.CONTENT, np.float32)

@@ -15,30 +15,11 @@ from attnindex.ingest.describing import read_original
 from attnindex.ingest.spelling import folded, listed_path
 from attnindex.store import Entry, Snapshot
 
-# These belong to the image of the same name: metadata, editors' settings, clips, voice notes and map positions.
-SIDECAR_SUFFIXES = frozenset(
-    [
-        ".xmp",
-        ".aae",
-        ".json",
-        ".supplemental-metadata.json",
-        ".pp3",
-        ".dop",
-        ".on1",
-        ".arp",
-        ".thm",
-        ".mov",
-        ".mp4",
-        ".wav",
-        ".txt",
-        ".yml",
-        ".yaml",
-        ".aux.xml",
-        ".tfw",
-        ".jgw",
-        ".pgw",
-    ]
-)
+# These belong to the image of the same name: metadata, editors' settings, clips, voice notes and world files.
+SIDECAR_SUFFIXES = (
+    ".xmp", ".json", ".supplemental-metadata.json", ".yml", ".yaml", ".txt", ".thm",
+    ".aae", ".pp3", ".dop", ".on1", ".arp", ".mov", ".mp4", ".wav", ".aux.xml", ".tfw", ".jgw", ".pgw",
+)  # fmt: skip
 # File managers and browsers mark a second file so: "a (1)", "a - Copy", "a copy 2" or "Copy of a".
 _COPY_MARK = re.compile(r"\(\d+\)$|[ _-]copy( \d+)?$|^copy of ", re.IGNORECASE)
 

@@ -27,7 +27,7 @@ def lead_of_edits(pair: Pair, marked: int | None) -> int | None:
 
 
 def _merits(pair: Pair, marked: int | None) -> Iterator[list[bool]]:
-    """Yield whether each picture has a merit, the weightiest first. Later ones are measured only if needed."""
+    """Yield whether each picture has a merit, the weightiest first. Later ones may never be measured."""
     both = 0, 1
     facts = [version.contents.facts if version.contents else frozenset() for version in pair.versions]
     yield [at != marked for at in both]
@@ -41,8 +41,8 @@ def _merits(pair: Pair, marked: int | None) -> Iterator[list[bool]]:
         yield [spares.holds_detail(pair, at) for at in both]
     yield [facts[at] > facts[1 - at] for at in both]
     yield [surround != Surround.PADDING for surround in pair.surrounds]
-    yield [pair.is_larger(at) for at in both]
     yield [each.gain > spares.MIN_FINER_RATIO for each in pair.sharpness]
+    yield [pair.is_larger(at) for at in both]
 
 
 def _merits_of_tones(pair: Pair) -> Iterator[list[bool]]:

@@ -90,7 +90,7 @@ def has_other_colours(first: Image.Image, second: Image.Image) -> bool:
 
 
 def _outliers(member: Image.Image, keeper: Image.Image) -> Iterator[np.ndarray]:
-    """Yield a mask, less the border, of the pixels that `keeper` does not explain: in luma, and then chroma."""
+    """Yield masks, less the border, of what `keeper` does not explain: in luma, and then in chroma."""
     luma, keeper_luma = (_channel(image.convert("L"), 0, passes=1) for image in (member, keeper))
     # A least-squares mixture of three blurs of the keeper predicts the member, however softened or sharpened.
     blurred = soften(keeper_luma, 2)

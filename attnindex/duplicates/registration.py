@@ -164,7 +164,7 @@ def resample(
 
 
 def shared_parts(registered: tuple[Rendition, Rendition], side: int) -> list[Image.Image]:
-    """Return the overlap in each of two registered pictures, at the finest size that both have, up to `side`."""
+    """Return the overlap in two registered pictures, at the finest size that both have, up to `side`."""
     box = overlap(*registered)
     size = common_size(box, *registered)
     return [resample(each, box, np.rint(size * min(side / size.max(), 1))) for each in registered]

@@ -1,4 +1,4 @@
-"""The rule for copies: a file is a spare only if its keeper is a file that is shown to hold all that it holds.
+"""The rule for copies: a file is a spare only if its keeper's file is shown to hold all that it holds.
 
 People delete spares, so whatever cannot be shown counts as not held.
 """
@@ -107,7 +107,7 @@ def _is_reproduced(picture: Reproduction, other: Reproduction) -> bool:
 
 
 def _holds_degraded(pair: Pair, keeper: int) -> bool:
-    """Judge a picture whose errors we cannot model, from its codec or earlier copying. They must be losses."""
+    """Judge a picture with errors that we cannot model, from its codec or its past. They must be losses."""
     ours, theirs = pair.reproductions[keeper], pair.reproductions[1 - keeper]
     member, is_parent = pair.versions[1 - keeper], was_made_from(ours, theirs)
     if ours.excess <= MAX_MISFIT and not is_parent:  # The keeper may as well be the other's export.
@@ -176,7 +176,7 @@ def _has_local_change(
 
 
 def _has_change_beyond_compression(pair: Pair, keeper: int) -> bool:
-    """As `_has_local_change`, with the keeper compressed as the other was. JPEG's ringing can pass for print."""
+    """As `_has_local_change`, with the keeper compressed as the other was, since ringing looks like print."""
     ours, theirs = pair.versions[keeper], pair.versions[1 - keeper]
     assert ours.original and theirs.original and theirs.contents
     if theirs.contents.steps is None:

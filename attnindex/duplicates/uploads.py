@@ -94,7 +94,7 @@ def _related_images(
             aligned = [image_id for image_id, _ in verifier.verdicts(np.array(sorted(ids), np.int64))]
             for image_id in dict.fromkeys(aligned):
                 if relation := relate(upload, Version.load(snapshot, image_id), level):
-                    found[image_id] = relation.alignment.verdict
+                    found[image_id] = relation.verdict
             judged.update(aligned)
             count *= 2
     return found

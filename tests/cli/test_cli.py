@@ -313,13 +313,49 @@ def test_duplicates_are_listed_with_their_sizes():
     with Image.open(run_json("get prints.attn motorcycle")["path"]) as original:
         original.resize((320, 240)).save("small.jpg")
     run("add prints.attn small.jpg --key a-copy")
-    assert run_json("duplicates prints.attn") == [["motorcycle", "a-copy"]]
+    ((keeper, spare),) = run_json("duplicates prints.attn")
+    assert (keeper["key"], keeper["reason"]) == ("motorcycle", None)
+    assert spare == {
+        "key": "a-copy",
+        "path": str(Path("small.jpg").absolute()),
+        "size": [320, 240],
+        "reason": "smaller",
+    }
+    assert run("duplicates prints.attn -0").stdout == spare["path"] + "\0"
     rows = run("duplicates prints.attn --html copies.html").stdout.splitlines()[1:]
     assert [row.split() for row in rows] == [
         ["1", "480x360", "motorcycle", "keep"],
         ["1", "320x240", "a-copy", "smaller"],
     ]
     assert "320 × 240" in Path("copies.html").read_text(encoding="utf-8")
+
+
+def test_spares_are_moved_aside_and_brought_back():
+    Path("best").mkdir()
+    shutil.copy("photos/sky.JPG", "best/sky (1).jpg")
+    run("add i.attn photos best")
+    for misuse in (
+        "--move-to photos",
+        "--move-to aside --match edit",
+        "-0 --match shot",
+        "--undo aside",
+        "--prefer nowhere",
+    ):
+        run(f"duplicates i.attn {misuse}", code=2)
+    size = Path("photos/sky.JPG").stat().st_size
+    moved = run_json("duplicates i.attn --prefer best --move-to aside")
+    assert moved["moved"][str(Path("photos/sky.JPG").absolute())] == str(
+        Path("aside/photos/sky.JPG").absolute()
+    )
+    assert moved["nbytes"] == size and moved["groups"][0][1]["reason"] == "the same bytes"
+    Path("photos/sky.JPG").write_bytes(b"another file")
+    assert "another file has its place" in run("duplicates i.attn --undo aside", code=1).stderr
+    Path("photos/sky.JPG").unlink()
+    assert run("duplicates i.attn --undo aside").stdout == "1 file brought back\n"
+    assert (
+        run("duplicates i.attn --move-to aside").stdout
+        == f"1 file moved to aside, {-(-size // 1000)} KB freed\n"
+    )
 
 
 def test_images_without_keypoints_are_reported_until_a_rebuild():

@@ -68,7 +68,7 @@ def test_a_scene_in_a_file_is_shown_only_while_the_file_is_unchanged(tmp_path):
 def test_duplicates_and_detections_of_an_index_show_themselves(tmp_path):
     with Index.open(tmp_path / "i.attn") as index:
         index.add_many({"large": data.astronaut(), MARKUP: data.astronaut()[::2, ::2]})
-        groups = index.duplicates()
+        groups = index.duplicates(match="edit")
         page = groups[:1]._repr_html_()
         assert 'class="label verified"' in index.detect(data.astronaut())._repr_html_()
     assert groups == [["large", MARKUP]] == pickle.loads(pickle.dumps(groups))

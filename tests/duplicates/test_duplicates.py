@@ -1,6 +1,5 @@
 """Copies of one photograph, the one to keep, and the pictures that must never be taken for them."""
 
-import io
 import os
 import pickle
 import shutil
@@ -8,99 +7,88 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from attnindex.vision.grading import gradients_by_block_offset, measure_grade
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 from scipy import ndimage
-from skimage import data
 
 from attnindex import Index
 from attnindex.duplicates.candidates import candidate_pairs
 from attnindex.duplicates.groups import Tournament
 from attnindex.duplicates.pixels import local_range
-from attnindex.images import Picture
 from attnindex.vision.keypoints.signatures import MIRRORED_BITS
 from tests.support.prints import cover, photo, rectangle, table
+from tests.support.versions import CUP, PHOTOS, lettered, reopened, saved
 
 pytestmark = pytest.mark.prebuilt
 
 
-PHOTOS = [Image.fromarray(getattr(data, name)()) for name in ("coffee", "astronaut", "chelsea", "rocket")]
-CUP = PHOTOS[0]
-
-
-def saved(picture, format="JPEG", **options):
-    picture.save(file := io.BytesIO(), format, **{"quality": 92, **options})
-    return file.getvalue()
-
-
-def lettered(picture, text="PROOF"):
-    picture = picture.copy()
-    ImageDraw.Draw(picture).text((90, 170), text, "white", font_size=48)
-    return picture
-
-
-@pytest.fixture
-def new(tmp_path):
-    def index_of(pictures, *, files=False, **options):
-        folder = tmp_path / str(len(list(tmp_path.iterdir())))
-        folder.mkdir()
-        index = Index.open(folder / "i.attn", **options)
-        for key, picture in pictures.items():
-            (folder / key).write_bytes(content := picture if isinstance(picture, bytes) else saved(picture))
-            index.add(folder / key if files else content, key, {"key": key})
-        return index
-
-    return index_of
-
-
 COPIES = {
     "smaller": lambda p: p.reduce(2),
-    "more compressed": lambda p: saved(Image.open(io.BytesIO(saved(p, quality=20))), "PNG"),
+    "more compressed": lambda p: saved(reopened(saved(p, quality=20)), "PNG"),
+    "saved again": lambda p: saved(reopened(saved(p)), quality=99),
     "less sharp": lambda p: p.filter(ImageFilter.GaussianBlur(1.6)),
     "a crop": lambda p: p.crop((70, 20, 440, 280)),
     "padded": lambda p: ImageOps.expand(p, (0, 150), (20, 20, 24)),
+    "mirrored": ImageOps.mirror,
+    "turned": lambda p: p.rotate(270, expand=True),
+    "mirrored, turned, smaller": lambda p: p.transpose(Image.Transpose.TRANSPOSE).reduce(2),
+    "stretched, smaller": lambda p: p.resize((300, 300)),
+    "enlarged": lambda p: p.resize((1200, 800), Image.BICUBIC),
+    "the same pixels": lambda p: saved(reopened(saved(p)), "PNG"),
     "the same bytes": lambda p: p,
 }
 
 
-@pytest.mark.parametrize("files", [False, True])
 @pytest.mark.parametrize("reason", COPIES)
 @pytest.mark.slow
-def test_the_original_leads_each_kind_of_copy(new, reason, files):
-    found = new({"a": CUP, "b": COPIES[reason](CUP), "other": PHOTOS[1]}, files=files).duplicates()
+def test_the_original_leads_each_kind_of_copy_and_the_reason_names_it(new, reason):
+    found = new({"a": CUP, "b": COPIES[reason](CUP), "other": PHOTOS[1]}).duplicates()
     assert (found, found.reasons, found.match) == ([["a", "b"]], {"b": reason}, "copy")
     assert pickle.loads(pickle.dumps(found)).reasons == found.reasons
 
 
-@pytest.mark.parametrize(
-    "change", [ImageOps.mirror, lambda p: p.rotate(270, expand=True), lambda p: p.resize((300, 300))]
-)
-def test_mirrored_turned_and_stretched_copies_are_found(new, change):
-    assert list(map(sorted, new({"a": CUP, "b": change(CUP)}).duplicates())) == [["a", "b"]]
-
-
-def test_an_enlargement_and_an_export_stand_behind_the_original(new):
-    exif = Image.Exif()
-    exif[0x010F] = "Maker"
-    larger = new({"a": CUP.resize((1200, 800), Image.BICUBIC), "b": CUP}, files=True).duplicates()
-    export = new({"a": saved(CUP, quality=98), "b": saved(CUP, exif=exif)}).duplicates()
-    assert larger == export == [["b", "a"]]
-    assert (larger.reasons, export.reasons) == ({"a": "enlarged"}, {"a": "further from the camera's file"})
+def test_without_a_file_only_the_same_bytes_are_a_copy_and_a_file_leads(new, tmp_path):
+    index = new({"a": CUP, "b": CUP, "small": CUP.reduce(2)}, files=False)
+    assert index.duplicates() == [["a", "b"]] and index.duplicates(match="edit") == [["a", "b", "small"]]
+    assert index.copies_of(saved(CUP, quality=70)) == [] != index.copies_of(saved(CUP, quality=70), "edit")
+    (tmp_path / "z.jpg").write_bytes(saved(CUP.reduce(2)))
+    index.add(tmp_path / "z.jpg", "z")
+    assert index.duplicates() == [["a", "b"], ["z", "small"]]
+    assert index.duplicates(match="edit") == [["z", "small", "a", "b"]]
 
 
 def test_a_sharp_crop_is_not_lost_to_a_thumbnail_of_the_whole(new):
-    assert new({"whole": CUP.reduce(2), "crop": CUP.crop((100, 50, 500, 350))}, files=True).duplicates() == []
+    assert new({"whole": CUP.reduce(2), "crop": CUP.crop((100, 50, 500, 350))}).duplicates() == []
 
 
-@pytest.mark.parametrize("previews", [True, False])
-@pytest.mark.parametrize(
-    "edit", [lettered, lambda p: p.point(lambda level: 0.7 * level), lambda p: p.convert("L")]
-)
+EDITS = {
+    "with marks added": lettered,
+    "darker": lambda p: p.point(lambda level: 0.7 * level),
+    "brighter": lambda p: p.point(lambda level: 1.3 * level),
+    "grey": lambda p: saved(p.convert("L"), quality=98),
+}
+
+
+@pytest.mark.parametrize(("files", "previews"), [(True, True), (True, False), (False, True)])
+@pytest.mark.parametrize("reason", EDITS)
 @pytest.mark.slow
-def test_an_edit_is_no_copy(new, edit, previews):
-    index = new({"a": edit(CUP), "b": CUP}, previews=previews)
+def test_an_edit_is_no_copy_and_its_original_leads(new, reason, files, previews):
+    index = new({"a": EDITS[reason](CUP), "b": CUP}, files=files, previews=previews)
     assert index.duplicates() == []
-    assert index.duplicates(match="edit") == index.duplicates(match="shot") == [["b", "a"]]
+    found = index.duplicates(match="edit")
+    assert found == index.duplicates(match="shot") == [["b", "a"]] and found.reasons == {
+        "a": f"an edit: {reason}"
+    }
+
+
+def test_an_edit_is_found_with_neither_file_nor_preview(new):
+    index = new({"a": lettered(CUP), "b": CUP}, files=False, previews=False)
+    assert index.duplicates(match="edit") == [["b", "a"]]
+
+
+def test_a_jpeg_leads_its_brightened_version_though_nothing_is_clipped(new):
+    dim = saved(CUP.point(lambda level: 0.6 * level), quality=80)
+    lifted = saved(reopened(dim).point(lambda level: 1.4 * level), quality=95)
+    assert new({"a": lifted, "b": dim}).duplicates(match="edit") == [["b", "a"]]
 
 
 OUTLINED = {"stroke_width": 3, "stroke_fill": "black"}
@@ -184,14 +172,28 @@ def bill(amount):
 
 
 @pytest.mark.slow
-def test_small_print_is_read_in_the_originals_or_the_pair_is_left_out(new):
+def test_small_print_is_read_in_the_originals(new):
     pages = {"a": saved(bill(135), "PNG"), "b": bill(135).resize((1000, 1415)), "c": saved(bill(185), "PNG")}
-    assert (
-        new(pages, files=True).duplicates()
-        == new(pages, files=True, previews=False).duplicates()
-        == [["a", "b"]]
-    )
-    assert new(pages).duplicates() == []
+    assert new(pages).duplicates() == new(pages, previews=False).duplicates() == [["a", "b"]]
+    assert new(pages, files=False).duplicates() == []
+
+
+@pytest.mark.slow
+def test_another_page_of_one_form_is_no_edit_but_a_stamped_one_is(new):
+    ImageDraw.Draw(stamped := bill(135)).text((700, 1580), "PAID", "red", font_size=90)
+    index = new({"a": bill(135), "other": bill(4078), "stamped": stamped})
+    assert index.duplicates(match="edit") == [["a", "stamped"]]
+
+
+@pytest.mark.parametrize("quality", [20, 40, 70])
+@pytest.mark.slow
+def test_a_recompressed_scan_is_known_but_not_with_another_digit(new, quality):
+    def scan(amount):
+        grain = np.random.default_rng(0).normal(0, 3, (1754, 1240, 1))
+        return saved(Image.fromarray((np.asarray(bill(amount)) + grain).clip(0, 255).astype(np.uint8)))
+
+    index = new({"a": scan(135), "b": scan(185)})
+    assert [hit.key for hit in index.copies_of(saved(reopened(scan(135)), quality=quality))] == ["a"]
 
 
 def frame(step, blur=0):
@@ -208,6 +210,22 @@ def test_a_burst_is_grouped_only_as_shots_with_the_sharpest_first(new):
     assert index.duplicates(match="shot") == [["b", "a", "c"]]
 
 
+@pytest.mark.slow
+def test_a_fixed_camera_shows_one_scene_wherever_people_stand(new):
+    frames = {"a": CUP.copy(), "b": CUP.copy()}
+    for picture, places in zip(frames.values(), [(40, 260), (150, 470)], strict=True):
+        for x in places:
+            picture.paste(PHOTOS[1].crop((100, 20, 330, 500)).resize((60, 130)), (x, 200))
+    assert new(frames).duplicates(match="edit") == [] and len(new(frames).duplicates(match="shot")) == 1
+
+
+def test_two_cards_of_one_game_are_no_shots(new):
+    cards = {"a": card(0, 40), "b": card(1, 40)}
+    for picture, art in zip(cards.values(), PHOTOS[2:], strict=True):
+        picture.paste(art.resize((200, 90)), (16, 12))
+    assert new(cards).duplicates(match="shot") == []
+
+
 WALL = cover(2, (900, 600))
 OTHER_PICTURES = {
     "another angle": (
@@ -218,12 +236,6 @@ OTHER_PICTURES = {
     "another title": (title_page("COFFEE"), title_page("BRIDGES")),
     "blank pages": (Image.new("RGB", (400, 560), "white"),) * 2,
     "one frame": tuple(photo(WALL, (PHOTOS[n], rectangle((150, 100, 750, 500)))) for n in (2, 3)),
-    **{
-        f"one first {format}": [
-            saved(CUP, format, save_all=True, append_images=[p.resize(CUP.size)]) for p in PHOTOS[2:]
-        ]
-        for format in ("TIFF", "GIF", "PNG", "WEBP")
-    },
 }
 
 
@@ -294,7 +306,7 @@ def test_only_distinct_unchanged_files_are_listed(tmp_path):
         assert {hit.key for hit in index.copies_of(real)} == {str(copy), str(small), str(gone)}
         for file in real, copy, tmp_path / "s hard link.jpg":
             file.unlink()
-        assert not any(str(small) in group for group in index.duplicates())
+        assert index.duplicates() == index.duplicates(match="shot") == []
 
 
 @pytest.mark.slow
@@ -340,28 +352,22 @@ def test_candidate_pairs_are_those_that_share_signatures_as_they_are_or_mirrored
     assert candidate_pairs(signatures) == [[3, 7], [50, 200]]
 
 
-def test_local_range_and_block_gradients_equal_plain_references():
-    pixels = np.random.default_rng(0).integers(0, 30, (33, 41, 3), np.uint8)
-    green = pixels[..., 1].astype(np.float32)
-    expected = ndimage.maximum_filter(green, 7, mode="nearest") - ndimage.minimum_filter(
-        green, 7, mode="nearest"
+def test_local_range_equals_a_plain_reference():
+    grey = np.random.default_rng(0).integers(0, 30, (33, 41)).astype(np.float32)
+    highest, lowest = (
+        each(grey, 7, mode="nearest") for each in (ndimage.maximum_filter, ndimage.minimum_filter)
     )
-    np.testing.assert_array_equal(local_range(green, 3), expected)
-    across, down = (
-        abs(np.diff(green, axis=axis))[:32, :40].clip(max=12).sum(axis=1 - axis) for axis in (1, 0)
-    )
-    np.testing.assert_array_equal(
-        gradients_by_block_offset(pixels) - 1, [steps.reshape(-1, 8).sum(axis=0) for steps in (across, down)]
-    )
+    np.testing.assert_array_equal(local_range(grey, 3), highest - lowest)
 
 
-def test_damage_grows_with_compression_and_with_a_palette():
-    def damage(content):
-        return measure_grade(
-            Picture(np.asarray(Image.open(io.BytesIO(content)).convert("RGB")), CUP.size)
-        ).damage
-
-    clean, fair, poor, palette = map(
-        damage, [saved(CUP, "PNG"), saved(CUP, quality=60), saved(CUP, quality=15), saved(CUP, "GIF")]
-    )
-    assert clean < fair < poor and palette > clean + 30
+def test_differences_mark_what_changed_and_not_size_or_compression(new):
+    versions = {"small": saved(CUP.reduce(2), quality=60), "grey": CUP.convert("L"), "marked": lettered(CUP)}
+    index = new({"a": CUP, "same": CUP, "crop": CUP.crop((300, 0, 600, 400)), "other": PHOTOS[1], **versions})
+    assert not any(index.differences(key, "a").any() for key in ("same", "small", "crop"))
+    assert index.differences("grey", "a").mean() > 0.8 and index.differences("other", "a") is None
+    rows, columns = np.nonzero(index.differences("marked", "a"))
+    assert 85 < rows.min() < rows.max() < 125 and 40 < columns.min() < 60 < 120 < columns.max() < 145
+    whole = index.differences("a", "crop")
+    assert whole[:, :155].all() and not whole[:, 165:].any()
+    fileless = new({"a": CUP, **versions}, files=False)
+    assert not fileless.differences("small", "a").any() and fileless.differences("grey", "a").mean() > 0.8

@@ -280,3 +280,20 @@ def test_without_a_preview_a_key_searches_and_only_an_unchanged_original_gives_p
         ]
         assert client.get(f"/t/api/explain?id={id}&why={id}").json["score"] > 0.9
         assert "has changed" in client.get(f"/t/api/objects?id={id}").json["error"]
+
+
+def test_a_deleted_file_is_no_longer_the_one_to_keep(index, client, tmp_path):
+    for step in 1, 2, 3:
+        Image.fromarray(data.astronaut()).reduce(step).save(tmp_path / f"{step}.jpg")
+        index.add(tmp_path / f"{step}.jpg", str(step))
+
+    def listed():
+        return [
+            [card["key"] for card in group] for group in finished(client, "/t/api/duplicates").json["items"]
+        ]
+
+    assert listed() == [["1", "2", "3"]]
+    (tmp_path / "1.jpg").unlink()
+    assert listed() == [["2", "3"]]
+    (tmp_path / "2.jpg").write_bytes(jpeg(data.rocket()))
+    assert listed() == []

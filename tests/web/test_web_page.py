@@ -51,7 +51,8 @@ def folder(tmp_path_factory):
         poster = Image.fromarray(data.astronaut())
         poster.save(folder / "poster.jpg")
         index.add(folder / "poster.jpg")
-        index.add(poster.reduce(2), key="thumbnail")
+        poster.reduce(2).save(folder / "thumbnail.jpg")
+        index.add(folder / "thumbnail.jpg", key="thumbnail")
         ImageDraw.Draw(poster).text(CAPTION[:2], "SAMPLE", "white", font_size=40, stroke_width=2)
         index.add(poster, key="captioned")
         for album, pixels in ("Café", data.horse()), ("Zoo", data.page()):
@@ -518,8 +519,10 @@ def test_duplicates_stand_side_by_side_with_their_sizes(page):
     settle(page)
     large, small = page.locator(".group").filter(has_text="poster.jpg").locator(".card").all()
     expect(large).to_contain_text(re.compile(r"poster.jpg512 × 512 · \d+ KBKeep"))
-    expect(small).to_have_text("thumbnail256 × 256smallerCompare")
+    expect(small).to_have_text(re.compile(r"thumbnail256 × 256 · \d+ KBsmallerCompare"))
     assert large.bounding_box()["y"] == small.bounding_box()["y"]
+    button(small, "Compare").click()
+    expect(page.locator("#why")).to_contain_text("Apart from size and compression")
 
 
 def test_wider_levels_of_duplicates_hold_edits_and_show_where_they_differ(page):
