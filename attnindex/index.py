@@ -400,7 +400,7 @@ class Index:
         *,
         progress: Progress | None = None,
     ) -> MoveReport:
-        """Move the spare files that `duplicates` found to `folder` with their sidecars, and remove their keys.
+        """Move the spares that `duplicates` found to `folder` with their sidecars, and remove their keys.
 
         Each is first checked against its group's first file again. Nothing is deleted or overwritten.
         """

@@ -132,7 +132,9 @@ def _as_copy_or_edit(first: Version, second: Version, verdict: Verdict, level: M
         return None
     marked = _screenshot(pair)
     marked = comparison.marked_picture() if marked is None else marked
-    return Relation(lead_of_edits(pair, marked), [edit_reason(pair, at, marked) for at in (0, 1)], verdict)
+    lead = lead_of_edits(pair, marked)
+    marked = None if marked == lead else marked  # Then it was no mark.
+    return Relation(lead, [edit_reason(pair, at, marked) for at in (0, 1)], verdict)
 
 
 def _is_other_picture(pair: Pair) -> bool:

@@ -12,6 +12,7 @@ from attnindex.images.contents import Kind
 MAX_GREY_SATURATION = 0.4  # A picture with less than this fraction of the other's saturation has lost colour.
 CLIPPING_MARGIN = 4  # Compression scatters clipped pixels over this many levels next to black and white.
 MIN_CLIPPED_FRACTION = 0.005  # A filter has cut off the tones if it clipped this much more of the picture.
+MIN_UNBLURRED_GAIN = 1.5  # A blur in one picture raises the other's `Sharpness.gain` above this, and no mark does.
 MIN_WIDER_RANGE = 1.04  # A range of tones that is this many times the other's is not so by chance.
 MASTER_FACTS = {
     Kind.RAW,
@@ -30,7 +31,11 @@ def _merits(pair: Pair, marked: int | None) -> Iterator[list[bool]]:
     """Yield whether each picture has a merit, the weightiest first. Later ones may never be measured."""
     both = 0, 1
     facts = [version.contents.facts if version.contents else frozenset() for version in pair.versions]
-    yield [at != marked for at in both]
+    # Detail that a filter or a blur has wiped out of one picture can pass for a mark on the other.
+    is_doubtful = marked is not None and (abs(tone_shift(pair, 0)) > pixels.MAX_TONE_SHIFT or pair.sharpness[marked].gain > MIN_UNBLURRED_GAIN)
+    is_unmarked = [at != marked for at in both]
+    if not is_doubtful:
+        yield is_unmarked
     yield [surround == Surround.CONTENT for surround in pair.surrounds]
     yield [not is_grey(pair, at) for at in both]
     yield [any(fact.kind in MASTER_FACTS for fact in each) for each in facts]
@@ -42,6 +47,7 @@ def _merits(pair: Pair, marked: int | None) -> Iterator[list[bool]]:
     yield [facts[at] > facts[1 - at] for at in both]
     yield [surround != Surround.PADDING for surround in pair.surrounds]
     yield [each.gain > spares.MIN_FINER_RATIO for each in pair.sharpness]
+    yield is_unmarked
     yield [pair.is_larger(at) for at in both]
 
 
@@ -73,6 +79,12 @@ def _tone_curve(source: Image.Image, target: Image.Image) -> list[int]:
     """Return the look-up table that gives a grey `source` the histogram of `target`."""
     ours, theirs = (np.cumsum(each.histogram()) - np.divide(each.histogram(), 2) for each in (source, target))
     return np.rint(np.interp(ours, theirs, np.arange(256))).astype(int).tolist()
+
+
+def tone_shift(pair: Pair, at: int) -> float:
+    """Return by how many levels a picture is brighter than the other. The median leaves out any marks."""
+    ours, theirs = (np.asarray(pair.overlaps[each].convert("L"), np.int16) for each in (at, 1 - at))
+    return float(np.median(ours - theirs))
 
 
 def is_grey(pair: Pair, at: int) -> bool:

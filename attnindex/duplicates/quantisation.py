@@ -12,6 +12,7 @@ BLOCK = 8  # JPEG codes square blocks of this many pixels a side.
 MIN_SHOWN_STEP = 4  # A finer lattice is lost in the rounding of the pixels.
 MAX_SHOWN_QUALITY = 95  # Above this, few of libjpeg's steps are that coarse.
 CHANCE_DEVIATIONS = 2.0  # A fit is lowered by this many standard errors, since few points may fit by chance.
+SEARCHED_BLOCKS = 256  # This many blocks are enough to show a table.
 MIN_LATTICE_FIT = 0.45  # A picture that fits a lattice this well was once stored with its steps.
 
 _FREQUENCIES, _PLACES = np.ogrid[:BLOCK, :BLOCK]
@@ -55,6 +56,9 @@ def resampled_steps(steps: np.ndarray, scales: np.ndarray) -> np.ndarray:
 
 def earlier_steps(coefficients: np.ndarray) -> np.ndarray:
     """Return the coarsest of libjpeg's tables that a picture shows, even if it was saved again; or zeros."""
+    coefficients = coefficients.reshape(-1, BLOCK * BLOCK)
+    # The fit is over the most detailed blocks, which saves time.
+    coefficients = coefficients[np.argsort(abs(coefficients[:, 1:]).sum(axis=1))[-SEARCHED_BLOCKS:]]
     fits: list[tuple[float, np.ndarray]] = []
     for steps in _standard_tables():
         fit = lattice_fit(coefficients, steps)

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
 from attnindex.duplicates import pixels, spares
-from attnindex.duplicates.leads import is_grey
+from attnindex.duplicates.leads import is_grey, tone_shift
 from attnindex.duplicates.pairs import MAX_ROUNDED_SCALE, Pair, Surround
 from attnindex.images.contents import Fact, Kind
 
@@ -69,8 +67,7 @@ def _compression(pair: Pair, spare: int) -> str:
 
 def _tones(pair: Pair, member: int, *, is_marked: bool) -> Iterator[str]:
     ours, theirs = pair.overlaps[member], pair.overlaps[1 - member]
-    # The median leaves out the marks.
-    shift = np.median(np.subtract(ours.convert("L"), theirs.convert("L"), dtype=np.int16))
+    shift = tone_shift(pair, member)
     if abs(shift) > pixels.MAX_TONE_SHIFT:
         yield "brighter" if shift > 0 else "darker"
     elif not is_marked and pixels.has_other_tones(ours, theirs):

@@ -34,10 +34,7 @@ BLUR_PASSES = 1, 2, 9  # A filter mixes the picture with its blurs, each of so m
 FILTER_MARGIN = 12  # The widest blur reaches this many pixels.
 MAX_FILTERED_EXCESS = 0.5  # A filter is assumed only if it leaves no more than this fraction of the excess.
 PIXEL_ROUNDING = 0.5  # Rounding to whole grey levels moves a coefficient by up to about this much.
-MIN_SHARED_GRID_FIT = (
-    0.6  # A source that fits its own lattice this well in the target's blocks has those too.
-)
-MIN_IMPRINT_STEP_RATIO = 2.4  # The source's steps must then be this many times finer to show an imprint.
+MIN_IMPRINT_STEP_RATIO = 2.4  # On a shared grid, only steps this many times finer show an imprint.
 MIN_RESAVED_RATIO = 1.2  # Earlier steps that are no coarser than this may be the stated ones, misjudged.
 KERNELS = (
     Image.Resampling.BICUBIC,
@@ -169,7 +166,7 @@ def reproduce(
     predictions = [block_dct(each.predict(sample)) for each in (plain, filtered)]
     theirs = _stated_steps(source).reshape(BLOCK, BLOCK)
     theirs = (theirs.T if registration.transposed else theirs).ravel()
-    shares_grid = lattice_fit(predictions[0], theirs) > MIN_SHARED_GRID_FIT
+    shares_grid = _shares_grid(target, source, snapped)
     # Two JPEGs of one picture may have rounded it in opposite directions, unless their lattice is the same.
     shares_lattice = shares_grid and (theirs == wanted.steps).all()
     slack = 0 if shares_lattice else resampled_steps(theirs, abs(registration.scale)) / 2
@@ -188,6 +185,13 @@ def reproduce(
         is_resaved=wanted.is_resaved,
         sharpness=relative_sharpness(Image.fromarray(wanted.crop(sample)), sharpest)[0],
     )
+
+
+def _shares_grid(target: Version, source: Version, snapped: Registration) -> bool:
+    """Tell whether the source's JPEG blocks lie exactly on the target's."""
+    assert target.contents and source.contents
+    origin = np.multiply(source.contents.grid[:: -1 if snapped.transposed else 1], snapped.scale) + snapped.shift
+    return bool((abs(snapped.scale) == 1).all() and not ((origin - target.contents.grid) % BLOCK).any())
 
 
 def _stated_steps(version: Version) -> np.ndarray:

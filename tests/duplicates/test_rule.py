@@ -110,8 +110,10 @@ def test_a_spare_is_held_by_its_keeper_and_a_plainly_held_file_is_a_spare(new, s
     groups = new({key: recipe.encode() for key, recipe in recipes.items()}).duplicates()
     for keeper, *spares in groups:
         assert all(recipes[keeper].holds(recipes[spare]) for spare in spares), recipes
-    # Further frames and deep samples are shown to be held only where they are coded alike.
+    # Further frames and deep samples are shown to be held only where they are coded alike. In a JPEG,
+    # a clip and the frames before it count as one.
     kept = [recipe for key, recipe in recipes.items() if key not in groups.reasons]
+    kept = [each for each in kept if not (each.format == "JPEG" and each.extras >= {"frames", "clip"})]
     plain = [recipe for recipe in kept if not recipe.extras & {"frames", "depth"}]
     assert not [(keeper, each) for each in plain for keeper in kept if keeper != each and keeper.holds(each)]
 
