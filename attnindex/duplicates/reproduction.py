@@ -190,7 +190,9 @@ def reproduce(
 def _shares_grid(target: Version, source: Version, snapped: Registration) -> bool:
     """Tell whether the source's JPEG blocks lie exactly on the target's."""
     assert target.contents and source.contents
-    origin = np.multiply(source.contents.grid[:: -1 if snapped.transposed else 1], snapped.scale) + snapped.shift
+    origin = (
+        np.multiply(source.contents.grid[:: -1 if snapped.transposed else 1], snapped.scale) + snapped.shift
+    )
     return bool((abs(snapped.scale) == 1).all() and not ((origin - target.contents.grid) % BLOCK).any())
 
 
