@@ -87,7 +87,7 @@ class Companions:
 
     def _listing(self, folder: Path) -> dict[str, list[str]]:
         if folder not in self._listings:
-            self._listings[folder] = listing = defaultdict(list)
+            self._listings[folder] = listing = defaultdict[str, list[str]](list)
             with suppress(OSError):
                 for file in folder.iterdir():
                     listing[folded(file.name)].append(file.name)

@@ -11,11 +11,11 @@ from attnindex.images.contents import Kind
 
 MAX_GREY_SATURATION = 0.4  # A picture with less than this fraction of the other's saturation has lost colour.
 CLIPPING_MARGIN = 4  # Compression scatters clipped pixels over this many levels next to black and white.
-MIN_CLIPPED_FRACTION = 0.005  # A filter has cut off the tones if it clipped this much more of the picture.
+MIN_CLIPPED_FRACTION = 0.0005  # A filter has cut off the tones if it clipped this much more of the picture.
 MIN_UNBLURRED_GAIN = (
     1.5  # A blur in one picture raises the other's `Sharpness.gain` above this, and no mark does.
 )
-MIN_WIDER_RANGE = 1.04  # A range of tones that is this many times the other's is not so by chance.
+MIN_WIDER_RANGE = 1.2  # A range of tones this many times the other's was hardly made by brightening.
 MASTER_FACTS = {
     Kind.RAW,
     Kind.DEPTH,
@@ -66,7 +66,7 @@ def _merits_of_tones(pair: Pair) -> Iterator[list[bool]]:
         yield [spares.was_made_from(toned[at], toned[1 - at]) for at in (0, 1)]
     # Darkening moves clipped highlights away from white, so clipping counts only where detail was lost to it.
     saved = [_detail_under_clipping(levels[at], levels[1 - at]) for at in (0, 1)]
-    yield [saved[at] > saved[1 - at] + MIN_CLIPPED_FRACTION for at in (0, 1)]
+    yield [saved[at] > 2 * saved[1 - at] + MIN_CLIPPED_FRACTION for at in (0, 1)]
     yield is_wider
 
 
@@ -76,7 +76,7 @@ def _detail_under_clipping(picture: np.ndarray, other: np.ndarray) -> float:
     for ours, theirs in (picture, other), (255 - picture, 255 - other):
         under = ours[theirs > 255 - CLIPPING_MARGIN]
         if under.size:
-            fraction += (under < np.percentile(under, 90) - 2 * CLIPPING_MARGIN).sum() / picture.size
+            fraction += (under < np.percentile(under, 98) - 3 * CLIPPING_MARGIN).sum() / picture.size
     return fraction
 
 

@@ -164,8 +164,8 @@ def reproduce(
     model = filtered if filtered_excess < MAX_FILTERED_EXCESS * plain_excess else plain
 
     predictions = [block_dct(each.predict(sample)) for each in (plain, filtered)]
-    theirs = _stated_steps(source).reshape(BLOCK, BLOCK)
-    theirs = (theirs.T if registration.transposed else theirs).ravel()
+    table = _stated_steps(source).reshape(BLOCK, BLOCK)
+    theirs = (table.T if registration.transposed else table).ravel()
     shares_grid = _shares_grid(target, source, snapped)
     # Two JPEGs of one picture may have rounded it in opposite directions, unless their lattice is the same.
     shares_lattice = shares_grid and (theirs == wanted.steps).all()

@@ -63,7 +63,7 @@ class Version:
 
     @cached_property
     def original(self) -> Rendition | None:
-        return self.contents and Rendition(self.contents.pixels, self.frame)
+        return Rendition(self.contents.pixels, self.frame) if self.contents else None
 
     @cached_property
     def alpha(self) -> Rendition | None:

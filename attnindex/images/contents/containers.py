@@ -76,7 +76,7 @@ def read_container(name: str, data: bytes) -> Container:
 def _read_jpeg(name: str, data: bytes) -> Container:
     image = jpeg.open_jpeg(data)
     table = image.quantization.get(image.layer[0][3])
-    found = Container(is_lossless=table is None, steps=table and np.reshape(table, (8, 8)))
+    found = Container(is_lossless=table is None, steps=np.reshape(table, (8, 8)) if table else None)
     found.has_reduced_chroma = len({layer[1:3] for layer in image.layer}) > 1
     parts = [(marker[1], data[start + 2 : end]) for marker, start, end in jpeg.segments(data)]
     # Pillow cannot join Photoshop's resources if they span several segments.
