@@ -58,10 +58,8 @@ def set_aside(
 ) -> MoveReport:
     store.check_writable()
     pairs = [(keeper, spare) for keeper, *spares in groups for spare in spares]
-    mover, counter = (
-        _Mover(store, Journal(Path(absolute_path(folder)))),
-        ProgressCounter(progress, len(pairs)),
-    )
+    mover = _Mover(store, Journal(Path(absolute_path(folder))))
+    counter = ProgressCounter(progress, len(pairs))
     for keeper, spare in pairs:
         try:
             mover.set_aside(keeper, spare)
@@ -127,14 +125,9 @@ class _Mover:
             raise _Refusal("it is a link")
         if any(each.box for each in entries):
             raise _Refusal("an object in it is stored by its box")
-        if keeper.entry.digest != spare.entry.digest:
-            relation = relate(keeper, spare, MatchLevel.copy)
-            if not (relation and relation.reasons[1]):
-                raise _Refusal(
-                    "its keeper is not shown to hold all of it"
-                    if keeper.contents and spare.contents
-                    else _CHANGED
-                )
+        if not _is_spare(spare, keeper):
+            are_there = keeper.contents and spare.contents
+            raise _Refusal("its keeper is not shown to hold all of it" if are_there else _CHANGED)
         # Comparing takes a while, so the files are read once more.
         if not (keeper.entry.path and read_original(keeper.entry) and read_original(spare.entry)):
             raise _Refusal(_CHANGED)
@@ -165,6 +158,15 @@ class _Mover:
             raise
         for file in files:
             self.report.add(file, folder / file.name)
+
+
+def _is_spare(spare: Version, keeper: Version) -> bool:
+    """Judge a pair as `duplicates` does, which takes the two in the order of their digests."""
+    if spare.entry.digest == keeper.entry.digest:
+        return True
+    first, second = sorted((spare, keeper), key=lambda version: version.entry.digest)
+    relation = relate(first, second, MatchLevel.copy)
+    return bool(relation and relation.reasons[spare is second])
 
 
 def _is_same_path(first: str, second: str) -> bool:

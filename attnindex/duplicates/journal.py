@@ -102,7 +102,7 @@ def move_back(aside: Path, home: Path) -> bool:
             _partial(path).unlink()
     if not os.path.lexists(aside):
         return False
-    if home.is_file() and not home.is_symlink() and filecmp.cmp(aside, home, shallow=False):
+    if home.is_file() and home.resolve() != aside.resolve() and filecmp.cmp(aside, home, shallow=False):
         aside.unlink()  # A kill has left the file under both names.
     else:
         move(aside, home)

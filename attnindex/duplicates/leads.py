@@ -10,8 +10,9 @@ from attnindex.duplicates.pairs import Pair, Surround
 from attnindex.images.contents import Kind
 
 MAX_GREY_SATURATION = 0.4  # A picture with less than this fraction of the other's saturation has lost colour.
-CLIPPING_MARGIN = 4  # Compression scatters clipped pixels over this many levels next to black and white.
-MIN_CLIPPED_FRACTION = 0.0005  # A filter has cut off the tones if it clipped this much more of the picture.
+CLIPPING_MARGIN = 4  # Compression scatters clipped pixels over this many levels below white.
+MIN_CLIPPED_FRACTION = 0.001  # Fewer clipped samples than this say nothing.
+MIN_CLIPPED_RANGE = 12  # Brightening has cut off highlights if they span this many levels in the original.
 MIN_UNBLURRED_GAIN = (
     1.5  # A blur in one picture raises the other's `Sharpness.gain` above this, and no mark does.
 )
@@ -65,19 +66,16 @@ def _merits_of_tones(pair: Pair) -> Iterator[list[bool]]:
         toned = [pair.reproduce(at, _tone_curve(greys[1 - at], greys[at])) for at in (0, 1)]
         yield [spares.was_made_from(toned[at], toned[1 - at]) for at in (0, 1)]
     # Darkening moves clipped highlights away from white, so clipping counts only where detail was lost to it.
-    saved = [_detail_under_clipping(levels[at], levels[1 - at]) for at in (0, 1)]
-    yield [saved[at] > 2 * saved[1 - at] + MIN_CLIPPED_FRACTION for at in (0, 1)]
+    yield [_has_detail_under_clipping(levels[at], levels[1 - at]) for at in (0, 1)]
     yield is_wider
 
 
-def _detail_under_clipping(picture: np.ndarray, other: np.ndarray) -> float:
-    """Return the fraction of `picture` that has tones of its own where `other` is plain black or white."""
-    fraction = 0.0
-    for ours, theirs in (picture, other), (255 - picture, 255 - other):
-        under = ours[theirs > 255 - CLIPPING_MARGIN]
-        if under.size:
-            fraction += (under < np.percentile(under, 98) - 3 * CLIPPING_MARGIN).sum() / picture.size
-    return fraction
+def _has_detail_under_clipping(picture: np.ndarray, other: np.ndarray) -> bool:
+    """Tell whether `picture` has tones of its own where a channel of `other` is clipped at white."""
+    under = picture[other > 255 - CLIPPING_MARGIN]
+    if under.size < MIN_CLIPPED_FRACTION * picture.size:
+        return False
+    return bool(np.ptp(np.percentile(under, (25, 98))) > MIN_CLIPPED_RANGE)
 
 
 def _tone_curve(source: Image.Image, target: Image.Image) -> list[int]:

@@ -24,13 +24,14 @@ def edit_reason(pair: Pair, member: int, marked: int | None) -> str:
         words = ["with marks added" if marked == member else "without the marks"]
     else:
         words = [*_geometry(pair, member)]
-    words += [*_tones(pair, member, is_marked=marked is not None), *_holdings(pair, member)]
-    if not pair.has_files:
-        return "an edit: " + (", ".join(words) or "there is no file to compare")
-    if not words:
+    tones = [*_tones(pair, member, is_marked=marked is not None)]
+    if marked is None and not tones and pair.has_files and not spares.holds_pixels(pair, 1 - member):
         is_held = spares.holds_detail(pair, 1 - member)
-        words = [*_sharpness(pair, member)] or ["changed in places" if is_held else "with detail of its own"]
-    return "an edit: " + ", ".join(words)
+        words += ["changed in places" if is_held else "with detail of its own"]
+    words += [*tones, *_holdings(pair, member)]
+    return "an edit: " + (
+        ", ".join(words) or ("the same picture" if pair.has_files else "no file to compare")
+    )
 
 
 def _geometry(pair: Pair, member: int) -> Iterator[str]:
