@@ -36,7 +36,7 @@ MIN_GEOMETRY_LOG_ODDS = -4.0  # Alignments with no more `geometry` than this are
 MIN_DETAIL_LOG_ODDS = -5.0  # Detail almost never rescues a pair with lower log-odds.
 MAX_TOUCHING_GAP = 0.03  # Boxes with a smaller gap than this share of the query's side count as meeting.
 
-_CHANGED_WORD = FEATURES["detail"].index("changed_word")
+_SAME_AREA = FEATURES["detail"].index("same_area")
 
 
 class Rival(NamedTuple):
@@ -98,9 +98,9 @@ class Verdict:
         return self.confidence >= MIN_VERIFIED_CONFIDENCE
 
     @property
-    def shows_other_print(self) -> bool:
-        """Whether what speaks against it is a rival or a changed word, and not merely a poor view."""
-        return self.rival is not None or (self.change is not None and self.features[_CHANGED_WORD] > 0)
+    def same_share(self) -> float:
+        """The share of the stored picture in which there is print that the query agrees with."""
+        return 0.0 if self.change is None else math.expm1(self.features[_SAME_AREA]) / self.change[0].size
 
     @cached_property
     def stored(self) -> Keypoints:
