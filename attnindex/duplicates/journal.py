@@ -16,9 +16,8 @@ from attnindex.ingest.folders import JOURNAL_NAME
 from attnindex.store.files import sync_folder
 from attnindex.store.lmdb.locking import flush
 
-_PARTIAL_PREFIX = (
-    ".attnindex-partial-"  # A file has this and a hash for a name while it is copied to another disk.
-)
+# A file has this and a hash for a name while it is copied to another disk.
+_PARTIAL_PREFIX = ".attnindex-partial-"
 
 
 class Removal(NamedTuple):

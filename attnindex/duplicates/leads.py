@@ -13,16 +13,11 @@ MAX_GREY_SATURATION = 0.4  # A picture with less than this fraction of the other
 CLIPPING_MARGIN = 4  # Compression scatters clipped pixels over this many levels below white.
 MIN_CLIPPED_FRACTION = 0.001  # Fewer clipped samples than this say nothing.
 MIN_CLIPPED_RANGE = 16  # Brightening has cut off highlights if they span this many levels in the original.
-MIN_UNBLURRED_GAIN = (
-    1.5  # A blur in one picture raises the other's `Sharpness.gain` above this, and no mark does.
-)
+# A blur in one picture raises the other's `Sharpness.gain` above this, and no mark does.
+MIN_UNBLURRED_GAIN = 1.5
 MIN_WIDER_RANGE = 1.2  # A range of tones this many times the other's was hardly made by brightening.
-MASTER_FACTS = {
-    Kind.RAW,
-    Kind.DEPTH,
-    Kind.FRAMES,
-    Kind.ATTACHED,
-}  # An export loses these, and never gains them.
+# An export loses these, and never gains them.
+MASTER_FACTS = {Kind.RAW, Kind.DEPTH, Kind.FRAMES, Kind.ATTACHED}
 
 
 def lead_of_edits(pair: Pair, marked: int | None) -> int | None:
@@ -75,7 +70,7 @@ def _has_detail_under_clipping(picture: np.ndarray, other: np.ndarray) -> bool:
     under = picture[other > 255 - CLIPPING_MARGIN]
     if under.size < MIN_CLIPPED_FRACTION * picture.size:
         return False
-    return bool(np.percentile(picture, 99.99) - np.median(under) > MIN_CLIPPED_RANGE)
+    return bool(np.percentile(picture, 99.8) - np.median(under) > MIN_CLIPPED_RANGE)
 
 
 def _tone_curve(source: Image.Image, target: Image.Image) -> list[int]:

@@ -12,9 +12,8 @@ from attnindex.matching.thumbnails import QUERY_SHARE, STORED_SHARE
 from attnindex.matching.verdict import Verdict
 
 MIN_OVERLAP = 0.6  # Two shots of a scene share at least this fraction of each frame.
-MIN_CONFIDENCE = (
-    0.95  # With no rivals to weigh them against, siblings are sometimes verified, but less surely.
-)
+# With no rivals to weigh them against, siblings are sometimes verified, but less surely.
+MIN_CONFIDENCE = 0.95
 MAX_CHANGED_FRACTION = 0.25  # People who move change less of a scene. Another card changes more of its frame.
 MAX_LEVEL_GAP = 15  # A cell has changed if its smoothed grey levels differ by more than this,
 MIN_CELL_CORRELATION = 0.6  # or if its detail correlates less than this.

@@ -20,13 +20,11 @@ from attnindex.geometry.windows import Window, box_of_window
 # Errors are mean squares, in grey levels; see `Reproduction`.
 MAX_MISFIT = 0.05  # A picture that is reproduced has no more misfit than this,
 MAX_PEAK_MISFIT = 1.5  # and none of its regions has more than this.
-EXCESS_PER_TOLERANCE = (
-    30.0  # Heavy compression errs more: both limits grow as much again for this excess of the source.
-)
+# Heavy compression errs more: both limits grow as much again for this excess of the source.
+EXCESS_PER_TOLERANCE = 30.0
 NEGLIGIBLE_EXCESS = 0.02  # So little excess comes from rounding the colours.
-MAX_EXCESS_RATIO = (
-    0.8  # Of two JPEGs of one picture, the coarser has at most this part of the other's excess.
-)
+# Of two JPEGs of one picture, the coarser has at most this part of the other's excess.
+MAX_EXCESS_RATIO = 0.8
 MIN_IMPRINT = 0.12  # An imprint that exceeds the reverse one by this much shows which was made from which.
 MAX_CHILD_EXCESS = 0.3  # A picture with more than this was not made from the other alone.
 MAX_ENLARGED_EXCESS = 1.5  # An enlargement of their common source has less than this beyond the smaller JPEG.

@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-_MAKE = 0x010F  # The camera maker's name.
 _EXIF_IFD = 0x8769  # The offset of the directory that holds the camera's settings.
-_MAKER_NOTE = 0x927C  # The camera maker's private data.
 _SHORT = 3  # The field type of a 16-bit value.
 
 

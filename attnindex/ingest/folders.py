@@ -11,9 +11,8 @@ from attnindex.images import SUFFIXES
 from attnindex.ingest.report import Failure, failure
 from attnindex.ingest.spelling import listed_path
 
-JOURNAL_NAME = (
-    ".attnindex-moves.jsonl"  # A folder that spare files were set aside in has this record of them.
-)
+# A folder that spare files were set aside in has this record of them.
+JOURNAL_NAME = ".attnindex-moves.jsonl"
 # The lower-case names of recycle bins, snapshots and thumbnail caches that do not start with a dot.
 _SYSTEM_FOLDERS = frozenset(
     [

@@ -73,9 +73,8 @@ class BackgroundTasks:
         if not wait([task.future], MAX_WAIT_SECONDS).done:
             raise TaskUnfinished(task.fraction if task is self._tasks.get(name) else None)
         if task is not self._tasks.get(name):
-            return self.result(
-                name, work, fresh=fresh, is_valid=is_valid
-            )  # Another task had to finish first.
+            # Another task had to finish first.
+            return self.result(name, work, fresh=fresh, is_valid=is_valid)
         task.delivered = True
         return task.future.result()
 
