@@ -32,7 +32,6 @@ MIN_ENLARGED_SCALE = 1.3  # Below this ratio of sides, real pixels cannot be tol
 MIN_FINER_RATIO = 1.15  # A measure of `Sharpness` above this shows finer detail, and not mere resampling.
 MIN_REDUCED_RATIO = 3.0  # A picture has this many times the errors of a reduction whose steps are unknown.
 MAX_SMOOTHED_GAIN = 0.985  # WebP, HEIC and AVIF leave at most this much of the finest detail.
-MAX_PALETTE_COLOURS = 256  # A picture with no more colours may have been reduced to a palette.
 MAX_COMPARED_SIDE = 2560  # Larger pictures are searched for local changes a tile at a time.
 
 
@@ -115,11 +114,9 @@ def _holds_degraded(pair: Pair, keeper: int) -> bool:
     if max(ours.sharpness.gain, detail) > MIN_FINER_RATIO:
         ratio = 1 if has_unknown_steps else MIN_REDUCED_RATIO
         return ours.misfit > ratio * theirs.misfit and ours.peak_misfit > ratio * theirs.peak_misfit
-    if pair.is_larger(1 - keeper):
+    if pair.is_larger(1 - keeper) or not has_unknown_steps:
         return False
-    if has_unknown_steps:
-        return is_parent or theirs.sharpness.gain < MAX_SMOOTHED_GAIN < ours.sharpness.gain
-    return _has_palette(member) and not _has_palette(pair.versions[keeper])
+    return is_parent or theirs.sharpness.gain < MAX_SMOOTHED_GAIN < ours.sharpness.gain
 
 
 def _is_enlarged(pair: Pair, at: int) -> bool:
@@ -150,10 +147,6 @@ def _holds_equal_jpeg(pair: Pair, keeper: int) -> bool:
 
 def _has_unknown_steps(version: Version) -> bool:
     return bool(version.contents and not version.contents.is_lossless and version.contents.steps is None)
-
-
-def _has_palette(version: Version) -> bool:
-    return bool(version.original and version.original.image.getcolors(MAX_PALETTE_COLOURS))
 
 
 def _has_local_change(

@@ -245,3 +245,10 @@ def test_two_frames_that_differ_only_in_their_noise_are_no_copies(new):
 def test_another_mask_is_not_held(new):
     flat = on_white(cut_out(PHOTO))
     assert new({str(n): saved(cut_out(flat, n), "PNG") for n in (6, 12)}).duplicates() == []
+
+
+def test_a_lossless_picture_of_few_colours_is_no_spare_of_its_export(new):
+    master = PHOTO.quantize(200).convert("RGB")
+    assert (
+        "master" not in new({"a": saved(master, "WEBP"), "master": saved(master, "PNG")}).duplicates().reasons
+    )
