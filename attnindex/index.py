@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     import numpy as np
 
     from attnindex.duplicates.aside import MoveReport
+    from attnindex.quality.audit import Finding
+    from attnindex.quality.evaluation import Evaluation
     from attnindex.tracking.tracker import Tracker
     from attnindex.vision.query import Query
 
@@ -116,6 +119,13 @@ class Index:
     def __repr__(self) -> str:
         return f"<attnindex.Index {self._store.path!r}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle as the path and the options, with any model that was named and that the file lacks."""
+        self._store.check_open()
+        loaded = self._describer
+        named = loaded if self._pinned and loaded and loaded.model and not loaded.network_weights else None
+        return _reopen, (type(self), self._store.path, self._store.readonly, self._previews, named)
+
     # Adding and removing
 
     def add(
@@ -156,7 +166,8 @@ class Index:
         Parameters
         ----------
         images
-            Images, tuples of `(key, image[, metadata[, box]])`, or a mapping of keys to images.
+            Images, tuples of `(key, image[, metadata[, box]])`, or a mapping of keys to images. Of
+            several that differ under one key, the first is stored and the others fail.
         workers
             The number of threads that describe images; by default one for each core, up to 8.
         executor
@@ -165,6 +176,36 @@ class Index:
             Called with the number of images done, and their total or None.
         """
         return add_many(self._store, *self._adding(), images, workers, executor, progress)
+
+    def add_table(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        image: str | Sequence[str],
+        key: str | None = None,
+        encoding: str | None = None,
+        decimal: str | None = None,
+        workers: int | None = None,
+        progress: Progress | None = None,
+    ) -> Report:
+        """Store the photos that a spreadsheet's CSV or TSV names, with its other columns as metadata.
+
+        Parameters
+        ----------
+        image
+            The column, or columns, of files. Their names are relative to the table's folder.
+        key
+            The column of keys; by default they are the files' paths. A product's further photos get
+            "KEY#2" and so on, and the column is then also kept as a field, for `group_by`.
+        encoding, decimal
+            The table's encoding if it is not Unicode, and its decimal mark if the numbers do not show it.
+        """
+        from attnindex.ingest.products import table_items
+
+        items, failures = table_items(path, image, key, encoding=encoding, decimal=decimal)
+        report = self.add_many(items, workers=workers, progress=progress)
+        report.failed.extend(failures)
+        return report
 
     def sync(
         self,
@@ -507,6 +548,42 @@ class Index:
             matcher = load_matcher(describer.name, CompareOptions(features=features))
             return Groups(group_regions(snapshot, matcher, n, method), preview=self.preview)
 
+    # Knowing what will fail
+
+    def audit(
+        self,
+        *,
+        group_by: Hashable | None = None,
+        where: Where | None = None,
+        progress: Progress | None = None,
+    ) -> list[Finding]:
+        """Return the pictures that are too plain to be verified, or that may be taken for another thing.
+
+        It searches with a simulated photo of each. `group_by` and `where` are as in `identify`.
+        """
+        from attnindex.quality.audit import audit
+
+        with self._reading() as (snapshot, describer):
+            return audit(Filter(snapshot, where), describer, group_by, progress)
+
+    def evaluate(
+        self,
+        photos: Iterable[tuple[ImageInput, Any]],
+        *,
+        group_by: Hashable | None = None,
+        where: Where | None = None,
+        progress: Progress | None = None,
+    ) -> Evaluation:
+        """Measure `identify` on `(image, label)` pairs.
+
+        A label is a key, a value of the field `group_by`, or None for a thing that is not stored.
+        """
+        from attnindex.quality.evaluation import evaluate
+
+        identify = partial(self.identify, group_by=group_by, where=where)
+        with self._store.reading() as snapshot:
+            return evaluate(Filter(snapshot, where), identify, photos, group_by, progress)
+
     # Looking up
 
     def get(self, key: str) -> Entry:
@@ -578,7 +655,7 @@ class Index:
         path: str | os.PathLike[str],
         *,
         where: Where | None = None,
-        previews: bool = False,
+        previews: bool | None = None,
         since: str | os.PathLike[str] | None = None,
         root: str | os.PathLike[str] | None = None,
         overwrite: bool = False,
@@ -592,16 +669,17 @@ class Index:
         ----------
         where, previews
             Ship only the images that pass this filter, as in `query`; and whether with their previews.
+            A patch takes both from `since`, and a whole export has all images and no previews.
         since
             An earlier export. Write only a patch of what has changed since, which `merge` applies.
         root
-            The folder that keys are made relative to. By default it is the one that `since` had, or else
-            the deepest that holds all of them.
+            The folder that keys are made relative to. By default it is that of the last export with
+            this filter, or else the deepest that holds all of them.
         """
         from attnindex.shipping.export import export
 
         options: dict[str, Any] = {"since": since, "root": root, "overwrite": overwrite, "progress": progress}
-        return export(self._store, path, where=where, previews=bool(previews), **options)
+        return export(self._store, path, where=where, previews=previews, **options)
 
     def compact(self) -> None:
         """Give the space of removed images back to the disk. Writers wait meanwhile; readers do not."""
@@ -610,8 +688,8 @@ class Index:
     def merge(self, other: Index | str | os.PathLike[str], *, progress: Progress | None = None) -> Report:
         """Copy in all images of another index of the same preset. They replace any under the same keys.
 
-        `other` may also be the path of a patch from `export`. That is applied in one commit, or refused if
-        it does not follow the export that this index holds. What was added here stays.
+        A whole export or a patch instead makes the catalogue's changes, in one commit, and keeps what was
+        changed here. One that is outdated does nothing, and a patch that skips a release is refused.
         """
         from attnindex.shipping.patches import apply_patch, is_patch
 
@@ -632,10 +710,11 @@ class Index:
         workers: int | None = None,
         progress: Progress | None = None,
     ) -> Report:
-        """Describe every image again, from its original if that is unchanged, or else from its preview.
+        """Describe every image again, from its original if that is unchanged.
 
+        One with no original stays as it is, unless it needs a new description, which its preview then gives.
         Keys and metadata stay. The index changes all at once at the end, or not at all. The report has
-        the keys that previews stood in for in `from_previews`, and images left out for damage in `failed`.
+        the keys that previews stood in for in `from_previews`, and losses to damage in `failed`.
         """
         self._store.check_writable()
         with self._store.reading() as snapshot:
@@ -700,6 +779,12 @@ class Index:
         self._store.check_writable()
         with self._reading() as (_, describer):
             return describer, self._keeps_previews()
+
+
+def _reopen(
+    cls: type[Index], path: str, readonly: bool, previews: bool | None, describer: Describer | None
+) -> Index:
+    return cls(Store(path, readonly=readonly), describer=describer, pinned=bool(describer), previews=previews)
 
 
 def _load_like(snapshot: Snapshot, preset: str | None, model: object) -> Describer:

@@ -1,6 +1,7 @@
 """Commands that change what an index holds."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,13 @@ _bulk = options.together(options.creation, options.workers, options.as_json, opt
     metavar="FILE",
     help="Also add the paths in this file (- is stdin), one a line or each ended by NUL.",
 )
+@click.option("--table", metavar="FILE", help="Add the rows of a spreadsheet's CSV or TSV instead.")
+@click.option(
+    "--image-column", multiple=True, metavar="NAME", help="The table's column of files; repeatable."
+)
+@click.option("--key-column", metavar="NAME", help="The table's column of keys.")
+@click.option("--encoding", metavar="NAME", help="The table's encoding, if it is not Unicode.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The table's decimal mark, if it is unclear.")
 @_bulk
 def add(
     path: str,
@@ -34,6 +42,11 @@ def add(
     box: tuple | None,
     metadata: dict[str, Any] | None,
     files_from: str | None,
+    table: str | None,
+    image_column: tuple[str, ...],
+    key_column: str | None,
+    encoding: str | None,
+    decimal: str | None,
     workers: int | None,
     as_json: bool,
     quiet: bool,
@@ -48,19 +61,30 @@ def add(
       attnindex add photos.attn ~/Pictures cat.jpg
       attnindex add shop.attn mug.jpg --key sku-1 -m shelf=3
       attnindex add shop.attn shelf.jpg --box 40,60,200,180 --key sku-2
+      attnindex add shop.attn --table products.csv --image-column photo --key-column sku
     """
     from attnindex.ingest.folders import expand_paths
+    from attnindex.ingest.products import table_items
 
-    if not images and not files_from:
+    items: Sequence[Any]
+    if table is not None:
+        if not image_column or images or files_from or box or key is not None:
+            raise click.UsageError("--table needs --image-column, and takes no other images, --key or --box")
+        rows, unreadable = table_items(table, image_column, key_column, encoding=encoding, decimal=decimal)
+        items = [(name, file, fields | (metadata or {})) for name, file, fields in rows]
+    elif image_column or key_column or encoding or decimal:
+        raise click.UsageError("--image-column, --key-column, --encoding and --decimal go with --table")
+    elif not images and not files_from:
         raise click.UsageError("name an image or a folder to add")
-    names = [*options.expand_wildcards(images), *(read_file_list(files_from) if files_from else [])]
-    files, unreadable = expand_paths(name for name in names if name != "-")
-    sources = [*files, sys.stdin.buffer] if "-" in names else files
-    if key is not None and len(sources) != 1:
-        raise click.UsageError(f"--key names one image, but there are {len(sources):,}")
+    else:
+        names = [*options.expand_wildcards(images), *(read_file_list(files_from) if files_from else [])]
+        files, unreadable = expand_paths(name for name in names if name != "-")
+        sources = [*files, sys.stdin.buffer] if "-" in names else files
+        if key is not None and len(sources) != 1:
+            raise click.UsageError(f"--key names one image, but there are {len(sources):,}")
+        items = [(key, source, metadata, box) for source in sources]
     index = options.open_index(path, **creation)
     with progress_bar("Adding", quiet=quiet) as progress:
-        items = [(key, source, metadata, box) for source in sources]
         report = index.add_many(items, workers=workers, progress=progress)
     report.failed.extend(unreadable)
     print_report(report, as_json=as_json, quiet=quiet)
@@ -163,8 +187,8 @@ def remove(path: str, keys: tuple[str, ...], as_json: bool) -> None:
 def merge(path: str, others: tuple[str, ...], as_json: bool, quiet: bool) -> None:
     """Copy the images of OTHERS into INDEX, creating it if needed.
 
-    All must have the same preset. Under the same key, the later image replaces the earlier. One of
-    OTHERS may be a patch from `export --since`.
+    All must have the same preset. Under the same key, the later image replaces the earlier. A whole
+    export or a patch makes only its catalogue's changes, and keeps those that were made in INDEX.
 
     \b
     Example:
