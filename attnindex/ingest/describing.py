@@ -8,7 +8,6 @@ from pathlib import Path
 from attnindex.errors import ImageError
 from attnindex.images import (
     Box,
-    Grade,
     Picture,
     Source,
     decode,
@@ -22,7 +21,6 @@ from attnindex.ingest.report import Failure, failure
 from attnindex.store import Entry, Origin, Recipe, Record, pack_metadata
 from attnindex.vision.describer import Describer
 from attnindex.vision.description import Description
-from attnindex.vision.grading import measure_grade
 from attnindex.vision.keypoints.record import Keypoints
 
 
@@ -32,7 +30,7 @@ class DescriptionJob:
 
     Attributes
     ----------
-    preview, size, grade
+    preview, size
         The stored ones, which a rebuild passes on. They are used if there is no `source`.
     keypoints, detail
         Stored ones that are kept, since they are finer than the preview's.
@@ -47,7 +45,6 @@ class DescriptionJob:
     preview: bytes | None = None
     size: tuple[int, int] = (0, 0)
     box: Box | None = None
-    grade: Grade | None = None
     allow_preview: bool = True
     keypoints: Keypoints | None = None
     detail: bytes | None = None
@@ -63,7 +60,6 @@ def job_for(entry: Entry, source: Source | None, preview: bytes | None) -> Descr
         preview=preview,
         size=entry.size,
         box=entry.box,
-        grade=entry.grade,
         allow_preview=entry.has_preview,
     )
 
@@ -123,7 +119,6 @@ def describe_jobs(
             preview=preview,
             box=job.box,
             from_preview=job.source is None,
-            grade=measure_grade(picture) if job.source else job.grade,
         )
         results.append(record)
     return results
