@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from attnindex.demo import TILTED
 from attnindex.demo.scenes import STRANGER, compose_prints, compose_view
