@@ -39,7 +39,7 @@ FEATURES["contest"] = (
     *("own_log_odds", "rival_log_odds", "rivalry", "mask_area", "resolution", "mask_in_view"),
 )
 # Agreeing in detail tells against chance by this much. More would verify strangers that look right by luck.
-AGREEMENT_ODDS = 2.8
+AGREEMENT_ODDS = 2.4
 # Detail raises the thumbnails' log-odds by at most this, so a search knows which pairs it can skip.
 MAX_DETAIL_GAIN = 5.0
 

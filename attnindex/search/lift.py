@@ -12,9 +12,10 @@ from attnindex.matching.confidence import MIN_VERIFIED_LOG_ODDS
 from attnindex.matching.thumbnails import QUERY_ATTENTION, STORED_ATTENTION
 from attnindex.matching.verdict import MIN_GEOMETRY_LOG_ODDS, Verdict
 
-LOG_ODDS_RAMP = (-9, -6, -4, -2, 0, 1, 5), (0.03, 0.1, 0.25, 0.46, 0.85, 0.95, 1)
+LOG_ODDS_RAMP = (-9, -6, -4, -2, -1, 1, 5), (0.03, 0.12, 0.3, 0.62, 0.82, 0.95, 1)
 GEOMETRY_RAMP = (MIN_GEOMETRY_LOG_ODDS, -2.5), (0, 1)
 ATTENTION_RAMP = (0, 0.8), (0, 1)  # The inliers' attention is low on a shared background.
+STAND_IN_MARGIN = 2.0  # Log-odds stand in for the geometry, less this.
 USUAL_SIZE = 5000  # Among more images chance gives more alignments, so the odds of their geometry fall.
 MIN_VERIFIED_SCORE = 0.99
 # The image itself scores 1, and so stays ahead of other views of its object.
@@ -32,8 +33,8 @@ def lift_of(verdict: Verdict, size: int) -> float:
     if verdict.verified:
         return lift
     attention = verdict.measures[[QUERY_ATTENTION, STORED_ATTENTION]].max()
-    # Where the detail agrees the alignment is no chance, so the log-odds stand in if they are higher.
-    geometry = max(verdict.geometry - math.log(max(size / USUAL_SIZE, 1)), verdict.log_odds)
+    # Where the detail agrees the alignment is no chance, so the log-odds stand in if they are much higher.
+    geometry = max(verdict.geometry - math.log(max(size / USUAL_SIZE, 1)), verdict.log_odds - STAND_IN_MARGIN)
     return lift * float(np.interp(geometry, *GEOMETRY_RAMP) * np.interp(attention, *ATTENTION_RAMP))
 
 
