@@ -25,7 +25,7 @@ MAX_PAIRS = 10  # More pairs of regions would only crowd the picture.
 MIN_PAIR_WEIGHT = 0.005  # A lighter pair's weight would print as 0.00.
 MAX_LINES = 24  # Every matched keypoint gets a dot, but more lines would hide the pictures.
 DIFFERENCE_COLOUR = 255, 20, 20  # The stored image is tinted red where the query differs.
-CONTESTED_COLOUR = 0, 229, 255  # The places where it differs from its rival are outlined in cyan.
+CONTESTED_COLOUR = 200, 40, 255  # The places where it differs from its rival are outlined in violet.
 MIN_CONTESTED = 0.08  # The outline runs along this level of that map.
 MAX_TINT = 0.7  # The tint is never opaque, so the picture shows through.
 BLANK_COLOUR = "#e4e7ec"  # The surroundings of a region, and the empty part of a bar, are this light grey.
@@ -59,7 +59,7 @@ def draw_explanation(explanation: Explanation) -> Image.Image:
     canvas.text((RIGHT_COLUMN, 22), explanation.key, size=16, colour=MUTED_COLOUR, width=PICTURE_SIZE[0])
 
     if explanation.rival is not None:
-        named = "Rival, which differs in the cyan outline" if explanation.contested is not None else "Rival"
+        named = "Rival, which differs in the violet outline" if explanation.contested is not None else "Rival"
         place = RIGHT_COLUMN, PICTURES_TOP + large_height + 36
         canvas.text(place, f"{named}: {explanation.rival}", width=PICTURE_SIZE[0])
 

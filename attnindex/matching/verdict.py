@@ -38,6 +38,9 @@ MAX_TOUCHING_GAP = 0.03  # Boxes with a smaller gap than this share of the query
 # No light gives a stronger colour cast than this. A logo in another ink differs in nothing else.
 MAX_LIGHT_CAST = 0.85
 CAST_PENALTY = 20.0  # The log-odds that are taken off for each unit beyond it.
+# A scrap, such as one word, is no object. The log-odds are at most 0 where this many cells of print agree,
+SCRAP_CELLS = 12
+SCRAP_SLOPE = 6.0  # and rise by this much with the logarithm of their number.
 
 _CAST = FEATURES["detail"].index("object_cast")
 _SAME_AREA = FEATURES["detail"].index("same_area")
@@ -202,7 +205,7 @@ class Judge:
             ]
         )
         recoloured = CAST_PENALTY * max(features[_CAST] - MAX_LIGHT_CAST, 0)
-        log_odds = float(
-            min(fitted("detail")(features) - recoloured, upper_bound(verdict.geometry, verdict.log_odds))
-        )
+        by_area = SCRAP_SLOPE * (features[_SAME_AREA] - math.log(SCRAP_CELLS + 1))
+        bound = min(self.log_odds_upper_bound(verdict), max(by_area, MIN_DETAIL_LOG_ODDS))
+        log_odds = float(min(fitted("detail")(features) - recoloured, bound))
         return replace(verdict, log_odds=log_odds, features=features, overlay=laid, change=change)

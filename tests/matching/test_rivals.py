@@ -115,6 +115,18 @@ def test_a_scrap_that_two_things_share_verifies_nothing(tmp_path):
         assert sure(index.query(view(note(6)))) == []
 
 
+def test_one_word_that_two_notices_share_verifies_nothing(tmp_path):
+    def notice(text, size):
+        sheet = Image.new("RGB", (400, 400), "white")
+        ImageDraw.Draw(sheet).multiline_text((200, 300), text, "black", anchor="mm", font_size=size)
+        return sheet
+
+    stored = notice("please select\nan image", 16)
+    stored.paste(cover(1, (200, 240)), (20, 20))
+    with filled(tmp_path, {"menu": stored}) as index:
+        assert sure(index.query(notice("This image does\nnot exist.", 40))) == []
+
+
 def test_explain_names_the_rival_and_shows_where_it_looked(index, tmp_path):
     picture = view(edition(NUMBERS[0]))
     for hit in index.query(picture, k=3):
@@ -126,7 +138,7 @@ def test_explain_names_the_rival_and_shows_where_it_looked(index, tmp_path):
         )
         assert PLATE[0] < x < PLATE[2] and PLATE[1] < y < PLATE[3]
     why.save(tmp_path / "why.png")
-    assert (np.asarray(Image.open(tmp_path / "why.png")) == (0, 229, 255)).all(axis=2).any()
+    assert (np.asarray(Image.open(tmp_path / "why.png")) == (200, 40, 255)).all(axis=2).any()
     alone = index.explain(picture, NUMBERS[0], where={"key": NUMBERS[0]})
     assert alone.rival is alone.contested is None
 
