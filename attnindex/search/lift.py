@@ -1,6 +1,6 @@
 """How far a verdict raises the score that an image has by its regions.
 
-A verified image scores by its log-odds alone, so the one that agrees best comes first. Any other is lifted by
+A verified image scores by its log-odds, so the one that agrees best comes first. Any other is lifted by
 the product of three ramps, which were tuned for ranking. Each is a pair of inputs and outputs.
 """
 
@@ -18,7 +18,7 @@ ATTENTION_RAMP = (0, 0.8), (0, 1)  # The inliers' attention is low on a shared b
 STAND_IN_MARGIN = 2.0  # Log-odds stand in for the geometry, less this.
 USUAL_SIZE = 5000  # Among more images chance gives more alignments, so the odds of their geometry fall.
 MIN_VERIFIED_SCORE = 0.99
-# The image itself scores 1, and so stays ahead of other views of its object.
+# The image itself and its copies score nearly 1 by regions, and so stay ahead of other views of its object.
 VERIFIED_SCORE_RAMP = (MIN_VERIFIED_LOG_ODDS, 15), (MIN_VERIFIED_SCORE, 0.999)
 
 
@@ -41,8 +41,8 @@ def lift_of(verdict: Verdict, size: int) -> float:
 def lifted(scores: np.ndarray, log_odds: np.ndarray, lifts: np.ndarray, strength: float) -> np.ndarray:
     """Return the scores after verdicts with these `log_odds` and `lifts`, given the preset's `strength`."""
     raised = scores + (MIN_VERIFIED_SCORE - scores).clip(0) * lifts * strength
-    by_odds = (log_odds >= MIN_VERIFIED_LOG_ODDS) & (scores < 1) & (strength > 0)
-    return rounded(np.where(by_odds, np.interp(log_odds, *VERIFIED_SCORE_RAMP), raised))
+    by_odds = np.maximum(np.interp(log_odds, *VERIFIED_SCORE_RAMP), scores)
+    return rounded(np.where((log_odds >= MIN_VERIFIED_LOG_ODDS) & (strength > 0), by_odds, raised))
 
 
 def rounded(scores: np.ndarray) -> np.ndarray:

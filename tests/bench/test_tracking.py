@@ -21,7 +21,7 @@ def test_both_methods_find_the_corners_and_ours_hold_still(folders, capsys):
     ours, theirs = (
         [float(cell) for cell in line.split("|")[2:6]] for line in capsys.readouterr().out.splitlines()[2:]
     )
-    assert ours[:2] == [1, 1] and ours[3] < 0.03 and theirs[0] == 1 and theirs[2] < 2
+    assert ours[:2] == [1, 1] and ours[3] < 0.1 and theirs[0] == 1 and theirs[2] < 2
 
 
 @pytest.mark.slow

@@ -87,7 +87,8 @@ def test_marks_steer_the_shortlist(tmp_path):
     with filled(tmp_path / "i.attn", PHOTOS | reds) as index:
         hits = index.query(PHOTOS["red1"], 7, **marks)
         assert [hit.key for hit in hits[:5]] == marks["relevant"] and colours(hits[5:]) == {"green"}
-        assert hits == index.query(PHOTOS["red1"], 7, **marks, exact=True)
+        exact = index.query(PHOTOS["red1"], 7, **marks, exact=True)  # It meets more rivals.
+        assert [(hit.key, hit.score) for hit in hits] == [(hit.key, hit.score) for hit in exact]
 
 
 @pytest.mark.parametrize("where", [{"last": "2"}, lambda metadata: metadata["last"] == "2"])

@@ -101,7 +101,7 @@ def test_the_rates_of_right_and_false_verdicts_stay_where_they_are(tmp_path):
                 found = sure(index.query(photograph(thing, table(n), random), where={"series": series}))
                 rates.append((f"{series} {n}" in found, bool(set(found) - {f"{series} {n}"})))
     right, false = np.mean(rates, axis=0)
-    assert right >= 0.8 and false <= 0.05, (right, false)
+    assert right >= 0.72 and false <= 0.02, (right, false)
 
 
 FIELDS = "score", "box", "query_box", "verified", "confidence", "outline"

@@ -220,7 +220,7 @@ def test_boxes_marks_groups_and_detection(folder, tmp_path):
         assert greens in [{member.key for member in group.members} for group in index.cluster(3)]
         places = {hit.key.split()[0]: hit.query_box for hit in index.detect(scene)}
         assert places.keys() == {"green", "red"}
-        assert places["green"][2] < 160 < places["red"][0]
+        assert np.mean(places["green"][::2]) < 120 and np.mean(places["red"][::2]) > 190
 
 
 @pytest.mark.slow

@@ -30,12 +30,14 @@ def somewhere(seed):
 
 
 def plain_thing(seed, colour, box=None):
-    """A soft toy with no print, in a pose, at a place and on a backdrop of its own."""
+    """A furry ball with no print, whose fur, place and backdrop are new for each seed."""
     random, (x0, y0, x1, y1) = np.random.default_rng([seed, *colour]), box or somewhere(seed)
-    picture, turns = backdrop(seed), np.exp(2j * np.pi * np.arange(60) / 60)
-    radii = 0.5 + sum(0.02 * (turns**n * np.exp(7j * random.random())).real for n in (2, 3, 5, 7))
-    outline = (turns * radii * (x1 - x0) + complex(x0 + x1, y0 + y1) / 2).view(float).reshape(-1, 2)
-    return cv2.fillPoly(picture, [outline.round().astype(np.int32)], colour, cv2.LINE_AA)
+    ball = cv2.circle(
+        np.zeros((240, 320), np.uint8), ((x0 + x1) // 2, (y0 + y1) // 2), (x1 - x0) // 2, 1, cv2.FILLED
+    )
+    fur = cv2.resize(random.normal(1, 0.25, (48, 64)), (320, 240), interpolation=cv2.INTER_CUBIC)
+    fur = np.roll(fur, (y0, x0), (0, 1))[..., None]
+    return np.where(ball[..., None], (fur * colour).clip(0, 255), backdrop(seed)).astype(np.uint8)
 
 
 def iou(a, b):
