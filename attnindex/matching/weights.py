@@ -42,6 +42,7 @@ FEATURES["contest"] = (
 AGREEMENT_ODDS = 2.4
 # Detail raises the thumbnails' log-odds by at most this, so a search knows which pairs it can skip.
 MAX_DETAIL_GAIN = 5.0
+MAX_LOG_ODDS = 6.0  # The fit has too few wrong pairs to tell higher ones apart.
 
 
 def thumbnail_features(inlier_scores: np.ndarray, measures: np.ndarray) -> np.ndarray:
@@ -110,7 +111,9 @@ def read_networks(file: Traversable, features: Mapping[str, Sequence[str]]) -> d
 
 def upper_bound(geometry: np.ndarray | float, log_odds: np.ndarray | float) -> np.ndarray:
     """Return the most that detail can make of the two log-odds that keypoints and thumbnails give."""
-    return np.asarray(np.minimum(geometry + AGREEMENT_ODDS, log_odds + MAX_DETAIL_GAIN))
+    return np.asarray(
+        np.minimum(geometry + AGREEMENT_ODDS, log_odds + MAX_DETAIL_GAIN).clip(max=MAX_LOG_ODDS)
+    )
 
 
 def unless_by_chance(log_odds: np.ndarray, geometry: np.ndarray | float) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from attnindex.matching.confidence import MIN_VERIFIED_LOG_ODDS
 from attnindex.matching.thumbnails import QUERY_ATTENTION, STORED_ATTENTION
 from attnindex.matching.verdict import MIN_GEOMETRY_LOG_ODDS, Verdict
+from attnindex.matching.weights import MAX_LOG_ODDS
 
 LOG_ODDS_RAMP = (-9, -6, -4, -2, -1, 1, 5), (0.03, 0.12, 0.3, 0.62, 0.82, 0.95, 1)
 GEOMETRY_RAMP = (MIN_GEOMETRY_LOG_ODDS, -2.5), (0, 1)
@@ -18,8 +19,9 @@ ATTENTION_RAMP = (0, 0.8), (0, 1)  # The inliers' attention is low on a shared b
 STAND_IN_MARGIN = 2.0  # Log-odds stand in for the geometry, less this.
 USUAL_SIZE = 5000  # Among more images chance gives more alignments, so the odds of their geometry fall.
 MIN_VERIFIED_SCORE = 0.99
-# The image itself and its copies score nearly 1 by regions, and so stay ahead of other views of its object.
-VERIFIED_SCORE_RAMP = (MIN_VERIFIED_LOG_ODDS, 15), (MIN_VERIFIED_SCORE, 0.999)
+VERIFIED_SCORE_RAMP = (MIN_VERIFIED_LOG_ODDS, MAX_LOG_ODDS), (MIN_VERIFIED_SCORE, 0.995)
+# The surest images rise further by their regions, so that a copy leads other views of its object.
+MIN_SUREST_LOG_ODDS = MAX_LOG_ODDS - 0.001
 
 
 def max_lift(log_odds: np.ndarray | float) -> np.ndarray:
@@ -41,7 +43,8 @@ def lift_of(verdict: Verdict, size: int) -> float:
 def lifted(scores: np.ndarray, log_odds: np.ndarray, lifts: np.ndarray, strength: float) -> np.ndarray:
     """Return the scores after verdicts with these `log_odds` and `lifts`, given the preset's `strength`."""
     raised = scores + (MIN_VERIFIED_SCORE - scores).clip(0) * lifts * strength
-    by_odds = np.maximum(np.interp(log_odds, *VERIFIED_SCORE_RAMP), scores)
+    by_odds = np.interp(log_odds, *VERIFIED_SCORE_RAMP)
+    by_odds = np.maximum(by_odds + (1 - by_odds) * scores * (log_odds >= MIN_SUREST_LOG_ODDS), scores)
     return rounded(np.where((log_odds >= MIN_VERIFIED_LOG_ODDS) & (strength > 0), by_odds, raised))
 
 
