@@ -84,7 +84,8 @@ def test_format_3_answers_as_it_did_and_takes_an_add(tmp_path, preset):
     with Index.open(path) as index:
         hits = index.query(released.turned_cup())
         assert index.check() == [] and (hits[0].key, hits[0].verified) == ("coffee", True)
-        assert {hit.key: hit.score for hit in hits} == pytest.approx(scores, abs=SCORE_TOLERANCE)
+        del scores["coffee"]  # A verified hit scores by its verdict, which each release may fit anew.
+        assert {hit.key: hit.score for hit in hits[1:]} == pytest.approx(scores, abs=SCORE_TOLERANCE)
         index.add(data.coffee(), "again")
         assert list(map(set, index.duplicates())) == [{"again", "coffee"}] and index.check() == []
         with reading(index) as snapshot:

@@ -117,10 +117,12 @@ class Comparison:
         environment.run(SCENARIO, "add", self.folder, self.folder / f"{name}.attn")
         return self.folder / f"{name}.attn"
 
-    def ask(self, label: str, environment: Environment, *indexes: Path) -> None:
+    def ask(self, label: str, environment: Environment, *indexes: Path, has_files: bool = True) -> None:
+        """Compare answers. Where the indexes' paths lead to no files, nothing is a copy."""
+        expected = self.expected if has_files else self.expected | {"duplicates": []}
         output = environment.run(SCENARIO, "ask", self.folder, *indexes).stdout
         for index, given in zip(indexes, json.loads(output), strict=True):
-            require_same(label, index, self.expected, given)
+            require_same(label, index, expected, given)
 
 
 def check_turns(builds: dict[str, Environment], path: Path) -> None:
@@ -262,7 +264,7 @@ def check_tests(prebuilt: Environment, folder: Path) -> None:
 def check_windows(label: str, build: Environment, marks: str, comparison: Comparison) -> None:
     index = comparison.add(build, label)
     comparison.ask(label, build, comparison.index, index)
-    comparison.ask("the JIT", JIT, index)
+    comparison.ask("the JIT", JIT, index, has_files=False)
     run_tests(build, ["-m", marks, "-k", WINDOWS_KEYWORDS, *WINDOWS_TESTS], comparison.folder)
 
 

@@ -306,7 +306,10 @@ def test_detail_is_compared_only_where_it_can_change_the_hits(new, options):
     with watching(Judge, "with_detail", lambda *_: for_all.append(1)):
         all_hits = index.query(VIEW, k=16, **options)
     with watching(Judge, "with_detail", lambda *_: for_three.append(1)):
-        assert index.query(VIEW, k=3, **options) == all_hits[:3] and all_hits[2].verified
+        three = index.query(VIEW, k=3, **options)
+    # Of more verified views than were asked for, only an exact search is sure to check the best.
+    assert len(three) == 3 and all(hit.verified and hit in all_hits for hit in three)
+    assert three == all_hits[:3] or "exact" not in options
     assert len(for_three) < len(for_all)
 
 
