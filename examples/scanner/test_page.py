@@ -155,6 +155,7 @@ def test_a_photo_is_answered_in_words(host, visit, tmp_path):
 def test_the_camera_switches_rests_while_hidden_and_runs_again(host, visit):
     def running_camera():
         page.wait_for_function("() => camera.srcObject?.active && !camera.paused")
+        expect(page.get_by_role("button", name="Switch camera")).to_be_visible()
         return page.evaluate("(window.track = camera.srcObject.getVideoTracks()[0]).label")
 
     def set_hidden(hidden):

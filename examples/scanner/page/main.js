@@ -82,7 +82,9 @@ async function followCamera(id, signal) {
   if (signal.aborted) return closeCamera(stream);
   stream.getVideoTracks()[0].onended = () => show(() => Promise.reject(new Error("The camera has stopped.")));
   [video.srcObject, video.hidden, photo.hidden] = [stream, false, true];
-  const [other] = await Promise.all([otherCamera(stream), video.play()]);
+  // A pause while the video starts aborts `play`, and `onpause` then starts it again.
+  const playing = video.play().catch((error) => error.name === "AbortError" || Promise.reject(error));
+  const [other] = await Promise.all([otherCamera(stream), playing]);
   signal.throwIfAborted();
   Object.assign(byId("switch"), { hidden: !other, onclick: () => useCamera(other) });
   const scanner = await loading;
