@@ -513,8 +513,10 @@ def test_why_repeats_the_card_after_search_again(page, folder, index):
     button(cards(page).nth(2), "Mark wrong").click()
     search(page, button(page, "Search again").click)
     search(page, button(page, "Show more").click)
-    for position, words in (0, "You marked it right"), (45, "also follow"):
-        key = cards(page).nth(position).locator(".name").get_attribute("title")
+    keys = cards(page).locator(".name").evaluate_all("(all) => all.map((node) => node.title)")
+    later = next(at for at in range(45, len(keys)) if keys[at] in index)  # One key is shown escaped.
+    for position, words in (0, "You marked it right"), (later, "also follow"):
+        key = keys[position]
         dialog = explains_card(page, cards(page).nth(position))
         unmarked = index.explain(folder / "cup-on-grass.jpg", key).score
         expect(dialog).to_contain_text(re.compile(f"{words}.*Without marks it scores {unmarked:.2f}"))
