@@ -10,7 +10,7 @@ from attnindex.duplicates.pairs import Pair, Surround
 from attnindex.images.contents import Kind
 
 MAX_GREY_SATURATION = 0.4  # A picture with less than this fraction of the other's saturation has lost colour.
-CLIPPING_MARGIN = 4  # Compression scatters clipped pixels over this many levels below white.
+MAX_CLIPPED_GAP = 4  # Compression scatters clipped pixels over this many levels below white.
 MIN_CLIPPED_FRACTION = 0.001  # Fewer clipped samples than this say nothing.
 MIN_CLIPPED_RANGE = 16  # Brightening has cut off highlights if they span this many levels in the original.
 # A blur in one picture raises the other's `Sharpness.gain` above this, and no mark does.
@@ -67,7 +67,7 @@ def _merits_of_tones(pair: Pair) -> Iterator[list[bool]]:
 
 def _has_detail_under_clipping(picture: np.ndarray, other: np.ndarray) -> bool:
     """Tell whether `picture` has tones of its own where a channel of `other` is clipped at white."""
-    under = picture[other > 255 - CLIPPING_MARGIN]
+    under = picture[other > 255 - MAX_CLIPPED_GAP]
     if under.size < MIN_CLIPPED_FRACTION * picture.size:
         return False
     return bool(np.percentile(picture, 99.8) - np.median(under) > MIN_CLIPPED_RANGE)

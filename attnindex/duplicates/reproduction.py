@@ -34,6 +34,7 @@ BLUR_PASSES = 1, 2, 9  # A filter mixes the picture with its blurs, each of so m
 FILTER_MARGIN = 12  # The widest blur reaches this many pixels.
 MAX_FILTERED_EXCESS = 0.5  # A filter is assumed only if it leaves no more than this fraction of the excess.
 PIXEL_ROUNDING = 0.5  # Rounding to whole grey levels moves a coefficient by up to about this much.
+CLIPPING_MARGIN = 12  # Within this many levels of black or white, added grain is cut off.
 MIN_IMPRINT_STEP_RATIO = 2.4  # On a shared grid, only steps this many times finer show an imprint.
 MIN_RESAVED_RATIO = 1.2  # Earlier steps that are no coarser than this may be the stated ones, misjudged.
 KERNELS = (
@@ -52,6 +53,9 @@ class Reproduction(NamedTuple):
     ----------
     excess
         What the target's own quantisation does not explain.
+    concentration
+        The excess in the source's more detailed blocks, over that in its plainer ones. A codec errs most
+        where there is detail, whereas added grain lies everywhere alike.
     misfit, peak_misfit
         What the source's does not explain either, in the whole target and in its worst region.
     imprint
@@ -64,6 +68,7 @@ class Reproduction(NamedTuple):
     """
 
     excess: float
+    concentration: float
     misfit: float
     peak_misfit: float
     imprint: float
@@ -133,7 +138,11 @@ class _Target:
         return float(np.square(self.crop(self.sample) - model.predict(self.sample).astype(f32)).mean())
 
     def errors(self, model: _Model, box: Box, slack: np.ndarray | float = 0) -> np.ndarray:
-        """Return the excess of each block in a box, and what is left of it beyond a further `slack`."""
+        """Return three planes for the blocks in a box.
+
+        They are the excess, what is left of it beyond a further `slack`, and the prediction's contrast, which
+        is NaN where it comes near to black or white.
+        """
         predictions = [model.predict(box)]
         if self._coarsest.any():  # Clipping to black and white adds errors, which only compressing repeats.
             predictions.append(np.asarray(recompressed(Image.fromarray(predictions[0]), self._coarsest)))
@@ -141,9 +150,11 @@ class _Target:
         beyond = np.array(
             [abs(block_dct(self.crop(box).astype(f32) - each)) - allowed for each in predictions]
         )
-        return np.array(
-            [np.square(each.clip(min=0)).mean(axis=-1).min(axis=0) for each in (beyond, beyond - slack)]
-        )
+        errors = [np.square(each.clip(min=0)).mean(axis=-1).min(axis=0) for each in (beyond, beyond - slack)]
+        blocks = predictions[0].reshape(-1, BLOCK, beyond.shape[2], BLOCK)
+        low, high = blocks.min(axis=1).min(axis=2), blocks.max(axis=1).max(axis=2)
+        is_clear = (low >= CLIPPING_MARGIN) & (high <= 255 - CLIPPING_MARGIN)
+        return np.array([*errors, np.where(is_clear, high - low, np.nan)], f32)
 
 
 def reproduce(
@@ -174,11 +185,16 @@ def reproduce(
     imprinted = np.where(shares_grid & (MIN_IMPRINT_STEP_RATIO * theirs > wanted.stated), 0, wanted.stated)
 
     tiles = _rows_of_tiles(wanted.area, TILE_SIDE)
-    excess, misfit = np.block([[wanted.errors(model, tile, slack) for tile in row] for row in tiles])
+    excess, misfit, contrast = np.block(
+        [[wanted.errors(model, each, slack) for each in row] for row in tiles]
+    )
+    by_contrast = np.argsort(contrast, axis=None)[: np.isfinite(contrast).sum()]
+    plainer, detailed = np.array_split(excess.ravel()[by_contrast], 2)
     rows, columns = (max(length // REGION_BLOCKS, 1) for length in misfit.shape)
     sharpest = plain._replace(kernel=Image.Resampling.LANCZOS).resampled(sample)
     return Reproduction(
         excess=float(excess.mean()),
+        concentration=float(detailed.sum() / (plainer.sum() + 1e-6)),
         misfit=float(misfit.mean()),
         peak_misfit=float(average_map(misfit, (columns, rows)).max()),
         imprint=max(lattice_fit(each, imprinted) for each in predictions),

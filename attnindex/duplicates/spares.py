@@ -32,6 +32,7 @@ MIN_ENLARGED_SCALE = 1.3  # Below this ratio of sides, real pixels cannot be tol
 MIN_FINER_RATIO = 1.15  # A measure of `Sharpness` above this shows finer detail, and not mere resampling.
 MIN_REDUCED_RATIO = 3.0  # A picture has this many times the errors of a reduction whose steps are unknown.
 MAX_SMOOTHED_GAIN = 0.985  # WebP, HEIC and AVIF leave at most this much of the finest detail.
+MIN_CONCENTRATION = 1.2  # What they take away has more `concentration` than this, and added grain has less.
 MAX_COMPARED_SIDE = 2560  # Larger pictures are searched for local changes a tile at a time.
 
 
@@ -116,7 +117,8 @@ def _holds_degraded(pair: Pair, keeper: int) -> bool:
         return ours.misfit > ratio * theirs.misfit and ours.peak_misfit > ratio * theirs.peak_misfit
     if pair.is_larger(1 - keeper) or not has_unknown_steps:
         return False
-    return is_parent or theirs.sharpness.gain < MAX_SMOOTHED_GAIN < ours.sharpness.gain
+    is_smoothed = theirs.sharpness.gain < MAX_SMOOTHED_GAIN < ours.sharpness.gain
+    return is_parent or (is_smoothed and ours.concentration > MIN_CONCENTRATION)
 
 
 def _is_enlarged(pair: Pair, at: int) -> bool:

@@ -211,6 +211,7 @@ LARGER_FILES = {
     "sharpened": lambda p: saved(p.filter(ImageFilter.UnsharpMask(1.5, 80)), quality=98),
     "ruined": lambda p: saved(reopened(saved(p, quality=20)), quality=100),
     "grainy": lambda p: saved(grainy(p, 3), "PNG"),
+    "very grainy": lambda p: saved(grainy(p, 9), quality=92),
     "slightly enlarged": lambda p: saved(p.resize((460, 350)), "PNG"),
     "stretched": lambda p: saved(p.resize((480, 304)), quality=95),
     "enlarged from less": lambda p: saved(p.resize((300, 228)).resize((600, 456)), quality=98),
@@ -219,7 +220,7 @@ LARGER_FILES = {
 }
 
 
-@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
 @pytest.mark.parametrize("change", LARGER_FILES)
 def test_an_original_is_no_spare_of_what_was_made_from_it(new, change, format):
     original = saved(PHOTO, format, quality=85)
@@ -227,6 +228,12 @@ def test_an_original_is_no_spare_of_what_was_made_from_it(new, change, format):
         "original"
         not in new({"a": LARGER_FILES[change](reopened(original)), "original": original}).duplicates().reasons
     )
+
+
+@pytest.mark.parametrize("format", ["WEBP", "AVIF"])
+def test_an_export_of_the_same_size_is_a_spare(new, format):
+    files = {"export": saved(PHOTO, format, quality=60), "master": saved(PHOTO, "PNG")}
+    assert new(files).duplicates() == [["master", "export"]]
 
 
 def test_a_large_photo_is_compared_at_its_full_size(new):
