@@ -8,6 +8,7 @@ import numpy as np
 
 from attnindex.geometry.windows import WHOLE, Window, box_of_window, fraction_inside, pixels_of, window_of
 from attnindex.images import Box, Picture, Source, check_box, decode
+from attnindex.matching.refinement import refined
 from attnindex.matching.verdict import Verdict
 from attnindex.presets.table import load_matcher
 from attnindex.results import Explanation, Hit
@@ -22,9 +23,10 @@ from attnindex.search.batch import Batch
 from attnindex.search.budget import DEFAULT_OPTIONS
 from attnindex.search.explain import explain, explain_hit
 from attnindex.search.filters import Filter
+from attnindex.search.hits import aligned_hit
 from attnindex.search.identification import Identification
 from attnindex.search.lift import rounded
-from attnindex.search.options import CompareOptions, Selection
+from attnindex.search.options import Selection
 from attnindex.search.scoring import Scorer, shortlist
 from attnindex.search.verification import Verifier
 from attnindex.store import Snapshot
@@ -56,21 +58,18 @@ class Detection:
             group_by,
             decode(source, DETECTION_EXTRACTION.side),
         )
-        self._matcher = load_matcher(describer.name, CompareOptions())
+        self._matcher = load_matcher(describer.name)
 
     def find(self, wanted: Selection) -> list[Hit]:
         """Return a hit for each appearance of an object, the best first."""
         if not self._allowed.max_count:
             return []
         found = self._appearances()
-        likely = self._identified(found)
+        likely = [hit for hit in self._identified(found) if hit.confidence >= wanted.lowest_confidence]
         found = [each for each in found if each.hit.confidence >= wanted.lowest_confidence]
-        hits = [
-            _scored(each, self._scorer(each.hit.query_box)) for each in best_at_each_place(found)
-        ] + likely
+        hits = [*map(self._finished, best_at_each_place(found)), *likely]
         if not wanted.lowest_confidence:
             hits += self._by_regions(list(hits))
-        hits = [hit for hit in hits if hit.confidence >= wanted.lowest_confidence]
         # A verified hit beats a likely one, and that beats any look-alike.
         ranks = [2 * hit.verified + (hit in likely) + hit.score for hit in hits]
         hits = [hits[at] for at in one_for_each_place(hits, ranks)]
@@ -85,9 +84,9 @@ class Detection:
         if any((hit.key, hit.query_box) == (key, query_box) for hit in self._identified(found)):
             return explain(self._whole_scorer, self._allowed, image_id, self._group_by)
         scorer = self._scorer(query_box)
-        here = [each for each in found if (each.image_id, each.hit.query_box) == (image_id, query_box)]
-        if best := max(here, key=lambda each: each.verdict.log_odds, default=None):
-            return explain_hit(scorer, image_id, _scored(best, scorer), best.verdict)
+        for each in sorted(found, key=lambda each: -each.verdict.log_odds):
+            if each.image_id == image_id and (hit := self._finished(each)).query_box == query_box:
+                return explain_hit(scorer, image_id, hit, each.verdict)
         scores = scorer.score(np.array([image_id]))
         hit = self._look_alike(image_id, scores.values[0], scores.boxes[0][scores.regions[0]], query_box)
         return explain_hit(scorer, image_id, hit, None)
@@ -97,6 +96,13 @@ class Detection:
             return []
         attention = self._describer.segment(self._picture).weights
         return AppearanceSearch(self._allowed, self._picture, attention, self._group_by).find(also)
+
+    def _finished(self, found: Appearance) -> Hit:
+        """Return an appearance's hit, refined on the pixels and scored."""
+        (_, image_id, verdict, verifier), snapshot = found, self._snapshot
+        entry, regions = snapshot.entry(image_id), snapshot.regions([image_id])[0]["box"]
+        hit = aligned_hit(entry, regions, refined(verdict), 0, self._picture.size, query_boxed=False)
+        return replace(hit, score=lifted_score(self._scorer(hit.query_box), image_id, verdict, verifier))
 
     def _identified(self, found: Sequence[Appearance]) -> list[Hit]:
         """Return any hit of `identify` if nothing `found` is verified, as in a photo of one plain thing."""
@@ -149,16 +155,12 @@ def scorer_of_part(snapshot: Snapshot, describer: Describer, picture: Picture, b
     query = Query(
         describer.describe_regions([segmentation])[0], picture.size, frame, box, None, seen, segmentation
     )
-    return Scorer(snapshot, load_matcher(describer.name, CompareOptions()), query)
+    return Scorer(snapshot, load_matcher(describer.name), query)
 
 
 def lifted_score(scorer: Scorer, image_id: int, verdict: Verdict, verifier: Verifier) -> float:
     """Return one image's score by its regions, as its verdict raises it."""
     return float(scorer.lift(scorer.score(np.array([image_id])), {image_id: verdict}, verifier).values[0])
-
-
-def _scored(found: Appearance, scorer: Scorer) -> Hit:
-    return replace(found.hit, score=lifted_score(scorer, found.image_id, found.verdict, found.verifier))
 
 
 def _proposals(describer: Describer, picture: Picture) -> list[tuple[Window, float]]:

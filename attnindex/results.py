@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from attnindex.errors import Error
-from attnindex.geometry.homography import Outline, corners_of
+from attnindex.geometry.homography import UNIT_CORNERS, Outline, corners_of
 from attnindex.geometry.planar import homography_between, planar_pose
 from attnindex.geometry.warping import ImagePyramid
 from attnindex.images import Box, ImageInput, Picture, decode, displayed_size, read
@@ -71,7 +71,7 @@ class Hit:
         full, sides = displayed_size(source), _side_lengths(query_outline)
         # A large photo is decoded at no more than twice the resolution that the result needs.
         picture = decode(source, math.ceil(max(full) * min(2 * max(columns, rows) / sides.max(), 1)))
-        pose = homography_between(corners_of((0, 0, 1, 1)), query_outline / full)
+        pose = homography_between(UNIT_CORNERS, query_outline / full)
         planes = [ImagePyramid(picture.pixels[..., at].copy()).view(pose, (rows, columns)) for at in range(3)]
         return np.dstack([(plane.clip(0) + 0.5).astype(np.uint8) for plane in planes])
 

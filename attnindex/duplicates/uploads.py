@@ -7,12 +7,12 @@ from attnindex.duplicates.files import FileState, FileStatus
 from attnindex.duplicates.versions import Version
 from attnindex.geometry.homography import corners_of
 from attnindex.images import Source, decode, encode_preview
+from attnindex.matching.refinement import refined
 from attnindex.matching.verdict import Verdict
 from attnindex.presets.table import load_matcher
 from attnindex.results import Hit
 from attnindex.search.filters import Filter
 from attnindex.search.hits import aligned_hit
-from attnindex.search.options import CompareOptions
 from attnindex.search.scoring import FEATURELESS_RAMP, Scorer, strongest_edge
 from attnindex.search.verification import Verifier
 from attnindex.store import Entry, Snapshot
@@ -53,7 +53,7 @@ def find_copies(allowed: Filter, describer: Describer, source: Source, level: Ma
     related = _related_images(snapshot, upload, verifiers if keypoints else [], same_bytes, level)
     found = {id: related[id] for id in sorted(related) if is_listed(snapshot.entry(id))}
     query = Query(description, picture.size, (0, 0, *picture.size))
-    scorer = Scorer(snapshot, load_matcher(describer.name, CompareOptions()), query)
+    scorer = Scorer(snapshot, load_matcher(describer.name), query)
     aligned = {image_id: verdict for image_id, verdict in found.items() if verdict}
     scores = scorer.lift(scorer.score(np.array(list(found), np.int64)), aligned, verifiers[0])
     hits = []
@@ -62,7 +62,9 @@ def find_copies(allowed: Filter, describer: Describer, source: Source, level: Ma
     ):
         stored = snapshot.entry(image_id)
         if verdict:
-            hits.append(aligned_hit(stored, regions, verdict, score, picture.size, query_boxed=False))
+            hits.append(
+                aligned_hit(stored, regions, refined(verdict), score, picture.size, query_boxed=False)
+            )
         else:  # The image has the same bytes, so it matches as a whole.
             corners = corners_of(query.frame)
             hits.append(

@@ -9,6 +9,7 @@ from attnindex.feedback.collection_sample import CollectionSample
 from attnindex.feedback.examples import Examples
 from attnindex.feedback.marks import Marks
 from attnindex.matching.verdict import Verdict
+from attnindex.matching.weights import sigmoid
 from attnindex.search.batch import Batch
 from attnindex.search.budget import Budget
 from attnindex.search.candidates import lowest_cost
@@ -131,7 +132,7 @@ class FeedbackRanker:
         bags = self._sample.bags_of(batch, self._with_scene(batch, base.prior))
         steered, pooled = bags.attend(self._target, self._temperature)
         values = self._decision(l2_normalise(self._sample.whiten(pooled) * self._weights))
-        scores = (1 + np.tanh((values + BASE_SCORE_WEIGHT * (base.scores - 0.5)) / 2)) / 2
+        scores = sigmoid(values + BASE_SCORE_WEIGHT * (base.scores - 0.5))
         return base._replace(
             scores=scores.clip(SCORE_MARGIN, 1 - SCORE_MARGIN),
             matches=self._scorer.matching_rows(batch, steered),

@@ -23,6 +23,9 @@ def corners_of(box: Sequence[float]) -> Outline:
     return (x0, y0), (x1, y0), (x1, y1), (x0, y1)
 
 
+UNIT_CORNERS = np.array(corners_of((0, 0, 1, 1)), float)
+
+
 def depths(homography: np.ndarray, points: ArrayLike) -> np.ndarray:
     """Return the projective depth of each (x, y)."""
     return np.asarray(points @ homography[2, :2] + homography[2, 2])

@@ -11,6 +11,7 @@ import numpy as np
 
 from attnindex.geometry.homography import (
     MIN_PROJECTIVE_DEPTH,
+    UNIT_CORNERS,
     Outline,
     corners_of,
     depths,
@@ -20,7 +21,6 @@ from attnindex.geometry.homography import (
 )
 from attnindex.geometry.windows import area_of
 from attnindex.images import Box
-from attnindex.matching.refinement import UNIT_CORNERS, refined_homography
 from attnindex.matching.thumbnails import COVERAGE, INLIER_BOX, OVERALL_ERROR, QUERY_SHARE, STORED_SHARE
 from attnindex.matching.verdict import Verdict
 from attnindex.vision.description import FIRST_OBJECT, UINT16_SCALE
@@ -57,8 +57,7 @@ def outlines(
     `regions` has the boxes of the stored image's. `sizes` and `boxed` say, of that image and of the query,
     how large it is and whether the user has marked the object in it.
     """
-    stored, query = verdict.stored, verdict.query
-    forward = refined_homography(verdict) if verdict.verified else verdict.homography
+    stored, query, forward = verdict.stored, verdict.query, verdict.homography
     backward, measures = np.linalg.inv(forward), verdict.measures.tolist()
     inliers = _intersection(measures[INLIER_BOX : INLIER_BOX + 4], (0, 0, *stored.size))
 

@@ -15,6 +15,8 @@ from attnindex.matching.flow import HALF_CELL, refine_flow
 CELL_SIDE = 2 * HALF_CELL
 MIN_CELLS = 3  # Along each side.
 MAX_ENLARGEMENT = 1.15  # The pictures are compared at a size that enlarges the query by no more than this.
+# Bilinear sampling blurs. With this many of the query's pixels to each, it is as sharp as a stored picture.
+OVERSAMPLING = 2.5
 
 
 class Overlay(NamedTuple):
@@ -74,12 +76,13 @@ def overlay(
     stored = resized(stored, (rows * CELL_SIDE, columns * CELL_SIDE))
     homography = pose @ scaling((1 / columns, 1 / rows))
 
-    def warped(flow: np.ndarray, cell: int) -> np.ndarray:
-        grey, extent = query.level_for(covered / (rows * columns * cell * cell))
+    def warped(flow: np.ndarray, cell: int, oversampling: float = 1) -> np.ndarray:
+        grey, extent = query.level_for(covered / (rows * columns * cell * cell * oversampling))
         return warp_mesh(grey, (scaling(extent) @ homography).ravel(), flow, cell)
 
     flow = refine_flow(halved(stored), warped(flow, HALF_CELL), _seen(homography.ravel(), flow, known), flow)
-    return Overlay(stored, warped(flow, CELL_SIDE), _seen(homography.ravel(), flow, known), homography, flow)
+    seen = _seen(homography.ravel(), flow, known)
+    return Overlay(stored, warped(flow, CELL_SIDE, OVERSAMPLING), seen, homography, flow)
 
 
 def resized(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -4,10 +4,11 @@ A pose is a homography from the unit square, which stands for a reference pictur
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from attnindex.geometry.homography import corners_of, project, scaling
+from attnindex.geometry.homography import UNIT_CORNERS, project, scaling
 from attnindex.geometry.warping import ImagePyramid
 from attnindex.matching.change import SAME
 from attnindex.matching.correlation import CELL_SIDE, MOTIONS, ecc_step
@@ -19,8 +20,6 @@ DAMPING = np.diag([1, 1, 4, 4, 30, 30, 100, 100.0])
 MAX_STEPS = 4  # The Gauss-Newton steps at each size, when a verdict's pose is refined.
 MIN_STEP = 0.05  # A step of fewer pixels ends those.
 MAX_CORRECTION = 0.15  # A corner that moves by more than this share of the picture has diverged.
-
-UNIT_CORNERS = np.array(corners_of((0, 0, 1, 1)), float)
 
 
 class Aligner:
@@ -51,11 +50,11 @@ class Aligner:
         return ecc_step(self._view, self.references, self._weights, planes)
 
 
-def refined_homography(verdict: Verdict) -> np.ndarray:
-    """Return a verdict's homography, refined on the cells in which both pictures are the same."""
+def refined(verdict: Verdict) -> Verdict:
+    """Refine a verified verdict's homography, on the cells in which both pictures are the same."""
     laid, change, grey = verdict.overlay, verdict.change, verdict.query.grey
-    if laid is None or change is None or grey is None:
-        return verdict.homography
+    if not verdict.verified or laid is None or change is None or grey is None:
+        return verdict
     frame, pose, weights = ImagePyramid(np.ascontiguousarray(grey)), verdict.pose, change[SAME] + 1e-3
     for factor in 2, 1:
         rows, columns = (max(length // factor, MIN_CELLS) for length in weights.shape)
@@ -65,5 +64,6 @@ def refined_homography(verdict: Verdict) -> np.ndarray:
         )
     moved = project(np.linalg.inv(verdict.pose) @ pose, UNIT_CORNERS) - UNIT_CORNERS
     if not abs(moved).max() < MAX_CORRECTION:
-        return verdict.homography
-    return np.asarray(scaling(verdict.query.size) @ pose @ scaling(np.divide(1, verdict.stored.size)))
+        return verdict
+    homography = scaling(verdict.query.size) @ pose @ scaling(np.divide(1, verdict.stored.size))
+    return replace(verdict, homography=homography)

@@ -13,22 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.matching.confidence import confidence_of, log_odds_of
+from attnindex.matching.confidence import log_odds_of
 from attnindex.matching.differences import Difference, StoredPair, contest_features, mask_on_second
 from attnindex.matching.verdict import Judge, Rival, Verdict
-from attnindex.matching.weights import fitted
+from attnindex.matching.weights import fitted, sigmoid
 from attnindex.vision.keypoints.detail import Detail
 
 MIN_CONTESTED_LOG_ODDS = -2.2  # A less likely picture leads no place, and needs no contest of its own.
-MIN_SHARED_INLIERS = (
-    0.5  # Two alignments are on one place if one has this share of its inliers in the other's box.
-)
-MIN_CONTENDER_INLIERS = (
-    0.2  # A contender has this share of the inliers of the picture that it is compared with.
-)
-MAX_SCREENED = (
-    8  # If none of this many strongest contenders is a rival of the leader, the rest are not tried.
-)
+# Two alignments are on one place if one has this share of its inliers in the other's box.
+MIN_SHARED_INLIERS = 0.5
+MIN_CONTENDER_INLIERS = 0.2  # A contender has this share of the inliers of the picture that it faces.
+MAX_SCREENED = 8  # If none of this many strongest contenders is a leader's rival, the rest are not tried.
 MAX_LEADERS = 3  # The lead changes hands less often than this.
 RIVALRY_RAMP = (-1.0, 0.5), (0, 1)  # Over these log-odds of showing two things, pictures become rivals.
 MAX_CACHED_PAIRS = 256  # Each takes up to 50 KB.
@@ -58,12 +53,15 @@ class Contender:
         return self.aligned.query.positions[self.aligned.inliers[:, 0]]
 
     @cached_property
-    def box(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.points.min(axis=0), self.points.max(axis=0)
+    def box(self) -> list[float]:
+        return [*self.points.min(axis=0).tolist(), *self.points.max(axis=0).tolist()]
 
     def holds(self, other: "Contender") -> float:
         """Return the share of the other's inliers that lie in the box of this one's."""
-        return float(((other.points >= self.box[0]) & (other.points <= self.box[1])).all(axis=1).mean())
+        (x0, y0, x1, y1), theirs, (x, y) = self.box, other.box, other.points.T
+        if theirs[0] > x1 or theirs[1] > y1 or theirs[2] < x0 or theirs[3] < y0:
+            return 0.0
+        return np.count_nonzero((x >= x0) & (x <= x1) & (y >= y0) & (y <= y1)) / len(x)
 
     def faces(self, other: "Contender") -> bool:
         """Whether another picture's alignment is on this one's place, and strong enough to have a say."""
@@ -71,7 +69,7 @@ class Contender:
         return (
             strong
             and other.name != self.name
-            and max(self.holds(other), other.holds(self)) >= MIN_SHARED_INLIERS
+            and (self.holds(other) >= MIN_SHARED_INLIERS or other.holds(self) >= MIN_SHARED_INLIERS)
         )
 
     def may_lead(self) -> bool:
@@ -107,6 +105,12 @@ class _Place:
 
 def _rivalry(difference: Difference | None) -> float:
     return float(np.interp(difference.log_odds, *RIVALRY_RAMP)) if difference else 0.0
+
+
+def _exclusive(chances: np.ndarray) -> np.ndarray:
+    """Return the chances of two pictures, given that not both are right. What exceeds 1 is that both are."""
+    both = max(chances.sum() - 1, 0)
+    return np.asarray((chances - both) / (1 - both + 1e-9))
 
 
 class Rivals:
@@ -203,12 +207,10 @@ class Rivals:
             contest, differ = None, self._difference(leader, other)
             if differ and (rivalry := _rivalry(differ)):
                 verdicts = leader.checked, other.checked
-                found = fitted("contest")(contest_features(*verdicts, differ)).tolist()
+                chances = _exclusive(sigmoid(fitted("contest")(contest_features(*verdicts, differ))))
                 ours, theirs = (
-                    min(
-                        verdict.confidence, rivalry * confidence_of(odds) + (1 - rivalry) * verdict.confidence
-                    )
-                    for verdict, odds in zip(verdicts, found, strict=True)
+                    min(verdict.confidence, rivalry * chance + (1 - rivalry) * verdict.confidence)
+                    for verdict, chance in zip(verdicts, chances.tolist(), strict=True)
                 )
                 contest = Contest(leader=ours, rival=theirs, differ=differ)
             self._contests[leader, other] = contest

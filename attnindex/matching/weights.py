@@ -109,6 +109,11 @@ def read_networks(file: Traversable, features: Mapping[str, Sequence[str]]) -> d
     }
 
 
+def sigmoid(log_odds: np.ndarray) -> np.ndarray:
+    """Return the chances that have these log-odds, which may be infinite."""
+    return np.asarray((1 + np.tanh(log_odds / 2)) / 2)
+
+
 def upper_bound(geometry: np.ndarray | float, log_odds: np.ndarray | float) -> np.ndarray:
     """Return the most that detail can make of the two log-odds that keypoints and thumbnails give."""
     return np.asarray(

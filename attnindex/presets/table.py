@@ -126,8 +126,9 @@ def require_keypoints(snapshot: Snapshot, what: str) -> None:
         )
 
 
-def load_matcher(name: str, options: CompareOptions) -> Matcher:
+def load_matcher(name: str, options: CompareOptions | None = None) -> Matcher:
     """Return the named preset's matcher for these `options`. Raise ValueError if it cannot serve them."""
+    options = options or CompareOptions()
     matcher = preset_named(name).matcher(options)
     check_variants(options, name, matcher.features)
     return matcher

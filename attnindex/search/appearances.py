@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.geometry.homography import project
+from attnindex.geometry.homography import UNIT_CORNERS, project
 from attnindex.geometry.windows import (
     WHOLE,
     Window,
@@ -24,7 +24,7 @@ from attnindex.geometry.windows import (
     window_of,
 )
 from attnindex.images import Picture
-from attnindex.matching.refinement import UNIT_CORNERS
+from attnindex.matching.confidence import MIN_VERIFIED_LOG_ODDS
 from attnindex.matching.verdict import MAX_ALIGNMENTS, Verdict
 from attnindex.results import Hit
 from attnindex.search.filters import Filter
@@ -35,7 +35,8 @@ from attnindex.vision.keypoints.record import Keypoints
 from attnindex.vision.keypoints.transforms import mirrored
 from attnindex.vision.regions.suppression import non_max_suppression
 
-NUM_ALIGNED = 100  # The best candidates by votes, which are aligned with the picture,
+NUM_ALIGNED = 64  # The best candidates by votes, which are aligned with the picture,
+NUM_ALIGNED_AT_A_GLANCE = 12  # with its mirror image if the picture itself has a verified hit,
 NUM_ALIGNED_CLOSE_UP = 32  # and with a close-up.
 MAX_HYPOTHESES = 16  # This many are refined for each candidate in one round.
 MIN_CROWD = 4  # A round that verifies this many places is followed by another.
@@ -53,7 +54,7 @@ MAX_CLOSE_UPS = 200
 
 
 class Appearance(NamedTuple):
-    """A probable alignment, and the hit that it places, which has no score yet."""
+    """A probable alignment, and the hit that it places, which is neither scored nor refined yet."""
 
     hit: Hit
     image_id: int
@@ -75,22 +76,23 @@ class AppearanceSearch:
         found, taken, sides = list[Appearance](), list[Window](), [False, True]  # A front camera mirrors.
         while True:
             keypoints, margins = detection_keypoints(self._picture, self._attention, taken)
-            new, weak = list[Appearance](), []
+            weak = []
             for side in sides:
+                # A camera mirrors all or nothing, so the other side then gets only a glance.
+                is_glance = not taken and any(each.hit.verified for each in found)
                 verifier = self._verifier(keypoints, margins, side, MAX_HYPOTHESES)
-                verdicts = verifier.verdicts(
-                    np.union1d(verifier.candidates(NUM_ALIGNED), also).astype(np.int64)
-                )
-                new += self._probable(verifier, verdicts)
-                weak += [each for each in verdicts if not each[1].verified]
-            is_crowded = len(self._verified_places(found + new)) >= MIN_CROWD
+                ids = verifier.candidates(NUM_ALIGNED_AT_A_GLANCE if is_glance else NUM_ALIGNED)
+                ids = np.union1d(ids, also).astype(np.int64)
+                may_be_verified = verifier.log_odds_upper_bounds(ids) >= MIN_VERIFIED_LOG_ODDS
+                for group in ids[may_be_verified], ids[~may_be_verified]:
+                    verdicts = verifier.verdicts(group, taken=self._verified_places(found))
+                    found += self._probable(verifier, verdicts)
+                    weak += [each for each in verdicts if not each[1].verified]
+            is_crowded = len(self._verified_places(found)) >= MIN_CROWD
             for image_id, verdict in sorted(weak, key=lambda each: -each[1].geometry):
                 if is_crowded or verdict.geometry >= MIN_CLOSE_UP_GEOMETRY:
-                    new += self._close_up(
-                        image_id, verdict, [each for each in found + new if each.hit.verified]
-                    )
-            found, before = found + new, len(taken)
-            taken = self._verified_places(found)
+                    found += self._close_up(image_id, verdict, found)
+            before, taken = len(taken), self._verified_places(found)
             if len(taken) < before + MIN_CROWD:
                 return found
             sides = sorted({_is_mirrored(each.verdict) for each in found if each.hit.verified})
@@ -116,18 +118,18 @@ class AppearanceSearch:
         verified = best_at_each_place([each for each in found if each.hit.verified])
         return [window_of(each.hit.query_box, (0, 0, *self._picture.size)) for each in verified]
 
-    def _close_up(self, image_id: int, weak: Verdict, verified: Sequence[Appearance]) -> Iterator[Appearance]:
-        """Yield what a close-up shows at the place of a `weak` alignment, if that is small and still open."""
+    def _close_up(self, image_id: int, weak: Verdict, found: Sequence[Appearance]) -> list[Appearance]:
+        """Return what a close-up shows at the place of a `weak` alignment, if that is small and open."""
         picture, place = self._picture, place_of(weak)
         box = box_of_window(place, (0, 0, *picture.size))
         if (
             max(np.subtract(box[2:], box[:2])) > MAX_CLOSE_UP_SIDE * max(picture.size)
             or not area_of(box)
             or len(self._looked_at) == MAX_CLOSE_UPS
-            or any(fraction_inside(box, each.hit.query_box) > MAX_HIT_OVERLAP for each in verified)
             or any(fraction_inside(place, earlier) > MAX_HIT_OVERLAP for earlier in self._looked_at)
+            or any(e.hit.verified and fraction_inside(box, e.hit.query_box) > MAX_HIT_OVERLAP for e in found)
         ):
-            return
+            return []
         self._looked_at.append(place)
         keypoints, margins = close_up_keypoints(picture, self._attention, place)
         verifier = self._verifier(keypoints, margins, _is_mirrored(weak), MAX_ALIGNMENTS)
@@ -139,7 +141,7 @@ class AppearanceSearch:
             if fraction_inside(place_of(each[1]), keypoints.window) >= MIN_UNCUT_SHARE
         ]
         doubted = [(at, replace(each, log_odds=each.log_odds - CLOSE_UP_PENALTY)) for at, each in whole]
-        yield from self._probable(verifier, doubted)
+        return list(self._probable(verifier, doubted))
 
 
 def detection_keypoints(

@@ -9,12 +9,9 @@ from attnindex.search.batch import Batch
 from attnindex.vision.description import FIRST_OBJECT
 
 CROP_PENALTY = 0.1  # This is taken off the similarity, since most queries are not crops.
-SCENE_PENALTY = (
-    0.5  # This share of the similarity to the stored scene is too, as it means a shared background.
-)
-FAINT_PENALTY = (
-    0.03  # This is taken off for each factor of e by which a stored object's attention is below 1.
-)
+# This share of the similarity to the stored scene is taken off too, as it means a shared background.
+SCENE_PENALTY = 0.5
+FAINT_PENALTY = 0.03  # This is taken off for each factor of e by which an object's attention is below 1.
 
 
 def as_crop(batch: Batch, similarity: np.ndarray, attention: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

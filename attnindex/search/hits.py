@@ -8,6 +8,7 @@ import numpy as np
 from attnindex.geometry.windows import box_of_window, fraction_inside, window_of
 from attnindex.matching.crop_search import CropSearch
 from attnindex.matching.outlines import box_around, outlines
+from attnindex.matching.refinement import refined
 from attnindex.matching.verdict import Verdict
 from attnindex.results import Hit
 from attnindex.search.lift import lift_of
@@ -38,7 +39,9 @@ def make_hits(
         matching = scores.boxes[at][scores.regions[at]]
         region, verdict = box_of(matching, entry.size), aligned.get(image_id)
         if verdict and (verdict.verified or lift_of(verdict, snapshot.count) >= MIN_PLACING_LIFT):
-            hit = aligned_hit(entry, scores.boxes[at], verdict, score, query.size, query_boxed=query.boxed)
+            hit = aligned_hit(
+                entry, scores.boxes[at], refined(verdict), score, query.size, query_boxed=query.boxed
+            )
             confirms = (
                 fraction_inside(hit.box, region)
                 > CONFIRMING_SHARE

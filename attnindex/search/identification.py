@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from attnindex.matching.verdict import MIN_GEOMETRY_LOG_ODDS, Verdict
-from attnindex.matching.weights import Network, read_networks
+from attnindex.matching.weights import Network, read_networks, sigmoid
 from attnindex.results import Answer, Status
 from attnindex.search.candidates import top_k_mask
 from attnindex.search.filters import Filter
@@ -134,7 +134,7 @@ class Identification:
 
 def shared_chances(log_odds: np.ndarray) -> np.ndarray:
     """Return the chances of things of which at most one is right, given the `log_odds` of each."""
-    chances = (1 + np.tanh(log_odds / 2)) / 2
+    chances = sigmoid(log_odds)
     return np.asarray(chances / max(chances.sum(), 1))
 
 

@@ -1,10 +1,11 @@
 """One picture's keypoints against an index: the images that they vote for, and the verdict on each."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import cache, partial
 
 import numpy as np
 
+from attnindex.geometry.windows import Window, fraction_inside, window_around
 from attnindex.matching.confidence import MIN_VERIFIED_LOG_ODDS
 from attnindex.matching.rivals import Contender, Rivals
 from attnindex.matching.verdict import MAX_ALIGNMENTS, Judge, Verdict
@@ -19,6 +20,7 @@ from attnindex.vision.keypoints.detail import Detail, decode_detail
 from attnindex.vision.keypoints.record import Keypoints
 
 VOTE_WEIGHT = 2.0  # Candidates rank by their best hypothesis' score, plus this many times their votes.
+MIN_TAKEN_SHARE = 0.8  # An alignment lies in a window that holds this share of the box of its inliers.
 IMAGES_PER_READ = 128  # The keypoints of this many images stay in the processor's cache.
 
 
@@ -87,16 +89,29 @@ class Verifier:
         """Return those of these images that have any alignment."""
         return ids[self.log_odds_upper_bounds(ids) > -np.inf]
 
-    def verdicts(self, ids: np.ndarray) -> list[tuple[int, Verdict]]:
-        """Return the id and the verdict of each alignment of these images."""
-        aligned = self.aligning(ids).tolist()
-        return [(image_id, verdict) for image_id in aligned for verdict in self._with_detail(image_id)]
+    def verdicts(self, ids: np.ndarray, taken: Sequence[Window] = ()) -> list[tuple[int, Verdict]]:
+        """Return the id and the verdict of each alignment of these images.
+
+        An alignment that lies in a `taken` window of the query is left out, unless it may be verified.
+        """
+
+        def is_open(each: Contender) -> bool:
+            if not taken or each.judge.log_odds_upper_bound(each.aligned) >= MIN_VERIFIED_LOG_ODDS:
+                return True
+            place = window_around(each.aligned.query.in_image(each.points, (1, 1)))
+            return all(fraction_inside(place, window) < MIN_TAKEN_SHARE for window in taken)
+
+        return [
+            (image_id, self._rivals.settled(each))
+            for image_id in self.aligning(ids).tolist()
+            for each in filter(is_open, self._aligned[image_id])
+        ]
 
     def verifies_any(self, ids: np.ndarray) -> bool:
         """Whether one of these images is verified. Those with the highest upper bounds are tried first."""
         bounds = self.log_odds_upper_bounds(ids)
         possible = ids[np.argsort(-bounds)[: np.count_nonzero(bounds >= MIN_VERIFIED_LOG_ODDS)]].tolist()
-        return any(verdict.verified for image_id in possible for verdict in self._with_detail(image_id))
+        return any(self._rivals.settled(each).verified for at in possible for each in self._aligned[at])
 
     def best(self, ids: np.ndarray) -> dict[int, Verdict]:
         """Return the best verdict on each of these images that has one, by id."""
@@ -105,9 +120,6 @@ class Verifier:
             return found[1].verified, lift_of(found[1], self.snapshot.count), found[1].log_odds
 
         return dict(sorted(self.verdicts(ids), key=rank))
-
-    def _with_detail(self, image_id: int) -> list[Verdict]:
-        return list(map(self._rivals.settled, self._aligned[image_id]))
 
     def _contenders(self, image_id: int, verdicts: list[Verdict]) -> list[Contender]:
         assert self._judge

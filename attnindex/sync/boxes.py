@@ -8,7 +8,7 @@ import numpy as np
 
 from attnindex.errors import ImageError
 from attnindex.geometry.frozen.maps import average_map
-from attnindex.geometry.homography import corners_of, project, square_to
+from attnindex.geometry.homography import UNIT_CORNERS, project, square_to
 from attnindex.geometry.windows import Window, area_of, cells_of, window_of
 from attnindex.images import PREVIEW_SIDE, Box, Source, check_box, decode, decode_preview
 from attnindex.matching.verdict import Judge
@@ -92,5 +92,5 @@ def _by_keypoints(describer: Describer, stored: Record, source: Source) -> Box |
     best = max(verdicts, key=lambda verdict: verdict.log_odds, default=None)
     if not (best and best.verified):
         return None
-    corners = project(square_to(found.window) @ best.pose, np.array(corners_of((0, 0, 1, 1)))) * query.size
+    corners = project(square_to(found.window) @ best.pose, UNIT_CORNERS) * query.size
     return check_box([*corners.min(axis=0), *corners.max(axis=0)], query.size)

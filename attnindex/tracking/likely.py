@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from attnindex.geometry.homography import project, square_to
+from attnindex.geometry.homography import UNIT_CORNERS, project, square_to
 from attnindex.geometry.warping import ImagePyramid
 from attnindex.geometry.windows import Window, fraction_inside, pixels_of, window_around, window_of
-from attnindex.matching.refinement import UNIT_CORNERS
 from attnindex.results import Hit, Track
 from attnindex.search.identification import MIN_LIKELY_CHANCE
 from attnindex.store import Entry

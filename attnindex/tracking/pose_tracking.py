@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from attnindex.geometry.frozen.maps import average_map
-from attnindex.geometry.homography import MIN_PROJECTIVE_DEPTH, depths, project, scaling
+from attnindex.geometry.homography import MIN_PROJECTIVE_DEPTH, UNIT_CORNERS, depths, project, scaling
 from attnindex.geometry.warping import OUTSIDE, ImagePyramid
 from attnindex.matching.correlation import CELL_SIDE, CONTRAST, CORRELATION, best_shift
-from attnindex.matching.refinement import UNIT_CORNERS, Aligner
+from attnindex.matching.refinement import Aligner
 
 COARSE_CELLS = 12  # The coarsest level has about this many cells. Each of the other two is twice as wide.
 MIN_SIDE_CELLS = 2  # The coarsest level has at least this many cells along a side,

@@ -10,7 +10,7 @@ import numpy as np
 from attnindex.detection import lifted_score, scorer_of_part
 from attnindex.geometry.frozen.pictures import resize_to_grey
 from attnindex.geometry.warping import ImagePyramid
-from attnindex.geometry.windows import fraction_inside, pixels_of
+from attnindex.geometry.windows import fraction_inside, pixels_of, window_around
 from attnindex.images import ImageInput, Picture, Source, decode, read
 from attnindex.matching.outlines import box_around
 from attnindex.presets.table import load_matcher, require_keypoints
@@ -18,7 +18,7 @@ from attnindex.results import Track
 from attnindex.search.appearances import MAX_HIT_OVERLAP, MIN_PROBABLE_CONFIDENCE
 from attnindex.search.filters import Filter, Where
 from attnindex.search.identification import Identification
-from attnindex.search.options import CompareOptions, check_field_name, check_flag, thing_of
+from attnindex.search.options import check_field_name, check_flag, thing_of
 from attnindex.search.scoring import Scorer
 from attnindex.store import Snapshot
 from attnindex.tracking.likely import LikelyAppearance
@@ -119,9 +119,8 @@ class Tracker:
         wanted = [each for each in self._appearances if each.belief.needs_search and not each.lost]
         if not wanted or search == FrameSearch():
             return search, []
-        bounds = np.array([each.surroundings for each in wanted])
-        x0, y0, x1, y1 = np.append(bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)).tolist()
-        return FrameSearch((x0, y0, x1, y1), all(each.mirrored for each in wanted)), wanted
+        window = window_around(np.reshape([each.surroundings for each in wanted], (-1, 2)))
+        return FrameSearch(window, all(each.mirrored for each in wanted)), wanted
 
     def _search(
         self,
@@ -206,7 +205,7 @@ class Tracker:
         others: list[_Followed] = [*reported, *(each for each in self._appearances if each.belief.sure)]
         ignored = [pixels_of(each.bounds, size) for each in others if each is not judged]
         query = describer.query(frame.source, ignore=ignored)
-        scorer = Scorer(snapshot, load_matcher(describer.name, CompareOptions()), query)
+        scorer = Scorer(snapshot, load_matcher(describer.name), query)
         answer = Identification(scorer, allowed, self._group_by).answer()
         things = [thing_of(hit.key, hit.metadata, self._group_by) for hit in answer.candidates]
         chances = dict(zip(things, answer.chances, strict=True))

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attnindex.geometry.homography import corners_of, project, square_to
+from attnindex.geometry.homography import UNIT_CORNERS, corners_of, project, square_to
 from attnindex.geometry.warping import ImagePyramid
 from attnindex.geometry.windows import Window, area_of, box_of_window, cells_of, window_around, window_of
 from attnindex.matching.outlines import box_around, outlines
-from attnindex.matching.refinement import UNIT_CORNERS
 from attnindex.results import Track
 from attnindex.store import Snapshot
 from attnindex.tracking.belief import MIN_CLEAR_GEOMETRY, Belief

@@ -18,7 +18,6 @@ from attnindex.matching.weights import Network
 from attnindex.presets.table import load_matcher
 from attnindex.search.filters import Filter
 from attnindex.search.identification import Identification, shared_chances, status_of
-from attnindex.search.options import CompareOptions
 from attnindex.search.scoring import Scorer
 from tools.datasets.camera import photograph
 from tools.datasets.indexes import add_all
@@ -81,7 +80,7 @@ def ask(index: Index, family: Family, distractors: Sequence[str]) -> Iterator[As
     """Store a family beside the `distractors`, and ask each of its photos of random parts of the index."""
     add_all(index, family.stored)
     with index._reading() as (snapshot, describer):
-        matcher, views = load_matcher(describer.name, CompareOptions()), defaultdict(list)
+        matcher, views = load_matcher(describer.name), defaultdict(list)
         for key, _, metadata, _ in family.stored:
             views[metadata["thing"]].append(snapshot.id_of(key))
         strangers = np.array([snapshot.id_of(key) for key in distractors], np.int64)
