@@ -31,7 +31,7 @@ CHANGE_FEATURES = (
     "enclosed_hole",  # and the largest hole that those make.
     "outlier_cell",  # The cell that is the greatest outlier,
     "outlier_word",  # and the greatest area of about 2 x 2.
-    "correlation",  # The normalised cross-correlation of the cells that are the same,
+    "same_correlation",  # The normalised cross-correlation of the cells that are the same,
     "sharpness",  # and the query's contrast in them, relative to the stored picture's.
 )
 MIN_DETAILED_ENERGY = 0.25  # A cell with this much energy after contrast normalisation counts in full.

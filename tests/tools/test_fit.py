@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageFont
 
 from attnindex.matching.change import CHANGED, LAYERS, SAME, UNRELATED, forward
-from attnindex.matching.weights import FEATURES, read_networks
+from attnindex.matching.weights import FEATURES, Network, read_networks
 from attnindex.presets.table import PRESETS
 from attnindex.search.identification import CHANCE_FEATURES, saved_chances
 from attnindex.vision.network.convolution import add_upsampled
@@ -19,7 +19,7 @@ from tools.datasets.labelled import Label
 from tools.datasets.siblings import Studio
 from tools.fitting import change_real, projection, trials
 from tools.fitting.change_pairs import IGNORED, batch
-from tools.fitting.networks import fit_network
+from tools.fitting.networks import fit_network, write_networks
 
 
 def labelled(folder, pictures):
@@ -39,6 +39,15 @@ def test_a_network_learns_a_rule_that_no_line_gives_and_drops_noise():
     network = fit_network(features[:1000], right[:1000], np.ones(1000), 6, 2)
     assert ((network(features[1000:]) > 0) == right[1000:]).mean() > 0.95
     assert abs(network.hidden[2]).max() < 0.05 * abs(network.hidden[0]).max()
+
+
+@pytest.mark.parametrize("names", [*FEATURES.values(), CHANCE_FEATURES])
+def test_a_network_is_read_as_it_was_written(tmp_path, names):
+    random = np.random.default_rng(0)
+    network = Network(random.normal(size=(len(names), 3)), random.normal(size=3), random.normal(size=3), 0.5)
+    write_networks({"it": network}, {"it": names}, tmp_path / "weights.json")
+    read, rows = read_networks(tmp_path / "weights.json", {"it": names}), random.normal(size=(20, len(names)))
+    assert read["it"](rows) == pytest.approx(network(rows), abs=0.01)
 
 
 def test_a_projection_whitens_all_axes_but_the_weakest(monkeypatch):
