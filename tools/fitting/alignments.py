@@ -112,19 +112,24 @@ class Rows:
         """Which rows are of a sibling that differs in fine print alone. Only a contest can tell those."""
         return np.char.startswith(self.families, "numbered")[self.queries] & ~self.right
 
+    @property
+    def is_generated(self) -> np.ndarray:
+        """Which rows are of a family with generated siblings."""
+        return np.array([name.endswith(GENERATED) for name in self._families])[self.queries]
+
     def weights(self, used: np.ndarray, synthetic: float = 1.0) -> np.ndarray:
         """Weigh a query's right rows as one, and its wrong ones as the root of their number.
 
         The wrong rows of generated siblings are multiplied by `synthetic`.
         """
         sizes, groups = Counter(self._families), 2 * self.queries + self.right
-        is_made = np.array([name.endswith(GENERATED) for name in self._families])
-        family = np.where(is_made, GENERATED_WEIGHT, 1) * [
+        shares = [
             min(FAMILY_SIZE / sizes[name], 3.0) / (1 + name.endswith(REPEATED)) for name in self._families
         ]
-        wrong = np.where(is_made, synthetic, 1)[self.queries]
+        family = np.take(shares, self.queries) * np.where(self.is_generated, GENERATED_WEIGHT, 1)
+        wrong = np.where(self.is_generated, synthetic, 1)
         counts = np.bincount(groups, used)[groups].clip(1)
-        return family[self.queries] * np.where(self.right, 1 / counts, wrong / np.sqrt(counts))
+        return family * np.where(self.right, 1 / counts, wrong / np.sqrt(counts))
 
 
 def thumbnail_rows(trials: Iterable[Trial]) -> Rows:
