@@ -25,29 +25,32 @@ def load(index: Index, table: Path) -> None:
             index.remove(key)
 
 
+def labelled(folder: Path, index: Index) -> list[tuple[Path, str | None]]:
+    """Label each photo by its subfolder. One that is named after no stored sku holds strangers."""
+    photos = sorted(folder.glob("*/*.jpg"))
+    return [(photo, photo.parent.name if photo.parent.name in index else None) for photo in photos]
+
+
 def release(table: Path, releases: Path, test_photos: Path | None) -> None:
     releases.mkdir(exist_ok=True)
     with Index.open(table.with_suffix(".attn")) as index:
         load(index, table)
         for key, kind, others in index.audit(group_by="sku"):
             print(f"{key} is {kind}", *others and ["with", ", ".join(others)])
-        if test_photos:  # It has a subfolder for each sku.
-            photos = [(photo, photo.parent.name) for photo in sorted(test_photos.glob("*/*.jpg"))]
-            print(evaluation := index.evaluate(photos, group_by="sku"))
+        if test_photos:
+            print(evaluation := index.evaluate(labelled(test_photos, index), group_by="sku"))
             evaluation.save(table.with_suffix(".html"))
         earlier = sorted(releases.glob("*.attn"))
         export = releases / f"{len(earlier) + 1:04}.attn"
         if earlier:
-            print(
-                export.with_suffix(".patch").name,
-                index.export(export.with_suffix(".patch"), since=earlier[-1]),
-            )
+            patch = export.with_suffix(".patch")
+            print(patch.name, index.export(patch, since=earlier[-1]))
         print(export.name, index.export(export))
 
 
 def name(path: Path, releases: Path, photos: list[str]) -> None:
     with Index.open(path) as device:
-        # A new device starts from the latest whole export. A patch that is not news to it changes nothing.
+        # A new device starts from the latest whole export. A patch that it already has changes nothing.
         exports = [] if len(device) else sorted(releases.glob("*.attn"))[-1:]
         for update in [*exports, *sorted(releases.glob("*.patch"))]:
             device.merge(update)
@@ -58,9 +61,8 @@ def name(path: Path, releases: Path, photos: list[str]) -> None:
                 print(error, file=sys.stderr)
                 continue
             hit = answer.hit
-            print(
-                f"{photo}: {answer.status}", *[hit.metadata.get("sku", hit.key), hit.metadata] if hit else []
-            )
+            product = [hit.metadata.get("sku", hit.key), hit.metadata] if hit else []
+            print(f"{photo}: {answer.status}", *product)
 
 
 def main() -> None:
@@ -69,7 +71,7 @@ def main() -> None:
     releasing, naming = commands.add_parser("release"), commands.add_parser("name")
     releasing.add_argument("table", type=Path)
     releasing.add_argument("releases", type=Path)
-    releasing.add_argument("--test-photos", type=Path)
+    releasing.add_argument("--test-photos", type=Path, help="a folder with a subfolder for each sku")
     releasing.set_defaults(run=release)
     naming.add_argument("path", type=Path)
     naming.add_argument("releases", type=Path)

@@ -41,9 +41,11 @@ def test_the_catalogue_goes_from_a_spreadsheet_to_a_patched_device(example):
     Image.new("RGB", (200, 200), "white").save("prints/blank.jpg")
     Path("tests/007").mkdir(parents=True)
     shutil.copy("tilted.jpg", "tests/007")
+    Path("tests/withdrawn").mkdir()
+    shutil.copy("stranger.jpg", "tests/withdrawn")
     rows = "007;prints/motorcycle.jpg;9,50\n008;prints/coins.jpg;2\n009;prints/blank.jpg;1"
     plain, evaluation, _ = release(rows, "--test-photos tests")
-    assert plain == "009 is plain" and "100.0% right" in evaluation
+    assert plain == "009 is plain" and "2 photos: 100.0% right" in evaluation
     naming = "catalogue.py name device.attn releases tilted.jpg missing.jpg stranger.jpg"
     assert example(naming) == ["tilted.jpg: sure 007 {'price': 9.5}", "stranger.jpg: unknown"]
 
