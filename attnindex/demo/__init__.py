@@ -1,5 +1,6 @@
 """The demo: it indexes synthetic scenes and prints, searches with new pictures, and draws the answers."""
 
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,17 +61,16 @@ def run(folder: Path) -> list[DemoSearch]:
             for file, name in stored:
                 if file.name != HELD_OUT_SCENE:
                     index.add(file, key=file.name, metadata={"object": name})
+
+        def search(title: str, query: Path, *, is_detection: bool = False) -> DemoSearch:
+            hits = index.detect(query) if is_detection else index.query(query, HITS_SHOWN)
+            return DemoSearch(title, query, hits, is_detection)
+
         searches = [
-            DemoSearch("A print, turned, tilted and in other light", tilted, index.query(tilted, HITS_SHOWN)),
-            DemoSearch("A print that is not in the index", stranger, index.query(stranger, HITS_SHOWN)),
-            DemoSearch(
-                "Four prints, of which three are in the index", table, index.detect(table), is_detection=True
-            ),
-            DemoSearch(
-                "An object out of focus, found by its look on other backgrounds",
-                cat,
-                index.query(cat, HITS_SHOWN),
-            ),
+            search("A print, turned, tilted and in other light", tilted),
+            search("A print that is not in the index", stranger),
+            search("Four prints, of which three are in the index", table, is_detection=True),
+            search("An object out of focus, found on other backgrounds", cat),
         ]
         index.explain(tilted, searches[0].hits[0].key).save(folder / "why.png")
         _draw(searches).save(folder / "hits.png")
@@ -84,43 +84,30 @@ def _check_folder(path: Path, drawings: list[Path]) -> None:
     if path.exists():
         with Index.open(path, readonly=True) as index:
             if len(index) and "cup-on-sky.jpg" not in index:
-                raise Error(
-                    f"{path}: this index is not the demo's, so it is left alone; choose another folder"
-                )
+                raise Error(f"{path}: this index is not the demo's, and is left alone; choose another folder")
 
 
 def _draw(searches: list[DemoSearch]) -> Image.Image:
     """Draw a row for each search: its query, and then its hits."""
     canvas = Canvas(3 * MARGIN + HITS_SHOWN * COLUMN_WIDTH + CELL_SIZE[0], len(searches) * ROW_HEIGHT + 50)
+    caption = partial(canvas.text, size=13, colour=MUTED_COLOUR, width=CELL_SIZE[0])
     for row, (title, query, hits, is_detection) in enumerate(searches):
         top = 42 + row * ROW_HEIGHT
         sure = [hit for hit in hits if hit.verified]
         canvas.text((MARGIN, top - 28), title + ("" if sure else ": no sure match"), size=17)
         placed = canvas.place(decode(read(query), SIZE[0]), (MARGIN, top), CELL_SIZE)
-        canvas.text(
-            (MARGIN, top + CELL_SIZE[1] + 6),
-            "detect" if is_detection else "query",
-            size=13,
-            colour=MUTED_COLOUR,
-        )
+        caption_top = top + CELL_SIZE[1] + 6
+        caption((MARGIN, caption_top), "detect" if is_detection else "query")
         for hit in hits if is_detection else sure[:1]:
             canvas.mark(placed, hit.query_box, hit.query_outline)
         for hit in hits if is_detection else []:
-            name = label(hit.key, hit.metadata, "object")
-            canvas.tag(
-                placed.locate(hit.query_box)[:2], name, VERIFIED_COLOUR if hit.verified else ALIKE_COLOUR
-            )
+            colour = VERIFIED_COLOUR if hit.verified else ALIKE_COLOUR
+            canvas.tag(placed.locate(hit.query_box)[:2], label(hit.key, hit.metadata, "object"), colour)
         for column, hit in enumerate(hits[:HITS_SHOWN], 1):
             left = 2 * MARGIN + column * COLUMN_WIDTH
             if preview := hits.thumbnail(hit.key):
-                canvas.mark(
-                    canvas.place(decode_preview(preview, hit.size), (left, top), CELL_SIZE),
-                    hit.box,
-                    hit.outline,
-                )
-            caption = f"{hit.score:.2f}  {hit.key}"
-            canvas.text(
-                (left, top + CELL_SIZE[1] + 6), caption, size=13, colour=MUTED_COLOUR, width=CELL_SIZE[0]
-            )
+                stored = canvas.place(decode_preview(preview, hit.size), (left, top), CELL_SIZE)
+                canvas.mark(stored, hit.box, hit.outline)
+            caption((left, caption_top), f"{hit.score:.2f}  {hit.key}")
     canvas.legend((MARGIN + 4, len(searches) * ROW_HEIGHT + 18))
     return canvas.image

@@ -13,6 +13,7 @@ from attnindex.store.overwriting import check_output
 
 SIZE = 480, 360  # The stored scenes and prints have this size.
 VIEW_SIZE = 800, 600  # The query pictures of prints are larger, so that several prints fit in one.
+BLUR_RADIUS = 5  # This leaves an object its colours and its largest features.
 
 # Each object is the union of some ellipses in a photo that ships inside scikit-image's wheel.
 OBJECTS: dict[str, tuple[str, list[Box]]] = {
@@ -73,9 +74,8 @@ def compose_prints(folder: Path) -> Iterator[tuple[Path, str]]:
 
 def compose_view(path: Path, prints: Mapping[str, Outline]) -> Path:
     """Save a picture of prints on a table, each with its corners at these places, in uneven light."""
-    view = ImageOps.colorize(
-        ImageOps.fit(_photo("moon.png"), VIEW_SIZE).convert("L"), "black", "white", "#9b7b5a"
-    )
+    table = ImageOps.fit(_photo("moon.png"), VIEW_SIZE).convert("L")
+    view = ImageOps.colorize(table, "black", "white", "#9b7b5a")
     for name, corners in prints.items():
         flat = _print(name).convert("RGBA")
         homography = _homography(corners, flat.size)
@@ -87,9 +87,10 @@ def compose_view(path: Path, prints: Mapping[str, Outline]) -> Path:
 
 
 def compose_blurred(scene: Path) -> Path:
-    """Save a scene out of focus, so that its object keeps its look but not its detail."""
+    """Save a scene out of focus, so that its object loses its fine detail."""
     with Image.open(scene) as image:
-        return _save(image.filter(ImageFilter.GaussianBlur(5)), scene.with_stem(f"blurred-{scene.stem}"))
+        blurred = image.filter(ImageFilter.GaussianBlur(BLUR_RADIUS))
+    return _save(blurred, scene.with_stem(f"blurred-{scene.stem}"))
 
 
 def _save(image: Image.Image, path: Path) -> Path:

@@ -52,9 +52,8 @@ class Pen:
 
     def __init__(self, part: Box) -> None:
         self._origin = part[:2]
-        self.layer = Image.new(
-            "RGBA", ((part[2] - part[0]) * SUPERSAMPLING, (part[3] - part[1]) * SUPERSAMPLING)
-        )
+        width, height = part[2] - part[0], part[3] - part[1]
+        self.layer = Image.new("RGBA", (width * SUPERSAMPLING, height * SUPERSAMPLING))
         self._draw = ImageDraw.Draw(self.layer)
 
     def _at(self, point: Point) -> tuple[float, float]:

@@ -19,6 +19,7 @@ MAP_SIZE = 320, 240  # Three attention maps of this size fit side by side.
 CROP_SIZE = 64, 64  # This is the room for one region of a matched pair.
 PICTURES_TOP = 84  # The first pictures start here, below the title.
 RIGHT_COLUMN = WIDTH - MARGIN - PICTURE_SIZE[0]
+RIVAL_HEIGHT = 22  # The rival's name takes a line below the legend.
 PAIR_HEIGHT = 78  # A row of matched pairs is a crop and a gap high.
 
 MAX_PAIRS = 10  # More pairs of regions would only crowd the picture.
@@ -37,31 +38,27 @@ INFERNO = ("#000004", "#210c4a", "#57106e", "#8a226a", "#bc3754", "#e45a31", "#f
 
 def draw_explanation(explanation: Explanation) -> Image.Image:
     """Draw the match with its points, then the regions, the three attention maps and the heaviest pairs."""
-    query, stored = (
-        explanation.query_picture,
-        explanation.stored_picture or blank_preview(explanation.stored_size),
-    )
+    query = explanation.query_picture
+    stored = explanation.stored_picture or blank_preview(explanation.stored_size)
     pairs = sorted(explanation.pairs, key=lambda pair: -pair.weight)[:MAX_PAIRS]
     pairs = [pair for pair in pairs if pair.weight >= MIN_PAIR_WEIGHT]
     large_height, small_height = (
         max(scale_to_fit(p.size, room)[1] for p in (query, stored)) for room in (PICTURE_SIZE, MAP_SIZE)
     )
-    regions_top = PICTURES_TOP + large_height + 84
+    regions_top = PICTURES_TOP + large_height + 84 + (0 if explanation.rival is None else RIVAL_HEIGHT)
     maps_top = regions_top + large_height + 46
     pairs_top = maps_top + small_height + 50
     canvas = Canvas(WIDTH, pairs_top + (len(pairs) + 1) // 2 * PAIR_HEIGHT + 10)
     verdict = "verified" if explanation.verified else "not verified"
-    canvas.text(
-        (MARGIN, 16),
-        f"Score {explanation.score:.3f}, {verdict}, confidence {explanation.confidence:.2f}",
-        size=22,
-    )
+    title = f"Score {explanation.score:.3f}, {verdict}, confidence {explanation.confidence:.2f}"
+    canvas.text((MARGIN, 16), title, size=22)
     canvas.text((RIGHT_COLUMN, 22), explanation.key, size=16, colour=MUTED_COLOUR, width=PICTURE_SIZE[0])
 
     if explanation.rival is not None:
-        named = "Rival, which differs in the violet outline" if explanation.contested is not None else "Rival"
-        place = RIGHT_COLUMN, PICTURES_TOP + large_height + 36
-        canvas.text(place, f"{named}: {explanation.rival}", width=PICTURE_SIZE[0])
+        outlined = "" if explanation.contested is None else ", which differs inside the violet outline"
+        top = PICTURES_TOP + large_height + 44
+        canvas.text((MARGIN, top), f"The stored image's rival{outlined}:")
+        canvas.text((RIGHT_COLUMN, top), explanation.rival, colour=MUTED_COLOUR, width=PICTURE_SIZE[0])
 
     _draw_match(canvas, explanation, query, stored)
     canvas.legend((MARGIN + 4, PICTURES_TOP + large_height + 16), points=len(explanation.points) > 0)
@@ -98,20 +95,16 @@ def draw_explanation(explanation: Explanation) -> Image.Image:
 def _draw_match(canvas: Canvas, explanation: Explanation, query: Picture, stored: Picture) -> None:
     """Draw both images side by side, with the match marked in each and the matched points joined."""
     count = len(explanation.points)
-    canvas.text(
-        (MARGIN, PICTURES_TOP - 24),
-        f"Query: {counted(count, 'matched keypoint') if count else 'no keypoints match'}",
-    )
-    missing = "" if explanation.stored_picture else " (no preview is stored)"
+    matched = counted(count, "matched keypoint") if count else "no keypoints match"
+    canvas.text((MARGIN, PICTURES_TOP - 24), f"Query: {matched}")
+    note = "" if explanation.stored_picture else " (no preview is stored)"
     if explanation.differences is not None:
-        stored, missing = _tinted(stored, explanation.differences), f"{missing}: red where the query differs"
+        stored, note = _tinted(stored, explanation.differences), f"{note}: red where the query differs"
     if explanation.contested is not None:
         stored = _outlined(stored, explanation.contested)
-    canvas.text((RIGHT_COLUMN, PICTURES_TOP - 24), f"Stored image{missing}")
-    left, right = (
-        canvas.place(query, (MARGIN, PICTURES_TOP), PICTURE_SIZE),
-        canvas.place(stored, (RIGHT_COLUMN, PICTURES_TOP), PICTURE_SIZE),
-    )
+    canvas.text((RIGHT_COLUMN, PICTURES_TOP - 24), f"Stored image{note}")
+    left = canvas.place(query, (MARGIN, PICTURES_TOP), PICTURE_SIZE)
+    right = canvas.place(stored, (RIGHT_COLUMN, PICTURES_TOP), PICTURE_SIZE)
 
     x, y = explanation.query_frame[:2]  # The query's picture is a crop that starts here.
     ends = [(left.point(row[:2] - (x, y)), right.point(row[2:])) for row in explanation.points]
@@ -128,9 +121,11 @@ def _draw_match(canvas: Canvas, explanation: Explanation, query: Picture, stored
 
 def _tinted(picture: Picture, differences: np.ndarray) -> Picture:
     alpha = resize_map(differences, picture.pixels.shape[1::-1]).clip(0, MAX_TINT)[..., None]
-    return Picture(
-        (picture.pixels * (1 - alpha) + np.multiply(DIFFERENCE_COLOUR, alpha)).astype(np.uint8), picture.size
-    )
+    return Picture(_blended(picture.pixels, DIFFERENCE_COLOUR, alpha), picture.size)
+
+
+def _blended(pixels: np.ndarray, colour: Sequence[int], alpha: np.ndarray) -> np.ndarray:
+    return (pixels * (1 - alpha) + np.multiply(colour, alpha)).astype(np.uint8)
 
 
 def _outlined(picture: Picture, contested: np.ndarray) -> Picture:
@@ -145,9 +140,8 @@ def _heat_map(picture: Picture, attention: np.ndarray) -> Picture:
     """Blend an attention map, in false colours, over the grey picture."""
     grey = picture.grey()
     level, stops = resize_map(attention, grey.shape[::-1]), np.linspace(0, 1, len(INFERNO))
-    heat = np.dstack(
-        [np.interp(level, stops, channel) for channel in zip(*map(ImageColor.getrgb, INFERNO), strict=True)]
-    )
+    channels = zip(*map(ImageColor.getrgb, INFERNO), strict=True)
+    heat = np.dstack([np.interp(level, stops, channel) for channel in channels])
     return Picture((0.68 * heat + 0.32 * grey[..., None]).astype(np.uint8), picture.size)
 
 
@@ -169,9 +163,8 @@ def _draw_regions(
         colour = REGION_COLOURS[number % len(REGION_COLOURS)]
         x0, y0, x1, y1 = placed.locate(region.box)
         mask = resize_map(region.mask, (x1 - x0 + 1, y1 - y0 + 1)) >= 0.5
-        canvas.draw.bitmap(
-            (x0, y0), Image.fromarray(_inner_boundary(mask, 2 if number in named else 1)), colour
-        )
+        boundary = _inner_boundary(mask, 2 if number in named else 1)
+        canvas.draw.bitmap((x0, y0), Image.fromarray(boundary), colour)
         if number in named:
             down, across = divmod(int(mask.argmax()), mask.shape[1])  # This is the region's topmost pixel.
             x, y = min(x0 + across, placed.left + placed.width - 28), y0 + down
@@ -189,20 +182,14 @@ def _cut_out(picture: Picture, region: Region) -> Picture:
     x0, y0, x1, y1 = Placement(0, 0, width, height, picture.size).locate(region.box)
     pixels = picture.pixels[min(y0, height - 1) : y1 + 1, min(x0, width - 1) : x1 + 1]
     size = pixels.shape[1], pixels.shape[0]
-    alpha = 0.15 + 0.85 * resize_map(region.mask, size)[..., None]
-    return Picture(
-        (pixels * alpha + np.array(ImageColor.getrgb(BLANK_COLOUR)) * (1 - alpha)).astype(np.uint8), size
-    )
+    fading = 0.85 * (1 - resize_map(region.mask, size)[..., None])
+    return Picture(_blended(pixels, ImageColor.getrgb(BLANK_COLOUR), fading), size)
 
 
 def _draw_weight(canvas: Canvas, x: int, y: int, pair: Pair) -> None:
     length = 320
     canvas.text((x, y + 2), f"Q{pair.query_region + 1} with S{pair.stored_region + 1}")
-    canvas.text(
-        (x, y + 40),
-        f"weight {pair.weight:.2f}, similarity {pair.similarity:.2f}",
-        size=13,
-        colour=MUTED_COLOUR,
-    )
+    caption = f"weight {pair.weight:.2f}, similarity {pair.similarity:.2f}"
+    canvas.text((x, y + 40), caption, size=13, colour=MUTED_COLOUR)
     canvas.draw.rectangle((x, y + 25, x + length, y + 33), BLANK_COLOUR)
     canvas.draw.rectangle((x, y + 25, x + length * min(max(pair.weight, 0), 1), y + 33), "#2f6fed")

@@ -19,7 +19,7 @@ from attnindex.store.overwriting import HTML_DOCTYPE
 MAX_NOTEBOOK_HITS = 48
 MAX_NOTEBOOK_GROUPS = 20
 MAX_NOTEBOOK_MEMBERS = 8
-MAX_FAILURE_CANDIDATES = 4
+MAX_FAILURE_CANDIDATES = 4  # An evaluation shows this many beside each photo that failed.
 
 # These sizes are in CSS pixels.
 CARD_SIZE = 200, 150  # A stored image's thumbnail fits in this.
@@ -86,9 +86,8 @@ def picture_fragment(title: str, picture: Picture, box: Box | None, hits: Sequen
     """Show a query under a heading, with its box and the outline of its best verified hit."""
     overlays = [_Overlay(check_box(box, picture.size))] if box else []
     overlays += [_in_query(hit) for hit in hits if hit.verified][:1]
-    return _section(
-        f"<h3>{escape(title)}</h3>{_frame(picture_jpeg(picture), picture.size, overlays, QUERY_SIZE)}"
-    )
+    frame = _frame(picture_jpeg(picture), picture.size, overlays, QUERY_SIZE)
+    return _section(f"<h3>{escape(title)}</h3>{frame}")
 
 
 def hits_fragment(hits: Illustrated[Hit], max_hits: int = MAX_NOTEBOOK_HITS) -> str:
@@ -137,17 +136,14 @@ def duplicates_fragment(
         if (entry := entry_of(key)) is None:
             return _card(None, CARD_SIZE, [], key)
         size = "{} × {}".format(*entry.size) + (f", {file_size(entry.nbytes)}" if entry.path else "")
-        why = reasons.get(key, "keep").capitalize()
-        return _card(
-            groups.thumbnail(key), entry.size, [], key, f"{why}: {size}", metadata_text(entry.metadata)
-        )
+        lead = f"{reasons.get(key, 'keep').capitalize()}: {size}"
+        return _card(groups.thumbnail(key), entry.size, [], key, lead, metadata_text(entry.metadata))
 
     title = f"{counted(len(groups), 'photograph')} with copies{_truncation_note(max_groups, len(groups))}"
     parts = [f"<p>{title}, by match {match}. {MATCHES[match]}</p>" if groups else "<p>No duplicates</p>"]
     for number, keys in enumerate(groups[:max_groups], 1):
-        parts.append(
-            _cards(f"Group {number}: {len(keys):,} copies", [*map(card, keys[:max_members])], len(keys))
-        )
+        cards = [*map(card, keys[:max_members])]
+        parts.append(_cards(f"Group {number}: {len(keys):,} copies", cards, len(keys)))
     return _section("".join(parts))
 
 

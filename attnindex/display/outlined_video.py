@@ -29,7 +29,7 @@ class VideoWriter:
 
     def __init__(self, container: av.container.OutputContainer, like: VideoReader, name: str) -> None:
         self._container, self._name, self._time_base = container, name, like.time_base
-        self._durations: dict[int, int] = {}  # Those of the frames that the encoder holds, by their starts.
+        self._durations: dict[int, int] = {}  # The durations of the encoder's pending frames, by start.
         self._stream: Any = container.add_stream("libx264", like.rate, _H264_OPTIONS)
         codec = self._stream.codec_context
         codec.width, codec.height = like.size
