@@ -62,9 +62,8 @@ def main() -> None:
         seconds, megabytes = time.monotonic() - start, installed.megabytes()
         if megabytes > MAX_MEGABYTES:
             sys.exit(f"the install takes {megabytes:.0f} MB, and may take {MAX_MEGABYTES}")
-        if missing := [
-            name for name in project.files("attnindex") if not (installed.packages / name).is_file()
-        ]:
+        missing = [name for name in project.files("attnindex") if not (installed.packages / name).is_file()]
+        if missing:
             sys.exit(f"not in the package: {', '.join(missing)}")
         check_first_use(installed, folder, in_checkout=False)
         check_first_use(installed, folder, in_checkout=True)

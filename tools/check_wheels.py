@@ -43,8 +43,8 @@ from tools.wheels.wine import windows, with_wheel
 
 SCENARIO = CHECKOUT / "tools/wheels/scenario.py"
 PARTS = ("commands", "answers", "arm", "browser", "tests", "arm-tests", "windows", "windows-jit")
-TOLERANCE = 0.001
-# Beside the photos. The default preset gets more than its shortlist, so that the browser scans the codes too.
+TOLERANCE = 0.001  # Two builds' scores may differ by this much.
+# These join the photos. The default preset gets more than its shortlist, so that the browser scans codes too.
 SPARE_IMAGES = {"default": 220, "mobile": 20}
 HEAVY = ("numba", "llvmlite", "cv2", "scipy", "skimage", "sklearn", "lmdb")
 # Processors that qemu imitates, and the level of the library that each must be given.
@@ -300,18 +300,12 @@ def main() -> None:
         if parts & {"windows", "windows-jit"}:
             with windows(folder / "wine", *TEST_REQUIREMENTS, *build_requirements()) as python:
                 if "windows" in parts:
-                    build = with_wheel(
-                        python, find_wheel(arguments.wheels, "windows-x86_64"), folder / "windows"
-                    )
+                    wheel = find_wheel(arguments.wheels, "windows-x86_64")
+                    build = with_wheel(python, wheel, folder / "windows")
                     check_windows("Windows", build, "not jit", comparison)
                 if "windows-jit" in parts:
-                    wheel = (
-                        folder
-                        / python.with_variables(PYTHONPATH=CHECKOUT)
-                        .run("-c", BUILD_WHEEL, folder)
-                        .stdout.strip()
-                    )
-                    build = with_wheel(python, wheel, folder / "windows-jit")
+                    built = python.with_variables(PYTHONPATH=CHECKOUT).run("-c", BUILD_WHEEL, folder)
+                    build = with_wheel(python, folder / built.stdout.strip(), folder / "windows-jit")
                     check_windows("Windows with numba", build, "not slow", comparison)
 
 

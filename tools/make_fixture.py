@@ -40,9 +40,8 @@ def _without_network(target: Path) -> None:
     """Zero the weights in place, since they are not ours to ship. The tests write them back."""
     with Index.open(target, readonly=True) as index, index._store.reading() as snapshot:
         network = snapshot.network()
-    target.with_suffix(".attn.gz").write_bytes(
-        gzip.compress(target.read_bytes().replace(network, bytes(len(network))), mtime=0)
-    )
+    zeroed = target.read_bytes().replace(network, bytes(len(network)))
+    target.with_suffix(".attn.gz").write_bytes(gzip.compress(zeroed, mtime=0))
     target.unlink()
 
 

@@ -56,9 +56,8 @@ def attention_targets(bags: Bags, relevant: int, temperature: float) -> tuple[np
         away = pooled[relevant:].sum(axis=0) / max(len(bags) - relevant, 1)
         targets[:] = shared = l2_normalise(total / relevant - IRRELEVANT_WEIGHT * away)
         if relevant > 1:
-            targets[:relevant] = l2_normalise(
-                (total - pooled[:relevant]) / (relevant - 1) - IRRELEVANT_WEIGHT * away
-            )
+            others = (total - pooled[:relevant]) / (relevant - 1)
+            targets[:relevant] = l2_normalise(others - IRRELEVANT_WEIGHT * away)
         else:
             targets[0] = -LONE_IRRELEVANT_WEIGHT * away
     return shared, targets

@@ -8,8 +8,7 @@ import numpy as np
 
 from attnindex.vision.vectors import l2_normalise
 
-# A feature's variance among the relevant images is shrunk toward the collection's, which counts as this many
-# marks.
+# The relevant images' variances are shrunk toward the collection's, which count as this many marks.
 PRIOR_MARKS = 15
 VARIANCE_FLOOR = 0.03  # This share of the mean variance is added, so a constant feature gets no extra weight.
 
@@ -43,12 +42,10 @@ class Examples:
         overall = self.stacked().var(axis=0)
         overall += VARIANCE_FLOOR * overall.mean() + 1e-12
         degrees_of_freedom = len(self.relevant) - 1
-        within = (self.relevant.var(axis=0) * len(self.relevant) + PRIOR_MARKS * overall) / (
-            degrees_of_freedom + PRIOR_MARKS
-        )
+        sum_of_squares = self.relevant.var(axis=0) * len(self.relevant)
+        within = (sum_of_squares + PRIOR_MARKS * overall) / (degrees_of_freedom + PRIOR_MARKS)
         return np.sqrt(overall / within)
 
     def weighted(self, weights: np.ndarray) -> Self:
-        return replace(
-            self, **{name: l2_normalise(vectors * weights) for name, vectors in vars(self).items()}
-        )
+        scaled = {name: l2_normalise(vectors * weights) for name, vectors in vars(self).items()}
+        return replace(self, **scaled)

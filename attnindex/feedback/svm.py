@@ -51,9 +51,8 @@ def train(examples: Examples, settings: SvmSettings) -> Decision:
         gram, solved = rbf_kernel(vectors[rows] @ vectors[rows].T, settings.gamma), coefficients[rows]
         _smo(gram, lows[rows], highs[rows], solved, residuals[rows])
         change, coefficients[rows] = solved - coefficients[rows], solved
-        residuals -= _decision_values(
-            vectors, vectors[rows[change != 0]], change[change != 0], settings.gamma
-        )
+        changed = change != 0
+        residuals -= _decision_values(vectors, vectors[rows[changed]], change[changed], settings.gamma)
         rising = np.where(coefficients < highs, residuals, -np.inf)
         falling = np.where(coefficients > lows, residuals, np.inf)
         if not rising.max() - falling.min() > 2 * KKT_TOLERANCE:
@@ -65,9 +64,8 @@ def train(examples: Examples, settings: SvmSettings) -> Decision:
         queue = np.concatenate([*worst, rows[free], rows[~free]])
         rows = queue[np.sort(np.unique(queue, return_index=True)[1])[:WORKING_SET_SIZE]]
     bias, support = (rising.max() + falling.min()) / 2, coefficients != 0
-    return lambda images: (
-        _decision_values(images, vectors[support], coefficients[support], settings.gamma) + bias
-    )
+    vectors, coefficients = vectors[support], coefficients[support]
+    return lambda images: _decision_values(images, vectors, coefficients, settings.gamma) + bias
 
 
 def _decision_values(

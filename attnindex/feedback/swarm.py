@@ -70,14 +70,12 @@ def tune_svm(examples: Examples) -> tuple[Examples, SvmSettings]:
         values = leave_one_out_values(rbf_kernel(cosines, settings.gamma), labels, penalties)
         margins = (values[:positives, None] - values[positives:]) / (RANKING_SOFTNESS * values.std() + 1e-9)
         error = np.average((1 - np.tanh(margins)).mean(axis=0) / 2, weights=weights[positives:])
-        return error + REGULARISATION * (
-            np.square(position[:2]).sum() + np.square(position[2:].clip(0)).sum()
-        )
+        squared_step = np.square(position[:2]).sum() + np.square(position[2:].clip(0)).sum()
+        return error + REGULARISATION * squared_step
 
     settings, kept = _decode(minimise(cost, 4), examples)
-    return replace(
-        examples, relevant=examples.relevant[: kept[0]], irrelevant=examples.irrelevant[: kept[1]]
-    ), settings
+    relevant, irrelevant = examples.relevant[: kept[0]], examples.irrelevant[: kept[1]]
+    return replace(examples, relevant=relevant, irrelevant=irrelevant), settings
 
 
 def leave_one_out_values(kernel: np.ndarray, labels: np.ndarray, penalties: np.ndarray) -> np.ndarray:

@@ -56,9 +56,8 @@ def group_regions(snapshot: Snapshot, matcher: Matcher, n: int | None, method: s
 def _check_size(regions: int, n: int | None, method: str) -> None:
     if method == "hierarchical" and regions > MAX_HIERARCHICAL_POINTS:
         raise ValueError(
-            'method="hierarchical" compares all pairs, '
-            f"and takes at most {MAX_HIERARCHICAL_POINTS:,} regions; "
-            f'this index has {regions:,} or more. Use method="kmeans"'
+            f'method="hierarchical" compares all pairs, and takes at most {MAX_HIERARCHICAL_POINTS:,} '
+            f'regions; this index has {regions:,} or more. Use method="kmeans"'
         )
     if n is not None and min(n, regions) > MAX_PAIRWISE_POINTS:
         raise ValueError(f"n={n}: at most {MAX_PAIRWISE_POINTS:,} groups can be made")

@@ -66,9 +66,8 @@ def subtractive(points: np.ndarray, count: int) -> np.ndarray:
     fitted = points[:MAX_FITTED_POINTS]
     distinct, first, copies = np.unique(fitted, axis=0, return_index=True, return_counts=True)
     sample = np.argsort(first)[:MAX_PAIRWISE_POINTS]
-    return nearest_centres(
-        points, refine_centres(fitted, density_peaks(distinct[sample], copies[sample], count))
-    )
+    peaks = density_peaks(distinct[sample], copies[sample], count)
+    return nearest_centres(points, refine_centres(fitted, peaks))
 
 
 def density_peaks(points: np.ndarray, copies: np.ndarray, count: int) -> np.ndarray:
@@ -99,9 +98,8 @@ def choose_cluster_count(points: np.ndarray) -> int:
     sample = points[:MAX_PAIRWISE_POINTS]
     if sample.var(axis=0).sum() < MIN_VARIANCE:
         return 1
-    max_count = min(
-        distinct_count(sample), len(sample) - 1, max((2 * len(points)) ** 0.5, MAX_ALWAYS_TRIED_COUNT)
-    )
+    max_summary_count = max((2 * len(points)) ** 0.5, MAX_ALWAYS_TRIED_COUNT)
+    max_count = min(distinct_count(sample), len(sample) - 1, max_summary_count)
     counts = [count for count in CANDIDATE_COUNTS if count <= max_count]
     if not counts:
         return len(sample)
@@ -125,6 +123,5 @@ def silhouette(distances: np.ndarray, labels: np.ndarray) -> float:
 
 
 def _kmeans_centres(points: np.ndarray, count: int) -> np.ndarray:
-    return fit_centres(
-        points, count, starts=min(max(MAX_RESTART_DISTANCES // (len(points) * count), 1), MAX_RESTARTS)
-    )
+    starts = min(max(MAX_RESTART_DISTANCES // (len(points) * count), 1), MAX_RESTARTS)
+    return fit_centres(points, count, starts=starts)

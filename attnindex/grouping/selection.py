@@ -60,10 +60,8 @@ class _Candidates:
         attention /= np.where(highest > 0, highest, 1)[batch.owners]
         rows = np.flatnonzero(attention >= MIN_CANDIDATE_ATTENTION)
         owners, boxes, vectors = batch.owners[rows], batch.rows["box"], space.vectors(batch)
-        blend = (
-            ATTENDED_BLEND_WEIGHT
-            * _iou(boxes[rows] / UINT16_SCALE, boxes[attended[owners]] / UINT16_SCALE) ** 2
-        )
+        overlaps = _iou(boxes[rows] / UINT16_SCALE, boxes[attended[owners]] / UINT16_SCALE)
+        blend = ATTENDED_BLEND_WEIGHT * overlaps**2
         share = (blend / (1 + blend)).astype(f32)[:, None]
         blended = (1 - share) * vectors[rows] + share * vectors[attended[owners]]
         offsets = np.searchsorted(owners, np.arange(len(batch) + 1))
@@ -80,9 +78,8 @@ def choose_regions(snapshot: Snapshot, matcher: Matcher, space: Space, ids: np.n
     for start in range(0, len(ids), IMAGES_PER_CHUNK):
         found = _Candidates.of(Batch.load(snapshot, ids[start : start + IMAGES_PER_CHUNK]), matcher, space)
         points, owners = l2_normalise(sphere.place(found.vectors) @ axes), start + found.owners
-        scores = found.attention * np.exp(
-            SUPPORT_WEIGHT * support(points @ reference.T, sample.offsets, owners)
-        )
+        supports = support(points @ reference.T, sample.offsets, owners)
+        scores = found.attention * np.exp(SUPPORT_WEIGHT * supports)
         kept = strong_distinct_rows(found.offsets, found.boxes / UINT16_SCALE, scores, found.attention)
         parts.append((owners[kept], found.boxes[kept], points[kept]))
     return ChosenRegions(*map(np.concatenate, zip(*parts, strict=True)))
@@ -90,9 +87,8 @@ def choose_regions(snapshot: Snapshot, matcher: Matcher, space: Space, ids: np.n
 
 def _iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     intersection = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).clip(0).prod(axis=1)
-    return intersection / (
-        (a[:, 2:] - a[:, :2]).prod(axis=1) + (b[:, 2:] - b[:, :2]).prod(axis=1) - intersection + 1e-12
-    )
+    union = (a[:, 2:] - a[:, :2]).prod(axis=1) + (b[:, 2:] - b[:, :2]).prod(axis=1) - intersection
+    return intersection / (union + 1e-12)
 
 
 @kernel
@@ -122,11 +118,8 @@ def strong_distinct_rows(
     """Return the sorted rows that pass the thresholds and non-maximum suppression within their image."""
     kept = []
     for rows in np.split(np.arange(len(scores)), offsets[1:-1]):
-        rows = rows[
-            (scores[rows] >= MIN_RELATIVE_SCORE * scores[rows].max())
-            | (attention[rows] >= MIN_RELATIVE_ATTENTION)
-        ]
-        kept.append(
-            rows[non_max_suppression(boxes[rows], scores[rows], len(rows), MAX_OVERLAP, of_smaller=True)]
-        )
+        scores_well = scores[rows] >= MIN_RELATIVE_SCORE * scores[rows].max()
+        rows = rows[scores_well | (attention[rows] >= MIN_RELATIVE_ATTENTION)]
+        distinct = non_max_suppression(boxes[rows], scores[rows], len(rows), MAX_OVERLAP, of_smaller=True)
+        kept.append(rows[distinct])
     return np.sort(np.concatenate(kept))

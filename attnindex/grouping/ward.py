@@ -10,8 +10,7 @@ from attnindex.jit import Array1, Out2, f32, f64, i64, kernel
 def ward_labels(points: np.ndarray, counts: Sequence[int]) -> list[np.ndarray]:
     """Return, for each count of clusters, each point's label. Labels start at 0."""
     parents, costs = _nearest_neighbour_chain(points.astype(f32, order="C"))
-    # Cutting the dendrogram by the order of merges, not at a cost, gives the exact count even where costs
-    # tie.
+    # Cutting the dendrogram by the order of merges, not at a cost, gives the exact count despite ties.
     order, cuts = np.argsort(costs, kind="stable"), []
     for count in counts:
         roots, merged = np.arange(len(points)), order[: len(points) - count]

@@ -5,6 +5,11 @@ import numpy as np
 from attnindex.jit import Array2, f32, kernel
 
 
+def unit_cosines(vectors: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Return all pairs' cosines for unit vectors, by their distances, so that equal ones get exactly 1."""
+    return 1 - euclidean_distances(vectors, queries) ** 2 / 2
+
+
 @kernel(reorder=True)
 def euclidean_distances(vectors: Array2[f32], queries: Array2[f32]) -> Array2[f32]:
     """Return all pairs' distances. Unlike a matrix product, this puts equal vectors exactly 0 apart."""

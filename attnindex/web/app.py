@@ -93,9 +93,8 @@ class Browser:
         """
         # A browser from a snap, as on Ubuntu, sees neither the temporary folder nor hidden ones.
         parent = Path.home() if Path("/snap").is_dir() and os.access(Path.home(), os.W_OK) else None
-        with tempfile.TemporaryDirectory(
-            prefix="attnindex-", dir=parent, ignore_cleanup_errors=True
-        ) as folder:
+        private = tempfile.TemporaryDirectory(prefix="attnindex-", dir=parent, ignore_cleanup_errors=True)
+        with private as folder:
             page = Path(folder, "open.html")
             page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0; url={self.url}">')
             if webbrowser.open(page.as_uri()):

@@ -87,11 +87,8 @@ def _plain_text(value: object) -> str:
         case bytes():
             return counted(len(value), "byte")
         case Mapping():
-            return (
-                "("
-                + ", ".join(f"{_plain_text(name)}: {_plain_text(item)}" for name, item in value.items())
-                + ")"
-            )
+            fields = (f"{_plain_text(name)}: {_plain_text(item)}" for name, item in value.items())
+            return f"({', '.join(fields)})"
         case list() | tuple():
             return ", ".join(map(_plain_text, value))
         case _:

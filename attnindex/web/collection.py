@@ -91,11 +91,8 @@ def collection_routes(index: Index, name: str) -> Blueprint:
         except ValueError as error:
             if method != "hierarchical" or type(error) is not ValueError:
                 raise
-            limit = (
-                "Hierarchical grouping takes up to "
-                f"{MAX_HIERARCHICAL_POINTS:,} regions, and this index has more."
-            )
-            raise Refusal(f"{limit} Choose k-means.") from error
+            limit = f"Hierarchical grouping takes up to {MAX_HIERARCHICAL_POINTS:,} regions"
+            raise Refusal(f"{limit}, and this index has more. Choose k-means.") from error
 
     @routes.get("/info")
     def info() -> Json:

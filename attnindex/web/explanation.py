@@ -23,7 +23,7 @@ def as_in_hit(explanation: Explanation, hit: Hit) -> Explanation:
 
 def explanation_data(index: Index, explanation: Explanation, query_size: tuple[int, int]) -> Json:
     """Return the score, what is drawn on each of the two images, the heaviest pairs, and the rival."""
-    stored_size = explanation.stored_size
+    stored_size, seen_size = explanation.stored_size, explanation.query_picture.size
     heaviest = sorted(explanation.pairs, key=lambda pair: -pair.weight)[:MAX_PAIRS]
     return {
         "score": explanation.score,
@@ -47,14 +47,12 @@ def explanation_data(index: Index, explanation: Explanation, query_size: tuple[i
         # If the query has a box, this is the crop around it, to which the query's regions refer.
         "seen": {
             "picture": data_uri(picture_jpeg(explanation.query_picture)),
-            "size": explanation.query_picture.size,
+            "size": seen_size,
             "hasPicture": True,
         },
         "pairs": [
             {
-                "query": _region(
-                    explanation.query_regions[pair.query_region], explanation.query_picture.size
-                ),
+                "query": _region(explanation.query_regions[pair.query_region], seen_size),
                 "stored": _region(explanation.stored_regions[pair.stored_region], stored_size),
                 "weight": pair.weight,
                 "similarity": pair.similarity,

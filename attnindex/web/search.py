@@ -82,11 +82,10 @@ def search_routes(index: Index) -> Blueprint:
             return explanation_data(index, why, size)
         image, size, own_key = requested_query()
         why = index.explain(image, key, **_query_options(size))
-        # Marks change a hit's score and box, and a longer search may meet more rivals. The card has the say.
+        # Marks change a hit's score and box, and a longer search meets more rivals. The card's values win.
         hit = next((hit for hit in _search(index, image, size, own_key) if hit.key == key), None)
-        return explanation_data(index, as_in_hit(why, hit) if hit else why, size) | {
-            "unmarkedScore": why.score
-        }
+        shown = as_in_hit(why, hit) if hit else why
+        return explanation_data(index, shown, size) | {"unmarkedScore": why.score}
 
     return routes
 

@@ -38,6 +38,10 @@ class _Task:
         # A daemon thread, unlike an executor's thread, does not hold up Ctrl-C.
         threading.Thread(target=self._run, args=[work], daemon=True).start()
 
+    def is_current(self, version: Hashable, is_valid: Callable[[Any], bool]) -> bool:
+        """Tell whether the finished work's result still holds for this `version` of the index."""
+        return self.version == version and is_valid(self.future.result())
+
     def _run(self, work: Callable[[Progress], Any]) -> None:
         try:
             self.future.set_result(work(self._note_progress))
@@ -88,11 +92,7 @@ class BackgroundTasks:
             # Even a stale result is delivered once, or none would be while another process keeps adding.
             if task and not task.delivered:
                 return task
-            if (
-                task
-                and not task.future.exception()
-                and (not fresh or (task.version == version and is_valid(task.future.result())))
-            ):
+            if task and not task.future.exception() and (not fresh or task.is_current(version, is_valid)):
                 return task
             if running := [other for other in self._tasks.values() if not other.future.done()]:
                 return running[0]

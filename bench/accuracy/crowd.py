@@ -15,7 +15,8 @@ from bench.options import parse_with_folders
 from tools.datasets.labelled import Labelled, Question
 from tools.markdown import table
 
-DEPTH, STRIDE = 200, 2
+DEPTH = 200  # Only this many hits of a query count.
+STRIDE = 2  # Every second image is a query.
 
 
 def average_precision(ranking: Iterable[str], relevant: set[str]) -> float:
@@ -30,9 +31,8 @@ def ranking_of(question: Question, searcher: Searcher) -> list[str]:
 
 def mean_average_precision(data: Labelled, searcher: Searcher) -> float:
     def precision(question: Question) -> float:
-        return average_precision(
-            ranking_of(question, searcher), data.holding(question.label) - {question.key}
-        )
+        relevant = data.holding(question.label) - {question.key}
+        return average_precision(ranking_of(question, searcher), relevant)
 
     return float(np.mean([precision(question) for question in data.questions[::STRIDE]]))
 

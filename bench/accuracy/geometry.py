@@ -39,9 +39,8 @@ def laid(
     """Return a photo with no noise yet, and the thing's corners in it."""
     side, own = random.uniform(300, 560), np.array(corners_of((0, 0, *thing.size)), float)
     flat = (own - own.mean(axis=0)) / max(thing.size)
-    turned = (
-        flat @ (1, 1j) / (1 + flat @ random.normal(0, 0.2, 2)) * side * np.exp(1j * random.normal(0, 0.3))
-    )
+    tilted = flat @ (1, 1j) / (1 + flat @ random.normal(0, 0.2, 2))
+    turned = tilted * side * np.exp(1j * random.normal(0, 0.3))
     corners = np.column_stack([turned.real, turned.imag]) + np.divide(SIZE, 2) + random.normal(0, 15, 2)
     # It is drawn at twice the size, so that nothing aliases. OpenCV counts from the first pixel's centre.
     large = np.array(ImageOps.fit(ground, (2 * SIZE[0], 2 * SIZE[1])))
@@ -49,9 +48,8 @@ def laid(
     cv2.warpPerspective(
         np.asarray(thing), matrix, large.shape[1::-1], large, borderMode=cv2.BORDER_TRANSPARENT
     )
-    pixels = cv2.GaussianBlur(
-        cv2.resize(large, SIZE, interpolation=cv2.INTER_AREA), (0, 0), random.uniform(0.5, 1.5)
-    )
+    sharp = cv2.resize(large, SIZE, interpolation=cv2.INTER_AREA)
+    pixels = cv2.GaussianBlur(sharp, (0, 0), random.uniform(0.5, 1.5))
     light = cv2.resize(random.uniform(0.6, 1.05, (2, 3)), SIZE, interpolation=cv2.INTER_CUBIC)
     return np.float32(pixels * light[..., None]), corners
 
@@ -61,9 +59,9 @@ def by_sift(thing: Image.Image) -> Corners:
 
     def corners(photo: np.ndarray) -> np.ndarray | None:
         ours, theirs = sift.matches(sift.features(photo, side=max(SIZE)), stored)
-        matrix = (
-            cv2.findHomography(theirs + 0.5, ours + 0.5, cv2.USAC_MAGSAC, 3)[0] if len(ours) > 3 else None
-        )
+        if len(ours) < 4:
+            return None
+        matrix = cv2.findHomography(theirs + 0.5, ours + 0.5, cv2.USAC_MAGSAC, 3)[0]
         size = np.round(np.multiply(thing.size, sift.SIDE / max(thing.size)))
         return None if matrix is None else project(matrix, np.array(corners_of((0, 0, *size))))
 
@@ -106,9 +104,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             frames = (clean + noise).clip(0, 255).astype(np.uint8)
             index.add(thing, "thing")
             ours, theirs = by_hits(lambda photo: index.identify(photo).candidates), by_sift(thing)
-            for row, (single, video) in enumerate(
-                [(ours, by_hits(index.tracker().update)), (theirs, theirs)]
-            ):
+            methods = (ours, by_hits(index.tracker().update)), (theirs, theirs)
+            for row, (single, video) in enumerate(methods):
                 if (found := single(frames[0])) is not None:
                     errors[row, number] = np.linalg.norm(found - truth, axis=1).mean()
                 if count > 1:

@@ -6,7 +6,7 @@ Each case takes a folder and a key, and returns a query image with its options f
 from attnindex.images import ImageInput
 from tools.datasets.labelled import Labelled, displayed
 
-CUT_SHARE = 1 / 3  # Of the object's width, lost beyond the frame.
+CUT_SHARE = 1 / 3  # This share of the object's width is lost beyond the frame.
 LIKELY_BOX = (0.25, 0.25, 0.75, 0.75)  # Where an object with no labelled box is taken to be.
 
 

@@ -12,9 +12,10 @@ from attnindex.vision.describer import resize_longer_side
 from bench.accuracy.peers import Ranking
 from tools.datasets.labelled import Box
 
-SIDE, POINTS = 640, 1000
+SIDE = 640  # Pictures are searched at this longer side.
+MAX_KEYPOINTS = 1000
 RATIO = 0.8  # Lowe's test: a match's distance over that of the second nearest.
-TOLERANCE = 5.0  # Of an inlier, in pixels.
+TOLERANCE = 5.0  # An inlier is off by at most this many pixels.
 
 
 class Features(NamedTuple):
@@ -37,10 +38,9 @@ class Sift(Ranking):
 def features(image: ImageInput, box: Box | None = None, *, side: int = SIDE) -> Features:
     """Return RootSIFT (Arandjelović and Zisserman), whose descriptors have unit length."""
     source = read(image)
-    pixels = resize_longer_side(
-        decode(source, side, box and check_box(box, displayed_size(source))).pixels, side
-    )
-    points, found = cv2.SIFT_create(POINTS).detectAndCompute(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), None)
+    picture = decode(source, side, box and check_box(box, displayed_size(source)))
+    grey = cv2.cvtColor(resize_longer_side(picture.pixels, side), cv2.COLOR_RGB2GRAY)
+    points, found = cv2.SIFT_create(MAX_KEYPOINTS).detectAndCompute(grey, None)
     found = np.empty((0, 128), np.float32) if found is None else found
     positions = np.array([point.pt for point in points], np.float32).reshape(-1, 2)
     return Features(positions, np.sqrt(found / found.sum(axis=1, keepdims=True).clip(1)))

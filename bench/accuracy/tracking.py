@@ -32,8 +32,12 @@ from tools.datasets.indexes import add_all, temporary_index
 from tools.datasets.labelled import displayed, photos_in, spaced
 from tools.markdown import table
 
-SIZE, FRAMES, PRESENT = (640, 480), 80, range(8, 68)
-WARM_UP, GRACE, TOLERANCE = 5, 3, 8
+SIZE = 640, 480
+FRAMES = 80  # A synthetic clip has this many frames.
+PRESENT = range(8, 68)  # Its stored object is in these.
+WARM_UP = 5  # A tracker has this many frames to find the object,
+GRACE = 3  # and this many to drop it.
+TOLERANCE = 8  # A followed object's corners are off by at most this many pixels.
 
 
 class Seen(NamedTuple):
@@ -57,7 +61,8 @@ def _corners(size: Sequence[float]) -> np.ndarray:
 class OrbFlow:
     """The usual recipe: match ORB features with every reference now and then, and follow the inliers."""
 
-    EVERY, LEAST = 4, 15  # Frames between searches, as in ours; and inliers of a find.
+    SEARCH_INTERVAL = 4  # It searches once in this many frames, as our tracker does.
+    MIN_INLIERS = 15
 
     def __init__(self, references: Mapping[str, np.ndarray]) -> None:
         self._orb, self._matcher = cv2.ORB_create(1000), cv2.BFMatcher(cv2.NORM_HAMMING)
@@ -70,37 +75,31 @@ class OrbFlow:
 
     def _features(self, grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         points, descriptors = self._orb.detectAndCompute(grey, None)
-        return np.float32([p.pt for p in points]), np.empty(
-            (0, 32), np.uint8
-        ) if descriptors is None else descriptors
+        descriptors = np.empty((0, 32), np.uint8) if descriptors is None else descriptors
+        return np.float32([p.pt for p in points]), descriptors
 
     def update(self, frame: np.ndarray) -> list[Seen]:
         grey, pairs = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), {}
         for key, (_, stored, seen) in self._tracks.items():
             moved, found, _ = cv2.calcOpticalFlowPyrLK(self._last, grey, seen, None)
             pairs[key] = stored[found.ravel() > 0], moved[found.ravel() > 0]
-        if next(self._frames) % self.EVERY == 0:
+        if next(self._frames) % self.SEARCH_INTERVAL == 0:
             points, descriptors = self._features(grey)
             for key, (stored, theirs, _) in self._stored.items():
                 nearest = [two for two in self._matcher.knnMatch(theirs, descriptors, 2) if len(two) == 2]
                 good = [a for a, b in nearest if a.distance < 0.75 * b.distance]
-                if len(good) >= self.LEAST:
+                if len(good) >= self.MIN_INLIERS:
                     pairs[key] = stored[[m.queryIdx for m in good]], points[[m.trainIdx for m in good]]
         earlier, self._tracks, self._last, tracks = self._tracks, {}, grey, []
         for key, (stored, seen) in pairs.items():
-            homography, inliers = (
-                cv2.findHomography(stored, seen, cv2.RANSAC, 3) if len(seen) > 3 else (None, 0)
-            )
-            if homography is not None and (kept := inliers.ravel() > 0).sum() >= self.LEAST:
+            if len(seen) < 4:
+                continue
+            homography, inliers = cv2.findHomography(stored, seen, cv2.RANSAC, 3)
+            if homography is not None and (kept := inliers.ravel() > 0).sum() >= self.MIN_INLIERS:
                 number = earlier[key][0] if key in earlier else next(self._ids)
                 self._tracks[key] = number, stored[kept], seen[kept]
-                tracks.append(
-                    Seen(
-                        key,
-                        number,
-                        cv2.perspectiveTransform(_corners(self._stored[key][2])[None], homography)[0],
-                    )
-                )
+                outline = cv2.perspectiveTransform(_corners(self._stored[key][2])[None], homography)[0]
+                tracks.append(Seen(key, number, outline))
         return tracks
 
 
@@ -113,13 +112,9 @@ def synthetic_clip(key: str, known: Path, stranger: Path, ground: Path, seed: in
     def corners(thing: int, moment: float) -> np.ndarray:
         size, waves = things[thing].shape[1::-1], np.sin(rates[thing] * moment + phases[thing])
         flat = (_corners(size) - np.divide(size, 2)) / max(size)
-        flat = (
-            (flat @ (1, 1j))
-            / (1 + flat @ (0.35 * waves[:2]))
-            * (240 + 40 * waves[2])
-            * np.exp(0.4j * waves[3])
-        )
-        placed = flat + 160 + 320 * thing + 25 * waves[4] + 1j * (240 + 60 * waves[5])
+        tilted = (flat @ (1, 1j)) / (1 + flat @ (0.35 * waves[:2]))
+        turned = tilted * (240 + 40 * waves[2]) * np.exp(0.4j * waves[3])
+        placed = turned + 160 + 320 * thing + 25 * waves[4] + 1j * (240 + 60 * waves[5])
         return np.float32(np.column_stack([placed.real, placed.imag]))
 
     def exposure(number: int, moment: float) -> np.ndarray:
@@ -191,9 +186,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             x0, y0, x1, y1 = map(int, text.split(","))
             taught = frames[int(number)]
             index.add(taught, "taught", box=(x0, y0, x1, y1))
-            rows += compare(
-                Path(video).name, index, {"taught": taught[y0:y1, x0:x1]}, [Clip(frames, "taught", None)]
-            )
+            references = {"taught": taught[y0:y1, x0:x1]}
+            rows += compare(Path(video).name, index, references, [Clip(frames, "taught", None)])
             index.remove("taught")
         if asked.things:
             files, grounds = photos_in(asked.things), spaced(photos_in(asked.grounds), asked.clips)
@@ -202,15 +196,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
             clips = [
                 synthetic_clip(a.name, a, b, grounds[n % len(grounds)], n) for n, (a, b) in enumerate(shown)
             ]
-            given = list(dict.fromkeys([*(known for known, _ in shown), *files[::2]]))[
-                : max(asked.references, len(shown))
-            ]
-            rows += compare(
-                "synthetic", index, {file.name: np.asarray(displayed(file)) for file in given}, clips
-            )
-    print(
-        table(["Clips", "Method", "Images", "followed", "wrong", "ids", "error", "median ms", "95% ms"], rows)
-    )
+            shown_first = list(dict.fromkeys([*(known for known, _ in shown), *files[::2]]))
+            given = shown_first[: max(asked.references, len(shown))]
+            references = {file.name: np.asarray(displayed(file)) for file in given}
+            rows += compare("synthetic", index, references, clips)
+    header = ["Clips", "Method", "Images", "followed", "wrong", "ids", "error", "median ms", "95% ms"]
+    print(table(header, rows))
 
 
 if __name__ == "__main__":

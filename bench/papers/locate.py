@@ -34,10 +34,8 @@ def within(images: Path, labels: Labels, rng: np.random.Generator) -> Iterator[f
             name, box = objects[index]
             matches = locate(images / key, images / key, 2 * JUDGED_MATCHES, box)
             others = [match.box for match in matches if not centred(match.box, box)][:JUDGED_MATCHES]
-            yield (
-                sum(any(centred(b, o.box) for o in objects if o.name == name) for b in others)
-                / JUDGED_MATCHES
-            )
+            right = sum(any(centred(b, o.box) for o in objects if o.name == name) for b in others)
+            yield right / JUDGED_MATCHES
 
 
 def across(images: Path, labels: Labels, rng: np.random.Generator) -> Iterator[float]:

@@ -70,10 +70,9 @@ def sift_matching(pictures: Sequence[np.ndarray], counts: tuple[int, int] | None
 
     def descriptors(pixels: np.ndarray, count: int | None) -> np.ndarray:
         mask = np.full(pixels.shape[:2], count is None)
-        for region in (
-            grow_regions(load_describer("abir").segment_pixels(pixels).attention, count) if count else ()
-        ):
-            mask |= region.on_grid(mask.shape) > 0.5
+        if count:
+            for region in grow_regions(load_describer("abir").segment_pixels(pixels).attention, count):
+                mask |= region.on_grid(mask.shape) > 0.5
         grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
         _, found = cv2.SIFT.create().detectAndCompute(grey, mask.view(np.uint8))
         return np.empty((0, 128)) if found is None else found / np.linalg.norm(found, axis=1, keepdims=True)

@@ -32,9 +32,8 @@ def build(
         scratch = Path(name).resolve()
         draft, export = scratch / "site", scratch / "export.attn"
         part = "" if with_page else "scanner"
-        shutil.copytree(
-            runtime.HERE / "page" / part, draft / part, ignore=shutil.ignore_patterns("__pycache__", ".*")
-        )
+        hidden = shutil.ignore_patterns("__pycache__", ".*")
+        shutil.copytree(runtime.HERE / "page" / part, draft / part, ignore=hidden)
         exporting.export(index, export, root=root)
         shutil.copyfile(export, draft / "scanner/index.attn")  # This drops the private mode.
         if with_page:

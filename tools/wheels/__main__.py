@@ -69,10 +69,9 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     arguments.output.mkdir(parents=True, exist_ok=True)
+    names = list(dict.fromkeys(arguments.target or TARGETS))
     with tempfile.TemporaryDirectory() as scratch:
-        build(
-            list(dict.fromkeys(arguments.target or TARGETS)), arguments.output, Path(scratch), arguments.jobs
-        )
+        build(names, arguments.output, Path(scratch), arguments.jobs)
 
 
 if __name__ == "__main__":

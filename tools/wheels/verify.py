@@ -1,6 +1,6 @@
 """Read a linked library back, and check what its system's loader will ask of it.
 
-For phones, macOS and Windows this is the only test there is, so it uses a parser independent of the linker.
+For iOS and macOS this is the only test there is, so it uses a parser that is independent of the linker.
 """
 
 from collections.abc import Iterator

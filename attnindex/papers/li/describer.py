@@ -61,9 +61,8 @@ class BofDescriber(Describer):
         """Return each region's mean feature times 16. It is zero for a region with no features."""
         found = self.extra_maps(segmentation)
         membership = found["membership"].astype(np.float32)
-        means = (
-            membership @ unpack_features(found["features"]) / membership.sum(axis=1, keepdims=True).clip(1)
-        )
+        totals = membership.sum(axis=1, keepdims=True).clip(1)
+        means = membership @ unpack_features(found["features"]) / totals
         return (16 * means + 0.5).astype(np.uint8)
 
     def extra_maps(self, segmentation: Segmentation) -> Mapping[str, np.ndarray]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import xxhash
 
-from attnindex.papers.distances import euclidean_distances
+from attnindex.papers.distances import unit_cosines
 from attnindex.papers.li.layout import SIFT_LENGTH, SIMHASH, unpack_features
 from attnindex.search.batch import Batch
 from attnindex.search.matcher import Matcher
@@ -37,7 +37,7 @@ class Codebook:
         return l2_normalise(self._root_histograms(batch) - self._centre)
 
     def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
-        return 1 - euclidean_distances(self.vectors(batch), self.vectors(query)[used]) ** 2 / 2
+        return unit_cosines(self.vectors(batch), self.vectors(query)[used])
 
     def _root_histograms(self, batch: Batch) -> np.ndarray:
         counts = np.concatenate(
@@ -53,9 +53,8 @@ class Codebook:
         if words is None:
             if len(self._cached_words) >= MAX_CACHED_IMAGES:
                 self._cached_words.clear()
-            words = self._cached_words[digest] = nearest_centres(
-                unpack_features(arrays["features"]), self.words
-            ).astype(np.uint8)
+            features = unpack_features(arrays["features"])
+            words = self._cached_words[digest] = nearest_centres(features, self.words).astype(np.uint8)
         membership, bins = arrays["membership"], len(self.words) + 1
         cells = words + bins * np.arange(len(membership))[:, None]
         return np.bincount(cells.ravel(), membership.ravel(), bins * len(membership)).reshape(-1, bins)
@@ -68,8 +67,7 @@ def _learn_vocabulary(features: np.ndarray) -> np.ndarray:
     shuffled = np.random.default_rng(0).permutation(np.unique(features, axis=0))[:MAX_SAMPLED_FEATURES]
     if len(shuffled) <= VOCABULARY_SIZE:
         return shuffled
-    # With centres in multiples of 1/8, their products with features are exact in float32, in any order of
-    # summing.
+    # Centres in multiples of 1/8 have exact products with features in float32, in any order of summing.
     return (refine_centres(shuffled, shuffled[:VOCABULARY_SIZE], KMEANS_ITERATIONS) * 8).round() / 8
 
 

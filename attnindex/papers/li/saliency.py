@@ -42,9 +42,8 @@ def li_attention(pixels: np.ndarray) -> Attention:
     )
     local = normalise_max(conspicuity.sum(axis=0))
     saliency = (1 - GLOBAL_CONTRAST_SHARE) * local + GLOBAL_CONTRAST_SHARE * global_contrast(small)
-    return Attention(
-        maps, normalisation_gains(maps.maxima, maps.local_maxima), conspicuity=conspicuity, saliency=saliency
-    )
+    gains = normalisation_gains(maps.maxima, maps.local_maxima)
+    return Attention(maps, gains, conspicuity=conspicuity, saliency=saliency)
 
 
 def receptive_fields(pixels: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attnindex.papers.distances import euclidean_distances
+from attnindex.papers.distances import unit_cosines
 from attnindex.papers.marques.layout import DEFAULT_HISTOGRAM, HISTOGRAMS, SIMHASH
 from attnindex.search.batch import Batch
 from attnindex.search.matcher import Matcher
@@ -25,7 +25,7 @@ class HistogramSpace:
         return l2_normalise(batch.rows["descriptor"][:, self.part] - self.centre[self.part])
 
     def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
-        return 1 - euclidean_distances(self.vectors(batch), self.vectors(query)[used]) ** 2 / 2
+        return unit_cosines(self.vectors(batch), self.vectors(query)[used])
 
 
 class RoiMatcher(Matcher):

@@ -44,8 +44,7 @@ class FeatureSpace:
         return np.hstack(scaled)
 
     def similarities(self, batch: Batch, query: Batch, used: np.ndarray) -> np.ndarray:
-        # Such vectors are at most sqrt(2) apart. IRM gives the same ranking on a linear function of the
-        # distances.
+        # Such vectors are at most sqrt(2) apart, and IRM ranks alike on any linear function of distance.
         return 1 - 2**0.5 * euclidean_distances(self.vectors(batch), self.vectors(query)[used])
 
 

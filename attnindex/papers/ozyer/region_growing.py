@@ -11,8 +11,7 @@ from attnindex.vision.attention.itti_koch import FOCUS_RADIUS, MIN_CONTRAST, Att
 from attnindex.vision.regions.masks import RegionMask, from_mask
 from attnindex.vision.regions.objects import flood_fill
 
-# A region takes in the cells that have this share of the response at its fixation. At 0.1 it floods the
-# picture.
+# A region takes in the cells with this share of the response at its fixation. At 0.1 it floods the picture.
 GROWTH_THRESHOLD = 0.5
 INHIBITION_DECAY = 0.15  # This share of inhibition fades at each fixation, for the thesis' cycles of 4 to 7.
 SALIENCY_UNIT = 0.1  # Eq. 3.45 measures saliency in units of this.

@@ -61,9 +61,8 @@ def reference_gains(reference: np.ndarray, maxima: np.ndarray, local_maxima: np.
     zero keeps those of N(.).
     """
     plain = normalisation_gains(maxima, local_maxima)
-    gains = (
-        np.maximum(reference - local_maxima, 0) ** 2 * (reference > MIN_CONTRAST) * (maxima > MIN_CONTRAST)
-    )
+    has_contrast = (reference > MIN_CONTRAST) & (maxima > MIN_CONTRAST)
+    gains = np.maximum(reference - local_maxima, 0) ** 2 * has_contrast
     before, after = (plain * maxima) @ _SAME_FEATURE, (gains * maxima) @ _SAME_FEATURE
     return np.where(gains.any(axis=-1, keepdims=True), gains * before / np.maximum(after, 1e-30), plain)
 
@@ -77,9 +76,8 @@ def map_weights(segmentation: Segmentation, count: int) -> np.ndarray:
     saliency = attention.saliency * segmentation.regions[SCENE].on_grid(attention.saliency.shape)
     responses, winners = attention.responses_at(fixations(saliency, count))
     weights = np.ones(MAP_COUNT)
-    for winner, response in zip(
-        winners, responses / np.maximum(attention.maps.maxima, MIN_CONTRAST), strict=True
-    ):
+    relative = responses / np.maximum(attention.maps.maxima, MIN_CONTRAST)
+    for winner, response in zip(winners, relative, strict=True):
         weights[winner] = max(weights[winner], 1 + response[winner])
     return weights
 

@@ -46,11 +46,10 @@ class VariantScorer(Scorer):
     def _object_weights(self, batch: Batch, attention: np.ndarray, *, stored: bool) -> np.ndarray:
         snapshot, matcher, options = self.snapshot, self.matcher, self.matcher.options
         count = options.stored_regions if stored else options.query_regions
-        objects = (
-            matcher.objects(batch, attention)
-            if count is None
-            else keep_most_attended(batch, attention, count)
-        )
+        if count is None:
+            objects = matcher.objects(batch, attention)
+        else:
+            objects = keep_most_attended(batch, attention, count)
         values = significance_criterion(options.significance, batch, objects, snapshot.count)
         if options.significance in ("rf-ipf", "av-ipf"):
             ipf = snapshot.derived(("ipf", options.features), lambda: _learn_ipf(snapshot, matcher))

@@ -1,2 +1,2 @@
-// build.py writes this file anew. Images that share this metadata field are one thing.
+// build.py sets this value. Images that share this metadata field are one thing.
 export const GROUP_BY = null;

@@ -67,17 +67,14 @@ def locate(
     reduced = scene_sampler.sample(size[0] / 2, size[1] / 2, size, fit(size, REDUCED_SIDE))
 
     template = Template(example_sampler, reduced)
-    areas = salient_areas(
-        reduced, size, [template.core * template.step * zoom for zoom in zooms], search_mask
-    )
-    found = np.vstack(
-        [np.empty((0, 5)), *(template.find_peaks(scene_sampler, x, y, zooms[i]) for i, x, y in areas)]
-    )
+    sides = [template.core * template.step * zoom for zoom in zooms]
+    areas = salient_areas(reduced, size, sides, search_mask)
+    peaks = [template.find_peaks(scene_sampler, x, y, zooms[scale]) for scale, x, y in areas]
+    found = np.vstack([np.empty((0, 5)), *peaks])
     allowed = partial(_allowed, search_mask, size)
     found = found[allowed(found)]
-    poses = found[
-        np.argsort(-found[:, 4], kind="stable")[: max(MIN_SCORED_POSES, SCORED_POSES_PER_MATCH * k)], :4
-    ]
+    strongest = np.argsort(-found[:, 4], kind="stable")[: max(MIN_SCORED_POSES, SCORED_POSES_PER_MATCH * k)]
+    poses = found[strongest, :4]
     if not len(poses):
         return []
 
@@ -96,9 +93,8 @@ def locate(
 def _zooms(example: tuple[int, int], size: float, scene: tuple[int, int]) -> list[float]:
     """Return the scales to try, as multiples of the example's `size`, from the largest that fits down."""
     largest = min(max(scene) / max(example), min(scene) / min(example))
-    smallest = max(
-        min(1 / MAX_SHRINK_FACTOR, MIN_SCENE_SHARE * max(scene) / size, largest / 2), MIN_OBJECT_PIXELS / size
-    )
+    smallest = min(1 / MAX_SHRINK_FACTOR, MIN_SCENE_SHARE * max(scene) / size, largest / 2)
+    smallest = max(smallest, MIN_OBJECT_PIXELS / size)
     first, last = (SCALES_PER_OCTAVE * math.log2(zoom) for zoom in (largest, smallest))
     return [2 ** (step / SCALES_PER_OCTAVE) for step in range(round(first), math.ceil(last) - 1, -1)]
 

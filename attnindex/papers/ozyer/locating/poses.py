@@ -12,8 +12,7 @@ from attnindex.vision.descriptors.parts import PARTS, TYPICAL
 from attnindex.vision.descriptors.patches import PATCH_SIDE
 from attnindex.vision.vectors import l2_normalise
 
-# A score weights the normalised cross-correlation and the descriptor's parts. These were tuned on labelled
-# boxes.
+# These weights of the normalised cross-correlation and the descriptor's parts were tuned on labelled boxes.
 CORRELATION_WEIGHT = 0.35
 PART_WEIGHTS = {"colour": 0.15, "grid": 0.22, "rings": 0.08, "texture": 0.15, "tint": 0.05}
 
@@ -32,9 +31,8 @@ class PoseScorer:
 
     def scores(self, poses: np.ndarray) -> np.ndarray:
         """Return a score in 0..1 for each pose."""
-        total = CORRELATION_WEIGHT * np.array(
-            [self._template.correlation(self._scene, *pose) for pose in poses]
-        )
+        correlations = np.array([self._template.correlation(self._scene, *pose) for pose in poses])
+        total = CORRELATION_WEIGHT * correlations
         for name, vectors in self._describe(self._scene, poses).items():
             total += PART_WEIGHTS[name] * (vectors * self._example_parts[name]).sum(axis=1)
         return ((1 + total) / 2).clip(0, 1)

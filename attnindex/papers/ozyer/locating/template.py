@@ -57,19 +57,15 @@ class Template:
             window = ellipse_weights(
                 (cos * offsets + sin * down) / half_width, (cos * down - sin * offsets) / half_height
             )
-            windows.append(window / window.sum())
-            kernels.append(
-                windows[-1] * self._pattern(example, width / 2, height / 2, 1, -angle, windows[-1])
-            )
+            window /= window.sum()
+            windows.append(window)
+            kernels.append(window * self._pattern(example, width / 2, height / 2, 1, -angle, window))
         self._window, self._kernel, self._mean_window = windows[0], kernels[0], np.mean(windows, axis=0)
         self._spectra = fft.rfft2(np.array(kernels), (AREA_SIDE, AREA_SIDE)).conj()
         side = 2 * OBJECT_SIDE
-        example_histogram = _colour_histogram(
-            example.sample(width / 2, height / 2, example.size, (side, side)), ellipse_patch(side) ** 2
-        )
-        self._ratio_histogram = (
-            example_histogram / (example_histogram + _colour_histogram(reduced, None) + 1e-4)
-        ).astype(np.float32)
+        patch = example.sample(width / 2, height / 2, example.size, (side, side))
+        own, scene = _colour_histogram(patch, ellipse_patch(side) ** 2), _colour_histogram(reduced, None)
+        self._ratio_histogram = (own / (own + scene + 1e-4)).astype(np.float32)
 
     def find_peaks(self, scene: PatchSampler, x: float, y: float, zoom: float) -> np.ndarray:
         """Search the area around (x, y) for objects of `zoom` times the example's size.
