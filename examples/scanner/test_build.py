@@ -79,10 +79,8 @@ def test_it_replaces_no_file_of_an_app_nor_an_edited_one(run, name):
             assert "the old scanner/" in run("shop.attn", folder, "--no-page")
         else:
             assert run("shop.attn", folder, "--no-page") is None
-        assert (
-            contents(folder).keys() == before.keys()
-            and contents(folder)[Path(folder, name)] == b"Someone's own work."
-        )
+        assert contents(folder).keys() == before.keys()
+        assert Path(folder, name).read_text() == "Someone's own work."
 
 
 def test_it_leaves_another_folder_called_scanner_alone(run):
@@ -96,9 +94,7 @@ def test_keys_stay_the_same_from_build_to_build(run, prints, tmp_path):
     first = shipped_keys("site")
     assert first == {path.name for path in prints[:2]}
     with Index.open("shop.attn") as index:
-        index.add(
-            shutil.copy(prints[2], tmp_path)
-        )  # The folder that holds all the files is now a higher one.
+        index.add(shutil.copy(prints[2], tmp_path))  # The files' common folder is now a higher one.
     for site in "site", "another folder":
         assert run("shop.attn", site) is None
         assert first < shipped_keys(site) and len(shipped_keys(site)) == 3

@@ -220,9 +220,8 @@ def test_another_app_can_use_the_calls(folder, site, host, visit):
                 return { shares, identify, unknown, query, detect, tracks, codes };
             }"""
         )
-    assert (
-        answers["shares"] == sorted(answers["shares"]) and answers["shares"][0] < answers["shares"][-1] == 1
-    )
+    shares = answers["shares"]
+    assert shares == sorted(shares) and shares[0] < shares[-1] == 1
     with Index.open(site / "scanner/index.attn", readonly=True) as index:
         table = np.asarray(Image.open(folder / "table.jpg"))
         for call, hits in ("query", index.query(table, 2)), ("detect", index.detect(table)):
@@ -231,26 +230,18 @@ def test_another_app_can_use_the_calls(folder, site, host, visit):
                 [hit.score for hit in hits], abs=0.01
             )
     (before,), (last,) = answers["tracks"][-2:]
-    assert (last["key"], last["trackId"], last["verified"]) == (
-        "motorcycle-print.jpg",
-        before["trackId"],
-        True,
-    )
+    assert last["key"] == "motorcycle-print.jpg" and last["trackId"] == before["trackId"] and last["verified"]
     assert np.array(last["outline"]) == pytest.approx(np.array(TABLE["motorcycle"]), abs=6)
     assert answers["codes"] == ["option"] * 5 + ["picture", "closed", "closed"]
 
     answer, hit = answers["identify"], answers["identify"]["hit"]
-    assert (answer["status"], answer["candidates"][0], answer["chances"][0]) == (
-        "sure",
-        hit,
-        answer["confidence"],
-    )
+    assert answer["status"] == "sure" and answer["candidates"][0] == hit
+    assert answer["chances"][0] == answer["confidence"]
     assert (hit["metadata"]["id"], hit["metadata"]["price"]) == (str(LONG_NUMBER), None)
     # The photo was reduced for the search, and the homography still leads to its own upright pixels.
     width, height = hit["size"]
-    corners = np.array([(0, 0, 1), (width, 0, 1), (width, height, 1), (0, height, 1)]) @ np.transpose(
-        hit["homography"]
-    )
+    stored = np.array([(0, 0, 1), (width, 0, 1), (width, height, 1), (0, height, 1)])
+    corners = stored @ np.transpose(hit["homography"])
     assert corners[:, :2] / corners[:, 2:] == pytest.approx(3 * np.array(TILTED), abs=24)
     assert answers["unknown"] == {
         "status": "unknown",

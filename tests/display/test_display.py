@@ -12,7 +12,7 @@ from skimage import data
 
 from attnindex import Error, Index
 from attnindex.display.drawing import ALIKE_COLOUR, KEYPOINT_COLOUR, VERIFIED_COLOUR
-from attnindex.display.explanation import MARGIN, PICTURE_SIZE, PICTURES_TOP, RIGHT_COLUMN
+from attnindex.display.explanation import MARGIN, PICTURE_SIZE, PICTURES_TOP, RIGHT_COLUMN, draw_explanation
 from attnindex.display.views import Detections, Groups, Hits, Scene
 from attnindex.images import read
 from attnindex.results import Group, Hit, Member
@@ -133,17 +133,24 @@ def test_points_are_drawn_where_they_are_and_a_look_alike_has_none(tmp_path, box
     frames = (MARGIN, why.query_frame), (RIGHT_COLUMN, (0, 0, 512, 512))
     for (left, (x0, y0, x1, y1)), (x, y) in zip(frames, few.points.reshape(2, 2), strict=True):
         scale = min(PICTURE_SIZE[0] / (x1 - x0), PICTURE_SIZE[1] / (y1 - y0))
-        across, down = (
-            left + PICTURE_SIZE[0] / 2 + (x - (x0 + x1) / 2) * scale,
-            PICTURES_TOP + (y - y0) * scale,
-        )
+        across = left + PICTURE_SIZE[0] / 2 + (x - (x0 + x1) / 2) * scale
+        down = PICTURES_TOP + (y - y0) * scale
         assert has_colour(pixels[int(down), int(across)], KEYPOINT_COLOUR)
 
     unsure = replace(why, verified=False, outline=None, query_outline=None, points=why.points[:0])
     pixels = np.asarray(Image.open(io.BytesIO(unsure._repr_png_())))[PICTURES_TOP : PICTURES_TOP + 300]
-    assert [
-        has_colour(pixels, colour).any() for colour in (ALIKE_COLOUR, VERIFIED_COLOUR, KEYPOINT_COLOUR)
-    ] == [True, False, False]
+    drawn = [has_colour(pixels, colour).any() for colour in (ALIKE_COLOUR, VERIFIED_COLOUR, KEYPOINT_COLOUR)]
+    assert drawn == [True, False, False]
+
+
+@pytest.mark.slow
+def test_a_long_key_of_a_rival_leaves_the_words_before_it(tmp_path):
+    with Index.open(tmp_path / "i.attn") as index:
+        why = index.explain(data.coffee(), index.add(data.coffee()))
+    short, long = (np.asarray(draw_explanation(replace(why, rival=key))) for key in ("a", "folder/" * 40))
+    _, columns, _ = np.nonzero(short != long)
+    assert columns.min() >= RIGHT_COLUMN
+    assert len(short) > draw_explanation(why).height
 
 
 @pytest.mark.slow
