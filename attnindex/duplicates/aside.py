@@ -21,7 +21,7 @@ from attnindex.images import absolute_path, read
 from attnindex.ingest.describing import read_original
 from attnindex.ingest.folders import JOURNAL_NAME
 from attnindex.ingest.report import Failure, Progress, ProgressCounter, failure
-from attnindex.store import Entry, Remove, Store
+from attnindex.store import Entry, Remove, Store, Update, pack_metadata
 from attnindex.store.metadata import pack, unpack
 
 _CHANGED = "it or its keeper is gone or has changed"
@@ -105,6 +105,12 @@ class _Mover:
         for file in files:
             if not file.is_symlink() and (link := self._companions.link_to(str(file))):
                 raise _Refusal(f"the link {link} leads to {file.name}")
+        fields = {name: value for each in (*entries, spare.entry) for name, value in each.metadata.items()}
+        inherited = {name: value for name, value in fields.items() if name not in keeper.entry.metadata}
+        try:
+            pack_metadata(keeper.entry.metadata | inherited)
+        except ValueError as error:
+            raise _Refusal(f"its keeper cannot take its fields: {error}") from None
         removal = Removal(
             subfolder=self._free_subfolder(files),
             files=list(map(str, files)),
@@ -112,10 +118,14 @@ class _Mover:
             entries={
                 each.key: (each.path or path, pack(each.metadata).hex()) for each in (spare.entry, *entries)
             },
+            keeper=keeper_key,
+            inherited=pack(inherited).hex(),
         )
         self._journal.append(removal)
         self._recorded.update((removal.subfolder, file.name) for file in files)
         self._move_together(files, self._journal.folder / removal.subfolder)
+        if inherited:
+            self._store.write(Update(keeper_key, pack(inherited)))
         self._store.write(Remove(list(removal.entries)))
 
     def _check(self, keeper: Version, spare: Version, entries: list[Entry]) -> None:
@@ -190,6 +200,7 @@ def bring_back(
                 if move_back(aside := journal.folder / removal.subfolder / home.name, home):
                     report.add(aside, home)
             _restore_entries(store, add, removal)
+            _restore_keeper(store, removal)
         except (Error, OSError) as error:
             report.failed.append(failure(removal.files[0], error))
             remaining.insert(0, removal)
@@ -198,6 +209,22 @@ def bring_back(
         counter.step()
     journal.keep_only(remaining)
     return report
+
+
+def _restore_keeper(store: Store, removal: Removal) -> None:
+    """Take from the keeper the fields that it inherited, unless they have been edited since."""
+    if not (inherited := unpack(bytes.fromhex(removal.inherited))):
+        return
+    with store.transaction():
+        with store.reading() as snapshot:
+            keeper = snapshot.lookup(removal.keeper)
+        if keeper:
+            own = {
+                name: value
+                for name, value in keeper.metadata.items()
+                if (name, value) not in inherited.items()
+            }
+            store.write(Update(keeper.key, pack(own), keep_others=False))
 
 
 def _restore_entries(store: Store, add: Callable[..., str], removal: Removal) -> None:

@@ -33,12 +33,16 @@ class Removal(NamedTuple):
         The image's digest, in hex.
     entries
         The path and the metadata of each of its keys. The metadata is MessagePack, in hex.
+    keeper, inherited
+        Its keeper's key, and the metadata fields that pass to that, in the same form.
     """
 
     subfolder: str
     files: list[str]
     digest: str
     entries: dict[str, tuple[str, str]]
+    keeper: str
+    inherited: str
 
 
 class Journal:

@@ -111,6 +111,17 @@ def test_a_pair_that_has_changed_since_it_was_listed_stays(library, spare, name,
     assert tree() == before and len(report.failed) == 1 and len(index) == 2
 
 
+def test_a_keeper_inherits_the_fields_that_it_lacks_until_the_undo(library):
+    index, (a, b) = library({"a.jpg": LARGE, "b.jpg": SMALL}), map(key, ["a.jpg", "b.jpg"])
+    index.update(a, {"album": "Rome"})
+    index.update(b, spare := {"album": "Sent", "tags": ["cup"], "stars": 3})
+    index.set_aside(index.duplicates(), "aside")
+    assert index.get(a).metadata == {"album": "Rome", "tags": ["cup"], "stars": 3}
+    index.update(a, {"stars": 5})
+    index.bring_back("aside")
+    assert index.get(a).metadata == {"album": "Rome", "stars": 5} and index.get(b).metadata == spare
+
+
 def test_only_spares_are_moved_whatever_the_groups_say(library):
     index = library({"a.jpg": LARGE, "b.jpg": LARGE, "small.jpg": SMALL})
     a, b, small = map(key, ["a.jpg", "b.jpg", "small.jpg"])
@@ -176,5 +187,5 @@ def test_undoing_brings_all_back_after_a_kill_at_any_step(library, monkeypatch, 
             steps_left[0] = -1
         assert not index.bring_back("aside").failed
         assert tree() == before and not tree("aside") and len(index) == 3
-        assert index.get(key("b.jpg")).metadata == {"album": "Rome"}
+        assert index.get(key("b.jpg")).metadata == {"album": "Rome"} and not index.get(key("a.jpg")).metadata
     assert steps > 5 and tree() == before
