@@ -17,6 +17,7 @@ import numpy as np
 from attnindex.matching.verdict import MIN_GEOMETRY_LOG_ODDS, Verdict
 from attnindex.matching.weights import Network, read_networks, sigmoid
 from attnindex.results import Answer, Status
+from attnindex.search.batch import Batch
 from attnindex.search.candidates import top_k_mask
 from attnindex.search.filters import Filter
 from attnindex.search.hits import make_hits
@@ -36,6 +37,8 @@ CHANCE_FEATURES = (
     "similarity",  # The best score of its images by regions, about a centre that is fixed.
     "margin",  # Its lead in that over the next thing.
     "support",  # The logarithm of the number of its images that score about as well.
+    "colour",  # Its similarity by colour alone, which tells two things of one kind apart,
+    "form",  # and by all else.
     "log_odds",  # Its best verdict,
     "geometry",  # and how far that one's alignment is from chance.
     "log_odds_margin",  # Its lead in log-odds over the next thing.
@@ -88,9 +91,15 @@ class Identification:
     def features(self) -> np.ndarray:
         """Return a row of `CHANCE_FEATURES` for each thing."""
         positions = [each.positions for each in self.things]
-        scores = self._scorer.with_fixed_centre().score(self._scores.ids[np.concatenate(positions)]).values
-        views = np.split(scores, np.cumsum([len(each) for each in positions])[:-1])
-        similarity = np.array([each.max() for each in views])
+        batch = Batch.load(self._snapshot, self._scores.ids[np.concatenate(positions)])
+        is_colour = np.zeros(len(self._scorer.matcher.simhash.typical), np.float32)
+        is_colour[self._scorer.matcher.colours] = 1
+        scores = [
+            self._scorer.with_fixed_centre(w).compare(batch).scores for w in (1, is_colour, 1 - is_colour)
+        ]
+        starts = np.cumsum([0, *map(len, positions)])[:-1]
+        similarity, colour, form = np.maximum.reduceat(scores, starts, axis=1)
+        views = np.split(scores[0], starts[1:])
         verdicts = [each.verdict for each in self.things]
         log_odds = np.clip([each.log_odds if each else -np.inf for each in verdicts], *LOG_ODDS_RANGE)
         geometry = np.clip([each.geometry if each else -np.inf for each in verdicts], *GEOMETRY_RANGE)
@@ -98,6 +107,8 @@ class Identification:
             similarity,
             (similarity - _best_of_others(similarity, -np.inf)).clip(-MAX_MARGIN, MAX_MARGIN),
             [np.logaddexp.reduce((each - each.max()) / SUPPORT_TEMPERATURE) for each in views],
+            colour,
+            form,
             log_odds,
             geometry,
             log_odds - _best_of_others(log_odds, LOG_ODDS_RANGE[0]),

@@ -108,12 +108,16 @@ class Scorer:
         edges = strongest_edge(query.description.maps)
         self._trust = float(np.interp(edges, FEATURELESS_RAMP, (matcher.featureless_score, 1)))
 
-    def with_fixed_centre(self) -> Self:
-        """Return a scorer that centres on a typical descriptor, and so does not depend on the collection."""
+    def with_fixed_centre(self, weights: np.ndarray | float = 1) -> Self:
+        """Return a scorer that centres on a typical descriptor, and so does not depend on the collection.
+
+        `weights` are further factors on the descriptor's elements.
+        """
         scorer, space = copy(self), self.space
         assert isinstance(space, GreyAwareSpace)
+        centre = self.matcher.simhash.typical.astype(np.float32)
         scorer.space = replace(
-            space, full=replace(space.full, centre=self.matcher.simhash.typical.astype(np.float32))
+            space, full=replace(space.full, centre=centre, weights=space.full.weights * weights)
         )
         return scorer
 

@@ -10,8 +10,8 @@ from attnindex.matching.verdict import Verdict
 # afresh until it had two lucky frames.
 MIN_SEARCHES = 2
 MAX_SEARCHES = 3
-MIN_LOG_ODDS = -6.0  # One search counts for no less than this,
-MAX_LOG_ODDS = 4.0  # and for no more than this.
+MIN_SEARCH_LOG_ODDS = -6.0  # One search counts for no less than this,
+MAX_SEARCH_LOG_ODDS = 4.0  # and for no more than this.
 UNALIGNED_LOG_ODDS = -3.0  # A search that finds no alignment counts for this.
 MIN_CLEAR_GEOMETRY = 2.0  # With this much `geometry`, low log-odds mean a difference, and not a poor view.
 MIN_SURE_MEAN = -1.25  # A thing stops being sure when the running mean of its log-odds falls to this.
@@ -90,7 +90,11 @@ class Belief:
 
         A `close` search was made for it. It is `unchanged` if it looks as it did when it was last followed.
         """
-        odds = min(max(verdict.log_odds, MIN_LOG_ODDS), MAX_LOG_ODDS) if verdict else UNALIGNED_LOG_ODDS
+        odds = (
+            min(max(verdict.log_odds, MIN_SEARCH_LOG_ODDS), MAX_SEARCH_LOG_ODDS)
+            if verdict
+            else UNALIGNED_LOG_ODDS
+        )
         proven, verified = (
             self._times_verified >= MIN_PROVING_SEARCHES,
             verdict is not None and verdict.verified,
