@@ -45,7 +45,7 @@ def opened(name, folder, version=1):
     return Index.open(path, model=MODELS.get(name), readonly=True)
 
 
-@pytest.mark.parametrize(("name", "version"), [*product(MODELS, [1, 2]), ("scenes", 3)])
+@pytest.mark.parametrize(("name", "version"), [*product(MODELS, [1, 2]), ("scenes", 3), ("scenes", 4)])
 @pytest.mark.slow
 def test_queries_give_the_released_hits(tmp_path, scenes, name, version):
     """An aligned image's score follows the verdict, which each release may fit anew. The others' stay."""
@@ -72,14 +72,14 @@ def with_its_network(blanked):
     return content[:start] + network + content[start + len(network) :]
 
 
-@pytest.mark.parametrize("preset", ["default", "mobile"])
-def test_format_3_answers_as_it_did_and_takes_an_add(tmp_path, preset):
+@pytest.mark.parametrize(("preset", "version"), list(product(["default", "mobile"], [3, 4])))
+def test_an_index_answers_as_it_did_and_takes_an_add(tmp_path, preset, version):
     path = tmp_path / "old.attn"
     if preset == "mobile":
-        path.write_bytes(with_its_network(DATA / "format-3-mobile.attn.gz"))
+        path.write_bytes(with_its_network(DATA / f"format-{version}-mobile.attn.gz"))
     else:
-        shutil.copy(DATA / "format-3-default.attn", path)
-    released_hits = json.loads((DATA / f"format-3-{preset}.json").read_text())
+        shutil.copy(DATA / f"format-{version}-default.attn", path)
+    released_hits = json.loads((DATA / f"format-{version}-{preset}.json").read_text())
     scores = {key: score for key, (score, *_) in released_hits.items()}
     with Index.open(path) as index:
         hits = index.query(released.turned_cup())
@@ -94,7 +94,7 @@ def test_format_3_answers_as_it_did_and_takes_an_add(tmp_path, preset):
         assert from_preview.shape == from_original.shape and abs(from_preview - from_original).mean() < 4
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4])
 def test_boxes_and_dates_are_kept_and_todays_signatures_are_the_stored_ones(tmp_path, version):
     with opened("default", tmp_path, version) as index:
         assert index.check() == [] and index.get("helmet").box == (279, 344, 500, 511)
@@ -110,8 +110,18 @@ def test_boxes_and_dates_are_kept_and_todays_signatures_are_the_stored_ones(tmp_
     assert np.isin(today.keypoints.signatures, stored.signatures).mean() > 0.9
 
 
-def test_the_stored_postings_lead_to_the_verified_images(tmp_path, scenes):
-    with opened("scenes", tmp_path, 2) as index, reading(index) as snapshot:
+def test_the_stored_postings_are_found_in_the_middle_of_a_merge(tmp_path):
+    query = load_describer("default").query(read(released.turned_cup()))
+    with opened("postings", tmp_path, 4) as index, reading(index) as snapshot:
+        stored = {each.segment.level for each in snapshot.postings if each.checksums is not None}
+        assert len(stored) == 2 and index.check() == []
+        verifier = Verifier(Filter(snapshot, None), query.description.keypoints, query.margins)
+        assert verifier.candidates(1).tolist() == [snapshot.id_of("coffee")]
+
+
+@pytest.mark.parametrize("version", [2, 4])
+def test_the_votes_lead_to_the_verified_images(tmp_path, scenes, version):
+    with opened("scenes", tmp_path, version) as index, reading(index) as snapshot:
         query = load_describer("default").query(read(scenes["cup-on-grass"][0]))
         voted = Verifier(Filter(snapshot, None), query.description.keypoints, query.margins).candidates(10)
         assert index.check() == [] and len(voted) == 10

@@ -14,11 +14,16 @@ from tempfile import TemporaryDirectory
 from skimage import data
 
 from attnindex import Index
-from attnindex.store import FORMAT_VERSION
+from attnindex.ingest.describing import recipe_of
+from attnindex.presets.table import load_describer
+from attnindex.store import FORMAT_VERSION, Header, Store
 from tests.support import released
 from tests.support.paths import DATA
 
 PHOTOS = ("astronaut", "chelsea", "coffee", "rocket")  # All in the public domain, or CC0.
+PATCH_VERSION = 2
+FIRST_ID = 2**16 - 2  # The first three photos then end a segment of every level.
+FILLER_ADDS = 128  # These leave the three photos in segments of two levels.
 LISTED = 20  # Hits kept for each query: enough to hold the first few after a small change of the scores.
 
 
@@ -61,6 +66,32 @@ def make_scenes(target: Path) -> None:
     target.with_suffix(".json").write_text(json.dumps(hits) + "\n")
 
 
+def make_releases(first: Path, second: Path, patch: Path) -> None:
+    """Export a catalogue; change a price and a picture and remove an image; export it again, and a patch."""
+    with TemporaryDirectory() as folder, Index.open(Path(folder, "shop.attn"), previews=False) as shop:
+        for key, name, price in ("mug", "coffee", 10), ("poster", "astronaut", 20), ("rocket", "rocket", 30):
+            shop.add(getattr(data, name)(), key, {"price": price})
+        shop.export(first)
+        shop.update("mug", {"price": 8})
+        shop.add(data.chelsea(), "poster")
+        shop.remove("rocket")
+        shop.export(patch, since=first)
+        shop.export(second)
+
+
+def make_postings(target: Path) -> None:
+    """Index a few images with ids on both sides of 65,536, and stop while their segments are being merged."""
+    header = Header(recipe_of(load_describer("default")), previews=False, next_id=FIRST_ID)
+    with TemporaryDirectory() as folder:
+        Store(path := Path(folder, "new.attn"), readonly=False, new_header=lambda: header).close()
+        with Index.open(path) as index:
+            for name in PHOTOS:
+                index.add(getattr(data, name)(), name)
+            for _ in range(FILLER_ADDS):  # Each takes an id, and so moves the merges on.
+                index.add(data.camera(), "camera")
+            index.backup(target)
+
+
 def main() -> None:
     def path(name: str) -> Path:
         return DATA / f"format-{FORMAT_VERSION}-{name}.attn"
@@ -69,7 +100,11 @@ def main() -> None:
         if not path(preset).with_suffix(".json").exists():
             make_photos(path(preset), preset)
     if not path("scenes").exists():
-        make_scenes(path("scenes"))  # More images than are verified, so that the postings decide.
+        make_scenes(path("scenes"))  # More images than are verified, so that the votes decide.
+    if not path("postings").exists():
+        make_postings(path("postings"))
+    if not path("export-1").exists():
+        make_releases(path("export-1"), path("export-2"), DATA / f"patch-{PATCH_VERSION}.patch")
 
 
 if __name__ == "__main__":

@@ -72,12 +72,12 @@ class SearchOptions:
     max_quick_hypotheses: int = 150  # At most this many are, however large the index.
     min_quick_score: float = 1.5  # An image with fewer consistent keypoints is left to the thorough pass.
 
-    # The thorough pass, which finds a hard view. Such a view may rank thousandth by its few votes.
+    # The thorough pass, which finds a hard view. Such a view may rank some hundredth by its few votes.
     probes: float = 10  # The lists that a keypoint reads in a small index.
     max_work: int = 2_500_000  # Probes times images are held below this.
-    votes: int = 256  # A keypoint votes for this many of its nearest postings.
-    min_hypotheses: int = 400  # At least this many images are checked for geometric consistency.
-    max_hypotheses: int = 2000  # At most this many are, however large the index.
+    votes: int = 192  # A keypoint votes for this many of its nearest postings.
+    min_hypotheses: int = 200  # At least this many images are checked for geometric consistency.
+    max_hypotheses: int = 400  # At most this many are, however large the index.
 
     # Both passes.
     images_per_hypothesis: int = 50  # Between its limits, one image in this many is checked for consistency.

@@ -8,8 +8,9 @@ import re
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from dataclasses import dataclass
 from datetime import date, datetime
-from functools import reduce
+from functools import cached_property, reduce
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -23,6 +24,9 @@ Where = Mapping[Any, Any] | Callable[[Mapping[Any, Any]], object]
 # For each range operator, the signs of (stored value - operand) that pass.
 _RANGES = {"$gt": (1,), "$gte": (0, 1), "$lt": (-1,), "$lte": (-1, 0)}
 OPERATORS = (*_RANGES, "$eq", "$ne", "$in", "$contains")
+
+_MAX_LOOKED_UP = 32  # A longer list of values is found in one pass over the field's column.
+_ENTRIES_PER_LOOKUP = 8  # Reading this many entries takes about as long as looking one value up.
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _NO_IDS = np.empty(0, np.int64)
@@ -99,12 +103,24 @@ class _Found(NamedTuple):
     unsure: np.ndarray = _NO_IDS
 
 
-class _Condition(NamedTuple):
+@dataclass(frozen=True)
+class _Condition:
     """A field passes if the operator holds for any of `operands`, or with `$ne` if it equals none."""
 
     name: object
     operator: str
     operands: list[Any]
+
+    @cached_property
+    def _by_kind(self) -> tuple[set[str | float], list[Any]]:
+        """The operands that are text or numbers, which a column holds and a set can find; and the others."""
+        plain, others = set[str | float](), []
+        for operand in self.operands:
+            if type(operand) is str or (type(operand) in (int, float, bool) and abs(operand) < 2**63):
+                plain.add(operand)
+            else:
+                others.append(operand)
+        return plain, others
 
     def holds(self, metadata: Mapping[Any, Any]) -> bool:
         if self.name not in metadata:
@@ -113,13 +129,25 @@ class _Condition(NamedTuple):
         if self.operator in _RANGES:
             return any(_compare(value, operand) in _RANGES[self.operator] for operand in self.operands)
         values = [value] if self.operator != "$contains" else value if isinstance(value, list) else []
-        equal = any(_equal(item, operand) for item in values for operand in self.operands)
+        plain, others = self._by_kind
+        equal = any(
+            (isinstance(item, str | int | float) and item in plain)
+            or any(_equal(item, each) for each in others)
+            for item in values
+        )
         return equal != (self.operator == "$ne")
 
     def look_up(self, snapshot: Snapshot) -> _Found:
         if not has_exact_hash(self.name):
             return _Found(unsure=snapshot.ids())
-        answers = [_Found(*self._look_up(snapshot, operand)) for operand in self.operands]
+        answers, operands = [], self.operands
+        if len(operands) > _MAX_LOOKED_UP and snapshot.header.columns:
+            plain, others = self._by_kind
+            found = _Found(*snapshot.column(self.name).among(plain))
+            # A column has only the start of long text, which many other values may share.
+            if len(found.unsure) <= _ENTRIES_PER_LOOKUP * len(plain):
+                answers, operands = [found], others
+        answers += [_Found(*self._look_up(snapshot, operand)) for operand in operands]
         sure = _union([answer.sure for answer in answers])
         unsure = _without(_union([answer.unsure for answer in answers]), sure)
         if self.operator == "$ne":

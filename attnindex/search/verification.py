@@ -43,7 +43,7 @@ class Verifier:
         self.snapshot, self._allowed = allowed.snapshot, allowed
         keypoints = keypoints if self.snapshot.header.with_keypoints else None
         self._judge = Judge(keypoints, tries) if keypoints else None
-        self._probing = MultiProbe(keypoints.signatures, margins) if keypoints else None
+        self._probing = MultiProbe(keypoints, margins) if keypoints else None
         self._group_by, self._aligned = group_by, dict[int, list[Contender]]()
         self._rivals = Rivals(self.snapshot.derived("stored pairs", dict))
 

@@ -15,8 +15,6 @@ Verified = dict[bytes, bytes]
 class Blocks(NamedTuple):
     """All records of a table, in key order. An address is valid for as long as its array is alive."""
 
-    keys: list[bytes]
-    checksums: list[bytes]
     arrays: list[np.ndarray]
     addresses: np.ndarray
     lengths: np.ndarray  # These are counted in words.
@@ -39,8 +37,6 @@ def read_blocks(tables: Tables, table: bytes, verified: Verified) -> Blocks:
         for key in set(verified).difference(checksums):
             verified.pop(key, None)
     return Blocks(
-        keys=list(checksums),
-        checksums=list(checksums.values()),
         arrays=arrays,
         addresses=np.array([array.ctypes.data for array in arrays], np.int64),
         lengths=np.array(list(map(len, arrays)), np.int64),

@@ -31,6 +31,7 @@ _ROW_STRUCT = struct.Struct("<BBqq")
 _MAX_LIST_ITEMS = 32  # A longer list, such as an embedding, gets one row that says to read the entry.
 _PREFIX_BYTES = 15  # Longer text is truncated, and a tie between prefixes is settled by the entry.
 _MICROSECOND = timedelta(microseconds=1)  # Times are stored in this unit.
+_MIXING_FACTOR = 0x2545F4914F6CDD1D  # Any large odd number with irregular bits serves.
 _EPOCH = datetime(1970, 1, 1)
 _DAY_MICROSECONDS = timedelta(days=1) // _MICROSECOND
 
@@ -58,6 +59,12 @@ def sort_key_of(value: object) -> SortKey | None:
         bits = int.from_bytes(struct.pack(">d", abs(nearest)))
         return NUMBER, -bits if nearest < 0 else bits, value - int(nearest) if isinstance(value, int) else 0
     return None
+
+
+def _mixed(kinds: np.ndarray, highs: np.ndarray, lows: np.ndarray) -> np.ndarray:
+    """Hash sort keys to one integer each, since NumPy searches those much faster than rows."""
+    mixed = highs * _MIXING_FACTOR + kinds
+    return np.asarray((mixed ^ mixed >> 32) * _MIXING_FACTOR + lows)
 
 
 def _item_key(item: object) -> SortKey:
@@ -130,6 +137,19 @@ class Column:
             return difference < 0, (difference >= 0) & (difference < _DAY_MICROSECONDS)
         difference = np.where(self.kinds == DATE, self.highs - midnight, difference)
         return difference < 0, difference == 0
+
+    def among(self, values: Iterable[str | float]) -> tuple[np.ndarray, np.ndarray]:
+        """Find the rows that equal any of these strings and numbers. Returns ids as `compare` does."""
+        keys = np.array([sort_key_of(value) for value in values], np.int64).reshape(-1, 3)
+        if not len(keys):
+            return self.ids[:0], self.ids[:0]
+        hashes = _mixed(*keys.T)
+        order = np.argsort(hashes)
+        at = np.searchsorted(hashes[order], _mixed(self.kinds, self.highs, self.lows)).clip(max=len(keys) - 1)
+        kinds, highs, lows = keys[order].T[:, at]
+        equal = (self.kinds == kinds) & (self.highs == highs) & (self.lows == lows)
+        truncated = (self.kinds == TEXT) & (self.lows % 256 > _PREFIX_BYTES)
+        return self.ids[equal & ~truncated], self.ids[equal & truncated]
 
     def containing(self, item: object) -> tuple[np.ndarray, np.ndarray]:
         """Return the sorted ids of the lists with an item of the same hash, and of all long lists."""

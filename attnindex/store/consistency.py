@@ -8,6 +8,7 @@ import numpy as np
 
 from attnindex.errors import DamagedIndexError, StoreError
 from attnindex.store import codes, postings
+from attnindex.store.blocks import UINT64
 from attnindex.store.columns import COLUMNS
 from attnindex.store.fields import FIELDS
 from attnindex.store.lmdb.pages import damage_error
@@ -28,7 +29,7 @@ class _Expected:
     sums: np.ndarray = field(default_factory=lambda: np.zeros((), np.int64))
     previews: int = 0
     details: int = 0
-    terms: dict[int, int] = field(default_factory=dict)  # The sum of the hashes of each image's terms, by id.
+    features: dict[int, int] = field(default_factory=dict)  # The sum of the hashes of each image's, by id.
 
 
 def check_store(store: Store) -> list[str]:
@@ -78,7 +79,8 @@ def _read_image(snapshot: Snapshot, image_id: int, expected: _Expected) -> None:
     snapshot.tables.get(Table.DIGESTS, entry.digest + id_key(image_id))
     _require(snapshot.find(entry.key) == image_id, snapshot.tables, "a key does not lead to its image")
     if (keypoints := snapshot.keypoints(image_id)) is not None:
-        expected.terms[image_id] = int(_term_hashes(postings.terms_of(keypoints)).sum())
+        features = postings.features_of(keypoints.signatures, keypoints.places)
+        expected.features[image_id] = int(_hashes(features).sum())
 
 
 def _check_codes(snapshot: Snapshot, expected: _Expected) -> None:
@@ -88,35 +90,29 @@ def _check_codes(snapshot: Snapshot, expected: _Expected) -> None:
     _require(max(expected.ids, default=0) < header.next_id, tables, "the next id is already in use")
 
 
-def _term_hashes(terms: np.ndarray) -> np.ndarray:
-    """Hash each term (SplitMix64), so that two different sets of terms have the same sum only by chance."""
+def _hashes(words: np.ndarray) -> np.ndarray:
+    """Hash each word (SplitMix64), so that two different sets of words have the same sum only by chance."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        terms = (terms ^ (terms >> np.uint64(shift)) ^ np.uint64(1)) * np.uint64(factor)
-    return terms ^ (terms >> np.uint64(31))
+        words = (words ^ (words >> np.uint64(shift)) ^ np.uint64(1)) * np.uint64(factor)
+    return words ^ (words >> np.uint64(31))
 
 
 def _check_postings(snapshot: Snapshot, expected: _Expected) -> None:
-    """Compare each image's postings with its terms through a sum of hashes, which takes 8 bytes an image."""
-    tables = snapshot.tables
-    found, ids = postings.read_postings(tables, verified={}), np.array(expected.ids, np.int64)
-    sums = np.zeros(len(ids), np.uint64)
-    blocks = zip(found.blocks, found.first_ids, found.lows, found.highs, strict=True)
-    for block, first_id, low, high in blocks:
-        partitions, offsets = (
-            block >> postings.PARTITION_SHIFT,
-            (block & postings.OFFSET_MASK).astype(np.intp),
+    """Compare each image's postings with its keypoints through a sum of hashes, which takes 8 bytes an id."""
+    tables, posted = snapshot.tables, postings.num_posted(snapshot.header.next_id)
+    sums = np.zeros(posted + 1, np.uint64)
+    for key, payload in tables.scan(Table.POSTINGS):
+        if tables.format < postings.FIRST_FORMAT:  # Nothing reads its blocks, but a backup copies them.
+            continue
+        segment, partition = postings.decode_key(tables, key)
+        block = np.frombuffer(payload, UINT64, len(payload) // UINT64.itemsize)
+        _require(
+            len(block) and (block[1:] >= block[:-1]).all(), tables, "a block of postings is out of order"
         )
-        in_order = (
-            len(block) and (block[1:] > block[:-1]).all() and low <= partitions[0] and partitions[-1] < high
-        )
-        _require(in_order, tables, "a block of postings is out of order")
-        _require(first_id + offsets.max() < snapshot.header.next_id, tables, "a posting has an unused id")
-        by_offset = np.zeros(postings.MAX_SPAN, np.uint64)
-        np.add.at(by_offset, offsets, _term_hashes(block & ~postings.OFFSET_MASK))
-        covered = slice(*np.searchsorted(ids, [first_id, first_id + postings.MAX_SPAN]))
-        sums[covered] += by_offset[ids[covered] - first_id]
-    if expected.complete:
-        agree = sums.tolist() == [expected.terms.get(image_id, 0) for image_id in expected.ids]
+        _require(segment.ids[-1] <= posted, tables, "a block of postings has unused ids")
+        np.add.at(sums, segment.ids_in(block), _hashes(segment.features_in(block, partition)))
+    if expected.complete and tables.format >= postings.FIRST_FORMAT:
+        agree = sums.tolist() == [expected.features.get(image_id, 0) for image_id in range(posted + 1)]
         _require(agree, tables, "the postings are not those of the keypoints")
 
 
@@ -141,7 +137,7 @@ def _check_sizes(snapshot: Snapshot, expected: _Expected) -> Iterator[str]:
     sizes += [(Table.ENTRIES, 2 * header.count)]  # Each image has an entry and its maps.
     if expected.complete:
         sizes += [(Table.PREVIEWS, expected.previews), (Table.DETAILS, expected.details)]
-        sizes += [(Table.KEYPOINTS, size) for size in {header.with_keypoints, len(expected.terms)}]
+        sizes += [(Table.KEYPOINTS, size) for size in {header.with_keypoints, len(expected.features)}]
     for table, size in sizes:
         if tables.size(table) != size:
             yield str(tables.count_error(table, tables.size(table), size))

@@ -1,215 +1,172 @@
-"""The inverted file, which maps keypoint terms to the images that have them.
+"""The layout of the inverted file, which lists every keypoint under its term, and how it is read.
 
-A posting is one 64-bit word, `term | (id - first_id)`. The table holds sorted blocks of postings. Each block
-covers a range of ids and a range of partitions, where a term's partition is its top four bits. A new image
-gets a block of its own. Blocks are merged into larger ones as their range of ids fills, as in a
-log-structured merge (LSM) tree. One merge is done every few adds, and a large merge is done a partition at a
-time, so no commit writes much or frees many pages.
+A segment holds the postings of an aligned range of ids, sorted by term. It is stored as blocks of about 30
+KB, one for each partition, which is a range of terms. So a merge can go a few blocks at a time, and removing
+an image rewrites at most one block for each of its keypoints. A larger segment has more partitions. The
+leading bits of a term, which the partition implies, then make room for the longer ids.
 
-A commit that removes images rewrites the blocks that hold their terms. Until that commit, and in a file of
-format 2, there are postings of removed images, which readers skip.
+The newest images, which do not yet fill a segment, have no stored postings. A reader builds theirs from the
+keypoints. It does the same for all images of formats 2 and 3, whose postings have another layout.
 """
 
-import struct
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice, pairwise
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from attnindex.errors import DamagedIndexError
-from attnindex.store.blocks import UINT64, Verified, read_blocks
-from attnindex.store.tables import Table, Tables, id_key
-from attnindex.vision.keypoints.record import Keypoints
+from attnindex.store.blocks import UINT64, Verified
+from attnindex.store.tables import CHECKSUM_BYTES, ID_BYTES, Table, Tables, id_key
+from attnindex.vision.keypoints.record import ANGLE_SHIFT, SCALE_SHIFT, TERM_MASK, encoded_points
 
-PARTITION_BITS = 4  # A posting's top bits are its partition.
-PARTITIONS = 2**PARTITION_BITS
-PARTITION_SHIFT = np.uint64(64 - PARTITION_BITS)
-OFFSET_BITS = 12  # A posting's low bits are its image's id, as an offset from the block's first id.
-MAX_SPAN = 2**OFFSET_BITS  # The most ids that one block can cover.
-OFFSET_MASK = np.uint64(MAX_SPAN - 1)
-
-_KEY_STRUCT = struct.Struct(">QHBB")
-_KEY_DTYPE = np.dtype([("first_id", ">u8"), ("span", ">u2"), ("low", "u1"), ("high", "u1")])
+LEVELS = 8, 10, 12, 14, 16  # A segment spans 2 to one of these powers of ids.
+MIN_SPAN = 2 ** LEVELS[0]
+GEOMETRY_BITS = 8  # A posting ends with the four leading bits of its keypoint's angle, and of its scale.
+FIRST_FORMAT = 4  # Earlier formats have another layout.
+_BLOCK_LEVEL = 4  # A segment has a partition for every 2 to this power of ids.
+_KEY_LEVEL_SHIFT = 56  # A block's key is its segment's level, that segment's number, and the partition.
+_KEY_NUMBER_SHIFT = 16
 
 
-class _Tier(NamedTuple):
-    """A level of the LSM tree, whose blocks each cover `span` ids and `width` partitions.
+class Segment(NamedTuple):
+    """The range of `2 ** level` ids that has this `number` among those of its level."""
 
-    The pages that a merge frees stay unused for a commit or two, which would bloat a small file. So an index
-    does not use a tier until it has assigned `start` ids.
+    level: int
+    number: int
+
+    @property
+    def ids(self) -> range:
+        return range((self.number << self.level) + 1, (self.number + 1 << self.level) + 1)
+
+    @property
+    def partition_bits(self) -> int:
+        """The number of a term's leading bits that are its partition."""
+        return self.level - _BLOCK_LEVEL
+
+    @property
+    def partitions(self) -> int:
+        return 1 << self.partition_bits
+
+    @property
+    def first_key(self) -> int:
+        """The key of the block of partition 0, as a number. Those of the others follow it."""
+        return self.level << _KEY_LEVEL_SHIFT | self.number << _KEY_NUMBER_SHIFT
+
+    def key(self, partition: int) -> bytes:
+        return id_key(self.first_key + partition)
+
+    def partitions_of(self, terms: np.ndarray) -> np.ndarray:
+        return (terms >> 64 - self.partition_bits).astype(np.uint16)
+
+    def encode(self, ids: np.ndarray, features: np.ndarray) -> dict[int, np.ndarray]:
+        """Return the blocks that are not empty, by partition, given each posting's image and features."""
+        partitions = self.partitions_of(features)
+        postings = (features & TERM_MASK) << self.partition_bits
+        postings |= features.astype(np.uint8)
+        postings |= (ids - self.ids.start).astype(np.uint32) << GEOMETRY_BITS
+        postings = postings[np.argsort(partitions, kind="stable")]
+        filled = np.flatnonzero(counts := np.bincount(partitions))
+        bounds = pairwise([0, *counts[filled].cumsum().tolist()])
+        blocks = {each: postings[slice(*span)] for each, span in zip(filled.tolist(), bounds, strict=True)}
+        for block in blocks.values():
+            block.sort()
+        return blocks
+
+    def ids_in(self, block: np.ndarray) -> np.ndarray:
+        return (block >> GEOMETRY_BITS & len(self.ids) - 1).astype(np.int64) + self.ids.start
+
+    def features_in(self, block: np.ndarray, partition: int) -> np.ndarray:
+        implied = np.uint64(partition << 64 - self.partition_bits)
+        return implied | block >> self.partition_bits & TERM_MASK | block.astype(np.uint8)
+
+
+class LocatedSegment(NamedTuple):
+    """A segment whose block of partition `p` is `lengths[p]` postings at the address `starts[p]`.
+
+    The addresses point into `owner`, and are valid while the snapshot is open. A stored block's item in
+    `checksums` stays the same for as long as the block does. A segment that was built in memory has none.
     """
 
-    span: int
-    width: int
-    start: int = 0
-
-
-# With 240 terms an image, a new block is 2 KB. A block of the first three tiers is 30 KB, and one of the last
-# tier is 490 KB.
-_TIERS = _Tier(16, 16), _Tier(64, 4, start=768), _Tier(256, 1, start=1536), _Tier(MAX_SPAN, 1, start=MAX_SPAN)
-_ADDS_PER_MERGE = 8  # One merge for every ten adds would only just keep up.
-_UNMERGED_IDS = 3 * MAX_SPAN  # Ids older than this are fully merged, so their blocks are not examined.
-
-
-class BlockKey(NamedTuple):
-    """The key of a block. It covers `span` ids from `first_id`, and the partitions in `range(low, high)`."""
-
-    first_id: int
-    span: int
-    low: int
-    high: int
-
-    def encode(self) -> bytes:
-        return _KEY_STRUCT.pack(*self)
-
-    @classmethod
-    def decode(cls, key: bytes) -> "BlockKey":
-        return cls(*_KEY_STRUCT.unpack(key))
-
-    def select(self, postings: np.ndarray) -> np.ndarray:
-        """Return those of the postings that are in the block's partitions."""
-        parts = postings >> PARTITION_SHIFT
-        return postings[(parts >= self.low) & (parts < self.high)]
-
-
-@dataclass(frozen=True, eq=False)
-class Postings:
-    """The inverted file, as views of the memory map. It is valid only while its snapshot is open.
-
-    Block `i` is `lengths[i]` sorted words at the address `starts[i]`, and `blocks[i]` is a view of them. Its
-    partitions are those in `range(lows[i], highs[i])`. One of its postings belongs to the image
-    `first_ids[i] + (posting & 4095)`, which may have been removed. All of those are int64 arrays. A block's
-    item in `checksums` stays the same for as long as the block is unchanged.
-    """
-
-    blocks: list[np.ndarray]
-    checksums: list[bytes]
+    segment: Segment
     starts: np.ndarray
     lengths: np.ndarray
-    first_ids: np.ndarray
-    lows: np.ndarray
-    highs: np.ndarray
+    checksums: np.ndarray | None
+    owner: object
 
 
-def read_postings(tables: Tables, verified: Verified) -> Postings:
-    found = read_blocks(tables, Table.POSTINGS, verified)
-    keys = np.frombuffer(b"".join(found.keys), _KEY_DTYPE)
-    return Postings(
-        blocks=found.arrays,
-        checksums=found.checksums,
-        starts=found.addresses,
-        lengths=found.lengths,
-        first_ids=keys["first_id"].astype(np.int64),
-        lows=keys["low"].astype(np.int64),
-        highs=keys["high"].astype(np.int64),
-    )
+def features_of(signatures: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return what is posted of each keypoint: its term, with its coarse angle and scale in the low byte."""
+    return signatures & TERM_MASK | (places >> ANGLE_SHIFT - 2 & 0xF0 | places >> SCALE_SHIFT + 2 & 0x0F)
 
 
-def terms_of(keypoints: Keypoints) -> np.ndarray:
-    """Return an image's distinct terms, sorted."""
-    terms = np.sort(keypoints.terms & ~OFFSET_MASK)
-    return np.delete(terms, np.flatnonzero(terms[1:] == terms[:-1]))
+def postings_of(ids: Sequence[int], records: Sequence[bytes | memoryview]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the image and the features of each keypoint, given some images' encoded keypoints."""
+    signatures, places, counts = encoded_points(records)
+    return np.repeat(np.array(ids, np.int64), counts), features_of(signatures, places)
 
 
-def add_postings(tables: Tables, new_ids: range, terms: Mapping[int, np.ndarray]) -> None:
-    """Bring the table up to date with one change, whose keypoints are already written.
+def num_posted(next_id: int) -> int:
+    """Return the highest id that is in a stored segment."""
+    return (next_id - 1) // MIN_SPAN * MIN_SPAN
 
-    `new_ids` are the ids that the change assigned, and `terms` has the terms of those that are to be posted.
+
+def segments_between(posted: int, last_id: int) -> Iterator[Segment]:
+    """Yield the fewest segments that cover the ids above `posted`, up to `last_id`."""
+    while posted < last_id:
+        fitting = (each for each in LEVELS if not posted % 2**each and posted + 2**each <= last_id)
+        level = max(fitting, default=LEVELS[0])
+        yield Segment(level, posted >> level)
+        posted += 2**level
+
+
+def decode_key(tables: Tables, key: bytes) -> tuple[Segment, int]:
+    """Return the segment and the partition of a block."""
+    level, rest = divmod(int.from_bytes(key), 2**_KEY_LEVEL_SHIFT)
+    number, partition = divmod(rest, 2**_KEY_NUMBER_SHIFT)
+    if len(key) != ID_BYTES or level not in LEVELS or partition >= Segment(level, number).partitions:
+        raise tables.damage_error(Table.POSTINGS, key, "has a malformed key")
+    return Segment(level, number), partition
+
+
+def read_segments(tables: Tables, next_id: int, ids: np.ndarray, verified: Verified) -> list[LocatedSegment]:
+    """Return the segments that hold the postings of all images, whose sorted `ids` are given.
+
+    Within a transaction, they may also hold those of images that it has removed.
     """
-    editor = _BlockEditor(tables)
-    editor.unwritten = {BlockKey(image_id, 1, 0, PARTITIONS): block for image_id, block in terms.items()}
-    if merges := (new_ids.stop - 1) // _ADDS_PER_MERGE - (new_ids.start - 1) // _ADDS_PER_MERGE:
-        keys = {
-            *editor.stored(_first_id_of(max(new_ids.start - _UNMERGED_IDS, 1), MAX_SPAN), new_ids.stop),
-            *editor.unwritten,
-        }
-        for target, width, sources in islice(_due_merges(keys, new_ids.stop - 1), merges):
-            keys.difference_update(sources)
-            keys.update(editor.merge(target, width, sources))
-    editor.write()
+    is_stored = tables.format >= FIRST_FORMAT
+    found = _stored_segments(tables, verified) if is_stored else []
+    for segment in segments_between(num_posted(next_id) if is_stored else 0, next_id - 1):
+        covered = ids[slice(*np.searchsorted(ids, [segment.ids.start, segment.ids.stop]))]
+        records = [each or b"" for each in tables.by_ids(tables.find, Table.KEYPOINTS, covered)]
+        found.append(in_memory(segment, segment.encode(*postings_of(covered.tolist(), records))))
+    return found
 
 
-def drop_postings(tables: Tables, removed: Iterable[int]) -> None:
-    """Delete the postings of these ids, by rewriting each block that may hold any."""
-    editor, ids = _BlockEditor(tables), np.fromiter(removed, np.int64)
-    spans = 1, *(tier.span for tier in _TIERS)
-    for first_id in sorted({_first_id_of(image_id, span) for image_id in ids.tolist() for span in spans}):
-        for key in list(editor.stored(first_id, first_id + 1)):
-            dead = np.zeros(MAX_SPAN, bool)
-            dead[ids[(ids >= first_id) & (ids < first_id + min(key.span, MAX_SPAN))] - first_id] = True
-            if dead.any():
-                postings = editor.take(key)
-                editor.unwritten[key] = postings[~dead[postings & OFFSET_MASK]]
-                editor.write()
+def in_memory(segment: Segment, blocks: Mapping[int, np.ndarray]) -> LocatedSegment:
+    starts, lengths = np.zeros((2, segment.partitions), np.int64)
+    for partition, block in blocks.items():
+        starts[partition], lengths[partition] = block.ctypes.data, len(block)
+    return LocatedSegment(segment, starts, lengths, checksums=None, owner=blocks)
 
 
-def _first_id_of(image_id: int, span: int) -> int:
-    """Return the first id of the range of `span` ids that holds `image_id`. Ids start at 1."""
-    return image_id - (image_id - 1) % span
-
-
-def _due_merges(keys: set[BlockKey], last_id: int) -> Iterator[tuple[BlockKey, int, list[BlockKey]]]:
-    """Yield the merges that are due, lowest tier first, each as a target range, its width, and its sources.
-
-    The caller must do each merge, and update `keys`, before it asks for the next.
-    """
-    for below, tier in pairwise([_Tier(1, PARTITIONS), *_TIERS]):
-        groups: dict[BlockKey, list[BlockKey]] = defaultdict(list)
-        for key in keys if last_id >= tier.start else ():
-            first_id = _first_id_of(key.first_id, tier.span)
-            if key.span == below.span and first_id + tier.span - 1 <= last_id:
-                groups[BlockKey(first_id, tier.span, key.low, key.high)].append(key)
-        for target in sorted(groups):
-            yield target, tier.width, groups[target]
-
-
-class _BlockEditor:
-    """Merges blocks. A new block is kept in `unwritten` for as long as it may be merged again."""
-
-    def __init__(self, tables: Tables) -> None:
-        self._tables = tables
-        self.unwritten: dict[BlockKey, np.ndarray] = {}
-
-    def merge(self, target: BlockKey, width: int, sources: list[BlockKey]) -> list[BlockKey]:
-        """Replace the `sources`, which fill `target`, by blocks of `width` partitions. Return their keys."""
-        shifted = [self.take(key) + np.uint64(key.first_id - target.first_id) for key in sources]
-        postings = np.sort(np.concatenate(shifted))
-        made = [target._replace(low=low, high=low + width) for low in range(target.low, target.high, width)]
-        self.unwritten.update((key, key.select(postings)) for key in made)
-        return made
-
-    def write(self) -> None:
-        for key, postings in sorted(self.unwritten.items()):
-            if len(postings):
-                self._tables.put(Table.POSTINGS, key.encode(), postings.astype(UINT64, copy=False).tobytes())
-        self.unwritten.clear()
-
-    def stored(self, start: int, stop: int) -> Iterator[BlockKey]:
-        """Yield the keys of the written blocks whose first id is in `range(start, stop)`."""
-        for key in self._tables.cursor(Table.POSTINGS).walk(id_key(start), id_key(stop)):
-            if len(key) != _KEY_STRUCT.size:
-                raise self._tables.damage_error(Table.POSTINGS, key, "has a malformed key")
-            yield BlockKey.decode(key)
-
-    def take(self, key: BlockKey) -> np.ndarray:
-        """Remove a block and return its postings. A damaged block is rebuilt, so that it blocks no add."""
-        if key in self.unwritten:
-            return self.unwritten.pop(key)
-        try:
-            postings = np.frombuffer(bytes(self._tables.get(Table.POSTINGS, key.encode())), UINT64)
-        except DamagedIndexError:
-            postings = self._from_keypoints(key)
-        self._tables.delete(Table.POSTINGS, key.encode())
-        return postings
-
-    def _from_keypoints(self, key: BlockKey) -> np.ndarray:
-        postings = [np.empty(0, UINT64)]
-        for offset in range(min(key.span, MAX_SPAN)):
-            with suppress(DamagedIndexError):
-                if payload := self._tables.find(Table.KEYPOINTS, id_key(key.first_id + offset)):
-                    postings.append(key.select(terms_of(Keypoints.decode(payload))) | np.uint64(offset))
-        return np.sort(np.concatenate(postings))
+def _stored_segments(tables: Tables, verified: Verified) -> list[LocatedSegment]:
+    """Locate the stored blocks, and verify those that are new. `verified` has each segment's checksums."""
+    cursor, found, after = tables.cursor(Table.POSTINGS), list[LocatedSegment](), b""
+    while cursor.set_range(after):
+        tables.verify(Table.POSTINGS, cursor.key(), cursor.value())
+        segment, _ = decode_key(tables, max(cursor.key(), after))
+        keys = segment.first_key + np.arange(segment.partitions, dtype=np.int64)
+        starts, sizes, checksums, owner = tables.locate(Table.POSTINGS, keys)
+        known = np.frombuffer(verified.get(segment.key(0), bytes(checksums.nbytes)), UINT64)
+        for key in keys[(sizes > 0) & ((checksums != known) | (known == 0))].tolist():
+            tables.get(Table.POSTINGS, id_key(key))
+        verified[segment.key(0)] = checksums.tobytes()
+        lengths = (sizes - CHECKSUM_BYTES).clip(0) // UINT64.itemsize
+        found.append(LocatedSegment(segment, starts, lengths, checksums, owner))
+        after = Segment(segment.level, segment.number + 1).key(0)
+    # No block is empty, so the count shows whether damage has hidden any.
+    if (count := sum(np.count_nonzero(each.lengths) for each in found)) != tables.size(Table.POSTINGS):
+        raise tables.count_error(Table.POSTINGS, count, tables.size(Table.POSTINGS))
+    for merged in set(verified).difference(each.segment.key(0) for each in found):
+        verified.pop(merged, None)
+    return found

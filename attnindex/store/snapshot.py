@@ -15,7 +15,7 @@ from attnindex.store.codes import Codes, read_code, read_codes
 from attnindex.store.columns import COLUMNS, Column
 from attnindex.store.fields import FIELDS, field_hash, value_hash
 from attnindex.store.metadata import unpack
-from attnindex.store.postings import Postings, read_postings
+from attnindex.store.postings import LocatedSegment, read_segments
 from attnindex.store.records import (
     Entry,
     Folders,
@@ -80,10 +80,12 @@ class Snapshot:
         )
 
     @property
-    def postings(self) -> Postings:
-        """The inverted file, which is read once for each version of the file."""
+    def postings(self) -> list[LocatedSegment]:
+        """The segments of the inverted file, which are located once for each version of the file."""
         verified = self._caches.verified.setdefault(Table.POSTINGS, {})
-        return self._cached_read(Table.POSTINGS, lambda: read_postings(self.tables, verified))
+        return self._cached_read(
+            Table.POSTINGS, lambda: read_segments(self.tables, self.header.next_id, self.ids(), verified)
+        )
 
     def column(self, name: object) -> Column:
         """Return the values of one metadata field. Format 1 has no columns, so there the entries are read."""

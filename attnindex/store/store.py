@@ -263,7 +263,7 @@ class Store:
 
     def compact(self) -> None:
         self._check_no_transaction("compaction")
-        # This empty write upgrades an older format, and so drops the postings of removed images.
+        # This empty write upgrades an older format, whose old postings the copy then leaves behind.
         self.write(RememberFolders())
         with new_file(self.path, OpenFile.locked) as draft:
             self.copy(draft, self.path)

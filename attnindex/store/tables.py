@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Protocol, TypeVar, cast
+from typing import NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 from xxhash import xxh3_64_digest, xxh3_64_intdigest
@@ -122,6 +122,18 @@ class Records(Protocol):
     def size(self, table: bytes) -> int: ...
 
 
+class Located(NamedTuple):
+    """The addresses, sizes and checksums of some values. The addresses point into `owner`.
+
+    The size and the checksum are 0 if a value is absent, or if damage hides it.
+    """
+
+    addresses: np.ndarray
+    sizes: np.ndarray
+    checksums: np.ndarray
+    owner: object
+
+
 class Tables:
     """Access to records that verifies their checksums. Tables that the file's `format` lacks read as empty.
 
@@ -177,6 +189,22 @@ class Tables:
             else read(table, key)
             for key, value in zip(keys, self._records.tree(table).get_many(ids), strict=True)
         ]
+
+    def locate(self, table: bytes, ids: np.ndarray) -> Located:
+        """Find the value under each id, and verify none of them."""
+        if isinstance(self._records, Commit):
+            starts, ends = self._records.tree(table).spans(ids).T
+            file = np.frombuffer(self._records.pages.view, np.uint8)
+            tails = file[(ends - CHECKSUM_BYTES).clip(0)[:, None] + np.arange(CHECKSUM_BYTES)]
+            checksums = tails.view("<u8").ravel() * (ends > starts)
+            return Located(starts + file.ctypes.data, ends - starts, checksums, owner=file)
+        values = [self._records.get(table, id_key(each)) or b"" for each in ids.tolist()]
+        return Located(
+            np.array([np.frombuffer(value, np.uint8).ctypes.data for value in values], np.int64),
+            np.array(list(map(len, values)), np.int64),
+            np.array([int.from_bytes(value[-CHECKSUM_BYTES:], "little") for value in values], np.uint64),
+            owner=values,
+        )
 
     def put(self, table: bytes, key: bytes, payload: bytes, *, last: bool = False) -> None:
         """Store a record. With `last`, its key must be the highest, and LMDB then fills pages completely."""

@@ -17,8 +17,9 @@ from attnindex.store.lmdb.connection import Connection, UndoLog
 from attnindex.store.lmdb.erasing import Eraser, Residue, is_erase_due, records_under_stale_separators
 from attnindex.store.lmdb.failures import MAP_FULL, lmdb_code, translate_errors
 from attnindex.store.lmdb.locking import OpenFile
-from attnindex.store.postings import drop_postings
+from attnindex.store.postings import num_posted, segments_between
 from attnindex.store.reader import Reader, snapshot_versions
+from attnindex.store.segment_merges import drop_postings, write_segment
 from attnindex.store.snapshot import Snapshot
 from attnindex.store.tables import (
     ERASE_POLICY,
@@ -215,7 +216,7 @@ class Transaction:
         if not self._file.is_at_path():
             raise StoreError(f"{self._path}: the file was deleted or replaced during a transaction")
         removed = [each for each in self._removed if connection.get(Table.ENTRIES, id_key(each)) is None]
-        drop_postings(Tables(connection), removed)
+        drop_postings(Tables(connection), Tables(self._base.commit), removed)
         connection.commit()
 
     def _attempt(self, step: Callable[[Connection], Result]) -> Result:
@@ -250,13 +251,18 @@ class Transaction:
         return connection
 
     def _upgrade(self, connection: Connection) -> None:
-        """Upgrade an older format, and mark the ids that it removed, whose postings it may have kept."""
+        """Upgrade an older format, whose postings are replaced. They may include those of removed images."""
         connection.put(Table.META, Meta.FORMAT, FORMAT_STAMP)
         for table in TABLES:
             connection.size(table)  # This creates the table.
         self.residue.sensitive = True
         snapshot = self._snapshot_of(connection)
-        self._removed |= set(range(1, snapshot.header.next_id)).difference(snapshot.stored_ids())
+        for key in list(connection.cursor(Table.POSTINGS).walk()):
+            connection.delete(Table.POSTINGS, key)
+        posted = num_posted(snapshot.header.next_id) if snapshot.header.with_keypoints else 0
+        for segment in segments_between(0, posted):
+            write_segment(snapshot.tables, segment)
+            connection.limit_memory(Table.META)
 
     def _abort(self) -> None:
         """Abort the LMDB transaction. The next step replays the redo log into a new one."""

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from attnindex.errors import DamagedIndexError, PresetError
-from attnindex.store import codes, postings
+from attnindex.store import codes
 from attnindex.store.columns import COLUMNS
 from attnindex.store.fields import FIELDS, has_exact_hash
 from attnindex.store.metadata import pack, pack_metadata, unpack
 from attnindex.store.records import Entry, Folders, Origin, Record, encode_maps, table_key
 from attnindex.store.secondary import SecondaryIndex
+from attnindex.store.segment_merges import add_postings
 from attnindex.store.snapshot import Snapshot
 from attnindex.store.tables import Meta, Table, id_key, maps_key
 
@@ -34,7 +35,6 @@ class Writer:
         self._old_header = snapshot.header
         # This is None if the statistics must be recomputed, as after deleting a damaged image.
         self._statistics = snapshot.statistics.sums if snapshot.statistics.count else None
-        self._terms: dict[int, np.ndarray] = {}  # The terms of the images that this change adds, by id.
         self._has_paths = self._indexes_damaged = False
         if not snapshot.header.columns:
             self._rebuild_indexes(COLUMNS)
@@ -80,7 +80,6 @@ class Writer:
         tables.put(Table.ENTRIES, maps_key(image_id), encode_maps(description.maps), last=True)
         if description.keypoints is not None:
             tables.put(Table.KEYPOINTS, key, description.keypoints.encode(), last=True)
-            self._terms[image_id] = postings.terms_of(description.keypoints)
         if description.detail is not None:
             tables.put(Table.DETAILS, key, description.detail, last=True)
         if record.preview is not None:
@@ -133,7 +132,7 @@ class Writer:
             return
         with_keypoints = tables.size(Table.KEYPOINTS)
         if with_keypoints or self._old_header.with_keypoints:
-            postings.add_postings(tables, range(self._old_header.next_id, header.next_id), self._terms)
+            add_postings(tables, range(self._old_header.next_id, header.next_id))
         sums = self._recompute_statistics() if self._statistics is None else self._statistics
         tables.put(Table.META, Meta.HEADER, replace(header, with_keypoints=with_keypoints).encode())
         tables.put(Table.META, Meta.STATISTICS, pack(sums.tolist() if header.count else []))
@@ -159,7 +158,6 @@ class Writer:
             tables.delete(Table.DIGESTS, digest_key)
         self._update_indexes(SecondaryIndex.remove, entry.metadata if entry else None, image_id)
         codes.remove_code(tables, image_id, self._snapshot.header.code_bytes)
-        self._terms.pop(image_id, None)
         self._removed.add(image_id)
         return entry.metadata if entry else {}
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from bench.speed import adding, copies, searching, starting, vector_indexes
 from bench.speed.collection import DESCRIBED, collection
 from bench.speed.variations import held_out, load_photos, typical_jpegs
-from tools.datasets.labelled import spaced
+from tools.datasets.labelled import Labelled, spaced
 
 PARTS = (
     *("add", "workers", "stalls", "size", "query", "search", "agreement", "filler"),
-    *("duplicates", "start", "stages", "vectors"),
+    *("identify", "duplicates", "start", "stages", "vectors"),
 )
 
 
@@ -74,6 +74,13 @@ class Run:
         """Search the collection that is nine tenths perturbed copies, as the larger ones are."""
         size = self.asked.size
         searching.against_flat(collection(self.asked.work, self.photos, size, size // 10), self.whole_photos)
+
+    def identify(self) -> None:
+        if sets := [Labelled.read(folder) for folder in self.asked.recognise]:
+            from bench.speed import embeddings  # This needs ONNX Runtime, and downloads the network.
+
+            embeddings.among_photos(sets, self.asked.among)
+            embeddings.among_variations(sets, self.large, self.photos)
 
     def duplicates(self) -> None:
         for size in self.asked.size // 100, self.asked.size // 10:

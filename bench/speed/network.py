@@ -42,7 +42,11 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
 
-def in_onnx_runtime(tensors: Mapping[str, np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+def checkpoint() -> dict[str, np.ndarray]:
+    return load_file(download(REPOSITORY, FILE, COMMIT, "the network cannot be downloaded"))
+
+
+def in_onnx_runtime(tensors: Mapping[str, np.ndarray], side: int) -> Callable[[np.ndarray], np.ndarray]:
     """Return the float32 network, with all of the runtime's optimisations, for normalised squares."""
     nodes, constants, last = [], [], "pixels"
 
@@ -62,9 +66,7 @@ def in_onnx_runtime(tensors: Mapping[str, np.ndarray]) -> Callable[[np.ndarray],
             )
             last = append("Relu", last) if layer.relu else last
         last = append("Add", last, entering) if block.residual else last
-    pixels = onnx.helper.make_tensor_value_info(
-        "pixels", onnx.TensorProto.FLOAT, [1, 3, INPUT_SIDE, INPUT_SIDE]
-    )
+    pixels = onnx.helper.make_tensor_value_info("pixels", onnx.TensorProto.FLOAT, [1, 3, side, side])
     features = onnx.helper.make_tensor_value_info(last, onnx.TensorProto.FLOAT, None)
     graph = onnx.helper.make_graph(nodes, "mobile", [pixels], [features], constants)
     model = onnx.helper.make_model_gen_version(graph, opset_imports=[onnx.helper.make_opsetid("", 17)])
@@ -76,8 +78,8 @@ def in_onnx_runtime(tensors: Mapping[str, np.ndarray]) -> Callable[[np.ndarray],
 
 def against_onnx_runtime(files: Sequence[Path]) -> None:
     """The runtime is given its input ready, while our time includes normalising the pixels."""
-    tensors = load_file(download(REPOSITORY, FILE, COMMIT, "the network cannot be downloaded"))
-    ours, theirs = MobileNet(quantise(tensors.get)), in_onnx_runtime(tensors)
+    tensors = checkpoint()
+    ours, theirs = MobileNet(quantise(tensors.get)), in_onnx_runtime(tensors, INPUT_SIDE)
     squares = [
         resize_picture(decode(read(file), INPUT_SIDE).pixels, (INPUT_SIDE, INPUT_SIDE)) for file in files
     ]

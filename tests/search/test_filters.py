@@ -56,6 +56,22 @@ def test_the_index_answers_as_the_metadata_does(toy_index):
             assert toy_index.keys(where=where) == expected, where
 
 
+@pytest.mark.parametrize("start", range(3))
+def test_a_long_list_passes_what_its_values_pass_one_by_one(toy_index, start):
+    store(toy_index, VALUES)
+    wanted = [*VALUES[start::3], *range(100, 140), *(f"{LONG}{n}" for n in range(3))]
+    one_by_one = {key for value in wanted for key in toy_index.keys(where={"v": {"$eq": value}})}
+    assert toy_index.keys(where={"v": {"$in": wanted}}) == sorted(one_by_one)
+
+
+def test_a_long_list_reads_few_entries_even_if_all_values_start_alike(toy_index, monkeypatch):
+    store(toy_index, [f"{LONG}{n}" for n in range(300)])
+    monkeypatch.delattr(Snapshot, "entry")
+    with toy_index._store.reading() as snapshot:
+        for where in {"v": {"$in": [f"{LONG}{n}" for n in range(33)]}}, {"n": {"$in": list(range(33))}}:
+            assert filters.Filter(snapshot, where).pool.tolist() == list(range(1, 34))
+
+
 def test_what_the_operators_mean(toy_index):
     store(toy_index, [2019, 2020.5, 2021, "2022", None, [2021, "red"], "red"])
     assert passing(toy_index, {"$gte": 2020.5}) == [2020.5, 2021]

@@ -311,3 +311,17 @@ class TestReleasedFiles:
                 new.merge(path)
             self.own = {}
             assert state(new) == self.second() and new.check() == []
+
+
+def test_the_exports_and_the_patch_of_format_4_move_a_device_on(tmp_path, monkeypatch):
+    """They hold the same changes as those of `TestReleasedFiles`."""
+    monkeypatch.chdir(tmp_path)
+    first, second = DATA / "format-4-export-1.attn", DATA / "format-4-export-2.attn"
+    with Index.open(second, readonly=True) as latest:
+        expected = state(latest)
+    expected["mug"][1]["note"] = "mine"
+    for name, update in ("patched", DATA / "patch-2.patch"), ("replaced", second):
+        with copied(first, name) as device:
+            device.update("mug", {"note": "mine"})
+            assert device.merge(update).removed == ["rocket"] and state(device) == expected
+            assert not device.merge(first).added and state(device) == expected and device.check() == []

@@ -183,14 +183,15 @@ def test_a_separator_is_renewed_by_a_commit_and_no_used_byte_is_written_outside_
 
 
 def terms_of(index, key):
-    """Return the high six bytes of an image's terms, which its keypoints and its postings both have."""
+    """Return the high six bytes of some signatures of an image, and of its postings of the first level."""
     with reading(index) as snapshot:
-        return [int(term).to_bytes(8, "little")[2:] for term in snapshot.keypoints(snapshot.id_of(key)).terms]
+        signatures = snapshot.keypoints(snapshot.id_of(key)).signatures[::10]
+    return [int(word).to_bytes(8, "little")[2:] for word in [*signatures, *signatures << 4]]
 
 
 def test_the_terms_of_a_removed_image_are_gone(toy_index, toy_path):
     fill(toy_index, range(300))
-    terms = terms_of(toy_index, "k7")[::10]
+    terms = terms_of(toy_index, "k7")
     assert terms and found(toy_path, terms) == terms
     toy_index.remove("k7")
     assert found(toy_path, terms) == [] and toy_index.check() == []

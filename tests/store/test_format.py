@@ -104,9 +104,7 @@ def test_what_format_2_adds_decodes_as_documented(toy_index, tmp_path):
     toy_index.add(path, metadata={"n": -2, "taken": taken, "name": "é"}, box=(1, 2, 9, 10))
     toy_index.backup(tmp_path / "copy")
     with plain_reader(tmp_path / "copy") as read:
-        meta, entries, columns, keypoints, blocks = map(
-            read, (b"meta", b"entries", b"columns", b"keypoints", b"postings")
-        )
+        meta, entries, columns = map(read, (b"meta", b"entries", b"columns"))
     assert msgpack.unpackb(meta[b"header"]).items() >= {"with_keypoints": 70, "columns": True}.items()
     assert msgpack.unpackb(meta[b"folders"]) == {"synced": [], "homes": [str(tmp_path)]}
 
@@ -122,14 +120,24 @@ def test_what_format_2_adds_decodes_as_documented(toy_index, tmp_path):
     assert last_row(b"name") == (70, 2, 0xC3A9 * 2**48 - 2**63, 2 - 2**63)
     assert last_row(b"taken") == (70, 5, 25 * 3600 * 10**6, 24 * 3600 * 10**6)
 
-    posted = []
+
+@pytest.mark.slow
+def test_postings_decode_as_documented(toy_index, tmp_path):
+    toy.fill(toy_index, range(1290))  # This fills segments of two levels.
+    toy_index.backup(tmp_path / "copy")
+    with plain_reader(tmp_path / "copy") as read:
+        keypoints, blocks = read(b"keypoints"), read(b"postings")
+    posted, expected = [], []
     for key, block in blocks.items():
-        first, span, low, high = struct.unpack(">QHBB", key)
+        level, number, partition = key[0], int.from_bytes(key[1:6]), int.from_bytes(key[6:])
         for (word,) in struct.iter_unpack("<Q", block):
-            assert word % 4096 < span and low <= word >> 60 < high
-            posted.append((first + word % 4096, word - word % 4096))
-    terms = {int.from_bytes(key): Keypoints.decode(data).terms.tolist() for key, data in keypoints.items()}
-    assert sorted(posted) == sorted({(image, term) for image in terms for term in terms[image]})
+            term = partition << 56 - level | word >> level + 8
+            posted.append((number * 2**level + 1 + (word >> 8) % 2**level, term, word >> 4 & 15, word & 15))
+    for key, payload in list(keypoints.items())[:1280]:
+        found = Keypoints.decode(payload)
+        for signature, place in zip(found.signatures.tolist(), found.places.tolist(), strict=True):
+            expected.append((int.from_bytes(key), signature >> 12, place >> 28, place >> 22 & 15))
+    assert sorted(posted) == sorted(expected) and {key[0] for key in blocks} == {8, 10}
 
 
 def test_an_export_and_a_patch_decode_as_documented(toy_index, tmp_path):

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from attnindex import Index
+from attnindex import DamagedIndexError, Index
 from attnindex.store import Header, Put, Recipe, Remove, Store
-from attnindex.store.postings import BlockKey
+from attnindex.store.postings import LEVELS, MIN_SPAN, Segment, decode_key, segments_between
 from attnindex.store.tables import Table, Tables, id_key
 from tests.support import toy
-from tests.support.storage import open_store, reading, watching
+from tests.support.storage import open_store, postings_in, reading, watching
 from tests.support.toy import fill, picture, rewrite
 
 pytestmark = pytest.mark.prebuilt
@@ -30,28 +30,33 @@ def put(index, numbers, keypoints=toy.keypoints):
         store.write(Put(recipe, records))
 
 
-def dead_fraction(index):
-    """Assert that the live postings are the images' terms, and return the fraction of dead postings."""
+def assert_posted(index):
+    """Assert that a reader gets the images' keypoints and no others, and that `check` agrees."""
+    with index._store.reading() as snapshot:
+        wanted = [
+            (image_id, signature >> 12 << 12 | place >> 28 << 4 | place >> 22 & 15)
+            for image_id in snapshot.ids().tolist()
+            if (keypoints := snapshot.keypoints(image_id))
+            for signature, place in zip(keypoints.signatures.tolist(), keypoints.places.tolist(), strict=True)
+        ]
+        assert postings_in(snapshot) == sorted(wanted)
+    assert index.check() == []
+
+
+def stored_segments(index):
     with reading(index) as snapshot:
-        found, ids = snapshot.postings, snapshot.ids()
-        terms, owners = [], []
-        for i, block in enumerate(found.blocks):
-            assert (found.starts[i], found.lengths[i]) == (block.ctypes.data, len(block))
-            assert found.starts[i] % 8 == 0 and (block[1:] > block[:-1]).all()
-            assert found.lows[i] <= block[0] >> 60 and block[-1] >> 60 < found.highs[i]
-            terms.append(block >> 12 << 12)
-            owners.append(found.first_ids[i] + (block & 4095).astype(np.int64))
-        terms, owners = np.concatenate(terms), np.concatenate(owners)
-        alive = np.isin(owners, ids)
-        wanted = [np.unique(snapshot.keypoints(image_id).terms) for image_id in ids.tolist()]
-        order = np.lexsort((terms[alive], owners[alive]))
-        assert np.array_equal(terms[alive][order], np.concatenate(wanted))
-        assert np.array_equal(owners[alive][order], np.repeat(ids, list(map(len, wanted))))
-    return 1 - alive.mean()
+        return {decode_key(snapshot.tables, key)[0] for key, _ in snapshot.tables.scan(Table.POSTINGS)}
+
+
+def few_keypoints(random):
+    """Return keypoints whose terms fall in few partitions, so that a whole merge takes few steps."""
+    keypoints = toy.keypoints(random)
+    signatures = keypoints.signatures[:8] & np.uint64(0xC00F_FFFF_FFFF_FFFF)
+    return replace(keypoints, signatures=signatures, places=keypoints.places[:8])
 
 
 def index_from(path, first_id):
-    """Create an index whose ids start at `first_id`. From 4097 on, every tier of merges is in use."""
+    """Create an index whose ids start at `first_id`. Just below a large power of 2, all levels soon merge."""
     Store(
         path,
         readonly=False,
@@ -73,61 +78,82 @@ def blocks_written():
         yield written
 
 
-@pytest.mark.parametrize("first_id", [700, 1450, 4097])  # The first two soon reach the start of a tier.
+@pytest.mark.parametrize("level", LEVELS)
+def test_a_segment_gives_back_what_it_encodes(level):
+    random, segment = np.random.default_rng(level), Segment(level, 3)
+    ids = np.append(
+        random.integers(segment.ids.start, segment.ids.stop, 998), [segment.ids[0], segment.ids[-1]]
+    )
+    features = random.integers(0, 2**64, len(ids), np.uint64) & ~np.uint64(0xF00)
+    blocks = segment.encode(ids, features)
+    assert all((np.sort(block) == block).all() for block in blocks.values())
+    decoded = [
+        pair
+        for partition, block in blocks.items()
+        for pair in zip(segment.ids_in(block), segment.features_in(block, partition), strict=True)
+    ]
+    assert sorted(decoded) == sorted(zip(ids, features, strict=True))
+
+
+def test_a_range_of_ids_is_covered_by_the_fewest_segments():
+    assert [each.level for each in segments_between(0, 100_000)] == [16, 14, 14, 10, 8, 8, 8]
+    assert [each.ids for each in segments_between(768, 2048)] == [range(769, 1025), range(1025, 2049)]
+
+
+@pytest.mark.parametrize("first_id", [1, 2**16 - 700])
 @pytest.mark.slow
 def test_any_history_leaves_the_postings_of_the_images(toy_path, first_id):
     index, random = index_from(toy_path, first_id), np.random.default_rng(first_id)
-    for step in range(60):
-        numbers = random.integers(1, 900, random.choice([1, 1, 3, 20, 300], p=[0.3, 0.3, 0.2, 0.15, 0.05]))
+    for step in range(45):
+        numbers = random.integers(1, 900, random.choice([1, 1, 3, 20, 300], p=[0.3, 0.3, 0.15, 0.1, 0.15]))
         if step % 3 == 2:
             Store(toy_path, readonly=False).write(Remove([str(number) for number in numbers]))
         else:
-            put(index, numbers.tolist())
-        if step % 10 == 9:
-            assert dead_fraction(index) == 0
-    assert index.check() == []
+            put(index, numbers.tolist(), few_keypoints if step % 6 else toy.keypoints)
+        if step % 15 == 14:
+            assert_posted(index)
+    assert len({segment.level for segment in stored_segments(index)}) > 1
 
 
-@pytest.mark.slow
-def test_the_largest_tier_is_merged_a_block_at_a_time_and_purged_at_once(toy_path):
-    index = index_from(toy_path, 4097)
-    put(index, range(1, 4090))
-    for start in range(4090, 4600, 2):
+def test_segments_merge_up_to_the_last_level_a_few_blocks_at_a_time(toy_path):
+    index = index_from(toy_path, 2**16 - 299)
+    put(index, range(297), few_keypoints)
+    for number in range(297, 380):
         with blocks_written() as written:
-            put(index, [start, start + 1])
-        assert sum(dict(written).values()) < 600_000  # A replay after a full map writes the same keys again.
-    put(index, range(4600, 8100))
-    with reading(index) as snapshot:
-        assert snapshot.postings.lows[snapshot.postings.first_ids == 4097].tolist() == list(range(16))
-        assert snapshot.postings.first_ids[16] == 8193
-    with blocks_written() as written, index.transaction():
-        for number in range(0, 4000, 25):
-            index.remove(str(number))
-    assert len(written) == 16 and dead_fraction(index) == 0
+            put(index, [number], few_keypoints)
+        assert len(dict(written)) <= 4  # A replay after a full map writes the same keys again.
+        if number % 20 == 0:
+            assert_posted(index)
+    assert stored_segments(index) == {Segment(16, 0)}
 
 
-@pytest.mark.slow
-def test_merges_that_a_small_file_has_put_off_are_made_up_by_later_adds(toy_index):
-    def oldest_spans():
-        with reading(toy_index) as snapshot:
-            keys = snapshot.tables.cursor(Table.POSTINGS).walk(stop=id_key(513))
-            return {BlockKey.decode(key).span for key in keys}
+def test_a_removal_rewrites_only_the_blocks_of_its_terms(toy_index):
+    put(toy_index, range(2, 1030), few_keypoints)
+    with blocks_written() as written:
+        toy_index.remove("500")
+    assert 0 < len(written) <= 4
+    assert_posted(toy_index)
 
-    put(toy_index, range(1, 752))
-    assert oldest_spans() == {16}
-    for start in range(752, 2304, 16):
-        put(toy_index, range(start, start + 16))
-    assert oldest_spans() == {256} and dead_fraction(toy_index) == 0
+
+def test_a_transaction_reads_the_segments_that_it_wrote_and_drops_what_it_added_and_removed(toy_index):
+    put(toy_index, range(1, 250), few_keypoints)
+    with toy_index.transaction():
+        fill(toy_index, range(10))
+        with toy_index._store.reading() as snapshot:
+            assert {image_id for image_id, _ in postings_in(snapshot)} >= {2, 251, 260}
+        toy_index.remove("k1")
+    assert_posted(toy_index)
 
 
 def test_a_removal_that_is_undone_keeps_its_postings(toy_index):
-    put(toy_index, range(1, 40))
+    put(toy_index, range(1, 260), few_keypoints)
     with toy_index.transaction():
         toy_index.remove("3")
         with suppress(LookupError), toy_index.transaction():
             toy_index.remove("4")
             raise LookupError
-    assert "4" in toy_index and dead_fraction(toy_index) == 0
+    assert "4" in toy_index
+    assert_posted(toy_index)
 
 
 def test_removing_all_images_removes_all_postings(toy_index):
@@ -135,8 +161,7 @@ def test_removing_all_images_removes_all_postings(toy_index):
     with toy_index.transaction():
         for key in toy_index:
             toy_index.remove(key)
-    with reading(toy_index) as snapshot:
-        assert snapshot.tables.size(Table.POSTINGS) == 0 and len(snapshot.postings.starts) == 0
+    assert stored_segments(toy_index) == set()
 
 
 @pytest.mark.slow
@@ -149,13 +174,14 @@ def test_churn_does_not_grow_the_file(toy_index, toy_path):
     assert sizes[-1] < 1.05 * sizes[7]  # Free pages of every size have built up by then.
 
 
-def test_a_repeated_term_is_posted_once(toy_index):
+def test_equal_keypoints_are_each_posted(toy_index):
     def repeating(random):
-        keypoints = toy.keypoints(random)
-        return replace(keypoints, signatures=keypoints.signatures[np.arange(len(keypoints.signatures)) // 2])
+        keypoints = few_keypoints(random)
+        twice = np.arange(len(keypoints.places)) // 2
+        return replace(keypoints, signatures=keypoints.signatures[twice], places=keypoints.places[twice])
 
-    put(toy_index, range(1, 20), repeating)
-    assert dead_fraction(toy_index) == 0 and toy_index.check() == []
+    put(toy_index, range(1, 260), repeating)
+    assert_posted(toy_index)
 
 
 def test_images_without_keypoints_are_counted(toy_index, tmp_path):
@@ -175,18 +201,28 @@ def test_images_without_keypoints_are_counted(toy_index, tmp_path):
     "change", [lambda p: p[8:], lambda p: p[8:16] + p[:8] + p[16:], lambda p: bytes([p[0] ^ 1]) + p[1:]]
 )
 def test_check_finds_wrong_postings_with_a_right_checksum(toy_index, change):
-    fill(toy_index, range(16))
-    rewrite(
-        toy_index, Table.POSTINGS, BlockKey(first_id=1, span=16, low=0, high=16).encode(), change, seal=True
-    )
+    put(toy_index, range(1, MIN_SPAN), few_keypoints)
+    rewrite(toy_index, Table.POSTINGS, Segment(8, 0).key(4), change, seal=True)
     (problem,) = toy_index.check()
     assert "postings" in problem
 
 
-def test_a_damaged_block_is_rebuilt_when_it_is_merged(toy_path):
-    index = index_from(toy_path, 4097)
-    fill(index, range(16))
-    rewrite(index, Table.POSTINGS, BlockKey(first_id=4097, span=16, low=0, high=16).encode())
-    assert index.check()
-    fill(index, range(16, 150))
-    assert dead_fraction(index) == 0 and index.check() == []
+@pytest.mark.parametrize(
+    "mend", [lambda index: put(index, range(600, 680), few_keypoints), lambda index: index.remove("0")]
+)
+def test_a_damaged_block_fails_a_read_and_is_rebuilt_by_a_merge_or_a_removal(toy_path, mend):
+    index = index_from(toy_path, 513)
+    put(index, range(1, 500), few_keypoints)
+    rewrite(index, Table.POSTINGS, Segment(8, 2).key(4))
+    with pytest.raises(DamagedIndexError), reading(index) as snapshot:
+        postings_in(snapshot)
+    mend(index)
+    assert_posted(index)
+
+
+def test_damaged_keypoints_block_no_add(toy_index):
+    put(toy_index, range(1, 250), few_keypoints)
+    rewrite(toy_index, Table.KEYPOINTS, id_key(8))
+    put(toy_index, range(250, 260), few_keypoints)
+    toy_index.remove("7")
+    assert_posted(toy_index)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import struct
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,10 +11,10 @@ import pytest
 from skimage import data
 
 from attnindex import Index
-from attnindex.store import FORMAT_VERSION, postings
+from attnindex.store import FORMAT_VERSION
 from attnindex.store.tables import with_checksum
 from tests.support.paths import DATA
-from tests.support.storage import open_raw, reading, slow_read
+from tests.support.storage import open_raw, postings_in, reading, slow_read
 from tests.support.toy import content
 
 pytestmark = pytest.mark.prebuilt
@@ -55,13 +56,24 @@ def test_a_format_2_file_upgrades_whole(tmp_path):
         assert index.check() == []
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_the_upgrade_stores_the_postings_that_were_built_in_memory(tmp_path, version):
+    with Index.open(shutil.copy(RELEASED.with_name(f"format-{version}-scenes.attn"), tmp_path)) as index:
+        with reading(index) as snapshot:
+            before, is_large = postings_in(snapshot), snapshot.count > 256
+        index.compact()
+        with reading(index) as snapshot:
+            assert postings_in(snapshot) == before and bool(snapshot.tables.size(b"postings")) == is_large
+        assert before and index.check() == []
+
+
 def test_compacting_a_format_2_file_drops_the_terms_of_images_removed_long_ago(tmp_path):
     path, term = Path(shutil.copy(RELEASED.with_name("format-2-default.attn"), tmp_path)), b"secret"
     with open_raw(path, map_size=2**26) as environment:
         meta, blocks = environment.open_db(b"meta"), environment.open_db(b"postings")
         with environment.begin(write=True) as transaction:  # As if one more image had come and gone.
             header = msgpack.unpackb(transaction.get(b"header", db=meta)[:-8])
-            key = postings.BlockKey(header["next_id"], 1, 0, postings.PARTITIONS).encode()
+            key = struct.pack(">QHBB", header["next_id"], 1, 0, 16)
             header["next_id"] += 1
             transaction.put(b"header", with_checksum(b"meta", b"header", msgpack.packb(header)), db=meta)
             transaction.put(key, with_checksum(b"postings", key, bytes(2) + term), db=blocks)

@@ -1,5 +1,6 @@
 """Helpers for the tests of the physical store."""
 
+import ctypes
 import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from contextlib import closing, contextmanager
 from unittest.mock import patch
 
 import lmdb
+import numpy as np
 
 from attnindex.extras import is_prebuilt
 from attnindex.store import Store
@@ -41,6 +43,20 @@ def last_commit(index):
     """Yield the last commit of an index, with its B-trees and pages."""
     with open_store(index) as store, store.last_commit() as view:
         yield view.commit
+
+
+def postings_in(snapshot):
+    """Return the image and the features of every posting that a search can read, sorted."""
+    found = []
+    for segment, starts, lengths, *_ in snapshot.postings:
+        for partition in np.flatnonzero(lengths).tolist():
+            block = np.frombuffer(
+                ctypes.string_at(int(starts[partition]), 8 * int(lengths[partition])), "<u8"
+            )
+            found += zip(
+                segment.ids_in(block).tolist(), segment.features_in(block, partition).tolist(), strict=True
+            )
+    return sorted(found)
 
 
 def add_megabytes(index, seeds):

@@ -58,7 +58,7 @@ def questions(keys):
 
     def candidates(index):
         with storage.reading(index) as snapshot:
-            return snapshot.sample(20).tolist(), [block.tobytes() for block in snapshot.postings.blocks]
+            return snapshot.sample(20).tolist(), storage.postings_in(snapshot)
 
     def lookup(key):
         return lambda index: key in index and (index.get(key), index.preview(key))

@@ -111,11 +111,16 @@ class BTree:
 
     def get_many(self, ids: np.ndarray) -> list[memoryview]:
         """Return the unverified values under these ids. A value that the kernel cannot find is empty."""
+        return [self.pages.view[start:end] for start, end in self.spans(ids).tolist()]
+
+    def spans(self, ids: np.ndarray) -> np.ndarray:
+        """Return where those values start and end in the file, with zeros for any that is not found."""
         view, root = self.pages.view, min(self.info.root, self.pages.count)
         spans, paths = look_up_ids(np.frombuffer(view, np.uint8), self.pages.size, root, self.info.depth, ids)
         if not self._free.isdisjoint(paths.ravel().tolist()):
             spans[:] = 0
-        return [view[start:end] for start, end in spans.tolist()]
+        spans[(spans[:, 0] < 0) | (spans[:, 1] < spans[:, 0]) | (spans[:, 1] > len(view))] = 0
+        return spans
 
     def search(self, number: int, key: bytes, kind: int) -> tuple[int, int]:
         """Binary-search a page in place. Parsing it would take thirty times as long.

@@ -3,6 +3,7 @@
 docs/format.md gives the layout. A query is packed in the same way, with more keypoints and cells.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from attnindex.geometry.windows import Window
 # With this many keypoints and thumbnail cells, a record fills one 4 KiB page of the store.
 MAX_STORED_KEYPOINTS = 240
 MAX_STORED_CELLS = 388
-TERM_MASK = np.uint64(0xFFFF_FFFF_FFFF_F000)  # The inverted file keeps an id in the low 12 bits.
+TERM_MASK = np.uint64(0xFFFF_FFFF_FFFF_F000)  # The bits of a signature that the inverted file keeps.
 
 # A record's header is made of uint16 words, at these positions. The window's four edges follow the rows.
 HEADER_COUNT = 0
@@ -77,11 +78,6 @@ class Keypoints:
     grey: np.ndarray | None = None
 
     @property
-    def terms(self) -> np.ndarray:
-        """The terms under which the inverted file lists the image: the leading bits of each signature."""
-        return self.signatures & TERM_MASK
-
-    @property
     def positions(self) -> np.ndarray:
         """Each keypoint's (x, y), in fractions of the window."""
         return (
@@ -126,6 +122,16 @@ class Keypoints:
             brightest=brightest,
             background=background - 1 if background else None,
         )
+
+
+def encoded_points(records: Iterable[bytes | memoryview]) -> tuple[np.ndarray, np.ndarray, list[int]]:
+    """Return the signatures and the places of many encoded records, joined, and how many each one has."""
+    signatures, places, counts, start = [], [], [], 2 * HEADER_WORDS
+    for record in records:
+        counts.append(count := int.from_bytes(record[2 * HEADER_COUNT : 2 * HEADER_COUNT + 2], "little"))
+        signatures.append(record[start : start + 8 * count])
+        places.append(record[start + 8 * count : start + 12 * count])
+    return np.frombuffer(b"".join(signatures), "<u8"), np.frombuffer(b"".join(places), "<u4"), counts
 
 
 def pack_places(positions: np.ndarray, scale: np.ndarray, angle: np.ndarray) -> np.ndarray:
