@@ -81,7 +81,7 @@ def _calibrated(info: Mapping[Any, Any]) -> ColourSpace:
     gamma, points = info.get("gamma", SRGB_GAMMA), tuple(info.get("chromaticity", SRGB))
     if not 0.1 <= gamma <= 10 or abs(gamma - SRGB_GAMMA) < 0.02:
         gamma = None
-    if not is_gamut(points) or np.allclose(points, SRGB, atol=0.005):
+    if points == SRGB or not is_gamut(points) or np.allclose(points, SRGB, atol=0.005):
         points = SRGB
     return b"" if gamma is None and points == SRGB else Calibrated(gamma, points)
 

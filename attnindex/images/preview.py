@@ -12,7 +12,7 @@ from attnindex.images.source import read
 
 PREVIEW_SIDE = 320  # This is the working size, so that an image can be described again from its preview.
 MAX_PREVIEW_BYTES = 12_264  # With its record's header and checksum, a preview fits three 4 KiB pages.
-MAX_QUALITY = 60  # The JPEG quality that is tried first. Two photos in three then fit.
+MAX_QUALITY = 50  # The JPEG quality that is tried first. Six photos in seven then fit.
 BLANK_GREY = 150  # This level stands where no picture is kept.
 MIN_QUALITY = 20  # Below this, a smaller picture looks better than a more compressed one.
 

@@ -21,6 +21,7 @@ from attnindex.images import (
     read,
 )
 from attnindex.ingest.describing import DescriptionJob, origin_of, recipe_of
+from attnindex.ingest.disks import DiskProbe
 from attnindex.ingest.pipeline import count_workers, ingest
 from attnindex.ingest.report import Failure, Progress, ProgressCounter, Report, failure
 from attnindex.ingest.spelling import listed_path
@@ -110,6 +111,7 @@ def _jobs(
     next item is requested, and a remote worker may not see these paths.
     """
     seen: dict[str, int] = {}  # This has a hash of the first item under each key.
+    disks = DiskProbe()
     for position, item in enumerate(items):
         parts = item if isinstance(item, tuple) else (None, item)
         try:
@@ -119,7 +121,9 @@ def _jobs(
         except (ImageError, TypeError, ValueError) as error:
             report.failed.append(failure(_item_name(parts, position), error))
         else:
-            job = DescriptionJob(key=key, metadata=packed, origin=origin_of(source), source=source, box=box)
+            job = DescriptionJob(
+                key=key, metadata=packed, origin=origin_of(source, disks), source=source, box=box
+            )
             is_first, content = key not in seen, hash((source.digest, box, packed))
             if seen.setdefault(key, content) != content:
                 reason = f"an earlier item has the key {key!r}, and is kept; give each image a key of its own"

@@ -42,7 +42,7 @@ class DiskProbe:
     def _stat_folder(self, folder: str) -> tuple[int, int, tuple[int, ...]]:
         """Return a folder's device, its file system's id, and the inodes from it up to the mount point."""
         if folder not in self._folders:
-            status, parent = Path(folder).stat(), str(Path(folder).parent)
+            status, parent = os.stat(folder), os.path.dirname(folder)  # noqa: PTH116, PTH120 (slow)
             try:
                 device, disk, above = (None, 0, ()) if parent == folder else self._stat_folder(parent)
             except OSError:  # A sandbox may hide the parent folders.

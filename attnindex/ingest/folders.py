@@ -105,7 +105,7 @@ def images_in(folder: str) -> Iterator[str]:
 
 
 def _is_image(name: str) -> bool:
-    return not name.startswith(".") and Path(name).suffix.lower() in SUFFIXES
+    return not name.startswith(".") and name[name.rfind(".") :].lower() in SUFFIXES
 
 
 def _is_hidden(entry: os.DirEntry[str]) -> bool:

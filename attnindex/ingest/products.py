@@ -39,9 +39,10 @@ def table_items(
     values = {name: typed_values(pictured, name, decimal) for name in columns}
 
     items: list[TableItem] = []
+    folder = str(Path(table.path).parent)
     failures, products = [], dict[str | None, dict[str, Any]]()
     for line, cells, fault in table.rows:
-        files = [file for name in image_columns if name in cells for file in _files(table, cells[name])]
+        files = [file for name in image_columns if name in cells for file in _files(folder, cells[name])]
         product = None if key_column is None else cells.get(key_column)
         if not (fault or files):
             fault = f"it names no image in the column {image_columns[0]!r}"
@@ -57,18 +58,18 @@ def table_items(
     return items if key_column is None else _with_distinct_keys(items, key_column), failures
 
 
-def _files(table: Table, cell: str) -> list[str]:
+def _files(folder: str, cell: str) -> list[str]:
     """Return the absolute paths in a cell. It is one name if such a file exists, and else may be a list."""
 
     def resolved(name: str) -> str:
-        spellings = [
-            absolute_path(Path(table.path).parent / each) for each in (name, name.replace("\\", "/"))
-        ]
+        names = dict.fromkeys([name, name.replace("\\", "/")])
+        spellings = [absolute_path(os.path.join(folder, each)) for each in names]  # noqa: PTH118 (slow)
         return next(filter(os.path.exists, spellings), spellings[0])
 
+    if os.path.exists(whole := resolved(cell)):  # noqa: PTH110
+        return [whole]
     listed = [resolved(name) for name in _LIST_SEPARATOR.split(cell) if name]
-    is_list = not os.path.exists(resolved(cell)) and any(map(os.path.exists, listed))  # noqa: PTH110
-    return listed if is_list else [resolved(cell)]
+    return listed if any(map(os.path.exists, listed)) else [whole]
 
 
 def _with_distinct_keys(items: list[TableItem], key_column: str) -> list[TableItem]:

@@ -1,7 +1,10 @@
 """A synthetic photo of a stored picture, such as a steady hand would take of it lying on a table."""
 
+import math
+from functools import cache
+
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image, ImageChops, ImageFilter
 
 from attnindex.geometry.windows import pixels_of
 from attnindex.images import decode
@@ -15,26 +18,44 @@ MARGIN = 40  # The table shows for this many pixels around it.
 TABLE_COLOUR = 128, 120, 112
 TURN_DEGREES = 8
 KEYSTONE = 0.04  # The far edge is shorter by about twice this share of the photo's width.
-BLUR_RADIUS = 0.8
-LIGHT = np.array([0.9, 0.85, 0.75], np.float32)  # A room's light is dimmer and warmer than a studio's.
+# After bilinear sampling, this binomial filter leaves a blur of about 0.8 pixels.
+BLUR = ImageFilter.Kernel((3, 3), [1, 2, 1, 2, 4, 2, 1, 2, 1])
+LIGHT = 0.9, 0.85, 0.75  # A room's light is dimmer and warmer than a studio's.
 NOISE_LEVELS = 3.0  # The standard deviation of the sensor's noise.
+_NOISE_OFFSET = 128  # The noise is kept in a picture, in which this level stands for none.
 
 
 def simulated_photo(entry: Entry, keypoints: Keypoints, detail: bytes) -> np.ndarray:
     """Return the RGB pixels of a photo of the keypoints' window. They are the same at every call."""
     size = np.maximum(np.multiply(keypoints.size, OBJECT_SIDE) // max(keypoints.size), 1).tolist()
     thing = _picture(entry, keypoints, detail).resize(size, Image.Resampling.LANCZOS)
-    photo = Image.new("RGB", (size[0] + 2 * MARGIN, size[1] + 2 * MARGIN), TABLE_COLOUR)
-    photo.paste(thing, (MARGIN, MARGIN))
-    (width, height), spread = photo.size, KEYSTONE * photo.width
-    corners = -spread, 0, 0, height, width, height, width + spread, 0
-    photo = photo.transform(
-        photo.size, Image.Transform.QUAD, corners, Image.Resampling.BICUBIC, fillcolor=TABLE_COLOUR
+    scene = Image.new("RGB", (size[0] + 2 * MARGIN, size[1] + 2 * MARGIN), TABLE_COLOUR)
+    scene.paste(thing, (MARGIN, MARGIN))
+    frame, coefficients = _camera(*scene.size)
+    photo = scene.transform(
+        frame, Image.Transform.PERSPECTIVE, coefficients, Image.Resampling.BILINEAR, fillcolor=TABLE_COLOUR
     )
-    photo = photo.rotate(TURN_DEGREES, Image.Resampling.BICUBIC, expand=True, fillcolor=TABLE_COLOUR)
-    pixels = np.asarray(photo.filter(ImageFilter.GaussianBlur(BLUR_RADIUS)))
-    noise = np.random.default_rng(0).standard_normal((*pixels.shape[:2], 1), np.float32) * NOISE_LEVELS
-    return (pixels * LIGHT + noise).clip(0, 255).astype(np.uint8)
+    photo = photo.filter(BLUR).point([int(level * gain) for gain in LIGHT for level in range(256)])
+    return np.asarray(ImageChops.add(photo, _noise().crop((0, 0, *frame)), offset=-_NOISE_OFFSET))
+
+
+def _camera(width: int, height: int) -> tuple[tuple[int, int], list[float]]:
+    """Return the size of the photo of a scene, and the homography from it to the scene as Pillow takes it."""
+    cosine, sine = math.cos(math.radians(TURN_DEGREES)), math.sin(math.radians(TURN_DEGREES))
+    frame = math.ceil(width * cosine + height * sine), math.ceil(width * sine + height * cosine)
+    to_centre = np.array([[1, 0, -frame[0] / 2], [0, 1, -frame[1] / 2], [0, 0, 1]])
+    turned = np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]])
+    tilted = np.array([[1 + KEYSTONE, 0, 0], [0, 1, 0], [0, 2 * KEYSTONE / height, 1]])
+    homography = np.array([[1, 0, width / 2], [0, 1, height / 2], [0, 0, 1]]) @ tilted @ turned @ to_centre
+    return frame, (homography / homography[2, 2]).ravel()[:8].tolist()
+
+
+@cache
+def _noise() -> Image.Image:
+    """Return grey noise that is as large as any photo."""
+    frame, _ = _camera(OBJECT_SIDE + 2 * MARGIN, OBJECT_SIDE + 2 * MARGIN)
+    levels = np.random.default_rng(0).normal(_NOISE_OFFSET, NOISE_LEVELS, frame)
+    return Image.fromarray(levels.round().astype(np.uint8)).convert("RGB")
 
 
 def _picture(entry: Entry, keypoints: Keypoints, detail: bytes) -> Image.Image:

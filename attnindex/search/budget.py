@@ -47,6 +47,9 @@ class Budget(NamedTuple):
         The images whose detail is still compared once there are `k` verified hits, in case they agree better.
     exact
         Whether every image is scored and aligned.
+    until_verified
+        Whether a verified image spares the scan of the codes. That loses the weak views which only regions
+        find, so it serves a search for one answer alone.
     """
 
     k: int
@@ -57,6 +60,7 @@ class Budget(NamedTuple):
     num_aligned_by_regions: int
     num_spare_checks: int
     exact: bool
+    until_verified: bool
 
 
 @dataclass(frozen=True)
@@ -65,24 +69,27 @@ class SearchOptions:
 
     # The quick pass over the inverted file, which finds an easy view of an object.
     max_quick_hits: int = 20  # A search for more hits skips this pass, which would find too few.
+    max_quick_size: int = 20_000  # So does a search for all its hits among more images than this.
     quick_probes: float = 1.5  # The lists that a keypoint reads in a small index.
     max_quick_work: int = 700_000  # Lists grow with the index, so probes times images are held below this.
     quick_votes: int = 64  # A keypoint votes for this many of its nearest postings.
     min_quick_hypotheses: int = 48  # At least this many images are checked for geometric consistency.
-    max_quick_hypotheses: int = 150  # At most this many are, however large the index.
+    max_quick_hypotheses: int = 100  # At most this many are, however large the index.
     min_quick_score: float = 1.5  # An image with fewer consistent keypoints is left to the thorough pass.
 
     # The thorough pass, which finds a hard view. Such a view may rank some hundredth by its few votes.
     probes: float = 10  # The lists that a keypoint reads in a small index.
     max_work: int = 2_500_000  # Probes times images are held below this.
     votes: int = 192  # A keypoint votes for this many of its nearest postings.
-    min_hypotheses: int = 200  # At least this many images are checked for geometric consistency.
-    max_hypotheses: int = 400  # At most this many are, however large the index.
+    min_hypotheses: int = 300  # At least this many images are checked for geometric consistency.
+    max_hypotheses: int = 800  # At most this many are, however large the index.
 
     # Both passes.
     images_per_hypothesis: int = 50  # Between its limits, one image in this many is checked for consistency.
     votes_per_aligned: int = 2  # A long list of candidates needs this many votes a keypoint for each.
     min_aligned: int = 32  # At least this many of the best candidates are aligned with the query.
+    images_per_aligned_by_votes: int = 1500  # In a large index, one is aligned for this many images,
+    max_aligned_by_votes: int = 64  # up to this many. A single answer needs none of these.
     aligned_per_hit: int = 3  # This many are aligned for each hit, by votes and again by regions.
 
     # Verifying.
@@ -97,17 +104,27 @@ class SearchOptions:
     rescanned_share: float = 0.04  # The scan's second pass reads this share of the images.
     min_rescanned: int = 2000  # It reads at least this many.
     max_rescanned: int = 12_000  # It reads at most this many.
-    images_per_aligned: int = 750  # Align one more of the best by regions for every 750 images.
-    max_aligned_by_size: int = 128  # The size of the index alone never calls for more than this many.
+    images_per_aligned: int = 2000  # Align one of the best by regions for every 2,000 images.
+    max_aligned_by_size: int = 64  # The size of the index alone never calls for more than this many.
 
     def budget(
-        self, size: int, num_allowed: int, k: int, shortlist: int, *, boxed: bool = False, exact: bool = False
+        self,
+        size: int,
+        num_allowed: int,
+        k: int,
+        shortlist: int,
+        *,
+        boxed: bool = False,
+        exact: bool = False,
+        until_verified: bool = False,
     ) -> Budget:
         """Return the budget for `k` hits among `num_allowed` of `size` images, given the `shortlist`."""
         shortlist = max(shortlist, self.shortlist_per_hit * k) * (self.boxed_shortlist_factor if boxed else 1)
         is_ample = shortlist >= self.ample_share * num_allowed
         num_aligned = size if exact else max(self.min_aligned, self.aligned_per_hit * k)
-        thorough = self.thorough_pass(size, num_aligned)
+        by_votes = min(size // self.images_per_aligned_by_votes, self.max_aligned_by_votes)
+        thorough = self.thorough_pass(size, num_aligned if until_verified else max(num_aligned, by_votes))
+        starts_quickly = until_verified or (k <= self.max_quick_hits and size <= self.max_quick_size)
         quick = VotePass(
             num_probes=min(self.quick_probes, self.max_quick_work / size),
             num_votes=max(self.quick_votes, self.votes_per_aligned * num_aligned),
@@ -118,7 +135,7 @@ class SearchOptions:
         by_size = min(num_allowed // self.images_per_aligned, self.max_aligned_by_size)
         return Budget(
             k=k,
-            vote_passes=(quick, thorough) if k <= self.max_quick_hits else (thorough,),
+            vote_passes=(quick, thorough) if starts_quickly else (thorough,),
             shortlist=size if exact else shortlist,
             wide_shortlist=shortlist * (1 if is_ample else self.wide_shortlist_factor),
             num_rescanned=int(
@@ -127,6 +144,7 @@ class SearchOptions:
             num_aligned_by_regions=max(self.aligned_per_hit * k, by_size),
             num_spare_checks=size if exact else self.spare_checks,
             exact=exact,
+            until_verified=until_verified,
         )
 
     def thorough_pass(self, size: int, num_aligned: int) -> VotePass:

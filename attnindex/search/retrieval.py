@@ -57,37 +57,39 @@ class Search:
 
     def examine(self, k: int) -> tuple[Scores, dict[int, Verdict]]:
         """Return the scores, and the verdicts that bear on the best `k` images or on a verified one."""
-        budget = self._budget(self._allowed, k)
-        scores, voted = self._propose(self._allowed, budget, until_verified=True)
+        budget = self._budget(self._allowed, k, until_verified=True)
+        scores, voted = self._propose(self._allowed, budget)
         return self._verify(scores, self._align(scores, voted, budget), Selection(k), budget)[:2]
 
     def verdict_on(self, image_id: int) -> Verdict | None:
         """Return the verdict that a search for ten hits gives one image, among the rivals that it finds."""
         budget = self._budget(self._allowed, 10)
-        self._align(*self._propose(self._allowed, budget, until_verified=False), budget)
+        self._align(*self._propose(self._allowed, budget), budget)
         return self.verifier.best(np.array([image_id])).get(image_id)
 
-    def _budget(self, allowed: Filter, k: int) -> Budget:
+    def _budget(self, allowed: Filter, k: int, *, until_verified: bool = False) -> Budget:
         size, matcher, boxed = allowed.snapshot.count, self._ranker.matcher, self._ranker.query.boxed
         return self._options.budget(
-            size, allowed.max_count, k, matcher.shortlist, boxed=boxed, exact=self._exact
+            size,
+            allowed.max_count,
+            k,
+            matcher.shortlist,
+            boxed=boxed,
+            exact=self._exact,
+            until_verified=until_verified,
         )
 
     def _find(self, allowed: Filter, wanted: Selection, k: int) -> list[Hit]:
-        budget = self._budget(allowed, k)
         wants_one = k == 1 and wanted.lowest_confidence >= MIN_VERIFIED_CONFIDENCE
-        until_verified = wants_one and not (wanted.min_score or budget.exact)
-        scores, voted = self._propose(allowed, budget, until_verified=until_verified)
+        until_verified = wants_one and not (wanted.min_score or self._exact)
+        budget = self._budget(allowed, k, until_verified=until_verified)
+        scores, voted = self._propose(allowed, budget)
         upper_bounds = self._align(scores, voted, budget)
         scores, verdicts, leading = self._verify(scores, upper_bounds, wanted, budget)
         return self._rank(scores, verdicts, leading, k)
 
-    def _propose(self, allowed: Filter, budget: Budget, *, until_verified: bool) -> tuple[Scores, np.ndarray]:
-        """Return the candidates with their scores by regions, and the ids of those that votes proposed.
-
-        With `until_verified`, a verified image spares the scan of the codes. That loses the weak views which
-        only regions find, so it serves a search for one answer alone.
-        """
+    def _propose(self, allowed: Filter, budget: Budget) -> tuple[Scores, np.ndarray]:
+        """Return the candidates with their scores by regions, and the ids of those that votes proposed."""
         voted = np.empty(0, np.int64)
         for vote_pass in budget.vote_passes:
             voted = np.union1d(
@@ -96,7 +98,7 @@ class Search:
             # The last pass needs no answer, which would cost a detail check.
             if vote_pass is not budget.vote_passes[-1] and self.verifier.verifies_any(voted):
                 break
-        if until_verified and self._ranker.trusts_verdicts and self.verifier.verifies_any(voted):
+        if budget.until_verified and self._ranker.trusts_verdicts and self.verifier.verifies_any(voted):
             return self._ranker.score(voted), voted
         return self._ranker.score(np.union1d(shortlist(self._ranker, allowed, budget), voted)), voted
 

@@ -87,7 +87,7 @@ class FileSurvey:
     def inspect(self, path: str) -> Origin:
         """Stat a file. If it is indexed, also find its digest, by hashing it if it may have changed."""
         if path not in self.files:
-            status, entries = Path(path).stat(), self.indexed.get(path, [])
+            status, entries = os.stat(path), self.indexed.get(path, [])  # noqa: PTH116 (slow)
             stamp = self.disks.stamp(path, status)
             found = Origin(path, status.st_size, status.st_mtime_ns, digest=b"", stamp=stamp)
             if unchanged := [entry for entry in entries if self._is_unchanged(entry.origin, found, status)]:

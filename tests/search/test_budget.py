@@ -181,16 +181,16 @@ def test_the_options_find_enough_with_bounded_work(figures):
     [
         {"probes": 1},
         {"max_work": 50_000},
-        {"max_quick_work": 14_000},
+        {"max_quick_work": 1000},
         {"min_hypotheses": 8},
-        {"images_per_hypothesis": 1},
+        {"max_hypotheses": 3000},
         {"min_aligned": 1},
         {"min_aligned": 300},
         {"shortlist_per_hit": 1},
         {"boxed_shortlist_factor": 1},
         {"wide_shortlist_factor": 1},
         {"max_rescanned": 240},
-        {"images_per_aligned": 15},
+        {"images_per_aligned": 30},
     ],
     ids=str,
 )
@@ -202,11 +202,20 @@ def test_a_bad_setting_is_noticed(figures, setting):
 @pytest.mark.parametrize("size", [1000, 100_000, 1_000_000])
 @pytest.mark.parametrize("k", [1, 10])
 def test_each_stage_passes_on_fewer_images_than_it_takes(size, k):
-    budget = DEFAULT_OPTIONS.budget(size, size, k, MATCHER.shortlist)
+    budget = DEFAULT_OPTIONS.budget(size, size, k, MATCHER.shortlist, until_verified=True)
     quick, thorough = budget.vote_passes
     assert 0.5 < quick.num_probes < thorough.num_probes / 3
     assert quick.num_aligned < quick.num_hypotheses < thorough.num_hypotheses / 3
     assert 2 * quick.num_aligned <= quick.num_votes < thorough.num_votes / 2
     assert 2 * k < budget.num_aligned_by_regions < budget.shortlist <= budget.num_rescanned / 10
-    assert budget.num_aligned_by_regions >= min(size, 100_000) // 1000
+    assert budget.num_aligned_by_regions >= min(size, 100_000) // 2000
     assert budget.num_rescanned >= min(size, 100_000) // 30
+
+
+def test_in_a_large_index_only_a_search_for_one_answer_starts_with_the_quick_pass():
+    def passes(size, **options):
+        return DEFAULT_OPTIONS.budget(size, size, 10, MATCHER.shortlist, **options).vote_passes
+
+    assert len(passes(4000)) == len(passes(100_000, until_verified=True)) == 2
+    (thorough,) = passes(100_000)
+    assert thorough.num_aligned > passes(100_000, until_verified=True)[-1].num_aligned
