@@ -1,6 +1,7 @@
 """The small JPEG that is stored with each image."""
 
 import io
+import math
 
 import numpy as np
 
@@ -12,14 +13,16 @@ from attnindex.images.source import read
 
 PREVIEW_SIDE = 320  # This is the working size, so that an image can be described again from its preview.
 MAX_PREVIEW_BYTES = 12_264  # With its record's header and checksum, a preview fits three 4 KiB pages.
-MAX_QUALITY = 50  # The JPEG quality that is tried first. Six photos in seven then fit.
+# The JPEG quality that is tried first falls from 75 to 50 over this range of pixels. Six photos in seven then
+# fit, and a small picture, whose blocks are shown enlarged, still takes only a page or two.
+QUALITY_RAMP = (160 * 160, 320 * 200), (75, 50)
 BLANK_GREY = 150  # This level stands where no picture is kept.
 MIN_QUALITY = 20  # Below this, a smaller picture looks better than a more compressed one.
 
 
 def encode_preview(picture: Picture, box: Box | None = None) -> bytes:
     """Return a JPEG of at most `PREVIEW_SIDE` pixels a side and `MAX_PREVIEW_BYTES`, blank outside `box`."""
-    side, quality = PREVIEW_SIDE, MAX_QUALITY
+    side, quality = PREVIEW_SIDE, int(np.interp(math.prod(fit(picture.size, PREVIEW_SIDE)), *QUALITY_RAMP))
     if box:
         pixels = picture.reduced(side).pixels
         inside = cells_of(window_of(box, (0, 0, *picture.size)), pixels.shape)

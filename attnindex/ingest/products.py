@@ -9,7 +9,7 @@ from typing import Any
 
 from attnindex.images import absolute_path
 from attnindex.ingest.report import Failure
-from attnindex.ingest.tables import Table, read_table, typed_values
+from attnindex.ingest.tables import read_table, typed_values
 
 TableItem = tuple[str | None, str, dict[str, Any]]
 

@@ -104,12 +104,11 @@ def _check_postings(snapshot: Snapshot, expected: _Expected) -> None:
     for key, payload in tables.scan(Table.POSTINGS):
         if tables.format < postings.FIRST_FORMAT:  # Nothing reads its blocks, but a backup copies them.
             continue
-        segment, partition = postings.decode_key(tables, key)
+        segment, partition = postings.decode_key(tables, key, posted)
         block = np.frombuffer(payload, UINT64, len(payload) // UINT64.itemsize)
         _require(
             len(block) and (block[1:] >= block[:-1]).all(), tables, "a block of postings is out of order"
         )
-        _require(segment.ids[-1] <= posted, tables, "a block of postings has unused ids")
         np.add.at(sums, segment.ids_in(block), _hashes(segment.features_in(block, partition)))
     if expected.complete and tables.format >= postings.FIRST_FORMAT:
         agree = sums.tolist() == [expected.features.get(image_id, 0) for image_id in range(posted + 1)]

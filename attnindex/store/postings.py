@@ -119,13 +119,19 @@ def segments_between(posted: int, last_id: int) -> Iterator[Segment]:
         posted += 2**level
 
 
-def decode_key(tables: Tables, key: bytes) -> tuple[Segment, int]:
-    """Return the segment and the partition of a block."""
+def decode_key(tables: Tables, key: bytes, posted: int) -> tuple[Segment, int]:
+    """Return the segment and the partition of a block, in a file whose `num_posted` is given."""
     level, rest = divmod(int.from_bytes(key), 2**_KEY_LEVEL_SHIFT)
     number, partition = divmod(rest, 2**_KEY_NUMBER_SHIFT)
-    if len(key) != ID_BYTES or level not in LEVELS or partition >= Segment(level, number).partitions:
+    segment = Segment(level, number)
+    if (
+        len(key) != ID_BYTES
+        or level not in LEVELS
+        or partition >= segment.partitions
+        or segment.ids[-1] > posted
+    ):
         raise tables.damage_error(Table.POSTINGS, key, "has a malformed key")
-    return Segment(level, number), partition
+    return segment, partition
 
 
 def read_segments(tables: Tables, next_id: int, ids: np.ndarray, verified: Verified) -> list[LocatedSegment]:
@@ -133,9 +139,9 @@ def read_segments(tables: Tables, next_id: int, ids: np.ndarray, verified: Verif
 
     Within a transaction, they may also hold those of images that it has removed.
     """
-    is_stored = tables.format >= FIRST_FORMAT
-    found = _stored_segments(tables, verified) if is_stored else []
-    for segment in segments_between(num_posted(next_id) if is_stored else 0, next_id - 1):
+    posted = num_posted(next_id) if tables.format >= FIRST_FORMAT else 0
+    found = _stored_segments(tables, posted, verified) if posted else []
+    for segment in segments_between(posted, next_id - 1):
         covered = ids[slice(*np.searchsorted(ids, [segment.ids.start, segment.ids.stop]))]
         records = [each or b"" for each in tables.by_ids(tables.find, Table.KEYPOINTS, covered)]
         found.append(in_memory(segment, segment.encode(*postings_of(covered.tolist(), records))))
@@ -149,15 +155,16 @@ def in_memory(segment: Segment, blocks: Mapping[int, np.ndarray]) -> LocatedSegm
     return LocatedSegment(segment, starts, lengths, checksums=None, owner=blocks)
 
 
-def _stored_segments(tables: Tables, verified: Verified) -> list[LocatedSegment]:
+def _stored_segments(tables: Tables, posted: int, verified: Verified) -> list[LocatedSegment]:
     """Locate the stored blocks, and verify those that are new. `verified` has each segment's checksums."""
     cursor, found, after = tables.cursor(Table.POSTINGS), list[LocatedSegment](), b""
     while cursor.set_range(after):
         tables.verify(Table.POSTINGS, cursor.key(), cursor.value())
-        segment, _ = decode_key(tables, max(cursor.key(), after))
+        segment, _ = decode_key(tables, cursor.key(), posted)
         keys = segment.first_key + np.arange(segment.partitions, dtype=np.int64)
         starts, sizes, checksums, owner = tables.locate(Table.POSTINGS, keys)
         known = np.frombuffer(verified.get(segment.key(0), bytes(checksums.nbytes)), UINT64)
+        # Zero stands for no checksum, and so does not vouch for a block that has been wiped.
         for key in keys[(sizes > 0) & ((checksums != known) | (known == 0))].tolist():
             tables.get(Table.POSTINGS, id_key(key))
         verified[segment.key(0)] = checksums.tobytes()

@@ -28,7 +28,7 @@ def add_postings(tables: Tables, new_ids: range) -> None:
     posted = num_posted(new_ids.stop)
     for segment in segments_between(num_posted(new_ids.start), posted):
         write_segment(tables, segment)
-    # No step falls on an add that fills a segment.
+    # Among single adds, no step falls on the one that fills a segment.
     for _ in range(new_ids.stop // _ADDS_PER_STEP - new_ids.start // _ADDS_PER_STEP if posted else 0):
         if not _merge_step(tables, posted):
             break
@@ -79,7 +79,7 @@ def _merge_step(tables: Tables, posted: int) -> bool:
     cursor = tables.cursor(Table.POSTINGS)
     for level, above in pairwise(LEVELS):
         if cursor.set_range(Segment(level, 0).key(0)):
-            oldest, partition = decode_key(tables, cursor.key())
+            oldest, partition = decode_key(tables, cursor.key(), posted)
             target = Segment(above, oldest.number >> above - level)
             if oldest.level == level and target.ids[-1] <= posted:
                 _merge_partition(tables, level, partition, target)

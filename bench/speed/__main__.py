@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from bench.speed import adding, copies, searching, starting, vector_indexes
+from bench.speed import adding, catalogues, copies, searching, starting, vector_indexes
 from bench.speed.collection import DESCRIBED, collection
 from bench.speed.variations import held_out, load_photos, typical_jpegs
 from tools.datasets.labelled import Labelled, spaced
 
 PARTS = (
     *("add", "workers", "stalls", "size", "query", "search", "agreement", "filler"),
-    *("identify", "duplicates", "start", "stages", "vectors"),
+    *("identify", "catalogues", "duplicates", "start", "stages", "vectors"),
 )
 
 
@@ -81,6 +81,10 @@ class Run:
 
             embeddings.among_photos(sets, self.asked.among)
             embeddings.among_variations(sets, self.large, self.photos)
+
+    def catalogues(self) -> None:
+        if self.asked.among:
+            catalogues.measure(self.scratch, self.asked.among.resolve(), self.files)
 
     def duplicates(self) -> None:
         for size in self.asked.size // 100, self.asked.size // 10:

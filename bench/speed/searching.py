@@ -1,6 +1,8 @@
 """The cost of a search once the query is described, and how close it comes to an exact one."""
 
+import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,10 +12,11 @@ import imagehash
 import numpy as np
 from PIL import Image
 
-from attnindex import Index
+from attnindex import Answer, Index
 from attnindex.images import ImageInput, displayed_size, read
 from attnindex.presets.table import load_describer, load_matcher
 from attnindex.search.filters import Filter, Where
+from attnindex.search.identification import Identification
 from attnindex.search.options import CompareOptions, Selection
 from attnindex.search.retrieval import Search
 from attnindex.search.scoring import Scorer
@@ -70,6 +73,19 @@ def search(
         return {hit.key for hit in hits}
 
 
+def identify(index: Index, asked: Asked) -> Answer:
+    with index._reading() as (snapshot, preset):
+        scorer = Scorer(snapshot, load_matcher(preset.name, asked[1]), asked[0])
+        return Identification(scorer, Filter(snapshot, None), None).answer()
+
+
+def without_detail(asked: Asked) -> Asked:
+    """Return a query that has no pixels to compare, so that its verdicts rest on keypoints and thumbnails."""
+    description = asked[0].description
+    description = replace(description, keypoints=replace(description.keypoints, grey=None))
+    return replace(asked[0], description=description), asked[1]
+
+
 def against_phash(folder: Path, distractors: Path) -> None:
     """Time whole queries, with their decoding: a labelled folder's, and then photos of nothing stored."""
     data = Labelled.read(folder)
@@ -96,11 +112,22 @@ def against_flat(path: Path, asked: Sequence[Asked]) -> None:
         vectors = np.random.default_rng(0).random((size, WIDTH), np.float32)
         flat.add(vectors)
         race(asked, plain)  # Both are measured with their data in memory.
-        ours, theirs = race(asked, plain, lambda _: flat.search(vectors[:1], K))
-        report(f"search of {path.stem}", ours, "FAISS IndexFlatIP", theirs)
         recognise = partial(plain, wanted=ONE_VERIFIED)
-        ours, theirs = race(list(filter(recognise, asked)), recognise, lambda _: flat.search(vectors[:1], K))
-        report("  k=1, verified=True, where that finds one", ours, "FAISS IndexFlatIP", theirs)
+        stored = list(filter(recognise, asked))
+        for name, call, chosen in (
+            (f"search of {path.stem}", plain, asked),
+            ("k=1, verified=True, where that finds one", recognise, stored),
+            ("identify, of those", partial(identify, index), stored),
+        ):
+            ours, undetailed, theirs = race(
+                chosen,
+                call,
+                lambda each, call=call: call(without_detail(each)),
+                lambda _: flat.search(vectors[:1], K),
+                clock=time.process_time,
+            )
+            report(name, ours, "FAISS IndexFlatIP", theirs)
+            report("  with no check of detail", undetailed, "FAISS IndexFlatIP", theirs)
         for name, where in FILTERS.items():
             some, filtered = spaced(asked, 30), partial(plain, where=where)
             race(some, filtered)

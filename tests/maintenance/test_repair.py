@@ -18,19 +18,20 @@ from tests.support.describers import add_with
 from tests.support.paths import DATA
 from tests.support.staging import RED, staged
 from tests.support.storage import page_size, slow_read
-from tests.support.toy import content, fill
+from tests.support.toy import content, create, fill
 
 pytestmark = pytest.mark.prebuilt
 
 
 @pytest.fixture
-def source(toy_index, toy_path):
+def source(toy_path):
     """The path of an index that has had additions and a removal, and its content."""
-    fill(toy_index, range(40))
-    toy_index.remove("k5")
-    fill(toy_index, [40])
-    fill(toy_index, [41])
-    before = content(toy_index)
+    with create(toy_path, first_id=240) as index:
+        fill(index, range(40))
+        index.remove("k5")
+        fill(index, [40])
+        fill(index, [41])
+        before = content(index)
     forget_all(str(toy_path))  # Windows does not cut or empty a file that is mapped.
     return toy_path, before
 

@@ -13,8 +13,8 @@ from attnindex import Index, check_file
 from attnindex.store.lmdb.pages import PAGE_SIZES, TREE_INFO
 from attnindex.store.metadata import pack
 from attnindex.store.tables import TABLES, with_checksum
-from tests.support.storage import last_commit, open_raw, raw_records, repage
-from tests.support.toy import content, fill, picture
+from tests.support.storage import last_commit, open_raw, postings_in, raw_records, reading, repage
+from tests.support.toy import content, create, fill, picture
 
 pytestmark = pytest.mark.prebuilt
 
@@ -23,10 +23,11 @@ PAGE = min(mmap.PAGESIZE, 2**15)  # The page size of the files that LMDB creates
 
 
 @pytest.fixture
-def intact(toy_index, tmp_path):
-    """The path of a closed index with no free pages."""
-    fill(toy_index, range(20))
-    toy_index.backup(tmp_path / "intact.attn")
+def intact(toy_path, tmp_path):
+    """The path of a closed index with no free pages, and with postings."""
+    with create(toy_path, first_id=240) as index:
+        fill(index, range(20))
+        index.backup(tmp_path / "intact.attn")
     return tmp_path / "intact.attn"
 
 
@@ -207,6 +208,13 @@ def test_a_changed_record_is_never_served(intact, table, change):
     edit(intact, table, change)
     with pytest.raises(attnindex.DamagedIndexError, match=r"intact\.attn"):
         content(Index.open(intact))
+
+
+@pytest.mark.parametrize("change", [flip, misplace])
+def test_changed_postings_are_never_served(intact, change):
+    edit(intact, b"postings", change)
+    with pytest.raises(attnindex.DamagedIndexError), reading(Index.open(intact)) as snapshot:
+        postings_in(snapshot)
 
 
 def test_a_damaged_key_does_not_pass_for_a_missing_one(intact):

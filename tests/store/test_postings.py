@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from attnindex import DamagedIndexError, Index
-from attnindex.store import Header, Put, Recipe, Remove, Store
-from attnindex.store.postings import LEVELS, MIN_SPAN, Segment, decode_key, segments_between
+from attnindex.store import Put, Remove, Store
+from attnindex.store.postings import LEVELS, MIN_SPAN, Segment, segments_between
 from attnindex.store.tables import Table, Tables, id_key
 from tests.support import toy
 from tests.support.storage import open_store, postings_in, reading, watching
@@ -45,7 +45,7 @@ def assert_posted(index):
 
 def stored_segments(index):
     with reading(index) as snapshot:
-        return {decode_key(snapshot.tables, key)[0] for key, _ in snapshot.tables.scan(Table.POSTINGS)}
+        return {each.segment for each in snapshot.postings if each.checksums is not None}
 
 
 def few_keypoints(random):
@@ -53,16 +53,6 @@ def few_keypoints(random):
     keypoints = toy.keypoints(random)
     signatures = keypoints.signatures[:8] & np.uint64(0xC00F_FFFF_FFFF_FFFF)
     return replace(keypoints, signatures=signatures, places=keypoints.places[:8])
-
-
-def index_from(path, first_id):
-    """Create an index whose ids start at `first_id`. Just below a large power of 2, all levels soon merge."""
-    Store(
-        path,
-        readonly=False,
-        new_header=lambda: Header(Recipe("default", 1, None), previews=True, next_id=first_id),
-    )
-    return Index.open(path)
 
 
 @contextmanager
@@ -100,10 +90,10 @@ def test_a_range_of_ids_is_covered_by_the_fewest_segments():
     assert [each.ids for each in segments_between(768, 2048)] == [range(769, 1025), range(1025, 2049)]
 
 
-@pytest.mark.parametrize("first_id", [1, 2**16 - 700])
+@pytest.mark.parametrize("first_id", [700, 2**16 - 700])
 @pytest.mark.slow
 def test_any_history_leaves_the_postings_of_the_images(toy_path, first_id):
-    index, random = index_from(toy_path, first_id), np.random.default_rng(first_id)
+    index, random = toy.create(toy_path, first_id), np.random.default_rng(first_id)
     for step in range(45):
         numbers = random.integers(1, 900, random.choice([1, 1, 3, 20, 300], p=[0.3, 0.3, 0.15, 0.1, 0.15]))
         if step % 3 == 2:
@@ -116,7 +106,7 @@ def test_any_history_leaves_the_postings_of_the_images(toy_path, first_id):
 
 
 def test_segments_merge_up_to_the_last_level_a_few_blocks_at_a_time(toy_path):
-    index = index_from(toy_path, 2**16 - 299)
+    index = toy.create(toy_path, 2**16 - 299)
     put(index, range(297), few_keypoints)
     for number in range(297, 380):
         with blocks_written() as written:
@@ -142,6 +132,12 @@ def test_a_transaction_reads_the_segments_that_it_wrote_and_drops_what_it_added_
         with toy_index._store.reading() as snapshot:
             assert {image_id for image_id, _ in postings_in(snapshot)} >= {2, 251, 260}
         toy_index.remove("k1")
+    assert_posted(toy_index)
+
+
+def test_the_newest_images_may_all_be_removed(toy_index):
+    put(toy_index, range(1, 257), few_keypoints)
+    toy_index.remove("256")
     assert_posted(toy_index)
 
 
@@ -211,7 +207,7 @@ def test_check_finds_wrong_postings_with_a_right_checksum(toy_index, change):
     "mend", [lambda index: put(index, range(600, 680), few_keypoints), lambda index: index.remove("0")]
 )
 def test_a_damaged_block_fails_a_read_and_is_rebuilt_by_a_merge_or_a_removal(toy_path, mend):
-    index = index_from(toy_path, 513)
+    index = toy.create(toy_path, 513)
     put(index, range(1, 500), few_keypoints)
     rewrite(index, Table.POSTINGS, Segment(8, 2).key(4))
     with pytest.raises(DamagedIndexError), reading(index) as snapshot:

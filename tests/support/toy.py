@@ -13,7 +13,7 @@ from PIL import Image
 
 import attnindex.index
 from attnindex.images import decode
-from attnindex.store import Store
+from attnindex.store import Header, Recipe, Store
 from attnindex.store.reader import forget_all
 from attnindex.store.tables import with_checksum
 from attnindex.vision.description import MAP_COUNT, Description, region_dtype
@@ -72,6 +72,13 @@ def load(name, model=None):
 def install(set_attribute=setattr):
     """Use the toy presets: for the rest of this process, or until a `monkeypatch.setattr` is undone."""
     set_attribute(attnindex.index, "load_describer", load)
+
+
+def create(path, first_id):
+    """Open a new index whose ids start at `first_id`, so that a few adds fill and merge segments."""
+    header = Header(Recipe("default", 1, None), previews=True, next_id=first_id)
+    Store(path, readonly=False, new_header=lambda: header).close()
+    return attnindex.index.Index.open(path)
 
 
 def store_of(index):

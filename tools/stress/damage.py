@@ -13,12 +13,12 @@ import attnindex
 from attnindex import Index
 from attnindex.store.lmdb.trees import BTree
 from tests.support import storage, toy
-from tools.stress.common import PROCESSES, require
+from tools.stress.common import FIRST_ID, PROCESSES, require
 
 
 def make_used_index(path):
     """Make an index with branches in its trees, and with free pages that hold outdated copies."""
-    with Index.open(path) as index:
+    with toy.create(path, FIRST_ID) as index:
         toy.fill(index, range(130))
         for seed in range(0, 12, 3):
             index.remove(f"k{seed}")

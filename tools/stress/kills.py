@@ -12,7 +12,16 @@ import click
 from attnindex import Index
 from tests.support import toy
 from tests.support.storage import reading
-from tools.stress.common import IMAGES_PER_COMMIT, PROCESSES, changed, commit, marks_in, numbers_in, require
+from tools.stress.common import (
+    FIRST_ID,
+    IMAGES_PER_COMMIT,
+    PROCESSES,
+    changed,
+    commit,
+    marks_in,
+    numbers_in,
+    require,
+)
 
 
 def operations(seed):
@@ -70,7 +79,7 @@ def kills(rounds, seed):
     rng, state, commits = random.Random(seed), {}, 0
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "stress.attn")
-        with Index.open(path) as index:
+        with toy.create(path, FIRST_ID) as index:
             index.remove(index.add(toy.picture(0)))
         bystander = PROCESSES.Process(target=keep_reading, args=(path,), daemon=True)
         for number in range(rounds):

@@ -16,7 +16,7 @@ import attnindex
 from attnindex import Index
 from attnindex.store.lmdb import connection
 from tests.support import toy
-from tools.stress.common import IMAGES_PER_COMMIT, changed, commit, marks_in, numbers_in, require
+from tools.stress.common import FIRST_ID, IMAGES_PER_COMMIT, changed, commit, marks_in, numbers_in, require
 
 SECTOR_BYTES = 512  # A disk writes this much whole or not at all.
 
@@ -157,7 +157,7 @@ def power(commits, subsets, seed):
     with tempfile.TemporaryDirectory() as folder:
         path, cut = Path(folder, "disk", "stress.attn").resolve(), Path(folder, "cut.attn")
         path.parent.mkdir()
-        Index.open(path).close()
+        toy.create(path, FIRST_ID).close()
         for acknowledged, files in crash_points(record_writes(path, commits, seed), path, path.read_bytes()):
             for content in dict.fromkeys(file.after_cut(rng) for file in files for _ in range(subsets)):
                 cut.write_bytes(content)
