@@ -13,9 +13,11 @@ from attnindex.images.source import read
 
 PREVIEW_SIDE = 320  # This is the working size, so that an image can be described again from its preview.
 MAX_PREVIEW_BYTES = 12_264  # With its record's header and checksum, a preview fits three 4 KiB pages.
-# The JPEG quality that is tried first falls from 75 to 50 over this range of pixels. Six photos in seven then
-# fit, and a small picture, whose blocks are shown enlarged, still takes only a page or two.
-QUALITY_RAMP = (160 * 160, 320 * 200), (75, 50)
+TWO_PAGE_BYTES = MAX_PREVIEW_BYTES - 4096
+MAX_SQUEEZE = 1.16  # A preview that passes two pages by no more than this factor is made to fit them.
+# The JPEG quality that is tried first falls from 75 to 60 over this range of pixels. A small picture is shown
+# enlarged, and takes only a page or two anyway.
+QUALITY_RAMP = (160 * 160, 320 * 200), (75, 60)
 BLANK_GREY = 150  # This level stands where no picture is kept.
 MIN_QUALITY = 20  # Below this, a smaller picture looks better than a more compressed one.
 
@@ -28,17 +30,20 @@ def encode_preview(picture: Picture, box: Box | None = None) -> bytes:
         inside = cells_of(window_of(box, (0, 0, *picture.size)), pixels.shape)
         picture = Picture(np.full_like(pixels, BLANK_GREY), picture.size)
         picture.pixels[inside] = pixels[inside]
+    max_bytes = 0
     while True:
         file = io.BytesIO()
         to_pil(picture.reduced(side).pixels).save(file, "JPEG", quality=quality)
         data = file.getvalue()
-        if len(data) <= MAX_PREVIEW_BYTES:
+        if not max_bytes:
+            max_bytes = TWO_PAGE_BYTES if len(data) <= MAX_SQUEEZE * TWO_PAGE_BYTES else MAX_PREVIEW_BYTES
+        if len(data) <= max_bytes:
             return data
         if quality == MIN_QUALITY:
             side = side * 3 // 4
         # The length falls more slowly than the quality. With this exponent, the second try nearly always
         # fits.
-        quality = max(int(quality * (MAX_PREVIEW_BYTES / len(data)) ** 1.4) - 2, MIN_QUALITY)
+        quality = max(int(quality * (max_bytes / len(data)) ** 1.4) - 2, MIN_QUALITY)
 
 
 def blank_preview(size: tuple[int, int]) -> Picture:

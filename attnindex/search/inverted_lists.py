@@ -204,7 +204,7 @@ def _matches(
                 prefetch(spans[ahead, _START] + offset)
             probe, segment = u64(spans[at, _PROBE]), u64(spans[at, _SEGMENT])
             key = (keys[probe] & TERM_MASK) << u64(segments[segment, _PARTITION_BITS])
-            term_shift, flips = u64(segments[segment, _LEVEL] + GEOMETRY_BITS), i64(flipped[probe])
+            term_shift, flips = u64(segments[segment, _LEVEL] + GEOMETRY_BITS), int(i64(flipped[probe]))
             end = _keep_near(
                 spans[at, _START], spans[at, _LENGTH], key, term_shift, limit - flips, found, count
             )
@@ -214,7 +214,7 @@ def _matches(
                 rest = i64(difference & (u64(1) << term_shift) - u64(1))
                 image = u64(segments[segment, _FIRST_ID] + (rest >> GEOMETRY_BITS))
                 if image < len(voting) and voting[image]:  # A damaged file may hold any id.
-                    distance = i64(popcount(difference >> term_shift)) + flips
+                    distance = int(i64(popcount(difference >> term_shift))) + flips
                     found[count] = base + (rest << GEOMETRY_SHIFT) + distance
                     by_distance[u64(distance)] += 1
                     count, within = count + u64(1), within + 1

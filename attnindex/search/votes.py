@@ -193,8 +193,8 @@ def _tally(matches: Array1[i64], weights: Array1[f32], places: Array1[u32], tota
     starts[0] = SUPPORT_REACH
     for match in matches:
         starts[_image(match) + u64(1)] += 1
-    for image in range(len(totals)):
-        starts[image + 1] += starts[image]
+    for at in range(len(totals)):
+        starts[at + 1] += starts[at]
     images, ordered, tags = np.zeros(length, u32), np.zeros(length, f32), np.zeros((3, length), u8)
     for at in range(len(matches)):
         image, place = _image(matches[at]), i64(places[u64(matches[at] >> KEYPOINT_SHIFT)])

@@ -172,7 +172,7 @@ def _stored_segments(tables: Tables, posted: int, verified: Verified) -> list[Lo
         found.append(LocatedSegment(segment, starts, lengths, checksums, owner))
         after = Segment(segment.level, segment.number + 1).key(0)
     # No block is empty, so the count shows whether damage has hidden any.
-    if (count := sum(np.count_nonzero(each.lengths) for each in found)) != tables.size(Table.POSTINGS):
+    if (count := sum(int(np.count_nonzero(each.lengths)) for each in found)) != tables.size(Table.POSTINGS):
         raise tables.count_error(Table.POSTINGS, count, tables.size(Table.POSTINGS))
     for merged in set(verified).difference(each.segment.key(0) for each in found):
         verified.pop(merged, None)

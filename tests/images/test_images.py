@@ -24,6 +24,7 @@ from attnindex.images import (
     encode_preview,
     read,
 )
+from attnindex.images.preview import TWO_PAGE_BYTES
 from tests.support.imaging import CAT, SMALL, distance, encoded, exif, pixels, swapped_profile, xmp
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -319,5 +320,7 @@ def test_tiny_boxes_in_pixels_are_not_taken_for_fractions():
 def test_previews_are_bounded_and_faithful():
     noise = np.random.default_rng(0).integers(0, 2, (320, 320, 3), np.uint8) * 255
     assert len(encode_preview(Picture(noise, (320, 320)))) <= MAX_PREVIEW_BYTES
+    sizes = [len(encode_preview(Picture(noise[:rows], (320, rows)))) for rows in range(20, 60, 2)]
+    assert max(sizes) > TWO_PAGE_BYTES and not any(1 < size / TWO_PAGE_BYTES < 1.1 for size in sizes)
     preview = decode_preview(encode_preview(decode(read(CAT), 1000)), (451, 300))
     assert preview.size == (451, 300) and distance(preview.pixels, pixels(CAT)) < 4
