@@ -45,7 +45,7 @@ SCENARIO = CHECKOUT / "tools/wheels/scenario.py"
 PARTS = ("commands", "answers", "arm", "browser", "tests", "arm-tests", "windows", "windows-jit")
 TOLERANCE = 0.001  # Two builds' scores may differ by this much.
 # These join the photos. The default preset gets more than its shortlist, so that the browser scans codes too.
-SPARE_IMAGES = {"default": 220, "mobile": 20}
+SPARE_IMAGES = {"default": 270, "mobile": 20}
 HEAVY = ("numba", "llvmlite", "cv2", "scipy", "skimage", "sklearn", "lmdb")
 # Processors that qemu imitates, and the level of the library that each must be given.
 OLD_PROCESSORS = {"Nehalem": 0, "Haswell": 1}
