@@ -69,7 +69,7 @@ class SearchOptions:
 
     # The quick pass over the inverted file, which finds an easy view of an object.
     max_quick_hits: int = 20  # A search for more hits skips this pass, which would find too few.
-    max_quick_size: int = 20_000  # So does a search for all its hits among more images than this.
+    max_quick_size: int = 20_000  # In a larger index, only a search for one answer starts with this pass.
     quick_probes: float = 1.5  # The lists that a keypoint reads in a small index.
     max_quick_work: int = 700_000  # Lists grow with the index, so probes times images are held below this.
     quick_votes: int = 64  # A keypoint votes for this many of its nearest postings.
@@ -77,7 +77,7 @@ class SearchOptions:
     max_quick_hypotheses: int = 100  # At most this many are, however large the index.
     min_quick_score: float = 1.5  # An image with fewer consistent keypoints is left to the thorough pass.
 
-    # The thorough pass, which finds a hard view. Such a view may rank some hundredth by its few votes.
+    # The thorough pass, which finds a hard view. Hundreds of images may have more votes than such a view.
     probes: float = 10  # The lists that a keypoint reads in a small index.
     max_work: int = 2_500_000  # Probes times images are held below this.
     votes: int = 192  # A keypoint votes for this many of its nearest postings.
@@ -88,8 +88,8 @@ class SearchOptions:
     images_per_hypothesis: int = 50  # Between its limits, one image in this many is checked for consistency.
     votes_per_aligned: int = 2  # A long list of candidates needs this many votes a keypoint for each.
     min_aligned: int = 32  # At least this many of the best candidates are aligned with the query.
-    images_per_aligned_by_votes: int = 1500  # In a large index, one is aligned for this many images,
-    max_aligned_by_votes: int = 64  # up to this many. A single answer needs none of these.
+    images_per_aligned_by_votes: int = 1500  # For a list of hits, align one candidate for every 1,500 images.
+    max_aligned_by_votes: int = 64  # The size of the index alone never calls for more than this many.
     aligned_per_hit: int = 3  # This many are aligned for each hit, by votes and again by regions.
 
     # Verifying.

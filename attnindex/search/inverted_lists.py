@@ -32,7 +32,7 @@ from attnindex.vision.keypoints.signatures import WORD_BITS
 
 MAX_HAMMING_DISTANCE = 10  # A posting that differs in more of a term's 52 bits is no match.
 PREFETCH_DISTANCE = 6  # The span this far ahead of the one that is read is prefetched.
-PREFETCH_BYTES = 2048  # This much of it is, and the processor then follows a long span by itself.
+PREFETCH_BYTES = 2048  # The processor prefetches the rest of a longer span by itself.
 
 # A match is packed as query keypoint, image id, the posting's geometry and Hamming distance, highest first.
 KEYPOINT_SHIFT = 48

@@ -59,11 +59,12 @@ def among_variations(sets: Sequence[Labelled], collection: Path, photos: Sequenc
 def compare(sets: Sequence[Labelled], index: Index, embedder: Embedder, distractors: np.ndarray) -> None:
     """Add all sets to both sides, which hold the same distractors, and ask each set's queries."""
     labels, flat = [""] * len(distractors), faiss.IndexFlatIP(OUTPUT_CHANNELS)
-    flat.add(distractors)
+    centre = distractors.mean(axis=0)  # Centring makes the peer more accurate, and costs nothing.
+    flat.add(l2_normalise(distractors - centre))
     for data in sets:
         named = {key: f"{data.name}/{data.wanted(key)}" for key in data.labels}
         add_all(index, ((f"{data.name}/{key}", data.path(key), {"label": named[key]}) for key in named))
-        flat.add(np.array([embedder.of_file(data.path(key)) for key in named]))
+        flat.add(l2_normalise(np.array([embedder.of_file(data.path(key)) for key in named]) - centre))
         labels += named.values()
     report(
         f"bytes an image, among {len(index):,}",
@@ -74,7 +75,7 @@ def compare(sets: Sequence[Labelled], index: Index, embedder: Embedder, distract
     )
 
     def nearest(photo: Path, count: int = 1) -> list[tuple[str, float]]:
-        scores, rows = flat.search(embedder.of_file(photo)[None], count)
+        scores, rows = flat.search(l2_normalise(embedder.of_file(photo) - centre)[None], count)
         return [(labels[row], score) for row, score in zip(rows[0], scores[0], strict=True)]
 
     for data in sets:
