@@ -272,7 +272,7 @@ class Index:
             allowed, query = Filter(snapshot, where), describer.query(source, box)
             if not allowed.max_count:
                 return Answer()
-            scorer = Scorer(snapshot, load_matcher(describer.name, CompareOptions()), query)
+            scorer = Scorer(snapshot, load_matcher(describer.name), query)
             answer = Identification(scorer, allowed, group_by).answer()
         return replace(answer, candidates=Hits(answer.candidates, preview=self.preview))
 

@@ -41,6 +41,7 @@ CAST_PENALTY = 20.0  # The log-odds that are taken off for each unit beyond it.
 # A scrap, such as one word, is no object. The log-odds are at most 0 where this many cells of print agree,
 SCRAP_CELLS = 12
 SCRAP_SLOPE = 6.0  # and rise by this much with the logarithm of their number.
+MIRROR_PENALTY = 1.5  # Few cameras mirror, so the log-odds of a mirrored view start this much lower.
 
 _CAST = FEATURES["detail"].index("object_cast")
 _SAME_AREA = FEATURES["detail"].index("same_area")
@@ -108,6 +109,10 @@ class Verdict:
     def same_share(self) -> float:
         """The share of the stored picture in which there is print that the query agrees with."""
         return 0.0 if self.change is None else math.expm1(self.features[_SAME_AREA]) / self.change[0].size
+
+    @property
+    def is_mirrored(self) -> bool:
+        return self.query.window[0] > self.query.window[2]
 
     @cached_property
     def stored(self) -> Keypoints:
@@ -184,6 +189,11 @@ class Judge:
             verdicts[record].append(verdict)
         return verdicts
 
+    def best(self, stored: bytes, detail: Detail) -> Verdict | None:
+        """Return the best verdict on one picture that has no rivals, given its encoded keypoints."""
+        verdicts = [self.with_detail(verdict, detail) for verdict in self.align([stored])[0]]
+        return max(verdicts, key=lambda verdict: verdict.log_odds, default=None)
+
     def with_detail(self, verdict: Verdict, detail: Detail) -> Verdict:
         """Judge an alignment again, by the stored picture's `detail` too."""
         assert self._pyramid
@@ -204,8 +214,10 @@ class Judge:
                 object_colour_features(*records, forward, laid.flow, change),
             ]
         )
-        recoloured = CAST_PENALTY * max(features[_CAST] - MAX_LIGHT_CAST, 0)
+        penalty = (
+            CAST_PENALTY * max(features[_CAST] - MAX_LIGHT_CAST, 0) + MIRROR_PENALTY * verdict.is_mirrored
+        )
         by_area = SCRAP_SLOPE * (features[_SAME_AREA] - math.log(SCRAP_CELLS + 1))
         bound = min(self.log_odds_upper_bound(verdict), max(by_area, MIN_DETAIL_LOG_ODDS))
-        log_odds = float(min(fitted("detail")(features) - recoloured, bound))
+        log_odds = float(min(fitted("detail")(features) - penalty, bound))
         return replace(verdict, log_odds=log_odds, features=features, overlay=laid, change=change)

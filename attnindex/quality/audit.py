@@ -12,7 +12,7 @@ from attnindex.presets.table import load_matcher, require_keypoints
 from attnindex.quality.simulation import simulated_photo
 from attnindex.search.filters import Filter
 from attnindex.search.identification import NUM_RANKED
-from attnindex.search.options import CompareOptions, check_field_name, thing_of
+from attnindex.search.options import check_field_name, thing_of
 from attnindex.search.retrieval import Search
 from attnindex.search.scoring import Scorer
 from attnindex.search.stored_query import stored_query
@@ -49,7 +49,7 @@ def audit(
 def _examine(
     allowed: Filter, describer: Describer, image_id: int, group_by: Hashable | None
 ) -> Finding | None:
-    snapshot, matcher = allowed.snapshot, load_matcher(describer.name, CompareOptions())
+    snapshot, matcher = allowed.snapshot, load_matcher(describer.name)
     entry, description = snapshot.entry(image_id), snapshot.description(image_id)
     if not (description.keypoints and len(description.keypoints.signatures)):
         return Finding(entry.key, "plain", [])
@@ -79,6 +79,5 @@ def _is_verified_alone(snapshot: Snapshot, query: Query, image_id: int) -> bool:
     keypoints, detail = query.description.keypoints, snapshot.detail_or_preview(image_id)
     if not (keypoints and detail):
         return False
-    judge = Judge(keypoints)
-    (aligned,) = judge.align(snapshot.packed_keypoints([image_id]))
-    return any(judge.with_detail(verdict, decode_detail(detail)).verified for verdict in aligned)
+    best = Judge(keypoints).best(snapshot.packed_keypoints([image_id])[0], decode_detail(detail))
+    return bool(best and best.verified)

@@ -95,7 +95,7 @@ class AppearanceSearch:
             before, taken = len(taken), self._verified_places(found)
             if len(taken) < before + MIN_CROWD:
                 return found
-            sides = sorted({_is_mirrored(each.verdict) for each in found if each.hit.verified})
+            sides = sorted({each.verdict.is_mirrored for each in found if each.hit.verified})
 
     def _verifier(self, keypoints: Keypoints, margins: np.ndarray, mirror: bool, tries: int) -> Verifier:
         keypoints = mirrored(keypoints) if mirror else keypoints
@@ -132,7 +132,7 @@ class AppearanceSearch:
             return []
         self._looked_at.append(place)
         keypoints, margins = close_up_keypoints(picture, self._attention, place)
-        verifier = self._verifier(keypoints, margins, _is_mirrored(weak), MAX_ALIGNMENTS)
+        verifier = self._verifier(keypoints, margins, weak.is_mirrored, MAX_ALIGNMENTS)
         verdicts = verifier.verdicts(np.union1d(verifier.candidates(NUM_ALIGNED_CLOSE_UP), image_id))
         # A neighbour that the close-up cuts may show only what it shares with its siblings.
         whole = [
@@ -192,7 +192,3 @@ def place_of(verdict: Verdict) -> Window:
     origin, *beside = project(verdict.pose, centre + step * np.array([(0, 0), (1, 0), (0, 1)]))
     corners = origin + (UNIT_CORNERS - centre) @ (beside - origin) / step
     return window_around(verdict.query.in_image(corners, (1, 1)))
-
-
-def _is_mirrored(verdict: Verdict) -> bool:
-    return verdict.query.window[0] > verdict.query.window[2]

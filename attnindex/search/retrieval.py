@@ -9,6 +9,7 @@ import numpy as np
 
 from attnindex.matching.confidence import MIN_VERIFIED_CONFIDENCE
 from attnindex.matching.verdict import Verdict
+from attnindex.matching.weights import sigmoid
 from attnindex.results import Hit
 from attnindex.search.budget import DEFAULT_OPTIONS, Budget, SearchOptions
 from attnindex.search.candidates import top_k_mask
@@ -119,7 +120,7 @@ class Search:
         verdicts, and which images lead: the best that pass `wanted`, and their ties.
         """
         verdicts, spare_checks = dict[int, Verdict](), budget.num_spare_checks
-        unchecked, confidences = upper_bounds > -np.inf, (1 + np.tanh(upper_bounds / 2)) / 2
+        unchecked, confidences = upper_bounds > -np.inf, sigmoid(upper_bounds)
         best_case = lifted(scores.values, upper_bounds, max_lift(upper_bounds), self._ranker.matcher.lift)
         while True:
             values = np.where(unchecked, best_case, scores.values)

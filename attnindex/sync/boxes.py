@@ -86,10 +86,7 @@ def _by_keypoints(describer: Describer, stored: Record, source: Source) -> Box |
     query = describer.query(source) if keypoints and detail else None
     if not (keypoints and detail and query and (found := query.description.keypoints)):
         return None
-    judge = Judge(found)
-    (aligned,) = judge.align([keypoints.encode()])
-    verdicts = [judge.with_detail(verdict, decode_detail(detail)) for verdict in aligned]
-    best = max(verdicts, key=lambda verdict: verdict.log_odds, default=None)
+    best = Judge(found).best(keypoints.encode(), decode_detail(detail))
     if not (best and best.verified):
         return None
     corners = project(square_to(found.window) @ best.pose, UNIT_CORNERS) * query.size

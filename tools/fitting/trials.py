@@ -24,6 +24,7 @@ from attnindex.search.verification import Verifier
 from attnindex.vision.keypoints.detail import decode_detail
 from attnindex.vision.keypoints.extraction import DETECTION_EXTRACTION
 from attnindex.vision.keypoints.record import Keypoints
+from attnindex.vision.keypoints.transforms import mirrored
 from tools.datasets.camera import (
     photograph,
     photograph_on_carpet,
@@ -150,13 +151,24 @@ def _references(data: Labelled) -> dict[str, Stored]:
     return {key: store(data.path(key), *labels) for key, labels in data.labels.items()}
 
 
+def in_mirror(trial: Trial) -> Trial:
+    """Mirror a query, as `detect` and the tracker also do, and keep only the pictures of other things.
+
+    Their layouts then align weakly, with few rivals, as a hard view of the right thing does.
+    """
+    names = {label.name for label in trial.labels}
+    others = [each for each in trial.stored if each.labels and names.isdisjoint(a.name for a in each.labels)]
+    return trial._replace(family=f"{trial.family}, mirrored", query=mirrored(trial.query), stored=others)
+
+
 def real(data: Labelled, others: Index | None) -> Iterator[Trial]:
     """Ask a folder's queries by each route, or else each of its images against the rest."""
     stored = _references(data)
     if data.apart:
         references = list(stored.values())
         for key, labels in data.apart.labels.items():
-            yield ask(data.name, data.apart.path(key), labels, references, others=others)
+            yield (trial := ask(data.name, data.apart.path(key), labels, references, others=others))
+            yield in_mirror(trial)
             for route in "similar", "detect":
                 yield ask(f"{data.name}, {route}", data.apart.path(key), labels, references, route=route)
         return

@@ -71,7 +71,8 @@ def fit_thumbnails(rows: Rows, used: np.ndarray) -> Networks:
     searched = np.isin(rows.queries, rows.queries[rows.kinds == DISTRACTOR]) & (rows.kinds != WRONG)
     rights = np.bincount(rows.queries, rows.right)[rows.queries].clip(1)
     geometry = _fit("geometry", rows, used & searched, np.where(rows.right, 1 / rights, 1))
-    aligned = (geometry(rows.features) > MIN_GEOMETRY_LOG_ODDS) & ~rows.needs_rival
+    needs_detail = rows.needs_rival | np.char.endswith(rows.families, ", mirrored")[rows.queries]
+    aligned = (geometry(rows.features) > MIN_GEOMETRY_LOG_ODDS) & ~needs_detail
     return {
         "geometry": geometry,
         "thumbnail": _fit("thumbnail", rows, used & aligned, rows.weights(aligned, SYNTHETIC_WEIGHT)),
