@@ -17,6 +17,7 @@ from attnindex.errors import ImageError
 
 if TYPE_CHECKING:
     from attnindex import Answer
+    from attnindex.images import Box, Source
 
 
 @click.command()
@@ -33,6 +34,7 @@ def identify(
     path: str,
     images: tuple[str, ...],
     files_from: str | None,
+    box: tuple[float, ...] | None,
     model: str | None,
     as_json: bool,
     **settings: Any,
@@ -57,7 +59,7 @@ def identify(
     for name in chain(options.expand_wildcards(images), read_file_list(files_from) if files_from else ()):
         try:
             source = options.read_image(name) if name in images else read(name)
-            answer = index.identify(source, **settings)
+            answer = index.identify(source, box=box and _box_in(source, box), **settings)
         except ImageError as error:
             note(f"failed: {error}")
             failed = True
@@ -71,6 +73,17 @@ def identify(
             click.echo(printable(f"{name}: {_in_words(answer, settings['group_by'])}"))
     if failed:
         sys.exit(PARTLY_FAILED if answered else FAILED)
+
+
+def _box_in(source: Source, box: tuple[float, ...]) -> Box:
+    """Check the box against one image. If it does not fit, that image fails, and not the whole stream."""
+    from attnindex.images import check_box, displayed_size
+
+    size = displayed_size(source)
+    try:
+        return check_box(box, size)
+    except ValueError as error:
+        raise ImageError(f"{source.name}: {error}") from None
 
 
 def _plain_answer(answer: Answer) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from attnindex.cli.output import (
     print_table,
     write_page,
 )
-from attnindex.display.text import counted
+from attnindex.display.text import counted, printable
 from attnindex.papers.ozyer.options import ATTENTIONS, SIGNIFICANCES
 
 if TYPE_CHECKING:
@@ -194,7 +194,13 @@ def similar(path: str, key: str, html: str | None, **settings: Any) -> None:
     options.thresholds, options.where, options.group_by, options.model, options.as_json, options.html
 )
 def detect(
-    path: str, image: str, model: str | None, as_json: bool, html: str | None, **settings: Any
+    path: str,
+    image: str,
+    without: str | None,
+    model: str | None,
+    as_json: bool,
+    html: str | None,
+    **settings: Any,
 ) -> None:
     """List every stored object that appears in IMAGE, with its box there.
 
@@ -203,9 +209,8 @@ def detect(
       attnindex detect shop.attn shelf.jpg --group-by sku --html shelf.html
     """
     source = options.read_image(image)
-    hits = options.open_to_search(path, model=model, output=html, image=source).detect(
-        source, **options.without_unset(settings)
-    )
+    index = options.open_to_search(path, model=model, output=html, image=source)
+    hits = index.detect(source, without=_left_out(index, without), **options.without_unset(settings))
     if html:
         from attnindex.display.html import detections_fragment
         from attnindex.images import decode
@@ -216,6 +221,14 @@ def detect(
         print_json(list(map(plain_hit, hits)))
     else:
         print_hits(hits, in_query=True, empty="no stored object was found")
+
+
+def _left_out(index: attnindex.Index, without: str | None) -> str | None:
+    """Return the key that --without names. An image that is not stored needs no leaving out."""
+    try:
+        return without and options.stored_key(index, without)
+    except KeyError:
+        return without
 
 
 @click.command("copies-of")
@@ -249,12 +262,13 @@ def copies_of(path: str, image: str, model: str | None, html: str | None, **sett
 )
 @click.option("--without", metavar="KEY", help="With --detected: the stored image that detect left out.")
 @click.option("-o", "--output", metavar="FILE", help="Save the picture of the explanation, such as why.png.")
-@options.together(_matching, options.model, options.as_json)
+@options.together(_matching, options.where, options.group_by, options.model, options.as_json)
 def explain(
     path: str,
     image: str,
     key: str,
     stored: bool,
+    without: str | None,
     output: str | None,
     model: str | None,
     as_json: bool,
@@ -271,7 +285,8 @@ def explain(
     """
     index = options.open_to_search(path, model=model)
     source = index.get(options.stored_key(index, image)) if stored else options.read_image(image)
-    why = index.explain(source, options.stored_key(index, key), **options.without_unset(settings))
+    key, without = options.stored_key(index, key), _left_out(index, without)
+    why = index.explain(source, key, without=without, **options.without_unset(settings))
     if output:
         why.save(output)
         note(f"wrote {output}")
@@ -285,7 +300,17 @@ def explain(
         for pair in sorted(why.pairs, key=lambda pair: -pair.weight)
     ]
     if as_json:
-        names = "key", "score", "box", "query_box", "verified", "confidence", "outline", "query_outline"
+        names = (
+            "key",
+            "score",
+            "box",
+            "query_box",
+            "verified",
+            "confidence",
+            "rival",
+            "outline",
+            "query_outline",
+        )
         points = why.points.round(1).tolist()
         print_json({name: getattr(why, name) for name in names} | {"points": points, "pairs": pairs})
         return
@@ -293,6 +318,8 @@ def explain(
         f"score {why.score:.3f}, box {box_text(why.box)}, {'verified' if why.verified else 'not verified'}, "
         f"confidence {why.confidence:.2f}, {counted(len(why.points), 'matched point')}"
     )
+    if why.rival is not None:
+        click.echo(printable(f"closest rival: {why.rival}"))
     rows = [
         (f"{p['weight']:.3f}", f"{p['similarity']:.3f}", box_text(p["query_box"]), box_text(p["stored_box"]))
         for p in pairs

@@ -55,7 +55,7 @@ def table_items(
         if product is not None:  # A product's further rows often leave out what its first has said.
             fields = products.setdefault(product, fields) | fields
         items += [(product, file, fields) for file in files]
-    return items if key_column is None else _with_distinct_keys(items, key_column), failures
+    return items if key is None else _with_distinct_keys(items, key), failures
 
 
 def _files(folder: str, cell: str) -> list[str]:
@@ -72,8 +72,8 @@ def _files(folder: str, cell: str) -> list[str]:
     return listed if any(map(os.path.exists, listed)) else [whole]
 
 
-def _with_distinct_keys(items: list[TableItem], key_column: str) -> list[TableItem]:
-    """Number a product's further photos. If any has some, all keep their product in a field to group by."""
+def _with_distinct_keys(items: list[TableItem], field: str) -> list[TableItem]:
+    """Number a product's further photos. If any has some, all keep their product in `field`, to group by."""
     counts, numbered = Counter[str | None](), []
     for product, file, fields in items:
         counts[product] += 1
@@ -81,6 +81,6 @@ def _with_distinct_keys(items: list[TableItem], key_column: str) -> list[TableIt
     if len(counts) == len(items):
         return items
     return [
-        (key, file, {key_column: product} | fields)
+        (key, file, {field: product} | fields)
         for (key, file, fields), (product, _, _) in zip(numbered, items, strict=True)
     ]

@@ -54,3 +54,15 @@ def test_another_program_gets_each_answer_before_it_sends_the_next_name():
             assert json.loads(process.stdout.readline())[field]
         process.stdin.close()
         assert process.wait() == 3
+
+
+def test_a_box_that_misses_one_image_fails_that_image_alone():
+    cover(0).resize((60, 80)).save("small.jpg")
+    result = run("identify i.attn small.jpg a.jpg --box 100,100,600,450", code=3)
+    assert "small.jpg: the box" in result.stderr and result.stdout.startswith("a.jpg: sure cover-0")
+
+
+def test_detect_leaves_out_a_file_that_is_named_by_a_relative_path():
+    run("add i.attn a.jpg")
+    (hit,) = json.loads(run("detect i.attn a.jpg --without a.jpg --verified --json").stdout)
+    assert hit["key"] == "cover-0"

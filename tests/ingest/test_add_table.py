@@ -40,6 +40,11 @@ def stored(index):
     return {key: index.get(key).metadata for key in index}
 
 
+def test_the_field_to_group_by_is_spelt_as_the_caller_gave_it(toy_index, load):
+    load("SKU,photo\n1,img/0.png\n1,img/1.png")
+    assert stored(toy_index) == {"1": {"sku": "1"}, "1#2": {"sku": "1"}}
+
+
 @pytest.mark.parametrize(
     "content",
     [
