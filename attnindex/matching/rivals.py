@@ -136,8 +136,8 @@ class Rivals:
         verdict, around = contender.checked, self._around(contender)
         if verdict.log_odds < MIN_CONTESTED_LOG_ODDS or verdict.overlay is None:
             # It is too unlikely to be worth a contest, and gets a share of what the leader leaves.
-            first = next((each for each in around[:MAX_SCREENED] if each.may_lead()), None)
-            left = (1 - min(self._place_of(first).total, 1)) / len(around) if first else 1
+            led = self._led_place(around)
+            left = (1 - min(led.total, 1)) / len(around) if led else 1
             return (
                 verdict
                 if verdict.confidence <= left
@@ -167,6 +167,17 @@ class Rivals:
         )
         rival = Rival(closest.name, place.contests[closest].differ.mask if contender is leader else None)
         return _after(verdict, place.contests[closest].leader / scale, rival)
+
+    def leading_rival(self, contender: Contender) -> Rival | None:
+        """Return the leader of a contender's place, if that is its rival, however unlikely the contender."""
+        led = self._led_place(self._around(contender)) if contender.checked.overlay else None
+        contest = led and self._contest(led.leader, contender)
+        return _rival(contender, led.leader, contest) if led and contest else None
+
+    def _led_place(self, around: Sequence[Contender]) -> _Place | None:
+        """Return the outcome on the place of these contenders, if one of the strongest may lead it."""
+        first = next((each for each in around[:MAX_SCREENED] if each.may_lead()), None)
+        return self._place_of(first) if first else None
 
     def _around(self, contender: Contender) -> list[Contender]:
         """Return the contenders on a contender's place, the strongest first."""

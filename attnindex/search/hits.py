@@ -14,7 +14,7 @@ from attnindex.results import Hit
 from attnindex.search.lift import lift_of
 from attnindex.search.scoring import Scores
 from attnindex.store import Entry, Snapshot
-from attnindex.vision.description import UINT16_SCALE
+from attnindex.vision.description import SCENE, UINT16_SCALE
 from attnindex.vision.query import Query
 from attnindex.vision.regions.packing import box_of
 
@@ -38,7 +38,10 @@ def make_hits(
         image_id, score = int(scores.ids[at]), float(scores.values[at])
         matching = scores.boxes[at][scores.regions[at]]
         region, verdict = box_of(matching, entry.size), aligned.get(image_id)
-        if verdict and (verdict.verified or lift_of(verdict, snapshot.count) >= MIN_PLACING_LIFT):
+        is_scene = scores.regions[at] == scores.query_regions[at] == SCENE  # Only a sure part says more.
+        if verdict and (
+            verdict.verified or (not is_scene and lift_of(verdict, snapshot.count) >= MIN_PLACING_LIFT)
+        ):
             hit = aligned_hit(
                 entry, scores.boxes[at], refined(verdict), score, query.size, query_boxed=query.boxed
             )

@@ -66,7 +66,7 @@ class Search:
         """Return the verdict that a search for ten hits gives one image, among the rivals that it finds."""
         budget = self._budget(self._allowed, 10)
         self._align(*self._propose(self._allowed, budget), budget)
-        return self.verifier.best(np.array([image_id])).get(image_id)
+        return self.verifier.explained(image_id)
 
     def _budget(self, allowed: Filter, k: int, *, until_verified: bool = False) -> Budget:
         size, matcher, boxed = allowed.snapshot.count, self._ranker.matcher, self._ranker.query.boxed

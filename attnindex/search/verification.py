@@ -1,6 +1,7 @@
 """One picture's keypoints against an index: the images that they vote for, and the verdict on each."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -120,6 +121,14 @@ class Verifier:
             return found[1].verified, lift_of(found[1], self.snapshot.count), found[1].log_odds
 
         return dict(sorted(self.verdicts(ids), key=rank))
+
+    def explained(self, image_id: int) -> Verdict | None:
+        """Return one image's best verdict, with its rival even if it was too unlikely for a contest."""
+        verdict = self.best(np.array([image_id])).get(image_id)
+        if verdict is None or verdict.rival:
+            return verdict
+        own = next(each for each in self._aligned[image_id] if each.aligned.inliers is verdict.inliers)
+        return replace(verdict, rival=self._rivals.leading_rival(own))
 
     def _contenders(self, image_id: int, verdicts: list[Verdict]) -> list[Contender]:
         assert self._judge

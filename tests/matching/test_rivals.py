@@ -54,9 +54,8 @@ def test_a_view_that_cannot_tell_verifies_none(index):
     for picture in view(covered), view(blurred), cut:
         hits = index.query(picture)
         assert sure(hits) == [] and sum(hit.confidence for hit in hits) <= 1
-        assert sure(index.query(picture, where={"key": NUMBERS[0]})) == [NUMBERS[0]], (
-            "a filtered image has no say"
-        )
+    for picture in view(covered), cut:  # A filtered image has no say.
+        assert sure(index.query(picture, where={"key": NUMBERS[0]})) == [NUMBERS[0]]
 
 
 def test_images_of_one_group_are_no_rivals(index):
