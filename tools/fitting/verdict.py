@@ -37,8 +37,6 @@ from tools.markdown import table
 
 # With no rival, some synthetic siblings cannot be told apart in their photos. Their rows count this much.
 SYNTHETIC_WEIGHT = 0.5
-# Real cameras and wear must decide what detail says, so its generated rows are multiplied by this too.
-GENERATED_DETAIL_WEIGHT = 0.5
 CLAIMED = 0.9  # The report says how often a confidence of this much is right.
 # Each question's network is the mean of several small ones: their hidden units, number and penalty.
 SIZES = {
@@ -83,8 +81,7 @@ def fit_details(found: Compared, left_out: int) -> Networks:
     """Fit the three questions about detail to all folds but one."""
     pairs, stored, contests = found.pairs, found.stored_pairs, found.contests
     alone = ~pairs.needs_rival
-    shares = pairs.weights(alone, SYNTHETIC_WEIGHT) * np.where(pairs.is_generated, GENERATED_DETAIL_WEIGHT, 1)
-    detail = _fit("detail", pairs, alone & (pairs.folds != left_out), shares)
+    detail = _fit("detail", pairs, alone & (pairs.folds != left_out), pairs.weights(alone, SYNTHETIC_WEIGHT))
     log_odds = detail(pairs.features)
     led = log_odds[found.leaders] >= MIN_CONTESTED_LOG_ODDS
     rivals = _fit("rivals", stored, led & (stored.folds != left_out), stored.weights(led))
