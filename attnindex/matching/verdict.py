@@ -38,12 +38,16 @@ MAX_TOUCHING_GAP = 0.03  # Boxes with a smaller gap than this share of the query
 # No light gives a stronger colour cast than this. A logo in another ink differs in nothing else.
 MAX_LIGHT_CAST = 0.85
 CAST_PENALTY = 20.0  # The log-odds that are taken off for each unit beyond it.
+# A mean error in hue beyond this is another colour. The fit has next to no right pair with more.
+MAX_HUE_ERROR = 0.35
+HUE_PENALTY = 10.0  # The log-odds that are taken off for each factor of e beyond it.
 # A scrap, such as one word, is no object. The log-odds are at most 0 where this many cells of print agree,
 SCRAP_CELLS = 12
 SCRAP_SLOPE = 6.0  # and rise by this much with the logarithm of their number.
 MIRROR_PENALTY = 1.5  # Few cameras mirror, so the log-odds of a mirrored view start this much lower.
 
 _CAST = FEATURES["detail"].index("object_cast")
+_HUE = FEATURES["detail"].index("object_hue")
 _SAME_AREA = FEATURES["detail"].index("same_area")
 
 
@@ -217,6 +221,7 @@ class Judge:
         penalty = (
             CAST_PENALTY * max(features[_CAST] - MAX_LIGHT_CAST, 0) + MIRROR_PENALTY * verdict.is_mirrored
         )
+        penalty += HUE_PENALTY * max(features[_HUE] - math.log(MAX_HUE_ERROR), 0)
         by_area = SCRAP_SLOPE * (features[_SAME_AREA] - math.log(SCRAP_CELLS + 1))
         bound = min(self.log_odds_upper_bound(verdict), max(by_area, MIN_DETAIL_LOG_ODDS))
         log_odds = float(min(fitted("detail")(features) - penalty, bound))
