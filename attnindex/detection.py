@@ -18,12 +18,12 @@ from attnindex.search.appearances import (
     AppearanceSearch,
     best_at_each_place,
     one_for_each_place,
+    unscored_hit,
 )
 from attnindex.search.batch import Batch
 from attnindex.search.budget import DEFAULT_OPTIONS
 from attnindex.search.explain import explain, explain_hit
 from attnindex.search.filters import Filter
-from attnindex.search.hits import aligned_hit
 from attnindex.search.identification import Identification
 from attnindex.search.lift import rounded
 from attnindex.search.options import Selection
@@ -100,8 +100,7 @@ class Detection:
     def _finished(self, found: Appearance) -> Hit:
         """Return an appearance's hit, refined on the pixels and scored."""
         (_, image_id, verdict, verifier), snapshot = found, self._snapshot
-        entry, regions = snapshot.entry(image_id), snapshot.regions([image_id])[0]["box"]
-        hit = aligned_hit(entry, regions, refined(verdict), 0, self._picture.size, query_boxed=False)
+        hit = unscored_hit(snapshot, image_id, snapshot.entry(image_id), refined(verdict), self._picture.size)
         return replace(hit, score=lifted_score(self._scorer(hit.query_box), image_id, verdict, verifier))
 
     def _identified(self, found: Sequence[Appearance]) -> list[Hit]:

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageChops, ImageFilter
 
+from attnindex.geometry.homography import scaling
 from attnindex.geometry.windows import pixels_of
 from attnindex.images import decode
 from attnindex.ingest.describing import read_original
@@ -43,10 +44,10 @@ def _camera(width: int, height: int) -> tuple[tuple[int, int], list[float]]:
     """Return the size of the photo of a scene, and the homography from it to the scene as Pillow takes it."""
     cosine, sine = math.cos(math.radians(TURN_DEGREES)), math.sin(math.radians(TURN_DEGREES))
     frame = math.ceil(width * cosine + height * sine), math.ceil(width * sine + height * cosine)
-    to_centre = np.array([[1, 0, -frame[0] / 2], [0, 1, -frame[1] / 2], [0, 0, 1]])
+    to_centre = scaling((1, 1), np.divide(frame, -2))
     turned = np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]])
     tilted = np.array([[1 + KEYSTONE, 0, 0], [0, 1, 0], [0, 2 * KEYSTONE / height, 1]])
-    homography = np.array([[1, 0, width / 2], [0, 1, height / 2], [0, 0, 1]]) @ tilted @ turned @ to_centre
+    homography = scaling((1, 1), (width / 2, height / 2)) @ tilted @ turned @ to_centre
     return frame, (homography / homography[2, 2]).ravel()[:8].tolist()
 
 

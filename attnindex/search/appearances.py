@@ -30,6 +30,7 @@ from attnindex.results import Hit
 from attnindex.search.filters import Filter
 from attnindex.search.hits import aligned_hit
 from attnindex.search.verification import Verifier
+from attnindex.store import Entry, Snapshot
 from attnindex.vision.keypoints.extraction import CLOSE_UP_EXTRACTION, DETECTION_EXTRACTION, find_keypoints
 from attnindex.vision.keypoints.record import Keypoints
 from attnindex.vision.keypoints.transforms import mirrored
@@ -105,8 +106,8 @@ class AppearanceSearch:
         snapshot = self._allowed.snapshot
         for image_id, verdict in verdicts:
             if verdict.confidence >= MIN_PROBABLE_CONFIDENCE:
-                entry, regions = snapshot.entry(image_id), snapshot.regions([image_id])[0]["box"]
-                hit = aligned_hit(entry, regions, verdict, 0, self._picture.size, query_boxed=False)
+                entry = snapshot.entry(image_id)
+                hit = unscored_hit(snapshot, image_id, entry, verdict, self._picture.size)
                 if (
                     hit.verified
                     or entry.box
@@ -142,6 +143,13 @@ class AppearanceSearch:
         ]
         doubted = [(at, replace(each, log_odds=each.log_odds - CLOSE_UP_PENALTY)) for at, each in whole]
         return list(self._probable(verifier, doubted))
+
+
+def unscored_hit(
+    snapshot: Snapshot, image_id: int, entry: Entry, verdict: Verdict, size: tuple[int, int]
+) -> Hit:
+    """Return the hit that a verdict places in a picture of this `size`."""
+    return aligned_hit(entry, snapshot.regions([image_id])[0]["box"], verdict, 0, size, query_boxed=False)
 
 
 def detection_keypoints(
