@@ -67,6 +67,11 @@ class Snapshot:
         self.count = self.header.count
         self._caches = caches
 
+    def close(self) -> None:
+        """End the read. A snapshot that is kept, as by a tracker, must not keep the file mapped."""
+        self.tables.close()
+        del self._caches
+
     @cached_property
     def statistics(self) -> Statistics:
         return Statistics(np.array(unpack(self.tables.get(Table.META, Meta.STATISTICS)), np.int64))

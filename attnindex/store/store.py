@@ -134,7 +134,7 @@ class Store:
                         yield snapshot
                     finally:
                         snapshots.pop(self.path, None)
-                        snapshot.tables.close()
+                        snapshot.close()
         finally:
             if outermost:
                 reading.discard(self.path)

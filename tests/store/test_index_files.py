@@ -141,6 +141,15 @@ def test_no_file_is_mapped_as_it_is_replaced_which_windows_would_refuse(toy_inde
     assert mapped == [False]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_snapshot_that_is_kept_does_not_keep_the_file_mapped(toy_index, toy_path):
+    fill(toy_index, range(300))
+    with toy_index._store.reading() as snapshot:
+        toy_index._store._reader.forget()  # Another thread does this when it finds that the file has grown.
+        assert len(snapshot.ids()) == 300
+    assert str(toy_path.parent) not in Path("/proc/self/maps").read_text()
+
+
 def test_an_abandoned_draft_is_cleared_by_the_next_but_a_live_one_is_not(toy_index, tmp_path, spawn):
     fill(toy_index, [1])
     spawn("""
