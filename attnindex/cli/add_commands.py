@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,6 +12,9 @@ from attnindex.cli import options
 from attnindex.cli.file_lists import read_file_list
 from attnindex.cli.output import print_entry, print_json, print_report, progress_bar
 from attnindex.display.text import counted, printable
+
+if TYPE_CHECKING:
+    from attnindex import Report
 
 _bulk = options.together(options.creation, options.workers, options.as_json, options.quiet)
 
@@ -194,7 +197,6 @@ def merge(path: str, others: tuple[str, ...], as_json: bool, quiet: bool) -> Non
     Example:
       attnindex merge all.attn shard-1.attn shard-2.attn
     """
-    from attnindex.ingest.report import Report
     from attnindex.shipping.patches import is_patch
     from attnindex.store import Store
 
@@ -207,10 +209,22 @@ def merge(path: str, others: tuple[str, ...], as_json: bool, quiet: bool) -> Non
         index = options.open_index(path, preset=header.recipe.preset, model=model, previews=header.previews)
     else:
         index = options.open_index(path, create=False)
-    report = Report()
+    reports = []
     for shard in shards:
         with progress_bar("Merging", quiet=quiet) as progress:
-            merged = index.merge(shard, progress=progress)
-        for name, items in vars(merged).items():
-            getattr(report, name).extend(items)
-    print_report(report, as_json=as_json, quiet=quiet)
+            reports.append(index.merge(shard, progress=progress))
+    print_report(_combined(reports), as_json=as_json, quiet=quiet)
+
+
+def _combined(merges: Sequence["Report"]) -> "Report":
+    """Join the reports of successive merges. Each key is listed once, under its last change."""
+    from attnindex.ingest.report import Report
+
+    outcomes: dict[str, str] = {}
+    for each in merges:
+        outcomes |= {key: "unchanged" for key in each.unchanged if key not in outcomes}
+        outcomes |= dict.fromkeys(each.removed, "removed") | dict.fromkeys(each.added, "added")
+    report = Report(failed=[failure for each in merges for failure in each.failed])
+    for key, outcome in outcomes.items():
+        getattr(report, outcome).append(key)
+    return report

@@ -317,3 +317,13 @@ def test_the_commands_export_and_apply_a_patch(shop, device, toy_path, tmp_path)
     assert run("merge", "missing", "patch").exit_code and not Path("missing").exists()
     report = json.loads(run("merge", "device", "patch", "--json").stdout)
     assert (report["added"], report["removed"]) == (["a.png"], ["k2"])
+
+
+def test_merging_several_files_lists_each_key_once_under_its_last_change(shop):
+    make_three_changes(shop)
+    shop.export("patch", since="v1")
+    result = CliRunner().invoke(main, ["merge", "new", "v1", "patch", "patch", "--json"])
+    report = json.loads(result.stdout)
+    assert sorted(report["added"]) == shop.keys()
+    assert (report["removed"], report["unchanged"]) == (["k2"], [])
+    assert CliRunner().invoke(main, ["merge", "new", "v1", "v1"]).stdout == "20 unchanged\n"
