@@ -86,7 +86,7 @@ def duplicates(
     if move_to is not None:
         with progress_bar("Moving", quiet=quiet) as progress:
             report = index.set_aside(groups, move_to, progress=progress)
-        done = f"{counted(len(report.moved), 'file')} moved to {move_to}, {file_size(report.nbytes)} freed"
+        done = f"{counted(len(report.moved), 'file')} ({file_size(report.nbytes)}) moved to {move_to}"
         _print_moves(report, done, as_json=as_json, quiet=quiet, groups=listed)
     elif null:
         print_names((each["path"] for _, *spares in listed for each in spares if each["path"]), null=True)

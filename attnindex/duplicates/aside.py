@@ -36,7 +36,7 @@ class MoveReport:
     moved
         The new path of each image and sidecar, by its old one.
     nbytes
-        Their size. A file that has further hard links counts for nothing, since those keep its space.
+        Their size, which deleting them would free. A file that has further hard links counts for nothing.
     """
 
     moved: dict[str, str] = field(default_factory=dict)

@@ -367,8 +367,7 @@ def test_spares_are_moved_aside_and_brought_back():
     Path("photos/sky.JPG").unlink()
     assert run("duplicates i.attn --undo aside").stdout == "1 file brought back\n"
     assert (
-        run("duplicates i.attn --move-to aside").stdout
-        == f"1 file moved to aside, {-(-size // 1000)} KB freed\n"
+        run("duplicates i.attn --move-to aside").stdout == f"1 file ({-(-size // 1000)} KB) moved to aside\n"
     )
 
 
