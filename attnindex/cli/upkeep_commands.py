@@ -1,6 +1,7 @@
 """Commands that inspect and maintain an index file."""
 
 import sys
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -148,8 +149,11 @@ def export(path: str, destination: str, as_json: bool, quiet: bool, **settings: 
       attnindex export shop.attn v1.attn --where on_sale=true
       attnindex export shop.attn v2.patch --since v1.attn
     """
-    with progress_bar("Exporting", quiet=quiet) as progress:
-        report = options.open_index(path, create=False).export(destination, progress=progress, **settings)
+    index = options.open_index(path, create=False)
+    with progress_bar("Exporting", quiet=quiet) as progress, warnings.catch_warnings(record=True) as caught:
+        report = index.export(destination, progress=progress, **settings)
+    for warning in caught:
+        note(f"warning: {warning.message}")
     if report.moved and not quiet:
         example = printable(report.moved[0])
         note(f"{counted(len(report.moved), 'key')} had this machine's paths, made relative as in: {example}")

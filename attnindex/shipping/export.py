@@ -3,6 +3,7 @@
 import os
 import re
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
@@ -57,13 +58,23 @@ def export(
     target = canonical_path(path)
     if since is not None and canonical_path(since) == target:
         raise StoreError(f"{target}: a patch cannot be written over the export that it follows")
+    warning = None
     with store.output(target, "an export", overwrite=overwrite) as draft:
         with store.reading() as source, nullcontext() if since is None else _open_base(since, source) as base:
             run = _Export(source, base, where, root)
             if previews is None:
                 previews = base is not None and base.snapshot.header.previews
             exported = run.write(draft, target, previews=bool(previews), progress=progress)
-        remember(store, exported)
+        try:
+            if not store.readonly:
+                remember(store, exported)
+        except StoreError as error:  # An index that cannot be written to can still be exported.
+            warning = (
+                f"{target} is written, but the index could not record that ({error}). Give later exports "
+                "the same filter and root, and update devices by a patch: a whole export may remove nothing"
+            )
+    if warning:
+        warnings.warn(warning, RuntimeWarning, stacklevel=3)  # This names the caller of `Index.export`.
     return run.report
 
 

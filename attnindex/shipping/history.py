@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from attnindex.errors import DamagedIndexError, StoreError
+from attnindex.errors import DamagedIndexError
 from attnindex.search.filters import Where
 from attnindex.shipping.catalogues import Release, hash_of
 from attnindex.shipping.relative_keys import Roots
@@ -57,8 +57,8 @@ def read_history(snapshot: Snapshot) -> dict[bytes | None, LastExport]:
 
 
 def remember(store: Store, export: LastExport) -> None:
-    """Record an export in its source. One that cannot be written to can still be exported."""
-    with suppress(StoreError), store.transaction():
+    """Record an export in its source."""
+    with store.transaction():
         with store.reading() as snapshot:
             history = read_history(snapshot) | {export.release.filter: export}
         store.write(SetMeta({Meta.EXPORTS: pack(list(history.values()))}))

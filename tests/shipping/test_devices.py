@@ -1,14 +1,20 @@
 """Whole exports and patches change a device in one way, and keep what the device changed itself."""
 
+import errno
+import os
 import random
 import shutil
+import warnings
 from copy import deepcopy
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import attnindex
 from attnindex import Index
+from attnindex.cli import main
+from attnindex.store.lmdb.connection import Connection
 from tests.support import toy
 from tests.support.paths import DATA
 from tests.support.toy import fill, picture, save
@@ -123,13 +129,32 @@ def test_a_filter_that_is_not_remembered_must_be_given_again(shop, toy_path):
     fill(shop, range(3))
     shop.export("by function", where=lambda fields: fields["n"] < 2)
     before = toy_path.read_bytes()
-    with Index.open(toy_path, readonly=True) as reader:
+    with Index.open(toy_path, readonly=True) as reader, warnings.catch_warnings(action="error"):
         reader.export("by reader", where={"n": 1})
     assert toy_path.read_bytes() == before
     for since in "by function", "by reader":
         with pytest.raises(ValueError, match="give it as `where` again"):
             shop.export("patch", since=since)
     assert shop.export("patch", since="by reader", where={"n": 1}).unchanged == ["k1"]
+
+
+def test_an_export_that_its_index_cannot_record_is_written_with_a_warning(shop, toy_path, monkeypatch):
+    def commit_unless_source(connection):
+        if Path(connection.path).samefile(toy_path):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        commit(connection)
+
+    fill(shop, range(3))
+    commit = Connection.commit
+    monkeypatch.setattr(Connection, "commit", commit_unless_source)
+    with pytest.warns(RuntimeWarning, match=r"v1 is written.*toy\.attn.*is the disk full") as caught:
+        shop.export("v1", where={"n": 1})
+    assert caught[0].filename == __file__
+    assert shop.check() == [] and Index.open("v1").keys() == ["k1"]
+
+    result = CliRunner().invoke(main, ["export", str(toy_path), "v2", "--quiet"])
+    (line,) = (line for line in result.stderr.splitlines() if not line.startswith("Compiling"))
+    assert result.exit_code == 0 and line.startswith("warning: ") and "v2 is written" in line
 
 
 def test_no_export_empties_a_device_by_mistake(shop):
