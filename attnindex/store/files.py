@@ -4,6 +4,7 @@ A new file is written under a hidden name, as a "draft", and then renamed, so it
 all. Its writer holds a lock on a second file, the "claim", which shows that the draft is not abandoned.
 """
 
+import errno
 import os
 import sys
 import time
@@ -139,7 +140,7 @@ def publish(finished: str, path: str) -> None:
         os.link(finished, path)
     except (OSError, AttributeError):  # Either the name is taken, or the system has no hard links.
         if os.path.lexists(path):
-            raise FileExistsError(path) from None
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), path) from None
         Path(finished).rename(path)
     sync_folder(path)
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import lmdb
 import pytest
 
-from attnindex import Index, repair, restore
+from attnindex import Index, StoreError, repair, restore
 from attnindex.store import files, is_index_file
 from attnindex.store.lmdb import connection, locking
 from tests.support.storage import watching
@@ -50,6 +50,32 @@ def replace_file(request, toy_index, toy_path, tmp_path):
     fill(toy_index, [1, 2])
     toy_index.backup(tmp_path / "backup")
     return getattr(toy_index, request.param, lambda: restore(tmp_path / "backup", toy_path))
+
+
+@pytest.mark.parametrize(
+    ("function", "code"),
+    [("chown", errno.EINVAL), ("chmod", errno.ENOTSUP)],
+    ids=["an owner that the container cannot name", "a file system without modes"],
+)
+def test_an_owner_or_mode_that_cannot_be_copied_stops_no_write(
+    toy_index, toy_path, replace_file, monkeypatch, function, code
+):
+    def refuse(*_, **__):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(os, function, refuse)
+    Path(f"{toy_path}-lock").unlink(missing_ok=True)
+    fill(toy_index, [1, 3])
+    toy_index.remove("k3")
+    replace_file()
+    assert toy_index.keys() == ["k1", "k2"] and toy_index.check() == []
+
+
+def test_a_file_that_takes_the_name_of_a_draft_meanwhile_is_kept(toy_index, tmp_path):
+    fill(toy_index, [1])
+    with pytest.raises(StoreError, match="out: File exists"):
+        toy_index.export(tmp_path / "out", progress=lambda *_: (tmp_path / "out").write_text("theirs"))
+    assert (tmp_path / "out").read_text() == "theirs"
 
 
 def test_a_write_that_waited_is_not_lost_where_the_lock_ends_before_the_rename(

@@ -59,7 +59,8 @@ def lock_path(path: str) -> str:
 
 def copy_access(source: str, target: str) -> None:
     """Give `target` the permissions and the owner of `source`, as far as this user and file system allow."""
-    with suppress(PermissionError, FileNotFoundError):
+    # Besides EPERM, a file system may answer ENOTSUP, and a container EINVAL for an owner that it cannot map.
+    with suppress(OSError):
         status = Path(source).stat()
         Path(target).chmod(stat.S_IMODE(status.st_mode))
         if sys.platform != "win32":
