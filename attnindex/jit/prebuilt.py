@@ -119,8 +119,16 @@ def _load(package: str) -> ctypes.CDLL:
 
 @cache
 def bundled_code() -> ctypes.CDLL | None:
-    """Load the prebuilt library for its LMDB, which is usable even if the kernels are outdated."""
-    return _load(PREBUILT) if is_prebuilt() else None
+    """Load the prebuilt library for its LMDB, which is usable even if the kernels are outdated.
+
+    Return None if there is no library, or if it cannot be loaded and the lmdb package can take its place.
+    """
+    try:
+        return _load(PREBUILT) if is_prebuilt() else None
+    except UnusableLibraryError:
+        if find_spec("lmdb") is None:
+            raise
+        return None
 
 
 def digest(path: Path) -> int:

@@ -12,11 +12,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from attnindex.jit import Array1, f32, kernel, load_word, popcount, signatures
+from attnindex.jit import Array1, f32, kernel, load_word, popcount, prebuilt, signatures
 from attnindex.jit.kernels import Kernel
 from attnindex.jit.prebuilt import Library, UnusableLibraryError
 from attnindex.jit.signatures import checker
-from tests.support import sample_kernels
+from tests.support import sample_kernels, toy
 from tools.wheels import link
 from tools.wheels.export import export
 from tools.wheels.machine_code import object_file
@@ -237,6 +237,27 @@ def test_a_library_is_refused_beside_other_source(builder, built, tmp_path):
     (tmp_path / "sample_kernels.py").write_text(source.replace("[3, 5, 7]", "[3, 5, 8]"))
     with pytest.raises(UnusableLibraryError, match=r"sample_kernels.py is not the file"):
         builder.load(built, tmp_path)
+
+
+def test_a_library_is_refused_beside_other_weights(tmp_path, monkeypatch):
+    """Kernels have the fitted weights of a JSON file compiled in."""
+    (tmp_path / "weights.json").write_text("[1]")
+    (tmp_path / "refitted").mkdir()
+    (tmp_path / "refitted" / "manifest.py").write_text(manifest(tmp_path, {})[1])
+    (tmp_path / "weights.json").write_text("[2]")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(UnusableLibraryError, match=r"weights.json is not the file"):
+        Library("refitted", tmp_path)
+
+
+def test_the_lmdb_package_writes_where_the_library_cannot_be_loaded(toy_index, monkeypatch):
+    monkeypatch.setattr(prebuilt, "is_prebuilt", lambda: True)
+    monkeypatch.setattr(prebuilt, "PREBUILT", "tests.support")  # This package holds no library.
+    monkeypatch.setattr("attnindex.store.lmdb.engine.bundled_code", prebuilt.bundled_code.__wrapped__)
+    assert toy.fill(toy_index, [1]).added == ["k1"]
+    monkeypatch.setitem(sys.modules, "lmdb", None)
+    with pytest.raises(UnusableLibraryError, match="Reinstall"):
+        toy.fill(toy_index, [2])
 
 
 def test_a_library_serves_an_app_that_keeps_no_source(builder, built, tmp_path):

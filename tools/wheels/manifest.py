@@ -12,9 +12,10 @@ from attnindex.jit.prebuilt import digest
 def manifest(root: Path, kernels: dict[str, tuple[str, Any]]) -> tuple[int, str]:
     """Return the number that identifies this build, and the source of its manifest module.
 
-    A kernel can take a constant from any module, so the manifest covers every source file under `root`.
+    A kernel can take a constant from any module or JSON file of weights, so it covers all under `root`.
     """
-    sources = {path.relative_to(root).as_posix(): digest(path) for path in sorted(root.rglob("*.py"))}
+    paths = sorted([*root.rglob("*.py"), *root.rglob("*.json")])
+    sources = {path.relative_to(root).as_posix(): digest(path) for path in paths}
     build = xxh3_64_intdigest(repr((sources, kernels)).encode())
     values = {"BUILD": build, "SOURCES": sources, "KERNELS": kernels}
     lines = [f"{name} = {pprint.pformat(value, width=110)}\n" for name, value in values.items()]
