@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from attnindex.geometry.smoothing import halved, soften
+from attnindex.geometry.smoothing import halved, smoothed, soften
 
 
 def smooth(values, step=1):
@@ -17,6 +17,7 @@ def smooth(values, step=1):
 def test_softening_is_a_repeated_binomial_filter(shape):
     values = np.random.default_rng(0).random(shape, np.float32)
     np.testing.assert_allclose(soften(values, 2), smooth(smooth(values)), atol=1e-6)
+    np.testing.assert_allclose(smoothed(values, 3), smooth(values, 3), atol=1e-6)
 
 
 def test_halving_takes_the_means_of_blocks():

@@ -10,6 +10,7 @@ from attnindex.vision.network import mobilenet
 from attnindex.vision.network.convolution import (
     MAX_INT16,
     add_saturating,
+    add_upsampled,
     apply_lookup_table,
     convolve,
     convolve_depthwise,
@@ -90,6 +91,12 @@ def test_sums_of_maps_saturate(random):
     assert np.array_equal(
         add_saturating(first, second), (first.astype(int) + second).clip(-MAX_INT16, MAX_INT16)
     )
+
+
+def test_a_coarse_map_is_added_with_its_cells_repeated(random):
+    fine, coarse = (random.integers(-MAX_INT16, MAX_INT16, (*s, 9), np.int16) for s in [(5, 8), (3, 4)])
+    expected = fine.astype(int) + coarse.repeat(2, axis=0).repeat(2, axis=1)[:5]
+    assert np.array_equal(add_upsampled(fine, coarse), expected.clip(-MAX_INT16, MAX_INT16))
 
 
 def test_each_channel_looks_up_its_own_levels(random):
