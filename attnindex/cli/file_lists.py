@@ -13,6 +13,7 @@ import click
 CHUNK_BYTES = 1 << 16
 # In UTF-16 a zero byte follows each Latin letter, and so would end a name. The name "/" is the whole disk.
 _UTF16 = re.compile(rb"\A(\xff\xfe|\xfe\xff)|\0[^\0]\0[^\0]\0")
+_SEPARATORS = rb"\0", rb"[\r\n]"  # NUL comes first, since the names that it ends may hold line breaks.
 
 
 def read_file_list(path: str) -> Iterator[str]:
@@ -23,9 +24,7 @@ def read_file_list(path: str) -> Iterator[str]:
             rest += chunk
             if not separator and _UTF16.search(rest):
                 raise click.ClickException("the list of files is in UTF-16; save it as UTF-8")
-            separator = separator or (
-                rb"\0" if b"\0" in rest else rb"[\r\n]" if re.search(rb"[\r\n]", rest) else b""
-            )
+            separator = separator or next((each for each in _SEPARATORS if re.search(each, rest)), b"")
             *names, rest = re.split(separator, rest) if separator else [rest]
             yield from _decoded(names)
     yield from _decoded([rest])

@@ -7,7 +7,7 @@ from attnindex.jit import Array2, Out2, f32, helper, kernel
 
 @kernel
 def soften(values: Array2[f32], passes: int) -> Array2[f32]:
-    """Filter a map of any size by 1 2 1, so many times. Each adds a half to the blur's variance."""
+    """Filter a map of any size by 1 2 1 in one or more `passes`. Each adds 1/2 to the blur's variance."""
     out = smoothed(values, 1)
     for _ in range(passes - 1):
         out = smoothed(out, 1)

@@ -41,8 +41,7 @@ def encode_preview(picture: Picture, box: Box | None = None) -> bytes:
             return data
         if quality == MIN_QUALITY:
             side = side * 3 // 4
-        # The length falls more slowly than the quality. With this exponent, the second try nearly always
-        # fits.
+        # The length falls more slowly than the quality. This exponent makes nearly every second try fit.
         quality = max(int(quality * (max_bytes / len(data)) ** 1.4) - 2, MIN_QUALITY)
 
 

@@ -12,10 +12,8 @@ from attnindex.vision.keypoints.detail import is_coarse
 def keep_better_parts(record: Record, ours: Snapshot) -> Record:
     """If a record replaces the same image, keep the stored preview and description where better."""
     with suppress(DamagedIndexError):
-        if (entry := ours.lookup(record.key)) and (entry.digest, entry.box) == (
-            record.origin.digest,
-            record.box,
-        ):
+        entry = ours.lookup(record.key)
+        if entry and (entry.digest, entry.box) == (record.origin.digest, record.box):
             kept = ours.intact_record(ours.id_of(record.key))
             record = replace(record, preview=record.preview or kept.preview)
             if _description_rank(kept) > _description_rank(record):

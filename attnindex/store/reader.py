@@ -77,8 +77,7 @@ class Reader:
         commit = cached.commit.id if (cached := self._view) else 0
         while True:
             file.pin(commit)
-            # A commit that is still the last after it was pinned is safe, as no later writer can miss the
-            # pin.
+            # A commit that is still the last after it was pinned is safe: every later writer sees the pin.
             headers = read_headers(self.path, file.read)
             if headers[0].commit == commit:
                 break

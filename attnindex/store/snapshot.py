@@ -48,8 +48,7 @@ class SharedCaches:
 class Snapshot:
     """The content of an index at one moment.
 
-    Everything that it returns is a copy, except the blocks of `codes` and `postings`, which must not outlive
-    it.
+    It returns copies, except for the blocks of `codes` and `postings`, which must not outlive it.
 
     Attributes
     ----------

@@ -137,8 +137,7 @@ class Located(NamedTuple):
 class Tables:
     """Access to records that verifies their checksums. Tables that the file's `format` lacks read as empty.
 
-    Payloads are views of the memory map. They are valid until the read ends, or until a transaction's next
-    write.
+    Payloads are views of the memory map, valid until the read ends or until a transaction's next write.
     """
 
     def __init__(self, records: Records, format: int = FORMAT_VERSION) -> None:

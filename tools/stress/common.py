@@ -7,8 +7,8 @@ import click
 
 from tests.support import toy
 
-# A fork starts at once, with everything imported, so that the time goes into the store.
 FIRST_ID = 1000  # The first few adds then fill a segment of postings, and start to merge it.
+# A fork starts at once, with everything imported, so that the time goes into the store.
 PROCESSES = multiprocessing.get_context("fork")
 IMAGES_PER_COMMIT = 3  # A transaction adds this many images together.
 

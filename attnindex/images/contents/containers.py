@@ -171,9 +171,8 @@ def _read_pnm(name: str, data: bytes) -> Container:
     """Only one binary picture of 8 bits, with no comments, holds nothing beside its pixels."""
     found = Container()
     header = re.match(rb"P([56])\s+(\d+)\s+(\d+)\s+255\s", data)
-    if not header or len(data) > header.end() + int(header[2]) * int(header[3]) * (
-        3 if header[1] == b"6" else 1
-    ):
+    channels = 3 if data.startswith(b"P6") else 1
+    if not header or len(data) > header.end() + int(header[2]) * int(header[3]) * channels:
         found.attach("file", data)
     return found
 

@@ -181,8 +181,7 @@ class Eraser:
         """Zero the unused parts of the pages that the commit wrote, and bring the checkpoint up to date.
 
         `before` is the previous commit, and `checkpoint` is that commit's. `sensitive` is as in `Residue`.
-        Returns the checkpoint to pass to `erase_due_pages`, and the numbers of the pages that the commit
-        wrote.
+        Returns the checkpoint to pass to `erase_due_pages`, and the pages that the commit wrote.
         """
         commit = self._commit
         # LMDB takes the oldest records from the free list, and puts back the pages that it did not need.

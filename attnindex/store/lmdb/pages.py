@@ -220,8 +220,7 @@ class Pages:
         needed = self.run(value)
         if HEADER_PAGES <= needed.start < needed.stop <= self.count:
             own_number, kind, length = OVERFLOW_HEADER.unpack_from(self.map, needed.start * self.size)
-            if (own_number, kind) == (needed.start, OVERFLOW_PAGE) and len(
-                needed
-            ) <= length <= self.count - own_number:
+            is_header = (own_number, kind) == (needed.start, OVERFLOW_PAGE)
+            if is_header and len(needed) <= length <= self.count - own_number:
                 return range(own_number, own_number + length)
         return None

@@ -10,8 +10,7 @@ from attnindex.vision.attention.feature_maps import CHANNEL_COUNT, FEATURE_OF_MA
 from attnindex.vision.description import MAP_COUNT
 
 MIN_CONTRAST = 2e-3  # Contrast below half a grey level is rounding error, and is not stretched to full range.
-# Inhibition of return covers a disc whose radius is this share of the picture's longer side, as in Itti et
-# al.
+# Inhibition of return covers a disc whose radius is this share of the longer side, as in Itti et al.
 FOCUS_RADIUS = 1 / 12
 
 

@@ -1,8 +1,8 @@
 """The detail picture: a small grey copy of the keypoints' window, against which an alignment is checked.
 
 It is coded much as a JPEG is, by the cosine transform of 8 x 8 blocks, but needs no image library, which a
-browser lacks, and has the same pixels on every processor. The roots of the grey levels are coded, which keeps
-the detail in the shadows. docs/format.md gives the layout.
+browser lacks, and has the same pixels on every processor. The square roots of the grey levels are coded,
+which keeps the detail in the shadows. docs/format.md gives the layout.
 """
 
 import math
@@ -20,9 +20,9 @@ from attnindex.images import PREVIEW_SIDE, decode, read
 from attnindex.jit import Array2, Array3, f32, helper, i8, kernel, u8
 
 MAX_PIXELS = 240 * 180  # The area is limited and not the sides, so that a long receipt keeps its lines apart.
-PAGE_BYTES = 4072  # A record fills one page of the store,
-MAX_BYTES = 8168  # or two,
-MAX_PAGE_STEP = 14  # if one would need a coarser quantisation step than this, which wipes out faint print.
+PAGE_BYTES = 4072  # A record of this size fills one page of the store.
+MAX_BYTES = 8168  # A record of this size fills two pages.
+MAX_PAGE_STEP = 14  # A record gets two pages if one needs a coarser quantisation step, which wipes out print.
 BLOCK = 8  # The side of a block of the cosine transform.
 MAX_BLOCKS = 255  # A side has at most this many blocks.
 MIN_STEP = 8  # With this quantisation step, every coefficient fits a byte.

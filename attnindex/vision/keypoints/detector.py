@@ -26,8 +26,7 @@ SIGMAS = (BASE_SIGMA * 2 ** (np.arange(96) / (LEVELS_PER_OCTAVE * STEPS_PER_LEVE
 
 _GAMMA_TABLE = ((np.arange(256) / 255) ** GAMMA).astype(f32)
 _LEVEL_SIGMAS = BASE_SIGMA * 2 ** (np.arange(LEVELS_PER_OCTAVE + 1) / LEVELS_PER_OCTAVE)
-# Scale normalisation makes the responses of all levels comparable. Finite differences add a variance of about
-# 1/4.
+# Scale normalisation makes all levels' responses comparable. Finite differences add a variance of about 1/4.
 _SCALE_NORMALISATION = ((_LEVEL_SIGMAS**2 + 0.25) ** 2).astype(f32)
 
 # Each level has a Gaussian filter that makes it from the level before. Only the centre and one side are kept.

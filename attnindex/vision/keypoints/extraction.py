@@ -28,8 +28,7 @@ from attnindex.vision.keypoints.thumbnail import thumbnail
 
 SIZE_POWER = 0.55  # Large keypoints survive blur and distance, so a peak's score grows with its scale.
 ATTENTION_GAIN = 1.0  # A fully attended peak gains this share of its score, so a small object keeps some.
-# Keypoints are spread over a grid of buckets. The score of a bucket's n-th best peak is divided by n to this
-# power.
+# Keypoints are spread over a grid of buckets: a bucket's n-th best score is divided by n to this power.
 CROWDING_POWER = 0.35
 BUCKET_SIDE = 56  # The side of a bucket, in pixels.
 MIN_BACKDROP_GREY = 240  # A margin that is all this light is a studio backdrop, and no part of the object.
@@ -117,6 +116,7 @@ def find_keypoints(
     if ignore:
         colours[~_resize_nearest(allowed[rows, columns], colours.shape)] = UNKNOWN_COLOUR
     zoom = MAX_DETAIL_ENLARGEMENT * max(picture.pixels.shape[:2]) / options.side
+    shown = grey[rows, columns]
     keypoints = Keypoints(
         window=window,
         size=size,
@@ -125,9 +125,7 @@ def find_keypoints(
         colours=colours,
         attention=weights,
         brightest=brightest,
-        grey=grey[rows, columns]
-        if zoom >= 1
-        else shrink(grey[rows, columns], fit(size, math.ceil(zoom * max(size)))),
+        grey=shown if zoom >= 1 else shrink(shown, fit(size, math.ceil(zoom * max(size)))),
     )
     return keypoints, margins
 

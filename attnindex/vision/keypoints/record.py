@@ -58,8 +58,7 @@ class Keypoints:
     colours, attention
         The thumbnail: a grid of RGB565 colours, and a grid of how much each cell is attended, as uint8.
     brightest
-        The value, out of 255, that a channel's highest level stands for. A dark picture's colours are
-        stretched.
+        The value, out of 255, that a channel's highest level stands for. Dark colours are thus stretched.
     background
         For a picture that is partly transparent, the grey level that it was laid on. Its `attention` is then
         its alpha.

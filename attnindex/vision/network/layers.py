@@ -9,8 +9,7 @@ from attnindex.jit import as_panels, f32, i16
 from attnindex.vision.network.convolution import MAX_INT16, convolve, convolve_depthwise
 
 ACTIVATION_SCALE = 256  # At this fixed-point scale, activations saturate at 128. Photos reach about 50.
-# An output's absolute weights sum to at most this. After rounding the sum is still below 2**16, so no int32
-# overflows.
+# An output's absolute weights sum to at most this, and after rounding to below 2**16, so no int32 overflows.
 MAX_WEIGHT_SUM = 65_000
 
 
