@@ -19,7 +19,7 @@ from attnindex.presets.table import load_describer, load_matcher
 from attnindex.search.batch import Batch
 from attnindex.search.budget import DEFAULT_OPTIONS
 from attnindex.search.filters import Filter
-from attnindex.search.options import CompareOptions, Selection
+from attnindex.search.options import Selection
 from attnindex.search.retrieval import Search
 from attnindex.search.scoring import Scorer
 from attnindex.search.verification import Verifier
@@ -35,7 +35,7 @@ from attnindex.vision.regions.packing import pack_regions
 from bench.speed.variations import typical_jpegs
 
 PRESET = load_describer("default")
-MATCHER = load_matcher("default", CompareOptions())
+MATCHER = load_matcher("default")
 KEYS = map(str, count())
 
 

@@ -11,7 +11,6 @@ import sqlite_vec
 from attnindex import Index
 from attnindex.presets.table import load_matcher
 from attnindex.search.batch import Batch
-from attnindex.search.options import CompareOptions
 from attnindex.vision.description import ATTENDED
 from bench.speed.searching import WIDTH, Asked, K
 from bench.speed.timing import race, seconds
@@ -20,7 +19,7 @@ from bench.speed.timing import race, seconds
 def measure(path: Path, scratch: Path, asked: Sequence[Asked]) -> None:
     """Search one vector an image: its attended region's, padded to the width of the flat index."""
     with Index.open(path, readonly=True) as index, index._reading() as (snapshot, preset):
-        space, ids = load_matcher(preset.name, CompareOptions()).space(snapshot), snapshot.ids()
+        space, ids = load_matcher(preset.name).space(snapshot), snapshot.ids()
         batches = [Batch.load(snapshot, part) for part in np.array_split(ids, len(ids) // 1000 + 1)]
         batches += [Batch.of(query.description) for query, _ in asked]
         vectors = np.concatenate([space.vectors(batch)[batch.offsets[:-1] + ATTENDED] for batch in batches])

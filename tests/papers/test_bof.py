@@ -17,7 +17,6 @@ from attnindex.papers.li.saliency import (
     regions_by_area,
 )
 from attnindex.presets.table import load_describer, load_matcher
-from attnindex.search.options import CompareOptions
 from attnindex.store import Store
 from attnindex.vision.description import ATTENDED
 from attnindex.vision.descriptors.simhash import WORDS_PER_REGION
@@ -125,7 +124,7 @@ def test_the_codebook_follows_the_collection_whatever_its_history(index, tmp_pat
 def test_the_codebook_is_learnt_again_only_if_its_sample_changes(tmp_path):
     def codebook():
         with store.reading() as snapshot:
-            return load_matcher("bof", CompareOptions()).space(snapshot)
+            return load_matcher("bof").space(snapshot)
 
     path = tmp_path / "i.attn"
     with Index.open(path, preset="bof") as index, closing(Store(path, readonly=True)) as store:
