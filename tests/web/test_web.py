@@ -247,21 +247,27 @@ def test_groups_are_kept_until_the_index_changes(tmp_path):
     assert calls == [1, 1]
 
 
-@pytest.mark.slow
-def test_slow_work_reports_progress_runs_alone_and_outlasts_a_change(index):
-    runner, release = tasks.BackgroundTasks(index), threading.Event()
+def test_slow_work_reports_progress_runs_alone_and_outlasts_a_change(index, monkeypatch):
+    runner, begun, release = tasks.BackgroundTasks(index), threading.Event(), threading.Event()
 
     def slow(progress):
         progress(1, 4)
+        begun.set()
         release.wait()
         return "slow"
 
-    for name, work, fraction in ("slow", slow, 0.25), ("quick", lambda _: "quick", None):
+    def fraction_done(name, work):
         with pytest.raises(tasks.TaskUnfinished) as unfinished:
             runner.result(name, work)
-        assert unfinished.value.fraction == fraction
+        return unfinished.value.fraction
+
+    monkeypatch.setattr(tasks, "MAX_WAIT_SECONDS", 0.1)
+    fraction_done("slow", slow)
+    assert begun.wait(60)
+    assert fraction_done("slow", slow) == 0.25 and fraction_done("quick", lambda _: "quick") is None
     index.remove("cat")
     release.set()
+    monkeypatch.setattr(tasks, "MAX_WAIT_SECONDS", 60)  # On a busy machine, even quick work takes a while.
     assert runner.result("quick", lambda _: "quick") == "quick"
     assert runner.result("slow", lambda _: "again") == "slow"
     assert runner.result("slow", lambda _: "again") == "again"
