@@ -17,7 +17,7 @@ sys.modules.update(dict.fromkeys(["cv2", "scipy", "skimage", "sklearn"]))
 from attnindex import Error, Index, find_regions, locate, saliency_map
 
 with Index.open("a.attn") as index:
-    keys = index.add_many({str(n): f"{n}.png" for n in range(6)}).added
+    assert not index.add_many({str(n): f"{n}.png" for n in range(6)}).failed
     marks = {"relevant": ["2"], "irrelevant": ["1"]}
     for options in {}, {"box": (9, 9, 300, 230)}, {"ignore": [(0, 0, 9, 9)]}, {"focus": "scene"}, marks:
         assert "0" in [hit.key for hit in index.query("0.png", 2, **options)]
