@@ -38,16 +38,15 @@ def against_phash(scratch: Path, files: Sequence[Path]) -> None:
 
 def against_sift(files: Sequence[Path]) -> None:
     """Give both the same grey picture, and ask for as many keypoints as are stored."""
-    preset, sift = load_describer("default"), cv2.SIFT_create(STORED_EXTRACTION.points)
+    side, limit = STORED_EXTRACTION.side, STORED_EXTRACTION.max_keypoints
+    preset, sift = load_describer("default"), cv2.SIFT_create(limit)
     pictures = [decode(read(file), preset.side) for file in files]
     ours, theirs = race(
         [(picture, preset.segment(picture)) for picture in pictures],
         lambda seen: find_keypoints(seen[0], seen[1].pixels, seen[1].weights, STORED_EXTRACTION),
-        lambda seen: sift.detectAndCompute(resize_to_grey(seen[0].pixels, STORED_EXTRACTION.side), None),
+        lambda seen: sift.detectAndCompute(resize_to_grey(seen[0].pixels, side), None),
     )
-    report(
-        f"{STORED_EXTRACTION.points} keypoints at {STORED_EXTRACTION.side} px", ours, "OpenCV's SIFT", theirs
-    )
+    report(f"{limit} keypoints at {side} px", ours, "OpenCV's SIFT", theirs)
 
 
 def workers(scratch: Path, files: Sequence[Path]) -> None:
