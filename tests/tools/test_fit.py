@@ -107,7 +107,7 @@ def test_pairs_of_real_photos_have_a_changed_strip_or_none():
 
 
 @pytest.mark.slow
-def test_the_trained_change_network_runs_in_the_kernels_as_it_does_in_pytorch(tmp_path):
+def test_the_trained_change_network_runs_in_the_kernels_as_it_does_in_pytorch(tmp_path, monkeypatch):
     torch = pytest.importorskip("torch", reason="needs the neural extra")
     from tools.fitting import change
 
@@ -121,6 +121,8 @@ def test_the_trained_change_network_runs_in_the_kernels_as_it_does_in_pytorch(tm
     def loss(network):
         return change.loss_of(network(torch.from_numpy(inputs)), torch.from_numpy(classes).long()).item()
 
+    monkeypatch.setattr(change, "BATCH_PIXELS", inputs[..., 0].size)  # A full batch has ten times the pairs.
+    torch.manual_seed(0)  # It decides the first weights and the batches.
     change.train(network := change.Trainee(), [(inputs, classes)], 25, change.LEARNING_RATE)
     assert loss(network) < 0.7 * loss(change.Trainee())
     packed = network.packed()
