@@ -4,11 +4,19 @@ import zlib
 
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw, ImageFilter
 from scipy import fft
 from skimage import data
 
 from attnindex.geometry.frozen.maps import average_map
-from attnindex.vision.keypoints.detail import MAX_BYTES, decode_detail, encode_detail, is_coarse
+from attnindex.vision.keypoints.detail import (
+    MAX_BYTES,
+    MAX_PAPER_STEP,
+    PAGE_BYTES,
+    decode_detail,
+    encode_detail,
+    is_coarse,
+)
 
 
 def test_a_detail_picture_decodes_as_documented():
@@ -31,6 +39,14 @@ def test_noise_of_any_shape_fits_the_record(shape):
     noise = np.random.default_rng(0).integers(0, 2, shape).astype(np.uint8) * 255
     assert len(stored := encode_detail(noise)) <= MAX_BYTES
     assert decode_detail(stored).grey.mean() == pytest.approx(noise.mean(), abs=30)
+
+
+def test_a_sheet_of_fine_print_gets_the_second_page_that_keeps_it_legible():
+    sheet = Image.new("L", (300, 560), 255)
+    for top in range(10, 540, 45):
+        ImageDraw.Draw(sheet).text((10, top), f"Item {top} of this sale {top * 7919:30}", 40, font_size=12)
+    record = encode_detail(np.asarray(sheet.filter(ImageFilter.GaussianBlur(0.5))))
+    assert len(record) > PAGE_BYTES and record[6] <= MAX_PAPER_STEP
 
 
 def test_a_transparent_picture_can_be_laid_on_another_ground():

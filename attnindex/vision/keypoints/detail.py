@@ -23,6 +23,8 @@ MAX_PIXELS = 240 * 180  # The area is limited and not the sides, so that a long 
 PAGE_BYTES = 4072  # A record of this size fills one page of the store.
 MAX_BYTES = 8168  # A record of this size fills two pages.
 MAX_PAGE_STEP = 14  # A record gets two pages if one needs a coarser quantisation step, which wipes out print.
+PAPER_ROOT = 0.9  # With a mean root above this share of white's, a picture is of paper,
+MAX_PAPER_STEP = 10  # and has this limit. A step spans the most grey levels there, and the print is finest.
 BLOCK = 8  # The side of a block of the cosine transform.
 MAX_BLOCKS = 255  # A side has at most this many blocks.
 MIN_STEP = 8  # With this quantisation step, every coefficient fits a byte.
@@ -73,7 +75,8 @@ def encode_detail(
         grey = _ink(grey, alpha / f32(255), background)
         opacity = _encode_plane(_coefficients(alpha), max_bytes // 2)
     planes, used = _coefficients(grey), _HEADER.size + len(opacity)
-    if used < PAGE_BYTES // 2 and _likely_step(planes, PAGE_BYTES - used) <= MAX_PAGE_STEP:
+    max_step = MAX_PAPER_STEP if planes[0].mean(dtype=float) > PAPER_ROOT * BLOCK * 255 else MAX_PAGE_STEP
+    if used < PAGE_BYTES // 2 and _likely_step(planes, PAGE_BYTES - used) <= max_step:
         max_bytes = min(max_bytes, PAGE_BYTES)
     return _HEADER.pack(background, len(opacity)) + opacity + _encode_plane(planes, max_bytes - used)
 
