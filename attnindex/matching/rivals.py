@@ -6,9 +6,10 @@ differ. A rival that agrees better there takes the lead. Pictures that show the 
 """
 
 import math
-from collections.abc import Callable, Hashable, MutableMapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ MIN_CONTESTED_LOG_ODDS = -2.2  # A less likely picture leads no place, and needs
 MIN_SHARED_INLIERS = 0.5
 MIN_CONTENDER_INLIERS = 0.2  # A contender has this share of the inliers of the picture that it faces.
 MAX_SCREENED = 8  # If none of this many strongest contenders is a leader's rival, the rest are not tried.
+NUM_ALWAYS_SCREENED = 4  # After this many contenders, a leader is compared only with those
+MIN_LATE_INLIERS = 0.5  # that have this share of its inliers. Weaker ones all but never change its verdict.
 MAX_LEADERS = 3  # The lead changes hands less often than this.
 RIVALRY_RAMP = (-1.0, 0.5), (0, 1)  # Over these log-odds of showing two things, pictures become rivals.
 MAX_CACHED_PAIRS = 256  # Each takes up to 50 KB.
@@ -133,11 +136,11 @@ class Rivals:
 
     def settled(self, contender: Contender) -> Verdict:
         """Return a contender's verdict, with a confidence that allows for its rivals."""
-        verdict, around = contender.checked, self._around(contender)
+        verdict = contender.checked
         if verdict.log_odds < MIN_CONTESTED_LOG_ODDS or verdict.overlay is None:
             # It is too unlikely to be worth a contest, and gets a share of what the leader leaves.
-            led = self._led_place(around)
-            left = (1 - min(led.total, 1)) / len(around) if led else 1
+            led = self._led_place(contender)
+            left = (1 - min(led.total, 1)) / len(list(self._around(contender))) if led else 1
             return (
                 verdict
                 if verdict.confidence <= left
@@ -145,7 +148,7 @@ class Rivals:
             )
         first = next(
             each
-            for each in around
+            for each in self._around(contender)
             if each is contender or (each.may_lead() and self._comparable(each, contender))
         )
         place = self._place_of(first)
@@ -170,18 +173,18 @@ class Rivals:
 
     def leading_rival(self, contender: Contender) -> Rival | None:
         """Return the leader of a contender's place, if that is its rival, however unlikely the contender."""
-        led = self._led_place(self._around(contender)) if contender.checked.overlay else None
+        led = self._led_place(contender) if contender.checked.overlay else None
         contest = led and self._contest(led.leader, contender)
         return _rival(contender, led.leader, contest) if led and contest else None
 
-    def _led_place(self, around: Sequence[Contender]) -> _Place | None:
-        """Return the outcome on the place of these contenders, if one of the strongest may lead it."""
-        first = next((each for each in around[:MAX_SCREENED] if each.may_lead()), None)
+    def _led_place(self, contender: Contender) -> _Place | None:
+        """Return the outcome on a contender's place, if one of the strongest there may lead it."""
+        first = next(filter(Contender.may_lead, islice(self._around(contender), MAX_SCREENED)), None)
         return self._place_of(first) if first else None
 
-    def _around(self, contender: Contender) -> list[Contender]:
-        """Return the contenders on a contender's place, the strongest first."""
-        return [each for each in self._contenders if each is contender or contender.faces(each)]
+    def _around(self, contender: Contender) -> Iterator[Contender]:
+        """Yield the contenders on a contender's place, the strongest first."""
+        return (each for each in self._contenders if each is contender or contender.faces(each))
 
     def _place_of(self, first: Contender) -> _Place:
         """Return the outcome on the place that `first` leads at the start."""
@@ -203,7 +206,8 @@ class Rivals:
         for each in self._around(leader):
             if each is leader or _same_group(leader, each):
                 continue
-            if tried == MAX_SCREENED and not place.contests:
+            is_weak = each.aligned.inlier_score < MIN_LATE_INLIERS * leader.aligned.inlier_score
+            if (tried >= NUM_ALWAYS_SCREENED and is_weak) or (tried == MAX_SCREENED and not place.contests):
                 break
             tried += 1
             if contest := self._contest(leader, each):

@@ -122,7 +122,7 @@ class Verdict:
     def stored(self) -> Keypoints:
         return Keypoints.decode(self.payload)
 
-    @property
+    @cached_property
     def pose(self) -> np.ndarray:
         """The homography from fractions of the stored window to fractions of the query's."""
         return scaling(np.divide(1, self.query.size)) @ self.homography @ scaling(self.stored.size)

@@ -26,7 +26,7 @@ from attnindex.search.retrieval import Search
 from attnindex.search.scoring import Scorer
 from attnindex.store import Entry
 
-NUM_RANKED = 8  # The search verifies enough images to rank this many.
+NUM_RANKED = 8  # Unless it is sure, the search verifies enough images to rank this many.
 MIN_THINGS = 5  # At least this many of the best things are weighed against each other.
 MIN_LIKELY_CHANCE = 0.75  # A thing with this chance is likely.
 MIN_AMBIGUOUS_CHANCE = 0.5  # Several things that share this chance make the answer ambiguous,
@@ -66,7 +66,8 @@ class Identification:
 
     def __init__(self, scorer: Scorer, allowed: Filter, group_by: Hashable | None) -> None:
         self._scorer, self._allowed, self._snapshot = scorer, allowed, allowed.snapshot
-        self._scores, self._verdicts = Search(scorer, allowed, group_by=group_by).examine(NUM_RANKED)
+        search = Search(scorer, allowed, group_by=group_by)
+        self._scores, self._verdicts = search.examine(NUM_RANKED, until_sure=True)
         self._entries: dict[int, Entry] = {}
         count = NUM_RANKED
         self.things = self._grouped(count, group_by)

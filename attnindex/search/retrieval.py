@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from attnindex.matching.confidence import MIN_VERIFIED_CONFIDENCE
+from attnindex.matching.confidence import MIN_VERIFIED_CONFIDENCE, MIN_VERIFIED_LOG_ODDS
 from attnindex.matching.verdict import Verdict
 from attnindex.matching.weights import sigmoid
 from attnindex.results import Hit
@@ -56,11 +56,17 @@ class Search:
             allowed = allowed.without_groups(wanted.group_by, wanted.first_of_each_group(hits))
         return sorted(chosen, key=lambda hit: (-hit.score, hit.key))[: wanted.k]
 
-    def examine(self, k: int) -> tuple[Scores, dict[int, Verdict]]:
-        """Return the scores, and the verdicts that bear on the best `k` images or on a verified one."""
+    def examine(self, k: int, *, until_sure: bool = False) -> tuple[Scores, dict[int, Verdict]]:
+        """Return the scores, and the verdicts that bear on the best `k` images or on a verified one.
+
+        With `until_sure`, a verified image spares the checks of all but the images of other groups.
+        """
         budget = self._budget(self._allowed, k, until_verified=True)
         scores, voted = self._propose(self._allowed, budget)
-        return self._verify(scores, self._align(scores, voted, budget), Selection(k), budget)[:2]
+        upper_bounds = self._align(scores, voted, budget)
+        if until_sure and (sure := self._verify_groups(scores, upper_bounds, budget)):
+            return sure
+        return self._verify(scores, upper_bounds, Selection(k), budget)[:2]
 
     def verdict_on(self, image_id: int) -> Verdict | None:
         """Return the verdict that a search for ten hits gives one image, among the rivals that it finds."""
@@ -135,6 +141,23 @@ class Search:
             confidences[due] = [found[image_id].confidence for image_id in scores.ids[due].tolist()]
             scores, unchecked = self._ranker.lift(scores, found, self.verifier), unchecked & ~due
             verdicts, spare_checks = verdicts | found, spare_checks - int(is_full) * len(found)
+
+    def _verify_groups(
+        self, scores: Scores, upper_bounds: np.ndarray, budget: Budget
+    ) -> tuple[Scores, dict[int, Verdict]] | None:
+        """Verify one image for each group in view, or one that has no group. Return None if none is."""
+        verdicts, groups, one = dict[int, Verdict](), set[Hashable](), budget._replace(k=1)
+        is_open = upper_bounds >= MIN_VERIFIED_LOG_ODDS
+        while is_open.any() and None not in groups and len(groups) < budget.k:
+            bounds = np.where(is_open, upper_bounds, -np.inf)
+            scores, found, _ = self._verify(scores, bounds, Selection(1, verified=True), one)
+            verdicts |= found
+            groups |= {self.verifier.group(image_id) for image_id in found if found[image_id].verified}
+            is_open[is_open] = [
+                image_id not in found and self.verifier.group(image_id) not in groups
+                for image_id in scores.ids[is_open].tolist()
+            ]
+        return (scores, verdicts) if groups else None
 
     def _rank(
         self, scores: Scores, verdicts: Mapping[int, Verdict], leading: np.ndarray, k: int

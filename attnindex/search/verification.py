@@ -116,19 +116,24 @@ class Verifier:
 
     def best(self, ids: np.ndarray) -> dict[int, Verdict]:
         """Return the best verdict on each of these images that has one, by id."""
+        return {image_id: self._best_of(image_id)[1] for image_id in self.aligning(ids).tolist()}
 
-        def rank(found: tuple[int, Verdict]) -> tuple[bool, float, float]:
-            return found[1].verified, lift_of(found[1], self.snapshot.count), found[1].log_odds
-
-        return dict(sorted(self.verdicts(ids), key=rank))
+    def group(self, image_id: int) -> Hashable:
+        """Return the group of an image that has an alignment, or None."""
+        return self._aligned[image_id][0].fetch_group()
 
     def explained(self, image_id: int) -> Verdict | None:
         """Return one image's best verdict, with its rival even if it was too unlikely for a contest."""
-        verdict = self.best(np.array([image_id])).get(image_id)
-        if verdict is None or verdict.rival:
-            return verdict
-        own = next(each for each in self._aligned[image_id] if each.aligned.inliers is verdict.inliers)
-        return replace(verdict, rival=self._rivals.leading_rival(own))
+        if not len(self.aligning(np.array([image_id]))):
+            return None
+        contender, verdict = self._best_of(image_id)
+        return verdict if verdict.rival else replace(verdict, rival=self._rivals.leading_rival(contender))
+
+    def _best_of(self, image_id: int) -> tuple[Contender, Verdict]:
+        def rank(found: tuple[Contender, Verdict]) -> tuple[bool, float, float]:
+            return found[1].verified, lift_of(found[1], self.snapshot.count), found[1].log_odds
+
+        return max(((each, self._rivals.settled(each)) for each in self._aligned[image_id]), key=rank)
 
     def _contenders(self, image_id: int, verdicts: list[Verdict]) -> list[Contender]:
         assert self._judge

@@ -12,7 +12,7 @@ from attnindex.images import read
 from attnindex.presets.table import load_describer, load_matcher
 from attnindex.search.budget import DEFAULT_OPTIONS, SearchOptions
 from attnindex.search.filters import Filter
-from attnindex.search.options import CompareOptions, Selection
+from attnindex.search.options import Selection
 from attnindex.search.retrieval import Search
 from attnindex.search.scoring import Scorer
 from attnindex.search.verification import Verifier
@@ -38,7 +38,7 @@ MAX_WORK = {
     "many": {"votes": (1200, 1200), "scored": (1500, 3000), "aligned": (600, 600)},
 }
 DESCRIBER = load_describer("default")
-MATCHER = load_matcher("default", CompareOptions())
+MATCHER = load_matcher("default")
 
 
 def view(number, zoom=1.0, blur=0.0):
@@ -142,8 +142,8 @@ def figures(tmp_path_factory):
             exact = {
                 kind: [Trial(snapshot).keys(query, DEFAULT_OPTIONS, wanted, exact=True) for query in queries]
                 for kind, (queries, wanted) in kinds.items()
+                if kind != "faint"
             }
-
             exact["faint"] = [[f"{n}"] for n in range(40)]
 
             def measure(options):

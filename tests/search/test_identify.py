@@ -47,11 +47,13 @@ def test_photos_of_one_thing_are_one_candidate(index):
     assert index.identify(view(cover(0))).status == "sure", "pictures that agree are no rivals"
 
 
-def test_two_things_with_one_picture_cannot_be_told_apart(tmp_path):
+@pytest.mark.parametrize("views", [1, 14])
+def test_two_things_with_one_picture_cannot_be_told_apart(tmp_path, views):
     with Index.open(tmp_path / "i.attn") as index:
-        index.add_many((size, cover(0), {"thing": size}) for size in ("large", "small"))
+        index.add_many((f"large {n}", cover(0), {"thing": "large"}) for n in range(views))
+        index.add(cover(0).reduce(2), "small", {"thing": "small"})
         answer = index.identify(view(cover(0)), group_by="thing")
-    assert (answer.status, answer.hit, things(answer)) == ("ambiguous", None, ["large", "small"])
+    assert (answer.status, answer.hit, sorted(things(answer))) == ("ambiguous", None, ["large", "small"])
     assert 0.35 <= answer.confidence <= 0.5
 
 
