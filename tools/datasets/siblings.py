@@ -1,4 +1,4 @@
-"""Synthetic series of things that share a design: cards, documents, signs, packets, editions and logos.
+"""Synthetic series of things that share a design: such as cards, documents, packets and logos.
 
 Each kind is a function of a `Studio` and two generators. `style` starts alike for a whole series, and decides
 what its members share. `own` decides what tells one from the next.
@@ -108,6 +108,24 @@ def document(studio: Studio, style: Random, own: Random) -> Image.Image:
         x, y = own.uniform(0.3, 0.7, 2) * page.size
         draw.rectangle((x - 90, y - 45, x + 90, y + 45), outline=(stamp := colour(style, 0, 200)), width=4)
         draw.text((x, y), words(style, 1).upper()[:5], stamp, studio.font(style, 48), "mm")
+    return page
+
+
+def form(studio: Studio, style: Random, own: Random) -> Image.Image:
+    """A ticket or an invoice: fixed words, and small figures of which only some are its own."""
+    width, height = ((500, style.integers(800, 1300)), (700, 990), (900, 560))[style.integers(3)]
+    page, size = Image.new("RGB", (width, int(height)), colour(style, 244)), style.uniform(16, 28)
+    draw, ink, filled = ImageDraw.Draw(page), (int(style.integers(0, 90)),) * 3, style.uniform(0.2, 0.7)
+    text, figures = studio.font(style, size), studio.font(style, size * style.uniform(0.7, 1))
+    draw.text((width / 2, 50), words(style, 2).upper(), ink, studio.font(style, 1.5 * size), "mm")
+    column, ruled = style.uniform(0.7, 0.95) * width, style.random() < 0.3
+    for row, top in enumerate(range(110, height - 50, int(size * style.uniform(1.6, 3.2)))):
+        draw.text((30, top), words(style, style.integers(1, 4)).capitalize(), ink, text)
+        digits, stem = style.integers(2, 6), style.integers(10 ** style.integers(1, 4))
+        number = (own if row == 1 or style.random() < filled else style).integers(10**digits)
+        draw.text((column, top), f"{stem}{style.choice(list('./-'))}{number:0{digits}}", ink, figures, "ra")
+        if ruled:
+            draw.line((20, top - 6, width - 20, top - 6), ink)
     return page
 
 
@@ -236,5 +254,5 @@ def with_patch(picture: Image.Image, other: Image.Image, random: Random) -> Imag
 
 
 KINDS: dict[str, Callable[[Studio, Random, Random], Image.Image]] = {
-    kind.__name__: kind for kind in (card, document, sign, packet, watermarked, edition, logo, numbered)
+    kind.__name__: kind for kind in (card, document, sign, packet, watermarked, edition, logo, numbered, form)
 }

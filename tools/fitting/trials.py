@@ -61,7 +61,7 @@ CARPET = Shot("on a carpet, synthetic", photograph_on_carpet, ROUTES)  # The sto
 # The kinds of synthetic series that are taken in each way.
 SHOTS = {
     CASUAL: KINDS,
-    CAREFUL: ("edition", "numbered", "document"),
+    CAREFUL: ("edition", "numbered", "document", "form"),
     SMALL: ("card", "packet"),
     CARPET: ("packet",),
 }
@@ -255,7 +255,7 @@ def synthetic(kind: str, studio: Studio, grounds: Studio, count: int, shot: Shot
             stored.append(store(reframed(things[1], random), labels[1]))
         for thing, label in zip(things, labels, strict=True):
             is_scan = thing.mode == "RGB" and random.random() < (
-                0.5 if kind in ("document", "watermarked") else 0.15
+                0.5 if kind in ("document", "form", "watermarked") else 0.15
             )
             photo = scanned(thing) if is_scan else photographed(thing)
             trial = ask(f"{kind}, {shot.name}", photo, [label], stored, route=random.choice(shot.routes))

@@ -42,7 +42,7 @@ CLAIMED = 0.9  # The report says how often a confidence of this much is right.
 SIZES = {
     "geometry": (4, 2, 1),
     "thumbnail": (8, 2, 1),
-    "detail": (12, 4, 0.2),
+    "detail": (12, 8, 0.15),
     "rivals": (6, 4, 0.5),
     "contest": (6, 4, 0.5),
 }
