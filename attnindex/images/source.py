@@ -81,7 +81,7 @@ class Source:
 
     @cached_property
     def digest(self) -> bytes:
-        """The content's hash, the same for a path, its bytes and its file object. A query never needs it."""
+        """The content's hash, the same for a path, its bytes and its file object."""
         # Most processors have instructions for SHA-256, which makes it hashlib's fastest.
         if not isinstance(raster := self.content, Raster):
             return hashlib.sha256(raster).digest()[:DIGEST_BYTES]

@@ -15,8 +15,10 @@ from attnindex.matching.flow import HALF_CELL, refine_flow
 CELL_SIDE = 2 * HALF_CELL
 MIN_CELLS = 3  # Along each side.
 MAX_ENLARGEMENT = 1.15  # The pictures are compared at a size that enlarges the query by no more than this.
-# Bilinear sampling blurs. With this many of the query's pixels to each, it is as sharp as a stored picture.
-OVERSAMPLING = 2.5
+# A query with this many pixels to each of the overlay's is sampled at twice the size and averaged, as a stored
+# picture was. Single samples would alias its fine print, which then looks changed. A smaller one would blur.
+MIN_SUPERSAMPLED_RATIO = 2.0
+OVERSAMPLING = 1.5  # Bilinear sampling blurs, so each of those samples takes this many of the query's pixels.
 
 
 class Overlay(NamedTuple):
@@ -82,7 +84,13 @@ def overlay(
 
     flow = refine_flow(halved(stored), warped(flow, HALF_CELL), _seen(homography.ravel(), flow, known), flow)
     seen = _seen(homography.ravel(), flow, known)
-    return Overlay(stored, warped(flow, CELL_SIDE, OVERSAMPLING), seen, homography, flow)
+    is_large = covered >= MIN_SUPERSAMPLED_RATIO * stored.size
+    laid = (
+        halved(warped(flow, 2 * CELL_SIDE, OVERSAMPLING))
+        if is_large
+        else warped(flow, CELL_SIDE, OVERSAMPLING)
+    )
+    return Overlay(stored, laid, seen, homography, flow)
 
 
 def resized(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -36,7 +36,8 @@ MAX_CACHED_PAIRS = 256  # Each takes up to 50 KB.
 class Contender:
     """One alignment of the stored picture `name`. Its detail and its group are fetched when they are needed.
 
-    Pictures of one group, other than None, are known to show one thing.
+    Pictures of one group, other than None, are known to show one thing. `is_source` says whether the
+    picture was stored from the very file that is the query.
     """
 
     name: Hashable
@@ -44,12 +45,19 @@ class Contender:
     judge: Judge
     fetch_detail: Callable[[], Detail | None]
     fetch_group: Callable[[], Hashable]
+    is_source: Callable[[], bool] = lambda: False
 
     @cached_property
     def checked(self) -> Verdict:
         """The verdict from this picture and the query alone."""
         detail = self.fetch_detail() if self.judge.needs_detail_check(self.aligned) else None
-        return self.judge.with_detail(self.aligned, detail) if detail else self.aligned
+        if not detail:
+            return self.aligned
+        verdict = self.judge.with_detail(self.aligned, detail)
+        # Print that is too fine to be read leaves a doubt, but not about a file and itself.
+        if verdict.is_in_place and self.is_source():
+            return replace(verdict, log_odds=self.judge.log_odds_upper_bound(self.aligned))
+        return verdict
 
     @cached_property
     def points(self) -> np.ndarray:

@@ -35,6 +35,7 @@ MAX_ALIGNMENTS = 4  # Hypotheses refined for each picture. A book needs one, but
 MIN_GEOMETRY_LOG_ODDS = -4.0  # Alignments with no more `geometry` than this are dropped.
 MIN_DETAIL_LOG_ODDS = -5.0  # Detail almost never rescues a pair with lower log-odds.
 MAX_TOUCHING_GAP = 0.03  # Boxes with a smaller gap than this share of the query's side count as meeting.
+MAX_IN_PLACE_GAP = 0.01  # Two keypoints with a smaller gap than this share of their images are at one place.
 # No light gives a stronger colour cast than this. A logo in another ink differs in nothing else.
 MAX_LIGHT_CAST = 0.85
 CAST_PENALTY = 20.0  # The log-odds that are taken off for each unit beyond it.
@@ -126,6 +127,15 @@ class Verdict:
     def pose(self) -> np.ndarray:
         """The homography from fractions of the stored window to fractions of the query's."""
         return scaling(np.divide(1, self.query.size)) @ self.homography @ scaling(self.stored.size)
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether the inliers lie at the same places of both whole images, as between two copies."""
+        ours, theirs = (
+            each.in_image(each.positions[rows], (1, 1))
+            for each, rows in zip((self.query, self.stored), self.inliers.T, strict=True)
+        )
+        return bool(abs(ours - theirs).mean() < MAX_IN_PLACE_GAP)
 
     def shares_place_with(self, other: "Verdict") -> bool:
         """Whether both rest on one part of the query: the boxes of their inliers there meet."""

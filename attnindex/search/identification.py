@@ -25,6 +25,7 @@ from attnindex.search.options import group_of
 from attnindex.search.retrieval import Search
 from attnindex.search.scoring import Scorer
 from attnindex.store import Entry
+from attnindex.vision.description import ATTENDED
 
 NUM_RANKED = 8  # Unless it is sure, the search verifies enough images to rank this many.
 MIN_THINGS = 5  # At least this many of the best things are weighed against each other.
@@ -39,6 +40,8 @@ CHANCE_FEATURES = (
     "support",  # The logarithm of the number of its images that score about as well.
     "colour",  # Its similarity by colour alone, which tells two things of one kind apart,
     "form",  # and by all else.
+    "prototype",  # The cosine of the query's nearest region with the mean of its images' matching regions.
+    "coherence",  # That mean's length, which is less where the images differ from each other.
     "log_odds",  # Its best verdict,
     "geometry",  # and how far that one's alignment is from chance.
     "log_odds_margin",  # Its lead in log-odds over the next thing.
@@ -95,9 +98,9 @@ class Identification:
         batch = Batch.load(self._snapshot, self._scores.ids[np.concatenate(positions)])
         is_colour = np.zeros(len(self._scorer.matcher.simhash.typical), np.float32)
         is_colour[self._scorer.matcher.colours] = 1
-        scores = [
-            self._scorer.with_fixed_centre(w).compare(batch).scores for w in (1, is_colour, 1 - is_colour)
-        ]
+        scorers = [self._scorer.with_fixed_centre(weights) for weights in (1, is_colour, 1 - is_colour)]
+        comparisons = [each.compare(batch) for each in scorers]
+        scores = [each.scores for each in comparisons]
         starts = np.cumsum([0, *map(len, positions)])[:-1]
         similarity, colour, form = np.maximum.reduceat(scores, starts, axis=1)
         views = np.split(scores[0], starts[1:])
@@ -110,6 +113,7 @@ class Identification:
             [np.logaddexp.reduce((each - each.max()) / SUPPORT_TEMPERATURE) for each in views],
             colour,
             form,
+            *_by_prototypes(scorers[0], batch, comparisons[0].matches, starts),
             log_odds,
             geometry,
             log_odds - _best_of_others(log_odds, LOG_ODDS_RANGE[0]),
@@ -178,6 +182,19 @@ def _by_verdicts(things: Sequence[Thing]) -> tuple[np.ndarray, Status]:
     ]
     chances[tied] /= len(tied)
     return chances, "ambiguous" if len(tied) > 1 else "sure"
+
+
+def _by_prototypes(
+    scorer: Scorer, batch: Batch, matches: np.ndarray, starts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `prototype` and `coherence` for the things whose images begin at these `starts` of a batch.
+
+    A mean keeps what a thing's photos share, and loses the pose and the light of each.
+    """
+    groups = np.split(scorer.space.vectors(batch)[matches], starts[1:])
+    means = np.array([each.mean(axis=0) for each in groups])
+    lengths, regions = np.linalg.norm(means, axis=1), scorer.space.vectors(scorer.asked)[ATTENDED:]
+    return (means @ regions.T).max(axis=1) / (lengths + 1e-6), lengths
 
 
 def _best_of_others(values: np.ndarray, lowest: float) -> np.ndarray:

@@ -37,8 +37,9 @@ class Search:
         options: SearchOptions = DEFAULT_OPTIONS,
     ) -> None:
         self._ranker, self._allowed, self._exact, self._options = ranker, allowed, exact, options
+        query = ranker.query
         self.verifier = Verifier(
-            allowed, ranker.query.description.keypoints, ranker.query.margins, group_by=group_by
+            allowed, query.description.keypoints, query.margins, group_by=group_by, source=query.source
         )
 
     def find(self, wanted: Selection) -> list[Hit]:

@@ -7,6 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from attnindex.geometry.windows import Window, fraction_inside, window_around
+from attnindex.images import Source
 from attnindex.matching.confidence import MIN_VERIFIED_LOG_ODDS
 from attnindex.matching.rivals import Contender, Rivals
 from attnindex.matching.verdict import MAX_ALIGNMENTS, Judge, Verdict
@@ -29,7 +30,7 @@ class Verifier:
     """Aligns and judges each image once, however often it is asked for.
 
     A verdict allows for the rivals among the images that have been aligned. Images that share the field
-    `group_by` are no rivals.
+    `group_by` are no rivals. `source` is the image that the keypoints are of.
     """
 
     def __init__(
@@ -40,8 +41,9 @@ class Verifier:
         *,
         tries: int = MAX_ALIGNMENTS,
         group_by: Hashable | None = None,
+        source: Source | None = None,
     ) -> None:
-        self.snapshot, self._allowed = allowed.snapshot, allowed
+        self.snapshot, self._allowed, self._source = allowed.snapshot, allowed, source
         keypoints = keypoints if self.snapshot.header.with_keypoints else None
         self._judge = Judge(keypoints, tries) if keypoints else None
         self._probing = MultiProbe(keypoints, margins) if keypoints else None
@@ -139,12 +141,17 @@ class Verifier:
         assert self._judge
         detail = cache(partial(_detail_of, self.snapshot, image_id))
         group = cache(partial(_group_of, self.snapshot, image_id, self._group_by))
-        return [Contender(image_id, verdict, self._judge, detail, group) for verdict in verdicts]
+        is_source = partial(_is_source, self.snapshot, image_id, self._source)
+        return [Contender(image_id, verdict, self._judge, detail, group, is_source) for verdict in verdicts]
 
 
 def _detail_of(snapshot: Snapshot, image_id: int) -> Detail | None:
     data = snapshot.detail_or_preview(image_id)
     return decode_detail(data) if data else None
+
+
+def _is_source(snapshot: Snapshot, image_id: int, source: Source | None) -> bool:
+    return source is not None and snapshot.entry(image_id).digest == source.digest
 
 
 def _group_of(snapshot: Snapshot, image_id: int, name: Hashable | None) -> Hashable:

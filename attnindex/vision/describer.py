@@ -126,7 +126,14 @@ class Describer(ABC):
             window = box_of_window(found.window, window_of(frame, (0, 0, *size)))
             description = replace(description, keypoints=replace(found, window=window))
         return Query(
-            description, size, frame, box=target, margins=margins, picture=small, segmentation=segmentation
+            description,
+            size,
+            frame,
+            box=target,
+            margins=margins,
+            picture=small,
+            segmentation=segmentation,
+            source=source,
         )
 
     def describe_regions(self, segmentations: Sequence[Segmentation]) -> list[Description]:

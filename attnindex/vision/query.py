@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attnindex.images import Box, Picture
+from attnindex.images import Box, Picture, Source
 from attnindex.vision.description import Description
 from attnindex.vision.regions.segmentation import Segmentation
 
@@ -24,6 +24,8 @@ class Query:
     picture, segmentation
         The frame at working size, and its attention map and regions. Only `explain` and the thesis' top-down
         variants read them.
+    source
+        The image as it was given, by which a search knows a stored image's own file.
     """
 
     description: Description
@@ -33,6 +35,7 @@ class Query:
     margins: np.ndarray | None = None
     picture: Picture | None = None
     segmentation: Segmentation | None = None
+    source: Source | None = None
 
     @property
     def boxed(self) -> bool:
