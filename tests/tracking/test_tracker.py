@@ -237,7 +237,8 @@ def test_a_frame_of_another_size_or_form_keeps_the_track(stored):
 
 @pytest.mark.slow
 def test_a_small_thing_in_a_large_frame_and_a_mirrored_one_are_found_in_time(stored):
-    small = photo(table(1, (1920, 1080)), (COVERS[1], place(0, 1600, 0.6, 850)))
+    reduced = COVERS[1].reduce(2)  # The warp alone would alias thin lines into other print.
+    small = photo(table(1, (1920, 1080)), (reduced, place(0, 1600, 0.6, 850)))
     mirrored = ImageOps.mirror(photo(GROUND, (COVERS[1], place(0))))
     for picture in small, mirrored:
         assert names(run(stored.tracker(), [np.asarray(picture)] * 44)[-4:]) == [[("cover-1", 1)]] * 4
