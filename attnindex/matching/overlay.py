@@ -15,8 +15,9 @@ from attnindex.matching.flow import HALF_CELL, refine_flow
 CELL_SIDE = 2 * HALF_CELL
 MIN_CELLS = 3  # Along each side.
 MAX_ENLARGEMENT = 1.15  # The pictures are compared at a size that enlarges the query by no more than this.
-# A query with this many pixels to each of the overlay's is sampled at twice the size and averaged, as a stored
-# picture was. Single samples would alias its fine print, which then looks changed. A smaller one would blur.
+# A query with this many pixels to each of the overlay's is sampled at twice the size and averaged, as a
+# stored picture was. Single samples would alias its fine print, which then looks changed. That would blur a
+# smaller query, and hide the fine print in which two stored pictures differ.
 MIN_SUPERSAMPLED_RATIO = 2.0
 OVERSAMPLING = 1.5  # Bilinear sampling blurs, so each of those samples takes this many of the query's pixels.
 
