@@ -26,7 +26,7 @@ SCENE = photo(table(0, (1280, 960)), *((cover(n), PLACES[place]) for place, n in
 def index(tmp_path_factory):
     with Index.open(tmp_path_factory.mktemp("detect") / "i.attn", previews=False) as index:
         index.add_many([(f"cover-{n}", cover(n), {"sku": n}) for n in range(8)])
-        index.add(cover(0).resize((180, 240)), "cover-0 again", {"sku": 0})
+        index.add(cover(0).point(lambda level: 0.9 * level), "cover-0 again", {"sku": 0})
         yield index
 
 
