@@ -53,7 +53,7 @@ OLD_PROCESSORS = {"Nehalem": 0, "Haswell": 1}
 ARM_STRESS = ["kills --rounds 8", "crowd --images 6 --readers 1"]
 TEST_REQUIREMENTS = ["hypothesis", "pytest", *extra("full"), *extra("video"), *extra("web")]
 TEST_REQUIREMENTS += ["lmdb"]  # To look into files.
-LINUX_TEST_REQUIREMENTS = [*TEST_REQUIREMENTS, *extra("mobile"), "scikit-learn"]
+LINUX_TEST_REQUIREMENTS = [*TEST_REQUIREMENTS, *extra("heic"), *extra("mobile"), "scikit-learn"]
 LINUX_TEST_REQUIREMENTS += [f"ziglang=={version('ziglang')}"]  # To record writes.
 WINDOWS_TESTS = [f"tests/{name}" for name in ("cli", "ingest", "maintenance", "shipping", "store", "sync")]
 WINDOWS_TESTS += ["tests/test_released.py", "tests/test_windows.py"]
