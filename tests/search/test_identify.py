@@ -54,6 +54,7 @@ def test_two_things_with_one_picture_cannot_be_told_apart(tmp_path, views):
         index.add(cover(0).reduce(2), "small", {"thing": "small"})
         answer = index.identify(view(cover(0)), group_by="thing")
     assert (answer.status, answer.hit, sorted(things(answer))) == ("ambiguous", None, ["large", "small"])
+    assert views > 1 or things(answer) == ["large", "small"]
     assert 0.35 <= answer.confidence <= 0.5
 
 

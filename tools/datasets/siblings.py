@@ -1,4 +1,4 @@
-"""Synthetic series of things that share a design: such as cards, documents, packets and logos.
+"""Synthetic series of things that share a design, such as cards, documents, packets and logos.
 
 Each kind is a function of a `Studio` and two generators. `style` starts alike for a whole series, and decides
 what its members share. `own` decides what tells one from the next.
